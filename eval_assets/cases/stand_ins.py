@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 from itertools import count, cycle, islice
 
+import phonenumbers
 from stdnum import iban, luhn
 
-# The ranges that regulators keep for fiction, by calling code. Each x is any digit.
 _AREA_CODES = (
     "201 202 203 205 206 207 208 209 210 212 213 214 215 216 217 218 219 301 302 303 304 305 307 308 309 310 312 313 "
     "314 315 316 317 318 319 401 402 404 405 406 407 408 409 410 412 413 414 415 417 419 501 502 503 504 505 507 508 "
     "509 510 512 513 515 516 517 518 601 602 603 605 606 607 608 609 610 612 614 615 616 617 618 619 701 702 703 704 "
     "706 707 708 712 713 714 715 716 717 718 719 801 802 803 804 805 806 808 810 812 813 814 815 816 817 818 901 903"
 )
+# The ranges that NANPA, ARCEP, Ofcom, the Bundesnetzagentur and ACMA keep for fiction, by calling code. x is any digit.
 _FICTIONAL = {
     1: [f"{area}55501xx" for area in _AREA_CODES.split()],
     33: [f"{block}xxxx" for block in ("19900", "26191", "35301", "46571", "53649")],
@@ -84,13 +85,26 @@ class StandIns:
         return next((new for new in islice(self._like(number), 500) if check(new) == check(number)), self.text(number))
 
     def phone(self, national: str, country: int | None) -> str:
-        """A national number from the country's fictional range or, where none is known, one that starts alike."""
-        if country not in _FICTIONAL:
+        """A national number that reaches nobody. With no country to go by, one that starts alike."""
+        if country is None:
             return next(self._like(national, keep=min(3, len(national) // 3)))
-        ranges = _FICTIONAL[country or 0]
+        if country not in _FICTIONAL:
+            unused = (new for new in islice(self._like(national), 1000) if _is_unused(new, country))
+            return next(unused, "0" * len(national))
+        ranges = _FICTIONAL[country]
         for attempt in count():
             number = int.from_bytes(self._random(national, 8, attempt))
             block = ranges[number // 10_000 % len(ranges)].rstrip("x")
             if (new := f"{block}{number % 10_000:04}"[: len(ranges[0])]) != national:
                 break
         return new
+
+
+def _is_unused(national: str, country: int) -> bool:
+    """Neither the number nor a start of it is in a range in use: an exchange may ignore the digits that follow."""
+    starts = [phonenumbers.parse(f"+{country}{national[:end]}") for end in range(len(national), 3, -1)]
+    return not (
+        any(map(phonenumbers.is_valid_number, starts))
+        or phonenumbers.national_significant_number(starts[0]) != national  # it begins like a trunk or carrier code
+        or phonenumbers.connects_to_emergency_number(national, phonenumbers.region_code_for_country_code(country))
+    )

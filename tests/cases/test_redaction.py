@@ -108,6 +108,18 @@ def test_phone_numbers(spellings, fictional):
     assert all(bare(each).endswith(str(parsed.national_number)) for each in new)
 
 
+@pytest.mark.parametrize("kind", [phonenumbers.PhoneNumberType.MOBILE, phonenumbers.PhoneNumberType.FIXED_LINE])
+def test_a_country_with_no_fictional_range_gets_a_number_that_is_not_in_use(kind):
+    examples = [phonenumbers.example_number_for_type(region, kind) for region in phonenumbers.SUPPORTED_REGIONS]
+    numbers = {f"+{each.country_code}{phonenumbers.national_significant_number(each)}" for each in examples if each}
+    others = [each for each in numbers if len(each) > 7 and not each.startswith(("+1", "+33", "+44", "+49", "+61"))]
+    assert len(others) > 190
+    for number in others:
+        new = phonenumbers.parse(stand_in(number))
+        assert new.country_code == phonenumbers.parse(number).country_code
+        assert new.national_number and not phonenumbers.is_valid_number(new)
+
+
 def test_two_numbers_in_a_run_are_both_replaced():
     new = redact("+1 415 555 2671 415 555 2672, then 020 8366 1177 / 020 8366 1178")
     assert not re.search("2671|2672|8366", new)
