@@ -76,6 +76,8 @@ def find_layout(path: Path, text: str, wanted: Collection[str]) -> Layout | None
     names = {fold_name(each) for name in wanted for each in (name, name.partition(".")[0])}
     best: tuple[tuple[int, ...], Layout] | None = None
     for above in range(start, min(start + _HEADER_LINES, len(lines))):
+        if best and best[0][0] and "".join(lines[best[1].above : above]).count('"') % 2:
+            continue  # a line inside a quoted cell, which may hold a table of its own
         for separator in separators:
             reader = csv.reader(lines[above : above + _HEADER_LINES], delimiter=separator, skipinitialspace=True)
             header = next(reader)

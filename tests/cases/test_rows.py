@@ -91,6 +91,12 @@ def test_a_title_is_passed_over_without_known_names(tmp_path):
     assert read(tmp_path, "a.csv", "Export\na;b\n1,5;2\n", wanted=()) == [("a.csv line 3", {"a": "1,5", "b": "2"})]
 
 
+def test_a_table_inside_a_cell_is_not_taken_for_the_header(tmp_path):
+    pasted = "Parse:\nid,input,expected\n1,a,b\n2,c"
+    rows = read(tmp_path, "a.csv", f'input,expected\nfirst,y\n"{pasted}",x\n', wanted=("id", *WANTED))
+    assert [row["input"] for _, row in rows] == ["first", pasted]
+
+
 def test_half_an_emoji_is_replaced_and_the_rest_kept(tmp_path):
     [(_, row)] = read(tmp_path, "a.jsonl", r'{"input": "\ud83d \ud83d\ude00 \\ud83d \u0000"}')
     assert row["input"] == "\ufffd 😀 \\ud83d \0"
