@@ -64,7 +64,8 @@ def explained(url: str, what: str) -> Iterator[None]:
     try:
         yield
     except DBAPIError as error:
-        cause = scrub(" ".join(str(error.orig).split()))
+        # SQLite goes on to quote a cell that is not UTF-8, which may be personal.
+        cause = scrub(" ".join(str(error.orig).split()).partition(" with text '")[0])
         raise BadInput(
             f"{what}: {describe_url(url)} failed: {cause}. Check the URL and that the database is up."
         ) from None

@@ -21,6 +21,8 @@ REPLAYS = "replayed rows"
 Span = tuple[datetime, datetime]
 
 _NO_USAGE = Usage()
+_REAL_NAMES = {"tenant": ("NA",), "variant": ("none",)}
+"""Words for an empty cell that in these columns name a region, or the arm that gets no treatment."""
 
 
 class RowMapper:
@@ -94,7 +96,7 @@ class RowMapper:
     ) -> Trace:
         cells = self._plain(row) or apply_columns(row, self._nested, parse=parse)
         for name, column, read in self._readers:
-            if (value := _cell(row, column)) is not None:
+            if (value := _cell(row, column, _REAL_NAMES.get(name, ()))) is not None:
                 try:
                     cells[name] = read(value)
                 except ValueError as error:
@@ -156,12 +158,12 @@ def _parsed(candidate: Json) -> Json:
     return parse_cell(candidate)
 
 
-def _cell(row: Mapping[str, Json], column: str | None) -> Json:
+def _cell(row: Mapping[str, Json], column: str | None, real: tuple[str, ...] = ()) -> Json:
     """A cell that is neither input, output nor label, and in which a word such as `None` means that it is empty."""
     if column is None:
         return None
     value = row[column] if column in row else apply_columns(row, {"cell": column}).get("cell")
-    return None if type(value) is str and len(value) < 9 and signals.is_null(value) else value
+    return None if type(value) is str and len(value) < 9 and signals.is_null(value) and value not in real else value
 
 
 def _texts(value: Json) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from eval_assets.llm import parse_messages
 from eval_assets.model import Json, Message, as_text
 
 _NULL = frozenset(["", "null", "\\n", "nan", "nat", "none", "n/a", "na", "#n/a", "<na>", "-"])
+_FIRST_NAMES = ("Na", "Nan", "Nat")
 _NO = frozenset(["false", "f", "no", "n", "0", "0.0", "off", "[]", "{}", "falsch", "faux", "falso"])
 _NOT_YET = frozenset(["new", "open", "pending", "queued", "todo", "unassigned", "unhandled", "unreviewed"])
 _FINE = frozenset(["ok", "success", "succeeded", "completed"])
@@ -20,7 +21,9 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,.])\d{3})(?:\1\d{3})*")
 
 def is_null(value: Json) -> bool:
     """Exports write an empty cell in many ways."""
-    return value is None or (isinstance(value, str) and len(value) < 9 and value.strip().lower() in _NULL)
+    if isinstance(value, str) and len(value) < 9:
+        return (word := value.strip()).lower() in _NULL and word not in _FIRST_NAMES
+    return value is None
 
 
 def _word(value: Json) -> str:

@@ -74,6 +74,21 @@ def test_blank_and_json_cells(table):
     assert [t.expected for t in traces] == [{"a": "x", "b": "y"}, {"a": ["x"]}, {"a": 7}, {"a": "[sic]"}, None]
 
 
+def test_a_name_that_looks_like_an_empty_cell_is_kept(table):
+    rows = [{"name": "Nat", "region": "NA", "arm": "none"}, {"name": "NaN", "region": "N/A", "arm": "None"}]
+    traces = table(rows, {"tenant": "region", "variant": "arm"}, personal="name").read(*DAY)
+    assert [(t.personal, t.tenant, t.extra["variant"]) for t in traces] == [(("Nat",), "NA", "none"), ((), None, None)]
+
+
+def test_a_cell_that_is_not_text_is_not_quoted(table, tmp_path):
+    production = table([{"body": b"anna@mail.com\xff"}])
+    with closing(sqlite3.connect(tmp_path / "prod.db")) as database, database:
+        database.execute("update messages set body = cast(body as text)")
+    with pytest.raises(BadInput, match="UTF-8") as refusal:
+        ids(production)
+    assert "anna" not in str(refusal.value)
+
+
 def test_corrections_and_confirmations(table):
     rows = [
         {"team": "a", "fixed": "b", "seen": 1},
