@@ -41,7 +41,7 @@ class Variants(Spec):
     @field_validator("robustness", "fairness", mode="before")
     @classmethod
     def _known_names(cls, value: Json, info: ValidationInfo) -> Json:
-        if isinstance(value, bool):
+        if str(value).lower() in ("true", "false"):  # from a variable, it is text
             return value
         valid = _NAMES["robustness" if info.field_name == "robustness" else "fairness"]
         names = value if isinstance(value, list) else [value]

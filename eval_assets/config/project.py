@@ -65,10 +65,8 @@ def load_project(path: Path) -> Project:
     path = Path(os.path.normpath(path.absolute()))
     document = read_document(path)
     unset = _set_aside_unset(document)
-    if "production" in document.data and not {"target", "skills", "tiers"} & {
-        *document.data,
-        *(key[0] for key in unset),
-    }:
+    written = {*document.data, *(key[0] for key in unset)}
+    if "production" in document.data and written.isdisjoint(("target", "skills", "tiers")):
         document.data["tiers"] = {}  # it only watches production
     try:
         file = File.parse(document.data, path.parent)

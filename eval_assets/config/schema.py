@@ -3,7 +3,6 @@
 import re
 import time
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import (
     AfterValidator,
@@ -22,21 +21,15 @@ from eval_assets.graders import JudgeSpec, Toxicity
 from eval_assets.llm import Cache, Caller, ModelSpec
 from eval_assets.online import Experiment, Mining, Monitor, Shadow
 from eval_assets.scoring.rules import BiasSpec, Gates, Skill
-from eval_assets.spec import Name, Spec
+from eval_assets.spec import Name, Spec, Zone
 from eval_assets.targets import Target
 from eval_assets.traffic import Production
 
 MAX_TRIALS = 1000
 MAX_CONCURRENCY = 4096
 _CRON_RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 7))
-
-
-def _known_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(f"unknown time zone '{name}'. Use an IANA name, such as America/New_York.") from None
-    return name
+_CRON_WORDS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat"
+_CRON_FIELD = re.compile(rf"(?:[\d*?,#L-]|/[1-9]|{_CRON_WORDS})+", re.IGNORECASE)
 
 
 def _valid_cron(cron: str) -> str:
@@ -46,7 +39,7 @@ def _valid_cron(cron: str) -> str:
         for text, (low, high) in zip(fields, _CRON_RANGES, strict=False)
         for number in re.findall(r"(?<![/#\d])\d+", text)
     )
-    if len(fields) != len(_CRON_RANGES) or not in_range:
+    if len(fields) != len(_CRON_RANGES) or not in_range or not all(map(_CRON_FIELD.fullmatch, fields)):
         raise ValueError(
             f"'{cron}' is not a cron expression. Its five fields are minute, hour, day, month and weekday: '0 3 * * *'."
         )
@@ -80,11 +73,8 @@ class Limits(Spec):
 
     def unattended(self, is_unattended: bool) -> Self:
         """The limits of a launch, which has a cap on calls if nobody watches it."""
-        return (
-            self.model_copy(update={"max_calls": self.max_calls or self.max_unattended_calls})
-            if is_unattended
-            else self
-        )
+        capped = is_unattended and not self.max_calls
+        return self.model_copy(update={"max_calls": self.max_unattended_calls}) if capped else self
 
     def deadline(self) -> float | None:
         """When calls that begin now must end, in epoch seconds."""
@@ -207,7 +197,7 @@ class File(Spec):
     """Analyse an A/B test."""
     failure_patterns: Mining | None = None
     """Group each day's recurring failures."""
-    timezone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
+    timezone: Zone = "UTC"
     """The zone of daily partitions and schedules."""
     default_branch: str | None = None
     """The branch whose passing runs keep the baseline current. By default origin's HEAD, else main or master."""

@@ -43,7 +43,7 @@ class Tier:
 
     @property
     def variant_families(self) -> list[str]:
-        return [family for family in ("robustness", "fairness") if getattr(self.spec.variants, family, None)]
+        return [*self.spec.variants.families] if self.spec.variants else []
 
     @property
     def graders(self) -> list[Grader]:

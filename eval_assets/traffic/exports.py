@@ -9,6 +9,7 @@ from pathlib import Path
 from eval_assets.cases import has_column, is_table, missing_column, read_rows
 from eval_assets.errors import BadInput
 from eval_assets.model import Json, Trace
+from eval_assets.traffic.importers import import_traces
 from eval_assets.traffic.mapping import REPLAY_COLUMN, REPLAYS, RowMapper, Span
 from eval_assets.traffic.production import Production
 
@@ -54,9 +55,7 @@ def _files(path: Path) -> list[Path]:
 
 
 def read_traces(spec: Production, paths: list[Path], skipped: Counter[str], span: Span | None) -> Iterator[Trace]:
-    from eval_assets.traffic.importers import import_traces
-
-    for trace in import_traces(paths, (spec.format or "auto").replace("_", "-"), skipped):
+    for trace in import_traces(paths, spec.format or "auto", skipped):
         if span and trace.time and not span[0] <= trace.time < span[1]:
             continue
         if trace.extra.get(REPLAY_COLUMN):

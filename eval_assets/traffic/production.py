@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, Self
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import Field, field_validator, model_validator
 
 from eval_assets.errors import BadInput, suggest
 from eval_assets.model import Trace
-from eval_assets.spec import Spec
+from eval_assets.spec import Spec, Zone
+from eval_assets.traffic.importers import Format
 
 NESTED = ("input", "output", "expected", "candidate")
 FLAT = (
@@ -31,9 +31,7 @@ class Production(Spec):
     """A table or a view, as `name` or `schema.name`."""
     files: list[str] = []
     """Exported files or folders, as globs from the config's folder."""
-    format: Literal["table", "auto", "otel", "langfuse", "claude_code", "claude-code", "codex", "messages"] | None = (
-        None
-    )
+    format: Literal["table", Format, "claude-code"] | None = None
     """What the files hold. By default `table` (CSV, TSV, JSON or JSON Lines) where `columns` is given, else `auto`."""
     columns: dict[str, str] = {}
     """Our name, then the table's. `time` is required; docs/production.md lists the rest."""
@@ -43,7 +41,7 @@ class Production(Spec):
     """Where a person `handled` a row and left an `expected` column empty, production's output is the label."""
     complaint_below: float | None = None
     """For a `feedback` column that holds ratings: one under this is a complaint."""
-    timezone: str = "UTC"
+    timezone: Zone = "UTC"
     """The zone of times that carry no offset."""
     date_order: Literal["day_first", "month_first"] | None = None
     """How to read a date such as 01/02/2026. Without this it is refused."""
@@ -54,15 +52,6 @@ class Production(Spec):
     @classmethod
     def _one_or_many(cls, value: object) -> object:
         return [value] if isinstance(value, str) else value
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(f"unknown time zone '{name}'. Use an IANA name, such as America/New_York.") from None
-        return name
 
     @field_validator("columns")
     @classmethod

@@ -44,6 +44,8 @@ def load(project, text):
         (BASE + "tiers: {nightly: {from_production: {}}}\n", ["needs a `production:` section"]),
         (BASE + "tiers: {prime: {dataset: a.csv, schedule: daily}}\n", ["five fields"]),
         (BASE + "tiers: {prime: {dataset: a.csv, schedule: '61 25 * * *'}}\n", ["line 7", "cron"]),
+        (BASE + "tiers: {prime: {dataset: a.csv, schedule: every day at 3 am}}\n", ["line 7", "cron"]),
+        (BASE + "tiers: {prime: {dataset: a.csv, schedule: '*/0 * * * *'}}\n", ["line 7", "cron"]),
         (BASE.replace("0.85", '"${FLOOR_NOT_SET}"'), ["line 6", "FLOOR_NOT_SET is not set"]),
         (BASE + "\tlimits: {}\n", ["line 7", "not valid YAML"]),
         (BASE + "limits:\n  timeout: {{ x }}\n", ["needs quotes"]),
@@ -99,6 +101,17 @@ def test_any_value_can_come_from_the_environment(project, monkeypatch):
     loaded = load(project, BASE.replace("0.85", '"${FLOOR}"') + "limits:\n  concurrency: ${WIDTH:-7}\n")
     assert loaded.tier("prime").rules.skills["routing"].gate.min == 0.5
     assert loaded.tier("prime").limits.concurrency == 7
+
+
+def test_a_variable_can_switch_variants_on(project):
+    tiers = "tiers: {prime: {dataset: a.csv, variants: {robustness: ${ON:-true}, fairness: ${OFF:-false}}}}\n"
+    assert load(project, BASE + tiers).tier("prime").variant_families == ["robustness"]
+
+
+@pytest.mark.parametrize("cron", ["*/15 9-17 * JAN,jul Mon-Fri", "0 3 L * *", "0 4 * * 1#2"])
+def test_the_forms_of_a_cron_expression(project, cron):
+    tiers = f"tiers: {{prime: {{dataset: a.csv, schedule: '{cron}'}}}}\n"
+    assert load(project, BASE + tiers).tier("prime").spec.schedule == cron
 
 
 def test_a_variable_works_unquoted_inside_braces(project, monkeypatch):
