@@ -110,7 +110,7 @@ def sample(
             newest = moment
         if (number := ticket(trace.input, spec.seed)) is None:
             continue
-        mix.add(trace, days_ago=(end - moment).days)
+        mix.add(trace, days_ago=-1 - (moment - end).days)  # a midnight belongs to the day that it begins
         queue_in_use |= (stored := trace.id in labels)
         everything.offer(number, trace, stored)
         counts[reason := is_failure(trace, spec)] += 1

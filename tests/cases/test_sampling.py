@@ -180,6 +180,11 @@ def test_drift_is_found_and_names_no_label():
     assert not drift.passed and "secret" not in drift.message and "labelled rows" in drift.message
 
 
+def test_rows_with_a_date_and_no_hour_count_for_their_own_day():
+    traces = traffic(600, lambda n: {"time": START + timedelta(days=n // 20), "expected": n % 2})
+    assert "the 140 of the last 7" in finding(draw(traces), "label_drift").message
+
+
 def test_chance_and_days_that_differ_are_not_drift():
     for seed in range(10):
         chance = random.Random(seed)
