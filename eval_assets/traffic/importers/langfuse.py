@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from eval_assets.model import Json, Trace, Usage, as_text
+from eval_assets.traffic import signals
 from eval_assets.traffic.importers.reader import (
     Call,
     Part,
@@ -24,10 +25,6 @@ from eval_assets.traffic.importers.spans import Span, from_spans, plain
 
 _KINDS: dict[str, Literal["model", "tool", "agent"]] = {"GENERATION": "model", "TOOL": "tool", "AGENT": "agent"}
 _FEEDBACK = re.compile(r"feedback|thumb", re.I)
-_COMPLAINT = {
-    **dict.fromkeys(("0", "-1", "false", "negative", "bad", "down", "thumbs_down", "dislike"), True),
-    **dict.fromkeys(("1", "true", "positive", "good", "up", "thumbs_up", "like"), False),
-}
 
 
 class Langfuse(Reader):
@@ -170,6 +167,8 @@ def _score(trace: str, row: dict[str, Json]) -> Iterator[Part]:
     if row.get("source", "API") == "API" and _FEEDBACK.search(str(row.get("name"))):
         is_text = first(row, "dataType", "data_type") in ("CATEGORICAL", "TEXT")
         value = first(row, "stringValue", "string_value") if is_text else row.get("value")
-        complaint = _COMPLAINT.get(str(value).strip().lower().removesuffix(".0"))
-        if complaint is not None:
-            yield Part(trace, f"score {row.get('id')}", {"complaint": complaint}, _updated(row))
+        try:
+            complaint = signals.unhappy(value, below=None)
+        except ValueError:
+            return
+        yield Part(trace, f"score {row.get('id')}", {"complaint": complaint}, _updated(row))

@@ -100,9 +100,7 @@ def decoded(value: Json) -> Json:
 
 
 def seconds(value: Json) -> float | None:
-    """Unix time from a time as text, which is UTC where it names no zone, or from Unix seconds or milliseconds."""
-    if isinstance(value, int | float):
-        return value / 1000 if value > 1e11 else value
+    """Unix time from any spelling of a time, which is UTC where it names no zone."""
     try:
         return read_time(value, UTC, None).timestamp()
     except ValueError:

@@ -93,6 +93,11 @@ def test_ids_are_unique_and_a_path_named_twice_is_read_once(write, tmp_path):
     assert len(set(ids)) == len(ids) == 8
 
 
+@pytest.mark.parametrize("unit", [1, 10**3, 10**6, 10**9])
+def test_a_time_in_any_unit_since_1970(imported, unit):
+    assert imported(chat("a", timestamp=1773491400 * unit)).time.isoformat() == "2026-03-14T12:30:00+00:00"
+
+
 def test_half_an_emoji_and_nan_can_be_stored(imported):
     trace = imported(claude("user", "😀 \ud83d"), claude("assistant", use("a", limit=float("nan"))))
     assert (trace.input, trace.transcript[1].tool_calls[0].arguments) == ("😀 ?", {"limit": None})
