@@ -2,14 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, JsonValue
 
 from eval_assets.errors import BadInput, Ungraded
-from eval_assets.graders import patterns
 from eval_assets.graders.base import Comparing, Decision, Evidence, Grader, Text
 from eval_assets.graders.values import difference, parse_json, structured
 from eval_assets.limits import MAX_CELL_BYTES
@@ -73,24 +71,9 @@ class JsonSchema(Grader):
 
     @cached_property
     def validator(self) -> Any:
-        from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
-        from referencing import Registry
+        from eval_assets.graders.schemas import validator_of
 
-        def timed_pattern(_: Any, pattern: str, value: Json, __: Json) -> Iterator[ValidationError]:
-            if isinstance(value, str) and not patterns.search(pattern, value):
-                yield ValidationError(f"{value!r} does not match {pattern!r}")
-
-        schema = self._schema()
-        draft = validators.validator_for(schema, default=Draft202012Validator)
-        try:
-            draft.check_schema(schema)
-        except SchemaError as error:
-            raise BadInput(f"the schema is not valid at {error.json_path}: {error.message}") from error
-        if re.search(r'"\$ref": "(?!#)', json.dumps(schema)):
-            raise BadInput("the schema has a `$ref` to another document, which is never fetched. Put it in `$defs`.")
-        # With `$schema` left in, a `$ref` to the top would switch back to the draft's own, untimed, `pattern`.
-        schema = {key: value for key, value in schema.items() if key != "$schema"}
-        return validators.extend(draft, {"pattern": timed_pattern})(schema, registry=Registry())  # type: ignore[no-untyped-call]
+        return validator_of(self._schema())
 
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
         answer = seen.answer
@@ -156,5 +139,6 @@ def _holds_json(text: str) -> bool:
 
 
 def _first_faults(items: list[tuple[Any, Json]]) -> list[str | None]:
-    errors = (next(validator.iter_errors(value), None) for validator, value in items)
-    return [None if error is None else f"{error.json_path}: {error.message}" for error in errors]
+    from eval_assets.graders.schemas import first_fault
+
+    return [first_fault(validator, value) for validator, value in items]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading
 
 _SHELL_PUNCTUATION = re.compile(r"""[\s"'`;|&<>(){},=:@]+""")
-_HIDDEN = re.compile(r"\[secret:([^\]\s]+)\]")
+_HIDDEN = re.compile(r"\[secret:([^\[\]\s]+)\]")
 
 
 class Untouched(PathGrader):

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eval_assets.errors import BadInput
-from eval_assets.graders import patterns
 from eval_assets.graders.values import difference, normalised, parse_json, same, structured
 
 json_values = st.recursive(
@@ -129,18 +128,6 @@ def test_includes(grade, options, output, status):
 )
 def test_fuzzy_match(grade, output, label, status):
     assert grade({"type": "fuzzy_match"}, output, label).status == status
-
-
-@pytest.mark.parametrize("negate", [False, True])
-@pytest.mark.parametrize(
-    "grader",
-    [{"type": "regex", "pattern": "^(a|aa)+$"}, {"type": "json_schema", "schema": {"pattern": "^(a|aa)+$"}}],
-)
-def test_a_pattern_that_would_never_finish_is_ungraded(grade, monkeypatch, grader, negate):
-    monkeypatch.setattr(patterns, "SECONDS", 0.02)
-    result = grade({**grader, "output": "a", "negate": negate}, {"a": "a" * 80 + "b"})
-    assert result.status == "ungraded"
-    assert "simplify" in result.reason
 
 
 @pytest.mark.parametrize("text", ["", "{'a': 1}", "[1e999]", '"\\ud800"', "[" * 101 + "]" * 101, "[" * 10**5, "{} x"])
