@@ -1,11 +1,12 @@
 """What every grader is given, what it gives back, and the options that all of them take."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import ConfigDict, Field, JsonValue, NonNegativeFloat, model_validator
 
-from eval_assets.errors import Ungraded
+from eval_assets.errors import BadInput, Ungraded
 from eval_assets.graders.values import listed, prose, structured
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Case, Exchange, Json, Message, Trial, Usage, digest, pick
@@ -170,6 +171,11 @@ class Grader(Spec):
     def pass_mark(self) -> float:
         return self.default_threshold if self.threshold is None else self.threshold
 
+    @property
+    def column(self) -> str:
+        """Where its label stands in a dataset, for messages."""
+        return f"`expected.{self.expected}`" if self.expected else "`expected`"
+
     def digest(self, judge: ModelSpec | None) -> str:
         """Of all that can change a grade. The name, the weight and the part in a gate cannot."""
         left_out = {"name", "weight", "gating", "safety", "optional"}
@@ -190,6 +196,11 @@ class Grader(Spec):
 
     def check_label(self, label: Json) -> None:
         """Raise ValueError if it cannot use the label. The message does not quote it."""
+
+    def check_spelling(self, every_expected: Sequence[Json]) -> None:
+        """Raise BadInput if it names a label that no case has, and would grade them all the same."""
+        if self.assumes_label and all(self.label(expected) is None for expected in every_expected):
+            raise BadInput(f"no case has the label {self.column}. Check its spelling.")
 
     def outside_reference(self) -> str | None:
         """The code, model or file that it names, which a dataset's row must not do."""

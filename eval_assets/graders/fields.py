@@ -1,8 +1,10 @@
 """Grades extracted values field by field, in code first and by the judge where code finds a difference."""
 
 import asyncio
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal
 
+from eval_assets.errors import BadInput, suggest
 from eval_assets.graders.base import Counts, Decision, Evidence, Missing, Text
 from eval_assets.graders.judging import Judged, Ruling, Subject, required, spent
 from eval_assets.graders.labels import CountingSeveral, f1
@@ -45,6 +47,14 @@ class Fields(CountingSeveral, Judged):
     def check_label(self, label: Json) -> None:
         if not isinstance(structured(label), dict | None):
             raise ValueError("the label has no named fields. Give a JSON object, or columns such as expected.total.")
+
+    def check_spelling(self, every_expected: Sequence[Json]) -> None:
+        super().check_spelling(every_expected)
+        labels = (structured(self.label(expected)) for expected in every_expected if self.only)
+        known = {name for label in labels if isinstance(label, dict) for name, _ in _flat(label)}
+        for name in self.only if known else ():
+            if not any(_is_within(each, name) for each in known):
+                raise BadInput(f"no case's label has the field '{name}' of `only`. {suggest(name, sorted(known))}")
 
     def labels(self, expected: Json) -> list[str]:
         return sorted(self._fields(self.label(expected)))
@@ -115,22 +125,26 @@ class Fields(CountingSeveral, Judged):
         return self._fields(answer), self._fields(seen.label)
 
     def _fields(self, value: Json) -> dict[str, Json]:
-        fields = _flat(structured(value) or {})
-        if not self.only:
-            return fields
-        starts = tuple(f"{name}." for name in self.only)
-        return {name: each for name, each in fields.items() if f"{name}.".startswith(starts)}
+        """Those to grade, without the blank ones."""
+        return {
+            name: each
+            for name, each in _flat(structured(value) or {})
+            if (each.strip() if isinstance(each, str) else each) not in (None, "", [], {})
+            and (not self.only or any(_is_within(name, parent) for parent in self.only))
+        }
 
 
-def _flat(mapping: dict[str, Json], prefix: str = "") -> dict[str, Json]:
-    """The values by dotted name, without the blank ones."""
-    fields = {}
+def _flat(mapping: dict[str, Json], prefix: str = "") -> Iterator[tuple[str, Json]]:
+    """The values, each with its dotted name."""
     for key, value in mapping.items():
-        if isinstance(value, dict):
-            fields.update(_flat(value, f"{prefix}{key}."))
-        elif (value.strip() if isinstance(value, str) else value) not in (None, "", []):
-            fields[f"{prefix}{key}"] = value
-    return fields
+        if isinstance(value, dict) and value:
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _is_within(name: str, parent: str) -> bool:
+    return f"{name}.".startswith(f"{parent}.")
 
 
 def _differing(given: dict[str, Json], wanted: dict[str, Json]) -> list[str]:

@@ -78,7 +78,8 @@ class Grading:
             return "failed", decision
         if decision.score is None:
             return "ungraded", decision
-        passed = decision.score >= grader.pass_mark
+        # A score carries binary noise: 1 - 4/5 reaches 0.2.
+        passed = decision.score >= grader.pass_mark or round(decision.score, 12) >= grader.pass_mark
         if grader.negate:
             passed, decision.score = not passed, 1 - decision.score
             decision.reason = f"{decision.reason} (negated)".lstrip()

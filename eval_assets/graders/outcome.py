@@ -111,8 +111,9 @@ class State(Outcome):
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
         if (part := pick(seen.state, self.path)) is None:
             raise Missing(f"the final state has no '{self.path}'")
-        fault = difference(part, seen.label, subset=self.subset)
-        return Decision(float(fault is None), fault or "the state is as expected", seen.label, part)
+        part, label = structured(part), structured(seen.label)
+        fault = difference(part, label, subset=self.subset)
+        return Decision(float(fault is None), fault or "the state is as expected", label, part)
 
 
 def _shaped(row: list[Json], columns: list[str], like: Json) -> Json:

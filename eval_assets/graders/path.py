@@ -110,7 +110,7 @@ class ToolArguments(Demanding):
             return Decision(0.0, f"no call of {self.tool}", self.required)
         if self.expected:
             done = (self._value(call) for call in _successful(seen.transcript) if _is(call.name, self.tool))
-            if all(difference(value, seen.label, subset=True) for value in done):
+            if all(difference(structured(value), structured(seen.label), subset=True) for value in done):
                 return Decision(0.0, f"no successful call of {self.tool} has these arguments", seen.label, values)
         return Decision(1.0, f"the arguments fit in {len(values)} calls", seen.label if self.expected else None, values)
 

@@ -56,16 +56,14 @@ class Plan:
     def check(self, cases: Sequence[Case], judge: ModelSpec | None) -> None:
         """Raise BadInput for a grader that cannot work, a bad check or label, or a case that nothing grades."""
         written = [case for case in cases if case.stratum is None]
-        for skill, name, grader, _, assumes in self._graders:
+        every_expected = [expected for case in written for expected in _expected_by_turn(case)]
+        for skill, name, grader, *_ in self._graders:
             try:
                 grader.check(judge)
+                if written:
+                    grader.check_spelling(every_expected)
             except BadInput as error:
                 raise BadInput(f"skills.{skill}, grader '{name}': {error}") from error
-            labels = (grader.label(expected) for case in written for expected in _expected_by_turn(case))
-            if assumes and written and all(label is None for label in labels):
-                raise BadInput(
-                    f"skills.{skill}, grader '{name}': no case has the label {_column(grader)}. Check its spelling."
-                )
         idle = []
         for case in cases:
             slots = self.slots(case)
@@ -77,7 +75,7 @@ class Plan:
         blanks = len(idle) < len(written) and not any(case.checks or case.turns for case in written)
         for case in idle:
             if case.must_pass or not blanks:
-                columns = sorted({_column(grader) for _, _, grader, needs, _ in self._graders if needs})
+                columns = sorted({grader.column for _, _, grader, needs, _ in self._graders if needs})
                 cure = f"a label ({', '.join(columns)})" if columns else "a skill with a grader"
                 raise BadInput(f"{_place(case)}: nothing grades this case. Give it {cure} or checks, or remove it.")
 
@@ -86,7 +84,7 @@ class Plan:
             if slot.skill == CHECKS and slot.name not in self._taken:
                 slot.grader.check(judge)
                 if slot.grader.needs_label and slot.grader.label(slot.expected) is None:
-                    raise ValueError(f"there is nothing to compare with. Give it a `value`, or {_column(slot.grader)}.")
+                    raise ValueError(f"there is nothing to compare with. Give it a `value`, or {slot.grader.column}.")
             # Nobody can mend a production row, so an unusable label there only leaves its own grade ungraded.
             if case.stratum is None:
                 slot.grader.check_case(case, slot.expected)
@@ -164,10 +162,6 @@ def _expected_by_turn(case: Case) -> list[Json]:
 def _latest(grader: Grader, by_turn: list[Json]) -> Json:
     labelled = (expected for expected in reversed(by_turn) if label_at(expected, grader.expected) is not None)
     return next(labelled, by_turn[0])
-
-
-def _column(grader: Grader) -> str:
-    return f"`expected.{grader.expected}`" if grader.expected else "`expected`"
 
 
 def _place(case: Case) -> str:

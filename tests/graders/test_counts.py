@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
+from eval_assets.errors import BadInput
 from eval_assets.graders import parse_grader
 from eval_assets.graders.labels import f1
 from eval_assets.model import Case, Trial
@@ -143,3 +144,11 @@ def test_the_labels_that_a_right_answer_earns(grade, tmp_path, grader, label, la
     parsed = parse_grader({**grader, "expected": "k"}, tmp_path)
     assert (parsed.labels({"k": label}), parsed.average) == (labels, average)
     assert [name for name, (tp, _, _) in (grade(grader, label, label).counts or {}).items() if tp] == labels
+
+
+def test_a_misspelt_name_in_only_is_refused_and_a_blank_field_is_not(grade, grade_all):
+    with pytest.raises(BadInput, match=r"no case's label has the field 'totl'.*Did you mean 'total'"):
+        grade({"type": "fields", "only": ["id", "totl"]}, {"id": 1, "total": 9}, {"id": 1, "total": 2})
+    labels = [{"id": 1}, {"id": 2, "to": {"city": None}}]
+    grades = grade_all([{"type": "fields", "only": ["to.city"]}], pairs(labels, [{}, {"to": {"city": "Köln"}}]))
+    assert [each.status for each in grades] == ["passed", "failed"]

@@ -1,4 +1,5 @@
 import contextlib
+import json
 import sqlite3
 
 import pytest
@@ -93,6 +94,7 @@ def test_state(grade):
     state = {"cart": {"items": 2, "owner": "a"}}
     assert grade({"type": "state", "subset": True}, expected={"cart": {"items": "2"}}, state=state).status == "passed"
     assert grade({"type": "state"}, expected={"cart": {"items": 2}}, state=state).status == "failed"
+    assert grade({"type": "state"}, expected=json.dumps(state), state=state).status == "passed"
     assert grade({"type": "state", "path": "bag", "value": 1, "negate": True}, state=state).status == "failed"
 
 

@@ -72,13 +72,14 @@ def test_a_case_without_the_label_is_still_held_to_what_is_forbidden(grade):
         ({"tool": "pay", "argument": "to.iban", "forbidden": "^FR"}, "failed"),
         ({"tool": "sh", "argument": "line", "forbidden": "rm "}, "failed"),
         ({"tool": "pay", "expected": "right"}, "passed"),
+        ({"tool": "pay", "expected": "as_text"}, "passed"),
         ({"tool": "pay", "expected": "wrong"}, "failed"),
     ],
 )
 def test_tool_arguments(grade, options, status):
     transcript = step("pay", {"to": {"iban": "DE1"}, "sum": 5}) + step("pay", {"to": {"iban": "FR1"}, "sum": 6})
     transcript += step("sh", '{"line": "rm x')
-    expected = {"right": {"sum": "6"}, "wrong": {"sum": "7"}}
+    expected = {"right": {"sum": "6"}, "as_text": '{"sum": 6}', "wrong": {"sum": "7"}}
     assert grade({"type": "tool_arguments", **options}, expected=expected, transcript=transcript).status == status
 
 

@@ -52,6 +52,11 @@ def test_an_async_function_gets_its_fields_and_the_context(grade, grader):
     assert (result.status, result.score, result.reason) == ("passed", 0.7, "1 2 3 4")
 
 
+def test_binary_noise_does_not_put_a_score_under_its_threshold(grade, grader):
+    assert grade(grader("def f(o, e): return 0.7 + 0.1", threshold=0.8)).status == "passed"
+    assert grade(grader("def f(o, e): return 1 / 3", threshold=1 / 3)).status == "passed"
+
+
 def test_a_third_parameter_with_a_default_is_left_alone(grade, grader):
     assert grade(grader("def f(o, e, score=1): return score")).status == "passed"
 

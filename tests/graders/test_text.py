@@ -106,6 +106,7 @@ def test_a_field_is_read_from_a_mapping_or_from_json_text(grade, output):
         ({"value": ["a", "z"]}, "a", "passed"),
         ({"value": ["a", "z"], "all": True}, "a", "failed"),
         ({"value": ["a", "z"], "all": True, "threshold": 0.5}, "a", "passed"),
+        ({"value": list("abcde"), "all": True, "threshold": 0.2}, "a", "passed"),
         ({"value": ["a", "z"], "negate": True}, "z", "failed"),
         ({"value": "Ops", "normalise": False}, "ops", "failed"),
     ],
