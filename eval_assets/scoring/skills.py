@@ -1,6 +1,6 @@
 """All the figures of one skill."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from statistics import fmean
@@ -25,6 +25,9 @@ from eval_assets.scoring.rates import (
 )
 from eval_assets.scoring.rules import Skill
 
+_TRUST = ("validated", "not_validated", "failed")
+"""From the most to the least."""
+
 
 class SkillFigures:
     """Each is worked out when a gate or the scorecard first asks for it."""
@@ -35,10 +38,12 @@ class SkillFigures:
         self.rows = [row for row in self._core if row.letters]
         """The cases that the score rests on."""
         self._counts: dict[str, LabelCounts] = {}
-
-    @cached_property
-    def graders(self) -> dict[str, Grader]:
-        return {slot.name: slot.grader for row in self.ledger.rows[self.name] for slot in row.slots}
+        self._namesakes: dict[str, dict[int, Grader]] = defaultdict(dict)
+        """By name, then by identity: the checks of several cases may share a name and differ."""
+        for row in ledger.rows[name]:
+            for slot in row.slots:
+                self._namesakes[slot.name][id(slot.grader)] = slot.grader
+        self.graders = {name: next(iter(each.values())) for name, each in self._namesakes.items()}
 
     @cached_property
     def score(self) -> Figure:
@@ -115,10 +120,6 @@ class SkillFigures:
         all_of = {k: found for k in ks if (found := self.pass_k(k).measure).value is not None}
         worst = {family: self.worst_case(family) for family in ("robustness", "fairness")}
         guarded = any(grader.type == "guardrail" for grader in self.graders.values())
-        by_grader: dict[str, list[Row]] = {}
-        for row in self._core:
-            for name in {slot.name: None for slot in row.slots}:
-                by_grader.setdefault(name, []).append(row)
         return SkillScore(
             weight=self.skill.weight,
             metric=self.skill.shown_metric,
@@ -134,10 +135,7 @@ class SkillFigures:
             pass_at_k={str(k): self.pass_k(k, any_of=True).measure.value or 0.0 for k in all_of},
             pass_k_n={str(k): found.n for k, found in all_of.items()},
             flaky=[row.case.id for row in self.rows if decided and "p" in row.letters and row.letters.strip("pun")],
-            graders={
-                name: self._grader_score(name, by_grader.get(name, []), validation_of(grader))
-                for name, grader in self.graders.items()
-            },
+            graders=self._grader_scores(validation_of),
             calibration=self.calibration[0],
             robustness=WorstCase(score=worst["robustness"][0].measure, broken_by=worst["robustness"][1]),
             fairness=WorstCase(score=worst["fairness"][0].measure, broken_by=worst["fairness"][1]),
@@ -191,8 +189,21 @@ class SkillFigures:
     def _letters(self, row: Row, places: Iterable[int]) -> str:
         return "".join([row.letter_of(number, place) for place in places for number in range(self.ledger.planned)])
 
-    def _grader_score(self, name: str, rows: Sequence[Row], validation: Validation | None) -> GraderScore:
+    def _grader_scores(self, validation_of: Callable[[Grader], Validation | None]) -> dict[str, GraderScore]:
+        rows: dict[str, list[Row]] = {name: [] for name in self.graders}
+        for row in self._core:
+            for name in {slot.name for slot in row.slots}:
+                rows[name].append(row)
+        return {
+            name: self._grader_score(name, rows[name], [validation_of(grader) for grader in namesakes.values()])
+            for name, namesakes in self._namesakes.items()
+        }
+
+    def _grader_score(self, name: str, rows: Sequence[Row], validations: list[Validation | None]) -> GraderScore:
         grader, numbers = self.graders[name], range(self.ledger.planned)
+        validation = max(filter(None, validations), key=lambda each: _TRUST.index(each.status), default=None)
+        # The judge of a `fields` grader sees only fields that differ, so its errors do not scale the whole rate.
+        correctable = grader.type != "fields" and all(each == validation for each in validations)
         cases: Counter[str] = Counter()
         means: Counter[CaseValue] = Counter()
         for row in rows:
@@ -215,8 +226,7 @@ class SkillFigures:
             mean=case_mean(means).measure,
             labels=self._label_counts(name, rows).scores(grader.type == "classification") if grader.average else None,
             validation=validation,
-            # The judge of a `fields` grader sees only fields that differ, so its errors do not scale the whole rate.
-            corrected=_corrected(cases, validation) if validation and grader.type != "fields" else None,
+            corrected=_corrected(cases, validation) if validation and correctable else None,
         )
 
 

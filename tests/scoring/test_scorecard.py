@@ -15,6 +15,7 @@ from scoring.runs import (
     verdicts,
 )
 
+from eval_assets.graders import parse_grader
 from eval_assets.model import Trial, Turn, Usage, Variant
 from eval_assets.scorecard import Scorecard
 from eval_assets.scoring.agreement import validation
@@ -249,6 +250,17 @@ def test_a_judge_is_marked_until_validated_and_then_corrected():
     for crashes, share in (("", 1), ("c" * 10, 0.5)):
         judge = with_judge("p" * 6 + "f" * 4 + crashes, GOOD_JUDGE).skills["tone"].graders["judge"]
         assert judge.corrected.value == pytest.approx(share * (0.6 + 0.8 - 1) / (0.8 + 0.9 - 1))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("other", "status"), [(None, "not_validated"), (BAD_JUDGE, "failed")])
+def test_checks_that_share_a_name_are_as_trusted_as_the_worst_of_them(order, other, status):
+    rules, checks = rules_of({"s": {}}), [JUDGE, {**JUDGE, "rubric": "It is short."}]
+    cases = [case(number, checks=(check,)) for number, check in enumerate(checks)][::order]
+    digests = [parse_grader(check, rules.root).digest(rules.judge) for check in checks]
+    validations = {key: each for key, each in zip(digests, (GOOD_JUDGE, other), strict=True) if each}
+    judge = card(lettered(rules, "pp", cases), rules, validations=validations).skills["checks"].graders["judge"]
+    assert (judge.validation.status, judge.corrected) == (status, None)
 
 
 def test_cost_keeps_cached_replies_and_extra_trials_apart():
