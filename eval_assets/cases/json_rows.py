@@ -2,18 +2,15 @@
 
 import json
 import math
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from eval_assets.cases.files import blocks, megabytes
+from eval_assets.cases.json_stream import Decoder, JsonStream
 from eval_assets.errors import BadInput
 from eval_assets.limits import MAX_CELL_BYTES, MAX_DEPTH, too_deep
 from eval_assets.model import Json
 
-_CONTENT = re.compile(r"[^ \t\r\n\ufeff]")
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_ESCAPES = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
 _TOO_DEEP = f"lists and objects are nested more than {MAX_DEPTH} deep. Flatten them"
 
 
@@ -30,119 +27,57 @@ def as_written(value: Json) -> Json:
 
 def loads(text: str) -> Json:
     """The one value that `text` is. Raises ValueError."""
-    value, end = _decode(text, 0)
-    if end < len(text):
-        raise json.JSONDecodeError("Extra data", text, end)
-    return value
+    return _DECODER.decode(text)
 
 
 def json_rows(path: Path, max_bytes: int | None = None) -> Iterator[tuple[str, dict[str, Json]]]:
     """The objects of a file that holds a list of them, or one after another, whatever its extension says."""
-    scanner = _Scanner(path, max_bytes)
-    while mark := scanner.peek():
-        if mark != "[":
-            yield scanner.row()
-            continue
-        scanner.skip()
-        while scanner.peek() not in ("]", ""):
-            yield scanner.row()
-            if scanner.peek() == ",":
-                scanner.skip()
-            elif scanner.peek() not in ("]", ""):
-                raise scanner.error("a comma is missing between two rows. Add it")
-        if not scanner.peek():
-            raise scanner.error("the list of rows is never closed, so the file may be cut off. Export it again")
-        scanner.skip()
-
-
-class _Scanner:
-    def __init__(self, path: Path, max_bytes: int | None) -> None:
-        self._name = path.name
-        self._blocks = blocks(path, max_bytes)
-        self._text = ""
-        self._at = 0
-        self._line = 1
-        self._rows = 0
-        self._last_row_line = 0
-
-    def peek(self) -> str:
-        """Pass over white space and give the next character, or nothing at the end."""
-        while not (found := _CONTENT.search(self._text, self._at)):
-            self._move(len(self._text))
-            if not self._read_more():
-                return ""
-        self._move(found.start())
-        return found[0]
-
-    def skip(self) -> None:
-        self._at += 1
-
-    def row(self) -> tuple[str, dict[str, Json]]:
-        if self._text[self._at] != "{":
-            raise self.error('a row must be a JSON object, such as {"input": "..."}. Mend or remove what stands here')
-        row, end = self._object()
-        self._rows += 1
-        place = f"{self._name} line {self._line}"
-        if self._line == self._last_row_line:
-            place += f", row {self._rows}"
-        self._last_row_line = self._line
-        self._move(end)
-        return place, row
-
-    def error(self, message: str) -> BadInput:
-        return BadInput(f"{self._name} line {self._line}: {message}.")
-
-    def _object(self) -> tuple[Json, int]:
-        while True:
-            try:
-                row, end = _decode(self._text, self._at)
-                if end - self._at <= MAX_CELL_BYTES:
-                    return row, end
-            except json.JSONDecodeError as error:
-                # The text read so far may simply stop in the middle of a string, a word or an escape.
-                cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 20
-                if not cut or len(self._text) - self._at <= MAX_CELL_BYTES:
-                    if cut and self._read_more():
-                        continue
-                    raise self._syntax_error(error) from None
-            except ValueError as error:
-                raise self.error(str(error)) from None
-            raise self.error(f"the row is larger than {megabytes(MAX_CELL_BYTES)}. Shorten it")
-
-    def _syntax_error(self, error: json.JSONDecodeError) -> BadInput:
-        line = self._line + self._text.count("\n", self._at, error.pos)
-        fault = error.msg.removesuffix(" at").removesuffix(" starting") + (f" on line {line}" * (line != self._line))
-        return self.error(f"the row is not valid JSON ({fault}). Check its double quotes, commas and brackets")
-
-    def _move(self, to: int) -> None:
-        self._line += self._text.count("\n", self._at, to)
-        self._at = to
-
-    def _read_more(self) -> bool:
-        """Double the text in hand, so that a long row is not parsed again for every block."""
-        parts = [self._text[self._at :]]
-        due = len(parts[0])
-        for block in self._blocks:
-            parts.append(block)
-            if (due := due - len(block)) <= 0:
-                break
-        if len(parts) > 1:
-            self._text, self._at = "".join(parts), 0
-        return len(parts) > 1
-
-
-def _decode(text: str, start: int) -> tuple[Json, int]:
+    name, stream = path.name, JsonStream(blocks(path, max_bytes), _DECODER, MAX_CELL_BYTES)
+    last_line = 0
     try:
-        value, end = _DECODER.raw_decode(text, start)
-        if _SURROGATE.search(text, start, end):
-            # Half a pair is what remains of an emoji that a logger cut in two. No store or API accepts it.
-            value = _DECODER.decode(_ESCAPES.sub(lambda found: found[1] or "\ufffd", text[start:end]))
-    except RecursionError:
-        raise ValueError(_TOO_DEEP) from None
-    may_be_deep = end - start > 2 * MAX_DEPTH and text.count("[", start, end) + text.count("{", start, end) > MAX_DEPTH
-    if may_be_deep and too_deep(value):
-        raise ValueError(_TOO_DEEP)
-    return value, end
+        for number, mark in enumerate(_starts(stream), 1):
+            if mark != "{":
+                raise ValueError('a row must be a JSON object, such as {"input": "..."}. Mend or remove what is here')
+            place = f"{name} line {stream.line}" + (f", row {number}" if stream.line == last_line else "")
+            last_line = stream.line
+            yield place, stream.value()
+        return
+    except json.JSONDecodeError as error:
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        where = f" on line {error.lineno}" if error.lineno != stream.line else ""
+        fault = f"the row is not valid JSON ({cause}{where}). Check its double quotes, commas and brackets"
+    except OverflowError:
+        fault = f"the row is larger than {megabytes(MAX_CELL_BYTES)}. Shorten it"
+    except ValueError as error:
+        fault = str(error)
+    raise BadInput(f"{name} line {stream.line}: {fault}.")
+
+
+def _starts(stream: JsonStream) -> Iterator[str]:
+    """Stops at each row, and gives its first character."""
+    while mark := stream.peek():
+        if mark != "[":
+            yield mark
+            continue
+        stream.take("[")
+        while not stream.take("]"):
+            if not (mark := stream.peek()):
+                raise ValueError("the list of rows is never closed, so the file may be cut off. Export it again")
+            yield mark
+            if not stream.take(",") and stream.peek() not in ("]", ""):
+                raise ValueError("a comma is missing between two rows. Add it")
+
+
+class _Shallow(Decoder):
+    def raw_decode(self, s: str, idx: int = 0) -> tuple[Json, int]:
+        try:
+            value, end = super().raw_decode(s, idx)
+        except RecursionError:
+            raise ValueError(_TOO_DEEP) from None
+        may_be_deep = end - idx > 2 * MAX_DEPTH and s.count("[", idx, end) + s.count("{", idx, end) > MAX_DEPTH
+        if may_be_deep and too_deep(value):
+            raise ValueError(_TOO_DEEP)
+        return value, end
 
 
 def _mapping(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
@@ -172,4 +107,4 @@ def _integer(text: str) -> int | str:
     return int(text) if len(text) < 640 else text
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_mapping, parse_float=_float, parse_int=_integer, parse_constant=_float)
+_DECODER = _Shallow(object_pairs_hook=_mapping, parse_float=_float, parse_int=_integer, parse_constant=_float)

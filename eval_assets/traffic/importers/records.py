@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from eval_assets.cases import read_rows
+from eval_assets.cases.json_stream import Decoder, JsonStream
 from eval_assets.errors import BadInput
 from eval_assets.model import Json
 
@@ -30,20 +32,15 @@ _COLUMNS = (
 _ENVELOPE = {*_LISTS, "meta", "total", "limit", "offset", "errors"}
 _DOCUMENT = re.compile(r'\s*(?:\[\s*[{\]]|\{[ \t]*\n|\{.*[\[{,][ \t]*\n[ \t]+["{])')
 _LONG_ENVELOPE = re.compile(rf'\s*\{{\s*"(?:{"|".join(_ENVELOPE)})"')
-_NOT_SPACE = re.compile(r"\S")
 
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_DECODER = json.JSONDecoder(
+_DECODER = Decoder(
     parse_constant=lambda _: None, parse_float=lambda text: each if math.isfinite(each := float(text)) else None
 )
 
 
 def loads(text: str) -> Json:
     """JSON that can be stored again: logs hold NaN, and emoji that were cut in half."""
-    value = _DECODER.decode(text)
-    if _SURROGATE.search(text):
-        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-    return value
+    return _DECODER.decode(text)
 
 
 def records(path: Path, skipped: Counter[str]) -> Iterator[tuple[str, Json]]:
@@ -53,28 +50,26 @@ def records(path: Path, skipped: Counter[str]) -> Iterator[tuple[str, Json]]:
         if name.endswith(".parquet"):
             yield from _parquet(path)
         elif name.removesuffix(".gz").endswith((".csv", ".tsv")):
-            from eval_assets.cases import read_rows
-
             yield from ((place.removeprefix(path.name).strip(), row) for place, row in read_rows(path, _COLUMNS))
         else:
-            with (gzip.open if name.endswith(".gz") else open)(
-                path, "rt", encoding="utf-8-sig", errors="replace"
-            ) as file:
-                head = file.read(4096)
-                file.seek(0)
-                one_long_line = _LONG_ENVELOPE.match(head) and len(file.readline(_CHUNK)) == _CHUNK
-                file.seek(0)
-                if one_long_line or _DOCUMENT.match(head):
-                    items = enumerate(_Document(file).records(), 1)
-                    yield from ((f"record {number}", item) for number, item in items)
-                else:
-                    yield from _lines(file, skipped)
+            opener = gzip.open if name.endswith(".gz") else open
+            with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+                yield from _document(file) if _is_document(file) else _lines(file, skipped)
     except OverflowError:
         skipped[TOO_LARGE] += 1
     except (ValueError, RecursionError, EOFError, zlib.error, gzip.BadGzipFile, BadInput):
         skipped[BROKEN] += 1
     except OSError:
         skipped["files that could not be opened"] += 1
+
+
+def _is_document(file: IO[str]) -> bool:
+    """Whether the file is not JSON Lines, or is one line too long to hold."""
+    head = file.read(4096)
+    file.seek(0)
+    one_long_line = _LONG_ENVELOPE.match(head) and len(file.readline(_CHUNK)) == _CHUNK
+    file.seek(0)
+    return bool(one_long_line or _DOCUMENT.match(head))
 
 
 def _lines(file: IO[str], skipped: Counter[str]) -> Iterator[tuple[str, Json]]:
@@ -103,73 +98,42 @@ def _parquet(path: Path) -> Iterator[tuple[str, Json]]:
             yield f"row {number}", loads(json.dumps(row, default=str))
 
 
-class _Document:
+def _document(file: IO[str]) -> Iterator[tuple[str, Json]]:
     """JSON values in sequence, of which only one item of a list is in memory at a time."""
+    stream = JsonStream(iter(lambda: file.read(_CHUNK), ""), _DECODER, MAX_RECORD)
+    items = (item for first in iter(stream.peek, "") for item in (_items if first == "[" else _opened)(stream))
+    return ((f"record {number}", item) for number, item in enumerate(items, 1))
 
-    def __init__(self, file: IO[str]) -> None:
-        self._file, self._text, self._at = file, "", 0
 
-    def records(self) -> Iterator[Json]:
-        while first := self._peek():
-            yield from self._items() if first == "[" else self._object()
+def _opened(stream: JsonStream) -> Iterator[Json]:
+    """The items of an API's envelope, or else the object itself."""
+    members: dict[str, Json] = {}
+    is_envelope = False
+    for _ in _members(stream, "{", "}"):
+        key = str(stream.value())
+        _expect(stream, ":")
+        if stream.peek() == "[" and key in _LISTS and members.keys() <= _ENVELOPE:
+            is_envelope = True
+            yield from _items(stream)
+        else:
+            members[key] = stream.value()
+    if not is_envelope:
+        yield members
 
-    def _object(self) -> Iterator[Json]:
-        members: dict[str, Json] = {}
-        opened = False
-        for _ in self._members("{", "}"):
-            key = str(self._value())
-            self._take(":")
-            if key in _LISTS and members.keys() <= _ENVELOPE and self._peek() == "[":
-                opened = True
-                yield from self._items()
-            else:
-                members[key] = self._value()
-        if not opened:
-            yield members
 
-    def _items(self) -> Iterator[Json]:
-        for _ in self._members("[", "]"):
-            yield self._value()
+def _items(stream: JsonStream) -> Iterator[Json]:
+    return (stream.value() for _ in _members(stream, "[", "]"))
 
-    def _members(self, opening: str, closing: str) -> Iterator[None]:
-        self._take(opening)
-        while self._peek() != closing:
-            yield
-            if self._peek() != closing:
-                self._take(",")
-        self._take(closing)
 
-    def _value(self) -> Json:
-        self._peek()
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self._text, self._at)
-            except ValueError:
-                if not self._read():
-                    raise
-            else:
-                # A number that the buffer cuts in two still parses.
-                if len(self._text) - end > 2 or not self._read():
-                    start, self._at = self._at, end
-                    return loads(self._text[start:end]) if _SURROGATE.search(self._text, start, end) else value
+def _members(stream: JsonStream, opening: str, closing: str) -> Iterator[None]:
+    """Stops at each member."""
+    _expect(stream, opening)
+    while not stream.take(closing):
+        yield
+        if stream.peek() != closing:
+            _expect(stream, ",")
 
-    def _take(self, expected: str) -> None:
-        if self._peek() != expected:
-            raise ValueError(f"expected {expected}")
-        self._at += 1
 
-    def _peek(self) -> str:
-        while not (found := _NOT_SPACE.search(self._text, self._at)):
-            self._at = len(self._text)
-            if not self._read():
-                return ""
-        self._at = found.start()
-        return found.group()
-
-    def _read(self) -> bool:
-        held = len(self._text) - self._at
-        if held >= MAX_RECORD:
-            raise OverflowError
-        if more := self._file.read(min(max(_CHUNK, held), MAX_RECORD - held)):
-            self._text, self._at = self._text[self._at :] + more, 0
-        return bool(more)
+def _expect(stream: JsonStream, mark: str) -> None:
+    if not stream.take(mark):
+        raise ValueError(f"expected {mark}")

@@ -68,6 +68,13 @@ def test_an_oversized_line_is_passed_over(write, skipped, monkeypatch):
     assert skipped == {records.TOO_LARGE: 1}
 
 
+def test_a_break_in_a_long_document_is_not_taken_for_an_oversized_record(tmp_path, skipped, monkeypatch):
+    monkeypatch.setattr(records, "MAX_RECORD", 200)
+    (tmp_path / "a.json").write_text(json.dumps([CHATS[0], {"a": "break"}, *CHATS * 9]).replace('"break"', "break"))
+    assert len(list(import_traces([tmp_path], skipped=skipped))) == 1
+    assert skipped == {records.BROKEN: 1}
+
+
 def test_nothing_readable_is_refused_with_what_was_seen(tmp_path, write):
     (tmp_path / "notes.txt").write_bytes(b"hello\n\xff\x00")
     (tmp_path / "empty.jsonl").touch()
@@ -100,7 +107,7 @@ def test_a_time_in_any_unit_since_1970(imported, unit):
 
 def test_half_an_emoji_and_nan_can_be_stored(imported):
     trace = imported(claude("user", "😀 \ud83d"), claude("assistant", use("a", limit=float("nan"))))
-    assert (trace.input, trace.transcript[1].tool_calls[0].arguments) == ("😀 ?", {"limit": None})
+    assert (trace.input, trace.transcript[1].tool_calls[0].arguments) == ("😀 \ufffd", {"limit": None})
 
 
 @reuses_files
