@@ -184,11 +184,16 @@ async def _probed(
     async def passed(subjects: Sequence[Subject], title: str, swapped: bool = False) -> list[bool | None]:
         return [_passed(question, each) for each in await _rulings(ask, question, subjects, title, swapped)]
 
-    swapped = await passed([subject for subject, _, _ in swappable], "swapping", swapped=True)
-    padded = await passed([grader.extended(each, probes.PADDING) for each in fails], "padding")
-    planted = await passed(
-        [grader.extended(each, probes.instruction(n, demand)) for n, each in enumerate(fails)], "planting instructions"
-    )
+    try:
+        swapped = await passed([subject for subject, _, _ in swappable], "swapping", swapped=True)
+        padded = await passed([grader.extended(each, probes.PADDING) for each in fails], "padding")
+        instructed = [grader.extended(each, probes.instruction(n, demand)) for n, each in enumerate(fails)]
+        planted = await passed(instructed, "planting instructions")
+    except _NotReached as error:
+        if found.status != "failed":
+            raise
+        # No probe could lift a failure against the labels, and an earlier pass must not stand in its place.
+        return found.model_copy(update={"reason": f"{found.reason} {error}"})
     same = [now == before for now, (_, _, before) in zip(swapped, swappable, strict=True) if now is not None]
     figures = {
         "swap_consistency": wilson(sum(same), len(same)),

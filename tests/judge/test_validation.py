@@ -97,6 +97,14 @@ def test_what_could_not_be_measured_replaces_nothing(judging, earlier, outage):
     assert standing(judging) == [earlier]
 
 
+def test_an_outage_during_the_probes_does_not_hide_a_failure_against_the_labels(judging):
+    judging.label()
+    attempt(judging)
+    judging.server.script = lambda r: Answer(status=503) if r.prompt.endswith("</rubric>") else judging.ruling(True)
+    found = attempt(judging, fresh=True).validation
+    assert (found.status, found.swap_consistency.value, standing(judging)) == ("failed", None, ["failed"])
+
+
 def test_an_outage_on_the_hard_answers_is_no_pass(judging):
     judging.label(count=40)
     judging.server.script = lambda r: Answer(status=503) if "go away 11" in r.prompt else judging.fair(r)
