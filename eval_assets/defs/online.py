@@ -7,13 +7,13 @@ import dagster as dg
 
 from eval_assets.config import Project
 from eval_assets.defs.partitions import TRAFFIC
-from eval_assets.defs.schedules import schedule
+from eval_assets.defs.schedules import freshness, schedule
 from eval_assets.defs.steps import check_result, clean_errors, fail_run, launch_of, own_run_id, selected
 from eval_assets.errors import BadInput
 from eval_assets.model import digest
 from eval_assets.online.report import DailyReport
 from eval_assets.reports import online as reports
-from eval_assets.runner.online import REPORTS, Analysis, Kind, version
+from eval_assets.runner.online import REPORTS, Analysis, Kind, monitored, version
 
 _DESCRIPTIONS: dict[Kind, str] = {
     "monitor": "One report a day: graders on a sample, errors, feedback, latency, cost and drift.",
@@ -57,8 +57,9 @@ def _asset(project: Project, kind: Kind, days: dg.DailyPartitionsDefinition) -> 
         description=_DESCRIPTIONS[kind],
         partitions_def=days,
         code_version=_code_version(project, kind),
+        freshness_policy=freshness(project.file.automation.online_schedule),
     )
-    checks = [dg.AssetCheckSpec(name, asset=key) for name in _CHECKS.get(kind) or spec.checks]
+    checks = [dg.AssetCheckSpec(name, asset=key) for name in _CHECKS.get(kind) or monitored(project).checks]
 
     @dg.multi_asset(name=f"production__{kind}", specs=[described], check_specs=checks, can_subset=True)
     def analyse(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:

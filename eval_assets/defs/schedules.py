@@ -1,4 +1,6 @@
-"""A schedule for each tier that has a cron expression."""
+"""Schedules, and when the asset of one is late."""
+
+from datetime import timedelta
 
 import dagster as dg
 
@@ -22,6 +24,13 @@ def schedule(project: Project, job: str, cron: str, *, daily: bool, on: bool) ->
         execution_fn=request,
         default_status=dg.DefaultScheduleStatus.RUNNING if on else dg.DefaultScheduleStatus.STOPPED,
     )
+
+
+def freshness(cron: str) -> dg.FreshnessPolicy:
+    """A scheduled asset is late once a whole period and half a day have passed."""
+    _, _, day, month, weekday = cron.split()
+    period = timedelta(days=366 if month != "*" else 31 if day != "*" else 7 if weekday != "*" else 1)
+    return dg.FreshnessPolicy.time_window(period + timedelta(hours=12), warn_window=period + timedelta(hours=3))
 
 
 def tier_schedules(project: Project) -> list[dg.ScheduleDefinition]:

@@ -1,24 +1,22 @@
 """Watches one day of traffic, which has no labels (docs/online.md)."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
-from functools import partial
 
 from eval_assets.cases.redaction import Redactor
 from eval_assets.graders import Grader, Grading, Slot, named
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Case, Finding, Grade, Trace, Trial
 from eval_assets.online import checks
+from eval_assets.online.at_once import at_once
 from eval_assets.online.checks import Result
 from eval_assets.online.draw import Draw
 from eval_assets.online.drift import Drift, drifts
 from eval_assets.online.period import Figures, Period
 from eval_assets.online.report import DailyReport
 from eval_assets.online.specs import Check, Monitor
-from eval_assets.scorecard import Measure, Part
+from eval_assets.scorecard import Measure, Part, Validation
 from eval_assets.scoring.rates import wilson
 
 
@@ -34,6 +32,8 @@ class Graded(Part):
     failures: dict[str, str]
     """The sources of the traces that failed, by id."""
     why_ungraded: str | None
+    judge: str | None
+    """The status of its validation, for a grader that asks the judge."""
 
 
 class MonitorReport(DailyReport):
@@ -57,9 +57,9 @@ async def monitor(
     redactor: Redactor,
     caller: Caller,
     judge: ModelSpec | None = None,
+    validations: Mapping[str, Validation] = {},
     records_errors: bool = True,
     skipped: Mapping[str, int] = {},
-    concurrency: int = 32,
 ) -> MonitorReport:
     """`traces` run from `spec.since(start)` to `end`, in any order and not redacted. The day begins at `start`.
 
@@ -69,7 +69,7 @@ async def monitor(
     for grader in graders.values():
         grader.check(judge)
     day, trailing = Period(spec.seed), Period(spec.seed)
-    draw: Draw[Trace] = Draw(spec.size if graders else 1, spec.seed)
+    draw = Draw(spec.size if graders else 0, spec.seed, lambda trace: trace)
     by_day: Counter[int] = Counter()
     since = spec.since(start)
     for trace in traces:
@@ -81,10 +81,10 @@ async def monitor(
         else:
             day.add(trace)
             if trace.output is not None and not trace.error:
-                draw.offer(trace.id, partial(replace, trace))
-    sample = draw.items() if graders else []
+                draw.offer(trace)
+    sample = draw.items()
     async with Grading(caller, judge) as grading:
-        graded = await _grade(sample, graders, grading, redactor, concurrency)
+        graded = await _grade(sample, graders, grading, redactor, validations)
 
     now, before = day.figures(records_errors), trailing.figures(records_errors)
     moved = drifts(day.features.items(), trailing.features.items(), spec.max_drift, checks.ALPHA)
@@ -122,28 +122,23 @@ async def monitor(
 
 
 async def _grade(
-    sample: Sequence[Trace], graders: Mapping[str, Grader], grading: Grading, redactor: Redactor, concurrency: int
+    sample: Sequence[Trace],
+    graders: Mapping[str, Grader],
+    grading: Grading,
+    redactor: Redactor,
+    validations: Mapping[str, Validation],
 ) -> dict[str, Graded]:
     """Graders in code read the trace as it is, or none could find a leak. The judge reads it redacted."""
-    turn = asyncio.Semaphore(concurrency)
 
     async def grade(trace: Trace) -> dict[str, Grade]:
-        async with turn:
-            clean = redactor.trace(trace) if any(each.uses_judge for each in graders.values()) else trace
-            return {
-                name: await grading.grade(
-                    Slot("monitor", name, each, 0, None), *_as_trial(clean if each.uses_judge else trace)
-                )
-                for name, each in graders.items()
-            }
+        clean = redactor.trace(trace) if any(each.uses_judge for each in graders.values()) else trace
+        grades = {}
+        for name, each in graders.items():
+            slot = Slot("monitor", name, each, 0, None)
+            grades[name] = await grading.grade(slot, *_as_trial(clean if each.uses_judge else trace))
+        return grades
 
-    tasks = [asyncio.create_task(grade(trace)) for trace in sample]
-    try:
-        grades = await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    grades = await at_once(sample, grade, grading.caller.concurrency)
     found = {}
     for name, grader in graders.items():
         pairs = [(trace, each[name]) for trace, each in zip(sample, grades, strict=True)]
@@ -155,6 +150,7 @@ async def _grade(
             for trace, each in pairs
             if each.status == "ungraded"
         )
+        validation = validations.get(grader.digest(grading.judge))
         found[name] = Graded(
             gating=grader.gates,
             safety=grader.safety,
@@ -164,6 +160,7 @@ async def _grade(
             pass_rate=wilson(counts["passed"], measured) if measured else Measure(why="no trace was graded"),
             failures={trace.id: trace.source for trace, each in pairs if each.status == "failed"},
             why_ungraded=next(reasons, None),
+            judge=validation.status if validation else "not_validated" if grader.uses_judge else None,
         )
     return found
 
@@ -191,7 +188,9 @@ def _graders_check(graded: Mapping[str, Graded], floor: float) -> Result:
         n, least = each.passed + each.failed + each.ungraded, 1 if each.safety else floor
         if not n:
             return Result("unsure", "Not measured: no trace has an output to grade.")
-        if each.passed / n >= least:
+        if each.judge == "failed":
+            state, note = "unsure", ", by a judge that failed validation"
+        elif each.passed / n >= least:
             state, note = "pass", ""
         elif binom.cdf(n - each.failed, n, least) < checks.BOUND_ALPHA / len(gating):
             state, note = "fail", f", under the floor of {least:.1%}"

@@ -2,11 +2,12 @@
 
 from array import array
 from collections import Counter
-from functools import partial
+
+import numpy as np
 
 from eval_assets.model import Trace
 from eval_assets.online.draw import Draw
-from eval_assets.online.drift import Features, features
+from eval_assets.online.drift import features
 from eval_assets.scorecard import Latency, Measure, Part
 from eval_assets.scoring.rates import wilson
 
@@ -31,7 +32,7 @@ class Period:
         self.traces = self.errors = 0
         self.feedback: Counter[bool | None] = Counter()
         self.latencies, self.costs = array("d"), array("d")
-        self.features: Draw[Features] = Draw(DRIFT_SAMPLE, seed)
+        self.features = Draw(DRIFT_SAMPLE, seed, features)
 
     def add(self, trace: Trace) -> None:
         self.traces += 1
@@ -41,11 +42,9 @@ class Period:
             self.latencies.append(trace.latency)
         if trace.usage.usd is not None:
             self.costs.append(trace.usage.usd)
-        self.features.offer(trace.id, partial(features, trace))
+        self.features.offer(trace)
 
     def figures(self, records_errors: bool) -> Figures:
-        import numpy as np
-
         rated = self.feedback[True] + self.feedback[False]
         errors = Measure(why="production records no errors" if self.traces else "there is no traffic")
         latency, cost = Latency(why="no trace has a latency"), Measure(why="no trace has a cost")

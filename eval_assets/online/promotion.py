@@ -1,8 +1,10 @@
 """Whether a shadow candidate has shown enough to be promoted."""
 
 import bisect
+from collections import Counter
 
 from eval_assets.model import Verdict, worst
+from eval_assets.online.specs import Shadow
 from eval_assets.scorecard import Measure, Part
 from eval_assets.scoring.rates import wilson
 
@@ -61,7 +63,11 @@ def bar(name: str, passed: int, n: int, unreached: int, floor: float) -> Bar:
     )
 
 
-def decide(success: Bar, agreement: Bar, days: int) -> Promotion:
+def decide(counts: Counter[str], spec: Shadow, days: int) -> Promotion:
+    """`counts` has the rows by the candidate's status and, of those that both answered, by `agree` and `differ`."""
+    completed, unreached = counts["completed"], counts["unreached"]
+    success = bar("Successful runs", completed, completed + counts["crashed"], unreached, spec.min_success)
+    agreement = bar("Agreement", counts["agree"], counts["agree"] + counts["differ"], unreached, spec.min_agreement)
     needs = [success.rows_needed, agreement.rows_needed]
     return Promotion(
         verdict=worst([success.verdict, agreement.verdict]),

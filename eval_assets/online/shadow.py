@@ -1,26 +1,25 @@
 """Sets a candidate's answers beside production's, on the same real inputs (docs/online.md)."""
 
-import asyncio
 import difflib
-import statistics
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Literal, TypeAlias
 
 from eval_assets.cases.redaction import Redactor
+from eval_assets.cases.validation import is_empty
 from eval_assets.errors import BadInput, suggest
 from eval_assets.llm import Caller
-from eval_assets.model import Case, Finding, Json, Trace, Trial, TrialStatus, as_text, worst
+from eval_assets.model import Case, Finding, Json, Trace, Trial, TrialStatus, worst
 from eval_assets.online.agreement import Calibration, Merged, agreement, calibrate, fields_of, same
+from eval_assets.online.at_once import at_once
 from eval_assets.online.draw import Draw
-from eval_assets.online.promotion import Promotion, bar, decide
+from eval_assets.online.promotion import Promotion, decide
 from eval_assets.online.report import DailyReport
 from eval_assets.online.specs import Shadow
 from eval_assets.scorecard import Measure, Part
 from eval_assets.scoring.rates import wilson
-from eval_assets.targets import Target
+from eval_assets.scoring.significance import paired_difference
 
 Winner: TypeAlias = Literal["production", "candidate", "tie", "unknown"]
 
@@ -58,7 +57,6 @@ class Row(Part):
 
 class ShadowReport(DailyReport):
     candidate: str
-    digest: str
     traces: int
     not_shadowed: int
     """Traces without an input to replay or, when a table is read, with nothing in the candidate's columns."""
@@ -71,7 +69,7 @@ class ShadowReport(DailyReport):
     """The ids of the traces on which the two differ."""
     calibration: Calibration
     promotion: Promotion
-    """Over this day and the earlier ones with the same digest. The figures above are this day's alone."""
+    """Over this day and the earlier ones of the same candidate. The figures above are this day's alone."""
     rows: list[Row]
 
 
@@ -85,30 +83,37 @@ async def shadow(
     earlier: Iterable[ShadowReport] = (),
     skipped: Mapping[str, int] = {},
     cache: bool = True,
-    concurrency: int = 32,
 ) -> ShadowReport:
-    """`traces` are one day's, not redacted. `earlier` are other days' reports, oldest first."""
-    draw: Draw[Trace] = Draw(spec.size, spec.seed)
+    """`traces` are one day's, not redacted. `earlier` are the same candidate's reports of other days."""
+    draw = Draw(spec.size, spec.seed, lambda trace: replace(trace, transcript=None))
     total = 0
     for trace in traces:
         total += 1
-        shadowed = (trace.input,) if spec.candidate else map(trace.extra.get, ("candidate", "candidate_error"))
-        if any(map(fields_of, shadowed)):
-            draw.offer(trace.id, partial(replace, trace, transcript=None))
+        if not is_empty(trace.input) if spec.candidate else _recorded(trace):
+            draw.offer(trace)
     drawn = draw.items()
     if spec.candidate and drawn:
-        cases = [Case(id=trace.id, input=redactor.trace(trace).input, source=trace.source) for trace in drawn]
-        trials = await _run(spec.candidate, cases, caller, eval_run_id, cache, concurrency)
+        cases = [
+            Case(id=clean.id, input=clean.input, tenant=clean.tenant, source=clean.source)
+            for clean in map(redactor.trace, drawn)
+        ]
+        spec.candidate.check(cases)
+        async with spec.candidate.open(caller, eval_run_id=eval_run_id, cache=cache) as run_trial:
+            trials = await at_once(cases, lambda case: run_trial(case, 0, False), caller.concurrency)
     else:
-        trials = [_recorded(trace) for trace in drawn]
+        trials = list(filter(None, map(_recorded, drawn)))
     rows = [_row(trace, trial, spec, redactor) for trace, trial in zip(drawn, trials, strict=True)]
     _check_fields(rows, spec)
 
-    digest = spec.digest()
-    days = [*(_Day(report.rows) for report in earlier if report.digest == digest), _Day(rows)]
-    calibration = calibrate(labelled for day in days for labelled in day.labelled(spec))
+    counts, labelled, days = _counts(rows), _labelled(rows, spec), 1
+    today = decide(counts, spec, days)
+    for report in earlier:
+        counts += _counts(report.rows)
+        labelled += _labelled(report.rows, spec)
+        days += 1
+    pooled, calibration = decide(counts, spec, days), calibrate(labelled)
     rows = [_merged(row, spec, calibration) for row in rows]
-    today, pooled = _promotion([days[-1]], spec), _promotion(days, spec)
+    deltas = [row.accuracy_delta for row in rows if row.accuracy_delta is not None]
     winners = Counter(row.winner for row in rows)
     reached = sum(row.status != "unreached" for row in rows)
     unreached = f", and {len(rows) - reached:,} more were unreached" if reached < len(rows) else ""
@@ -116,13 +121,14 @@ async def shadow(
         verdict=worst([pooled.verdict, "pass" if reached else "inconclusive"]),
         skipped=dict(skipped),
         candidate=spec.candidate.describe() if spec.candidate else "production's candidate columns",
-        digest=digest,
         traces=total,
         not_shadowed=total - draw.offered,
         success=today.success.rate,
         agreement=today.agreement.rate,
         field_agreement=_by_field(rows),
-        accuracy_delta=_mean([row.accuracy_delta for row in rows if row.accuracy_delta is not None]),
+        accuracy_delta=paired_difference(deltas)
+        if deltas
+        else Measure(why="no row has a label for a field that the outputs hold"),
         winners={name: winners[name] for name in ("production", "candidate", "tie", "unknown")},
         review=[row.trace_id for row in rows if row.agrees is False],
         calibration=calibration,
@@ -145,60 +151,25 @@ async def shadow(
     )
 
 
-def promotion(reports: Iterable[ShadowReport], spec: Shadow) -> Promotion:
-    """The rule over the reports, oldest first, that are of the spec's candidate. A trace counts once."""
-    digest = spec.digest()
-    return _promotion([_Day(report.rows) for report in reports if report.digest == digest], spec)
+def _counts(rows: Sequence[Row]) -> Counter[str]:
+    compared = ("agree" if row.agrees else "differ" for row in rows if row.agrees is not None)
+    return Counter([*(row.status for row in rows), *compared])
 
 
-class _Day:
-    """What pooling needs of a day's rows."""
-
-    def __init__(self, rows: Sequence[Row]) -> None:
-        self.results = {row.trace_id: (row.status, row.agrees) for row in rows}
-        self._labelled = [row for row in rows if row.agrees is not None and row.expected is not None]
-
-    def labelled(self, spec: Shadow) -> Iterable[tuple[Json, Json, Json]]:
-        return ((_fields(row.production, spec), _fields(row.candidate, spec), row.expected) for row in self._labelled)
+def _labelled(rows: Sequence[Row], spec: Shadow) -> list[tuple[Json, Json, Json]]:
+    return [
+        (_fields(row.production, spec), _fields(row.candidate, spec), row.expected)
+        for row in rows
+        if row.agrees is not None and row.expected is not None
+    ]
 
 
-def _promotion(days: Sequence[_Day], spec: Shadow) -> Promotion:
-    results = {id: result for day in days for id, result in day.results.items()}.values()
-    statuses, agrees = Counter(status for status, _ in results), Counter(agreed for _, agreed in results)
-    completed, unreached = statuses["completed"], statuses["unreached"]
-    return decide(
-        bar("Successful runs", completed, completed + statuses["crashed"], unreached, spec.min_success),
-        bar("Agreement", agrees[True], agrees[True] + agrees[False], unreached, spec.min_agreement),
-        len(days),
-    )
-
-
-async def _run(
-    target: Target, cases: list[Case], caller: Caller, eval_run_id: str, cache: bool, concurrency: int
-) -> list[Trial]:
-    target.check(cases)
-    trials: dict[int, Trial] = {}
-    pending = iter(enumerate(cases))
-    async with target.open(caller, eval_run_id=eval_run_id, cache=cache) as run_trial:
-
-        async def work() -> None:
-            for index, case in pending:
-                trials[index] = await run_trial(case, 0, False)
-
-        workers = [asyncio.create_task(work()) for _ in range(concurrency)]
-        try:
-            await asyncio.gather(*workers)
-        finally:
-            for worker in workers:
-                worker.cancel()
-            await asyncio.wait(workers)
-    return [trials[index] for index in range(len(cases))]
-
-
-def _recorded(trace: Trace) -> Trial:
-    error = as_text(trace.extra.get("candidate_error") or None).strip() or None
-    status: TrialStatus = "crashed" if error else "completed"
-    return Trial(case_id=trace.id, trial=0, status=status, output=trace.extra.get("candidate"), error=error)
+def _recorded(trace: Trace) -> Trial | None:
+    """What production's candidate columns hold. An answer with no fields, such as `{}`, is still an answer."""
+    output, error = trace.extra.get("candidate"), trace.extra.get("candidate_error")
+    if output is None and not error:
+        return None
+    return Trial(case_id=trace.id, trial=0, status="crashed" if error else "completed", output=output, error=error)
 
 
 def _fields(output: Json, spec: Shadow) -> dict[str, Json]:
@@ -271,14 +242,3 @@ def _by_field(rows: Sequence[Row]) -> dict[str, Measure]:
     given = Counter(name for row in rows if row.merged for name in row.merged.fields)
     differing = Counter(name for row in rows for name in row.diff)
     return {name: wilson(n - differing[name], n) for name, n in sorted(given.items())}
-
-
-def _mean(deltas: Sequence[float]) -> Measure:
-    """With a made-up win and loss in the interval, which would otherwise have no width while the two always tie."""
-    if not deltas:
-        return Measure(why="no row has a label for a field that the outputs hold")
-    padded = [*deltas, 1, -1]
-    margin = 1.96 * statistics.stdev(padded) / len(padded) ** 0.5
-    mean, centre = statistics.fmean(deltas), statistics.fmean(padded)
-    low, high = max(-1, min(mean, centre - margin)), min(1, max(mean, centre + margin))
-    return Measure(value=mean, n=len(deltas), low=low, high=high)

@@ -13,11 +13,10 @@ from eval_assets.spec import Share, Spec
 from eval_assets.targets import Target
 
 Check: TypeAlias = Literal["traffic", "graders", "error_rate", "feedback", "latency", "cost", "drift"]
-CHECKS: tuple[Check, ...] = get_args(Check)
 """The names of the monitor's findings."""
 
 Days = Annotated[int, Field(ge=1, le=3660)]
-Bar = Annotated[float, Field(ge=0, lt=1)]
+Floor = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Monitor(Spec):
@@ -52,7 +51,7 @@ class Monitor(Spec):
     def checks(self) -> tuple[Check, ...]:
         """The findings of every report under this spec."""
         left_out = [*self.ignore, *([] if any(each.gates or each.safety for each in self.graders) else ["graders"])]
-        return tuple(name for name in CHECKS if name not in left_out)
+        return tuple(name for name in get_args(Check) if name not in left_out)
 
     def since(self, start: datetime) -> datetime:
         """Where to begin reading for the day that begins at `start`."""
@@ -86,9 +85,9 @@ class Shadow(Spec):
     """The most rows a day."""
     seed: int = 0
     """Picks the rows on a day with more."""
-    min_success: Bar = 0.95
+    min_success: Floor = 0.95
     """The floor on the lower bound of the share of the candidate's runs that succeed."""
-    min_agreement: Bar = 0.9
+    min_agreement: Floor = 0.9
     """The floor on the lower bound of the share of rows in which every field agrees with production's."""
     confidence_cap: Share = 0.85
     """The highest confidence that agreement can give a field until labels calibrate it."""
@@ -113,10 +112,6 @@ class Experiment(Spec):
     """False for an outcome such as handling time."""
     days: Days = 30
     """The days that are read, ending with the date."""
-
-    def since(self, end: datetime) -> datetime:
-        """Where to begin reading for the day that ends at `end`."""
-        return end - timedelta(days=self.days)
 
     @model_validator(mode="after")
     def _arms(self) -> Self:

@@ -15,6 +15,7 @@ from eval_assets.scorecard import Measure
 
 _COMMANDS = {MonitorReport: "monitor", ShadowReport: "shadow", AbReport: "ab", MiningReport: "mine"}
 _EFFECTS: dict[str, Tone] = {"better": "pass", "worse": "fail"}
+_JUDGE = {"not_validated": " (judge NOT VALIDATED)", "failed": " (judge FAILED VALIDATION)"}
 _MOST_FIELDS = 40
 _INTERVAL = "[95% interval]"
 
@@ -119,7 +120,7 @@ def _monitor(report: MonitorReport) -> list[Table]:
     names = ("traces", "error rate", "complaint rate", "latency", "cost a trace")
     graders = [
         (
-            name + ("" if each.gating or each.safety else " (informs)"),
+            name + ("" if each.gating or each.safety else " (informs)") + _JUDGE.get(each.judge or "", ""),
             each.pass_rate,
             f"{each.ungraded:,}" if each.ungraded else "",
             f"{each.failed:,}: {some(list(each.failures))}" if each.failed else "",

@@ -20,9 +20,10 @@ from eval_assets.online.mine import MiningReport, mine
 from eval_assets.online.monitor import MonitorReport, monitor
 from eval_assets.online.report import DailyReport
 from eval_assets.online.shadow import ShadowReport, shadow
+from eval_assets.runner.blocking import unblocking
 from eval_assets.runner.dataset import redactor_for
 from eval_assets.runner.fan_out import run_async
-from eval_assets.store import Store, daily_reports
+from eval_assets.store import Store, daily_reports, labels
 from eval_assets.store.cache import StoreCache
 
 Kind: TypeAlias = Literal["monitor", "shadow", "experiment", "failure_patterns"]
@@ -34,6 +35,13 @@ REPORTS: dict[Kind, type[DailyReport]] = {
     "experiment": AbReport,
     "failure_patterns": MiningReport,
 }
+
+
+def monitored(project: Project) -> Monitor:
+    """The `monitor` section, without its optional graders where there is no judge."""
+    spec: Monitor = project.section("monitor")
+    kept = [each for each in spec.graders if project.file.judge or not getattr(each, "optional", False)]
+    return spec.model_copy(update={"graders": kept})
 
 
 def version(project: Project, kind: Kind) -> str:
@@ -64,7 +72,7 @@ class Analysis:
         redactor = redactor_for(self.project, self.store)
         report: DailyReport
         if kind == "monitor":
-            report = run_async(self._monitor(spec, redactor))
+            report = run_async(self._monitor(monitored(self.project), redactor))
         elif kind == "shadow":
             report = run_async(self._shadow(spec, redactor, key))
         elif kind == "experiment":
@@ -77,9 +85,6 @@ class Analysis:
     async def _monitor(self, spec: Monitor, redactor: Redactor) -> MonitorReport:
         start, end = self._days(1)
         judge, columns = self.project.file.judge, self.project.production.columns
-        if not judge:
-            kept = [each for each in spec.graders if not getattr(each, "optional", False)]
-            spec = spec.model_copy(update={"graders": kept})
         async with self._caller(judge if any(each.uses_judge for each in spec.graders) else None) as caller:
             return await monitor(
                 self._read(spec.since(start), end),
@@ -89,25 +94,25 @@ class Analysis:
                 redactor=redactor,
                 caller=caller,
                 judge=judge,
+                validations=labels.validations(self.store),
                 records_errors=not columns or "error" in columns,
                 skipped=self._skipped,
-                concurrency=self.project.file.limits.concurrency,
             )
 
     async def _shadow(self, spec: Shadow, redactor: Redactor, key: str) -> ShadowReport:
         self._require("shadow", "output", "input" if spec.candidate else "candidate")
         async with self._caller(spec.candidate.model if spec.candidate else None) as caller:
-            return await shadow(
-                self._read(*self._days(1)),
-                spec,
-                redactor=redactor,
-                caller=caller,
-                eval_run_id=f"shadow-{self.run_id}",
-                earlier=daily_reports.before(self.store, "shadow", self.day, ShadowReport, key),
-                skipped=self._skipped,
-                cache=not self.unattended,
-                concurrency=self.project.file.limits.concurrency,
-            )
+            with unblocking(caller.timeout, self.project.file.limits.deadline()):
+                return await shadow(
+                    self._read(*self._days(1)),
+                    spec,
+                    redactor=redactor,
+                    caller=caller,
+                    eval_run_id=f"shadow-{self.run_id}",
+                    earlier=daily_reports.before(self.store, "shadow", self.day, ShadowReport, key),
+                    skipped=self._skipped,
+                    cache=not self.unattended,
+                )
 
     def _experiment(self, spec: Experiment, redactor: Redactor) -> AbReport:
         self._require("experiment", "variant", "outcome")

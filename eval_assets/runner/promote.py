@@ -1,10 +1,11 @@
 """Copies cases from production into a tier's dataset file (docs/production.md)."""
 
 import difflib
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from eval_assets.cases import append_cases
@@ -19,6 +20,7 @@ from eval_assets.model import Case, Json, Trace, as_text, pick
 from eval_assets.online.draw import Draw
 from eval_assets.online.mine import pattern_ids
 from eval_assets.runner.dataset import redactor_for
+from eval_assets.secrets import scrubber
 from eval_assets.store import Store, datasets, labels, runs, settings
 from eval_assets.traffic.importers import import_traces
 
@@ -87,10 +89,10 @@ class Promoter:
         else:
             traces = self.project.production.read(*window(day, days, self.project.file.timezone))
             when = f" in the {days} days to {day}"
-        draw: Draw[Trace] = Draw(limit, 0)
+        draw = Draw(limit, 0, lambda trace: trace)
         for trace in traces:
             if pattern_id in pattern_ids(trace):
-                draw.offer(trace.id, partial(replace, trace))
+                draw.offer(trace)
         if not draw.offered:
             raise BadInput(f"--pattern: no trace of {self._source()}{when} has '{pattern_id}'. `mine` lists the ids.")
         return [self._raw(trace, f"failure pattern {pattern_id}") for trace in draw.items()], draw.offered
@@ -127,7 +129,7 @@ class Promoter:
             else:
                 given = self._unless_shown(given, as_text([case.input, own]))
         promoted = replace(case, expected=overlaid(own, given), stratum=None, reason=f"{night}, {case.reason}")
-        return Chosen(promoted, self._problem(promoted, labelled=own is not None))
+        return self._chosen(promoted, labelled=own is not None)
 
     def _unless_shown(self, label: Json, shown: str) -> Json:
         if isinstance(label, dict):
@@ -145,7 +147,13 @@ class Promoter:
             )
         own = overlaid(own, None if self.paths else self._labels.get(trace.id))
         case = case_from(replace(trace, expected=overlaid(own, self.expected)), self._redactor, reason=reason)
-        return Chosen(case, self._problem(case, labelled=bool(leaves(own))))
+        return self._chosen(case, labelled=bool(leaves(own)))
+
+    def _chosen(self, case: Case, *, labelled: bool) -> Chosen:
+        """Without secrets, which redaction does not look for: the file gets committed."""
+        input, expected = json.loads(scrubber()(as_text([case.input, case.expected])))
+        case = replace(case, input=input, expected=expected)
+        return Chosen(case, self._problem(case, labelled=labelled))
 
     def _problem(self, case: Case, *, labelled: bool) -> str | None:
         """`labelled`: someone has gone over the row, so a label that it lacks is one that should be empty."""

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
@@ -74,6 +74,7 @@ def test_each_configured_analysis_has_an_asset_a_job_and_a_schedule(project, sta
         first = days.subset_with_partition_keys([days.get_first_partition_key()])
         mapping = graph.get_partition_mapping(asset.key, traffic.key)
         read = mapping.get_upstream_mapped_partitions_result_for_partitions(first, days, traffic.partitions_def)
+        assert asset.freshness_policy.fail_window.to_timedelta() == timedelta(hours=36)
         assert not read.required_but_nonexistent_partition_keys
 
 
@@ -212,3 +213,66 @@ def test_every_trace_format_feeds_the_nightly_tier_redacted(project):
     assert on(project, "run", 1, "--tier", "nightly", "--out", "out").code == 0
     trials = (project.root / "out" / "trials.jsonl").read_text()
     assert {json.loads(line)["output"] for line in trials.splitlines()} == set(exports) and "byron" not in trials
+
+
+def test_the_candidate_is_told_the_tenant(project):
+    project.write("agent.py", "def handle(input, ctx): return {'fernway': 'ops'}[ctx.tenant]")
+    production = PRODUCTION | {"columns": PRODUCTION["columns"] | {"tenant": "shop"}}
+    serve(project, rows(1, 3, shop="fernway"), production=production, shadow=SECTIONS["shadow"])
+    report = json.loads(on(project, "shadow", 1, "--json").out)
+    assert (report["success"]["value"], report["agreement"]["value"]) == (1, 1)
+
+
+def test_a_candidate_that_blocks_the_event_loop_times_out(project):
+    project.write("agent.py", "import time\nasync def handle(input): time.sleep(60); open('woke', 'x').close()")
+    serve(project, rows(1, 1), shadow=SECTIONS["shadow"], limits={"timeout": 0.5})
+    (row,) = json.loads(on(project, "shadow", 1, "--json").out)["rows"]
+    assert row["status"] == "crashed" and not (project.root / "woke").exists()
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "shadowed"),
+    [
+        ({"candidate": "new"}, [{"team": "ops"}, {}, {"team": None}, None, ""], 3),
+        ({"candidate.team": "new"}, ["ops", None, ""], 1),
+    ],
+)
+def test_a_recorded_answer_with_no_fields_is_a_disagreement_and_an_empty_cell_is_not(project, columns, cells, shadowed):
+    traffic = [row | {"new": cell} for row, cell in zip(rows(1, 5, output={"team": "ops"}), cells, strict=False)]
+    serve(project, traffic, production=PRODUCTION | {"columns": PRODUCTION["columns"] | columns}, shadow={})
+    report = json.loads(on(project, "shadow", 1, "--json").out)
+    assert (report["agreement"]["n"], report["agreement"]["value"]) == (shadowed, 1 / shadowed)
+
+
+def test_a_judge_that_failed_validation_does_not_pass_the_monitor(project):
+    graders = [{"type": "judge", "rubric": "Polite."}]
+    project.write("own.csv", "input,answer,verdict\nq,please,yes\nq,go away,no\n")
+    with ModelServer([{"reasoning": "", "verdict": "correct"}]) as server:
+        sections = {"judge": server.spec() | {"min_labels": 1}, "skills": {"tone": {"graders": graders}}}
+        serve(project, rows(1, 3), monitor={"graders": graders}, **sections)
+        before = on(project, "monitor", 1)
+        project.cli("labels", "import", "own.csv", "--as", "ana")
+        assert project.cli("judge", "validate").code == 1
+        after = on(project, "monitor", 1)
+    assert before.code == 0 and "NOT VALIDATED" in before.out
+    assert after.code == 3 and "FAILED VALIDATION" in after.out
+
+
+def test_without_a_judge_an_optional_grader_leaves_no_check_behind(project):
+    serve(project, rows(1, 3), monitor={"graders": [{"type": "judge", "rubric": "Polite.", "optional": True}]})
+    assert on(project, "monitor", 1).code == 0
+    declared = build_definitions(project.config).resolve_asset_graph().get(dg.AssetKey(["production", "monitor"]))
+    assert {key.name for key in declared.check_keys} == set(last_run(project)[1])
+
+
+@pytest.mark.parametrize("store", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def test_reports_are_stored_replaced_and_pooled_whatever_their_text(project, store, request, monkeypatch):
+    if store == "postgres":
+        monkeypatch.setenv("EVALS_DATABASE_URL", request.getfixturevalue("postgres_url"))
+    odd = {"input": "ops \x00 é \ud83d", "output": {"k\x00\ud83d": "v"}, "outcome": True}
+    serve(project, [*rows(1, 3, variant="a\x00", **odd), *rows(2, 3, variant="b\ud83d", **odd)], **SECTIONS)
+    for command in ("monitor", "shadow", "ab", "mine"):
+        printed = [on(project, command, day, "--json") for day in (1, 2, 2)]
+        assert printed[-1].out, printed[-1].err
+        assert project.cli(command, "--stored", "--json").out == printed[-1].out
+    assert json.loads(project.cli("shadow", "--stored", "--json").out)["promotion"]["success"]["rate"]["n"] == 6

@@ -10,7 +10,7 @@ from support.model_server import ModelServer
 from eval_assets.cases.redaction import Redactor
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Trace, Usage
-from eval_assets.online import CHECKS, Monitor
+from eval_assets.online import Monitor
 from eval_assets.online.monitor import MonitorReport, monitor
 
 DAY = datetime(2026, 3, 8, tzinfo=UTC)
@@ -55,7 +55,7 @@ def finding(report, name):
 
 def test_an_ordinary_day():
     report = run(traffic(700, before=True) + traffic(100), Monitor(graders=[HAS_TEAM], size=30))
-    assert [(each.name, each.passed) for each in report.findings] == [(name, True) for name in CHECKS]
+    assert [each.passed for each in report.findings] == [True] * 7
     assert (report.verdict, report.day.traces, report.trailing.traces) == ("pass", 100, 700)
     assert report.graders["regex"].passed == report.sampled == 30
     assert MonitorReport.model_validate_json(report.model_dump_json()) == report
@@ -111,6 +111,11 @@ def test_what_is_not_recorded_is_said_and_is_not_zero():
 def test_ceilings_hold_without_a_trailing_window():
     spec = Monitor(max_complaint_rate=0.02, max_p95_latency=1, max_cost_per_trace=0.001)
     assert alerts(run(traffic(200, errors=0.3), spec)) == ["error_rate", "feedback", "latency", "cost"]
+
+
+def test_small_latencies_and_costs_keep_their_digits():
+    report = run([Trace(id="1", time=DAY, latency=0.0000412, usage=Usage(usd=0.000012))])
+    assert "p50 0.0412 ms" in finding(report, "latency").message and "$0.000012 " in finding(report, "cost").message
 
 
 def outputs(*texts):

@@ -146,3 +146,11 @@ def test_a_patterns_traces_become_cases(project, source):
     assert {id: case.reason for id, case in promoted(project).items()} == {
         f"s{n}": f"failure pattern {pattern['id']}" for n in range(3)
     }
+
+
+def test_a_secret_in_a_trace_reaches_neither_the_dataset_nor_the_screen(project, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "correcthorsebattery")
+    write_traffic(project, {"leak": {"body": "ops, deploy with correcthorsebattery", "fixed": "correcthorsebattery"}})
+    printed = project.cli("promote", "--trace", "leak").text
+    assert promoted(project)["leak"].input == "ops, deploy with [secret:SHOP_TOKEN]"
+    assert "correcthorse" not in printed + (project.root / "cases.csv").read_text()

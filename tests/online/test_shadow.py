@@ -12,7 +12,7 @@ from eval_assets.llm import Caller
 from eval_assets.model import Trace
 from eval_assets.online import Shadow
 from eval_assets.online.promotion import bar
-from eval_assets.online.shadow import ShadowReport, promotion, shadow
+from eval_assets.online.shadow import ShadowReport, shadow
 
 
 def run(traces, spec=None, **options):
@@ -37,7 +37,7 @@ def test_rows_side_by_side():
             row("better", ours, theirs, expected={"team": "billing", "n": 1}),
             row("crashed", ours, None, "timeout", expected={"team": "ops"}),
             row("rescued", None, theirs, error="500"),
-            row("not run", ours, {"team": None, "n": None}),
+            row("not run", ours, None),
         ]
     )
     assert {each.trace_id: (each.matching, each.fields, each.accuracy_delta, each.winner) for each in report.rows} == {
@@ -80,14 +80,12 @@ def test_the_rows_that_it_asks_for_are_just_enough(n):
     assert total == n or bar("Runs", total - 1, total - 1, 0, 0.99).verdict == "inconclusive"
 
 
-def test_days_pool_for_one_candidate_and_a_trace_counts_once():
+def test_days_pool():
     monday = run(map(row, range(40)))
     assert (monday.promotion.verdict, monday.promotion.rows_needed) == ("inconclusive", 33)
-    assert promotion([monday, monday], Shadow()).verdict == "inconclusive"
     tuesday = run(map(row, range(40, 80)), earlier=[monday])
     assert (tuesday.promotion.verdict, tuesday.promotion.success.rate.n, tuesday.success.n) == ("pass", 80, 40)
-    assert promotion([monday, tuesday], Shadow(size=9, min_agreement=0.5)).verdict == "pass"
-    assert promotion([monday, tuesday], Shadow(version="2")).success.rate.n == 0
+    assert Shadow(size=9, min_agreement=0.5).digest() == Shadow().digest() != Shadow(version="2").digest()
 
 
 def test_no_traffic_is_not_green():
@@ -140,3 +138,8 @@ def test_an_unreached_call_is_not_measured():
         report = run([row(name, input=name) for name in statuses], chat(server))
     assert (report.success.value, report.success.n, report.promotion.success.unreached) == (0.5, 2, 1)
     assert {each.trace_id: each.winner for each in report.rows} == {"up": "tie", "down": "unknown", "bad": "production"}
+
+
+def test_rows_that_share_an_id_all_count():
+    report = run([row("thread", candidate_error="boom"), row("thread")], earlier=[run([row("thread")])])
+    assert (report.success.value, report.success.n, report.promotion.success.rate.n) == (0.5, 2, 3)
