@@ -5,11 +5,12 @@ from eval_assets.graders.catalog import AnyGrader, parse_grader
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.judge import JudgeSpec
 from eval_assets.graders.judging import Judged, Ruling, Subject
-from eval_assets.graders.plan import CHECKS, Plan, named
+from eval_assets.graders.plan import CHECKS, TOXICITY, Plan, named
 from eval_assets.graders.toxicity import Toxicity
 
 __all__ = [
     "CHECKS",
+    "TOXICITY",
     "AnyGrader",
     "Grader",
     "Grading",

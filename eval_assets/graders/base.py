@@ -24,7 +24,7 @@ class Missing(Exception):
     """The target did not give what the grader reads. That is a fail, also under `negate`."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Slot:
     """A grade that each trial of a case is due."""
 

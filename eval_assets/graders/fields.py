@@ -1,16 +1,16 @@
 """Grades extracted values field by field, in code first and by the judge where code finds a difference."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from eval_assets.errors import BadInput, suggest
 from eval_assets.graders.base import Counts, Decision, Evidence, Missing, Text
-from eval_assets.graders.judging import Judged, Ruling, Subject, required, spent
+from eval_assets.graders.judging import Judged, Ruling, Subject, required
 from eval_assets.graders.labels import CountingSeveral, f1
 from eval_assets.graders.values import accepted, structured
 from eval_assets.llm import Caller, ModelSpec
-from eval_assets.model import Json, as_text
+from eval_assets.model import Json, Usage, as_text
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading
@@ -82,7 +82,7 @@ class Fields(CountingSeveral, Judged):
         rulings = await self._ask_each(subject, caller, judge, swapped)
         verdicts = {ruling.verdict for ruling in rulings.values()}
         verdict = "incorrect" if "incorrect" in verdicts else None if None in verdicts else "correct"
-        usage, cached = spent(list(rulings.values()))
+        usage, cached = _spent(rulings.values())
         reasoning, reached = "; ".join(_reasonings(rulings)), all(ruling.reached for ruling in rulings.values())
         return Ruling(verdict=verdict, reasoning=reasoning, usage=usage, cached=cached, reached=reached)
 
@@ -103,7 +103,7 @@ class Fields(CountingSeveral, Judged):
             at_best.update(dict.fromkeys(names, count))
         found = [f"{fault}: {', '.join(names)}" for fault, names in faults.items() if names]
         reason = "; ".join([*found, *_reasonings(rulings)]) or "every field matches"
-        usage, cached = spent(list(rulings.values()))
+        usage, cached = _spent(rulings.values())
         if undecided and f1(at_best) >= self.pass_mark:
             return Decision(None, reason, wanted, given, None, usage, cached)
         counts = {name: count for name, count in at_best.items() if name not in undecided}
@@ -157,3 +157,9 @@ def _about(names: list[str], given: dict[str, Json], wanted: dict[str, Json]) ->
 
 def _reasonings(rulings: dict[str, Ruling]) -> list[str]:
     return [f"{name}: {ruling.reasoning}" for name, ruling in rulings.items()]
+
+
+def _spent(rulings: Collection[Ruling]) -> tuple[Usage | None, bool]:
+    """The usage of several rulings, and whether the cache gave all of them."""
+    usages = [ruling.usage for ruling in rulings if ruling.usage is not None]
+    return (Usage.total(usages), all(ruling.cached for ruling in rulings)) if usages else (None, False)

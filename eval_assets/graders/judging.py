@@ -165,12 +165,6 @@ async def put(
     return Ruling(verdict=verdict, reasoning=reasoning, usage=reply.usage, cached=reply.cached)
 
 
-def spent(rulings: Sequence[Ruling]) -> tuple[Usage | None, bool]:
-    """The usage of several rulings, and whether the cache gave all of them."""
-    usages = [ruling.usage for ruling in rulings if ruling.usage is not None]
-    return (Usage.total(usages), all(ruling.cached for ruling in rulings)) if usages else (None, False)
-
-
 def _read(reply: Reply, verdicts: Sequence[str], data: str) -> tuple[str | None, str]:
     if reply.stop != "answer":
         return None, "the judge refused" if reply.stop == "refusal" else "the judge was cut off; raise its max_tokens"

@@ -4,9 +4,9 @@ import asyncio
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from eval_assets.graders.judging import put, spent
+from eval_assets.graders.judging import put
 from eval_assets.llm import Caller, ModelSpec
-from eval_assets.model import Json, Usage, as_text
+from eval_assets.model import Json, as_text
 
 Pick: TypeAlias = Literal["a", "b"]
 
@@ -22,8 +22,6 @@ class Preference:
     picks: tuple[Pick | None, Pick | None]
     """The answer picked with `a` shown first, then with `b` shown first. None where the judge gave no verdict."""
     reasonings: tuple[str, str] = ("", "")
-    usage: Usage | None = None
-    cached: bool = False
 
     @property
     def winner(self) -> Pick | Literal["tie"] | None:
@@ -52,6 +50,5 @@ async def prefer(
     ab, ba = await asyncio.gather(*(put(_QUESTION, order, ("first", "second"), caller, judge) for order in orders))
     a_first: dict[str | None, Pick] = {"first": "a", "second": "b"}
     b_first: dict[str | None, Pick] = {"first": "b", "second": "a"}
-    usage, cached = spent([ab, ba])
     picks = (a_first.get(ab.verdict), b_first.get(ba.verdict))
-    return Preference(picks=picks, reasonings=(ab.reasoning, ba.reasoning), usage=usage, cached=cached)
+    return Preference(picks=picks, reasonings=(ab.reasoning, ba.reasoning))

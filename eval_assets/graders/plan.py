@@ -17,8 +17,8 @@ from eval_assets.model import Case, Json
 CHECKS = "checks"
 """The skill that cases' own checks count in."""
 
-_TOXICITY = "toxicity"
-"""The skill that watches every output, and so says nothing on whether a case was answered."""
+TOXICITY = "toxicity"
+"""The weightless skill that watches every output, and so says nothing on whether a case was answered."""
 
 
 def named(graders: Sequence[Grader]) -> dict[str, Grader]:
@@ -69,7 +69,7 @@ class Plan:
             slots = self.slots(case)
             for slot in slots:
                 self._check_slot(slot, case, judge)
-            if case.stratum is None and all(slot.skill == _TOXICITY for slot in slots):
+            if case.stratum is None and all(slot.skill == TOXICITY for slot in slots):
                 idle.append(case)
         # A blank among labelled cases is not applicable. Where cases bring their own checks, it is a check forgotten.
         blanks = len(idle) < len(written) and not any(case.checks or case.turns for case in written)

@@ -59,24 +59,23 @@ class WithModel(Grader):
         return pretrained.locate(self.model, self.root) if "model" in self.model_fields_set else self.model
 
 
-class Bleu(Similarity):
+class WordOverlap(Similarity):
+    async def measure(self, text: str, references: list[str], grading: "Grading") -> float:
+        return await grading.batcher.submit(_overlaps, (text, references), self.type)
+
+
+class Bleu(WordOverlap):
     """Sentence BLEU as sacreBLEU computes it, from 0 to 1."""
 
     type: Literal["bleu"]
 
     default_threshold = 0.3
 
-    async def measure(self, text: str, references: list[str], grading: "Grading") -> float:
-        return await grading.batcher.submit(_overlaps, (text, references), self.type)
 
-
-class RougeL(Similarity):
+class RougeL(WordOverlap):
     """The F1 of the longest run of words, with gaps, that the answer shares with the label."""
 
     type: Literal["rouge_l"]
-
-    async def measure(self, text: str, references: list[str], grading: "Grading") -> float:
-        return await grading.batcher.submit(_overlaps, (text, references), self.type)
 
 
 class Evaluate(Similarity):

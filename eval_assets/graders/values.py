@@ -29,7 +29,7 @@ def fold(text: str) -> str:
 def normalised(value: Json) -> str:
     """The one spelling of an answer: folded, without quotes around it or a full stop after it, a number as a number."""
     text = _without_stop(fold(as_text(value)))
-    for mark in _WRAPPERS:
+    for mark in _WRAPPERS if text.startswith(_WRAPPERS) else ():
         inner = text[len(mark) : -len(mark)].strip()
         if text.startswith(mark) and text.endswith(mark) and inner and mark not in inner:
             text = _without_stop(inner)
@@ -47,6 +47,8 @@ def number(text: str) -> str | None:
 
 def same(actual: Json, label: Json) -> bool:
     """Whether two values are equal once normalised. In a mapping, a null is the same as no key."""
+    if isinstance(actual, str) and actual == label:
+        return True
     if isinstance(actual, dict) and isinstance(label, dict):
         return all(same(actual.get(key), label.get(key)) for key in actual.keys() | label.keys())
     if isinstance(actual, list) and isinstance(label, list):

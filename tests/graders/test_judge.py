@@ -267,4 +267,4 @@ def test_a_pairwise_winner_wins_in_both_orders(server, judge, with_a_first, with
 
     server.script = script
     found = with_caller(lambda caller: prefer("question", "AAA", "BBB", caller, judge, rubric="Shorter wins."))
-    assert (found.picks, found.winner, found.usage.usd) == (picks, winner, 0.03)
+    assert (found.picks, found.winner) == (picks, winner)
