@@ -1,5 +1,6 @@
 """Pure functions from trials and grades to metrics, intervals, comparisons and gates."""
 
-from eval_assets.scoring.rules import TOXICITY, BiasSpec, ConfidenceSource, Gates, Rules, Skill, SkillGate
+from eval_assets.graders import TOXICITY
+from eval_assets.scoring.rules import BiasSpec, Gates, Rules, Skill
 
-__all__ = ["TOXICITY", "BiasSpec", "ConfidenceSource", "Gates", "Rules", "Skill", "SkillGate"]
+__all__ = ["TOXICITY", "BiasSpec", "Gates", "Rules", "Skill"]

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
-from eval_assets.graders.values import structured
-from eval_assets.model import Json, Trial, pick
+from eval_assets.graders.values import prose, structured
+from eval_assets.model import Trial, pick
 from eval_assets.scorecard import Bias, Measure
 
 _GROUPS = {
@@ -69,10 +69,4 @@ def output_texts(trials: Iterable[Trial | None], field: str | None) -> Iterator[
     for trial in trials:
         if trial and trial.status == "completed":
             for output in [exchange.output for exchange in trial.exchanges] or [trial.output]:
-                yield _text(pick(structured(output), field))
-
-
-def _text(value: Json) -> str:
-    if isinstance(value, dict | list):
-        return " ".join(map(_text, value.values() if isinstance(value, dict) else value))
-    return value if isinstance(value, str) else ""
+                yield prose(pick(structured(output), field))

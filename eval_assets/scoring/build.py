@@ -10,7 +10,8 @@ from eval_assets.scoring import spending
 from eval_assets.scoring.gates import doubted, rests_on_distrusted
 from eval_assets.scoring.ledger import Ledger
 from eval_assets.scoring.outcomes import outcomes_of
-from eval_assets.scoring.regression import power, regression
+from eval_assets.scoring.power import power
+from eval_assets.scoring.regression import regression
 from eval_assets.scoring.rules import Rules
 from eval_assets.scoring.whole_run import RunFigures
 

@@ -5,7 +5,7 @@ two readings agree on is settled; where they differ, repeats are due, or the ver
 """
 
 import functools
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -82,9 +82,8 @@ class Reading:
 
 
 class Comparison:
-    def __init__(self, now: Outcomes, baseline: Outcomes, gated: Collection[str] | None = None) -> None:
-        gated = now.gated if gated is None else gated
-        self.gated = list(now.results if gated is None else gated)
+    def __init__(self, now: Outcomes, baseline: Outcomes) -> None:
+        self.gated = list(now.results) if now.gated is None else now.gated
         self.paired = pairs(now, baseline)
         self.covered = {skill: cases for skill, cases in self.paired.items() if skill in self.gated}
         self.worst, self.best = Reading(self.covered, as_pass=False), Reading(self.covered, as_pass=True)

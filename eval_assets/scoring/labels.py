@@ -1,4 +1,4 @@
-"""Precision, recall and F1 of one grader's counts."""
+"""Precision, recall and F1 of one grader's counts. Slow to import."""
 
 import heapq
 from collections import Counter
@@ -17,7 +17,7 @@ from eval_assets.scoring.rates import Figure, undefined, with_interval
 CRASHED = "(crashed)"
 NO_ANSWER = "(no answer)"
 
-METRICS = {"precision": (1.0, 1.0, 0.0), "recall": (1.0, 0.0, 1.0), "f1": (2.0, 1.0, 1.0)}
+_METRICS = {"precision": (1.0, 1.0, 0.0), "recall": (1.0, 0.0, 1.0), "f1": (2.0, 1.0, 1.0)}
 """Each is a x tp / (a x tp + b x fp + c x fn)."""
 
 Array = NDArray[np.float64]
@@ -115,16 +115,16 @@ class LabelCounts:
         value = _score(self._scored, metric, self.average)
         if value is None:
             return Measure(n=self.n, why="no label was expected or given" if self.n else "nothing was measured")
-        shares = self._weighted @ METRICS[metric]
+        shares = self._weighted @ _METRICS[metric]
         if self.average == "macro":
-            shares = _divide(shares, (self._totals @ METRICS[metric])[self._label])
+            shares = _divide(shares, (self._totals @ _METRICS[metric])[self._label])
         by_case = np.bincount(self._case, shares)
         effective = float(by_case.sum() ** 2 / (by_case @ by_case)) if by_case.any() else 1.0
         found = with_interval(value, self.n, effective)
         if self.average == "micro":
             return found
         # Labels with few cases pull a macro average below its true value, so the upper end allows each one more hit.
-        cases = (self._scored @ METRICS["f1"]) / (2 * self._planned)
+        cases = (self._scored @ _METRICS["f1"]) / (2 * self._planned)
         raised = value + (1 - value) * min(1.0, float(np.mean(1 / cases[cases > 0])))
         return found.model_copy(update={"high": with_interval(raised, self.n, effective).high})
 
@@ -154,7 +154,7 @@ def _score(counts: Array, metric: str, average: str) -> float | None:
         return None
     if average == "micro":
         counts = counts.sum(axis=0, keepdims=True)
-    return float(_divide(counts[:, 0] * METRICS[metric][0], counts @ METRICS[metric]).mean())
+    return float(_divide(counts[:, 0] * _METRICS[metric][0], counts @ _METRICS[metric]).mean())
 
 
 def _least(counts: Array, wrong: int, metric: str, average: str) -> float:
@@ -162,10 +162,10 @@ def _least(counts: Array, wrong: int, metric: str, average: str) -> float:
     if average == "micro" or not wrong:
         return _score(np.vstack([counts, (0, wrong, 0)]), metric, average) or 0.0
     counts = counts[counts.any(axis=1)]
-    tops, bottoms = counts[:, 0] * METRICS[metric][0], counts @ METRICS[metric]
+    tops, bottoms = counts[:, 0] * _METRICS[metric][0], counts @ _METRICS[metric]
     # Each falls on the label that it harms most, or is a label of its own that scores 0.
     sums = [float(_divide(tops, bottoms).sum())]
-    for loss in _losses(zip(tops.tolist(), bottoms.tolist(), strict=True), wrong if METRICS[metric][1] else 0):
+    for loss in _losses(zip(tops.tolist(), bottoms.tolist(), strict=True), wrong if _METRICS[metric][1] else 0):
         sums.append(sums[-1] - loss)
     return min(total / (len(counts) + wrong - used) for used, total in enumerate(sums))
 

@@ -106,17 +106,18 @@ class Ledger:
     ) -> Row:
         trials = self.trials[case.id]
         deciding = tuple([place for place, slot in enumerate(slots) if skill.decides(slot.grader)])
+        distrusts = self.distrusts
         by_trial = [
-            tuple([grades.get((case.id, number, slot.skill, slot.name, slot.turn)) for slot in slots])
-            for number in range(len(trials))
+            tuple(
+                [
+                    grades.get((case.id, number, slot.skill, slot.name, slot.turn))
+                    if trial and not (distrusts and distrusts(slot.grader))
+                    else None
+                    for slot in slots
+                ]
+            )
+            for number, trial in enumerate(trials)
         ]
-        for number, found in enumerate(by_trial):
-            if trials[number] is None:
-                by_trial[number] = (None,) * len(slots)
-            elif distrusts := self.distrusts:
-                by_trial[number] = tuple(
-                    None if distrusts(slot.grader) else grade for slot, grade in zip(slots, found, strict=True)
-                )
         row = Row(case, tuple(slots), self._shared.setdefault(deciding, deciding), trials, tuple(by_trial))
         if deciding:
             letters = "".join([_letter(row, number, skill.threshold) for number in range(len(trials))])

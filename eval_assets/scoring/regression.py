@@ -1,15 +1,14 @@
 """The regression gate: which repeats it needs, its verdict, and the baseline that a passing run leaves."""
 
 from collections import Counter
-from collections.abc import Collection
 
 from eval_assets.model import Verdict
-from eval_assets.scorecard import Flip, Outcomes, Power, Regression, SkillChange
+from eval_assets.scorecard import Flip, Outcomes, Regression, SkillChange
 from eval_assets.scoring.flips import DROP_LEVEL, REPEATS, Comparison
 from eval_assets.scoring.pairing import Pair, earlier_letters, left_out
 from eval_assets.scoring.rates import tally, wilson
 from eval_assets.scoring.rules import Rules
-from eval_assets.scoring.significance import cases_needed, drop_p, paired_difference, smallest_drop
+from eval_assets.scoring.significance import drop_p, paired_difference
 
 BASELINE_TRIALS = 5
 
@@ -19,7 +18,6 @@ _LOOKS = (REPEATS // 2, REPEATS, 2 * REPEATS)
 _WORTH_NAMING = 100
 """Once a broad drop has decided, more flips than this are not repeated just to name them."""
 
-_DROPS = (0.01, 0.02, 0.05, 0.1)
 _SHORT = f"the baseline has too few trials to confirm it (`eval-assets baseline record` gives it {BASELINE_TRIALS})"
 
 
@@ -30,7 +28,7 @@ def repeats_due(now: Outcomes, baseline: Outcomes, rules: Rules) -> dict[str, in
     """
     if not rules.gates.regression:
         return {}
-    comparison = Comparison(now, baseline, rules.regression_skills)
+    comparison = Comparison(now, baseline)
     unsettled = [flipped for flip, flipped in comparison.flips() if flip.change == "unconfirmed"]
     if comparison.best.dropped and len(unsettled) > _WORTH_NAMING:
         return {}
@@ -88,9 +86,9 @@ def next_baseline(now: Outcomes, baseline: Outcomes | None) -> Outcomes:
     )
 
 
-def regression(now: Outcomes, baseline: Outcomes, gated: Collection[str] | None = None) -> Regression:
-    """Compare on the trials that there are. `gated` names the skills that decide; by default, those that `now` does."""
-    comparison = Comparison(now, baseline, gated)
+def regression(now: Outcomes, baseline: Outcomes) -> Regression:
+    """Compare on the trials that there are."""
+    comparison = Comparison(now, baseline)
     order = ("broken", "unconfirmed", "fixed", "flaky")
     flips = sorted((flip for flip, _ in comparison.flips()), key=lambda flip: order.index(flip.change))
     compared = len({pair.case_id for cases in comparison.covered.values() for pair in cases})
@@ -105,39 +103,6 @@ def regression(now: Outcomes, baseline: Outcomes, gated: Collection[str] | None 
         compared=compared,
         cases=list(dict.fromkeys(cases)),
     )
-
-
-def power(now: Outcomes, baseline: Outcomes | None) -> dict[str, Power]:
-    """By skill, what a comparison with a baseline of five trials a case can see."""
-    earlier = earlier_letters(now, baseline)
-    found = {}
-    for skill, cases in now.results.items():
-        planned = Counter(letters[: now.planned] for letters in cases.values())
-        tallies = [
-            (*tally(each), count) for each, count in (planned + Counter(earlier.get(skill, {}).values())).items()
-        ]
-        repeated = [(passes, trials, count) for passes, trials, count in tallies if trials > 1]
-        if repeated:
-            spreads = sum(
-                count * passes * (trials - passes) / (trials**2 - trials) for passes, trials, count in repeated
-            )
-            spread = spreads / sum(count for _, _, count in repeated)
-        elif measured := sum(trials * count for _, trials, count in tallies):
-            rate = sum(passes * count for passes, _, count in tallies) / measured
-            spread = rate * (1 - rate)
-        else:
-            continue
-        noise = spread * (1 / now.planned + 1 / BASELINE_TRIALS)
-        smallest = smallest_drop(noise, len(cases))
-        found[skill] = Power(
-            n=len(cases),
-            variance=noise,
-            smallest_drop=smallest if smallest <= 1 else None,
-            cases_needed={f"{drop:g}": cases_needed(noise + drop * (1 - drop), drop) for drop in _DROPS},
-            one_case=1 / len(cases),
-            variance_measured=bool(repeated),
-        )
-    return found
 
 
 def _five(letters: str) -> str:

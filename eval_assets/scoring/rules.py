@@ -9,15 +9,12 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from eval_assets.errors import BadInput, suggest
-from eval_assets.graders import CHECKS, AnyGrader, Grader, Plan, named
+from eval_assets.graders import CHECKS, TOXICITY, AnyGrader, Grader, Plan, named
 from eval_assets.model import digest
 from eval_assets.spec import Share, Spec
 
 if TYPE_CHECKING:
     from eval_assets.llm import ModelSpec
-
-TOXICITY = "toxicity"
-"""The reserved, weightless skill that holds the toxicity grader."""
 
 _SKILL_GATES = {
     "min": "",
@@ -118,6 +115,11 @@ class Skill(Spec):
     @property
     def shown_metric(self) -> str:
         return "mean" if self.metric == "pass_rate" and not self.has_pass_rate else self.metric
+
+    @property
+    def is_counted(self) -> bool:
+        """Its score comes from true and false positives."""
+        return self.metric in ("f1", "precision", "recall")
 
     def decides(self, grader: Grader) -> bool:
         """Whether the grader has a part in the skill's score."""
@@ -231,7 +233,7 @@ def _faults(name: str, skill: Skill, trials: int, variants: Collection[str]) -> 
     if skill.none_gates and name == CHECKS:
         yield ": its graders only inform, and would be mixed with the cases' checks. Move them to another skill."
     counting = any(grader.average and skill.decides(grader) for grader in skill.graders)
-    if skill.metric in ("f1", "precision", "recall") and not counting:
+    if skill.is_counted and not counting:
         yield f".metric: {skill.metric} needs a gating classification, set_match, fields or guardrail grader. Add one."
     for bound in skill.gate.bounds if skill.gate else ():
         where = f".gate.{bound}: "

@@ -1,18 +1,12 @@
-"""The exact tests behind the regression gate, and what a dataset of a given size lets them see."""
+"""The exact tests behind the regression gate."""
 
 import functools
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from statistics import NormalDist
-
-import numpy as np
 
 from eval_assets.scorecard import Measure
 from eval_assets.scoring.rates import Z
-
-_REACH = (Z + NormalDist().inv_cdf(0.8)) ** 2
-"""(z(a/2) + z(b))^2 for a level of 0.05 and a power of 0.8."""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -35,6 +29,8 @@ def drop_p(cases: Iterable[tuple[int, int, int, int]]) -> float:
     size = 1 << sum(now_trials * count for (_, _, now_trials), count in kinds.items()).bit_length()
     if size == 1:
         return 1.0
+    import numpy as np
+
     spectrum = np.ones(size // 2 + 1, dtype=complex)
     for kind, count in kinds.items():
         spectrum *= np.fft.rfft(_hypergeometric(*kind), size) ** count
@@ -56,16 +52,6 @@ def paired_difference(differences: Sequence[float]) -> Measure:
     half = Z * math.sqrt(((math.fsum(each * each for each in differences) + 1) / size - centre**2) / size)
     low, high = max(-1.0, min(value, centre - half)), min(1.0, max(value, centre + half))
     return Measure(value=value, n=len(differences), low=low, high=high)
-
-
-def cases_needed(variance: float, drop: float) -> int:
-    """To see `drop` four times in five, where `variance` is that of one case's difference."""
-    return math.ceil(_REACH * variance / drop**2)
-
-
-def smallest_drop(noise: float, n: int) -> float:
-    """The d for which `n` cases are enough. A drop adds d (1 - d) to the variance, as it hits only some cases."""
-    return (_REACH + math.sqrt(_REACH**2 + 4 * (n + _REACH) * _REACH * noise)) / (2 * (n + _REACH))
 
 
 def _hypergeometric(successes: int, before_trials: int, after_trials: int) -> list[float]:

@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from eval_assets.graders import Grader
 from eval_assets.scorecard import Calibration, GraderScore, Guardrail, Measure, SkillScore, Validation, WorstCase
 from eval_assets.scoring.agreement import corrected
-from eval_assets.scoring.calibration import skill_calibration
-from eval_assets.scoring.labels import METRICS, LabelCounts
+from eval_assets.scoring.confidence import skill_calibration
 from eval_assets.scoring.ledger import Ledger, Row, score_of
 from eval_assets.scoring.rates import (
     EPSILON,
@@ -25,6 +25,9 @@ from eval_assets.scoring.rates import (
 )
 from eval_assets.scoring.rules import Skill
 
+if TYPE_CHECKING:
+    from eval_assets.scoring.labels import LabelCounts
+
 _TRUST = ("validated", "not_validated", "failed")
 """From the most to the least."""
 
@@ -37,6 +40,7 @@ class SkillFigures:
         self._core = [row for row in ledger.rows[name] if ledger.is_core(row.case)]
         self.rows = [row for row in self._core if row.letters]
         """The cases that the score rests on."""
+        self._cases = Counter(row.letters for row in self.rows)
         self._counts: dict[str, LabelCounts] = {}
         self._namesakes: dict[str, dict[int, Grader]] = defaultdict(dict)
         """By name, then by identity: the checks of several cases may share a name and differ."""
@@ -71,7 +75,7 @@ class SkillFigures:
         return skill_calibration(self.rows, self.skill)
 
     def pass_k(self, k: int, any_of: bool = False) -> Figure:
-        return pass_rate((row.letters for row in self.rows), k, pass_at_k if any_of else pass_k)
+        return pass_rate(self._cases, k, pass_at_k if any_of else pass_k)
 
     def variants(self, family: str) -> list[Row]:
         return [
@@ -135,7 +139,7 @@ class SkillFigures:
             pass_at_k={str(k): self.pass_k(k, any_of=True).measure.value or 0.0 for k in all_of},
             pass_k_n={str(k): found.n for k, found in all_of.items()},
             flaky=[row.case.id for row in self.rows if decided and "p" in row.letters and row.letters.strip("pun")],
-            graders=self._grader_scores(validation_of),
+            graders={name: self._grader_score(name, validation_of) for name in self.graders},
             calibration=self.calibration[0],
             robustness=WorstCase(score=worst["robustness"][0].measure, broken_by=worst["robustness"][1]),
             fairness=WorstCase(score=worst["fairness"][0].measure, broken_by=worst["fairness"][1]),
@@ -150,7 +154,7 @@ class SkillFigures:
             },
         )
 
-    def _score(self, rows: Sequence[Row], counts_of: Callable[[str], LabelCounts]) -> Figure:
+    def _score(self, rows: Sequence[Row], counts_of: Callable[[str], "LabelCounts"]) -> Figure:
         metric = self.skill.shown_metric
         if metric == "pass_rate":
             return pass_rate(row.letters for row in rows)
@@ -167,17 +171,21 @@ class SkillFigures:
         return (usable or parts)[0][1] if parts else undefined("no case applies")
 
     def _slice_score(self, rows: Sequence[Row]) -> Figure:
-        figure = self._score(rows, lambda name: LabelCounts(rows, name, self.graders[name], self.ledger.planned))
-        if self.skill.metric in METRICS and not figure.defined and figure.measure.n:
+        figure = self._score(rows, lambda name: self._count(name, rows))
+        if self.skill.is_counted and not figure.defined and figure.measure.n:
             # Cases in which there is nothing to find, and nothing was found, have no F1 and are right all the same.
             return pass_rate(row.letters for row in rows)
         return figure
 
-    def _label_counts(self, name: str, rows: Sequence[Row] | None = None) -> LabelCounts:
+    def _label_counts(self, name: str) -> "LabelCounts":
         if name not in self._counts:
-            rows = self._core if rows is None else rows
-            self._counts[name] = LabelCounts(rows, name, self.graders[name], self.ledger.planned)
+            self._counts[name] = self._count(name, self._rows_by_grader[name])
         return self._counts[name]
+
+    def _count(self, name: str, rows: Sequence[Row]) -> "LabelCounts":
+        from eval_assets.scoring.labels import LabelCounts
+
+        return LabelCounts(rows, name, self.graders[name], self.ledger.planned)
 
     def _case_value(self, row: Row) -> CaseValue:
         if self.skill.shown_metric != "mean":
@@ -189,24 +197,23 @@ class SkillFigures:
     def _letters(self, row: Row, places: Iterable[int]) -> str:
         return "".join([row.letter_of(number, place) for place in places for number in range(self.ledger.planned)])
 
-    def _grader_scores(self, validation_of: Callable[[Grader], Validation | None]) -> dict[str, GraderScore]:
+    @cached_property
+    def _rows_by_grader(self) -> dict[str, list[Row]]:
         rows: dict[str, list[Row]] = {name: [] for name in self.graders}
         for row in self._core:
             for name in {slot.name for slot in row.slots}:
                 rows[name].append(row)
-        return {
-            name: self._grader_score(name, rows[name], [validation_of(grader) for grader in namesakes.values()])
-            for name, namesakes in self._namesakes.items()
-        }
+        return rows
 
-    def _grader_score(self, name: str, rows: Sequence[Row], validations: list[Validation | None]) -> GraderScore:
+    def _grader_score(self, name: str, validation_of: Callable[[Grader], Validation | None]) -> GraderScore:
         grader, numbers = self.graders[name], range(self.ledger.planned)
+        validations = [validation_of(each) for each in self._namesakes[name].values()]
         validation = max(filter(None, validations), key=lambda each: _TRUST.index(each.status), default=None)
         # The judge of a `fields` grader sees only fields that differ, so its errors do not scale the whole rate.
         correctable = grader.type != "fields" and all(each == validation for each in validations)
         cases: Counter[str] = Counter()
         means: Counter[CaseValue] = Counter()
-        for row in rows:
+        for row in self._rows_by_grader[name]:
             letters, total = "", 0.0
             for place, slot in enumerate(row.slots):
                 for number in numbers if slot.name == name else ():
@@ -224,7 +231,7 @@ class SkillFigures:
             ungraded=counts["u"],
             pass_rate=pass_rate(cases).measure,
             mean=case_mean(means).measure,
-            labels=self._label_counts(name, rows).scores(grader.type == "classification") if grader.average else None,
+            labels=self._label_counts(name).scores(grader.type == "classification") if grader.average else None,
             validation=validation,
             corrected=_corrected(cases, validation) if validation and correctable else None,
         )

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from eval_assets.graders import CHECKS
+from eval_assets.graders import CHECKS, TOXICITY
 from eval_assets.model import Verdict
 from eval_assets.scorecard import Bias, Gate, Measure
 from eval_assets.scoring import spending
@@ -12,7 +12,7 @@ from eval_assets.scoring.bias import bias, output_texts
 from eval_assets.scoring.gates import Bound, doubted, gate, not_passing, rests_on_distrusted, skill_gates
 from eval_assets.scoring.ledger import Ledger, Row
 from eval_assets.scoring.rates import Figure, pass_rate, undefined, weighted_mean, with_interval
-from eval_assets.scoring.rules import TOXICITY, Rules
+from eval_assets.scoring.rules import Rules
 from eval_assets.scoring.skills import SkillFigures
 
 
@@ -118,7 +118,7 @@ class RunFigures:
         unreached = {
             case: count
             for case, trials in self.ledger.trials.items()
-            if (count := sum(trial is None for trial in trials[:planned]))
+            if not all(trials) and (count := trials[:planned].count(None))
         }
         for row in self._gated_rows() if unreached else ():
             unreached.pop(row.case.id, None)

@@ -18,8 +18,9 @@ from eval_assets.graders import Slot
 from eval_assets.graders.labels import tally
 from eval_assets.model import Grade, Trial
 from eval_assets.scoring.bias import bias, unevenness
-from eval_assets.scoring.calibration import calibration, stated_confidences
+from eval_assets.scoring.calibration import calibration
 from eval_assets.scoring.compare import win_rates
+from eval_assets.scoring.confidence import stated_confidences
 from eval_assets.scoring.labels import LabelCounts
 from eval_assets.scoring.ledger import Row
 from eval_assets.scoring.rates import wilson

@@ -12,8 +12,9 @@ from benchmarks.regression_gate import Scenario, simulate
 from eval_assets.model import Variant
 from eval_assets.scorecard import Outcomes
 from eval_assets.scoring.outcomes import outcomes
-from eval_assets.scoring.regression import next_baseline, power, regression, repeats_due, top_up_due
-from eval_assets.scoring.significance import cases_needed, discoveries, drop_p, fisher
+from eval_assets.scoring.power import cases_needed, power
+from eval_assets.scoring.regression import next_baseline, regression, repeats_due, top_up_due
+from eval_assets.scoring.significance import discoveries, drop_p, fisher
 
 RULES = rules_of({"s": {}})
 STEADY = ["ppppp"] * 10
@@ -129,7 +130,8 @@ def test_a_wholesale_change_needs_few_repeats():
 def test_a_fix_in_one_skill_does_not_pay_for_a_break_in_another():
     baseline = baseline_with({"a": ["ppppp"], "b": ["fffff"]})
     now = outcomes_with({"a": ["f" * 9], "b": ["p" * 9]})
-    assert (regression(now, baseline).verdict, regression(now, baseline, ["b"]).verdict) == ("fail", "pass")
+    only_b = now.model_copy(update={"gated": ["b"]})
+    assert (regression(now, baseline).verdict, regression(only_b, baseline).verdict) == ("fail", "pass")
 
 
 def test_a_baseline_of_single_trials_confirms_nothing_and_says_so():

@@ -1,4 +1,7 @@
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from scoring.runs import (
@@ -318,3 +321,13 @@ def test_mean_win_rate_uses_the_skills_that_every_run_measured():
     cards = [card(lettered(rules, [[letters]]), rules) for letters in ("ppp", "pfp", "ffu")]
     assert [(each.value, each.n) for each in mean_win_rates(cards)] == [(0.875, 2), (0.5, 2), (0.125, 2)]
     assert mean_win_rates(cards[:1])[0].value is None
+
+
+def test_a_scorecard_of_pass_rates_needs_no_numpy():
+    code = (
+        "import sys; from scoring.runs import card, lettered, rules_of; rules = rules_of({'s': {}}); "
+        "card(lettered(rules, 'pf'), rules); print(*sys.modules)"
+    )
+    tests = Path(__file__).parents[1]
+    ran = subprocess.run([sys.executable, "-c", code], cwd=tests, capture_output=True, text=True, check=True)
+    assert "numpy" not in ran.stdout.split()
