@@ -6,12 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from eval_assets.cases.redaction import Redactor
 from eval_assets.errors import BadInput, suggest
-from eval_assets.model import Finding, Json, Trace, as_text
+from eval_assets.model import Finding, Json, Trace, Verdict, as_text
 from eval_assets.online.report import DailyReport
 from eval_assets.online.specs import Experiment
 from eval_assets.scorecard import Measure, Part
+from eval_assets.scoring.rates import Z, with_interval
 
 MAX_ARMS = 50
 SPLIT_ALPHA = 0.001
@@ -59,74 +62,76 @@ class _Unit:
     outcomes: int = 0
 
 
-def ab(traces: Iterable[Trace], spec: Experiment, redactor: Redactor, skipped: Mapping[str, int] = {}) -> AbReport:
-    """One pass over the experiment's days."""
-    names = {_key(name): name for name in spec.split}
-    success = {_key(word) for word in spec.success}
-    rows: Counter[str] = Counter()
-    blank: Counter[str] = Counter()
-    units: dict[str | int, _Unit] = {}
-    binary, by_user = True, False
-    for index, trace in enumerate(traces):
-        arm = _key(trace.extra.get("variant"))
-        rows[arm] += 1
-        if not arm:
-            continue
-        if arm not in names:
-            names[arm] = redactor.redact(arm)
-            if len(names) > MAX_ARMS:
-                raise BadInput(f"`variant` has over {MAX_ARMS} values. Map it to the column that names the arm.")
-        by_user = by_user or bool(trace.user)
-        unit = units.setdefault(trace.user or index, _Unit(arm))
-        unit.arm = arm if unit.arm == arm else None
-        if (outcome := _outcome(trace, success)) is None:
-            blank[arm] += 1
-        else:
-            unit.total, unit.outcomes = unit.total + outcome, unit.outcomes + 1
-            binary = binary and outcome in (0, 1)
+class _Tally:
+    """One pass over the experiment's days. Arms are known by their `_key`."""
 
-    plan = {_key(name): share for name, share in spec.split.items()} or dict.fromkeys(sorted(names), 1.0)
+    def __init__(self, traces: Iterable[Trace], spec: Experiment, redactor: Redactor) -> None:
+        self.names = {_key(name): name for name in spec.split}
+        self.rows: Counter[str] = Counter()
+        self.blank: Counter[str] = Counter()
+        self.binary, self.by_user = True, False
+        success = {_key(word) for word in spec.success}
+        units: dict[str | int, _Unit] = {}
+        for index, trace in enumerate(traces):
+            arm = _key(trace.extra.get("variant"))
+            self.rows[arm] += 1
+            if not arm:
+                continue
+            if arm not in self.names:
+                self.names[arm] = redactor.redact(arm)
+                if len(self.names) > MAX_ARMS:
+                    raise BadInput(f"`variant` has over {MAX_ARMS} values. Map it to the column that names the arm.")
+            self.by_user |= bool(trace.user)
+            unit = units.setdefault(trace.user or index, _Unit(arm))
+            unit.arm = arm if unit.arm == arm else None
+            if (outcome := _outcome(trace, success)) is None:
+                self.blank[arm] += 1
+            else:
+                unit.total, unit.outcomes = unit.total + outcome, unit.outcomes + 1
+                self.binary &= outcome in (0, 1)
+        self.assigned = Counter(unit.arm for unit in units.values())
+        self.means: dict[str, list[float]] = {arm: [] for arm in (self.names if spec.split else sorted(self.names))}
+        for unit in units.values():
+            if unit.arm and unit.outcomes:
+                self.means[unit.arm].append(unit.total / unit.outcomes)
+
+
+def ab(traces: Iterable[Trace], spec: Experiment, redactor: Redactor, skipped: Mapping[str, int] = {}) -> AbReport:
+    tally = _Tally(traces, spec, redactor)
+    names, means = tally.names, tally.means
+    split = {_key(name): share for name, share in spec.split.items()} or dict.fromkeys(means, 1.0)
+    plan = {arm: share / sum(split.values()) for arm, share in split.items()}
     control = _key(spec.control) or ("control" if "control" in plan else next(iter(plan), ""))
     if len(plan) > 1 and control not in plan:
         raise BadInput(f"experiment.control: no row is in the arm '{spec.control}'. {suggest(control, names.values())}")
-    assigned = Counter(unit.arm for unit in units.values())
-    means: dict[str, list[float]] = {arm: [] for arm in [*plan, *names]}
-    for unit in units.values():
-        if unit.arm and unit.outcomes:
-            means[unit.arm].append(unit.total / unit.outcomes)
 
-    split_p, findings = _checks(plan, names, assigned, means)
-    trusted = not any(finding.blocking and not finding.passed for finding in findings)
+    split_p, findings = _checks(plan, tally)
+    failed = {finding.name for finding in findings if finding.blocking and not finding.passed}
     others = [arm for arm in plan if arm != control] if len(plan) > 1 else []
-    differences = {arm: _difference(means[arm], means[control], binary, 0.05 / len(others)) for arm in others}
-    effects = {names[arm]: _effect(each, trusted, spec) for arm, each in differences.items()}
-    results = {effect.result for effect in effects.values()}
-    measured = findings[0].passed
-    broken = any(finding.blocking and not finding.passed for finding in findings[1:])
+    differences = {arm: _difference(means[arm], means[control], tally.binary, 0.05 / len(others)) for arm in others}
+    effects = {names[arm]: _effect(each, not failed, spec) for arm, each in differences.items()}
+    effect = _effect_finding(effects)
+    verdict: Verdict = "pass" if effect.passed else "inconclusive"
     return AbReport(
-        verdict="fail"
-        if broken or "worse" in results
-        else "pass"
-        if measured and "better" in results
-        else "inconclusive",
+        verdict="fail" if failed - {"traffic"} or effect.blocking else verdict,
         control=names.get(control),
-        unit="user" if by_user else "row",
-        rows=rows.total(),
-        rows_without_variant=rows[""],
-        users_in_several_arms=assigned[None],
+        unit="user" if tally.by_user else "row",
+        rows=tally.rows.total(),
+        rows_without_variant=tally.rows[""],
+        users_in_several_arms=tally.assigned[None],
         arms={
             names[arm]: Arm(
-                rows=rows[arm],
-                rows_without_outcome=blank[arm],
-                units=assigned[arm],
-                planned_share=plan.get(arm, 0) / sum(plan.values()),
-                outcome=_mean(values, binary, 0.05),
+                rows=tally.rows[arm],
+                rows_without_outcome=tally.blank[arm],
+                units=tally.assigned[arm],
+                planned_share=plan.get(arm, 0),
+                outcome=_mean(values, tally.binary, 0.05),
             )
             for arm, values in means.items()
         },
         effects=effects,
         split_p=split_p,
-        findings=[*findings, _effect_finding(effects)],
+        findings=[*findings, effect],
         skipped=dict(skipped),
     )
 
@@ -152,15 +157,14 @@ def _outcome(trace: Trace, success: set[str]) -> float | None:
     return value
 
 
-def _checks(
-    plan: dict[str, float], names: dict[str, str], assigned: Counter[str | None], means: dict[str, list[float]]
-) -> tuple[float | None, list[Finding]]:
+def _checks(plan: dict[str, float], tally: _Tally) -> tuple[float | None, list[Finding]]:
     """The split's p-value, and the findings `traffic`, `split`, `outcomes` and `crossover`."""
     from scipy.stats import binomtest, fisher_exact
 
     def finding(name: str, passed: bool, message: str, blocking: bool = True) -> Finding:
         return Finding(name=name, passed=passed, blocking=blocking, message=message)
 
+    names, assigned, means = tally.names, tally.assigned, tally.means
     total = sum(assigned[arm] for arm in plan)
     counts = ", ".join(f"{names[arm]} {len(means[arm]):,} of {assigned[arm]:,}" for arm in plan) or "none"
     enough = len(plan) > 1 and all(means[arm] for arm in plan)
@@ -173,9 +177,8 @@ def _checks(
 
     # Exact tests of each arm against the rest, which hold for a 1% arm of a small experiment too.
     tests = len(plan) if len(plan) > 2 else 1
-    shares = {arm: share / sum(plan.values()) for arm, share in plan.items()}
-    split_p = min(1.0, tests * min(float(binomtest(assigned[arm], total, shares[arm]).pvalue) for arm in plan))
-    split = ", ".join(f"{names[arm]} {assigned[arm] / total:.1%} (planned {shares[arm]:.1%})" for arm in plan)
+    split_p = min(1.0, tests * min(float(binomtest(assigned[arm], total, plan[arm]).pvalue) for arm in plan))
+    split = ", ".join(f"{names[arm]} {assigned[arm] / total:.1%} (planned {plan[arm]:.1%})" for arm in plan)
     known = sum(len(means[arm]) for arm in plan)
     uneven = False
     for arm in plan:
@@ -200,7 +203,6 @@ def _checks(
 
 def _mean(values: Sequence[float], binary: bool, alpha: float) -> Measure:
     """Wilson's interval for a rate, and Student's for any other mean."""
-    import numpy as np
     from scipy.stats import norm, t
 
     if not values:
@@ -210,10 +212,8 @@ def _mean(values: Sequence[float], binary: bool, alpha: float) -> Measure:
         # Users' means vary less than coin flips do; the same variance is reached with more flips.
         spread = float(np.var(values))
         flips = n * mean * (1 - mean) / spread if spread and n >= 30 else n
-        z2 = float(norm.isf(alpha / 2)) ** 2
-        centre = (mean + z2 / (2 * flips)) / (1 + z2 / flips)
-        margin = math.sqrt(z2 * (mean * (1 - mean) + z2 / (4 * flips)) / flips) / (1 + z2 / flips)
-        return Measure(value=mean, n=n, low=max(0, min(mean, centre - margin)), high=min(1, max(mean, centre + margin)))
+        # Wilson's interval depends on z² / n alone, so another level is another n.
+        return with_interval(mean, n, flips * (Z / float(norm.isf(alpha / 2))) ** 2)
     if n < 2:
         return Measure(value=mean, n=n, why="one unit gives no interval")
     margin = float(t.isf(alpha / 2, n - 1) * np.std(values, ddof=1)) / math.sqrt(n)

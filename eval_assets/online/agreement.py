@@ -1,12 +1,12 @@
 """Agreement between two independent extractors as a signal of confidence (docs/online.md). Usable in any pipeline."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from typing import Literal, TypeAlias
 
+from eval_assets.graders.values import structured
 from eval_assets.model import Json
 from eval_assets.scorecard import Measure, Part
 from eval_assets.scoring.rates import wilson
@@ -89,21 +89,17 @@ def calibrate(labelled: Iterable[tuple[Json, Json, Json]], *, min_labels: int = 
 
 def fields_of(output: Json) -> dict[str, Json]:
     """An output's values by dotted path. JSON text is read, a list is one value, and null or blank is none."""
-    if isinstance(output, str) and output.lstrip().startswith("{"):
-        with suppress(ValueError, RecursionError):
-            output = json.loads(output, parse_constant=lambda _: None)
+    output = structured(output)
     return _leaves(output if isinstance(output, Mapping) else {WHOLE: output}, "")
 
 
 def same(one: Json, other: Json) -> bool:
     """Equal but for letter case and spacing. A number equals its text, yet the texts `007` and `7` differ."""
+    one, other = structured(one), structured(other)
     if isinstance(one, list) and isinstance(other, list):
         return len(one) == len(other) and all(map(same, one, other))
     if isinstance(one, Mapping) and isinstance(other, Mapping):
         return one.keys() == other.keys() and all(same(one[key], other[key]) for key in one)
-    if isinstance(one, str) != isinstance(other, str) and isinstance(one if isinstance(other, str) else other, list):
-        with suppress(ValueError, RecursionError):
-            return same(*(json.loads(each) if isinstance(each, str) else each for each in (one, other)))
     texts = [" ".join(str(each).split()).casefold() for each in (one, other)]
     if {type(one), type(other)} & {int, float} and not any(text[:1] == "0" and text[1:2].isdigit() for text in texts):
         with suppress(ArithmeticError):

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import get_args
 
 from eval_assets.cases.redaction import Redactor
 from eval_assets.model import Finding, Json, Trace, digest
@@ -18,8 +19,6 @@ from eval_assets.secrets import scrubber
 
 MAX_KINDS = 20_000
 """The distinct errors that are counted at once. Past it, the rarer half is forgotten."""
-
-_ENDINGS: tuple[Ending, ...] = ("completed", "gave_up", "errored", "interrupted")
 
 
 class Example(Part):
@@ -100,7 +99,7 @@ def mine(
     return MiningReport(
         verdict="pass" if known else "inconclusive",
         findings=[Finding(name="traffic", passed=bool(known), blocking=True, message=message)],
-        outcomes={name: endings[name] for name in _ENDINGS},
+        outcomes={name: endings[name] for name in get_args(Ending)},
         total=endings.total(),
         unclassified=endings[None],
         calls=calls.total(),

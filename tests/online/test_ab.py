@@ -30,6 +30,12 @@ def test_the_interval_of_two_rates_is_newcombes(redactor):
     assert AbReport.model_validate_json(report.model_dump_json()) == report
 
 
+def test_three_arms_share_the_error_budget(redactor):
+    report = ab(arm("new", 56, 70) + arm("control", 48, 80) + arm("old", 45, 75), Experiment(), redactor)
+    by = report.effects["new"].difference
+    assert (by.low, by.high) == pytest.approx((0.0309, 0.3515), abs=1e-4)
+
+
 def test_a_number_for_which_lower_is_better(redactor):
     rows = [row(name, str(base + n % 5)) for name, base in (("A", 10), ("B", 13)) for n in range(50)]
     report = ab(rows, Experiment(split={"A": 1, "B": 1}, higher_is_better=False), redactor)

@@ -17,6 +17,7 @@ def test_agreement_raises_confidence_and_disagreement_sends_to_review():
     assert (merged.fields["id.no"].value, merged.fields["id.no"].other, merged.review) == ("L1", "L7", True)
     assert all(each.heuristic for each in merged.fields.values())
     assert not agreement("billing", "Billing").review
+    assert agreement({"n": 1}, '```json\n{"n": 1}\n```').fields["n"].signal == "agree"
     assert agreement({"total": None}, {"total": " "}).review
 
 
