@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from eval_assets.cli.common import CONFIG, EXIT_CODES, EXIT_INCONCLUSIVE, Config, console
+from eval_assets.cli.common import CONFIG, EXIT_CODES, EXIT_INCONCLUSIVE, Config, console, store_of
 from eval_assets.errors import BadInput
 
 if TYPE_CHECKING:
@@ -46,9 +46,10 @@ def validate(
     project = load_project(config)
     require_questions(project)
 
+    from eval_assets.api import new_run_id
     from eval_assets.defs.execute import execute
     from eval_assets.defs.judge import JOB
-    from eval_assets.defs.steps import option_tags
+    from eval_assets.defs.steps import RUN_ID_TAG, option_tags
     from eval_assets.runner.launch import Options
     from eval_assets.runner.validation import FILE, Attempts
 
@@ -59,7 +60,9 @@ def validate(
             (folder / FILE).unlink(missing_ok=True)
         except OSError as error:
             raise BadInput(f"--out {out}: {error.strerror}. Name a folder that can be written to.") from None
-        execute(project, JOB, tags=option_tags(Options(out=folder, fresh=fresh, unattended=unattended)))
+        run_id, options = new_run_id(), Options(out=folder, fresh=fresh, unattended=unattended)
+        with store_of(config).hold(run_id):  # by which the next command knows a Dagster run whose process died
+            execute(project, JOB, tags={RUN_ID_TAG: run_id, **option_tags(options)})
         found = Attempts.model_validate_json((folder / FILE).read_bytes())
     _print_attempts(found)
     raise typer.Exit(_EXIT[found.status])

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import dagster as dg
 from support.model_server import Answer
-from support.project import AGENT
+from support.project import AGENT, wait_for
 
 from eval_assets.definitions import build_definitions
 from eval_assets.defs.instance import open_instance
@@ -55,6 +55,18 @@ def test_too_few_labels_and_an_outage_both_exit_3_and_only_the_outage_alerts(jud
     with open_instance(judging.loaded) as instance:
         assert [run.status.name for run in instance.get_runs()] == ["FAILURE", "SUCCESS"]
         assert len(instance.fetch_materializations(JUDGE_VALIDATION, limit=5).records) == 1
+
+
+def test_a_killed_validation_does_not_stay_running(judging):
+    judging.label()
+    judging.server.script = [Answer(judging.ruling(True), delay=5)]
+    with judging.project.start("judge", "validate") as process:
+        wait_for(lambda: judging.server.requests)
+        process.kill()
+    judging.server.script = judging.fair
+    assert judging.cli("judge", "validate").code == 0
+    with open_instance(judging.loaded) as instance:
+        assert [run.status.name for run in instance.get_runs()] == ["SUCCESS", "FAILURE"]
 
 
 def test_a_changed_rubric_regrades_without_the_target_and_is_not_validated(judging):
