@@ -40,6 +40,8 @@ def label(
     """Label judged answers and production cases, a key for each, blind to the judge and to other labellers."""
     from eval_assets.cli.label_queue import Queue
 
+    if new and disputed:
+        raise BadInput("--new leaves out what has labels, and --disputed takes only that. Keep one.")
     labelling, name = _labelling(config, tier, run, only), _name(labeller, by_model)
     if not (items := labelling.queue(name, "disputed" if disputed else "new" if new else "mine")):
         print("No label is disputed." if disputed else _nothing(name))
@@ -66,10 +68,10 @@ def export(
 
     if given and (labeller or tier or run or new):
         raise BadInput("--given writes everyone's labels from all runs. Only --only narrows it.")
-    labelling, name = _labelling(config, tier, run, only), _name(labeller)
-    rows = labelling.given if given else labelling.queue(name, "new" if new else "mine")
+    labelling = _labelling(config, tier, run, only)
+    rows = labelling.given if given else labelling.queue(_name(labeller), "new" if new else "mine")
     if not rows:
-        print("There are no labels, so no file was written." if given else _nothing(name))
+        print("There are no labels, so no file was written." if given else _nothing(_name(labeller)))
         return
     write_table(labelling, file, rows)
     then = "" if given else " Fill in its `label` column, then run `eval-assets labels import` on it."
@@ -153,7 +155,7 @@ def remove(labeller: Annotated[str, typer.Argument(metavar="NAME")], config: Con
     if name not in names:
         raise BadInput(f"there is no labeller '{name}'. {suggest(name, set(names))}")
     typer.confirm(f"Delete {count(names.count(name), 'label')} by {name}?", abort=True)
-    labels.remove(store, name)
+    print(f"Deleted {count(labels.remove(store, name), 'label')}.")
 
 
 def _labelling(config: Path, tier: str | None = None, run: str | None = None, only: str | None = None) -> "Labelling":

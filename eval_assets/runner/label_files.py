@@ -47,15 +47,21 @@ def write_table(labelling: Labelling, path: Path, rows: Sequence[Item | Label]) 
         raise BadInput(f"{path.name}: labels are exported as CSV. Give a name that ends in .csv.")
     items = [row.item if isinstance(row, Label) else row for row in rows]
     labels.note_exported(labelling.store, items)
-    names = {each.about: each.name for each in reversed(labelling.questions)}
     try:
         with path.open("x", encoding="utf-8-sig", newline="") as file:  # without the mark, Excel misreads UTF-8
             writer = csv.writer(file, quoting=csv.QUOTE_ALL)  # a spreadsheet splits at its own locale's separator
             writer.writerow(_COLUMNS)
             for item, row in zip(items, rows, strict=True):
-                name = names.get(item.about, item.name)
                 given = (label_text(row), row.labeller, row.made_by) if isinstance(row, Label) else (None,) * 3
-                cells = (item.id, name, item.question, item.input, item.reference, item.answer, *given)
+                cells = (
+                    item.id,
+                    labelling.name_of(item),
+                    item.question,
+                    item.input,
+                    item.reference,
+                    item.answer,
+                    *given,
+                )
                 writer.writerow(map(csv_cell, cells))
     except FileExistsError:
         raise BadInput(f"{path} is there already, and may hold labels. Remove it, or give another name.") from None

@@ -19,10 +19,9 @@ from eval_assets.store.labels import Label
 
 
 def status(labelling: Labelling) -> list[Table]:
-    names = {each.about: each.name for each in reversed(labelling.questions)}
     groups: dict[str, list[Label]] = defaultdict(list)
     for label in labelling.given:
-        groups[names.get(label.item.about, label.item.name)].append(label)
+        groups[labelling.name_of(label.item)].append(label)
     makers = Counter((label.labeller, label.made_by) for label in labelling.given)
     disputes = [row for name, given in groups.items() for row in _disputes(name, given)]
     settle = "These stay out of the gold set. Each labeller can look again with `eval-assets label --disputed`."
@@ -52,12 +51,9 @@ def _verdicts(labelling: Labelling) -> Table:
         if behind := left_behind(question, given):
             notes.append(f"{question.name}: {behind}")
     asked = {text for question in labelling.questions for text in (question.about, question.name)}
-    for name, number in Counter(
-        each.item.name for each in given if not asked & {each.item.about, each.item.name}
-    ).items():
-        notes.append(
-            f"{name}, which is no longer a judge grader, has {count(number, 'label')}; see `labels keep --from`."
-        )
+    orphans = Counter(each.item.name for each in given if not asked & {each.item.about, each.item.name})
+    for name, n in orphans.items():
+        notes.append(f"{name}, which is no longer a judge grader, has {count(n, 'label')}; see `labels keep --from`.")
     if judge and rows:
         notes.insert(0, f"Validation needs {judge.min_labels} of yes and of no.")
     return table("Verdicts", ["grader", "yes", "no", "disputed", "judge"], rows, " ".join(notes))

@@ -42,6 +42,10 @@ class Labelling:
         """The labels of the items that `only` selects, without those for a question that is no longer asked."""
         return [label for label in labels.load(self.store) if self._selects(label.item)]
 
+    def name_of(self, item: Item) -> str:
+        """As the config names it now: a grader may have been renamed since the item was made."""
+        return next((each.name for each in self.questions if each.about == item.about), item.name)
+
     def queue(self, labeller: str, which: Which = "mine") -> list[Item]:
         """In an order that is the same for all and owes nothing to the judge, whose errors are to be measured."""
         labelled = labels.by_item(self.given)

@@ -46,10 +46,6 @@ class Question:
         )
 
 
-def shown(item: Item) -> Subject:
-    return Subject(input=item.input, reference=item.reference, answer=item.answer)
-
-
 def questions(project: Project) -> list[Question]:
     """Those of every tier, each once."""
     found: dict[str, Question] = {}
@@ -96,7 +92,7 @@ def carried_over(question: Question, earlier: Sequence[Label], given: Sequence[L
     carried = {}
     for label in earlier:
         try:
-            item = question.item(question.grader.subject_of(shown(label.item)), label.item.source)
+            item = question.item(question.grader.subject_of(label.item.subject), label.item.source)
         except ValueError:  # today's question needs what the labeller never saw
             continue
         if (item.id, label.labeller) not in have:

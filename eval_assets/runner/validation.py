@@ -8,7 +8,7 @@ from eval_assets.graders import JudgeSpec, Ruling, Subject, probes
 from eval_assets.model import Json, digest
 from eval_assets.runner.asking import Asking, asking
 from eval_assets.runner.fan_out import run_async
-from eval_assets.runner.questions import Question, left_behind, questions, require_questions, shown
+from eval_assets.runner.questions import Question, left_behind, questions, require_questions
 from eval_assets.scorecard import Measure, Part, Validation
 from eval_assets.scoring.agreement import validation
 from eval_assets.scoring.rates import EPSILON, wilson
@@ -98,12 +98,8 @@ def validate(project: Project, *, fresh: bool = False, unattended: bool = False)
 def _recorded(store: Store, question: Question, attempt: Attempt) -> Attempt:
     """An outage withdraws nothing, and only a validation that passes lifts a failure."""
     earlier = labels.validations(store).get(question.digest)
-    undecided = attempt.validation.status == "not_validated"
-    if (
-        earlier
-        and undecided
-        and (earlier.status == "failed" or (earlier.status == "validated" and not attempt.measured))
-    ):
+    stands = ("failed",) if attempt.measured else ("failed", "validated")
+    if earlier and earlier.status in stands and attempt.validation.status == "not_validated":
         return attempt.model_copy(update={"standing": earlier.status})
     labels.record_validation(store, question.digest, attempt.validation)
     return attempt
@@ -115,7 +111,7 @@ async def _attempt(ask: Asking, question: Question, given: Sequence[Label]) -> A
     usable = [label for label in answering if not _is_own(label, judge)]
     gold = labels.undisputed(usable)
     try:
-        rulings = await _rulings(ask, question, [shown(item) for item, _ in gold], "judging")
+        rulings = await _rulings(ask, question, [item.subject for item, _ in gold], "judging")
         # The scorecard corrects a pass rate, so the figures are of passes, after any negation.
         pairs = [
             (yes != question.grader.negate, _passed(question, r)) for (_, yes), r in zip(gold, rulings, strict=True)
@@ -175,7 +171,7 @@ async def _probed(
     ask: Asking, question: Question, found: Validation, items: Sequence[Item], pairs: Sequence[tuple[bool, bool | None]]
 ) -> Validation:
     grader = question.grader
-    ruled = [(shown(item), *pair) for item, pair in zip(items, pairs, strict=True) if pair[1] is not None]
+    ruled = [(item.subject, *pair) for item, pair in zip(items, pairs, strict=True) if pair[1] is not None]
     # Where the answer is held against nothing, there is nothing to swap it with.
     swappable = [each for each in ruled if any(part is not None for _, part in grader.standard(each[0]))][:_PROBED]
     fails = [subject for subject, label, passed in ruled if not label and not passed][:_PROBED]

@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 from functools import reduce
 from typing import Literal
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import delete, select
 
+from eval_assets.graders import Subject
 from eval_assets.graders.values import normalised
 from eval_assets.model import Json
 from eval_assets.scorecard import Validation
@@ -43,6 +44,10 @@ class Item:
     """Where in `expected` the label goes."""
     requires: tuple[str | None, ...] = ()
     """The paths that a grader would take to be empty if the row had other labels and not these."""
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(input=self.input, reference=self.reference, answer=self.answer)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -93,12 +98,8 @@ def _write(store: Store, rows: Sequence[tuple[str, str, str, str]]) -> None:
         {"kind": kind, "subject": subject, "labeller": labeller, "created": now, "document": scrub(document)}
         for kind, subject, labeller, document in rows
     ]
-
-    def write(connection: Connection) -> None:
-        if values:
-            connection.execute(upsert, values)
-
-    store.transaction(write)
+    if values:
+        store.transaction(lambda connection: connection.execute(upsert, values))
 
 
 def by_item(given: Iterable[Label]) -> dict[str, list[Label]]:
