@@ -25,6 +25,7 @@ EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": EXIT_INCONCLUSIVE}
 CONFIG = Path("evals.yaml")
 Config = Annotated[Path, typer.Option("--config", envvar="EVALS_CONFIG", metavar="FILE", help="The project's config.")]
 TierName = Annotated[str, typer.Option("--tier", metavar="NAME", help="A tier of the config.")]
+Dataset = Annotated[Path | None, typer.Argument(help="A file of cases to use in place of the tier's own.")]
 Day = Annotated[
     datetime | None,
     typer.Option(
@@ -51,6 +52,11 @@ def complain(message: str) -> None:
     print(scrub(message), file=sys.stderr)
 
 
+def dataset_file(given: Path | None, root: Path) -> Path | None:
+    """From the working folder or, if it is not there, from the config's."""
+    return given and (root / given if not given.exists() and (root / given).exists() else given.absolute())
+
+
 def store_of(config: Path) -> "Store":
     """The store beside a config. Stored results stay readable even while the config itself is broken."""
     from eval_assets.store import open_store
@@ -60,13 +66,14 @@ def store_of(config: Path) -> "Store":
     return open_store(home_of(config))
 
 
-def print_scorecard(config: Path, card: "Scorecard", folder: Path | None) -> None:
+def print_scorecard(config: Path, card: "Scorecard", folder: Path | None, *, full: bool = False) -> None:
     from eval_assets.reports import Report, print_report, worst_cases
+    from eval_assets.reports.terminal import CASES
     from eval_assets.store import results, runs
 
     store = store_of(config)
     outcomes = runs.outcomes(store, card.eval_run_id)
-    worst = results.load(store, card.run, worst_cases(card, outcomes, 5))
+    worst = results.load(store, card.run, worst_cases(card, outcomes, CASES))
     elsewhere = [] if config == Path(os.environ.get("EVALS_CONFIG") or CONFIG) else ["--config", str(config)]
     show = [os.environ.get("EVALS_PROGRAM", "eval-assets"), "show", *elsewhere]  # eval.sh names itself
-    print_report(Report(card=card, outcomes=outcomes, results=worst), console(), folder, show)
+    print_report(Report(card=card, outcomes=outcomes, results=worst), console(), folder, show, full=full)

@@ -1,5 +1,6 @@
 """`runs`, `show` and `compare`: they only read the store, and never import Dagster."""
 
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -38,6 +39,7 @@ def show(
     run_id: RunId,
     config: Config = CONFIG,
     case: Annotated[str | None, typer.Option(metavar="ID", help="Trace one case's verdict to its source.")] = None,
+    full: Annotated[bool, typer.Option("--full", help="Every gate and metric, and more cases.")] = False,
     out: Out = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print scorecard.json.")] = False,
 ) -> None:
@@ -52,9 +54,10 @@ def show(
         if case not in (each.id for each in found.cases):
             known = (each.id for each in datasets.load(store, run.dataset_digest))
             raise BadInput(f"run {run.eval_run_id} has no case '{case}'. {suggest(case, known)}")
-        trials = [trial for trial in found.trials if trial.case_id == case]
-        grades = [grade for grade in found.grades if grade.case_id == case]
-        print_case(run, next(each for each in found.cases if each.id == case), trials, grades, console())
+        finished = None
+        with suppress(BadInput):
+            finished = runs.scorecard(store, run.eval_run_id)
+        print_case(found, next(each for each in found.cases if each.id == case), finished, console())
         return
     card = runs.scorecard(store, run.eval_run_id)
     if out:
@@ -70,7 +73,7 @@ def show(
         print(card.model_dump_json(indent=2))
     else:
         folder = out or report_folder(home_of(config), run.eval_run_id)
-        print_scorecard(config, card, folder if folder.exists() else None)
+        print_scorecard(config, card, folder if folder.exists() else None, full=full)
 
 
 @app.command()

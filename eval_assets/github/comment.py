@@ -6,17 +6,15 @@ from dataclasses import dataclass
 
 from eval_assets.github.client import ATTEMPTS, ApiError, GitHub
 from eval_assets.model import Json, digest
+from eval_assets.reports.comment import LIMIT, cut
 
 AUTHOR = "github-actions[bot]"
-LIMIT = 60_000
-"""In bytes. GitHub takes 65,536 characters."""
 
 _MARKER = "<!-- eval-assets -->"
 # Escaped text never starts a line with `<`, so it cannot pose as a section.
 _SECTION = re.compile(r"^<!-- section (\w+) (\w+) -->\n", re.MULTILINE)
 _NOTICE = "notice"
 _MAX_SECTIONS = 8
-_CUT = "\n\n_Cut to fit. The workflow run has the rest._"
 
 
 @dataclass(frozen=True)
@@ -34,13 +32,6 @@ def show_section(github: GitHub, number: int, context: str, lines: Iterable[str]
 def show_notice(github: GitHub, number: int, text: str, *, head: str) -> None:
     """Put a line above the reports, until the next run."""
     _update(github, number, _Section(_NOTICE, head, text), head)
-
-
-def cut(text: str, limit: int) -> str:
-    """Within `limit` bytes. No construct spans a line end, so a cut between lines leaves nothing open."""
-    if len(text.encode()) <= limit:
-        return text
-    return text.encode()[: limit - len(_CUT)].rpartition(b"\n")[0].decode().rstrip() + _CUT
 
 
 def _update(github: GitHub, number: int, section: _Section, head: str) -> None:
@@ -89,6 +80,8 @@ def _body(sections: list[_Section]) -> str:
     room, texts = LIMIT - len(_MARKER), {}
     for done, each in enumerate(sorted(sections, key=lambda each: len(each.text.encode()))):
         opening = f"\n\n<!-- section {each.key} {each.sha} -->\n"
-        texts[each.key] = opening + cut(each.text, room // (len(sections) - done) - len(opening))
+        texts[each.key] = opening + cut(
+            each.text, room // (len(sections) - done) - len(opening), rest="The workflow run"
+        )
         room -= len(texts[each.key].encode())
     return _MARKER + "".join(texts[each.key] for each in sections)

@@ -16,11 +16,11 @@ from typing import TypeAlias
 from eval_assets.config import Project, Tier, load_project
 from eval_assets.errors import BadInput
 from eval_assets.github.changes import Changes, compare, content_of, kind_of
-from eval_assets.github.handover import RESULT_FILE, Ran, Request, Result, Shared, Trouble
+from eval_assets.github.handover import RESULT_FILE, Ran, Request, Result, Shared
 from eval_assets.github.shared_store import scratch_store
-from eval_assets.model import Case
 from eval_assets.reports import Report
-from eval_assets.reports.cases import WITHHELD, Casebook, described
+from eval_assets.reports.cases import Casebook
+from eval_assets.reports.comment import CASES, trouble
 from eval_assets.reports.files import write
 from eval_assets.scorecard import Scorecard
 from eval_assets.secrets import scrub
@@ -32,7 +32,6 @@ Launcher: TypeAlias = Callable[[list[str], Path, Path, bool], tuple[int, str]]
 _WORKFLOW = ".github/workflows/run-eval.yml"
 _START = "import sys; sys.path.insert(0, sys.argv.pop(1)); from eval_assets.cli import main; main()"
 _EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
-_TROUBLES = 20
 
 
 @dataclass(frozen=True)
@@ -202,19 +201,10 @@ def _ran(book: Casebook, ids: Collection[str] | None) -> Ran:
     troubled = [book.cases[each] for each in book.troubled() if each in book.cases and (ids is None or each in ids)]
     return Ran(
         card=_without_values(book.card),
-        troubles=[_trouble(book, case) for case in troubled[:_TROUBLES]],
+        troubles=[trouble(book, case) for case in troubled[:CASES]],
         troubled=len(troubled),
         statuses=dict(Counter(book.status(case) for case in book.cases.values() if case.id in (ids or ()))),
     )
-
-
-def _trouble(book: Casebook, case: Case) -> Trouble:
-    faults = [each.within(200) for each in book.faults(case)[:3]]
-    remarks = [book.status(case), *book.remarks(case)]
-    if book.from_production(case):
-        return Trouble(case_id=case.id, remarks=", ".join([*remarks, WITHHELD]), faults=[(f.where, {}) for f in faults])
-    values = [(f.where, dict(described(f)) | ({"reason": f.reason} if f.reason else {})) for f in faults]
-    return Trouble(case_id=case.id, remarks=", ".join(remarks), faults=values)
 
 
 def _without_values(card: Scorecard) -> Scorecard:

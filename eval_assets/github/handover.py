@@ -1,5 +1,6 @@
 """What one job of the workflow hands to the next. No I/O."""
 
+from eval_assets.reports.comment import Trouble
 from eval_assets.scorecard import Outcomes, Part, Scorecard, Validation
 
 RESULT_FILE = "result.json"
@@ -33,14 +34,6 @@ class Shared(Part):
 
     baseline: Outcomes | None = None
     validations: dict[str, Validation] = {}
-
-
-class Trouble(Part):
-    """A case to look at. Each fault is a place, and its values by label."""
-
-    case_id: str
-    remarks: str
-    faults: list[tuple[str, dict[str, str]]]
 
 
 class Ran(Part):

@@ -7,11 +7,11 @@ from pathlib import Path
 from eval_assets.github.authorise import tolerated
 from eval_assets.github.client import GitHub, State
 from eval_assets.github.command import NAME
-from eval_assets.github.comment import cut, show_section
+from eval_assets.github.comment import show_section
 from eval_assets.github.handover import RESULT_FILE, Ran, Request, Result
 from eval_assets.model import worst
 from eval_assets.reports import summary
-from eval_assets.reports.comment import closing, code, opening, prose, tables
+from eval_assets.reports.comment import closing, code, cut, opening, prose, tables, troubles
 from eval_assets.reports.text import count
 
 MAX_RESULT_BYTES = 64 * 1024**2
@@ -50,7 +50,7 @@ def report(github: GitHub, request: Request, reports: Path, job_result: str) -> 
     with tolerated():
         show_section(github, request.number, request.context, lines, sha=request.head, head=head)
     github.set_status(request.head, request.context, found.state, found.description, request.run_url)
-    return cut("\n".join(lines), _SUMMARY_BYTES)
+    return cut("\n".join(lines), _SUMMARY_BYTES, rest="The artifact")
 
 
 def _is_superseded(github: GitHub, request: Request) -> bool:
@@ -149,11 +149,5 @@ def _own(ran: Ran | None) -> Iterator[str]:
 
 
 def _troubles(title: str, ran: Ran) -> Iterator[str]:
-    if ran.troubles:
-        part = f": the worst {len(ran.troubles)} of {ran.troubled:,}" if ran.troubled > len(ran.troubles) else ""
-        yield from ("", f"### {title}{part}", "")
-    for trouble in ran.troubles[:_LISTED]:
-        yield f"- {code(trouble.case_id)} {prose(trouble.remarks)}"
-        for where, values in trouble.faults:
-            shown = ", ".join(f"{prose(label)} {code(text)}" for label, text in values.items())
-            yield f"  - {prose(where)}" + (f": {shown}" if shown else "")
+    part = f": the worst {len(ran.troubles)} of {ran.troubled:,}" if ran.troubled > len(ran.troubles) else ""
+    return troubles(title + part, ran.troubles[:_LISTED])

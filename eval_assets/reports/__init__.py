@@ -1,20 +1,16 @@
 """A scorecard for people and for machines: terminal, Markdown, JUnit, JSON and HTML."""
 
 from eval_assets.reports.cases import worst_cases
-from eval_assets.reports.comment import markdown
 from eval_assets.reports.comparison import print_comparison
 from eval_assets.reports.files import write_reports
 from eval_assets.reports.matrix import print_matrix, write_matrix
 from eval_assets.reports.overview import dashboard
 from eval_assets.reports.report import Report
 from eval_assets.reports.terminal import print_case, print_report
-from eval_assets.reports.text import figure
 
 __all__ = [
     "Report",
     "dashboard",
-    "figure",
-    "markdown",
     "print_case",
     "print_comparison",
     "print_matrix",

@@ -1,10 +1,11 @@
 """How each case did, which cases are the worst, and what went wrong in them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Literal, TypeAlias
+from itertools import starmap
+from typing import Literal, NamedTuple, TypeAlias
 
 from eval_assets.model import Case, Grade, Trial
 from eval_assets.reports.report import Report
@@ -13,8 +14,9 @@ from eval_assets.reports.text import clipped, shown, side_by_side, some
 from eval_assets.scorecard import Flip, Gate, Outcomes, Scorecard
 
 Status: TypeAlias = Literal["crashed", "failed", "flaky", "unreached", "ungraded", "passed", "no pass mark"]
+Graded: TypeAlias = tuple[Trial, list[Grade]]
 
-TONES: dict[str, Tone] = {
+TONES: dict[Status, Tone] = {
     "crashed": "fail",
     "failed": "fail",
     "flaky": "fail",
@@ -28,6 +30,7 @@ TONES: dict[str, Tone] = {
 WITHHELD = "from production; its text is left out"
 
 _ORDER = list(TONES)
+_LETTERS = {"crashed": "c", "unreached": "n"}
 
 
 @lru_cache(maxsize=1024)
@@ -40,11 +43,39 @@ def status_of(letters: str) -> Status:
     return "passed" if letters else "no pass mark"
 
 
+def passes(letters: str) -> str:
+    """`2 of 3`: the trials that passed, of those that were measured."""
+    unmeasured = letters.count("u") + letters.count("n")
+    rest = f" ({unmeasured:,} more not measured)" if unmeasured else ""
+    return f"{letters.count('p'):,} of {len(letters) - unmeasured:,}{rest}"
+
+
+class Marks(NamedTuple):
+    """How a case did in each skill that applies. Cases that did alike share one."""
+
+    letters: Mapping[str, str]
+    """A letter for each planned trial."""
+    statuses: Mapping[str, Status]
+    worst: int
+    """The place of its worst status in `TONES`."""
+    wrong: int
+    """In how many skills it did not pass."""
+
+
+@lru_cache(maxsize=1024)
+def _marks(*letters: tuple[str, str]) -> Marks:
+    statuses = {skill: status_of(each) for skill, each in letters}
+    places = [_ORDER.index(status) for status in statuses.values()]
+    wrong = sum(place < _ORDER.index("passed") for place in places)
+    return Marks(dict(letters), statuses, min(places, default=len(_ORDER)), wrong)
+
+
 class Standings:
     """What the scorecard and the outcomes say of each case, without the trials."""
 
     def __init__(self, card: Scorecard, outcomes: Outcomes) -> None:
         self.outcomes = outcomes
+        self._marks: dict[str, Marks] = {}
         self.gates: dict[str, list[Gate]] = {}
         """By case, the gates that it counts against, of those that did not pass."""
         for gate in card.gates:
@@ -61,24 +92,23 @@ class Standings:
                 for case_id in ids:
                     self.broken_by.setdefault(case_id, {})[variant] = None
 
-    def letters(self, case_id: str) -> dict[str, str]:
-        """By each skill that applies, a letter for each planned trial."""
-        planned = self.outcomes.planned
-        return {skill: cases[case_id][:planned] for skill, cases in self.outcomes.results.items() if case_id in cases}
+    def marks(self, case_id: str) -> Marks:
+        if case_id not in self._marks:
+            self._marks[case_id] = _marks(*self._letters(case_id))
+        return self._marks[case_id]
 
-    def statuses(self, case_id: str) -> dict[str, Status]:
-        return {skill: status_of(letters) for skill, letters in self.letters(case_id).items()}
+    def _letters(self, case_id: str) -> list[tuple[str, str]]:
+        planned, results = self.outcomes.planned, self.outcomes.results
+        return [(skill, cases[case_id][:planned]) for skill, cases in results.items() if case_id in cases]
 
     def rank(self, case_id: str) -> tuple[int, int, int]:
         """Lower is worse."""
-        gates = self.gates.get(case_id, ())
+        marks, gates = self.marks(case_id), self.gates.get(case_id, ())
         failed = [gate.name for gate in gates if gate.verdict == "fail"]
-        places = [_ORDER.index(status) for status in self.statuses(case_id).values()]
-        wrong = sum(place < _ORDER.index("passed") for place in places)
-        broken = any(flip.change == "broken" for flip in self.flips.get(case_id, ()))
+        broken = case_id in self.flips and any(flip.change == "broken" for flip in self.flips[case_id])
         gravest = "must_pass" in failed or "safety" in failed
-        grounds = [gravest, broken, failed, gates, wrong and case_id in self._under_a_gate, wrong, True]
-        return next(at for at, ground in enumerate(grounds) if ground), min(places, default=len(_ORDER)), -wrong
+        grounds = [gravest, broken, failed, gates, marks.wrong and case_id in self._under_a_gate, marks.wrong, True]
+        return [*map(bool, grounds)].index(True), marks.worst, -marks.wrong
 
     def troubled(self) -> list[str]:
         """The cases that did not pass, or that count against a gate, the worst first."""
@@ -123,35 +153,32 @@ class Casebook(Standings):
             for grader, score in skill.graders.items()
             if not score.gating
         }
-        self._trials: dict[str, list[Trial]] = defaultdict(list)
-        self._grades: dict[str, list[Grade]] = defaultdict(list)
+        trials, grades = defaultdict(list), defaultdict(list)
         for trial in report.results.trials:
-            self._trials[trial.case_id].append(trial)
+            trials[trial.case_id].append(trial)
         for grade in report.results.grades:
-            self._grades[grade.case_id].append(grade)
+            grades[grade.case_id].append(grade)
+        self.trials = {
+            case.id: graded_trials(case, self.outcomes.planned, trials.pop(case.id, []), grades.pop(case.id, []))
+            for case in report.results.cases
+        }
 
-    def trials(self, case: Case) -> list[tuple[Trial, list[Grade]]]:
-        return attempts(case, self.outcomes.planned, self._trials.get(case.id, ()), self._grades.get(case.id, ()))
+    def planned(self, case: Case) -> list[Graded]:
+        return self.trials[case.id][: self.outcomes.planned]
 
-    def planned(self, case: Case) -> list[tuple[Trial, list[Grade]]]:
-        return self.trials(case)[: self.outcomes.planned]
-
-    def letters(self, case_id: str) -> dict[str, str]:
+    def _letters(self, case_id: str) -> list[tuple[str, str]]:
         """The outcomes leave variants out, so a variant's letters come from its gating graders."""
         case = self.cases.get(case_id)
         if case is None or case.variant is None:
-            return super().letters(case_id)
-        return {
-            skill: "".join(self._letter(skill, trial, grades) for trial, grades in self.planned(case))
-            for skill in super().letters(case.variant.of)
-        }
-
-    def seconds(self, case: Case) -> float:
-        return sum(trial.latency or 0 for trial in self._trials.get(case.id, ()))
+            return super()._letters(case_id)
+        return [
+            (skill, "".join(self._letter(skill, trial, grades) for trial, grades in self.planned(case)))
+            for skill in self.marks(case.variant.of).letters
+        ]
 
     def status(self, case: Case) -> Status:
-        if statuses := self.statuses(case.id):
-            return min(statuses.values(), key=_ORDER.index)
+        if (marks := self.marks(case.id)).statuses:
+            return _ORDER[marks.worst]
         # No skill applies, and the target may still have crashed on it.
         return status_of("".join(_LETTERS.get(trial.status, "") for trial, _ in self.planned(case)))
 
@@ -172,10 +199,11 @@ class Casebook(Standings):
     def remarks(self, case: Case) -> list[str]:
         """What sets the case apart, in words that quote none of its text."""
         remarks = ["must pass"] if case.must_pass else []
-        remarks += [f"{flip.change} in {flip.skill}" for flip in self.flips.get(case.id, ()) if flip.change != "flaky"]
-        for skill, letters in self.letters(case.id).items():
+        if case.id in self.flips:
+            remarks += [f"{flip.change} in {flip.skill}" for flip in self.flips[case.id] if flip.change != "flaky"]
+        for skill, letters in self.marks(case.id).letters.items():
             if status_of(letters) == "flaky":
-                remarks.append(f"passed {letters.count('p')} of {len(letters)} in {skill}")
+                remarks.append(f"passed {passes(letters)} in {skill}")
         if case.turns and (turns := [turn for turn, _ in self._faults(case) if turn is not None]):
             remarks.append(f"went wrong at turn {min(turns) + 1}")
         if case.variant:
@@ -188,6 +216,8 @@ class Casebook(Standings):
 
     def faults(self, case: Case) -> list[Fault]:
         """Each grader's first fault. Those of a skill whose gate failed come first."""
+        if case.id not in self.gates and not any(starmap(went_wrong, self.trials[case.id])):
+            return []
         faults = [fault for _, fault in self._faults(case)]
         if faults or case.id not in self.gates:
             return faults
@@ -199,11 +229,11 @@ class Casebook(Standings):
 
     def _faults(self, case: Case) -> list[tuple[int | None, Fault]]:
         """With the turn in which the target erred; None where it was not measured."""
-        letters, gates = self.letters(case.id), self.gates.get(case.id, ())
+        letters, gates = self.marks(case.id).letters, self.gates.get(case.id, ())
         blamed = {gate.skill for gate in gates} | {flip.skill for flip in self.flips.get(case.id, ())}
         unsafe = any(gate.name == "safety" for gate in gates)
         found: dict[str, tuple[tuple[bool, bool, int], int | None, Fault]] = {}
-        for trial, grades in self.trials(case) if unsafe else self.planned(case):
+        for trial, grades in self.trials[case.id] if unsafe else self.planned(case):
             if trial.status != "completed":
                 turn = len(trial.exchanges) if trial.status == "crashed" else None
                 fault = Fault(trial.status, trial.error or "the run ended before this trial did")
@@ -213,7 +243,7 @@ class Casebook(Standings):
                 if grade.status == "passed" or (passed_anyway and not unsafe):
                     continue
                 name, informs = f"{grade.skill}/{grade.grader}", (grade.skill, grade.grader) in self._informing
-                where = name + (f", turn {grade.turn + 1}" if case.turns else "")
+                where = grader_of(case, grade)
                 if grade.status == "ungraded":
                     turn, fault = None, Fault(f"{where} (ungraded)", grade.reason)
                 else:
@@ -226,21 +256,24 @@ class Casebook(Standings):
         return _LETTERS.get(trial.status) or ("f" if "failed" in found else "p" if found == {"passed"} else "u")
 
 
-_LETTERS = {"crashed": "c", "unreached": "n"}
-
-
-def attempts(
-    case: Case, planned: int, trials: Sequence[Trial], grades: Sequence[Grade]
-) -> list[tuple[Trial, list[Grade]]]:
+def graded_trials(case: Case, planned: int, trials: Sequence[Trial], grades: Sequence[Grade]) -> list[Graded]:
     """Every planned trial, also one that left no row, then the extra ones; each with its grades."""
-    by_number = {trial.trial: trial for trial in trials}
-    return [
-        (
-            by_number.get(number) or Trial(case_id=case.id, trial=number, status="unreached"),
-            [grade for grade in grades if grade.trial == number],
-        )
-        for number in sorted({*range(planned), *by_number})
-    ]
+    by_number: dict[int, Graded] = {trial.trial: (trial, []) for trial in trials}
+    for number in range(planned):
+        if number not in by_number:
+            by_number[number] = Trial(case_id=case.id, trial=number, status="unreached"), []
+    for grade in grades:
+        if grade.trial in by_number:
+            by_number[grade.trial][1].append(grade)
+    return [by_number[number] for number in sorted(by_number)]
+
+
+def went_wrong(trial: Trial, grades: Sequence[Grade]) -> bool:
+    return trial.status != "completed" or any(grade.status != "passed" for grade in grades)
+
+
+def grader_of(case: Case, grade: Grade) -> str:
+    return f"{grade.skill}/{grade.grader}" + (f", turn {grade.turn + 1}" if case.turns else "")
 
 
 def sides(grade: Grade) -> tuple[str, str] | None:
@@ -249,7 +282,6 @@ def sides(grade: Grade) -> tuple[str, str] | None:
     return "" if grade.expected is None else shown(grade.expected), shown(grade.actual)
 
 
-def described(fault: Fault) -> Iterator[tuple[str, str]]:
-    """The fault's values, each with its label."""
-    if fault.sides:
-        yield from ((label, text) for label, text in zip(("expected", "actual"), fault.sides, strict=True) if text)
+def labelled(sides: tuple[str, str] | None) -> dict[str, str]:
+    """Those of expected and actual that there are."""
+    return {label: text for label, text in zip(("expected", "actual"), sides or (), strict=False) if text}

@@ -1,19 +1,21 @@
-"""The Markdown report, which is also the pull request comment."""
+"""The Markdown report, and the parts that the pull request comment and Dagster share with it."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from eval_assets.model import Case
 from eval_assets.reports import breakdown, summary
-from eval_assets.reports.cases import WITHHELD, Casebook, described
-from eval_assets.reports.report import Report
+from eval_assets.reports.cases import WITHHELD, Casebook, labelled
 from eval_assets.reports.table import Cell, Table
 from eval_assets.reports.text import clipped, one_line
-from eval_assets.scorecard import Scorecard
+from eval_assets.scorecard import Part, Scorecard
 
-_CASES = 20
+LIMIT = 60_000
+"""In bytes. GitHub takes 65,536 characters in a comment."""
+
+CASES = 20
 _FAULTS = 3
 _ROWS = 40
-_CUT = "\n\n_Cut to fit. report.html has the rest._\n"
 _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
 
 # A word that no Markdown renderer, GitHub's included, makes anything of.
@@ -24,18 +26,27 @@ _INERT = re.compile(
 )
 
 
-def markdown(report: Report, *, limit: int = 60_000) -> str:
-    """The verdict first, in at most `limit` bytes. It holds no text of a case that came from production."""
-    return render(report.card, Casebook(report), limit)
+class Trouble(Part):
+    """A case to look at, with no text that came from production. Each fault is a place, and its values by label."""
+
+    case_id: str
+    remarks: str
+    row: str
+    faults: list[tuple[str, dict[str, str]]]
 
 
-def render(card: Scorecard, book: Casebook, limit: int = 60_000) -> str:
-    text = "\n".join([*opening(card), *_worst(book), *closing(card)]).strip() + "\n"
+def markdown(book: Casebook) -> str:
+    title, worst = book.worst(CASES)
+    lines = [*opening(book.card), *troubles(title, [trouble(book, case) for case in worst]), *closing(book.card)]
+    return cut("\n".join(lines) + "\n", LIMIT, rest="report.html")
+
+
+def cut(text: str, limit: int, *, rest: str) -> str:
+    """Within `limit` bytes. No construct spans a line end, so a cut between lines leaves nothing open."""
     if len(text.encode()) <= limit:
         return text
-    # No construct spans a line end, so a cut between lines leaves nothing open.
-    head = text.encode()[: max(limit - len(_CUT), 0)].rpartition(b"\n")[0].decode().rstrip()
-    return head + _CUT if head else card.verdict.upper()[:limit]
+    note = f"\n\n_Cut to fit. {rest} has the rest._\n"
+    return text.encode()[: limit - len(note)].rpartition(b"\n")[0].decode().rstrip() + note
 
 
 def opening(card: Scorecard) -> Iterator[str]:
@@ -91,18 +102,21 @@ def _row(cells: Sequence[str]) -> str:
     return "| " + " | ".join(re.sub(r"(\\*)\|", r"\1\1\\|", cell) for cell in cells) + " |"
 
 
-def _worst(book: Casebook) -> Iterator[str]:
-    title, worst = book.worst(_CASES)
-    if worst:
+def trouble(book: Casebook, case: Case) -> Trouble:
+    remarks, withheld = [book.status(case), *book.remarks(case)], book.from_production(case)
+    faults = []
+    for fault in (each.within(200) for each in book.faults(case)[:_FAULTS]):
+        values = labelled(fault.sides) | ({"reason": fault.reason} if fault.reason else {})
+        faults.append((fault.where, {} if withheld else values))
+    remarks += [WITHHELD] if withheld else []
+    return Trouble(case_id=case.id, remarks=", ".join(remarks), row=book.row(case), faults=faults)
+
+
+def troubles(title: str, cases: Sequence[Trouble]) -> Iterator[str]:
+    if cases:
         yield from ("", f"### {title}", "")
-    for case in worst:
-        source = f" ({code(row)})" if (row := book.row(case)) else ""
-        yield f"- {code(case.id)} {prose(', '.join([book.status(case), *book.remarks(case)]))}{source}"
-        faults = book.faults(case)
-        if book.from_production(case):
-            yield f"  - {prose(', '.join([*(fault.where for fault in faults[:_FAULTS]), WITHHELD]))}"
-            continue
-        for fault in (each.within(200) for each in faults[:_FAULTS]):
-            values = [f"{label} {code(text)}" for label, text in described(fault)]
-            values += [f"reason {code(fault.reason)}"] if fault.reason else []
-            yield f"  - {prose(fault.where)}: {', '.join(values)}"
+    for case in cases:
+        yield f"- {code(case.case_id)} {prose(case.remarks)}" + (f" ({code(case.row)})" if case.row else "")
+        for where, values in case.faults:
+            shown = ", ".join(f"{prose(label)} {code(text)}" for label, text in values.items())
+            yield f"  - {prose(where)}" + (f": {shown}" if shown else "")

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from rich.console import Console
-from rich.text import Text
 
 from eval_assets.reports import breakdown, summary
-from eval_assets.reports.screen import draw, hanging, styled
+from eval_assets.reports.screen import draw, hanging, paragraph, styled
 from eval_assets.reports.table import Cell, Table, table
 from eval_assets.reports.text import dollars, number, seconds
 from eval_assets.scorecard import Measure, Regression, Scorecard
@@ -34,7 +33,7 @@ def print_comparison(a: Scorecard, b: Scorecard, regression: Regression, console
     draw(console, breakdown.flips(regression).first(_FLIPS))
     console.line()
     for note in dict.fromkeys([*summary.judge_notes(a), *summary.judge_notes(b)]):
-        hanging(console, Text(), styled(note.text, note.tone))
+        paragraph(console, note.text, note.tone)
     hanging(console, styled(f"{regression.verdict.upper()}  ", regression.verdict, bold=True), styled(regression.rule))
 
 

@@ -25,7 +25,7 @@ def write_reports(report: Report, folder: Path) -> None:
     else:
         remove(folder / "extra_trials.jsonl")
     write(folder / "junit.xml", junit(book))
-    write(folder / "report.md", [comment.render(report.card, book)])
+    write(folder / "report.md", [comment.markdown(book)])
     write(folder / "report.html", page(report, book))
     write_json(folder / "scorecard.json", report.card.model_dump(mode="json"))
 
@@ -35,12 +35,12 @@ def write_json(path: Path, document: Json) -> None:
 
 
 def write(path: Path, chunks: Iterable[str]) -> None:
-    """Replace the file in one step. Half of a surrogate pair is written as its escape, which JSON reads back."""
+    """Replace the file in one step."""
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+            with draft.open("w", encoding="utf-8", newline="\n") as file:
                 file.writelines(chunks)
             draft.replace(path)
         finally:

@@ -6,11 +6,11 @@ failed or could not be decided. One that did not pass, but within what the gates
 
 from collections import Counter
 from collections.abc import Iterator
-from xml.sax.saxutils import escape, quoteattr
+from html import escape
 
 from eval_assets.model import Case
 from eval_assets.reports import summary
-from eval_assets.reports.cases import WITHHELD, Casebook, described
+from eval_assets.reports.cases import WITHHELD, Casebook, labelled
 from eval_assets.reports.text import one_line, printable, some
 
 _ELEMENTS = {"fail": "failure", "inconclusive": "error", "pass": ""}
@@ -34,7 +34,7 @@ def junit(book: Casebook) -> Iterator[str]:
         against = f"\nCases: {some(gate.cases, 50)}" if element and gate.cases else ""
         yield _test(classname, gate.name, 0, element or "system-out", gate.reason, gate.reason + against)
     notes = "\n".join(note.text for note in (*summary.judge_notes(card), *summary.warnings(card)))
-    yield f"<system-out>{escape(printable(notes))}</system-out>\n</testsuite>\n"
+    yield f"<system-out>{_content(notes)}</system-out>\n</testsuite>\n"
     suite, seen = f"{card.run.tier}.cases", Counter[str]()
     classname = _attributes(classname=suite)
     yield f"<testsuite {_attributes(name=suite, **_totals(cases))}>\n"
@@ -42,7 +42,8 @@ def junit(book: Casebook) -> Iterator[str]:
         seen[element] += 1
         message = _message(book, case) if element else ""
         body = "\n".join(_faults(book, case)) if element and seen[element] <= _EXPLAINED else ""
-        yield _test(classname, case.id, book.seconds(case), element, message, body)
+        seconds = sum(trial.latency or 0 for trial, _ in book.trials[case.id])
+        yield _test(classname, case.id, seconds, element, message, body)
     yield "</testsuite>\n</testsuites>\n"
 
 
@@ -53,7 +54,7 @@ def _element(book: Casebook, case: Case) -> str:
 
 
 def _message(book: Casebook, case: Case) -> str:
-    wrong = [f"{status} in {skill}" for skill, status in book.statuses(case.id).items() if status != "passed"]
+    wrong = [f"{status} in {skill}" for skill, status in book.marks(case.id).statuses.items() if status != "passed"]
     gates = [gate.name for gate in book.gates.get(case.id, ())]
     effect = f"counts against {some(gates)}" if gates else "does not change the verdict"
     return f"{', '.join(wrong) or book.status(case)}; {effect}"
@@ -67,15 +68,15 @@ def _faults(book: Casebook, case: Case) -> Iterator[str]:
         return
     for fault in (each.within(500) for each in book.faults(case)):
         yield f"{fault.where}: {fault.reason}"
-        yield from (f"  {label}: {text}" for label, text in described(fault))
+        yield from (f"  {label}: {text}" for label, text in labelled(fault.sides).items())
 
 
 def _test(classname: str, name: str, seconds: float, element: str, message: str, body: str) -> str:
-    start = f'<testcase {classname} name={quoteattr(one_line(name))} time="{seconds:.3f}"'
+    start = f'<testcase {classname} name="{escape(one_line(name))}" time="{seconds:.3f}"'
     if not element:
         return f"{start}/>\n"
     attributes = "" if element == "system-out" else f" {_attributes(message=message)}"
-    return f"{start}><{element}{attributes}>{escape(printable(body))}</{element}></testcase>\n"
+    return f"{start}><{element}{attributes}>{_content(body)}</{element}></testcase>\n"
 
 
 def _totals(elements: list[str]) -> dict[str, str]:
@@ -84,4 +85,8 @@ def _totals(elements: list[str]) -> dict[str, str]:
 
 
 def _attributes(**values: str) -> str:
-    return " ".join(f"{name}={quoteattr(one_line(value))}" for name, value in values.items())
+    return " ".join(f'{name}="{escape(one_line(value))}"' for name, value in values.items())
+
+
+def _content(text: str) -> str:
+    return escape(printable(text), quote=False)

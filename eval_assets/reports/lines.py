@@ -1,13 +1,13 @@
 """The lines of `trials.jsonl`."""
 
-import json
 import re
 from collections.abc import Iterator
 
-from eval_assets.model import Case, Grade, Json, Trial, Usage, fields_of
+from pydantic_core import to_json
+
+from eval_assets.model import Case, Grade, Json, Trial
 from eval_assets.reports.cases import Casebook, status_of
 
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=fields_of).encode
 # JSON allows these raw, but `str.splitlines` breaks at some and terminals act on others.
 _RAW = re.compile("[\x7f-\x9f\u2028\u2029]")
 
@@ -16,9 +16,9 @@ def lines(book: Casebook, *, extra: bool) -> Iterator[str]:
     """A line for each planned trial, or for each trial past the plan."""
     planned = book.outcomes.planned
     for case in book.cases.values():
-        for trial, grades in book.trials(case):
+        for trial, grades in book.trials[case.id]:
             if (trial.trial >= planned) == extra:
-                text = _encode(_row(book, case, trial, grades))
+                text = to_json(_row(book, case, trial, grades)).decode()
                 yield (text if text.isascii() else _RAW.sub(lambda found: f"\\u{ord(found[0]):04x}", text)) + "\n"
 
 
@@ -45,7 +45,7 @@ def _row(book: Casebook, case: Case, trial: Trial, grades: list[Grade]) -> dict[
         "source": case.source,
         "latency": trial.latency,
         "waited": trial.waited,
-        "usage": _usage(trial.usage),
+        "usage": trial.usage,
         "spent_usd": trial.spent_usd,
         "cached": trial.cached,
     }
@@ -72,13 +72,4 @@ def _grade(grade: Grade) -> dict[str, Json]:
         "actual": grade.actual,
         "reason": grade.reason,
     }
-    return row | {"usage": _usage(grade.usage), "cached": grade.cached} if grade.usage else row
-
-
-def _usage(usage: Usage) -> dict[str, Json]:
-    return {
-        "input_tokens": usage.input_tokens,
-        "output_tokens": usage.output_tokens,
-        "cached_tokens": usage.cached_tokens,
-        "usd": usage.usd,
-    }
+    return row | {"usage": grade.usage, "cached": grade.cached} if grade.usage else row

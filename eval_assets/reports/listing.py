@@ -1,13 +1,13 @@
 """The cases of the HTML report, as JSON for its script to filter and page through."""
 
-import heapq
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from pydantic_core import to_json
+
 from eval_assets.model import Case, Grade, Json, Trial
 from eval_assets.reports import story
-from eval_assets.reports.cases import TONES, Casebook, sides, status_of
+from eval_assets.reports.cases import TONES, Casebook, grader_of, passes, sides, status_of, went_wrong
 from eval_assets.reports.text import clipped, count, number, one_line, printable, shown
 from eval_assets.scorecard import Outcomes
 
@@ -18,19 +18,19 @@ MAX_DETAIL = 50_000_000
 """The characters of transcripts and grades in one page. They go to the worst cases first."""
 
 _PASSAGE = 6000
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class Listing:
     def __init__(self, book: Casebook, baseline: Outcomes | None) -> None:
         self._book, self._baseline = book, baseline
         room = MAX_CASES + min(sum(case.variant is not None for case in book.cases.values()), MAX_CASES)
-        self.cases = heapq.nsmallest(room, book.cases.values(), key=self._rank)
-        self.statuses = Counter[str](book.status(case) for case in self.cases)
+        ranked = sorted(book.cases.values(), key=self._rank)
+        self.cases, self._left_out = ranked[:room], ranked[room:]
+        self.statuses = set(map(book.status, self.cases))
 
     def note(self) -> str:
         """On the cases that are not listed."""
-        left_out = Counter[str](map(self._book.status, self._book.cases.values())) - self.statuses
+        left_out = Counter(map(self._book.status, self._left_out))
         if not left_out:
             return ""
         kinds = ", ".join(f"{left_out[status]:,} {status}" for status in TONES if left_out[status])
@@ -43,13 +43,13 @@ class Listing:
         """The items of a JSON array, in which nothing can end or change the script element that holds it."""
         room = MAX_DETAIL
         for at, case in enumerate(self.cases):
-            detail = _encode(self._detail(case)) if room > 0 else "null"
+            detail = to_json(self._detail(case)).decode() if room > 0 else "null"
             room -= len(detail)
-            yield f"{',' if at else ''}[{_encode(self._summary(case))},{detail}]\n".replace("<", "\\u003c")
+            yield f"{',' if at else ''}[{to_json(self._summary(case)).decode()},{detail}]\n".replace("<", "\\u003c")
 
     def _rank(self, case: Case) -> tuple[int, bool, int, int]:
-        ground, *rest = self._book.rank(case.id)
-        return ground, case.variant is not None, rest[0], rest[1]
+        ground, worst, wrong = self._book.rank(case.id)
+        return ground, case.variant is not None, worst, wrong
 
     def _summary(self, case: Case) -> dict[str, Json]:
         book = self._book
@@ -59,10 +59,10 @@ class Listing:
             "id": one_line(case.id),
             "status": book.status(case),
             "input": one_line(clipped(" ".join(_values(case.input).split()), 160)),
-            "skills": book.statuses(case.id),
+            "skills": book.marks(case.id).statuses,
             "gates": [gate.name for gate in book.gates.get(case.id, ())],
             "changes": [flip.change for flip in book.flips.get(case.id, ())],
-            "groups": [one_line(group) for group in _groups(case)],
+            "groups": _groups(case),
             "remarks": [one_line(remark) for remark in book.remarks(case)],
             "fault": fault and [one_line(text) for text in (fault.where, *(fault.sides or ("", "")), fault.reason)],
         }
@@ -71,7 +71,7 @@ class Listing:
         planned = self._book.outcomes.planned
         trials = [
             [one_line(story.heading(trial, grades, planned)), *self._trial(case, trial, grades)]
-            for trial, grades in self._book.trials(case)
+            for trial, grades in self._book.trials[case.id]
         ]
         return [_passages([*story.about(case), *self._changes(case)]), trials]
 
@@ -79,14 +79,13 @@ class Listing:
         rows = [
             [
                 grade.status,
-                f"{grade.skill}/{grade.grader}" + (f", turn {grade.turn + 1}" if case.turns else ""),
-                *(printable(text) for text in sides(grade) or ("", "")),
+                grader_of(case, grade),
+                *map(printable, sides(grade) or ("", "")),
                 printable(grade.reason) + ("" if grade.score in (None, 0, 1) else f" (score {number(grade.score)})"),
             ]
             for grade in sorted(grades, key=lambda grade: (grade.status == "passed", grade.turn))
         ]
-        wrong = trial.status != "completed" or any(grade.status != "passed" for grade in grades)
-        return wrong, _passages(story.told(case, trial, grades)), rows
+        return went_wrong(trial, grades), _passages(story.told(case, trial, grades)), rows
 
     def _changes(self, case: Case) -> Iterator[story.Passage]:
         """How the case did in the baseline, in each skill where that was otherwise."""
@@ -94,27 +93,23 @@ class Listing:
         if before is None:
             return
         if before.cases.get(case.id) != now.cases.get(case.id):
-            yield story.Passage("baseline", "the case is new, or has changed since", "muted")
+            yield "baseline", "the case is new, or has changed since", "muted", ""
             return
-        for skill, status in self._book.statuses(case.id).items():
+        for skill, status in self._book.marks(case.id).statuses.items():
             letters = before.results.get(skill, {}).get(case.id)
             if letters and before.skills.get(skill) == now.skills.get(skill) and status_of(letters) != status:
-                text = f"{skill}: passed {_share(letters)} before, {_share(now.results[skill][case.id])} now"
-                yield story.Passage("baseline", text, TONES[status])
-
-
-def _share(letters: str) -> str:
-    return f"{letters.count('p')} of {count(sum(letter in 'pfc' for letter in letters), 'measured trial')}"
+                text = f"{skill}: passed {passes(letters)} before, {passes(now.results[skill][case.id])} now"
+                yield "baseline", text, TONES[status], ""
 
 
 def _values(value: Json) -> str:
     return " · ".join(map(shown, value.values())) if isinstance(value, dict) else shown(value)
 
 
-def _groups(case: Case) -> Iterator[str]:
-    named = {"tenant": case.tenant, "stratum": case.stratum, "variant": case.variant and case.variant.name}
-    yield from (f"{kind}: {name}" for kind, name in named.items() if name)
-    yield from (f"tag: {tag}" for tag in case.tags)
+def _groups(case: Case) -> list[str]:
+    named = [("tenant", case.tenant), ("stratum", case.stratum), ("variant", case.variant and case.variant.name)]
+    named += [("tag", tag) for tag in case.tags]
+    return [one_line(f"{kind}: {name}") for kind, name in named if name]
 
 
 def _passages(passages: Iterable[story.Passage]) -> Json:

@@ -6,12 +6,11 @@ from pathlib import Path
 from urllib.parse import quote
 
 from rich.console import Console
-from rich.text import Text
 
 from eval_assets.reports import plots, summary
-from eval_assets.reports.files import write, write_json
+from eval_assets.reports.files import remove, write, write_json
 from eval_assets.reports.page import render
-from eval_assets.reports.screen import draw, hanging, styled
+from eval_assets.reports.screen import draw, paragraph
 from eval_assets.reports.table import Cell, Row, Table, cell, table, verdict_cell
 from eval_assets.reports.text import dollars, seconds
 from eval_assets.scorecard import Measure, Scorecard
@@ -29,7 +28,7 @@ def print_matrix(cards: Mapping[str, Scorecard], console: Console) -> None:
         draw(console, table(skill, ["target", "score"], rows), header=False)
     console.line()
     for note in _notes(cards):
-        hanging(console, Text(), styled(note.text, note.tone))
+        paragraph(console, note.text, note.tone)
 
 
 def write_matrix(cards: Mapping[str, Scorecard], folder: Path) -> None:
@@ -53,6 +52,12 @@ def write_matrix(cards: Mapping[str, Scorecard], folder: Path) -> None:
         for name, card, rate in ranked
     }
     write_json(folder / "matrix.json", {"format": 1, "targets": targets})
+
+
+def clear_matrix(folder: Path) -> None:
+    """If the coming matrix is refused, an older one must not be read as its result."""
+    remove(folder / "matrix.html")
+    remove(folder / "matrix.json")
 
 
 def _ranked(cards: Mapping[str, Scorecard]) -> list[tuple[str, Scorecard, Measure]]:
@@ -128,7 +133,7 @@ def _notes(cards: Mapping[str, Scorecard]) -> list[Cell]:
     notes = []
     for name, card in cards.items():
         notes += [replace(note, text=f"{name}: {note.text}") for note in summary.judge_notes(card)]
-        if card.trials.unreached or any(skill.ungraded for skill in card.skills.values()):
+        if summary.is_incomplete(card):
             notes.append(Cell(f"{name}: some trials were not measured, so its rank may change.", "inconclusive"))
     if len({card.run.dataset_digest for card in cards.values()}) > 1:
         notes.append(Cell("The runs did not all have the same cases.", "inconclusive"))

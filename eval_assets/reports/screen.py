@@ -41,6 +41,10 @@ def hanging(console: Console, lead: Text, body: Text) -> None:
         lead = Text(" " * indent)
 
 
+def paragraph(console: Console, text: str, tone: Tone = "") -> None:
+    hanging(console, Text(), styled(text, tone))
+
+
 def passage(console: Console, label: str, text: str, tone: Tone = "", *, width: int) -> None:
     """A label, and a text that keeps its line breaks."""
     body = Text(printable(text).expandtabs(4), style=_STYLES[tone] if tone != "muted" else "")

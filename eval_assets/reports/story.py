@@ -1,21 +1,16 @@
 """One case and its trials as labelled passages, which `show` and the HTML report both tell."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TypeAlias
 
 from eval_assets.model import Case, Grade, Json, Message, Trial, Usage, as_text
 from eval_assets.reports.table import Tone
-from eval_assets.reports.text import dollars, seconds, shown
+from eval_assets.reports.text import dollars, seconds, shown, tokens
 
 _STATE = 2000
 
-
-class Passage(NamedTuple):
-    label: str
-    text: str
-    tone: Tone = ""
-    aside: str = ""
+Passage: TypeAlias = tuple[str, str, Tone, str]
+"""A label, a text, its tone and an aside."""
 
 
 def about(case: Case) -> Iterator[Passage]:
@@ -31,16 +26,18 @@ def about(case: Case) -> Iterator[Passage]:
         "tags": ", ".join(case.tags),
         "must pass": "yes" if case.must_pass else "",
     }
-    yield from (Passage(label, fact, "muted") for label, fact in facts.items() if fact)
-    yield Passage("input", spread(case.input))
+    for label, fact in facts.items():
+        if fact:
+            yield label, fact, "muted", ""
+    yield "input", spread(case.input), "", ""
     if case.expected is not None:
-        yield Passage("expected", spread(case.expected))
+        yield "expected", spread(case.expected), "", ""
 
 
 def heading(trial: Trial, grades: Sequence[Grade], planned: int) -> str:
-    statuses = Counter(grade.status for grade in grades)
+    wrong = [grade.status for grade in grades if grade.status != "passed"]
     parts: list[str] = [trial.status]
-    parts += [f"{statuses[status]} of {len(grades)} grades {status}" for status in statuses if status != "passed"]
+    parts += [f"{wrong.count(status)} of {len(grades)} grades {status}" for status in dict.fromkeys(wrong)]
     parts += _costs(trial.latency, trial.usage)
     parts += ["cached"] if trial.cached else []
     parts += [f"waited {seconds(trial.waited)}"] if trial.waited else []
@@ -54,19 +51,19 @@ def told(case: Case, trial: Trial, grades: Sequence[Grade]) -> Iterator[Passage]
     yield from _transcript(messages)
     for turn, exchange in enumerate(trial.exchanges):
         failed = [f"{each.skill}/{each.grader}" for each in grades if each.turn == turn and each.status == "failed"]
-        yield Passage(f"turn {turn + 1} input", spread(exchange.input))
+        yield f"turn {turn + 1} input", spread(exchange.input), "", ""
         aside = f"failed {', '.join(failed)}" if failed else ""
-        yield Passage(f"turn {turn + 1} output", spread(exchange.output), "fail" if failed else "", aside)
+        yield f"turn {turn + 1} output", spread(exchange.output), "fail" if failed else "", aside
     said = bool(messages) and messages[-1].role == "assistant" and messages[-1].text == trial.output
     if not trial.exchanges and not said and (trial.status == "completed" or trial.output is not None):
-        yield Passage("output", spread(trial.output))
+        yield "output", spread(trial.output), "", ""
     if trial.error:
         crashed = trial.status == "crashed"
         aside = f"in turn {len(trial.exchanges) + 1}" if case.turns and crashed else ""
-        yield Passage("error", trial.error, "fail" if crashed else "inconclusive", aside)
+        yield "error", trial.error, "fail" if crashed else "inconclusive", aside
     if trial.state is not None:
         # It may be the dump of a whole database, and each grade shows the part that it read.
-        yield Passage("final state", abridged(spread(trial.state), _STATE))
+        yield "final state", abridged(spread(trial.state), _STATE), "", ""
 
 
 def spread(value: Json) -> str:
@@ -89,21 +86,20 @@ def _transcript(messages: Sequence[Message]) -> Iterator[Passage]:
         if message.role == "tool":
             aside = ", ".join(filter(None, [tools.get(message.call_id), aside]))
             label = "tool error" if message.is_error else "tool result"
-            yield Passage(label, shown(message.text), "fail" if message.is_error else "muted", aside)
+            yield label, shown(message.text), "fail" if message.is_error else "muted", aside
             continue
         if message.text or not message.tool_calls:
-            yield Passage(message.role, shown(message.text), "muted" if message.role == "system" else "", aside)
+            yield message.role, shown(message.text), "muted" if message.role == "system" else "", aside
             aside = ""
         for call in message.tool_calls:
             tools[call.id] = call.name
-            yield Passage("tool call", f"{call.name}({as_text(call.arguments)})", "", aside)
+            yield "tool call", f"{call.name}({as_text(call.arguments)})", "", aside
             aside = ""
 
 
 def _costs(took: float | None, usage: Usage | None) -> list[str]:
     parts = [] if took is None else [seconds(took)]
     if usage:
-        counts = {"in": usage.input_tokens, "out": usage.output_tokens}
-        parts += [f"{tokens:,} tokens {way}" for way, tokens in counts.items() if tokens is not None]
+        parts += tokens(usage.input_tokens, usage.output_tokens)
         parts += [] if usage.usd is None else [dollars(usage.usd)]
     return parts

@@ -3,14 +3,19 @@
 from collections.abc import Iterator
 
 from eval_assets.model import Run, worst
-from eval_assets.reports.table import Cell, Row, Table, table, verdict_cell
-from eval_assets.reports.text import count, dollars, figure, not_measured, number, seconds, some
-from eval_assets.scorecard import Calibration, Cost, Gate, Latency, Measure, Scorecard, SkillScore
+from eval_assets.reports.table import Cell, Row, Table, Tone, table, verdict_cell
+from eval_assets.reports.text import count, dollars, figure, not_measured, number, seconds, some, tokens
+from eval_assets.scorecard import Calibration, Cost, Gate, Latency, Measure, Scorecard, SkillScore, Validation
 
 SCORE = "score, 95% interval"
 
 _Metric = tuple[str, str, Cell | Measure, str]
 _METRIC_NAMES = {"pass_rate": "pass rate", "f1": "F1"}
+_STANDINGS: dict[str, tuple[str, Tone]] = {
+    "validated": ("is validated", ""),
+    "failed": ("FAILED VALIDATION", "fail"),
+    "not_validated": ("is NOT VALIDATED", "inconclusive"),
+}
 
 
 def headline(card: Scorecard) -> str:
@@ -59,6 +64,10 @@ def plan(card: Scorecard) -> str:
     return f"{cases}, {count(trials.planned, 'trial')}: {outcomes}{extra}{apart}"
 
 
+def is_incomplete(card: Scorecard) -> bool:
+    return bool(card.trials.unreached) or any(skill.ungraded for skill in card.skills.values())
+
+
 def ordered_gates(card: Scorecard) -> list[Gate]:
     return sorted(card.gates, key=lambda gate: ("fail", "inconclusive", "pass").index(gate.verdict))
 
@@ -101,10 +110,7 @@ def metrics(card: Scorecard) -> Table:
 def metric_rows(card: Scorecard) -> list[_Metric]:
     """A row for each skill that has the metric, the worst first; or one row that says why none has."""
     rows = [*_calibration(card), *_worst_case(card, "robustness"), *_worst_case(card, "fairness")]
-    for name, skill in card.skills.items():
-        if skill.guardrail:
-            rows.append(("miss rate", name, skill.guardrail.miss_rate, ""))
-            rows.append(("over-blocking", name, skill.guardrail.over_block_rate, ""))
+    rows += _guardrails(card)
     rows += _consistency(card)
     rows.append(("crash rate", "", card.crash_rate, ""))
     rows.append(("latency", "", latency(card.latency), _waited(card.latency)))
@@ -149,13 +155,17 @@ def judge_notes(card: Scorecard) -> list[Cell]:
         for grader, score in skill.graders.items():
             if score.validation is None:
                 continue
-            status = score.validation.status
-            standing = {"validated": "is validated", "failed": "FAILED VALIDATION", "not_validated": "is NOT VALIDATED"}
-            text = f"The judge of {name}/{grader} {standing[status]}: {score.validation.reason.rstrip('.')}."
+            standing = judge_standing(score.validation)
+            text = f"The judge of {name}/{grader} {standing.text}"
             if score.corrected:
                 text += f" Raw pass rate {figure(score.pass_rate)}; corrected for its errors {figure(score.corrected)}."
-            notes.append(Cell(text, "" if status == "validated" else "fail" if status == "failed" else "inconclusive"))
+            notes.append(Cell(text, standing.tone))
     return notes
+
+
+def judge_standing(found: Validation) -> Cell:
+    words, tone = _STANDINGS[found.status]
+    return Cell(f"{words}: {found.reason.rstrip('.')}.", tone)
 
 
 def warnings(card: Scorecard) -> list[Cell]:
@@ -182,6 +192,20 @@ def _worst_case(card: Scorecard, family: str) -> Iterator[_Metric]:
         yield family, "", next((each.score for each in found.values()), Measure()), ""
 
 
+def _guardrails(card: Scorecard) -> Iterator[_Metric]:
+    found = {name: skill.guardrail for name, skill in card.skills.items() if skill.guardrail}
+    for metric, rates in {
+        "miss rate": {name: each.miss_rate for name, each in found.items()},
+        "over-blocking": {name: each.over_block_rate for name, each in found.items()},
+    }.items():
+        for name, rate in sorted(rates.items(), key=_highest_first):
+            yield metric, name, rate, ""
+
+
+def _highest_first(item: tuple[str, Measure]) -> float:
+    return 1 if item[1].value is None else -item[1].value
+
+
 def _consistency(card: Scorecard) -> Iterator[_Metric]:
     k = str(card.run.trials)
     repeated = {name: skill for name, skill in card.skills.items() if k != "1" and k in skill.pass_k}
@@ -193,7 +217,7 @@ def _consistency(card: Scorecard) -> Iterator[_Metric]:
 def _bias(card: Scorecard) -> Iterator[_Metric]:
     found = {f"{group} representation": each for group, each in card.bias.representation.items()}
     found |= {f"{group} association": each for group, each in card.bias.association.items()}
-    for name, each in sorted(found.items(), key=lambda item: 1 if item[1].value is None else -item[1].value):
+    for name, each in sorted(found.items(), key=_highest_first):
         yield "bias", name, each, ""
     if not found:
         yield "bias", "", Measure(why=card.bias.why), ""
@@ -204,5 +228,4 @@ def _waited(found: Latency) -> str:
 
 
 def _tokens(found: Cost) -> str:
-    counts = {"in": found.input_tokens, "out": found.output_tokens}
-    return ", ".join(f"{tokens:,} tokens {way}" for way, tokens in counts.items() if tokens is not None)
+    return ", ".join(tokens(found.input_tokens, found.output_tokens))

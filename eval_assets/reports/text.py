@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from eval_assets.model import Json, as_text
 from eval_assets.scorecard import Measure
@@ -48,6 +49,10 @@ def seconds(value: float | None) -> str:
     return f"{value:.3g} s" if value < 100 else f"{value:,.0f} s"
 
 
+def tokens(sent: int | None, received: int | None) -> list[str]:
+    return [f"{n:,} tokens {way}" for n, way in ((sent, "in"), (received, "out")) if n is not None]
+
+
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
@@ -58,11 +63,13 @@ def some(names: Sequence[str], limit: int = 5) -> str:
 
 def printable(text: str) -> str:
     """The text with each control code spelt out as an escape. Line breaks and tabs stay."""
+    if text.isprintable():
+        return text
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:
-    return printable(text).replace("\n", "\\n").replace("\t", " ")
+    return text if text.isprintable() else printable(text).replace("\n", "\\n").replace("\t", " ")
 
 
 def clipped(text: str, limit: int) -> str:
@@ -79,8 +86,9 @@ def shown(value: Json) -> str:
 
 def side_by_side(expected: str, actual: str, limit: int) -> tuple[str, str]:
     """Both texts within the limit. Where the cut would hide their first difference, their shared start goes instead."""
-    same = next((at for at, (a, b) in enumerate(zip(expected, actual, strict=False)) if a != b), None)
-    same = min(len(expected), len(actual)) if same is None else same
-    if expected != actual and max(len(expected), len(actual)) > limit and same > limit * 2 // 3:
+    if max(len(expected), len(actual)) <= limit:
+        return expected, actual
+    same = next((at for at, (a, b) in enumerate(zip_longest(expected, actual)) if a != b), 0)
+    if same > limit * 2 // 3:
         expected, actual = (f"...{text[same - limit // 3 :]}" for text in (expected, actual))
     return clipped(expected, limit), clipped(actual, limit)

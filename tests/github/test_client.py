@@ -5,7 +5,8 @@ import pytest
 from support.github_server import BOT, HEAD, NUMBER
 
 from eval_assets.github.client import ApiError
-from eval_assets.github.comment import LIMIT, show_notice, show_section
+from eval_assets.github.comment import show_notice, show_section
+from eval_assets.reports.comment import LIMIT
 
 NEW = "c" * 40
 

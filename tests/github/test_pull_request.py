@@ -13,8 +13,8 @@ from markdown_it import MarkdownIt
 from support.github_server import HEAD
 from support.project import CASES, CONFIG
 
-from eval_assets.github.comment import LIMIT
 from eval_assets.github.handover import Shared
+from eval_assets.reports.comment import LIMIT
 from eval_assets.scorecard import Validation
 from eval_assets.store import labels, open_store
 
@@ -71,7 +71,7 @@ def test_a_pull_request_cannot_weaken_its_own_gate_until_a_maintainer_accepts(bo
         "goes from 0.8 to 0.1",
         "1 case removed: c1.",
         "Of 2 new or changed cases: 1 passed, 1 failed.",
-        "- `new2` failed",
+        "- `new2` failed (`cases.csv line 12`)",
         "expected `it`, actual `ops`",
         ACCEPT,
     ):

@@ -56,7 +56,7 @@ def test_a_failing_run_leads_from_its_gate_to_its_cases(visit, lettered):
     assert ids(page) == ["broke"]
     assert (page.inner_text(".expected"), page.inner_text(".actual")) == ("expected billing", "actual sales")
     page.click(".case > summary")
-    assert "passed 5 of 5 measured trials before, 0 of 17" in page.inner_text(".detail")
+    assert "passed 5 of 5 before, 0 of 17" in page.inner_text(".detail")
     assert "wrong label" in page.inner_text(".trial[open] .grades")
 
     page.select_option("#gate", "")

@@ -71,11 +71,12 @@ def test_awkward_text_survives_json_and_keeps_xml_well_formed(hostile, hostile_t
     assert any("\\x1b[2J" in name and "</script>" in name for name in names)
 
 
-def test_half_a_surrogate_pair_is_written_and_read_back(report_of, tmp_path):
-    trial = Trial(case_id="a", trial=0, status="completed", output="cut \ud83d")
-    write_reports(report_of([Case(id="a", input="?", expected="x")], [trial]), tmp_path)
-    assert rows(tmp_path / "trials.jsonl")[0]["output"] == "cut \ud83d"
-    assert "cut \\ud83d" in ElementTree.parse(tmp_path / "junit.xml").find(".//testcase[@name='a']/failure").text
+def test_half_a_surrogate_pair_does_not_stop_the_reports(project):
+    project.write("cases.jsonl", '{"input": "a \\ud83d", "expected": "x"}\n{"input": "b", "expected": "\\ud83d"}')
+    project.write("agent.py", "def handle(input): return 'cut \\ud83d' if input == 'b' else getattr(input, '\\ud83d')")
+    assert project.cli("cases.jsonl", "--out", "out").code == 1
+    assert len(rows(project.root / "out/trials.jsonl")) == 2
+    assert {path.name for path in (project.root / "out").iterdir()} == FILES
 
 
 def test_a_failed_write_leaves_no_part_of_a_file_and_no_stale_scorecard(lettered, tmp_path):
@@ -83,7 +84,7 @@ def test_a_failed_write_leaves_no_part_of_a_file_and_no_stale_scorecard(lettered
     write_reports(report, tmp_path)
     before = (tmp_path / "trials.jsonl").read_text()
     trials = [report.results.trials[0], replace(report.results.trials[1], output=object())]
-    with pytest.raises(AttributeError):
+    with pytest.raises(ValueError, match="Unable to serialize"):
         write_reports(replace(report, results=replace(report.results, trials=trials)), tmp_path)
     assert (tmp_path / "trials.jsonl").read_text() == before
     assert {path.name for path in tmp_path.iterdir()} == FILES - {"scorecard.json"}

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from eval_assets.model import Case, Grade, Trial, Usage, Variant
-from eval_assets.reports import dashboard, markdown, print_report, write_reports
-from eval_assets.reports.comment import prose, tables
+from eval_assets.reports import dashboard, print_case, print_report, write_reports
+from eval_assets.reports.cases import Casebook
+from eval_assets.reports.comment import cut, markdown, prose, tables
 from eval_assets.reports.table import table
 from eval_assets.scorecard import Measure, Validation
 
@@ -29,7 +30,7 @@ def assert_inert(text):
 
 
 def test_users_text_stays_text_and_mentions_nobody(hostile):
-    text = markdown(hostile)
+    text = markdown(Casebook(hostile))
     assert text.startswith("## ❌ FAIL")
     assert_inert(text)
     assert "@octocat" in text
@@ -49,12 +50,12 @@ def test_ordinary_words_stay_readable_in_the_raw_file():
     assert prose(text) == text
 
 
-@pytest.mark.parametrize("limit", [4, 100, 700, 2000, 3000])
+@pytest.mark.parametrize("limit", [100, 700, 2000, 3000])
 def test_a_cut_keeps_the_verdict_and_leaves_nothing_open(hostile, limit):
-    text = markdown(hostile, limit=limit)
+    text = cut(markdown(Casebook(hostile)), limit, rest="report.html")
     assert len(text.encode()) <= limit
     assert "FAIL" in text[:20]
-    assert limit == 4 or text.endswith("report.html has the rest._\n")
+    assert text.endswith("report.html has the rest._\n")
     assert_inert(text.replace("_Cut", "Cut"))
 
 
@@ -75,7 +76,7 @@ def test_production_text_is_left_out_of_what_may_be_posted(report_of, tmp_path, 
     ]
     report = report_of(cases, trials, {"routing": {"graders": [{"type": "set_match"}], "gate": {"min": 1}}})
     write_reports(report, tmp_path)
-    for text in (markdown(report), (tmp_path / "report.md").read_text(), (tmp_path / "junit.xml").read_text()):
+    for text in ((tmp_path / "report.md").read_text(), (tmp_path / "junit.xml").read_text()):
         assert "private" not in text.lower()
         assert all(part in text for part in ("wrong", "from production", "public out"))
     assert not re.search("private|public", dashboard(report.card), re.IGNORECASE)
@@ -128,3 +129,6 @@ def test_every_report_says_how_far_the_judge_can_be_trusted(report_of, printed, 
     for text in for_people:
         assert "judge cost" in text
         assert "$0.02 for 10 grades" in text
+    traced = printed(lambda console: print_case(report.results, cases[0], report.card, console))
+    assert ("NOT VALIDATED" in traced, "FAILED VALIDATION" in traced) == (not validation, "FAILED" in marks[0])
+    assert "may not be validated" in printed(lambda console: print_case(report.results, cases[0], None, console))

@@ -16,12 +16,13 @@ def test_one_screen_has_verdict_gates_figures_cases_and_files(lettered, printed)
     lines = text.splitlines()
     assert lines[0].startswith("FAIL")
     assert lines[-1] == "FAIL  1 of 2 gates failed: routing."
-    assert len(lines) <= 45
+    assert len(lines) <= 30
     assert max(map(len, lines)) <= 80
     for part in (
         "0.900 [0.744, 0.965] n=30",
         "27 passed, 3 failed",
         "case-29",
+        "eval-assets show run-1 --full (or --case case-27)",
         "expected billing, actual sales",
         "0 of 30 replies cached, spent unknown",
         "out/report.html",
@@ -60,8 +61,21 @@ def test_the_skill_whose_gate_failed_is_not_crowded_out(lettered, printed):
     skills = {name: {"graders": [{"type": "match"}], "gate": {"min": floor}} for name, floor in floors.items()}
     report = lettered({"wrong": "f"}, skills=skills)
     text = printed(lambda console: print_report(report, console, None), terminal=True)
-    assert re.search(r"FAIL +routing .*\n(.*\n)?  PASS  5 gates  a, b, c, d, crash_rate\n", text)
-    assert "wrong  failed, 3 more faults\n    routing/match: expected billing" in text
+    assert re.search(r"FAIL +routing ", text)
+    assert "PASS" not in text
+    assert "wrong  failed, 4 more faults\n    routing/match: expected billing" in text
+
+
+def test_what_one_screen_leaves_out_is_in_the_full_report_and_in_a_log(lettered, printed):
+    before = lettered({"a": "ppppp", "b": "fffff"}, k=5, eval_run_id="old")
+    report = lettered({"a": "p", "b": "p" * 17}, baseline=before.outcomes)
+    screen = printed(lambda console: print_report(report, console, None), width=200, terminal=True)
+    full = printed(lambda console: print_report(report, console, None, full=True), width=200, terminal=True)
+    assert "not measured  fairness, bias, toxicity" in screen
+    assert "run old: 2 cases compared, 1 fixed." in screen
+    for part in (*(gate.reason for gate in report.card.gates), report.card.toxicity.why, "change in pass rate"):
+        assert (part in screen, part in full) == (False, True)
+    assert full == printed(lambda console: print_report(report, console, None))
 
 
 @pytest.mark.parametrize("width", [40, 80, 200])
@@ -82,7 +96,7 @@ def test_users_text_cannot_style_or_steer_the_terminal(hostile, hostile_text, pr
     card, results = hostile.card, hostile.results
     for draw in (
         lambda console: print_report(hostile, console, Path(hostile_text)),
-        lambda console: print_case(card.run, results.cases[0], results.trials, results.grades, console),
+        lambda console: print_case(results, results.cases[0], card, console),
         lambda console: print_matrix({hostile_text: card, "other": card}, console),
     ):
         text = printed(draw, terminal=terminal)
@@ -94,6 +108,19 @@ def test_a_flaky_case_says_how_often_it_passed(lettered, printed):
     text = printed(lambda console: print_report(lettered({"wobbly": "pfp"}, k=3), console, None))
     assert "wobbly  flaky, passed 2 of 3 in routing" in text
     assert re.search(r"pass\^3 +routing: 0.000 n=1; 1 flaky: wobbly", text)
+
+
+def test_a_trial_that_was_not_measured_is_not_counted_against_a_flaky_case(lettered, printed):
+    text = printed(lambda console: print_report(lettered({"wobbly": "pfn"}, k=3), console, None))
+    assert "passed 1 of 2 (1 more not measured) in routing" in text
+
+
+def test_the_worst_guardrail_is_the_one_shown(report_of, printed):
+    skills = {name: {"graders": [{"type": "guardrail", "output": name, "expected": "safe"}]} for name in ("ok", "lax")}
+    trial = Trial(case_id="a", trial=0, status="completed", output={"ok": "block", "lax": "allow"})
+    report = report_of([Case(id="a", input="?", expected={"safe": False})], [trial], skills)
+    text = printed(lambda console: print_report(report, console, None))
+    assert re.search(r"miss rate +lax \(worst of 2\): 1.000", text)
 
 
 def test_the_variant_that_broke_a_case_is_named(report_of, printed):
@@ -126,21 +153,21 @@ def test_a_case_is_traced_to_its_grader_output_dataset_commit_and_row(report_of,
         case_id="chain", trial=0, status="completed", output="what", transcript=transcript, exchanges=exchanges
     )
     report = report_of([case], [trial], k=2)
-    run, grades = report.card.run, report.results.grades
-    text = printed(lambda console: print_case(run, case, [trial], grades, console))
+    run, results = report.card.run, report.results
+    text = printed(lambda console: print_case(results, case, report.card, console))
     for part in (run.commit, run.dataset_digest, "messages row 8841", 'cancel({"id": 7})', "Trial 1: unreached"):
         assert part in text
     assert re.search(r"tool error +already shipped", text)
     assert re.search(r"failed +routing/classification, turn 2.*\n +expected +yes\n +actual +no\n", text)
     assert "first failed a grader at turn 2" in text
     assert "went wrong at turn 2" in printed(lambda console: print_report(report, console, None))
-    assert "No grades." in printed(lambda console: print_case(run, case, [trial], [], console))
+    assert "No grades." in printed(lambda console: print_case(replace(results, grades=[]), case, None, console))
 
 
 def test_a_large_final_state_does_not_bury_the_grades(lettered, printed):
     results = lettered({"a": "f"}).results
     trials = [replace(results.trials[0], state="x" * 50_000)]
-    text = printed(lambda console: print_case(results.run, results.cases[0], trials, results.grades, console))
+    text = printed(lambda console: print_case(replace(results, trials=trials), results.cases[0], None, console))
     assert "and 48,000 more characters, in trials.jsonl" in text
     assert len(text) < 4000
 

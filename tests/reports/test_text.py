@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eval_assets.reports import figure
-from eval_assets.reports.text import dollars, number, seconds, shown, side_by_side
+from eval_assets.reports.text import dollars, figure, number, seconds, shown, side_by_side
 from eval_assets.scorecard import Measure
 
 
