@@ -13,6 +13,7 @@ from eval_assets import api
 from eval_assets.config import load_project
 from eval_assets.config.schema import MAX_CONCURRENCY, MAX_TRIALS
 from eval_assets.errors import BadInput
+from eval_assets.home import clear_verdict
 from eval_assets.reports.text import one_line, some
 from eval_assets.runner.fan_out import run_async
 from eval_assets.runner.launch import Options
@@ -42,6 +43,7 @@ def run(
 
     Raises BadInput where the command would exit with 2.
     """
+    clear_verdict(Path(out) if out else None)
     ranges = {
         "max_time": (max_time, 10**8),
         "concurrency": (concurrency, MAX_CONCURRENCY),

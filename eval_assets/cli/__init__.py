@@ -15,6 +15,7 @@ import typer
 from eval_assets.cli import (
     baseline,
     bot,
+    check,
     init,
     judge,
     labels,
@@ -38,8 +39,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (run, init, read, matrix, promote, labels, online, release, ui, worker, prune, baseline, judge, bot):
-    app.add_typer(module.app)
+for each in (run, init, check, read, matrix, promote, labels, online, release, ui, worker, prune, baseline, judge, bot):
+    app.add_typer(each.app)
 
 
 def invoke(arguments: list[str]) -> int:

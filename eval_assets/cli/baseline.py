@@ -7,7 +7,7 @@ from typing import Literal
 import typer
 
 from eval_assets.cli.common import CONFIG, EXIT_CODES, EXIT_INCONCLUSIVE, Config, Day, JobId, RunId, TierName, store_of
-from eval_assets.cli.run import report
+from eval_assets.cli.launching import launch_and_print
 
 app = typer.Typer()
 commands = typer.Typer(help="Keep the baseline that the regression gate compares with.", no_args_is_help=True)
@@ -43,7 +43,9 @@ def show(config: Config = CONFIG, tier: TierName = "prime") -> None:
     print(f"The baseline of {tier} is run {kept.eval_run_id}, commit {(kept.commit or 'unknown')[:12]}.")
     for skill, by_case in kept.results.items():
         letters = "".join(by_case.values())
-        print(f"  {skill}: {letters.count('p')}/{len(letters)} trials passed, on {len(by_case)} cases")
+        measured = sum(map(letters.count, "pfc"))
+        rest = f"; {len(letters) - measured} more not measured" if measured < len(letters) else ""
+        print(f"  {skill}: {letters.count('p')}/{measured} trials passed, on {len(by_case)} cases{rest}")
 
 
 def _keep(config: Path, how: Literal["record", "accept"], job_id: str | None, tier: str, day: Date | None) -> None:
@@ -54,7 +56,7 @@ def _keep(config: Path, how: Literal["record", "accept"], job_id: str | None, ti
     from eval_assets.runner.launch import Launch, Options
 
     project, options = load_project(config), Options(keep=how, fresh=True)
-    card = report(config, job_id, lambda id_: api.evaluate(project, id_, options, tier=tier, day=day)).card
+    card = launch_and_print(config, job_id, lambda id_: api.evaluate(project, id_, options, tier=tier, day=day))
     kept = baseline.current(Launch(project, tier, options))
     if not kept or kept.eval_run_id != card.eval_run_id:
         raise typer.Exit(EXIT_CODES[card.verdict] or EXIT_INCONCLUSIVE)

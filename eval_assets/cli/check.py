@@ -3,12 +3,20 @@
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from eval_assets.cli.common import CONFIG, EXIT_BAD_INPUT, EXIT_INCONCLUSIVE, Config, TierName, complain
+from eval_assets.cli.common import (
+    CONFIG,
+    EXIT_BAD_INPUT,
+    EXIT_INCONCLUSIVE,
+    Config,
+    Dataset,
+    TierName,
+    complain,
+    dataset_file,
+)
 from eval_assets.errors import BadInput
 from eval_assets.secrets import scrub
 
@@ -23,7 +31,7 @@ _LISTED = 20
 
 @app.command()
 def check(
-    dataset: Annotated[Path | None, typer.Argument(help="A file of cases to check in place of the tier's own.")] = None,
+    dataset: Dataset = None,
     config: Config = CONFIG,
     tier: Annotated[str | None, typer.Option(metavar="NAME", help="Check this tier alone.")] = None,
 ) -> None:
@@ -38,10 +46,8 @@ def check(
     names = [project.tier(tier or "prime").name] if tier or dataset else list(project.tiers)
     if not names:
         raise BadInput(f"{config} has no tier. Add one, such as `tiers: {{prime: {{dataset: cases.csv}}}}`.")
-    if dataset and not dataset.exists() and (project.root / dataset).exists():
-        dataset = project.root / dataset
     open_store(project.home)
-    options = Options(dataset=dataset and dataset.absolute(), provisional=True)
+    options = Options(dataset=dataset_file(dataset, project.root), provisional=True)
     ready = faulty = 0
     for name in names:
         checked = check_tier(Launch(project, name, options))

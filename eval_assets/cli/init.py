@@ -10,19 +10,17 @@ from typing import Annotated
 
 import typer
 
-from eval_assets.cli import check
 from eval_assets.errors import BadInput
 
 app = typer.Typer()
 
 _STARTER = files("eval_assets.cli") / "starter"
-_WORKFLOW = "workflow-"
 
 
 @app.command()
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write.  [default: here]")] = Path(),
-    workflows: Annotated[bool, typer.Option("--workflows", help="Also write the GitHub workflows.")] = False,
+    workflows: Annotated[bool, typer.Option("--workflows", help="Also write the GitHub workflow.")] = False,
 ) -> None:
     """Start a project: a config, a dataset and a target that run at once. No file is overwritten."""
     from eval_assets.cli.origin import origin
@@ -36,9 +34,8 @@ def init(
         "workspace.yaml": _starter("workspace.yaml"),
         "dagster.yaml": _starter("dagster.yaml"),
     }
-    for name in sorted(each.name for each in _STARTER.iterdir()) if workflows else ():
-        if name.startswith(_WORKFLOW):
-            wanted[f".github/workflows/{name.removeprefix(_WORKFLOW)}"] = _starter(name)
+    if workflows:
+        wanted[".github/workflows/run-eval.yml"] = _starter("workflow-run-eval.yml")
     written = [name for name, text in wanted.items() if _write(folder / name, text)]
 
     print()
@@ -47,13 +44,10 @@ def init(
     elif "eval.sh" in written and source and "file://" in source:
         print("eval.sh installs from a path on this machine. For CI, set `source` in it to a git URL with a commit.")
     if workflows and (inside := git(folder, "rev-parse", "--show-prefix")):
-        print(f"Move .github to the top of the repository, and set PROJECT_FOLDER in its workflows to {inside[:-1]}.")
+        print(f"Move .github to the top of the repository, and set PROJECT_FOLDER in its workflow to {inside[:-1]}.")
     ours = (folder / "eval.sh").is_file() and b"eval_assets" in (folder / "eval.sh").read_bytes()
     there = "" if folder.samefile(".") else f"cd {shlex.quote(str(folder))} && "
     print(f"Next: {there}{'./eval.sh' if ours else 'eval-assets run'}")
-
-
-app.add_typer(check.app)
 
 
 def _example(folder: Path) -> dict[str, str]:

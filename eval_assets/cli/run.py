@@ -1,28 +1,14 @@
 """`run` and `regrade`."""
 
-import math
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
-from eval_assets.cli.common import (
-    CONFIG,
-    EXIT_CODES,
-    Config,
-    Day,
-    JobId,
-    Out,
-    RunId,
-    complain,
-    print_scorecard,
-)
-from eval_assets.errors import BadInput, Fault, Interrupted
+from eval_assets.cli.common import CONFIG, EXIT_CODES, Config, Dataset, Day, JobId, Out, RunId, dataset_file
+from eval_assets.cli.launching import launch_and_print
+from eval_assets.errors import BadInput
 from eval_assets.home import clear_verdict
-
-if TYPE_CHECKING:
-    from eval_assets.api import Evaluated
 
 app = typer.Typer()
 
@@ -35,7 +21,7 @@ Workers = Annotated[
 
 @app.command()
 def run(
-    dataset: Annotated[Path | None, typer.Argument(help="A file of cases to use in place of the tier's own.")] = None,
+    dataset: Dataset = None,
     config: Config = CONFIG,
     tier: Annotated[str | None, typer.Option(metavar="NAME", help="The tier to run.  [default: prime]")] = None,
     date: Day = None,
@@ -57,18 +43,16 @@ def run(
     """Evaluate a tier, print its scorecard and exit with the verdict."""
     from eval_assets.config import load_project
 
-    if max_time is not None and not (math.isfinite(max_time) and 0 < max_time < 1e8):
-        raise BadInput("--max-time takes a number of seconds above 0.")
     clear_verdict(out)
+    if max_time is not None and not 0 < max_time < 1e8:
+        raise BadInput("--max-time takes a number of seconds above 0.")
     project = load_project(config)
-    if dataset and not dataset.exists() and (project.root / dataset).exists():
-        dataset = project.root / dataset
 
     from eval_assets import api
     from eval_assets.runner.launch import Options
 
     options = Options(
-        dataset=dataset and dataset.absolute(),
+        dataset=dataset_file(dataset, project.root),
         max_time=max_time,
         concurrency=concurrency,
         trials=trials,
@@ -79,9 +63,9 @@ def run(
         unattended=unattended,
         workers=workers,
     )
-    conclude(
-        config, job_id, lambda id_: api.evaluate(project, id_, options, tier=tier, day=date.date() if date else None)
-    )
+    day = date and date.date()
+    card = launch_and_print(config, job_id, lambda id_: api.evaluate(project, id_, options, tier=tier, day=day))
+    raise typer.Exit(EXIT_CODES[card.verdict])
 
 
 @app.command()
@@ -100,27 +84,5 @@ def regrade(
 
     clear_verdict(out)
     options = Options(baseline=baseline, out=out and out.absolute(), workers=workers)
-    conclude(config, job_id, lambda id_: api.regrade(load_project(config), source, id_, options))
-
-
-def report(config: Path, job_id: str | None, launch: Callable[[str], "Evaluated"]) -> "Evaluated":
-    """Launch a run and print how it went, with the way to resume it if it is incomplete."""
-    from eval_assets.api import new_run_id
-
-    eval_run_id = job_id or new_run_id()
-    resume = "To resume, repeat the command with --job-id {}"
-    try:
-        done = launch(eval_run_id)
-    except (Interrupted, KeyboardInterrupt, Fault):
-        complain(resume.format(eval_run_id))
-        raise
-    print_scorecard(config, done.card, done.folder)
-    for note in done.notes:
-        print(note)
-    if done.card.trials.unreached or any(skill.ungraded for skill in done.card.skills.values()):
-        print(resume.format(done.card.eval_run_id))
-    return done
-
-
-def conclude(config: Path, job_id: str | None, launch: Callable[[str], "Evaluated"]) -> NoReturn:
-    raise typer.Exit(EXIT_CODES[report(config, job_id, launch).card.verdict])
+    card = launch_and_print(config, job_id, lambda id_: api.regrade(load_project(config), source, id_, options))
+    raise typer.Exit(EXIT_CODES[card.verdict])

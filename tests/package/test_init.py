@@ -53,14 +53,8 @@ def test_a_second_init_changes_nothing_and_adds_only_the_workflows(empty):
     before = contents(root)
     assert "wrote" not in empty.cli("init", root).out
     assert empty.cli("init", root, "--workflows").code == 0
-    starter = files("eval_assets.cli") / "starter"
-    workflows = {
-        f".github/workflows/{each.name.removeprefix('workflow-')}": each.read_bytes()
-        for each in starter.iterdir()
-        if each.name.startswith("workflow-")
-    }
-    assert workflows
-    assert contents(root) == before | workflows
+    workflow = (files("eval_assets.cli") / "starter/workflow-run-eval.yml").read_bytes()
+    assert contents(root) == before | {".github/workflows/run-eval.yml": workflow}
 
 
 def test_a_dangling_link_is_not_written_through(empty, tmp_path):

@@ -50,6 +50,14 @@ def test_a_mistake_is_bad_input(project, options):
     assert project.calls() == []
 
 
+def test_a_refused_config_leaves_no_older_verdict_in_out(project):
+    stale = project.write("out/scorecard.json", '{"verdict": "pass"}')
+    project.config.write_text("broken: [")
+    with pytest.raises(BadInput):
+        run(project.config, out=stale.parent)
+    assert not stale.exists()
+
+
 def test_runs_inside_an_event_loop_share_one_loop_of_their_own(project):
     agent = """
         import asyncio
