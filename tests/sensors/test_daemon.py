@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import dagster as dg
 import pytest
+from support.model_server import ModelServer
 from support.postgres import free_port
 from support.production import add_rows, use_production
 from support.project import CHECKOUT, wait_for
@@ -21,7 +22,7 @@ from eval_assets.defs.instance import open_instance
 
 pytestmark = pytest.mark.slow
 
-SENSORS = ["files_changed", "release_candidate", "production_failures", "traffic_landed"]
+SENSORS = ["files_changed", "release_candidate", "production_failures", "traffic_landed", "judge_changed"]
 
 
 @pytest.fixture
@@ -39,7 +40,13 @@ def slack():
         server.shutdown()
 
 
-def test_a_schedule_and_each_sensor_launch_their_run_exactly_once(project, postgres_url, slack, monkeypatch, tmp_path):
+@pytest.fixture
+def judge():
+    with ModelServer({"reasoning": "", "verdict": "correct"}) as server:
+        yield server.spec()
+
+
+def test_a_schedule_and_each_sensor_launch_exactly_once(project, postgres_url, slack, judge, monkeypatch, tmp_path):
     now = datetime.now(UTC)
     soon = now + timedelta(minutes=2)
     tiers = {
@@ -47,9 +54,11 @@ def test_a_schedule_and_each_sensor_launch_their_run_exactly_once(project, postg
         "release": {"dataset": "cases.csv", "trials": 1, "schedule": None},
         "strict": {"dataset": "cases.csv", "skills": {"routing": {"graders": [{"type": "match", "value": "ops"}]}}},
     }
+    tiers["strict"]["skills"]["tone"] = {"graders": [{"type": "judge", "rubric": "The reply is polite."}]}
     use_production(
         project,
         tiers=tiers,
+        judge=judge,
         alerts={"webhook": f"http://127.0.0.1:{slack.server_port}/hook"},
         automation={"start": ["schedules", *SENSORS], "new_failures": 2, "sensor_seconds": 5},
     )
@@ -95,6 +104,7 @@ def test_a_schedule_and_each_sensor_launch_their_run_exactly_once(project, postg
                     (None, "release"),  # the candidate's own run, from its worktree
                     ("production_failures", "nightly"),
                     ("traffic_landed", "nightly"),
+                    ("judge_changed", "judge_validation"),
                     ("eval_alert", "send_eval_alert"),
                 ]
             )
