@@ -1,44 +1,63 @@
 """Keeps the cache off the event loop, where a wait for the store would count against every call in flight."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Protocol
 
 from eval_assets.model import Json
 
+_PAUSE = 0.05
+"""Seconds for which replies gather after a write, unless one is looked up meanwhile."""
+
 
 class Cache(Protocol):
-    """A dict is one. It may also have `present(keys)`, which picks out in one step the keys that it holds."""
-
-    def get(self, key: str, /) -> Json | None: ...
+    def get_many(self, keys: Collection[str], /) -> Mapping[str, Json]:
+        """The values of those keys that it holds."""
 
     def update(self, values: Mapping[str, Json], /) -> None: ...
 
 
 class BackgroundCache:
-    """Works in batches, on a thread of its own: whatever is asked or put during one goes into the next."""
+    """Works in batches, on a thread of its own: whatever is asked or put during one goes into the next.
+
+    A key may belong to a group, such as the requests of one prompt. Each write marks its groups as used, so that for
+    a new prompt one lookup stands for all, and no call has to wait for its own.
+    """
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._asked: list[tuple[str, asyncio.Future[Json | None]]] = []
         self._unwritten: dict[str, Json] = {}
+        self._used: dict[str, bool] = {}
+        """Whether each group had been written to when it was first asked for."""
         self._thread = ThreadPoolExecutor(1)
+        self._wanted = asyncio.Event()
         self._working: asyncio.Task[None] | None = None
 
-    async def get(self, key: str) -> Json | None:
+    async def get(self, key: str, group: str | None = None) -> Json | None:
+        if group is not None:
+            if group not in self._used:
+                self._used.setdefault(group, await self.get(group) is not None)
+            if not self._used[group]:
+                return None
         found = asyncio.get_running_loop().create_future()
         self._asked.append((key, found))
+        self._wanted.set()
         self._wake()
         return await found
 
-    def put(self, key: str, value: Json) -> None:
+    def put(self, key: str, value: Json, group: str | None = None) -> None:
         """A reply that was paid for is not lost to a cache that cannot be written; `aclose` raises the error."""
         self._unwritten[key] = value
+        if group is not None:
+            self._unwritten[group] = True
         self._wake()
 
     async def aclose(self) -> None:
         with self._thread:
+            self._wanted.set()
             if self._working:
                 await self._working
             self._exchange(self._unwritten, [])
@@ -50,6 +69,7 @@ class BackgroundCache:
     async def _work(self) -> None:
         while self._asked or self._unwritten:
             asked, values, self._asked, self._unwritten = self._asked, self._unwritten, [], {}
+            self._wanted.clear()
             try:
                 held = await asyncio.wrap_future(self._thread.submit(self._exchange, values, [key for key, _ in asked]))
             except Exception as error:
@@ -61,8 +81,12 @@ class BackgroundCache:
             for key, found in asked:
                 if not found.done():
                     found.set_result(held.get(key))
+            if values:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_PAUSE):
+                        await self._wanted.wait()
 
-    def _exchange(self, values: Mapping[str, Json], keys: list[str]) -> dict[str, Json | None]:
+    def _exchange(self, values: Mapping[str, Json], keys: list[str]) -> Mapping[str, Json]:
         if values:
             self._cache.update(values)
-        return {key: self._cache.get(key) for key in keys and getattr(self._cache, "present", list)(keys)}
+        return self._cache.get_many(keys) if keys else {}

@@ -51,6 +51,7 @@ class Caller:
         self._clients: dict[int, Client] = {}
         self._stopped = asyncio.Event()
         self._settled = asyncio.Event()
+        self._starting = asyncio.Lock()
         self._in_flight = 0
         self._dearest: float | None = None
 
@@ -72,12 +73,14 @@ class Caller:
         tools: Sequence[ToolSchema] = (),
         logprobs: bool = False,
         cache_as: Json = None,
+        cache_group: str | None = None,
         keep: Callable[[Reply], bool] | None = None,
         clock: Clock | None = None,
     ) -> Reply:
         """Ask a model once.
 
         `cache_as` joins the whole request in the cache's key, and None bypasses the cache; `keep` can veto storing.
+        `cache_group` is a digest that many requests share. If none of them was ever stored, none is looked up.
         Raises Unreached, BadInput where no request can succeed, or CallFailed for this request alone.
         """
         client = self._clients.get(id(model)) or self._clients.setdefault(id(model), Client(model, self.timeout))
@@ -85,7 +88,7 @@ class Caller:
         body = client.protocol.request(model, messages, schema, tools, logprobs)
         cache = None if cache_as is None else self._cache
         key = "" if cache is None else digest([client.digest, body, cache_as])
-        if cache is not None and (stored := await cache.get(key)) is not None:
+        if cache is not None and (stored := await cache.get(key, cache_group)) is not None:
             reply = _from_cache(stored, model)
             clock.latency += reply.latency
             return reply
@@ -109,7 +112,7 @@ class Caller:
             raise self.stop(str(error)) from None
         reply.latency, reply.waited = clock.latency - latency, clock.waited - waited
         if cache is not None and (keep is None or keep(reply)):
-            cache.put(key, _for_cache(reply))
+            cache.put(key, _for_cache(reply), cache_group)
         return reply
 
     def endpoint(self, name: str) -> Endpoint:
@@ -120,6 +123,10 @@ class Caller:
         """Surrounds one real call: waits for a place, counts it, and learns from how it ends."""
         await endpoint.enter()
         try:
+            # One start for each turn of the event loop. Calls that start together also end together: each would wait
+            # for the others to be built and read, which counts as its latency, while the provider has nothing to do.
+            async with self._starting:
+                await asyncio.sleep(0)
             await self._afford()
             try:
                 yield

@@ -1,6 +1,6 @@
 """Asks the judge many things outside a run, within the project's limits."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -20,8 +20,8 @@ R = TypeVar("R")
 class _Renewing(StoreCache):
     """Gives nothing and keeps every reply, or the next validation would go back to the older verdicts."""
 
-    def get(self, key: str) -> Json | None:
-        return None
+    def get_many(self, keys: Collection[str]) -> dict[str, Json]:
+        return {}
 
 
 @dataclass(frozen=True)

@@ -43,13 +43,12 @@ def _from_file(launch: Launch, path: Path) -> Version:
     version = Version(digest=datasets.save(launch.store, _with_variants(tier, cases)), name=path.name)
 
     # An unchanged dataset must not pay for importing Great Expectations again.
-    cache, key = (
-        StoreCache(launch.store),
-        digest(["findings", version.digest, tier.spec.min_cases, paths, [*sets.items()]]),
-    )
-    if (found := cache.get(key)) is None:
+    cache = StoreCache(launch.store)
+    key = digest(["findings", version.digest, tier.spec.min_cases, paths, [*sets.items()]])
+    if (found := cache.get_many([key]).get(key)) is None:
         findings = case_files.validate(cases, min_cases=tier.spec.min_cases, labels=paths, should_not=sets)
-        cache.put(key, found := [asdict(finding) for finding in findings])
+        found = [asdict(finding) for finding in findings]
+        cache.update({key: found})
     return replace(version, findings=tuple(_in_file(Finding(**finding), path) for finding in found))
 
 

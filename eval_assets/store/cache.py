@@ -1,7 +1,7 @@
 """Values kept by a digest of all that they depend on: model replies and dataset validations."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
 from sqlalchemy import bindparam, select
@@ -12,8 +12,7 @@ from eval_assets.store import tables
 from eval_assets.store.connection import Store
 
 _cache = tables.cache
-_GET = select(_cache.c.document).where(_cache.c.key == bindparam("key"))
-_PRESENT = select(_cache.c.key).where(_cache.c.key.in_(bindparam("keys", expanding=True)))
+_GET = select(_cache.c.key, _cache.c.document).where(_cache.c.key.in_(bindparam("keys", expanding=True)))
 
 
 class StoreCache:
@@ -24,15 +23,9 @@ class StoreCache:
         newer = {"created": insert.excluded.created, "document": insert.excluded.document}
         self._upsert = insert.on_conflict_do_update(index_elements=[_cache.c.key], set_=newer)
 
-    def present(self, keys: Sequence[str]) -> list[str]:
-        return self._store.transaction(lambda connection: list(connection.scalars(_PRESENT, {"keys": keys})))
-
-    def get(self, key: str) -> Json | None:
-        text = self._store.transaction(lambda connection: connection.scalar(_GET, {"key": key}))
-        return None if text is None else json.loads(text)
-
-    def put(self, key: str, value: Json) -> None:
-        self.update({key: value})
+    def get_many(self, keys: Collection[str]) -> dict[str, Json]:
+        rows = self._store.transaction(lambda connection: connection.execute(_GET, {"keys": list(keys)}).all())
+        return {key: json.loads(text) for key, text in rows}
 
     def update(self, values: Mapping[str, Json]) -> None:
         now = datetime.now(UTC)

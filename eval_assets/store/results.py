@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Table, func, select, update
+from sqlalchemy import Connection, Table, bindparam, func, select, update
 
 from eval_assets.model import Grade, Results, Run, Trial
 from eval_assets.secrets import restorer, scrubber
@@ -16,6 +16,13 @@ T = TypeVar("T", Trial, Grade)
 
 _TABLES: dict[type, tuple[Table, str]] = {Trial: (tables.trials, "unreached"), Grade: (tables.grades, "ungraded")}
 """Each with the one status that is not settled."""
+_CHARGE = (
+    update(tables.runs)
+    .filter_by(eval_run_id=bindparam("run"))
+    .values(
+        calls=tables.runs.c.calls + bindparam("more_calls"), spent_usd=tables.runs.c.spent_usd + bindparam("more_usd")
+    )
+)
 
 
 def writer(store: Store, eval_run_id: str, kind: type[T]) -> Callable[[Sequence[T], int, float], None]:
@@ -29,7 +36,6 @@ def writer(store: Store, eval_run_id: str, kind: type[T]) -> Callable[[Sequence[
     )
     _, *fields, _ = table.columns.keys()
     scrub = scrubber()
-    runs = tables.runs
 
     def write(results: Sequence[T], calls: int, spent_usd: float) -> None:
         rows = [
@@ -42,8 +48,7 @@ def writer(store: Store, eval_run_id: str, kind: type[T]) -> Callable[[Sequence[
             if rows:
                 connection.execute(upsert, rows)
             if calls or spent_usd:
-                added = {"calls": runs.c.calls + calls, "spent_usd": runs.c.spent_usd + spent_usd}
-                connection.execute(update(runs).filter_by(eval_run_id=eval_run_id).values(added))
+                connection.execute(_CHARGE, {"run": eval_run_id, "more_calls": calls, "more_usd": spent_usd})
 
         store.transaction(work)
 

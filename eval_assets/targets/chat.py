@@ -71,6 +71,7 @@ class ChatTarget(ModelSpec):
         opening, schema, validator = self._opening(), self._schema(), self._validator()
         # The model alone, so that the cache holds its replies whatever is done with them.
         model = ModelSpec.model_construct(**{name: getattr(self, name) for name in ModelSpec.model_fields})
+        group = digest([model.digest(), self._text("prompt"), self._text("system")])
 
         async def answer(attempt: Attempt, input: Json) -> Json:
             said = _messages(input) if attempt.turn else opening(attempt.case)
@@ -78,7 +79,7 @@ class ChatTarget(ModelSpec):
             attempt.steps = [
                 Message(role=each.role, text=each.text) if isinstance(each, NativeMessage) else each for each in said
             ]
-            reply = await self._converse(attempt, caller, model, schema)
+            reply = await self._converse(attempt, caller, model, schema, group)
             attempt.confidence = reply.confidence
             if reply.stop == "cut_off" and not (self.max_tokens and reply.text):
                 raise CallFailed("the reply was cut off. A higher max_tokens may help")
@@ -86,7 +87,7 @@ class ChatTarget(ModelSpec):
 
         yield answer
 
-    async def _converse(self, attempt: Attempt, caller: Caller, model: ModelSpec, schema: Json) -> Reply:
+    async def _converse(self, attempt: Attempt, caller: Caller, model: ModelSpec, schema: Json, group: str) -> Reply:
         toolbox, clock, steps = attempt.toolbox, attempt.clock, attempt.steps
         assert steps is not None
         tools = [tool.schema for tool in toolbox.tools.values()] if toolbox else []
@@ -98,6 +99,7 @@ class ChatTarget(ModelSpec):
                 tools=tools,
                 logprobs=self.logprobs,
                 cache_as=attempt.cache_as,
+                cache_group=group,
                 clock=clock,
             )
             attempt.usages.append(reply.usage)
