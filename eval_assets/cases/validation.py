@@ -1,9 +1,8 @@
 """Checks a dataset before any call is made. Findings name rows and never quote cells."""
 
-import gc
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
+from eval_assets.cases import expectations
 from eval_assets.cases.cells import fold_name
 from eval_assets.errors import suggest
 from eval_assets.model import Case, Finding, Json, as_text, digest, pick
@@ -39,15 +38,15 @@ def validate(
     """
     least = max(min_cases, 1)
     paths = list(dict.fromkeys(labels.values()))
-    enough, unique, filled, *labelled = _expectations(cases, least, paths)
-    absent = [path for path, result in zip(paths, labelled, strict=True) if not result.success]
+    checked = _expectations(cases, least, paths)
+    absent = [path for path, there in zip(paths, checked["labelled"], strict=True) if not there]
     repeated, conflicting = _same_inputs(cases)
     found = f"{len(cases):,} {'case' if len(cases) == 1 else 'cases'} found"
 
     faults = {
-        "enough_cases": "" if enough.success else f"{found}, and the tier needs at least {least:,}. Add rows.",
-        "unique_ids": _naming("Rows share an id", _same_ids(cases, _failing(unique)), "Give each its own."),
-        "no_empty_input": _naming("The input is empty", [[cases[at]] for at in _failing(filled)], "Fill it in."),
+        "enough_cases": "" if checked["enough"] else f"{found}, and the tier needs at least {least:,}. Add rows.",
+        "unique_ids": _naming("Rows share an id", _same_ids(cases, checked["same_id"]), "Give each its own."),
+        "no_empty_input": _naming("The input is empty", [[cases[at]] for at in checked["no_input"]], "Fill it in."),
         "labels_present": " ".join(_no_label(cases, path, labels) for path in absent),
         "no_duplicates": _naming("Rows repeat a case, which then counts more", repeated, "Keep one of each."),
         "no_conflicting_labels": _naming("One input has different labels", conflicting, "Make them agree."),
@@ -78,52 +77,16 @@ def is_empty(value: Json) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
-def _expectations(cases: Sequence[Case], least: int, paths: Sequence[str | None]) -> list[Any]:
-    """The results of the blocking checks. Great Expectations sees numbers alone, so it can leak no cell."""
-    # The collector would walk the library's new objects over and over, which nearly doubles the cost of the import.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        import great_expectations as gx
-        import pandas as pd
-        from great_expectations.data_context.types import base
-    finally:
-        if collecting:
-            gc.enable()
-
+def _expectations(cases: Sequence[Case], least: int, paths: Sequence[str | None]) -> expectations.Checked:
     numbers: dict[str, int] = {}
-    columns = {
-        "id": pd.Series([numbers.setdefault(case.id, len(numbers)) for case in cases], dtype="int64"),
-        "input": pd.Series([None if is_empty(case.input) else 1 for case in cases], dtype="float32"),
-    }
-    expect = gx.expectations
-    expectations = [
-        expect.ExpectTableRowCountToBeBetween(min_value=least),
-        expect.ExpectColumnValuesToBeUnique(column="id"),
-        expect.ExpectColumnValuesToNotBeNull(column="input"),
-    ]
-    for number, path in enumerate(paths):
-        # A sum, because a not-null expectation passes on an empty table.
-        columns[f"label_{number}"] = pd.Series([_has_label(case, path) for case in cases], dtype="int8")
-        expectations.append(expect.ExpectColumnSumToBeBetween(column=f"label_{number}", min_value=1))
-
-    config = base.DataContextConfig(
-        store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
-        progress_bars=base.ProgressBarsConfig(globally=False),
-        analytics_enabled=False,
+    return expectations.check(
+        expectations.Table(
+            least=least,
+            ids=[numbers.setdefault(case.id, len(numbers)) for case in cases],
+            inputs=[None if is_empty(case.input) else 1 for case in cases],
+            labels=[[_has_label(case, path) for case in cases] for path in paths],
+        )
     )
-    asset = gx.get_context(project_config=config, mode="ephemeral").data_sources.add_pandas("dataset")
-    whole = asset.add_dataframe_asset("cases").add_batch_definition_whole_dataframe("all")
-    batch = whole.get_batch({"dataframe": pd.DataFrame(columns)})
-    results = [batch.validate(expectation, result_format="COMPLETE") for expectation in expectations]
-    for result in results:
-        if cases and not result.result:  # it reports a fault of its own as a failed expectation
-            raise RuntimeError(f"Great Expectations could not check the dataset: {result.exception_info}")
-    return results
-
-
-def _failing(result: Any) -> list[int]:
-    return [] if result.success else list(result.result["unexpected_index_list"])
 
 
 def _all_expected(case: Case) -> list[Json]:

@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from eval_assets.cases import CHECKS, validate
+from eval_assets.cases import CHECKS, expectations, validate
 from eval_assets.model import Case, Turn
 
 
@@ -46,6 +46,16 @@ def test_faults_name_rows_and_quote_no_cell():
     assert "a.csv line 5; a.csv line 6." in found["no_empty_input"]
     assert "has_should_not_cases" in found
     assert "SECRET" not in str(found)
+
+
+def test_a_process_of_its_own_finds_the_same(monkeypatch):
+    rows = {"id": "a"}, {"input": " "}, {"id": "a", "expected": {"team": "ops"}}
+    asked = {"min_cases": 4, "labels": {"routing": "team", "tone": "tone"}}
+    here = failures(*rows, **asked)
+    monkeypatch.setattr(expectations, "_OWN_PROCESS_FROM", 3)
+    monkeypatch.setattr(expectations, "_check", None)
+    assert failures(*rows, **asked) == here
+    assert set(here) == {name for name, blocking in CHECKS.items() if blocking}
 
 
 def test_a_misspelt_label_gets_the_nearest_name():
