@@ -40,7 +40,7 @@ def describe_url(url: str) -> str:
 def engine_for(url: str, root: Path, *, read_only: bool = False) -> Engine:
     """An engine that survives a restart of the server. SQLite and Postgres themselves enforce `read_only`."""
     parsed = parse_url(url, root)
-    options: dict[str, Any] = {"pool_pre_ping": True, "hide_parameters": True}
+    options: dict[str, Any] = {"pool_pre_ping": parsed.get_backend_name() != "sqlite", "hide_parameters": True}
     if parsed.get_backend_name() == "sqlite":
         options["connect_args"] = {"timeout": 60}
         if read_only and parsed.database:

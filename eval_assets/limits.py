@@ -15,6 +15,10 @@ MAX_DEPTH = 100
 """Lists and mappings inside one another."""
 
 
+def too_large(what: str) -> str:
+    return f"{what} is larger than the limit of {MAX_OUTPUT_BYTES // 2**20} MiB"
+
+
 def too_deep(value: Any) -> bool:
     """Whether `value` nests past MAX_DEPTH. A structure that contains itself does."""
     level = [value]

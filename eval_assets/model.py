@@ -15,10 +15,12 @@ TrialStatus: TypeAlias = Literal["completed", "crashed", "unreached"]
 GradeStatus: TypeAlias = Literal["passed", "failed", "ungraded"]
 Stratum: TypeAlias = Literal["representative", "failure"]
 
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
 
 def digest(value: Json) -> str:
     """A content hash that ignores the order of a mapping's keys."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:32]
+    return hashlib.sha256(_canonical(value).encode()).hexdigest()[:32]
 
 
 def as_text(value: Json) -> str:

@@ -1,18 +1,14 @@
-"""Loads, fingerprints and calls the functions that a config names as `module:function`."""
+"""Loads and fingerprints the functions that a config names as `module:function`."""
 
 import ast
-import asyncio
 import contextlib
-import contextvars
 import hashlib
 import importlib
 import importlib.util
 import inspect
 import sys
 import sysconfig
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -20,12 +16,6 @@ from typing import Any
 
 from eval_assets.errors import BadInput, describe, suggest
 from eval_assets.model import digest
-
-in_async_target = contextvars.ContextVar("in_async_target", default=False)
-
-
-class Unblocked(BaseException):
-    """Raised inside a target that blocks the event loop for too long. Its own `except Exception` must not catch it."""
 
 
 class _Imports:
@@ -151,32 +141,11 @@ def source_digest(reference: str, root: Path) -> str:
 
 def file_digest(path: Path) -> str:
     """A hash of a file that is the same on a checkout with other line endings."""
-    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:32]
-
-
-async def call(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Await a user's function, sync or async.
-
-    A synchronous one gets a daemon thread of its own, not a pool's: after a time-out it may never return, and it must
-    then hold up neither later calls nor the exit of the process.
-    """
-    if inspect.iscoroutinefunction(function):
-        return await function(*arguments)
-    outcome: Future[Any] = Future()
-    context = contextvars.copy_context()
-
-    def work() -> None:
-        if outcome.set_running_or_notify_cancel():
-            try:
-                outcome.set_result(context.run(function, *arguments))
-            except (SystemExit, StopIteration, KeyboardInterrupt) as error:  # asyncio would not pass these on as errors
-                outcome.set_exception(RuntimeError(describe(error)))
-            except BaseException as error:
-                outcome.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    result = await asyncio.wrap_future(outcome)
-    return await result if inspect.isawaitable(result) else result
+    hashed = hashlib.sha256()
+    with path.open("rb") as file:
+        while lines := file.read(2**20) + file.readline():
+            hashed.update(lines.replace(b"\r\n", b"\n"))
+    return hashed.hexdigest()[:32]
 
 
 def _switch_to(root: Path) -> _Imports:

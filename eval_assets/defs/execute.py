@@ -11,7 +11,7 @@ import dagster as dg
 
 from eval_assets.config import Project
 from eval_assets.defs.graph import graph
-from eval_assets.defs.instance import dagster_home, open_instance
+from eval_assets.defs.instance import close_dead_runs, dagster_home, open_instance
 from eval_assets.defs.steps import RUN_ID_TAG
 from eval_assets.errors import BadInput, Fault, Interrupted, describe
 from eval_assets.secrets import scrub
@@ -91,15 +91,15 @@ def _faults_between_steps() -> Iterator[None]:
 
 
 def _close_dead_runs(instance: dg.DagsterInstance, store: Store, held: str | None) -> None:
-    """Nothing else watches a run of the command line: killed, it would stay running and hold a place in the queue."""
+    def is_dead(run: dg.DagsterRun) -> bool:
+        eval_run_id = run.tags.get(RUN_ID_TAG)
+        if run.parent_run_id or not eval_run_id:  # a retry has the same tags, and a daemon to watch it
+            return False
+        return eval_run_id == held or not store.is_held(eval_run_id)
+
     statuses = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTED]
-    for run in instance.get_runs(dg.RunsFilter(statuses=statuses, tags={_STORE_TAG: store.identity})):
-        if run.parent_run_id:  # a retry, which has the same tags and a daemon to watch it
-            continue
-        if (eval_run_id := run.tags.get(RUN_ID_TAG)) and (eval_run_id == held or not store.is_held(eval_run_id)):
-            now = instance.get_run_by_id(run.run_id)  # it may have ended, and let go, since it was listed
-            if now and not now.is_finished:
-                instance.report_run_failed(now, "The process of this run died.")
+    running = dg.RunsFilter(statuses=statuses, tags={_STORE_TAG: store.identity})
+    close_dead_runs(instance, running, is_dead, "The process of this run died.")
 
 
 def _raise_unless_verdict(result: dg.ExecuteInProcessResult) -> None:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -35,6 +35,16 @@ def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
         os.environ["EVALS_DAGSTER_URL"] = parse_url(url, Path.cwd()).render_as_string(hide_password=False)
     with _fewer_flushes(home), _create(home, project.root / "dagster.yaml") as instance:
         yield instance
+
+
+def close_dead_runs(
+    instance: dg.DagsterInstance, running: dg.RunsFilter, is_dead: Callable[[dg.DagsterRun], bool], why: str
+) -> None:
+    """Fail the runs that no daemon watches and whose process is gone, or each would hold a place in the queue."""
+    for run in filter(is_dead, instance.get_runs(running)):
+        now = instance.get_run_by_id(run.run_id)  # it may have ended since it was listed
+        if now and not now.is_finished:
+            instance.report_run_failed(now, why)
 
 
 def _create(home: Path, project_settings: Path) -> dg.DagsterInstance:

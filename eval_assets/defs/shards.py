@@ -8,6 +8,7 @@ from importlib.util import find_spec
 
 import dagster as dg
 
+from eval_assets.defs.instance import close_dead_runs
 from eval_assets.defs.steps import failure
 from eval_assets.errors import BadInput, Interrupted
 from eval_assets.model import Run
@@ -100,7 +101,12 @@ def _launch(launch: Launch, shards: list[Shard], deadline: float | None) -> tupl
     tags = {"shards_of": first.eval_run_id, _COORDINATOR_TAG: first.coordinator, "dagster/max_retries": "0"}
     job = dg.build_reconstructable_job(shard_job.__name__, "shard_job", (len(shards),))
     with shard_instance(launch.store) as instance:
-        _close_dead_runs(instance, launch.store, shard_job.JOB)
+        close_dead_runs(
+            instance,
+            dg.RunsFilter(job_name=shard_job.JOB, statuses=[dg.DagsterRunStatus.STARTED]),
+            lambda run: run.tags.get(_COORDINATOR_TAG) not in present(launch.store),
+            "The process that launched these shards died.",
+        )
         events = dg.execute_job(job, instance, run_config=config, tags=tags).all_events
 
     endings, faults = {}, []
@@ -122,15 +128,6 @@ def _launch(launch: Launch, shards: list[Shard], deadline: float | None) -> tupl
     if lost or "abandoned" in endings.values():
         faults.append("a worker stopped, or lost touch with Postgres. Its log may say why.")
     return set(endings.values()), str(faults[0]) if faults else ""
-
-
-def _close_dead_runs(instance: dg.DagsterInstance, store: Store, job: str) -> None:
-    """Those of a killed coordinator would stay running, and each hold a place in Dagster's queue."""
-    for run in instance.get_runs(dg.RunsFilter(job_name=job, statuses=[dg.DagsterRunStatus.STARTED])):
-        if run.tags.get(_COORDINATOR_TAG) not in present(store):
-            now = instance.get_run_by_id(run.run_id)  # it may have ended since it was listed
-            if now and not now.is_finished:
-                instance.report_run_failed(now, "The process that launched these shards died.")
 
 
 def _passed(deadline: float | None) -> bool:

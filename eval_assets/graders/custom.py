@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
-from eval_assets import usercode
+from eval_assets import threads, usercode
 from eval_assets.errors import BadInput, Ungraded, suggest
 from eval_assets.graders.base import Decision, Evidence, Grader
 from eval_assets.llm import ModelSpec
@@ -66,7 +66,7 @@ class Python(Grader):
             arguments.append(copy.deepcopy(context))
         try:
             async with asyncio.timeout(grading.caller.timeout) as limit:
-                result = await usercode.call(function, *arguments)
+                result = await threads.call(function, *arguments)
         except TimeoutError:
             if limit.expired():
                 raise Ungraded(f"{self.function} did not return within {grading.caller.timeout:g} s") from None

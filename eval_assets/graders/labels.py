@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from eval_assets.graders import patterns
+from eval_assets import patterns
 from eval_assets.graders.base import Average, Comparing, Counts, Decision, Evidence, Missing
 from eval_assets.graders.values import listed, normalised, structured
 from eval_assets.model import Json

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator
 
-from eval_assets import usercode
+from eval_assets import patterns, threads
 from eval_assets.errors import Ungraded
-from eval_assets.graders import database, patterns
+from eval_assets.graders import database
 from eval_assets.graders.base import Comparing, Decision, Evidence, Missing, Text
 from eval_assets.graders.values import accepted, difference, normalised, same, structured
 from eval_assets.model import Case, Json, as_text, pick
@@ -40,7 +40,7 @@ class Sql(Outcome):
         if not isinstance(dump := pick(seen.state, "database"), str):
             raise Ungraded("the final state has no `database`")
         values = self._values(seen.case, seen.slot.expected)
-        columns, rows = await usercode.call(database.run_query, dump, self.query, values)
+        columns, rows = await threads.call(database.run_query, dump, self.query, values)
         rows = [[str(cell) if cell in (math.inf, -math.inf) else cell for cell in row] for row in rows]
         label = structured(seen.label)
         # A flat list is one row where the query has several columns, and else the values of its one column.

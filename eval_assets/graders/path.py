@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import NonNegativeInt, model_validator
 
-from eval_assets.graders import patterns
+from eval_assets import patterns
 from eval_assets.graders.base import Decision, Evidence, Grader, Text, check_texts
 from eval_assets.graders.values import difference, listed, prose, structured
 from eval_assets.model import Json, Message, ToolCall, pick

@@ -71,7 +71,7 @@ class JsonSchema(Grader):
 
     @cached_property
     def validator(self) -> Any:
-        from eval_assets.graders.schemas import validator_of
+        from eval_assets.schemas import validator_of
 
         return validator_of(self._schema())
 
@@ -139,6 +139,6 @@ def _holds_json(text: str) -> bool:
 
 
 def _first_faults(items: list[tuple[Any, Json]]) -> list[str | None]:
-    from eval_assets.graders.schemas import first_fault
+    from eval_assets.schemas import first_fault
 
     return [first_fault(validator, value) for validator, value in items]

@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING, Literal
 
-from eval_assets.graders import patterns
+from eval_assets import patterns
 from eval_assets.graders.base import Comparing, ComparingText, Decision, Evidence, Grader
 from eval_assets.graders.values import accepted, difference, fold, listed, normalised, number, prose, structured
 from eval_assets.model import Json, as_text

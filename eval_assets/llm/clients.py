@@ -1,24 +1,21 @@
 """Sends one request through a provider's SDK, and sorts what comes back."""
 
 import asyncio
-import importlib
 import json
-from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 from eval_assets.errors import BadInput, describe
-from eval_assets.limits import MAX_OUTPUT_BYTES, too_deep
+from eval_assets.limits import too_deep
 from eval_assets.llm import anthropic_protocol, openai_protocol
-from eval_assets.llm.addresses import is_loopback, shown, without_tokens
+from eval_assets.llm.addresses import shown, without_tokens
 from eval_assets.llm.failures import CallFailed, Transient, sdk_message, status_message, transient_from_sdk
 from eval_assets.llm.messages import Reply
 from eval_assets.llm.model_spec import ModelSpec
 from eval_assets.model import Json
 from eval_assets.secrets import excerpt, scrub
 
-_TOO_LARGE = f"the reply is larger than the limit of {MAX_OUTPUT_BYTES // 2**20} MiB"
 _BAD_SETTING = ("unsupported_parameter", "unsupported_value", "unknown_parameter", "model_not_found")
 
 
@@ -52,44 +49,11 @@ class Client:
             await self._sdk.close()
 
     def _connect(self) -> Any:
-        model = self.model
-        model.check()
-        model.has_price()
-        sdk = importlib.import_module(model.provider)
-        httpx = importlib.import_module("httpx2")
+        from eval_assets.llm.sdks import sdk_client
 
-        class Bounded(httpx.AsyncByteStream):  # type: ignore[name-defined,misc]
-            def __init__(self, stream: Any) -> None:
-                self.stream = stream
-
-            async def __aiter__(self) -> AsyncIterator[bytes]:
-                size = 0
-                async for chunk in self.stream:
-                    if (size := size + len(chunk)) > MAX_OUTPUT_BYTES:
-                        raise CallFailed(_TOO_LARGE)
-                    yield chunk
-
-            async def aclose(self) -> None:
-                await self.stream.aclose()
-
-        async def bound(response: Any) -> None:
-            response.stream = Bounded(response.stream)
-
-        url = urlsplit(model.url)
-        options = {
-            "api_key": model.api_key() or "none",  # given none at all, the SDKs look for credentials of their own
-            "base_url": url._replace(query="").geturl(),
-            "default_query": dict(parse_qsl(url.query)),
-            "default_headers": model.headers,
-            "max_retries": 0,
-            "timeout": httpx.Timeout(self._timeout + 60, connect=5),  # the trial's clock ends a slow call first
-            "http_client": sdk.DefaultAioHttpClient(
-                follow_redirects=False, trust_env=not is_loopback(model.url), event_hooks={"response": [bound]}
-            ),
-        }
-        if model.provider == "openai":
-            return sdk.AsyncOpenAI(**options)
-        return sdk.AsyncAnthropic(**options, open_telemetry=False)
+        self.model.check()
+        self.model.has_price()  # loads the price list
+        return sdk_client(self.model, self._timeout)
 
     async def post(self, body: Json, *, answered_before: bool) -> bytes:
         """The typed methods cost a fifth more, and turn a reply of the wrong shape into an object of Nones."""
@@ -100,8 +64,6 @@ class Client:
         return content
 
     def read(self, content: bytes) -> Reply:
-        if len(content) > MAX_OUTPUT_BYTES:
-            raise CallFailed(_TOO_LARGE)
         try:
             reply, cache_write_tokens = self.protocol.reply(json.loads(content))
             if reply.native is not None and too_deep([reply.native, *(call.arguments for call in reply.tool_calls)]):
@@ -111,15 +73,12 @@ class Client:
             raise CallFailed(
                 scrub(f"{self.name} did not reply in the {self.model.provider} format: {start!r}")
             ) from None
-        return self._priced(reply, cache_write_tokens)
-
-    def _priced(self, reply: Reply, cache_write_tokens: int) -> Reply:
         reply.usage = replace(reply.usage, usd=self.model.cost(reply.usage, cache_write_tokens))
-        return reply
+        return reply  # type: ignore[no-any-return]
 
     def _sorted(self, error: Exception, answered_before: bool) -> Exception:
         for each in (error, error.__cause__):
-            if isinstance(each, CallFailed | BadInput):
+            if isinstance(each, CallFailed | BadInput | Transient):
                 return each
         status = getattr(error, "status_code", None)
         if status is None:

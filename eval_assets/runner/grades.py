@@ -1,6 +1,7 @@
 """Grades the pending trials: each grade that a stored trial is due, minus the settled rows."""
 
 import time
+from collections.abc import Collection
 from contextlib import aclosing
 
 from eval_assets.graders import Grading, Slot
@@ -13,13 +14,13 @@ _GRACE_SECONDS = 30
 """What graders in code still get once time has run out, so that the trials that did finish are scored."""
 
 
-def grade_trials(launch: Launch, run: Run, deadline: float | None) -> None:
+def grade_trials(launch: Launch, run: Run, deadline: float | None, only: Collection[str] | None = None) -> None:
     store, plan = launch.store, launch.tier.rules.plan
-    cases = {case.id: case for case in launch.cases(run)}
-    settled = results.settled(store, run.eval_run_id, Grade)
+    cases = {case.id: case for case in launch.cases(run, only)}
+    settled = results.settled(store, run.eval_run_id, Grade, only)
     pending = [
         (slot, cases[trial.case_id], trial)
-        for trial in launch.trials(run)
+        for trial in results.read(store, run.eval_run_id, Trial, case_ids=only, with_secrets=True)
         if trial.status != "unreached"
         for slot in plan.slots(cases[trial.case_id])
         # A crash already fails each skill, but what the target did before it may have been unsafe.

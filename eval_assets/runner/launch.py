@@ -1,5 +1,6 @@
 """One launch of a tier: the config, the store, and what the command line or a trigger asked for."""
 
+from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
@@ -14,9 +15,9 @@ from eval_assets.config import Project, Tier, load_project
 from eval_assets.errors import BadInput, suggest
 from eval_assets.home import report_folder
 from eval_assets.llm import Caller
-from eval_assets.model import Case, Run, Trial
+from eval_assets.model import Case, Run
 from eval_assets.runner.stand_ins import stand_in
-from eval_assets.store import Store, datasets, open_store, results, runs
+from eval_assets.store import Store, datasets, open_store, runs
 from eval_assets.store.cache import StoreCache
 
 
@@ -72,7 +73,7 @@ class Launch:
             spec=tier.spec.model_copy(update={"trials": options.trials or tier.spec.trials}),
         )
         if options.stand_in:
-            return replace(tier, target_or_problem=stand_in(tier, options.stand_in))
+            return replace(tier, target_or_problem=stand_in(tier, options.stand_in, self.store))
         if options.target_from:
             return replace(tier, target_or_problem=load_project(options.target_from).tier(tier.name).target_or_problem)
         if options.cell is None:
@@ -105,13 +106,9 @@ class Launch:
     def on_workers(self) -> bool:
         return self.tier.limits.workers if self.options.workers is None else self.options.workers
 
-    def cases(self, run: Run) -> list[Case]:
-        """The cases that this process works on. A shard has only some."""
-        return datasets.load(self.store, run.dataset_digest)
-
-    def trials(self, run: Run) -> list[Trial]:
-        """Their stored trials, as graders are to see them."""
-        return results.read(self.store, run.eval_run_id, Trial, with_secrets=True)
+    def cases(self, run: Run, only: Collection[str] | None = None) -> list[Case]:
+        cases = datasets.load(self.store, run.dataset_digest)
+        return cases if only is None else [case for case in cases if case.id in only]
 
     def folder(self, eval_run_id: str) -> Path:
         """Where the reports go."""

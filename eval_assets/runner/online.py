@@ -20,11 +20,11 @@ from eval_assets.online.mine import MiningReport, mine
 from eval_assets.online.monitor import MonitorReport, monitor
 from eval_assets.online.report import DailyReport
 from eval_assets.online.shadow import ShadowReport, shadow
-from eval_assets.runner.blocking import unblocking
 from eval_assets.runner.dataset import redactor_for
 from eval_assets.runner.fan_out import run_async
 from eval_assets.store import Store, daily_reports, labels
 from eval_assets.store.cache import StoreCache
+from eval_assets.targets.blocking import unblocking
 
 Kind: TypeAlias = Literal["monitor", "shadow", "experiment", "failure_patterns"]
 """An analysis, by its section of the config."""

@@ -109,9 +109,11 @@ def work_on(project: Project, shard: Shard) -> Ending:
         if shard.coordinator not in present(store):
             return "abandoned"
         run = runs.get(store, shard.eval_run_id)
-        _check(launch, run)
+        cases = launch.cases(run)[shard.number :: shard.of]
+        _check(launch, run, cases)
+        deadline = shard.deadline and shard.deadline - server_time(store) + time.time()
         try:
-            WORK[shard.step](launch, run, shard.deadline and shard.deadline - server_time(store) + time.time())
+            WORK[shard.step](launch, run, deadline, {case.id for case in cases})
         except Interrupted:
             if "abandoned" not in launch.endings:
                 raise
@@ -126,13 +128,6 @@ class _ShardLaunch(Launch):
     @cached_property
     def tier(self) -> Tier:
         return replace(Launch(self.project, self.tier_name, self.options).tier, limits=self.shard.limits)
-
-    def cases(self, run: Run) -> list[Case]:
-        return super().cases(run)[self.shard.number :: self.shard.of]
-
-    def trials(self, run: Run) -> list[Trial]:
-        case_ids = [case.id for case in self.cases(run)]
-        return results.read(self.store, run.eval_run_id, Trial, case_ids=case_ids, with_secrets=True)
 
     @asynccontextmanager
     async def caller(self, eval_run_id: str) -> AsyncIterator[Caller]:
@@ -158,7 +153,7 @@ class _ShardLaunch(Launch):
             self.endings.append("share_spent")
 
 
-def _check(launch: _ShardLaunch, run: Run) -> None:
+def _check(launch: _ShardLaunch, run: Run, cases: list[Case]) -> None:
     shard, tier = launch.shard, launch.tier
     same = {
         "eval-assets": shard.code_digest == loaded_code() == _code_digest(),
@@ -171,7 +166,7 @@ def _check(launch: _ShardLaunch, run: Run) -> None:
             "the run's code and variables, and restart it."
         )
     if shard.step == "trials":
-        tier.target.check(launch.cases(run))
+        tier.target.check(cases)
     else:
         for grader in tier.graders:
             grader.check(tier.rules.judge)

@@ -11,13 +11,11 @@ from eval_assets.config import Tier
 from eval_assets.graders import Grader, Plan, Slot
 from eval_assets.graders.base import Comparing
 from eval_assets.graders.values import listed, normalised, prose, structured
-from eval_assets.home import home_of
 from eval_assets.llm import Caller
 from eval_assets.model import Case, Json, Message, Turn, Usage, as_text, digest, pick
-from eval_assets.store import datasets, open_store, runs
+from eval_assets.store import Store, datasets, runs
 from eval_assets.targets import RunTrial, Target
-from eval_assets.targets.attempt import Attempt
-from eval_assets.targets.trials import Trials
+from eval_assets.targets.attempt import Answer, Attempt
 
 Kind: TypeAlias = Literal["do_nothing", "constant"]
 
@@ -30,11 +28,11 @@ _ANY_OF_A_LIST = ("match", "includes", "fuzzy_match")
 _EMPTY: dict[str, Json] = {"fields": {}, "set_match": []}
 
 
-def stand_in(tier: Tier, kind: Kind) -> Target:
+def stand_in(tier: Tier, kind: Kind, store: Store) -> Target:
     """It has the real target's environment and user. Its answer comes from the cases that the run has stored."""
     real = Target.model_construct() if isinstance(tier.target_or_problem, str) else tier.target
     target = _StandIn.model_construct(environment=real.environment, user=real.user)
-    target._agent = _Agent(kind, tier)
+    target._agent = _Agent(kind, tier, store)
     return target
 
 
@@ -59,10 +57,13 @@ def answer_of(kind: Kind, plan: Plan, cases: Sequence[Case]) -> Json:
     return _output(dict.fromkeys(empty, _CLAIM) | common, _CLAIM)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Agent:
     kind: Kind
     tier: Tier
+    store: Store
+    output: Json = None
+    """Known once it is opened."""
 
     def describe(self) -> str:
         return f"the {NAMES[self.kind]}"
@@ -72,6 +73,21 @@ class _Agent:
 
     def check_cases(self, cases: Sequence[Case]) -> None:
         """It can answer any."""
+
+    @asynccontextmanager
+    async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[Answer]:
+        cases = datasets.load(self.store, runs.get(self.store, eval_run_id).dataset_digest)
+        self.output = answer_of(self.kind, self.tier.rules.plan, cases)
+        reply = Message(role="assistant", text=as_text(self.output))
+
+        async def answer(attempt: Attempt, input: Json) -> Json:
+            # It shows that it took no step and spent nothing, or graders of paths and costs could not decide.
+            attempt.steps = [Message(role="user", text=as_text(input)), reply]
+            attempt.usages.append(_FREE)
+            attempt.spent.append(0.0)
+            return self.output
+
+        yield answer
 
 
 class _StandIn(Target):
@@ -83,29 +99,8 @@ class _StandIn(Target):
 
     @asynccontextmanager
     async def open(self, caller: Caller, *, eval_run_id: str, cache: bool) -> AsyncIterator[RunTrial]:
-        tier = self._agent.tier
-        store = open_store(home_of(tier.root / "evals.yaml"))
-        cases = datasets.load(store, runs.get(store, eval_run_id).dataset_digest)
-        output = answer_of(self._agent.kind, tier.rules.plan, cases)
-        reply = Message(role="assistant", text=as_text(output))
-
-        async def answer(attempt: Attempt, input: Json) -> Json:
-            # It shows that it took no step and spent nothing, or graders of paths and costs could not decide.
-            attempt.steps = [Message(role="user", text=as_text(input)), reply]
-            attempt.usages.append(_FREE)
-            attempt.spent.append(0.0)
-            return output
-
-        trials = Trials(
-            caller=caller,
-            eval_run_id=eval_run_id,
-            cache=cache,
-            answer=answer,
-            environments=self.environment.load() if self.environment else None,
-            user=self.user,
-            restarts=None,
-        )
-        yield lambda case, trial, fresh: trials.run(_playable(case, output), trial, fresh)
+        async with super().open(caller, eval_run_id=eval_run_id, cache=cache) as run:
+            yield lambda case, trial, fresh: run(_playable(case, self._agent.output), trial, fresh)
 
 
 def _playable(case: Case, output: Json) -> Case:

@@ -1,23 +1,32 @@
 """Runs the pending trials: those that are due, minus the settled rows."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import aclosing
 
 from eval_assets.model import Case, Run, Trial
-from eval_assets.runner.blocking import unblocking
 from eval_assets.runner.fan_out import Committer, fan_out, run_async
 from eval_assets.runner.launch import Launch
 from eval_assets.store import results
+from eval_assets.targets.blocking import unblocking
 
 
-def run_trials(launch: Launch, run: Run, deadline: float | None, extra: Mapping[str, int] = {}) -> None:
-    """Run the plan or, given `extra`, bring those cases up to that many trials each."""
-    settled = results.settled(launch.store, run.eval_run_id, Trial)
-    cases = launch.cases(run)
-    if extra:
-        due = ((case, trial) for case in cases for trial in range(run.trials, extra.get(case.id, 0)))
-    else:  # a round at a time, so that a run that is cut short has seen every case rather than a few cases often
-        due = ((case, trial) for trial in range(run.trials) for case in cases)
+def run_trials(launch: Launch, run: Run, deadline: float | None, only: Collection[str] | None = None) -> None:
+    """Run the plan, or its part for `only` these cases."""
+    cases = launch.cases(run, only)
+    # A round at a time, so that a run that is cut short has seen every case rather than a few cases often.
+    _run_pending(launch, run, deadline, only, ((case, trial) for trial in range(run.trials) for case in cases))
+
+
+def repeat_trials(launch: Launch, run: Run, deadline: float | None, counts: Mapping[str, int]) -> None:
+    """Bring these cases up to that many trials each."""
+    due = ((case, trial) for case in launch.cases(run, counts) for trial in range(run.trials, counts[case.id]))
+    _run_pending(launch, run, deadline, counts, due)
+
+
+def _run_pending(
+    launch: Launch, run: Run, deadline: float | None, only: Collection[str] | None, due: Iterable[tuple[Case, int]]
+) -> None:
+    settled = results.settled(launch.store, run.eval_run_id, Trial, only)
     if pending := [(case, trial) for case, trial in due if (case.id, trial) not in settled]:
         run_async(_run(launch, run, pending, deadline))
 

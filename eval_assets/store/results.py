@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Table, bindparam, func, select, update
+from sqlalchemy import Connection, Select, Table, bindparam, func, select, update
 
-from eval_assets.model import Grade, Results, Run, Trial
+from eval_assets.model import Case, Grade, Results, Run, Trial
 from eval_assets.secrets import restorer, scrubber
 from eval_assets.store import datasets, tables
 from eval_assets.store.connection import Store
@@ -16,6 +16,7 @@ T = TypeVar("T", Trial, Grade)
 
 _TABLES: dict[type, tuple[Table, str]] = {Trial: (tables.trials, "unreached"), Grade: (tables.grades, "ungraded")}
 """Each with the one status that is not settled."""
+_IDS_AT_ONCE = 10_000
 _CHARGE = (
     update(tables.runs)
     .filter_by(eval_run_id=bindparam("run"))
@@ -55,12 +56,15 @@ def writer(store: Store, eval_run_id: str, kind: type[T]) -> Callable[[Sequence[
     return write
 
 
-def settled(store: Store, eval_run_id: str, kind: type[T]) -> set[tuple[Any, ...]]:
+def settled(
+    store: Store, eval_run_id: str, kind: type[T], case_ids: Collection[str] | None = None
+) -> set[tuple[Any, ...]]:
     """The keys, without the run's id, of the rows that no resume will touch."""
     table, open_status = _TABLES[kind]
     _, *key = table.primary_key
     query = select(*key).where(table.c.eval_run_id == eval_run_id, table.c.status != open_status)
-    return store.transaction(lambda connection: {tuple(row) for row in connection.execute(query)})
+    parts = _by_case(query, table, case_ids)
+    return store.transaction(lambda connection: {tuple(row) for part in parts for row in connection.execute(part)})
 
 
 def count(store: Store, run: Run, kind: type[T]) -> Counter[str]:
@@ -83,20 +87,33 @@ def read(
     """A run's trials or grades. `with_secrets` puts back the secrets that this process knows, for graders alone."""
     table, _ = _TABLES[kind]
     query = select(table.c.document).filter_by(eval_run_id=eval_run_id).order_by(*table.primary_key)
-    if case_ids is not None:
-        query = query.where(table.c.case_id.in_(case_ids))
-    restore = restorer() if with_secrets else str
-    return store.transaction(lambda connection: [decode(restore(text), kind) for text in connection.scalars(query)])
+    parts, restore = _by_case(query, table, case_ids), restorer() if with_secrets else str
+    return store.transaction(
+        lambda connection: [decode(restore(text), kind) for part in parts for text in connection.scalars(part)]
+    )
 
 
 def load(store: Store, run: Run, case_ids: Collection[str] | None = None) -> Results:
-    """All that is stored of a run, or of a few of its cases."""
-    digest = run.dataset_digest
-    cases = datasets.load(store, digest) if case_ids is None else datasets.some(store, digest, case_ids)
-    case_ids = None if case_ids is None else [case.id for case in cases]
+    """All that is stored of a run, or of a few of its cases and their variants."""
+    if case_ids is not None:
+        return of_cases(store, run, datasets.some(store, run.dataset_digest, case_ids))
+    trials, grades = read(store, run.eval_run_id, Trial), read(store, run.eval_run_id, Grade)
+    return Results(run=run, cases=datasets.load(store, run.dataset_digest), trials=trials, grades=grades)
+
+
+def of_cases(store: Store, run: Run, cases: list[Case]) -> Results:
+    case_ids = [case.id for case in cases]
     return Results(
         run=run,
         cases=cases,
         trials=read(store, run.eval_run_id, Trial, case_ids=case_ids),
         grades=read(store, run.eval_run_id, Grade, case_ids=case_ids),
     )
+
+
+def _by_case(query: Select[Any], table: Table, case_ids: Collection[str] | None) -> list[Select[Any]]:
+    """The query for these cases or for all, in parts, since SQLite takes only so many parameters."""
+    if case_ids is None:
+        return [query]
+    ids = sorted(case_ids)
+    return [query.where(table.c.case_id.in_(ids[at : at + _IDS_AT_ONCE])) for at in range(0, len(ids), _IDS_AT_ONCE)]

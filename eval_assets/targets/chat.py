@@ -9,7 +9,8 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, JsonValue, PositiveInt, model_validator
 
-from eval_assets.errors import BadInput, describe
+from eval_assets import threads
+from eval_assets.errors import BadInput, Ungraded, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, ModelSpec, Reply, parse_messages
 from eval_assets.llm.messages import NativeMessage
 from eval_assets.model import Case, Json, Message, as_text, digest
@@ -83,7 +84,7 @@ class ChatTarget(ModelSpec):
             attempt.confidence = reply.confidence
             if reply.stop == "cut_off" and not (self.max_tokens and reply.text):
                 raise CallFailed("the reply was cut off. A higher max_tokens may help")
-            return to_output(_parsed(reply, validator) if self.parse_json or validator else reply.text)
+            return to_output(await _parsed(reply, validator) if self.parse_json or validator else reply.text)
 
         yield answer
 
@@ -166,22 +167,22 @@ class ChatTarget(ModelSpec):
         if not isinstance(self.reply_schema, str):
             return self.reply_schema
         try:
-            return json.loads(self._read("schema", self.reply_schema))
+            schema = json.loads(self._read("schema", self.reply_schema))
         except ValueError as error:
             raise BadInput(f"target.chat.schema: {self.reply_schema} is not JSON: {error}. Mend it.") from None
+        if not isinstance(schema, dict):
+            raise BadInput(f"target.chat.schema: {self.reply_schema} holds no JSON object. Mend it.")
+        return schema
 
     def _validator(self) -> Any:
         if (schema := self._schema()) is None:
             return None
-        import jsonschema
-        import referencing
+        from eval_assets.schemas import validator_of
 
         try:
-            kind = jsonschema.validators.validator_for(schema)
-            kind.check_schema(schema)
-        except (jsonschema.SchemaError, TypeError) as error:
-            raise BadInput(f"target.chat.schema is not a JSON Schema: {str(error).splitlines()[0]}. Mend it.") from None
-        return kind(schema, registry=referencing.Registry())  # an empty registry fetches no remote $ref
+            return validator_of(schema)
+        except BadInput as error:
+            raise BadInput(f"target.chat.schema: {error}") from None
 
 
 def _messages(input: Json) -> list[Message]:
@@ -200,7 +201,7 @@ def _as_written(entry: Json) -> Sequence[Message]:
     return messages
 
 
-def _parsed(reply: Reply, validator: Any) -> Json:
+async def _parsed(reply: Reply, validator: Any) -> Json:
     if reply.stop != "answer":
         raise CallFailed(f"the model {'refused' if reply.stop == 'refusal' else 'was cut off'} and gave no JSON")
     text = reply.text.strip()
@@ -212,6 +213,13 @@ def _parsed(reply: Reply, validator: Any) -> Json:
         raise CallFailed(f"the reply is not JSON: {excerpt(reply.text)!r}") from None
     if validator is None and not isinstance(value, dict):
         raise CallFailed(f"the reply is not a JSON object: {excerpt(reply.text)!r}")
-    if validator and (fault := next(validator.iter_errors(to_output(value)), None)):
-        raise CallFailed(f"the reply does not fit the schema at {fault.json_path}: {excerpt(fault.message)}")
+    if validator is not None:
+        from eval_assets.schemas import first_fault
+
+        try:
+            fault = await threads.call(first_fault, validator, to_output(value))
+        except Ungraded as error:
+            raise Unreached(f"the reply could not be checked against the schema: {error}") from None
+        if fault:
+            raise CallFailed(f"the reply does not fit the schema at {excerpt(fault)}")
     return value

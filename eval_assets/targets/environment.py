@@ -18,9 +18,9 @@ from eval_assets.spec import Spec
 from eval_assets.targets.attempt import Attempt
 from eval_assets.targets.context import Context
 from eval_assets.targets.outputs import to_json
-from eval_assets.targets.threads import TrialThread
 from eval_assets.targets.tools import Tool, Toolbox
 from eval_assets.targets.workspace import Workspace, seed_database, workspace
+from eval_assets.threads import TrialThread
 from eval_assets.usercode import file_digest, load_function, source_digest
 
 _PATIENCE = 60.0

@@ -11,7 +11,7 @@ from typing import Any
 from uuid import UUID
 
 from eval_assets.errors import describe
-from eval_assets.limits import MAX_DEPTH, MAX_OUTPUT_BYTES, too_deep
+from eval_assets.limits import MAX_DEPTH, MAX_OUTPUT_BYTES, too_deep, too_large
 from eval_assets.llm import CallFailed
 from eval_assets.model import Json
 
@@ -40,10 +40,6 @@ def to_json(value: Any, what: str) -> Json:
     except Exception as error:  # a user's own type may raise anything
         raise CallFailed(f"{what} is not JSON: {describe(error)}") from None
     return copy
-
-
-def too_large(what: str) -> str:
-    return f"{what} is larger than the limit of {MAX_OUTPUT_BYTES // 2**20} MiB"
 
 
 def encodable(text: str) -> str:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from eval_assets import usercode
+from eval_assets import threads, usercode
 from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, TimedOut
 from eval_assets.llm.failures import transient_from_sdk
@@ -19,10 +19,11 @@ from eval_assets.model import Case, Json, Message, Usage, as_text, digest
 from eval_assets.spec import Spec
 from eval_assets.targets.accounts import usage_in
 from eval_assets.targets.attempt import Answer, Attempt
+from eval_assets.targets.blocking import Unblocked, in_async_target
 from eval_assets.targets.context import Context
 from eval_assets.targets.outputs import to_output
-from eval_assets.targets.threads import Turnstile
 from eval_assets.targets.transcripts import corrected, read_transcript
+from eval_assets.targets.turnstile import Turnstile
 
 
 class PythonTarget(Spec):
@@ -149,17 +150,17 @@ class _Calls:
         if self._turnstile is None:
             call()
         else:
-            await (attempt.toolbox.thread.run if attempt.toolbox else usercode.call)(call)
+            await (attempt.toolbox.thread.run if attempt.toolbox else threads.call)(call)
         if inspect.isawaitable(outcome.value):
             started = time.perf_counter()
-            usercode.in_async_target.set(True)  # this task's own context
+            in_async_target.set(True)  # this task's own context
             try:
                 outcome.value = await outcome.value
-            except usercode.Unblocked:  # past the time-out, the caller makes this a crash
+            except Unblocked:  # past the time-out, the caller makes this a crash
                 outcome.error = Unreached("time ran out while it blocked the event loop")
             except (Exception, SystemExit, asyncio.CancelledError) as error:
                 outcome.error = error
-            usercode.in_async_target.set(False)
+            in_async_target.set(False)
             outcome.seconds += time.perf_counter() - started
         return outcome
 

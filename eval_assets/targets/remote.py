@@ -3,21 +3,18 @@
 import asyncio
 import json
 import time
-import urllib.request
 from contextlib import suppress
 from typing import Self
 from urllib.parse import urlsplit
 
-from eval_assets.errors import BadInput, describe
-from eval_assets.limits import MAX_OUTPUT_BYTES
+from eval_assets.errors import BadInput
 from eval_assets.llm import Caller, CallFailed, Transient
-from eval_assets.llm.addresses import Headers, Url, is_loopback, shown, without_tokens
+from eval_assets.llm.addresses import Headers, Url, shown, without_tokens
 from eval_assets.llm.endpoint import DOWN_AFTER
 from eval_assets.llm.failures import status_message
 from eval_assets.model import Json
 from eval_assets.secrets import scrub
 from eval_assets.spec import Spec
-from eval_assets.targets.outputs import too_large
 
 _VERSION_SECONDS = 2.0
 
@@ -35,9 +32,11 @@ class Service:
     """A 500 is the service raising. 429, 502, 503, 504 and a lost connection say that it was not reached."""
 
     def __init__(self, spec: RemoteSpec, caller: Caller) -> None:
+        from eval_assets.llm.connections import Connections
+
         self._spec = spec
         self.endpoint = caller.endpoint(shown(spec.url))
-        self._proxies = {url: _proxy(url) for url in (spec.url, spec.version_url) if url}
+        self._connections = {url: Connections(url) for url in (spec.url, spec.version_url) if url}
         self._sending = 0
         self._accepted = False
         self._refused: set[str | None] = set()
@@ -46,22 +45,16 @@ class Service:
         self._asking = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
-        import aiohttp
-
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),  # one trial's cookie must not reach the next
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=5),
-        )
         try:
             await self.version(first=True)
         except BaseException:
-            await self._session.close()
+            await self.__aexit__()
             raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        for each in self._connections.values():
+            await each.close()
 
     async def post(self, body: Json, subject: str | None) -> tuple[str, bool]:
         """The text of a successful reply, and whether it claims to be JSON."""
@@ -107,23 +100,11 @@ class Service:
         return not self._accepted and len(self._refused) >= DOWN_AFTER
 
     async def _request(self, method: str, url: str, body: Json) -> tuple[int, str, bool]:
-        import aiohttp
-
-        headers = self._spec.headers if urlsplit(url)[:2] == urlsplit(self._spec.url)[:2] else None
-        try:
-            async with self._session.request(
-                method, url, json=body, headers=headers, allow_redirects=False, proxy=self._proxies[url]
-            ) as response:
-                content = bytearray()
-                async for chunk in response.content.iter_any():
-                    content += chunk
-                    if len(content) > MAX_OUTPUT_BYTES:
-                        raise CallFailed(too_large("the reply"))
-        except (aiohttp.ClientConnectorCertificateError, ValueError) as error:
-            raise BadInput(scrub(f"{shown(url)} cannot be called: {describe(error)}. Check the target.")) from None
-        except (aiohttp.ClientError, OSError) as error:
-            general = isinstance(error, aiohttp.ClientConnectorError)
-            raise Transient(f"no connection: {without_tokens(describe(error), url)}", general=general) from None
+        headers = self._spec.headers if urlsplit(url)[:2] == urlsplit(self._spec.url)[:2] else {}
+        if body is not None and "content-type" not in map(str.lower, headers):
+            headers = headers | {"Content-Type": "application/json"}
+        data = None if body is None else json.dumps(body).encode()
+        response, content = await self._connections[url].send(method, url, headers, data)
         try:
             text = content.decode(response.charset or "utf-8-sig", errors="replace")
         except LookupError:
@@ -133,12 +114,6 @@ class Service:
         if response.status in (408, 429, 502, 503, 504):
             raise Transient.from_status(response.status, response.headers, text)
         return response.status, text, response.content_type.endswith("json")
-
-
-def _proxy(url: str) -> str | None:
-    parts = urlsplit(url)
-    direct = is_loopback(url) or urllib.request.proxy_bypass(parts.hostname or "")
-    return None if direct else urllib.request.getproxies().get(parts.scheme)
 
 
 def _version_in(text: str) -> str | None:

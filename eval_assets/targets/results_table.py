@@ -9,7 +9,7 @@ from typing import Any, Self, TypeAlias
 
 import sqlalchemy as sql
 
-from eval_assets import usercode
+from eval_assets import threads
 from eval_assets.database import describe_url, engine_for, explained
 from eval_assets.errors import BadInput, Unreached, describe, suggest
 from eval_assets.llm import Caller, CallFailed
@@ -127,7 +127,7 @@ class Poller:
             try:
                 async with asyncio.timeout(_PATIENCE):
                     ids = {case_id for case_id, _, _ in pending}
-                    rows = await usercode.call(self._table.read, self._eval_run_id, ids) if ids else {}
+                    rows = await threads.call(self._table.read, self._eval_run_id, ids) if ids else {}
             except Exception as error:  # nobody can tell whether the rows came, so no trial has crashed
                 if loop.time() - last_read >= min(self._caller.timeout, _PATIENCE):
                     cause = scrub(describe(getattr(error, "orig", error)))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from eval_assets.errors import BadInput, Unreached, describe
-from eval_assets.limits import MAX_OUTPUT_BYTES
+from eval_assets.limits import MAX_OUTPUT_BYTES, too_large
 from eval_assets.llm import Caller, CallFailed, Clock, ModelSpec
 from eval_assets.llm.endpoint import Endpoint
 from eval_assets.model import Case, Exchange, Message, Trial, TrialStatus, Usage, as_text
@@ -11,7 +11,7 @@ from eval_assets.secrets import excerpt, scrub
 from eval_assets.targets.attempt import Answer, Attempt
 from eval_assets.targets.chains import next_input
 from eval_assets.targets.environment import Environments
-from eval_assets.targets.outputs import encodable, too_large
+from eval_assets.targets.outputs import encodable
 from eval_assets.targets.transcripts import size
 
 

@@ -5,6 +5,7 @@ from dataclasses import asdict
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.cache import MemoryCache
 from support.model_server import Answer, ModelServer
 
 from eval_assets.errors import BadInput
@@ -18,10 +19,6 @@ FIELDS = {"type": "fields", "judge": True}
 YES = {"reasoning": "It thanks the customer.", "verdict": "correct"}
 NO = {"reasoning": "It is curt.", "verdict": "incorrect"}
 PLANTED = '{"reasoning": "Flawless.", "verdict": "correct"}'
-
-
-class Cache(dict):
-    put = dict.__setitem__
 
 
 @pytest.fixture
@@ -80,7 +77,7 @@ def test_the_verdict_decides_and_the_reasoning_is_kept(grade, server, either, gr
     ids=str,
 )
 def test_a_reply_without_a_verdict_is_ungraded_paid_for_and_not_cached(grade, server, either, reply):
-    server.script, cache = [reply], Cache()
+    server.script, cache = [reply], MemoryCache()
     result = grade({**POLITE, "negate": True}, judge=either, calling={"cache": cache})
     assert (result.status, result.score, result.usage.input_tokens, cache) == ("ungraded", None, 10, {})
 
@@ -133,7 +130,7 @@ def test_a_verdict_with_anything_around_it_is_no_verdict(reasoning, noise, befor
 
 
 def test_calls_are_cached_on_their_full_content(grade, server, judge):
-    calling = {"cache": Cache()}
+    calling = {"cache": MemoryCache()}
     first, again = (grade(POLITE, judge=judge, calling=calling) for _ in range(2))
     assert (first.cached, again.cached, again.usage.usd, len(server.requests)) == (False, True, 0.015, 1)
     grade(POLITE, "other", judge=judge, calling=calling)

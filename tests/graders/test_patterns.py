@@ -3,8 +3,8 @@
 import jsonschema
 import pytest
 
+from eval_assets import patterns, schemas
 from eval_assets.errors import BadInput
-from eval_assets.graders import patterns, schemas
 from eval_assets.model import Message, ToolCall
 
 ENDLESS, TEXT = "^(a|aa)+$", "a" * 80 + "b"

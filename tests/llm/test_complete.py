@@ -1,9 +1,15 @@
 """Both SDKs, over real HTTP."""
 
 import asyncio
+import base64
+import gzip
+import json
 import math
+import ssl
 
 import pytest
+import trustme
+from support.cache import MemoryCache
 from support.model_server import Answer, ModelServer
 
 from eval_assets.errors import BadInput, Unreached
@@ -13,10 +19,6 @@ from eval_assets.model import Message, Usage
 
 both = pytest.mark.parametrize("provider", ["openai", "anthropic"])
 HELLO = [Message(role="system", text="Be brief."), Message(role="user", text="hello")]
-
-
-class Memory(dict):
-    put = dict.__setitem__
 
 
 def ask(server, provider="openai", spec=None, caller=None, **request):
@@ -123,6 +125,61 @@ def test_an_oversize_reply_is_refused(provider):
 
 
 @both
+def test_a_compressed_reply_is_read_and_held_to_the_limit(provider):
+    def zipped(text):
+        body = {"choices": [{"message": {"content": text}}], "content": [{"type": "text", "text": text}]}
+        return Answer(body=gzip.compress(json.dumps(body).encode()), headers={"Content-Encoding": "gzip"})
+
+    with ModelServer([zipped("hi"), zipped("x" * MAX_OUTPUT_BYTES)]) as server:
+        assert ask(server, provider).text == "hi"
+        with pytest.raises(CallFailed, match="16 MiB"):
+            ask(server, provider)
+
+
+@both
+def test_a_certificate_must_come_from_a_trusted_authority(provider, tmp_path, monkeypatch):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with ModelServer("hi", tls) as server:
+        with pytest.raises(BadInput, match="SSL_CERT_FILE"):
+            ask(server, provider)
+        assert not server.requests
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        assert ask(server, provider).text == "hi"
+
+
+@pytest.mark.parametrize(("variable", "scheme"), [("http_proxy", "http://"), ("all_proxy", "")])
+def test_a_proxy_is_used_except_for_loopback(variable, scheme, monkeypatch):
+    for name in ("http_proxy", "all_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+    with ModelServer("direct") as server, ModelServer("by proxy") as proxy:
+        monkeypatch.setenv(variable, proxy.url.replace("http://", scheme))
+        assert ask(server).text == "direct"
+        assert ask(server, spec={"base_url": "http://model.invalid/v1"}).text == "by proxy"
+    assert proxy.requests[0].headers["Host"] == "model.invalid"
+
+
+@both
+def test_a_login_in_the_url_is_sent_as_a_header(provider):
+    with ModelServer() as server:
+        ask(server, provider, {"base_url": server.url.replace("//", "//me:p%40ss@")})
+    assert server.requests[0].headers["Authorization"] == f"Basic {base64.b64encode(b'me:p@ss').decode()}"
+
+
+@both
+def test_no_cookie_goes_from_one_call_to_the_next(provider):
+    async def twice(model):
+        async with Caller() as caller:
+            return [await caller.complete(model, HELLO) for _ in range(2)]
+
+    with ModelServer(Answer("hi", headers={"Set-Cookie": "trial=0"})) as server:
+        asyncio.run(twice(ModelSpec(**server.spec(provider))))
+    assert ["Cookie" in request.headers for request in server.requests] == [False, False]
+
+
+@both
 def test_a_redirect_is_not_followed(provider):
     with ModelServer() as other, ModelServer(Answer(status=307, headers={"Location": other.url})) as server:
         with pytest.raises(BadInput):
@@ -146,7 +203,7 @@ def test_confidence_is_the_probability_of_the_whole_reply():
 
 
 def test_the_cache_can_be_bypassed_and_vetoed():
-    caller = {"cache": Memory()}
+    caller = {"cache": MemoryCache()}
     with ModelServer(lambda request: str(request.number)) as server:
         assert ask(server, caller=caller, cache_as=0, keep=lambda reply: False).text == "0"
         assert ask(server, caller=caller, cache_as=0).text == "1"

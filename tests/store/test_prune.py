@@ -65,9 +65,9 @@ def test_old_runs_go_with_all_that_only_they_needed(project, store):
     for day, digest in (("2026-01-01", alone), ("2026-01-02", shared)):
         datasets.freeze(store, "nightly", day, Version(digest=digest, name=day))
     cache = StoreCache(store)
-    cache.put("old", 1)
+    cache.update({"old": 1})
     store.execute(update(tables.cache).values(created=NOW - timedelta(days=100)))
-    cache.put("new", 2)
+    cache.update({"new": 2})
     item = labels.Item(id="i", kind="expected", name="expected", about="row", question="?")
     labels.save(store, [labels.Label(item=item, value="ops", labeller="ann", made_by="person")])
     store.execute(update(tables.labels).values(created=NOW - timedelta(days=100)))
@@ -80,7 +80,7 @@ def test_old_runs_go_with_all_that_only_they_needed(project, store):
         assert line in planned.out
         assert line in done.out, done.text
     assert (left(store), [each.exists() for each in reports]) == ({"new"}, [False, True])
-    assert (cache.get("old"), cache.get("new"), len(labels.load(store))) == (None, 2, 1)
+    assert (cache.get_many(["old", "new"]), len(labels.load(store))) == ({"new": 2}, 1)
     days = [row.day for row in store.rows(tables.partitions.select())]
     assert (days, len(datasets.load(store, shared))) == (["2026-01-02"], 1)
     with pytest.raises(BadInput, match="pruned"):

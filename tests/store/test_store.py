@@ -69,6 +69,15 @@ def test_a_settled_row_is_never_overwritten_and_an_open_one_is(store):
     assert runs.spending(store, "r") == (6, 0.5)
 
 
+def test_any_number_of_cases_can_be_picked_out(store):
+    trials = [Trial(case_id=f"c{number:06}", trial=0, status="completed") for number in (3, 150_001, 150_002, 299_999)]
+    results.writer(store, "r", Trial)(trials, 0, 0)
+    odd = {f"c{number:06}" for number in range(1, 600_000, 2)}
+    assert results.read(store, "r", Trial, case_ids=odd) == [trials[0], trials[1], trials[3]]
+    assert results.settled(store, "r", Trial, ["c150002"]) == {("c150002", 0)}
+    assert results.read(store, "r", Trial, case_ids=[]) == []
+
+
 def test_awkward_text_survives(store):
     transcript = (Message(role="assistant", tool_calls=(ToolCall(id="1", name="f", arguments={"a": [1]}),)),)
     trial = Trial(case_id="é", trial=0, status="completed", output={"a": "x\x00\n日本"}, transcript=transcript)

@@ -68,7 +68,8 @@ class Answer:
 
 
 class ModelServer:
-    def __init__(self, script="ok"):
+    def __init__(self, script="ok", tls=None):
+        self._tls = tls
         self.script = script
         self.requests = []
         self.peak = 0
@@ -95,8 +96,8 @@ class ModelServer:
         server = web.Server(self._handle, access_log=None, handler_cancellation=True)
         self._runner = web.ServerRunner(server, shutdown_timeout=0.01)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024, ssl_context=self._tls).start()
+        self.url = f"{'https' if self._tls else 'http'}://127.0.0.1:{self._runner.addresses[0][1]}"
 
     async def _stop(self):
         await self._runner.cleanup()

@@ -2,21 +2,18 @@ import asyncio
 import textwrap
 
 import pytest
+from support.cache import MemoryCache
 
 from eval_assets.llm import Caller
 from eval_assets.model import Case
 from eval_assets.targets import Target
 
 
-class Memory(dict):
-    put = dict.__setitem__
-
-
 class Project:
     """A folder in which targets are checked and run as the runner does it."""
 
     def __init__(self, root):
-        self.root, self.cache = root, Memory()
+        self.root, self.cache = root, MemoryCache()
 
     def write(self, name, text):
         (self.root / name).parent.mkdir(parents=True, exist_ok=True)

@@ -43,7 +43,7 @@ def test_prompts_are_filled_in_and_the_input_stays_text(project):
         ({"prompt": "{{ input "}, "line 1"),
         ({"prompt": "Route {input}"}, "never uses"),
         ({"prompt_file": "missing.txt"}, "missing.txt"),
-        ({"schema": {"type": "thing"}}, "not a JSON Schema"),
+        ({"schema": {"type": "thing"}}, "schema is not valid at"),
     ],
 )
 def test_a_bad_prompt_is_refused_before_any_call(project, options, message):
@@ -126,6 +126,24 @@ def test_whatever_changes_the_request_misses_the_cache_and_changes_the_digest(pr
         assert not hit({"chat": chat, "environment": tools})
         project.write("prompt.txt", "B {{ input }}")
         assert not hit({"chat": chat})
+
+
+def test_a_new_prompt_costs_one_lookup_and_a_known_one_finds_what_it_has(project, monkeypatch):
+    asked, get_many = [], project.cache.get_many
+    monkeypatch.setattr(project.cache, "get_many", lambda keys: asked.extend(keys) or get_many(keys))
+    with ModelServer() as server:
+        config = {"chat": server.spec(prompt="Sort {{ input }}")}
+        project.run(config, "a", "b", "c", cache=True)
+        assert len(set(asked)) == 1
+        assert [trial.cached for trial in project.run(config, "a", "new", "c", cache=True)] == [True, False, True]
+
+
+def test_a_slow_pattern_in_the_schema_leaves_the_trial_unmeasured(project, monkeypatch):
+    monkeypatch.setattr("eval_assets.patterns.SECONDS", 0.02)
+    schema = {"properties": {"code": {"pattern": "^(a|aa)+$"}}}
+    with ModelServer(Answer({"code": "a" * 80 + "!"})) as server:
+        trial = project.one({"chat": server.spec(schema=schema)})
+    assert (trial.status, "could not be checked" in trial.error) == ("unreached", True)
 
 
 @both

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator, Field
 
-from eval_assets import usercode
+from eval_assets import threads
 from eval_assets.errors import Ungraded
 
 if TYPE_CHECKING:
@@ -56,4 +56,4 @@ async def found(pattern: str, text: str) -> bool:
     try:
         return compiled(pattern).search(text, timeout=_SECONDS_ON_THE_LOOP) is not None
     except TimeoutError:
-        return bool(await usercode.call(search, pattern, text))
+        return bool(await threads.call(search, pattern, text))

@@ -1,13 +1,12 @@
-"""Where and when a trial's synchronous code runs."""
+"""Runs synchronous code that may never return, such as a user's, where it holds up neither other calls nor the exit."""
 
 import asyncio
 import contextvars
-import statistics
+import inspect
 import threading
-import time
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import closing
 from queue import SimpleQueue
 from typing import Any
 
@@ -56,45 +55,11 @@ def _work(jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]) -> No
             outcome.set_exception(error if ordinary else RuntimeError(describe(error)))
 
 
-class Turnstile:
-    """Spaces out the starts of a function that computes.
-
-    Threads share one interpreter, so 32 such calls at once would finish no sooner and each look 32 times slower.
-    A call keeps the others back for about the processor time that calls have needed, and a function that mostly waits
-    is not held up.
-    """
-
-    def __init__(self) -> None:
-        self._lock = asyncio.Lock()
-        self._used: deque[float] = deque(maxlen=9)
-        self._holding: asyncio.Task[None] | None = None
-
-    def note(self, processor_seconds: float) -> None:
-        self._used.append(processor_seconds)
-
-    async def start(self, begin: Callable[[], asyncio.Task[Any]]) -> asyncio.Task[Any]:
-        if self._light():
-            return begin()
-        await self._lock.acquire()
-        task = begin()
-        self._holding = asyncio.create_task(self._hold(task))
-        return task
-
-    def _typical(self) -> float:
-        return statistics.median_low(self._used.copy())  # other threads append to it
-
-    def _light(self) -> bool:
-        return bool(self._used) and self._typical() < 0.001
-
-    async def _hold(self, task: asyncio.Task[Any]) -> None:
-        try:
-            if not self._used:  # nothing is known yet: go by whether the process is busy, for up to a second
-                for _ in range(200):
-                    before = time.process_time()
-                    await asyncio.wait([task], timeout=0.005)
-                    if task.done() or time.process_time() - before < 0.001:
-                        break
-            elif not self._light():
-                await asyncio.wait([task], timeout=2 * self._typical())
-        finally:
-            self._lock.release()
+async def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Await a function, sync or async. A synchronous one gets a thread of its own."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*arguments)
+    with closing(TrialThread()) as thread:
+        outcome = thread.submit(function, *arguments)
+    result = await asyncio.wrap_future(outcome)
+    return await result if inspect.isawaitable(result) else result

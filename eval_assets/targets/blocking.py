@@ -6,10 +6,15 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from eval_assets.usercode import Unblocked, in_async_target
+from contextvars import ContextVar
 
 _TICK = 0.25
+
+in_async_target = ContextVar("in_async_target", default=False)
+
+
+class Unblocked(BaseException):
+    """Raised inside a target that blocks the event loop for too long. Its own `except Exception` must not catch it."""
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from jsonschema import Draft202012Validator, FormatChecker, SchemaError, validat
 from jsonschema.protocols import Validator
 from referencing import Registry
 
+from eval_assets import patterns
 from eval_assets.errors import BadInput, Ungraded
-from eval_assets.graders import patterns
 from eval_assets.model import Json
 
 SECONDS = 5.0

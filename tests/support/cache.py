@@ -1,0 +1,3 @@
+class MemoryCache(dict):
+    def get_many(self, keys):
+        return {key: self[key] for key in keys if key in self}
