@@ -63,10 +63,10 @@ def without_tokens(text: str, url: str) -> str:
 
 def shown(url: str) -> str:
     """The URL for people: no user, password, query or token."""
-    return scrub(without_tokens(_bare(url), url))
+    return scrub(without_tokens(bare(url), url))
 
 
-def _bare(url: str) -> str:
+def bare(url: str) -> str:
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}".rstrip("/")
 
@@ -74,7 +74,7 @@ def _bare(url: str) -> str:
 def identity(url: str, headers: Mapping[str, str]) -> Json:
     """What decides who answers, for a digest. A rotated secret leaves it unchanged."""
     query = sorted([name, value] for name, value in parse_qsl(urlsplit(url).query) if not _is_secret(name))
-    return [_bare(url), query, {name.lower(): value for name, value in headers.items() if not _is_secret(name)}]
+    return [bare(url), query, {name.lower(): value for name, value in headers.items() if not _is_secret(name)}]
 
 
 def is_loopback(url: str) -> bool:

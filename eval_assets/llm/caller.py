@@ -23,6 +23,9 @@ T = TypeVar("T")
 
 LONGEST_WAIT = 120.0
 """A Retry-After beyond this many seconds is not waited out."""
+_STARTS_AT_ONCE = 4
+"""In one turn of the event loop. Calls that start together also end together: each would wait for the others to be
+built and read, which counts as its latency, while the provider has nothing to do."""
 
 
 class Caller:
@@ -51,7 +54,7 @@ class Caller:
         self._clients: dict[int, Client] = {}
         self._stopped = asyncio.Event()
         self._settled = asyncio.Event()
-        self._starting = asyncio.Lock()
+        self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
         self._in_flight = 0
         self._dearest: float | None = None
 
@@ -83,7 +86,7 @@ class Caller:
         `cache_group` is a digest that many requests share. If none of them was ever stored, none is looked up.
         Raises Unreached, BadInput where no request can succeed, or CallFailed for this request alone.
         """
-        client = self._clients.get(id(model)) or self._clients.setdefault(id(model), Client(model, self.timeout))
+        client = self._clients.get(id(model)) or self._clients.setdefault(id(model), Client(model))
         clock = clock or Clock(self.timeout)
         body = client.protocol.request(model, messages, schema, tools, logprobs)
         cache = None if cache_as is None else self._cache
@@ -123,8 +126,6 @@ class Caller:
         """Surrounds one real call: waits for a place, counts it, and learns from how it ends."""
         await endpoint.enter()
         try:
-            # One start for each turn of the event loop. Calls that start together also end together: each would wait
-            # for the others to be built and read, which counts as its latency, while the provider has nothing to do.
             async with self._starting:
                 await asyncio.sleep(0)
             await self._afford()

@@ -4,12 +4,11 @@ import asyncio
 import json
 from dataclasses import replace
 from typing import Any
-from urllib.parse import urlsplit
 
 from eval_assets.errors import BadInput, describe
 from eval_assets.limits import too_deep
 from eval_assets.llm import anthropic_protocol, openai_protocol
-from eval_assets.llm.addresses import shown, without_tokens
+from eval_assets.llm.addresses import bare, shown, without_tokens
 from eval_assets.llm.failures import CallFailed, Transient, sdk_message, status_message, transient_from_sdk
 from eval_assets.llm.messages import Reply
 from eval_assets.llm.model_spec import ModelSpec
@@ -26,14 +25,13 @@ class OutOfCredit(Exception):
 class Client:
     """The SDK is imported only when a request has to be sent, so a run from the cache does not pay for it."""
 
-    def __init__(self, model: ModelSpec, timeout: float) -> None:
+    def __init__(self, model: ModelSpec) -> None:
         self.model = model
-        self._timeout = timeout
         self.protocol = openai_protocol if model.provider == "openai" else anthropic_protocol
         self.digest = model.digest()
         self.name = f"{model.model} at {shown(model.url)}"
         # Whole, because the SDK spends a tenth of a request on joining a path to its base URL.
-        self._address = urlsplit(model.url)._replace(query="").geturl().rstrip("/") + self.protocol.PATH
+        self._address = bare(model.url) + self.protocol.PATH
         self._sdk: Any = None
         self._opening = asyncio.Lock()
 
@@ -53,7 +51,7 @@ class Client:
 
         self.model.check()
         self.model.has_price()  # loads the price list
-        return sdk_client(self.model, self._timeout)
+        return sdk_client(self.model)
 
     async def post(self, body: Json, *, answered_before: bool) -> bytes:
         """The typed methods cost a fifth more, and turn a reply of the wrong shape into an object of Nones."""

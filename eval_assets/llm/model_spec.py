@@ -85,14 +85,14 @@ class ModelSpec(Spec):
     def _at(self, url: str) -> bool:
         return urlsplit(self.url)[:2] == urlsplit(url)[:2]
 
+    @property
+    def at_usual_host(self) -> bool:
+        """Whether what the provider's own variables hold is meant for this URL."""
+        return is_loopback(self.url) or self._at(self._default_url()) or self._at(_HOSTED[self.provider])
+
     def api_key(self) -> str | None:
         """The key to send. One provider's key never goes to another's host unless the config names it."""
-        if (
-            self.api_key_env
-            or is_loopback(self.url)
-            or self._at(self._default_url())
-            or self._at(_HOSTED[self.provider])
-        ):
+        if self.api_key_env or self.at_usual_host:
             return os.environ.get(self.key_name, "").strip() or None
         return None
 

@@ -1,49 +1,78 @@
 """A provider's SDK client, with the harness's connections under it. Slow to import."""
 
 import importlib
+import os
+from base64 import b64encode
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import httpx2
 
+from eval_assets.llm.addresses import bare
 from eval_assets.llm.connections import Connections
 from eval_assets.llm.model_spec import ModelSpec
 
 _READ_HEADERS = (b"content-type", b"retry-after", b"retry-after-ms")
 
 
-def sdk_client(model: ModelSpec, timeout: float) -> Any:
-    sdk, url = importlib.import_module(model.provider), urlsplit(model.url)
-    http = httpx2.AsyncClient(transport=_Transport(Connections(model.url)), trust_env=False)
-    http.headers.clear()  # aiohttp asks for the encodings that it can read
+def sdk_client(model: ModelSpec) -> Any:
+    sdk = importlib.import_module(model.provider)
+    key = model.api_key() or "none"  # given none at all, the SDKs look for credentials of their own
     options = {
-        "api_key": model.api_key() or "none",  # given none at all, the SDKs look for credentials of their own
-        "base_url": url._replace(query="").geturl(),
-        "default_query": dict(parse_qsl(url.query)),
-        "default_headers": model.headers,
+        "api_key": key,
+        "base_url": bare(model.url),
+        "default_query": dict(parse_qsl(urlsplit(model.url).query)),
+        "default_headers": _withheld(model, key, sdk.omit) | model.headers | _login(model.url),
         "max_retries": 0,
-        "timeout": timeout + 60,  # only told to the provider; the trial's clock ends a slow call
-        "http_client": http,
+        "timeout": None,  # the trial's clock ends a slow call
+        "http_client": _HttpClient(Connections(model.url)),
     }
     if model.provider == "openai":
         return sdk.AsyncOpenAI(**options)
     return sdk.AsyncAnthropic(**options, open_telemetry=False)
 
 
-class _Transport(httpx2.AsyncBaseTransport):
-    """The SDKs' own aiohttp transport reads a reply of any size, and keeps cookies."""
+def _withheld(model: ModelSpec, key: str, omit: Any) -> dict[str, Any]:
+    """Undoes, for another's host, the headers that the SDK takes from variables. They may hold a gateway's token."""
+    if model.at_usual_host:
+        return {}
+    lines = os.environ.get(f"{model.provider.upper()}_CUSTOM_HEADERS", "").splitlines()
+    names = [
+        "OpenAI-Organization",
+        "OpenAI-Project",
+        *(line.partition(":")[0].strip() for line in lines if ":" in line),
+    ]
+    return {name: f"Bearer {key}" if name.lower() == "authorization" else omit for name in names}
+
+
+def _login(url: str) -> dict[str, str]:
+    parts = urlsplit(url)
+    login = unquote(f"{parts.username}:{parts.password or ''}").encode()
+    return {"Authorization": f"Basic {b64encode(login).decode()}"} if parts.username else {}
+
+
+class _HttpClient(httpx2.AsyncClient):
+    """The two methods that the SDKs call. Their own aiohttp client reads a reply of any size and keeps cookies."""
 
     def __init__(self, connections: Connections) -> None:
+        super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
         self._connections = connections
 
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        # By now a user and password in the URL are a header too, and aiohttp refuses to have both.
-        url = request.url.copy_with(userinfo=b"") if request.url.userinfo else request.url
-        reply, content = await self._connections.send(
-            request.method, str(url), request.headers.multi_items(), request.content
-        )
+    def build_request(self, method: str, url: httpx2.URL | str, **given: Any) -> httpx2.Request:
+        body = httpx2.ByteStream(given["content"])  # as a stream, it leaves Host and Content-Length to aiohttp
+        # Those of the SDKs' generator describe this machine, for the provider's statistics.
+        headers = [
+            (name, value)
+            for name, value in httpx2.Headers(given["headers"]).raw
+            if not name.lower().startswith(b"x-stainless-")
+        ]
+        return httpx2.Request(method, url, params=given["params"], headers=headers, stream=body)
+
+    async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
+        sent = request.headers.multi_items()
+        reply, content = await self._connections.send(request.method, str(request.url), sent, request.read())
         headers = [(name, value) for name, value in reply.raw_headers if name.lower() in _READ_HEADERS]
-        return httpx2.Response(reply.status, headers=headers, content=content)
+        return httpx2.Response(reply.status, headers=headers, content=content, request=request)
 
     async def aclose(self) -> None:
         await self._connections.close()

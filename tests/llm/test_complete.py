@@ -162,6 +162,28 @@ def test_a_proxy_is_used_except_for_loopback(variable, scheme, monkeypatch):
 
 
 @both
+def test_headers_from_the_providers_variables_go_to_no_other_host(provider, monkeypatch):
+    for name, value in (("no_proxy", "127.0.0.1"), ("OPENAI_ORG_ID", "private"), ("THEIRS", "their-key")):
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv(f"{provider.upper()}_CUSTOM_HEADERS", "X-Gateway: private\nauthorization: Bearer private")
+    with ModelServer() as server:
+        monkeypatch.setenv("http_proxy", server.url)
+        ask(server, provider)
+        ask(server, provider, {"base_url": "http://model.invalid/v1", "api_key_env": "THEIRS"})
+    usual, other = (request.headers for request in server.requests)
+    assert (usual["X-Gateway"], other["Authorization"]) == ("private", "Bearer their-key")
+    assert not any("private" in value for value in other.values())
+
+
+@both
+def test_a_query_and_headers_from_the_config_are_sent(provider):
+    with ModelServer() as server:
+        ask(server, provider, {"base_url": f"{server.url}/v1?api-version=1", "headers": {"X-Team": "evals"}})
+    (request,) = server.requests
+    assert (request.provider, request.query, request.headers["X-Team"]) == (provider, "api-version=1", "evals")
+
+
+@both
 def test_a_login_in_the_url_is_sent_as_a_header(provider):
     with ModelServer() as server:
         ask(server, provider, {"base_url": server.url.replace("//", "//me:p%40ss@")})

@@ -25,6 +25,7 @@ from aiohttp import web
 class Request:
     method: str
     path: str
+    query: str
     headers: Mapping
     body: Any
     number: int
@@ -108,7 +109,15 @@ class ModelServer:
         self._active += 1
         self.peak = max(self.peak, self._active)
         body = json.loads(raw) if raw else None
-        request = Request(incoming.method, incoming.path, incoming.headers, body, len(self.requests), self._active)
+        request = Request(
+            incoming.method,
+            incoming.path,
+            incoming.query_string,
+            incoming.headers,
+            body,
+            len(self.requests),
+            self._active,
+        )
         self.requests.append(request)
         try:
             answer = await self._answer(request)
