@@ -3,6 +3,10 @@
 import difflib
 from collections.abc import Iterable
 
+EXIT_BAD_INPUT = 2
+EXIT_INCONCLUSIVE = 3
+EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": EXIT_INCONCLUSIVE}
+
 
 class BadInput(Exception):
     """A user's mistake. The message says where it is, what is wrong and what to do; the command exits with 2."""

@@ -11,13 +11,13 @@ from typing import TypeAlias
 
 from eval_assets import api
 from eval_assets.config import load_project
-from eval_assets.config.schema import MAX_CONCURRENCY, MAX_TRIALS
 from eval_assets.errors import BadInput
 from eval_assets.home import clear_verdict
 from eval_assets.reports.text import one_line, some
 from eval_assets.runner.fan_out import run_async
 from eval_assets.runner.launch import Options
 from eval_assets.scorecard import Scorecard
+from eval_assets.threads import in_event_loop
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -44,30 +44,22 @@ def run(
     Raises BadInput where the command would exit with 2.
     """
     clear_verdict(Path(out) if out else None)
-    ranges = {
-        "max_time": (max_time, 10**8),
-        "concurrency": (concurrency, MAX_CONCURRENCY),
-        "trials": (trials, MAX_TRIALS),
-    }
-    for name, (value, most) in ranges.items():
-        if value is not None and not 0 < value <= most:
-            raise BadInput(f"{name} is {value}. Give a number above 0 and up to {most:,}.")
     project = load_project(Path(config))
     try:
         day = datetime.datetime.fromisoformat(str(date)).date() if date else None
-        options = Options(
-            dataset=_dataset_file(Path(dataset), project.root) if dataset else None,
-            max_time=max_time,
-            concurrency=concurrency,
-            trials=trials,
-            baseline=baseline,
-            out=Path(out).absolute() if out else None,
-            fresh=fresh,
-        )
-    except ValueError as error:
-        raise BadInput(f"an option of run() cannot be read: {error}") from None
+    except ValueError:
+        raise BadInput(f"date is {date!r}. Write it as YYYY-MM-DD.") from None
+    options = Options.checked(
+        dataset=project.find(Path(dataset)) if dataset else None,
+        max_time=max_time,
+        concurrency=concurrency,
+        trials=trials,
+        baseline=baseline,
+        out=Path(out).absolute() if out else None,
+        fresh=fresh,
+    )
     evaluate = partial(api.evaluate, project, job_id or api.new_run_id(), options, tier=tier, day=day)
-    return (_beside_the_loop(evaluate) if _in_event_loop() else evaluate()).card
+    return (_beside_the_loop(evaluate) if in_event_loop() else evaluate()).card
 
 
 def assert_passed(card: Scorecard) -> None:
@@ -81,19 +73,6 @@ def assert_passed(card: Scorecard) -> None:
             cases = f" Cases: {some(gate.cases)}." if gate.cases else ""
             lines.append(one_line(f"  {gate.name} ({gate.verdict}): {gate.reason}{cases}"))
     raise AssertionError("\n".join([*lines, f"For the details: eval-assets show {card.eval_run_id}"]))
-
-
-def _dataset_file(path: Path, root: Path) -> Path:
-    """From the working folder or, if it is not there, from the config's."""
-    return root / path if not path.exists() and (root / path).exists() else path.absolute()
-
-
-def _in_event_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
 
 
 def _beside_the_loop(evaluate: Callable[[], api.Evaluated]) -> api.Evaluated:

@@ -63,3 +63,11 @@ async def call(function: Callable[..., Any], *arguments: Any) -> Any:
         outcome = thread.submit(function, *arguments)
     result = await asyncio.wrap_future(outcome)
     return await result if inspect.isawaitable(result) else result
+
+
+def in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

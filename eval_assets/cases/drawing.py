@@ -5,7 +5,8 @@ from hashlib import blake2b
 from heapq import heappush, heapreplace
 from typing import NamedTuple
 
-from eval_assets.cases.label_mix import category, leaves
+from eval_assets.cases.label_mix import category
+from eval_assets.cases.labels import leaves
 from eval_assets.model import Json, Trace
 
 _TICKETS = 2**128

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from eval_assets.cases.labels import leaves
 from eval_assets.model import Json, Trace, as_text, pick
 
 _MAX_LABELS = 1000
@@ -13,28 +14,6 @@ _MAX_PATHS = 200
 _ALPHA = 0.001
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?")
 _FIELD_NAME = re.compile(r"[A-Za-z_.]{1,60}")
-
-
-def leaves(expected: Json, at: str = "") -> dict[str, Json]:
-    """Each label in `expected` by its dotted path, which is empty where `expected` is one label."""
-    if not isinstance(expected, dict):
-        return {} if expected is None else {at: expected}
-    found = {}
-    for key, value in expected.items():
-        path = f"{at}.{key}" if at else key
-        if isinstance(value, dict):
-            found.update(leaves(value, path))
-        elif value is not None:
-            found[path] = value
-    return found
-
-
-def without(expected: Json, paths: Collection[str], at: str = "") -> Json:
-    """`expected` with no label at these paths."""
-    if not paths or not isinstance(expected, dict):
-        return None if at in paths else expected
-    kept = {key: without(value, paths, f"{at}.{key}" if at else key) for key, value in expected.items()}
-    return {key: value for key, value in kept.items() if value is not None} or None
 
 
 def category(label: Json) -> str:

@@ -11,7 +11,8 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, PositiveFloat
 
 from eval_assets.cases.drawing import Drawn, Pool, balanced, ticket
-from eval_assets.cases.label_mix import LabelMix, leaves, without
+from eval_assets.cases.label_mix import LabelMix
+from eval_assets.cases.labels import leaves, overlaid, without
 from eval_assets.cases.redaction import Redactor
 from eval_assets.model import Case, Finding, Json, Stratum, Trace, as_text, digest
 from eval_assets.spec import Share, Spec
@@ -164,13 +165,6 @@ def _fill(
         representative.append(each)
         waiting.pop(each.ticket, None)
     return representative, list(waiting.values())[:failure_places]
-
-
-def overlaid(mapped: Json, stored: Json) -> Json:
-    """The labels of both, with the second's where both have one."""
-    if isinstance(mapped, dict) and isinstance(stored, dict):
-        return mapped | {key: overlaid(mapped.get(key), value) for key, value in stored.items()}
-    return mapped if stored is None else stored
 
 
 def _with_distinct_ids(cases: list[Case]) -> list[Case]:

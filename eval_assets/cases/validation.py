@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from eval_assets.cases import expectations
 from eval_assets.cases.cells import fold_name
+from eval_assets.cases.labels import leaves
 from eval_assets.errors import suggest
 from eval_assets.model import Case, Finding, Json, as_text, digest, pick
 
@@ -137,7 +138,8 @@ def _same_inputs(cases: Sequence[Case]) -> tuple[list[list[Case]], list[list[Cas
         alike: dict[str, list[Case]] = {}
         answers: dict[str, set[str]] = {}
         for case in group:
-            labels = {path: label for at, each in enumerate(_all_expected(case)) for path, label in _leaves(each, at)}
+            by_turn = {str(turn): each for turn, each in enumerate(_all_expected(case))}
+            labels = {path: _comparable(label) for path, label in leaves(by_turn).items()}
             alike.setdefault(digest([labels, case.checks, [turn.checks for turn in case.turns]]), []).append(case)
             for path, label in labels.items():
                 answers.setdefault(path, set()).add(label)
@@ -147,14 +149,10 @@ def _same_inputs(cases: Sequence[Case]) -> tuple[list[list[Case]], list[list[Cas
     return repeated, conflicting
 
 
-def _leaves(label: Json, path: object) -> Iterator[tuple[str, str]]:
-    """Each part of a label, without the differences of letter case, spacing and order that graders pass over."""
-    if isinstance(label, dict):
-        for key, value in label.items():
-            yield from _leaves(value, f"{path}.{key}")
-    elif label is not None:
-        texts = (" ".join(as_text(each).casefold().split()) for each in (label if isinstance(label, list) else [label]))
-        yield str(path), "\n".join(sorted(texts))
+def _comparable(label: Json) -> str:
+    """Without the differences of letter case, spacing and order that graders pass over."""
+    texts = (" ".join(as_text(each).casefold().split()) for each in (label if isinstance(label, list) else [label]))
+    return "\n".join(sorted(texts))
 
 
 def _one_sided(cases: Sequence[Case], should_not: Collection[str | None]) -> Iterator[str]:

@@ -29,8 +29,8 @@ from eval_assets.cli import (
     ui,
     worker,
 )
-from eval_assets.cli.common import EXIT_BAD_INPUT, EXIT_INCONCLUSIVE, complain
-from eval_assets.errors import BadInput, Fault, Interrupted, describe
+from eval_assets.cli.common import complain
+from eval_assets.errors import EXIT_BAD_INPUT, EXIT_INCONCLUSIVE, BadInput, Fault, Interrupted, describe
 
 app = typer.Typer(
     help="Is this change safe to merge or release?\n\nExit codes: 0 pass, 1 fail, 2 bad input, 3 inconclusive.",

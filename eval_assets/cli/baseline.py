@@ -6,8 +6,9 @@ from typing import Literal
 
 import typer
 
-from eval_assets.cli.common import CONFIG, EXIT_CODES, EXIT_INCONCLUSIVE, Config, Day, JobId, RunId, TierName, store_of
+from eval_assets.cli.common import CONFIG, Config, Day, JobId, RunId, TierName, store_of
 from eval_assets.cli.launching import launch_and_print
+from eval_assets.errors import EXIT_CODES, EXIT_INCONCLUSIVE
 
 app = typer.Typer()
 commands = typer.Typer(help="Keep the baseline that the regression gate compares with.", no_args_is_help=True)

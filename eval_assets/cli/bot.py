@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from eval_assets.cli.common import CONFIG, EXIT_INCONCLUSIVE, complain
+from eval_assets.cli.common import CONFIG, complain
+from eval_assets.errors import EXIT_INCONCLUSIVE
 
 app = typer.Typer()
 commands = typer.Typer(help="The steps of the GitHub workflow that answers /run-eval.", no_args_is_help=True)

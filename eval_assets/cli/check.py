@@ -7,17 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from eval_assets.cli.common import (
-    CONFIG,
-    EXIT_BAD_INPUT,
-    EXIT_INCONCLUSIVE,
-    Config,
-    Dataset,
-    TierName,
-    complain,
-    dataset_file,
-)
-from eval_assets.errors import BadInput
+from eval_assets.cli.common import CONFIG, Config, Dataset, TierName, complain
+from eval_assets.errors import EXIT_BAD_INPUT, EXIT_INCONCLUSIVE, BadInput
 from eval_assets.secrets import scrub
 
 if TYPE_CHECKING:
@@ -47,7 +38,7 @@ def check(
     if not names:
         raise BadInput(f"{config} has no tier. Add one, such as `tiers: {{prime: {{dataset: cases.csv}}}}`.")
     open_store(project.home)
-    options = Options(dataset=dataset_file(dataset, project.root), provisional=True)
+    options = Options(dataset=dataset and project.find(dataset), provisional=True)
     ready = faulty = 0
     for name in names:
         checked = check_tier(Launch(project, name, options))

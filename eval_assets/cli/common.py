@@ -18,10 +18,6 @@ if TYPE_CHECKING:
     from eval_assets.scorecard import Scorecard
     from eval_assets.store import Store
 
-EXIT_BAD_INPUT = 2
-EXIT_INCONCLUSIVE = 3
-EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": EXIT_INCONCLUSIVE}
-
 CONFIG = Path("evals.yaml")
 Config = Annotated[Path, typer.Option("--config", envvar="EVALS_CONFIG", metavar="FILE", help="The project's config.")]
 TierName = Annotated[str, typer.Option("--tier", metavar="NAME", help="A tier of the config.")]
@@ -50,11 +46,6 @@ def console() -> "Console":
 
 def complain(message: str) -> None:
     print(scrub(message), file=sys.stderr)
-
-
-def dataset_file(given: Path | None, root: Path) -> Path | None:
-    """From the working folder or, if it is not there, from the config's."""
-    return given and (root / given if not given.exists() and (root / given).exists() else given.absolute())
 
 
 def store_of(config: Path) -> "Store":

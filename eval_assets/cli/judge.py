@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from eval_assets.cli.common import CONFIG, EXIT_CODES, EXIT_INCONCLUSIVE, Config, console, store_of
-from eval_assets.errors import BadInput
+from eval_assets.cli.common import CONFIG, Config, console, store_of
+from eval_assets.errors import EXIT_CODES, EXIT_INCONCLUSIVE, BadInput
 
 if TYPE_CHECKING:
     from eval_assets.runner.pairwise import Pairwise
@@ -97,7 +97,8 @@ def pairwise(
 def _print_attempts(found: "Attempts") -> None:
     from eval_assets.reports import screen
     from eval_assets.reports.table import Tone, table
-    from eval_assets.reports.text import clipped, count, dollars, shown
+    from eval_assets.reports.text import clipped, count, shown
+    from eval_assets.units import dollars
 
     terminal = console()
     for name, attempt in found.graders.items():
@@ -124,7 +125,8 @@ def _print_pairwise(found: "Pairwise") -> None:
 
     from eval_assets.reports import screen
     from eval_assets.reports.table import table
-    from eval_assets.reports.text import clipped, count, dollars, figure
+    from eval_assets.reports.text import clipped, count, figure
+    from eval_assets.units import dollars
 
     terminal, total = console(), len(found.pairs)
     titles = {"a": f"A wins ({found.a})", "b": f"B wins ({found.b})", "tie": "ties", "no_verdict": "no verdict"}

@@ -2,8 +2,9 @@
 
 import typer
 
-from eval_assets.cli.common import CONFIG, EXIT_CODES, Config, Dataset, Day, JobId, Out, TierName, console, dataset_file
+from eval_assets.cli.common import CONFIG, Config, Dataset, Day, JobId, Out, TierName, console
 from eval_assets.cli.launching import offer_resume, resumable
+from eval_assets.errors import EXIT_CODES
 
 app = typer.Typer()
 
@@ -35,7 +36,7 @@ def matrix(
     folder = out.absolute() if out else report_folder(project.home, job_id)
     day = api.check_day(project, date and date.date()) if project.tier(tier).spec.from_production else None
     cells = {
-        name: Options(cell=name, dataset=dataset_file(dataset, project.root), out=folder / name)
+        name: Options(cell=name, dataset=dataset and project.find(dataset), out=folder / name)
         for name in project.section("matrix")
     }
     launches = [Launch(project, tier, options, day) for options in cells.values()]

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from eval_assets.cli.common import CONFIG, EXIT_CODES, Config, Day, console, store_of
-from eval_assets.errors import BadInput
+from eval_assets.cli.common import CONFIG, Config, Day, console, store_of
+from eval_assets.errors import EXIT_CODES, BadInput
 
 if TYPE_CHECKING:
     from eval_assets.online.report import DailyReport

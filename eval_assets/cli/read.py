@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from eval_assets.cli.common import CONFIG, EXIT_CODES, Config, Out, RunId, console, print_scorecard, store_of
-from eval_assets.errors import BadInput, suggest
+from eval_assets.cli.common import CONFIG, Config, Out, RunId, console, print_scorecard, store_of
+from eval_assets.errors import EXIT_CODES, BadInput, suggest
 from eval_assets.home import home_of, report_folder
 
 app = typer.Typer()

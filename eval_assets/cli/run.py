@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from eval_assets.cli.common import CONFIG, EXIT_CODES, Config, Dataset, Day, JobId, Out, RunId, dataset_file
+from eval_assets.cli.common import CONFIG, Config, Dataset, Day, JobId, Out, RunId
 from eval_assets.cli.launching import launch_and_print
-from eval_assets.errors import BadInput
+from eval_assets.errors import EXIT_CODES
 from eval_assets.home import clear_verdict
 
 app = typer.Typer()
@@ -27,8 +27,8 @@ def run(
     date: Day = None,
     job_id: JobId = None,
     max_time: Annotated[float | None, typer.Option(metavar="S", help="Stop calling after this many seconds.")] = None,
-    concurrency: Annotated[int | None, typer.Option(metavar="N", min=1, max=4096, help="Calls at once.")] = None,
-    trials: Annotated[int | None, typer.Option(metavar="K", min=1, max=1000, help="Trials a case.")] = None,
+    concurrency: Annotated[int | None, typer.Option(metavar="N", help="Calls at once.")] = None,
+    trials: Annotated[int | None, typer.Option(metavar="K", help="Trials a case.")] = None,
     baseline: Baseline = None,
     out: Out = None,
     target_from: Annotated[
@@ -44,15 +44,14 @@ def run(
     from eval_assets.config import load_project
 
     clear_verdict(out)
-    if max_time is not None and not 0 < max_time < 1e8:
-        raise BadInput("--max-time takes a number of seconds above 0.")
     project = load_project(config)
 
     from eval_assets import api
     from eval_assets.runner.launch import Options
 
-    options = Options(
-        dataset=dataset_file(dataset, project.root),
+    options = Options.checked(
+        lambda name: f"--{name.replace('_', '-')}",
+        dataset=dataset and project.find(dataset),
         max_time=max_time,
         concurrency=concurrency,
         trials=trials,

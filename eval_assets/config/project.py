@@ -39,6 +39,10 @@ class Project:
     def home(self) -> Path:
         return home_of(self.path)
 
+    def find(self, given: Path) -> Path:
+        """A file that a command names: from the working folder or, if it is not there, from the config's."""
+        return self.root / given if not given.exists() and (self.root / given).exists() else given.absolute()
+
     def tier(self, name: str) -> Tier:
         if name not in self.tiers:
             raise BadInput(f"{self.path.name} has no tier '{name}'. {suggest(name, self.tiers)}")

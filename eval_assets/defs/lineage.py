@@ -10,6 +10,7 @@ from eval_assets import cases
 from eval_assets.cases import sampling
 from eval_assets.config import Project, Tier
 from eval_assets.defs.partitions import TRAFFIC, daily_partitions
+from eval_assets.defs.schedules import freshness
 from eval_assets.errors import BadInput
 from eval_assets.limits import MAX_FILE_BYTES
 from eval_assets.model import digest
@@ -77,7 +78,7 @@ def describe(tier: Tier, days: dg.DailyPartitionsDefinition) -> dict[str, dict[s
     own: dict[str, dict[str, Any]] = {
         "dataset": {
             "deps": [dg.AssetDep(TRAFFIC, partition_mapping=window)] if sampled else [],
-            "code_version": _version(lambda: dataset_version(tier)),
+            "code_version": code_version(lambda: dataset_version(tier)),
             "kinds": {"sql"} if sampled else {"greatexpectations"},
             "check_specs": [
                 dg.AssetCheckSpec(name, asset=keys["dataset"], blocking=blocking)
@@ -86,19 +87,19 @@ def describe(tier: Tier, days: dg.DailyPartitionsDefinition) -> dict[str, dict[s
         },
         "trials": {
             "deps": [keys["dataset"]],
-            "code_version": _version(lambda: digest([tier.target.digest(), tier.spec.trials])),
+            "code_version": code_version(lambda: digest([tier.target.digest(), tier.spec.trials])),
         },
         "grades": {
             "deps": [keys["trials"], *([JUDGE_VALIDATION] if tier.uses_judge else [])],
-            "code_version": _version(tier.rules.digest),
+            "code_version": code_version(tier.rules.digest),
         },
         "scorecard": {
             "deps": [keys["grades"]],
-            "code_version": _version(tier.digest),
+            "code_version": code_version(tier.digest),
             "check_specs": [
                 dg.AssetCheckSpec(name, asset=keys["scorecard"], description=_GATE) for name in tier.rules.gate_names()
             ],
-            "freshness_policy": _freshness(tier),
+            "freshness_policy": freshness(tier.spec.schedule) if tier.spec.schedule else None,
         },
         "approval": {"deps": [keys["scorecard"]], "kinds": {"git"}},
     }
@@ -155,7 +156,7 @@ def traffic_asset(project: Project, days: dg.DailyPartitionsDefinition) -> dg.As
     )
 
 
-def _version(compute: Callable[[], str]) -> str | None:
+def code_version(compute: Callable[[], str]) -> str | None:
     """A missing file or variable is reported by the run that needs it, and must not take the whole graph down."""
     try:
         return compute()[:12]
@@ -176,12 +177,3 @@ def _columns(columns: dict[str, tuple[str, str, str]], sources: dict[str, dg.Ass
         "dagster/column_schema": dg.TableSchema([dg.TableColumn(name, *rest[:2]) for name, rest in columns.items()]),
         "dagster/column_lineage": dg.TableColumnLineage({name: deps for name, deps in origins.items() if deps}),
     }
-
-
-def _freshness(tier: Tier) -> dg.FreshnessPolicy | None:
-    """A scheduled tier's scorecard is late once a whole period and half a day have passed."""
-    if not tier.spec.schedule:
-        return None
-    _, _, day, month, weekday = tier.spec.schedule.split()
-    period = timedelta(days=366 if month != "*" else 31 if day != "*" else 7 if weekday != "*" else 1)
-    return dg.FreshnessPolicy.time_window(period + timedelta(hours=12), warn_window=period + timedelta(hours=3))

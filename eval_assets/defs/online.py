@@ -6,10 +6,10 @@ from typing import Any
 import dagster as dg
 
 from eval_assets.config import Project
+from eval_assets.defs.lineage import code_version
 from eval_assets.defs.partitions import TRAFFIC
 from eval_assets.defs.schedules import freshness, schedule
 from eval_assets.defs.steps import check_result, clean_errors, fail_run, launch_of, own_run_id, selected
-from eval_assets.errors import BadInput
 from eval_assets.model import digest
 from eval_assets.online.report import DailyReport
 from eval_assets.reports import online as reports
@@ -56,7 +56,7 @@ def _asset(project: Project, kind: Kind, days: dg.DailyPartitionsDefinition) -> 
         kinds={"python"},
         description=_DESCRIPTIONS[kind],
         partitions_def=days,
-        code_version=_code_version(project, kind),
+        code_version=code_version(lambda: version(project, kind)),
         freshness_policy=freshness(project.file.automation.online_schedule),
     )
     checks = [dg.AssetCheckSpec(name, asset=key) for name in _CHECKS.get(kind) or monitored(project).checks]
@@ -82,14 +82,6 @@ def _asset(project: Project, kind: Kind, days: dg.DailyPartitionsDefinition) -> 
             fail_run(context, [f"The verdict of production/{kind} for {launch.day} is {report.verdict}.", *lines])
 
     return analyse
-
-
-def _code_version(project: Project, kind: Kind) -> str | None:
-    """A missing file or variable is reported by the run that needs it, and must not take the whole graph down."""
-    try:
-        return version(project, kind)[:12]
-    except (BadInput, OSError):
-        return None
 
 
 def _metadata(report: DailyReport, command: str) -> dict[str, Any]:

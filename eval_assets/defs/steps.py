@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import dagster as dg
-from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
 
 from eval_assets.config import load_project
@@ -37,11 +36,7 @@ def launch_of(context: dg.AssetExecutionContext, config: Path, tier: str) -> Lau
     given: dict[str, Any] = {key.removeprefix(OPTION_TAG): tags[key] for key in tags if key.startswith(OPTION_TAG)}
     if any(tag in tags for tag in _TRIGGER_TAGS):
         given["unattended"] = True
-    try:
-        options = Options.model_validate(given)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise BadInput(f"the run tag {OPTION_TAG}{first['loc'][0]}: {first['msg']}.") from None
+    options = Options.checked(lambda name: f"the run tag {OPTION_TAG}{name}", **given)
     return Launch(load_project(config), tier, options, day_of(context))
 
 

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import TypeAlias
 
 from eval_assets.config import Project, Tier, load_project
-from eval_assets.errors import BadInput
+from eval_assets.errors import EXIT_CODES, BadInput
 from eval_assets.github.changes import Changes, compare, content_of, kind_of
 from eval_assets.github.handover import RESULT_FILE, Ran, Request, Result, Shared
 from eval_assets.github.shared_store import scratch_store
@@ -31,7 +31,6 @@ Launcher: TypeAlias = Callable[[list[str], Path, Path, bool], tuple[int, str]]
 
 _WORKFLOW = ".github/workflows/run-eval.yml"
 _START = "import sys; sys.path.insert(0, sys.argv.pop(1)); from eval_assets.cli import main; main()"
-_EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 
 @dataclass(frozen=True)
@@ -171,7 +170,7 @@ class _Job:
             card = runs.scorecard(self.store, eval_run_id)
         except BadInput:
             return Ran(problem=_problem(code, "" if private else errors))
-        if code != _EXIT_CODES[card.verdict]:
+        if code != EXIT_CODES[card.verdict]:
             return Ran(problem=_problem(code, "" if private else errors))
         out.mkdir(parents=True, exist_ok=True)
         # Anyone who can read the repository can download these, and JUnit alone leaves production's text out.

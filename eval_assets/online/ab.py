@@ -6,8 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
 from eval_assets.cases.redaction import Redactor
 from eval_assets.errors import BadInput, suggest
 from eval_assets.model import Finding, Json, Trace, Verdict, as_text
@@ -203,6 +201,7 @@ def _checks(plan: dict[str, float], tally: _Tally) -> tuple[float | None, list[F
 
 def _mean(values: Sequence[float], binary: bool, alpha: float) -> Measure:
     """Wilson's interval for a rate, and Student's for any other mean."""
+    import numpy as np
     from scipy.stats import norm, t
 
     if not values:

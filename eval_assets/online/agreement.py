@@ -48,7 +48,7 @@ def agreement(first: Json, second: Json, *, cap: float = 0.85, calibration: Cali
     """Merge two outputs field by field. Give the more trusted extractor first."""
     if not 0 <= cap <= 1:
         raise ValueError(f"cap is {cap}. Give a confidence from 0 to 1.")
-    ones, others = fields_of(first), fields_of(second)
+    ones, others = by_field(first), by_field(second)
     fields = {}
     for name, value in (others | ones).items():
         signal: Signal = "single"
@@ -75,7 +75,7 @@ def calibrate(labelled: Iterable[tuple[Json, Json, Json]], *, min_labels: int = 
     seen: Counter[tuple[str, Signal]] = Counter()
     right: Counter[tuple[str, Signal]] = Counter()
     for first, second, expected in labelled:
-        labels = fields_of(expected)
+        labels = by_field(expected)
         for name, merged in agreement(first, second).fields.items():
             if name in labels:
                 seen[name, merged.signal] += 1
@@ -87,7 +87,7 @@ def calibrate(labelled: Iterable[tuple[Json, Json, Json]], *, min_labels: int = 
     return Calibration(accuracy=accuracy)
 
 
-def fields_of(output: Json) -> dict[str, Json]:
+def by_field(output: Json) -> dict[str, Json]:
     """An output's values by dotted path. JSON text is read, a list is one value, and null or blank is none."""
     output = structured(output)
     return _leaves(output if isinstance(output, Mapping) else {WHOLE: output}, "")

@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from eval_assets.online.drift import MIN_TRACES, Drift
 from eval_assets.online.period import Figures, Period
 from eval_assets.online.specs import Monitor
 from eval_assets.scorecard import Measure
+from eval_assets.units import dollars, seconds
 
 ALPHA = 0.01 / 6
 """For each of the six comparisons with the trailing days, so that at most one ordinary day in a hundred alerts."""
@@ -60,12 +59,13 @@ def rate(what: str, now: Measure, before: Measure, ceiling: float | None, max_ri
 
 def latency(day: Period, trailing: Period, figures: Figures, spec: Monitor) -> Result:
     """The median and the tail, each by the share of the day's traces that took longer than it may."""
+    import numpy as np
     from scipy.stats import binom, fisher_exact
 
     now, ceiling = figures.latency, spec.max_p95_latency
     if now.p50 is None or now.p95 is None:
         return _unmeasured(now.why, asked=ceiling is not None)
-    figure = f"p50 {_seconds(now.p50)} and p95 {_seconds(now.p95)} over {now.n:,} traces"
+    figure = f"p50 {seconds(now.p50)} and p95 {seconds(now.p95)} over {now.n:,} traces"
     today, before = np.asarray(day.latencies), np.asarray(trailing.latencies)
     over = ceiling is not None and now.p95 > ceiling
     if ceiling is not None and over and binom.sf((today > ceiling).sum() - 1, now.n, 0.05) < BOUND_ALPHA:
@@ -75,29 +75,30 @@ def latency(day: Period, trailing: Period, figures: Figures, spec: Monitor) -> R
         if mine > max(then * (1 + spec.max_rise), then + _LEAST_SECONDS):
             table = [[(side > then).sum(), (side <= then).sum()] for side in (today, before)]
             if fisher_exact(table, alternative="greater").pvalue < ALPHA / 2:
-                return Result("fail", f"{figure}; before, p{share} was {_seconds(then)} over {len(before):,}: a rise.")
+                return Result("fail", f"{figure}; before, p{share} was {seconds(then)} over {len(before):,}: a rise.")
     if over:
         return Result("unsure", f"{figure}: over the ceiling of {ceiling:g} s, but within chance.")
     return Result("pass", f"{figure}.")
 
 
 def cost(day: Period, trailing: Period, figures: Figures, spec: Monitor) -> Result:
+    import numpy as np
     from scipy.stats import t
 
     now, ceiling = figures.cost_per_trace, spec.max_cost_per_trace
     if now.value is None:
         return _unmeasured(now.why, asked=ceiling is not None)
-    figure = f"{_dollars(now.value)} a trace, over the {now.n:,} of {day.traces:,} with a cost"
+    figure = f"{dollars(now.value)} a trace, over the {now.n:,} of {day.traces:,} with a cost"
     # The traces without a cost may have been free, or dear.
     if ceiling is not None and round(now.value * now.n / day.traces, 12) > ceiling:
-        return Result("fail", f"{figure}, over the ceiling of {_dollars(ceiling)}.")
+        return Result("fail", f"{figure}, over the ceiling of {dollars(ceiling)}.")
     sides = np.asarray(day.costs), np.asarray(trailing.costs)
     if (fewest := min(map(len, sides))) > 1 and now.value > (then := float(sides[1].mean())) * (1 + spec.max_rise):
         error = sum(side.var(ddof=1) / len(side) for side in sides) ** 0.5
         if now.value - then > t.isf(ALPHA, fewest - 1) * error:
-            return Result("fail", f"{figure}; before, {_dollars(then)} over {len(sides[1]):,}: a rise.")
+            return Result("fail", f"{figure}; before, {dollars(then)} over {len(sides[1]):,}: a rise.")
     if ceiling is not None and now.n < day.traces:
-        return Result("unsure", f"{figure}, so the ceiling of {_dollars(ceiling)} cannot be confirmed.")
+        return Result("unsure", f"{figure}, so the ceiling of {dollars(ceiling)} cannot be confirmed.")
     return Result("pass", f"{figure}.")
 
 
@@ -112,14 +113,6 @@ def drift(found: Mapping[str, Drift]) -> Result:
     ]
     message = f"{len(moved)} of {len(measured)} features moved"
     return Result("fail", f"{message}: {'; '.join(moved)}.") if moved else Result("pass", f"{message}.")
-
-
-def _seconds(value: float) -> str:
-    return f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:,.2f} s"
-
-
-def _dollars(value: float) -> str:
-    return f"${np.format_float_positional(value, 4, fractional=False, trim='-')}"
 
 
 def _unmeasured(why: str | None, asked: bool) -> Result:

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TypeAlias
 
 from eval_assets.model import Trace, as_text
-from eval_assets.online.agreement import WHOLE, fields_of
+from eval_assets.online.agreement import WHOLE, by_field
 from eval_assets.scorecard import Part
 
 Features: TypeAlias = dict[str, float | tuple[str, ...]]
@@ -33,7 +33,7 @@ def features(trace: Trace) -> Features:
     for name, value in (("input", trace.input), ("output", trace.output)):
         if text := as_text(value):
             found[f"{name} length"], found[f"{name} words"] = len(text), _words(text)
-    for name, value in islice(fields_of(trace.output).items(), MAX_FIELDS):
+    for name, value in islice(by_field(trace.output).items(), MAX_FIELDS):
         if name != WHOLE:
             found[f"output.{name}"] = _words(as_text(value))
     for name, value in (("model", trace.model), ("tenant", trace.tenant)):

@@ -3,8 +3,6 @@
 from array import array
 from collections import Counter
 
-import numpy as np
-
 from eval_assets.model import Trace
 from eval_assets.online.draw import Draw
 from eval_assets.online.drift import features
@@ -45,6 +43,8 @@ class Period:
         self.features.offer(trace)
 
     def figures(self, records_errors: bool) -> Figures:
+        import numpy as np
+
         rated = self.feedback[True] + self.feedback[False]
         errors = Measure(why="production records no errors" if self.traces else "there is no traffic")
         latency, cost = Latency(why="no trace has a latency"), Measure(why="no trace has a cost")

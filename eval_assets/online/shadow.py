@@ -11,7 +11,7 @@ from eval_assets.cases.validation import is_empty
 from eval_assets.errors import BadInput, suggest
 from eval_assets.llm import Caller
 from eval_assets.model import Case, Finding, Json, Trace, Trial, TrialStatus, worst
-from eval_assets.online.agreement import Calibration, Merged, agreement, calibrate, fields_of, same
+from eval_assets.online.agreement import Calibration, Merged, agreement, by_field, calibrate, same
 from eval_assets.online.at_once import at_once
 from eval_assets.online.draw import Draw
 from eval_assets.online.promotion import Promotion, decide
@@ -174,7 +174,7 @@ def _recorded(trace: Trace) -> Trial | None:
 
 def _fields(output: Json, spec: Shadow) -> dict[str, Json]:
     wanted = tuple(f"{path}." for path in spec.fields) or ""
-    return {name: value for name, value in fields_of(output).items() if f"{name}.".startswith(wanted)}
+    return {name: value for name, value in by_field(output).items() if f"{name}.".startswith(wanted)}
 
 
 def _row(trace: Trace, trial: Trial, spec: Shadow, redactor: Redactor) -> Row:
@@ -223,7 +223,7 @@ def _row(trace: Trace, trial: Trial, spec: Shadow, redactor: Redactor) -> Row:
 
 
 def _check_fields(rows: Sequence[Row], spec: Shadow) -> None:
-    names = {name for row in rows for output in (row.production, row.candidate) for name in fields_of(output)}
+    names = {name for row in rows for output in (row.production, row.candidate) for name in by_field(output)}
     absent = [path for path in spec.fields if not any(f"{name}.".startswith(f"{path}.") for name in names)]
     for path in absent if names else ():
         # One field of several may just be rare; beside a name that is nearly the same, it is misspelt.

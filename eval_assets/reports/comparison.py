@@ -8,8 +8,9 @@ from rich.console import Console
 from eval_assets.reports import breakdown, summary
 from eval_assets.reports.screen import draw, hanging, paragraph, styled
 from eval_assets.reports.table import Cell, Table, table
-from eval_assets.reports.text import dollars, number, seconds
+from eval_assets.reports.text import number
 from eval_assets.scorecard import Measure, Regression, Scorecard
+from eval_assets.units import dollars, seconds
 
 _FLIPS = 50
 _UNITS: dict[str, Callable[[float], str]] = {

@@ -12,8 +12,8 @@ from eval_assets.reports.files import remove, write, write_json
 from eval_assets.reports.page import render
 from eval_assets.reports.screen import draw, paragraph
 from eval_assets.reports.table import Cell, Row, Table, cell, table, verdict_cell
-from eval_assets.reports.text import dollars, seconds
 from eval_assets.scorecard import Measure, Scorecard
+from eval_assets.units import dollars, seconds
 
 _WIN_RATE = "mean win rate"
 

@@ -10,8 +10,9 @@ from eval_assets.online.period import Figures
 from eval_assets.online.report import DailyReport
 from eval_assets.online.shadow import ShadowReport
 from eval_assets.reports.table import Cell, Row, Table, Tone, table
-from eval_assets.reports.text import dollars, not_measured, number, seconds, some
+from eval_assets.reports.text import not_measured, number, some
 from eval_assets.scorecard import Measure
+from eval_assets.units import dollars, seconds
 
 _COMMANDS = {MonitorReport: "monitor", ShadowReport: "shadow", AbReport: "ab", MiningReport: "mine"}
 _EFFECTS: dict[str, Tone] = {"better": "pass", "worse": "fail"}

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rich.console import Console
-from rich.text import Text
 
 from eval_assets.online.mine import MiningReport, Pattern
 from eval_assets.online.monitor import MonitorReport
 from eval_assets.online.report import DailyReport
 from eval_assets.online.shadow import Row, ShadowReport
 from eval_assets.reports.online import tables
-from eval_assets.reports.screen import draw, hanging, line, passage, styled, title
+from eval_assets.reports.screen import draw, hanging, line, paragraph, passage, styled, title
 from eval_assets.reports.text import clipped, count, one_line, shown, side_by_side
 
 _LABEL = 16
@@ -39,7 +38,7 @@ def print_daily(report: DailyReport, subject: str, console: Console, *, everythi
     if isinstance(report, MonitorReport):
         for name, graded in report.graders.items():
             if graded.why_ungraded:
-                hanging(console, Text(), styled(f"{name} left traces ungraded: {graded.why_ungraded}", "inconclusive"))
+                paragraph(console, f"{name} left traces ungraded: {graded.why_ungraded}", "inconclusive")
     if isinstance(report, ShadowReport):
         if everything:
             print_rows("Rows", report.rows, console)

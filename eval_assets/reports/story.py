@@ -5,7 +5,8 @@ from typing import TypeAlias
 
 from eval_assets.model import Case, Grade, Json, Message, Trial, Usage, as_text
 from eval_assets.reports.table import Tone
-from eval_assets.reports.text import dollars, seconds, shown, tokens
+from eval_assets.reports.text import shown, tokens
+from eval_assets.units import dollars, seconds
 
 _STATE = 2000
 

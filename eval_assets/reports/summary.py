@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from eval_assets.model import Run, worst
 from eval_assets.reports.table import Cell, Row, Table, Tone, table, verdict_cell
-from eval_assets.reports.text import count, dollars, figure, not_measured, number, seconds, some, tokens
+from eval_assets.reports.text import count, figure, not_measured, number, some, tokens
 from eval_assets.scorecard import Calibration, Cost, Gate, Latency, Measure, Scorecard, SkillScore, Validation
+from eval_assets.units import dollars, seconds
 
 SCORE = "score, 95% interval"
 

@@ -1,6 +1,5 @@
 """How figures are written, and how users' text is kept from acting on whatever shows it."""
 
-import math
 import re
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -31,22 +30,6 @@ def number(value: float | None) -> str:
     value = round(value, 9) + 0.0
     places = next(places for places in range(3, 10) if value in (0, 1) or round(value, places) not in (0, 1))
     return f"{value:.{places}f}"
-
-
-def dollars(usd: float | None) -> str:
-    if usd is None:
-        return "unknown"
-    places = 2 if usd <= 0 or usd >= 1 else 2 - math.floor(math.log10(usd))
-    whole, _, cents = f"{usd:,.{places}f}".partition(".")
-    return f"${whole}.{cents.rstrip('0'):0<2}"
-
-
-def seconds(value: float | None) -> str:
-    if value is None:
-        return "unknown"
-    if value < 0.9995:
-        return f"{round(value * 1000, 4):.3g} ms"
-    return f"{value:.3g} s" if value < 100 else f"{value:,.0f} s"
 
 
 def tokens(sent: int | None, received: int | None) -> list[str]:

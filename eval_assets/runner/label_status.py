@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from eval_assets.cases.label_mix import leaves
+from eval_assets.cases.labels import leaves
 from eval_assets.model import as_text
 from eval_assets.reports.table import Table, table
 from eval_assets.reports.text import clipped, count, shown, some

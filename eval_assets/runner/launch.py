@@ -1,17 +1,18 @@
 """One launch of a tier: the config, the store, and what the command line or a trigger asked for."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from eval_assets.config import Project, Tier, load_project
+from eval_assets.config.schema import MAX_CONCURRENCY, MAX_TRIALS
 from eval_assets.errors import BadInput, suggest
 from eval_assets.home import report_folder
 from eval_assets.llm import Caller
@@ -27,9 +28,9 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     dataset: Path | None = None
-    max_time: float | None = None
-    concurrency: int | None = None
-    trials: int | None = None
+    max_time: float | None = Field(None, gt=0, lt=10**8)
+    concurrency: int | None = Field(None, ge=1, le=MAX_CONCURRENCY)
+    trials: int | None = Field(None, ge=1, le=MAX_TRIALS)
     baseline: str | None = None
     out: Path | None = None
     cell: str | None = None
@@ -48,6 +49,15 @@ class Options(BaseModel):
     """Nobody is watching: a schedule, a sensor or a backfill started it."""
     workers: bool | None = None
     """Overrides `limits.workers`."""
+
+    @classmethod
+    def checked(cls, spelt: Callable[[str], str] = str, /, **given: Any) -> Self:
+        """From a user's values. `spelt` gives a field's name as that user wrote it."""
+        try:
+            return cls(**given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise BadInput(f"{spelt(str(first['loc'][0]))} is {first['input']!r}. {first['msg']}.") from None
 
 
 @dataclass(frozen=True)

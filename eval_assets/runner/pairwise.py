@@ -206,5 +206,4 @@ def _validation(pairs: Sequence[Pair], preferred: Mapping[str, Side], judge: Jud
         for pair in pairs
         if pair.why == "judged" and pair.case_id in preferred
     ]
-    found = pairwise_validation(rows, min_kappa=judge.min_kappa, min_labels=judge.min_labels)
-    return found.model_copy(update={"reason": found.reason.replace("passes", "wins of A").replace("fails", "of B")})
+    return pairwise_validation(rows, min_kappa=judge.min_kappa, min_labels=judge.min_labels)

@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 
 from eval_assets.cases import append_cases
-from eval_assets.cases.label_mix import leaves, without
+from eval_assets.cases.labels import leaves, overlaid, without
 from eval_assets.cases.redaction import Redactor
-from eval_assets.cases.sampling import Sampling, case_from, is_failure, overlaid, window
+from eval_assets.cases.sampling import Sampling, case_from, is_failure, window
 from eval_assets.cases.validation import is_empty
 from eval_assets.config import Project, Tier
 from eval_assets.errors import BadInput, suggest

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
 from typing import Literal
 
 from eval_assets.scorecard import Measure, Validation
@@ -39,7 +38,11 @@ def sensitivity_specificity(pairs: Iterable[tuple[bool, bool]]) -> tuple[Measure
 
 
 def validation(
-    pairs: Iterable[tuple[bool, bool | None]], *, min_kappa: float = 0.6, min_labels: int = 15
+    pairs: Iterable[tuple[bool, bool | None]],
+    *,
+    min_kappa: float = 0.6,
+    min_labels: int = 15,
+    classes: tuple[str, str] = ("passes", "fails"),
 ) -> Validation:
     """From (label, verdict), with True for a pass and None for no verdict. `min_labels` is for each class."""
     given = list(pairs)
@@ -50,7 +53,8 @@ def validation(
     status: Literal["validated", "failed", "not_validated"]
     if found.value is None or min(sensitivity.n, specificity.n) < max(1, min_labels):
         status = "not_validated"
-        reason = f"{sensitivity.n} passes and {specificity.n} fails are labelled and judged; each needs {min_labels}."
+        reason = f"{sensitivity.n} {classes[0]} and {specificity.n} {classes[1]} are labelled and judged; "
+        reason += f"each needs {min_labels}."
     else:
         holds = found.value >= min_kappa - EPSILON
         status = "validated" if holds else "failed"
@@ -89,35 +93,6 @@ def winner(original: Side | None, swapped: Side | None) -> Side | None:
     return original if original == swapped else None
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class PairwiseCounts:
-    n: int
-    right_original: int
-    right_swapped: int
-    right_both: int
-    consistent: int
-    """Pairs with one winner in both orders. Two unreadable replies name none."""
-    unreadable: int
-    """Replies, of which a pair has two."""
-    both_unreadable: int
-    kappa_between_orders: Measure
-
-
-def pairwise_counts(rows: Iterable[tuple[Side, Side | None, Side | None]]) -> PairwiseCounts:
-    """From (the better output, the verdict in the original order, the verdict when swapped); None is unreadable."""
-    pairs = list(rows)
-    return PairwiseCounts(
-        n=len(pairs),
-        right_original=sum(original == label for label, original, _ in pairs),
-        right_swapped=sum(swapped == label for label, _, swapped in pairs),
-        right_both=sum(winner(original, swapped) == label for label, original, swapped in pairs),
-        consistent=sum(winner(original, swapped) is not None for _, original, swapped in pairs),
-        unreadable=sum((original is None) + (swapped is None) for _, original, swapped in pairs),
-        both_unreadable=sum(original is None and swapped is None for _, original, swapped in pairs),
-        kappa_between_orders=kappa((original, swapped) for _, original, swapped in pairs if original and swapped),
-    )
-
-
 def pairwise_validation(
     rows: Iterable[tuple[Side, Side | None, Side | None]], *, min_kappa: float = 0.6, min_labels: int = 15
 ) -> Validation:
@@ -127,6 +102,7 @@ def pairwise_validation(
         (label == 1, None if None in (original, swapped) else (label == 1) == (winner(original, swapped) == label))
         for label, original, swapped in pairs
     ]
-    found = validation(verdicts, min_kappa=min_kappa, min_labels=min_labels)
-    consistency = wilson(pairwise_counts(pairs).consistent, len(pairs) - found.no_verdict)
+    found = validation(verdicts, min_kappa=min_kappa, min_labels=min_labels, classes=("wins of A", "of B"))
+    consistent = sum(winner(original, swapped) is not None for _, original, swapped in pairs)
+    consistency = wilson(consistent, len(pairs) - found.no_verdict)
     return found.model_copy(update={"swap_consistency": consistency})

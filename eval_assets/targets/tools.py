@@ -18,7 +18,7 @@ from eval_assets.llm import CallFailed, ToolSchema
 from eval_assets.model import Json, Message, ToolCall, as_text
 from eval_assets.targets.outputs import encodable, to_json
 from eval_assets.targets.transcripts import size
-from eval_assets.threads import TrialThread
+from eval_assets.threads import TrialThread, in_event_loop
 
 
 class Tool:
@@ -119,7 +119,7 @@ class Toolbox:
             elsewhere = threading.current_thread() is self._loop_thread and not self.made_on_loop
             if inspect.iscoroutinefunction(tool.function):
                 call = awaited(*positional, **named)
-                return call if _in_coroutine() else asyncio.run_coroutine_threadsafe(call, self._loop).result()
+                return call if in_event_loop() else asyncio.run_coroutine_threadsafe(call, self._loop).result()
             with self._recorded(tool, positional, named) as keep:
                 bound = functools.partial(function, *positional, **named)
                 return keep(self.thread.submit(bound).result(self._timeout) if elsewhere else bound())
@@ -154,14 +154,6 @@ class Toolbox:
             raise
         finally:
             self._size += sum(map(size, messages))
-
-
-def _in_coroutine() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
 
 
 def _result(call: ToolCall, started: float, value: Any, *, is_error: bool = False) -> Message:

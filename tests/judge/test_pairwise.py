@@ -8,12 +8,12 @@ import re
 from collections import defaultdict
 
 import pytest
+from support.llmbar import counts, published
 from support.model_server import Answer
 
 from eval_assets.graders.pairwise import prefer
 from eval_assets.llm import Reply
 from eval_assets.model import Usage
-from eval_assets.scoring.agreement import pairwise_counts
 
 AGENT = """
 import os
@@ -102,18 +102,9 @@ def replayed(row, swapped):
     return json.dumps(picks("first" if (winner == "1") != swapped else "second")) if winner else "unreadable"
 
 
-def published(public_data):
-    counts = json.loads((public_data / "llmbar/published.json").read_text())
-    names = ("correct_False", "correct_True", "correct_both", "equal")
-    return {key: [int(each[name].split()[0]) for name in names] for key, each in counts.items()}
-
-
 def counted(rows, given):
     sides = {"a": 1, "b": 2, None: None}
-    found = pairwise_counts(
-        (int(row["label"]), sides[ab], sides[ba]) for row, (ab, ba) in zip(rows, given, strict=True)
-    )
-    return [found.right_original, found.right_swapped, found.right_both, found.consistent + found.both_unreadable]
+    return counts([(int(row["label"]), sides[ab], sides[ba]) for row, (ab, ba) in zip(rows, given, strict=True)])
 
 
 def test_asking_in_both_orders_gives_llmbars_published_counts_in_all_136_configurations(recordings, public_data):

@@ -1,14 +1,14 @@
 import csv
-import json
 from collections import defaultdict
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score
+from support.llmbar import counts, published
 
 from eval_assets.scorecard import Measure
-from eval_assets.scoring.agreement import corrected, kappa, pairwise_counts, pairwise_validation, validation
+from eval_assets.scoring.agreement import corrected, kappa, pairwise_validation, validation
 
 
 @pytest.fixture(scope="module")
@@ -21,18 +21,13 @@ def llmbar(public_data):
 
 
 def test_llmbar_gives_the_published_counts_in_all_configurations(llmbar, public_data):
-    published = json.loads((public_data / "llmbar/published.json").read_text())
     assert len(llmbar) == 136
-    for key, rows in llmbar.items():
-        found = pairwise_counts(rows)
-        ours = (found.right_original, found.right_swapped, found.right_both, found.consistent + found.both_unreadable)
-        theirs = [published[key][name] for name in ("correct_False", "correct_True", "correct_both", "equal")]
-        assert [f"{count} / {found.n}" for count in ours] == [each.partition(" =")[0] for each in theirs], key
+    assert {key: counts(rows) for key, rows in llmbar.items()}.items() <= published(public_data).items()
 
 
 def test_gpt4_on_natural_is_accepted_and_chatgpt_on_neighbor_rejected(llmbar):
     good, bad = llmbar["Natural/GPT-4/Vanilla"], llmbar["Neighbor/ChatGPT/Vanilla"]
-    assert pairwise_counts(good).kappa_between_orders.value == pytest.approx(0.897709, abs=1e-6)
+    assert kappa((one, other) for _, one, other in good if one and other).value == pytest.approx(0.897709, abs=1e-6)
     assert (pairwise_validation(good).status, pairwise_validation(good).swap_consistency.value) == ("validated", 0.95)
     assert (pairwise_validation(bad).status, pairwise_validation(bad).agreement.value) == ("failed", 7 / 134)
     one_order = [validation((label == 1, first and first == 1) for label, first, _ in rows) for rows in (good, bad)]
