@@ -8,6 +8,7 @@ run names another model, so none is ever found. It is measured in two states:
   warm   both exist, and the validation of the unchanged dataset comes from the cache
 
 The peers are installed from PyPI into an environment of their own, with the same version of the openai SDK.
+pydantic-evals has no model client, so it gets the SDK twice: as it comes, and on its quicker aiohttp transport.
 """
 
 import argparse
@@ -29,7 +30,9 @@ from pathlib import Path
 from harnesses.measure import Measured, measure
 
 HERE = Path(__file__).resolve().parent
-PEERS = {"inspect-ai": "with_inspect.py", "pydantic-evals": "with_pydantic_evals.py"}
+PACKAGES = ("inspect-ai", "pydantic-evals")
+STOCK, TUNED = "pydantic-evals", "pydantic-evals, aiohttp"
+PEERS = {"inspect-ai": "with_inspect.py", STOCK: "with_pydantic_evals.py", TUNED: "with_pydantic_evals.py"}
 FIRST, WARM = "eval-assets, first", "eval-assets, warm"
 # No key, proxy or tracing endpoint of the user's gets through. The peers send telemetry only where a variable asks.
 ENVIRONMENT = {name: os.environ[name] for name in ("PATH", "LANG", "TMPDIR") if name in os.environ} | {
@@ -72,7 +75,7 @@ SCENARIOS = {
     "help": Scenario(0, repeats=9),
     "one": Scenario(1, repeats=5),
     "2k": Scenario(2_000),
-    "20k": Scenario(20_000, peers=("pydantic-evals",)),  # inspect-ai is far behind at 2,000 already
+    "20k": Scenario(20_000, peers=(STOCK, TUNED)),  # inspect-ai is far behind at 2,000 already
     "200k": Scenario(200_000, peers=()),
     "judge": Scenario(100, seconds=1, concurrency=None, judge=True),
     "capped": Scenario(640, seconds=0.5, cap=16),
@@ -122,6 +125,7 @@ def run_once(tool: str, scenario: Scenario, folder: Path, server: str, peers: Pa
         "judge": f"judge-{unique}" if scenario.judge else None,
         "concurrency": scenario.concurrency,
         "cap": scenario.cap,
+        "aiohttp": tool != STOCK,
     }
     if tool in PEERS:
         command = [peers / "bin/python", HERE / "harnesses" / PEERS[tool], json.dumps(job)]
@@ -159,12 +163,12 @@ def run(scenario: Scenario, server: str, peers: Path | None) -> dict[str, Row]:
 
 def print_rows(name: str, scenario: Scenario, rows: dict[str, Row]) -> None:
     print(f"\n{name}: {scenario}{f'; median of {scenario.repeats}' * (scenario.repeats > 1)}\n")
-    print("| tool               | wall s |  CPU s | peak MB | cases/s | x warm |        scored |  429s |")
-    print("|--------------------|-------:|-------:|--------:|--------:|-------:|--------------:|------:|")
+    print("| tool                    | wall s |  CPU s | peak MB | cases/s | x warm |        scored |  429s |")
+    print("|-------------------------|-------:|-------:|--------:|--------:|-------:|--------------:|------:|")
     for tool, row in rows.items():
         each, scored = row.measured, f"{row.scored}/{scenario.cases}"
         print(
-            f"| {tool:18} | {each.wall:6.2f} | {each.cpu:6.2f} | {each.megabytes:7.0f} | {row.scored / each.wall:7.1f} "
+            f"| {tool:23} | {each.wall:6.2f} | {each.cpu:6.2f} | {each.megabytes:7.0f} | {row.scored / each.wall:7.1f} "
             f"| {each.wall / rows[WARM].measured.wall:6.2f} | {scored:>13} | {row.turned_away:5} |",
             flush=True,
         )
@@ -185,9 +189,10 @@ def targets(results: dict[str, dict[str, Row]], tool: str) -> Iterator[tuple[str
     if tool == WARM and (peer := whole.get(("one", "inspect-ai"))):
         yield "one case: time over inspect-ai's, at most 0.7", (ratio := own["one"].wall / peer.wall), ratio <= 0.7
     if "20k" in own:
-        if walls := [whole["20k", each].wall for each in PEERS if ("20k", each) in whole]:
-            ratio = min(walls) / own["20k"].wall
-            yield "20,000 cases: speed over the fastest peer's, at least 2", ratio, ratio >= 2
+        for name in PEERS:
+            if peer := whole.get(("20k", name)):
+                ratio = peer.wall / own["20k"].wall
+                yield f"20,000 cases: speed over that of {name}, at least 2", ratio, ratio >= 2
         yield "20,000 cases: MB, under 400", own["20k"].megabytes, own["20k"].megabytes < 400
     if "200k" in own:
         if "20k" in own:
@@ -207,10 +212,10 @@ def install_peers(folder: Path) -> str:
     python = folder / "bin/python"
     if not python.exists():
         subprocess.run([uv, "venv", "--quiet", "--no-project", "--python", sys.executable, folder], check=True)
-    packages = [*PEERS, f"openai[aiohttp]=={importlib.metadata.version('openai')}"]
+    packages = [*PACKAGES, f"openai[aiohttp]=={importlib.metadata.version('openai')}"]
     subprocess.run([uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python, *packages], check=True)
     frozen = subprocess.check_output([uv, "pip", "freeze", "--quiet", "--python", python], text=True).split()
-    return ", ".join(each.replace("==", " ") for each in frozen if each.partition("==")[0] in (*PEERS, "openai"))
+    return ", ".join(each.replace("==", " ") for each in frozen if each.partition("==")[0] in (*PACKAGES, "openai"))
 
 
 def main() -> None:

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,6 +6,8 @@ import pytest
 from hypothesis import settings
 
 pytest_plugins = ["support.postgres", "support.project"]
+
+gc.set_threshold(100_000, 20, 100)  # as the command does, which many tests run in this process
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -79,6 +79,7 @@ def test_a_published_calibration_error(project, public_data):
     assert calibration["ece"] == pytest.approx(float(published["ece"]), abs=1e-9)
 
 
+@pytest.mark.slow
 def test_tau_benchs_published_pass_k_and_a_path_grader(project, public_data):
     project.write("cases.csv", "id,input\n" + "".join(f"{task},task {task}\n" for task in range(50)))
     columns = {"case_id": "task_id", "output": "reward", "transcript": "traj"}

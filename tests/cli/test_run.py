@@ -54,6 +54,7 @@ def test_a_custom_grader_with_impossible_scores_is_ungraded_and_the_json_stays_v
     assert [card["skills"]["s"][count] for count in ("passed", "failed", "ungraded")] == [1, 1, 3]
 
 
+@pytest.mark.slow
 def test_crashes_and_a_function_that_never_returns_count_as_crashed(project):
     project.write(
         "agent.py",
@@ -133,6 +134,7 @@ def test_a_fault_of_the_harness_exits_neither_0_nor_1(project):
     assert "no verdict" in result.err
 
 
+@pytest.mark.slow
 def test_paths_resolve_from_the_configs_folder(project, tmp_path):
     command = [sys.executable, "-m", "eval_assets", "--config", project.config]
     assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 0

@@ -153,6 +153,7 @@ def test_relative_links_resolve(page):
     assert not broken
 
 
+@pytest.mark.slow
 def test_getting_started_works_from_an_empty_folder(tmp_path, monkeypatch):
     reader = Project(tmp_path)
     assert follow(blocks(CHECKOUT / "docs/getting-started.md"), reader, monkeypatch) >= 6

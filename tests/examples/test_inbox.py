@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from support.model_server import ModelServer
 from support.project import CHECKOUT
 
@@ -62,6 +63,7 @@ def test_the_release_tier_plays_chains_whose_follow_ups_answer_the_agent(checkou
     assert chains["refund-mower"][1]["input"]["body"].startswith("To be clear")
 
 
+@pytest.mark.slow
 def test_traffic_can_be_written_twice_and_feeds_a_redacted_nightly_run(checkout, python):
     def rows():
         with closing(sqlite3.connect(checkout.root / ".evals/inbox.db")) as database:

@@ -8,6 +8,7 @@ from support.model_server import Answer
 
 
 @pytest.mark.parametrize("fault", [Answer(status=500), Answer(reset=True)], ids=["500", "reset"])
+@pytest.mark.slow
 def test_one_call_in_twenty_fails(scene, fault):
     failing = {twenty + random.Random(twenty).randrange(20) for twenty in range(0, 80, 20)}
     scene.trouble = lambda request: fault if request.number in failing else None
@@ -18,6 +19,7 @@ def test_one_call_in_twenty_fails(scene, fault):
     assert card["latency"]["waited"] > 0
 
 
+@pytest.mark.slow
 def test_a_hung_target_crashes_and_a_hung_judge_is_asked_again_on_resume(scene):
     scene.configure(timeout=3)
     hung = Answer(delay=600)
@@ -43,6 +45,7 @@ def test_a_provider_that_goes_down_gives_no_verdict_until_the_resume(scene):
     assert scene.calls() - before == 50
 
 
+@pytest.mark.slow
 def test_waiting_out_a_rate_limit_is_reported_apart_from_latency(scene):
     """Were the wait a part of the latency, it would also use up the time-out."""
     scene.configure(timeout=1.9)

@@ -36,7 +36,8 @@ def stop_at_call(scene, number, model, count):
     scene.trouble = lambda request: None
 
 
-@pytest.mark.parametrize("number", [SIGKILL, *(pytest.param(n, marks=pytest.mark.slow) for n in (SIGINT, SIGTERM))])
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [SIGKILL, SIGINT, SIGTERM])
 def test_stopped_in_each_phase(scene, number):
     draw = random.Random(SEED * 100 + number).randint
     stopped(scene.launch(fault=partial(signal_at_statement, number, "CREATE TABLE", draw(1, STORE_TABLES))), number)

@@ -12,7 +12,7 @@ from eval_assets.config import load_project
 from eval_assets.defs.instance import open_instance
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+@pytest.fixture(params=["sqlite", "postgres"])
 def database(request, project, monkeypatch):
     """Nothing has touched it yet. On Postgres, Dagster's storage is there too."""
     if request.param == "postgres":
@@ -34,6 +34,7 @@ def test_eight_runs_at_once_as_the_first_ever(scene, database, tmp_path):
         assert [run.is_success for run in instance.get_runs()] == [True] * 8
 
 
+@pytest.mark.slow
 def test_of_two_launches_of_one_job_id_one_proceeds_and_its_death_blocks_no_resume(scene, database):
     go = threading.Event()
 

@@ -127,6 +127,7 @@ def test_asking_in_both_orders_gives_llmbars_published_counts_in_all_136_configu
     ("key", "provider", "status", "code"),
     [("Natural/GPT-4/Vanilla", "openai", "validated", 0), ("Neighbor/ChatGPT/Vanilla", "anthropic", "failed", 3)],
 )
+@pytest.mark.slow
 def test_the_command_accepts_gpt4_and_rejects_chatgpt(judging, recordings, public_data, key, provider, status, code):
     project, rows = judging.project, recordings[key]
     lines = (public_data / f"llmbar/pairs/{key.partition('/')[0]}.jsonl").read_text().strip().split("\n")

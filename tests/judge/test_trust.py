@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime
 
 import dagster as dg
+import pytest
 from support.model_server import Answer
 from support.project import AGENT, wait_for
 
@@ -57,6 +58,7 @@ def test_too_few_labels_and_an_outage_both_exit_3_and_only_the_outage_alerts(jud
         assert len(instance.fetch_materializations(JUDGE_VALIDATION, limit=5).records) == 1
 
 
+@pytest.mark.slow
 def test_a_killed_validation_does_not_stay_running(judging):
     judging.label()
     judging.server.script = [Answer(judging.ruling(True), delay=5)]

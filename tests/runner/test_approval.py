@@ -58,6 +58,7 @@ def test_fewer_trials_or_loosened_gates_give_no_approval(release, monkeypatch):
     assert release.cli("approved").code == 1
 
 
+@pytest.mark.slow
 def test_a_candidate_runs_its_own_code_whatever_the_checkout_holds(release):
     release.git("tag", "-a", "v1.0-rc1", "-m", "candidate")
     release.write("agent.py", "raise SystemExit('work in progress')")
@@ -93,6 +94,7 @@ def test_a_remote_target_must_report_the_same_commit(release, reported, code):
     assert release.cli("approved").code == code
 
 
+@pytest.mark.slow
 def test_resuming_a_failed_run_in_another_state_does_not_lift_its_withdrawal(release, monkeypatch):
     release.cli("--tier", "release")
     monkeypatch.setenv("BAD_DAY", "1")
@@ -104,6 +106,7 @@ def test_resuming_a_failed_run_in_another_state_does_not_lift_its_withdrawal(rel
     assert release.cli("approved").code == 1
 
 
+@pytest.mark.slow
 def test_a_candidate_does_not_borrow_code_from_the_checkout(release, monkeypatch):
     release.write("agent.py", "from brain import handle")
     release.write("lib/brain.py", "def handle(input): return 'wrong'")

@@ -32,7 +32,13 @@ def handle(input, ctx):
 """
 
 
-@pytest.mark.parametrize(("stop", "code"), [(signal.SIGKILL, -9), (signal.SIGINT, 3), (signal.SIGTERM, 3)])
+@pytest.mark.parametrize(
+    ("stop", "code"),
+    [
+        (signal.SIGKILL, -9),
+        *(pytest.param(each, 3, marks=pytest.mark.slow) for each in (signal.SIGINT, signal.SIGTERM)),
+    ],
+)
 def test_after_a_kill_only_the_call_in_flight_is_repeated(project, stop, code):
     project.write("agent.py", LAST_HANGS)
     with project.start("--job-id", "j", "--concurrency", "1") as process:
@@ -49,6 +55,7 @@ def test_after_a_kill_only_the_call_in_flight_is_repeated(project, stop, code):
     assert (card["trials"]["completed"], card["cost"]["usd"]) == (10, pytest.approx(0.10))
 
 
+@pytest.mark.slow
 def test_time_running_out_is_unreached_and_what_finished_is_graded(project):
     project.write("agent.py", LAST_HANGS)
     project.configure(skills={"routing": {"graders": [{"type": "match"}], "gate": {"min": 1}}})
@@ -118,6 +125,7 @@ def test_from_any_stored_state_a_resume_makes_exactly_the_missing_calls(project,
 
 
 @pytest.mark.parametrize(("limits", "counts"), [({"timeout": 1}, (1, 0)), ({"max_time": 2}, (0, 1))])
+@pytest.mark.slow
 def test_an_async_target_that_blocks_the_loop_is_still_stopped(project, limits, counts):
     project.write(
         "agent.py",
