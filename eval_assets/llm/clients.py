@@ -15,6 +15,8 @@ from eval_assets.llm.model_spec import ModelSpec
 from eval_assets.model import Json
 from eval_assets.secrets import excerpt, scrub
 
+# The trial's clock ends a slow call. For each of these that is not given, the SDK makes a deep copy of its default.
+_OPTIONS: Json = {"max_retries": 0, "timeout": None, "headers": {}}
 _BAD_SETTING = ("unsupported_parameter", "unsupported_value", "unknown_parameter", "model_not_found")
 
 
@@ -56,7 +58,9 @@ class Client:
     async def post(self, body: Json, *, answered_before: bool) -> bytes:
         """The typed methods cost a fifth more, and turn a reply of the wrong shape into an object of Nones."""
         try:
-            content: bytes = await self._sdk.post(self._address, body=self.protocol.final(body), cast_to=bytes)
+            content: bytes = await self._sdk.post(
+                self._address, body=self.protocol.final(body), cast_to=bytes, options=_OPTIONS
+            )
         except Exception as error:
             raise self._sorted(error, answered_before) from None
         return content

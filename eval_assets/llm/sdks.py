@@ -23,8 +23,6 @@ def sdk_client(model: ModelSpec) -> Any:
         "base_url": bare(model.url),
         "default_query": dict(parse_qsl(urlsplit(model.url).query)),
         "default_headers": _withheld(model, key, sdk.omit) | model.headers | _login(model.url),
-        "max_retries": 0,
-        "timeout": None,  # the trial's clock ends a slow call
         "http_client": _HttpClient(Connections(model.url)),
     }
     if model.provider == "openai":
