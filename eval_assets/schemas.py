@@ -30,7 +30,10 @@ def validator_of(schema: dict[str, Json]) -> Validator:
         draft.check_schema(schema, format_checker=formats)  # type: ignore[call-arg]
     except SchemaError as error:
         raise BadInput(f"the schema is not valid at {error.json_path}: {error.cause or error.message}") from error
-    if re.search(r'"\$ref": "(?!#)', json.dumps(schema)):
+    written = json.dumps(schema)
+    own = re.findall(r'"\$id": "([^"#]+)', written)
+    others = re.findall(r'"\$ref": "([^"#]+)', written)
+    if not all(any(f"/{name}".endswith(f"/{other.lstrip('/')}") for name in own) for other in others):
         raise BadInput("the schema has a `$ref` to another document, which is never fetched. Put it in `$defs`.")
     return draft(schema, registry=Registry())
 

@@ -41,6 +41,8 @@ class Project:
 
     def find(self, given: Path) -> Path:
         """A file that a command names: from the working folder or, if it is not there, from the config's."""
+        if any("\ud800" <= letter <= "\udfff" for letter in str(given)):  # how Python holds bytes that are not UTF-8
+            raise BadInput(f"the name {str(given)!a} is not UTF-8, so it cannot be recorded. Rename the file.")
         return self.root / given if not given.exists() and (self.root / given).exists() else given.absolute()
 
     def tier(self, name: str) -> Tier:

@@ -1,7 +1,8 @@
 """The HTTP connections to one host, for models and for a team's own service alike. Slow to import."""
 
+import os
+import re
 import ssl
-import urllib.request
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from urllib.parse import urlsplit
@@ -10,8 +11,9 @@ import aiohttp
 
 from eval_assets.errors import BadInput, describe
 from eval_assets.limits import MAX_OUTPUT_BYTES, too_large
-from eval_assets.llm.addresses import is_loopback, shown, without_tokens
+from eval_assets.llm.addresses import shown, without_tokens
 from eval_assets.llm.failures import CallFailed, Transient
+from eval_assets.llm.proxies import proxy_for
 from eval_assets.secrets import scrub
 
 
@@ -20,7 +22,7 @@ class Connections:
 
     def __init__(self, url: str) -> None:
         self._url = url
-        self._proxy = _proxy(url)
+        self._proxy = proxy_for(url)
         self._trusted = _trusted() if urlsplit(url).scheme == "https" else True
 
     @cached_property
@@ -48,26 +50,22 @@ class Connections:
                     if len(content) > MAX_OUTPUT_BYTES:
                         raise CallFailed(too_large("the reply"))
         except (aiohttp.ClientConnectorCertificateError, ValueError) as error:
-            cause = without_tokens(describe(error), self._url)
             cure = "Check the URL; SSL_CERT_FILE can name a certificate authority of your own."
-            raise BadInput(scrub(f"{shown(self._url)} cannot be called: {cause}. {cure}")) from None
+            raise BadInput(scrub(f"{shown(self._url)} cannot be called: {self._cause(error)}. {cure}")) from None
         except (aiohttp.ClientError, OSError) as error:
             general = isinstance(error, aiohttp.ClientConnectorError)
-            raise Transient(f"no connection: {without_tokens(describe(error), self._url)}", general=general) from None
+            raise Transient(f"no connection: {self._cause(error)}", general=general) from None
         return reply, bytes(content)
+
+    def _cause(self, error: Exception) -> str:
+        """aiohttp quotes the proxy's URL whole, and a user name alone may be a token."""
+        return without_tokens(re.sub(r"(?<=://)[^/\s]*@", "", describe(error)), self._url)
 
 
 def _trusted() -> ssl.SSLContext:
-    """The authorities that the SDKs trust: the system's, or those in SSL_CERT_FILE."""
+    """The authorities that the variables name or else the system's, which httpx2 finds on macOS too."""
+    if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
+        return ssl.create_default_context()
     import httpx2
 
     return httpx2.create_ssl_context()
-
-
-def _proxy(url: str) -> str | None:
-    """aiohttp can read the variables itself, but on a thread for each request, and it then sends .netrc's logins."""
-    parts, proxies = urlsplit(url), urllib.request.getproxies()
-    if is_loopback(url) or urllib.request.proxy_bypass(parts.netloc.rpartition("@")[2]):
-        return None
-    proxy = proxies.get(parts.scheme) or proxies.get("all")
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy

@@ -12,6 +12,7 @@ from eval_assets.llm.addresses import bare
 from eval_assets.llm.connections import Connections
 from eval_assets.llm.model_spec import ModelSpec
 
+_PROTOCOL_HEADERS = ("accept", "anthropic-version", "content-type")
 _READ_HEADERS = (b"content-type", b"retry-after", b"retry-after-ms")
 
 
@@ -40,7 +41,11 @@ def _withheld(model: ModelSpec, key: str, omit: Any) -> dict[str, Any]:
         "OpenAI-Project",
         *(line.partition(":")[0].strip() for line in lines if ":" in line),
     ]
-    return {name: f"Bearer {key}" if name.lower() == "authorization" else omit for name in names}
+    return {
+        name: f"Bearer {key}" if name.lower() == "authorization" else omit
+        for name in names
+        if name.lower() not in _PROTOCOL_HEADERS
+    }
 
 
 def _login(url: str) -> dict[str, str]:

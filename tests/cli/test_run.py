@@ -102,6 +102,7 @@ def test_bad_input_exits_2_before_any_call(project, file, text, words):
         ["--tier", "prim"],
         ["--job-id", "../up"],
         ["--max-time", "nan"],
+        ["--trials", "1001"],
         ["--trials", "0"],
         ["--date", "2026-01-01"],
         ["--baseline", "nope"],
@@ -198,3 +199,8 @@ def test_one_column_mapping_serves_a_tier_whose_file_has_our_names(project):
     assert project.cli().code == 0
     project.write("cases.csv", CASES.replace("expected", "domain"))
     assert "no column 'text'" in project.cli().err
+
+
+def test_a_file_name_that_is_not_utf8_is_bad_input(project):
+    result = project.cli("run", "donn\udce9es.csv")
+    assert (result.code, "not UTF-8" in result.err) == (2, True)

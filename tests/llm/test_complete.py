@@ -142,6 +142,7 @@ def test_a_certificate_must_come_from_a_trusted_authority(provider, tmp_path, mo
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     with ModelServer("hi", tls) as server:
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "absent.pem"))
         with pytest.raises(BadInput, match="SSL_CERT_FILE"):
             ask(server, provider)
         assert not server.requests
@@ -165,13 +166,17 @@ def test_a_proxy_is_used_except_for_loopback(variable, scheme, monkeypatch):
 def test_headers_from_the_providers_variables_go_to_no_other_host(provider, monkeypatch):
     for name, value in (("no_proxy", "127.0.0.1"), ("OPENAI_ORG_ID", "private"), ("THEIRS", "their-key")):
         monkeypatch.setenv(name, value)
-    monkeypatch.setenv(f"{provider.upper()}_CUSTOM_HEADERS", "X-Gateway: private\nauthorization: Bearer private")
+    monkeypatch.setenv(
+        f"{provider.upper()}_CUSTOM_HEADERS",
+        "X-Gateway: private\nauthorization: Bearer private\nContent-Type: application/json",
+    )
     with ModelServer() as server:
         monkeypatch.setenv("http_proxy", server.url)
         ask(server, provider)
         ask(server, provider, {"base_url": "http://model.invalid/v1", "api_key_env": "THEIRS"})
     usual, other = (request.headers for request in server.requests)
     assert (usual["X-Gateway"], other["Authorization"]) == ("private", "Bearer their-key")
+    assert other["Content-Type"] == "application/json"
     assert not any("private" in value for value in other.values())
 
 

@@ -105,7 +105,7 @@ class ModelServer:
         await asyncio.sleep(0)
 
     async def _handle(self, incoming):
-        raw = await incoming.content.read()
+        raw = b"" if incoming.method == "CONNECT" else await incoming.content.read()
         self._active += 1
         self.peak = max(self.peak, self._active)
         body = json.loads(raw) if raw else None

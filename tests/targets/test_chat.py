@@ -75,6 +75,8 @@ def test_a_list_of_messages_is_sent_as_such(project, provider):
         ({"json": True}, Answer("No.", stop="refusal"), None),
         ({"schema": {"type": "object", "required": ["team"]}}, Answer({"team": 1}), {"team": 1}),
         ({"schema": {"type": "object", "required": ["team"]}}, Answer({}), None),
+        ({"schema": {"$ref": "row", "$defs": {"r": {"$id": "row", "required": ["a"]}}}}, Answer({"a": 1}), {"a": 1}),
+        ({"schema": {"$ref": "row", "$defs": {"r": {"$id": "row", "required": ["a"]}}}}, Answer({}), None),
         ({}, Answer("No.", stop="refusal"), "No."),
         ({}, Answer("The ans", stop="cut_off"), None),
         ({"max_tokens": 1}, Answer("B", stop="cut_off"), "B"),
