@@ -3,14 +3,19 @@
 This file is also run as a program, so it imports nothing of eval-assets.
 """
 
+import atexit
 import gc
 import json
+import os
 import subprocess
 import sys
+from subprocess import PIPE
 from typing import Any, TypedDict
 
 _OWN_PROCESS_FROM = 5000
 """Cases. The library's 200 MB would stay for the whole run, on top of all that a run of this size needs itself."""
+
+_started: list[subprocess.Popen[str]] = []
 
 
 class Table(TypedDict):
@@ -31,27 +36,43 @@ class Checked(TypedDict):
     labelled: list[bool]
 
 
+def start_early() -> None:
+    """Begin the library's import, of seconds, on another core. The next `check` uses that process."""
+    _started.append(process := _start())
+    atexit.register(process.kill)  # the run may be refused before its dataset is checked
+
+
 def check(table: Table) -> Checked:
-    if len(table["ids"]) < _OWN_PROCESS_FROM:
+    if len(table["ids"]) < _OWN_PROCESS_FROM and not _started:
         return _check(table)
-    done = subprocess.run([sys.executable, "-P", __file__], input=json.dumps(table), capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(f"Great Expectations could not check the dataset: {done.stderr[-500:] or done.returncode}")
-    checked: Checked = json.loads(done.stdout.splitlines()[-1])
+    process = _started.pop() if _started else _start()
+    said, errors = process.communicate(json.dumps(table))
+    if process.returncode:
+        raise RuntimeError(f"Great Expectations could not check the dataset: {errors[-500:] or process.returncode}")
+    checked: Checked = json.loads(said.splitlines()[-1])
     return checked
 
 
-def _check(table: Table) -> Checked:
+def _start() -> subprocess.Popen[str]:
+    return subprocess.Popen([sys.executable, "-P", __file__], stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True)
+
+
+def _library() -> Any:
     # The collector would walk the library's new objects over and over, which nearly doubles the cost of the import.
     collecting = gc.isenabled()
     gc.disable()
     try:
-        import great_expectations as gx
-        import pandas as pd
-        from great_expectations.data_context.types import base
+        import great_expectations
     finally:
         if collecting:
             gc.enable()
+    return great_expectations
+
+
+def _check(table: Table) -> Checked:
+    gx = _library()
+    import pandas as pd
+    from great_expectations.data_context.types import base
 
     columns = {"id": pd.Series(table["ids"], dtype="int64"), "input": pd.Series(table["inputs"], dtype="float32")}
     expect = gx.expectations
@@ -93,5 +114,7 @@ def _failing(result: Any) -> list[int]:
 if __name__ == "__main__":
     # It loads these optional packages if they are there, for 50 MB, and a table of numbers needs neither.
     sys.modules.update(dict.fromkeys(("pyarrow", "sqlalchemy")))  # type: ignore[arg-type]
-    print(json.dumps(_check(json.load(sys.stdin))))
-    gc.freeze()  # or the exit would walk them all
+    gc.disable()
+    _library()
+    print(json.dumps(_check(json.load(sys.stdin))), flush=True)
+    os._exit(0)  # the run is waiting, and taking the library apart is slow

@@ -1,7 +1,9 @@
 """`run` and `regrade`."""
 
+import os
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +11,9 @@ from eval_assets.cli.common import CONFIG, Config, Dataset, Day, JobId, Out, Run
 from eval_assets.cli.launching import launch_and_print
 from eval_assets.errors import EXIT_CODES
 from eval_assets.home import clear_verdict
+
+if TYPE_CHECKING:
+    from eval_assets.config import Project
 
 app = typer.Typer()
 
@@ -45,6 +50,7 @@ def run(
 
     clear_verdict(out)
     project = load_project(config)
+    _validate_meanwhile(project, tier, dataset)
 
     from eval_assets import api
     from eval_assets.runner.launch import Options
@@ -85,3 +91,13 @@ def regrade(
     options = Options(baseline=baseline, out=out and out.absolute(), workers=workers)
     card = launch_and_print(config, job_id, lambda id_: api.regrade(load_project(config), source, id_, options))
     raise typer.Exit(EXIT_CODES[card.verdict])
+
+
+def _validate_meanwhile(project: "Project", tier: str | None, dataset: Path | None) -> None:
+    """A new store has validated no dataset yet, so Great Expectations can load while Dagster does."""
+    from eval_assets.cases import expectations
+
+    chosen = project.tiers.get(tier or "prime")
+    is_new = not (project.home.exists() or os.environ.get("EVALS_DATABASE_URL"))
+    if is_new and (dataset or (chosen and chosen.dataset)) and "dagster" not in sys.modules:
+        expectations.start_early()

@@ -48,11 +48,15 @@ def test_faults_name_rows_and_quote_no_cell():
     assert "SECRET" not in str(found)
 
 
-def test_a_process_of_its_own_finds_the_same(monkeypatch):
+@pytest.mark.parametrize("early", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_process_of_its_own_finds_the_same(monkeypatch, early):
     rows = {"id": "a"}, {"input": " "}, {"id": "a", "expected": {"team": "ops"}}
     asked = {"min_cases": 4, "labels": {"routing": "team", "tone": "tone"}}
     here = failures(*rows, **asked)
-    monkeypatch.setattr(expectations, "_OWN_PROCESS_FROM", 3)
+    if early:
+        expectations.start_early()
+    else:
+        monkeypatch.setattr(expectations, "_OWN_PROCESS_FROM", 3)
     monkeypatch.setattr(expectations, "_check", None)
     assert failures(*rows, **asked) == here
     assert set(here) == {name for name, blocking in CHECKS.items() if blocking}
