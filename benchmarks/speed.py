@@ -75,7 +75,7 @@ SCENARIOS = {
     "help": Scenario(0, repeats=9),
     "one": Scenario(1, repeats=5),
     "2k": Scenario(2_000),
-    "20k": Scenario(20_000, peers=(STOCK, TUNED)),  # inspect-ai is far behind at 2,000 already
+    "20k": Scenario(20_000, peers=(STOCK, TUNED), repeats=3),  # inspect-ai is far behind at 2,000 already
     "200k": Scenario(200_000, peers=()),
     "judge": Scenario(100, seconds=1, concurrency=None, judge=True),
     "capped": Scenario(640, seconds=0.5, cap=16),
