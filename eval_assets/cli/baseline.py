@@ -36,6 +36,7 @@ def show(config: Config = CONFIG, tier: TierName = "prime") -> None:
     from eval_assets.config import load_project
     from eval_assets.runner import baseline
     from eval_assets.runner.launch import Launch, Options
+    from eval_assets.scoring.rates import tally
 
     kept = baseline.current(Launch(load_project(config), tier, Options()))
     if kept is None:
@@ -44,9 +45,9 @@ def show(config: Config = CONFIG, tier: TierName = "prime") -> None:
     print(f"The baseline of {tier} is run {kept.eval_run_id}, commit {(kept.commit or 'unknown')[:12]}.")
     for skill, by_case in kept.results.items():
         letters = "".join(by_case.values())
-        measured = sum(map(letters.count, "pfc"))
+        passed, measured = tally(letters)
         rest = f"; {len(letters) - measured} more not measured" if measured < len(letters) else ""
-        print(f"  {skill}: {letters.count('p')}/{measured} trials passed, on {len(by_case)} cases{rest}")
+        print(f"  {skill}: {passed}/{measured} trials passed, on {len(by_case)} cases{rest}")
 
 
 def _keep(config: Path, how: Literal["record", "accept"], job_id: str | None, tier: str, day: Date | None) -> None:

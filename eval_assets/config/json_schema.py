@@ -3,6 +3,7 @@
 import ast
 import inspect
 from copy import deepcopy
+from functools import cache
 from itertools import pairwise
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
@@ -50,6 +51,7 @@ class _WithDocstrings(GenerateJsonSchema):
         return section
 
 
+@cache
 def _docstrings(model: type) -> dict[str, str | None]:
     """By each field that the class itself declares, the text under it."""
     if not issubclass(model, Spec):
