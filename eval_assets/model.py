@@ -89,6 +89,8 @@ class Message:
 
     role: Literal["system", "user", "assistant", "tool"]
     text: str = ""
+    reasoning: str = ""
+    """What a model thought before it answered. It is kept for people to read, and never graded."""
     tool_calls: tuple[ToolCall, ...] = ()
     call_id: str | None = None
     is_error: bool = False

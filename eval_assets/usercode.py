@@ -1,21 +1,19 @@
-"""Loads and fingerprints the functions that a config names as `module:function`."""
+"""Loads the functions that a config names as `module:function`."""
 
-import ast
 import contextlib
-import hashlib
 import importlib
 import importlib.util
 import inspect
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from eval_assets.errors import BadInput, describe, suggest
-from eval_assets.model import digest
+from eval_assets.source_files import project_modules
 
 
 class _Imports:
@@ -89,7 +87,7 @@ def load_function(reference: str, root: Path) -> Callable[..., Any]:
     if not module_name or not attribute:
         raise BadInput(f"'{reference}' does not name a function. Write it as module:function, such as agent:handle.")
     imports = _switch_to(root)
-    sources = {name: (path, path.read_bytes()) for name, path in _project_modules(module_name, root).items()}
+    sources = {name: (path, path.read_bytes()) for name, path in project_modules(module_name, root).items()}
     if any(imports.sources.get(name, source) != source for name, source in sources.items()):
         imports.forget()
     imports.sources.update(sources)
@@ -133,21 +131,6 @@ def prefer_installed(name: str) -> None:
         installed.loader.exec_module(sys.modules[name])
 
 
-def source_digest(reference: str, root: Path) -> str:
-    """Changes when the function's module changes, or any module of the project that it imports. Runs no code."""
-    modules = _project_modules(reference.partition(":")[0], root)
-    return digest([reference, {name: file_digest(path) for name, path in modules.items()}])
-
-
-def file_digest(path: Path) -> str:
-    """A hash of a file that is the same on a checkout with other line endings."""
-    hashed = hashlib.sha256()
-    with path.open("rb") as file:
-        while lines := file.read(2**20) + file.readline():
-            hashed.update(lines.replace(b"\r\n", b"\n"))
-    return hashed.hexdigest()[:32]
-
-
 def _switch_to(root: Path) -> _Imports:
     current = next(reversed(_projects.values()), None)
     if current is None or current.root != root:
@@ -156,31 +139,3 @@ def _switch_to(root: Path) -> _Imports:
         current = _projects[root] = _projects.pop(root) if root in _projects else _Imports(root)
         current.enter()
     return current
-
-
-def _project_modules(module_name: str, root: Path) -> dict[str, Path]:
-    """The module and all that it imports, as far as they are files under `root` or `root/src`."""
-    found: dict[str, Path] = {}
-    queue = [module_name]
-    while queue:
-        name = queue.pop()
-        if not name or name in found or name.partition(".")[0] == "eval_assets":
-            continue
-        queue.append(name.rpartition(".")[0])
-        stem = name.replace(".", "/")
-        places = (base / file for base in (root, root / "src") for file in (f"{stem}/__init__.py", f"{stem}.py"))
-        if path := next(filter(Path.is_file, places), None):
-            found[name] = path
-            queue.extend(_imports(path, name if path.stem == "__init__" else name.rpartition(".")[0]))
-    return found
-
-
-def _imports(path: Path, package: str) -> Iterator[str]:
-    # A module that does not parse, or that reaches above its package, is reported when it is imported.
-    with contextlib.suppress(SyntaxError, ValueError, ImportError):
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-                yield from (f"{base}.{alias.name}" for alias in node.names)

@@ -5,8 +5,9 @@ import pytest
 from eval_assets.errors import BadInput
 from eval_assets.limits import MAX_DEPTH, too_deep
 from eval_assets.secrets import scrub
+from eval_assets.source_files import source_digest
 from eval_assets.threads import call
-from eval_assets.usercode import load_function, source_digest
+from eval_assets.usercode import load_function
 
 
 def test_an_edit_to_an_imported_module_is_seen(project):

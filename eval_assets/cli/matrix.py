@@ -24,9 +24,9 @@ def matrix(
     from eval_assets.home import report_folder
     from eval_assets.reports import print_matrix, write_matrix
     from eval_assets.reports.matrix import clear_matrix
-    from eval_assets.runner.begin import preflight
     from eval_assets.runner.dataset import build_dataset
     from eval_assets.runner.launch import Launch, Options
+    from eval_assets.runner.preflight import preflight
     from eval_assets.store import datasets
 
     if out:

@@ -14,7 +14,7 @@ from eval_assets.defs.schedules import freshness
 from eval_assets.errors import BadInput
 from eval_assets.limits import MAX_FILE_BYTES
 from eval_assets.model import digest
-from eval_assets.usercode import file_digest
+from eval_assets.source_files import file_digest
 
 JUDGE_VALIDATION = dg.AssetKey(["judge", "validation"])
 

@@ -11,8 +11,8 @@ from eval_assets.errors import BadInput
 from eval_assets.graders import named
 from eval_assets.model import Case, Json, as_text, digest
 from eval_assets.reports.text import count, some
+from eval_assets.source_files import file_digest
 from eval_assets.targets import Target
-from eval_assets.usercode import file_digest
 
 _KINDS = ("python", "chat", "http", "webhook", "recorded")
 

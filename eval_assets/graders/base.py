@@ -1,6 +1,6 @@
 """What every grader is given, what it gives back, and the options that all of them take."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, TypeAlias
 
@@ -181,6 +181,10 @@ class Grader(Spec):
         left_out = {"name", "weight", "gating", "safety", "optional"}
         options = self.model_dump(mode="json", exclude=left_out, exclude_none=True)
         return digest([options, self.sources(judge)])
+
+    def digest_apart_from(self, modules: Collection[str], judge: ModelSpec | None) -> str:
+        """Like `digest`, but an edit to one of these Python modules is not a change of the grader."""
+        return self.digest(judge)
 
     def sources(self, judge: ModelSpec | None) -> Json:
         """What decides a grade besides the options: code, files, prompts and the judge."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
-from eval_assets import threads, usercode
+from eval_assets import source_files, threads, usercode
 from eval_assets.errors import BadInput, Ungraded, suggest
 from eval_assets.graders.base import Decision, Evidence, Grader
 from eval_assets.llm import ModelSpec
@@ -44,7 +44,7 @@ class Python(Grader):
         return self.final
 
     def sources(self, judge: ModelSpec | None) -> Json:
-        return usercode.source_digest(self.function, self.root)
+        return source_files.source_digest(self.function, self.root)
 
     def outside_reference(self) -> str:
         return "a Python function"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import JsonValue, PositiveFloat
 
-from eval_assets import usercode
+from eval_assets import source_files
 from eval_assets.errors import Ungraded
 from eval_assets.graders import pretrained
 from eval_assets.graders.base import ComparingText, Decision, Evidence, Grader, Text
@@ -96,7 +96,7 @@ class Evaluate(Similarity):
     def sources(self, judge: ModelSpec | None) -> Json:
         path = self.root / self.module
         files = [path] if path.is_file() else sorted(path.glob("*.py"))
-        return [usercode.file_digest(file) for file in files]
+        return [source_files.file_digest(file) for file in files]
 
     def outside_reference(self) -> str:
         return "an evaluate module"

@@ -1,17 +1,15 @@
 """Begins a run, resumes one, or derives one from stored trials, refusing what it must before any call."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from eval_assets.config import Tier
 from eval_assets.errors import BadInput
-from eval_assets.graders import JudgeSpec
-from eval_assets.model import Case, Run
+from eval_assets.model import Run
 from eval_assets.runner import baseline
 from eval_assets.runner.git import Checkout, checkout
 from eval_assets.runner.launch import Launch
 from eval_assets.runner.plan import planned_calls
+from eval_assets.runner.preflight import preflight
 from eval_assets.store import datasets, runs
 from eval_assets.store.datasets import Version
 
@@ -106,27 +104,6 @@ def rescored(launch: Launch, earlier: Run, eval_run_id: str, *, may_grade: bool)
     against = baseline.to_compare(launch) if launch.options.baseline else runs.baseline(store, earlier.eval_run_id)
     runs.create(store, run, runs.findings(store, earlier.eval_run_id), against, copy_grades=same_graders)
     return existing or run
-
-
-def preflight(tier: Tier, version: Version, cases: Sequence[Case]) -> None:
-    """Raise BadInput for whatever would make the calls a waste."""
-    refuse_blocked(version)
-    tier.rules.check(trials=tier.spec.trials, variants=tier.variant_families)
-    tier.rules.plan.check(cases, tier.rules.judge)
-    tier.target.check(cases)
-    judge, model = tier.rules.judge if tier.uses_judge else None, tier.target.model
-    if isinstance(judge, JudgeSpec) and model and judge.same_model(model) and not judge.allow_same_model:
-        raise BadInput(
-            f"judge: {judge.model} is also the target's model, and models favour their own answers. Choose another, "
-            "or set `allow_same_model: true` under `judge`."
-        )
-    tier.limits.check_price(judge)
-    tier.limits.check_price(model)
-
-
-def refuse_blocked(version: Version) -> None:
-    if problems := [finding.message for finding in version.findings if finding.blocking and not finding.passed]:
-        raise BadInput("\n".join(problems))
 
 
 def current_checkout(launch: Launch) -> Checkout:

@@ -9,10 +9,10 @@ from eval_assets.config import Project, Tier
 from eval_assets.database import engine_for, explained
 from eval_assets.errors import BadInput
 from eval_assets.runner import baseline
-from eval_assets.runner.begin import preflight, refuse_blocked
 from eval_assets.runner.dataset import build_dataset
 from eval_assets.runner.launch import Launch
 from eval_assets.runner.plan import PlannedCalls, planned_calls
+from eval_assets.runner.preflight import preflight, refuse_blocked
 from eval_assets.store import datasets
 
 

@@ -19,9 +19,9 @@ from eval_assets.model import Case, Run, Trial, digest
 from eval_assets.runner.grades import grade_trials
 from eval_assets.runner.launch import Launch, Options
 from eval_assets.runner.trials import run_trials
+from eval_assets.source_files import file_digest
 from eval_assets.store import results, runs
 from eval_assets.store.presence import announced, present, server_time
-from eval_assets.usercode import file_digest
 
 Step = Literal["trials", "grades"]
 Ending = Literal["done", "share_spent", "abandoned"]

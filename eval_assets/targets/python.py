@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from eval_assets import threads, usercode
+from eval_assets import source_files, threads, usercode
 from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, TimedOut
 from eval_assets.llm.failures import transient_from_sdk
@@ -38,7 +38,7 @@ class PythonTarget(Spec):
         return self.function
 
     def digest(self) -> str:
-        return digest(["python", usercode.source_digest(self.function, self.root), self._file_digests()])
+        return digest(["python", source_files.source_digest(self.function, self.root), self._file_digests()])
 
     def check_cases(self, cases: Sequence[Case]) -> None:
         self._file_digests()
@@ -81,7 +81,7 @@ class PythonTarget(Spec):
                 raise BadInput(f"target.python.files: '{pattern}' matches no file. Write it from {self.root}.")
             for path in paths:
                 if "__pycache__" not in path.parts:
-                    digests[path.relative_to(self.root).as_posix()] = usercode.file_digest(path)
+                    digests[path.relative_to(self.root).as_posix()] = source_files.file_digest(path)
         return digests
 
 

@@ -14,11 +14,11 @@ from eval_assets.errors import BadInput, Unreached, suggest
 from eval_assets.limits import MAX_FILE_BYTES
 from eval_assets.llm import Caller, CallFailed
 from eval_assets.model import Case, Json, as_text, digest, pick
+from eval_assets.source_files import file_digest
 from eval_assets.spec import Spec
 from eval_assets.targets.accounts import FIELDS, Account
 from eval_assets.targets.attempt import Answer, Attempt
 from eval_assets.targets.columns import check_fields, find_column, has, resolve, values_in
-from eval_assets.usercode import file_digest
 
 _FIELDS = ("case_id", "input", "trial", "turn", *FIELDS)
 
