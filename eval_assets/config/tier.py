@@ -15,7 +15,7 @@ from eval_assets.targets import Target
 S = TypeVar("S", bound=Spec)
 
 _DEFAULTS_BY_NAME: dict[str, dict[str, Any]] = {
-    "prime": {"cache": True},
+    "prime": {"cache": None},
     "release": {"trials": 3, "approval": True, "schedule": "0 4 * * 1"},
 }
 
@@ -62,7 +62,8 @@ class Tier:
 
 
 def resolve_tier(file: File, name: str, spec: TierSpec, target: Target | str) -> Tier:
-    defaults = ({"schedule": "0 3 * * *"} if spec.from_production else {}) | _DEFAULTS_BY_NAME.get(name, {})
+    defaults = {"cache": False, "schedule": "0 3 * * *" if spec.from_production else None}
+    defaults |= _DEFAULTS_BY_NAME.get(name, {})
     spec = _merge(spec.model_copy(update=defaults), spec)
     skills = dict(file.skills)
     for key, override in spec.skills.items():

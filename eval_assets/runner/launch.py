@@ -110,7 +110,7 @@ class Launch:
     @property
     def use_cache(self) -> bool:
         """Unattended runs exist to catch drift, so they never reuse a reply."""
-        return self.tier.spec.cache and not (self.options.fresh or self.options.unattended)
+        return self.tier.spec.cache is not False and not (self.options.fresh or self.options.unattended)
 
     @property
     def on_workers(self) -> bool:

@@ -144,7 +144,7 @@ def test_a_tier_overrides_key_by_key(project):
     assert (prime.spec.trials, prime.spec.approval, prime.spec.cache, prime.rules.gates.min_score) == (
         1,
         False,
-        True,
+        None,
         None,
     )
 
