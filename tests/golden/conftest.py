@@ -1,0 +1,3 @@
+from tests.examples.conftest import checkout
+
+__all__ = ["checkout"]
