@@ -77,9 +77,11 @@ class Fields(CountingSeveral, Judged):
         answer = {name: f"{as_text(value)} {text}" for name, value in subject.answer.items()}
         return Subject(answer=answer, reference=subject.reference)
 
-    async def ask(self, subject: Subject, caller: Caller, judge: ModelSpec, swapped: bool = False) -> Ruling:
+    async def ask(
+        self, subject: Subject, caller: Caller, judge: ModelSpec, swapped: bool = False, trial: int = 0
+    ) -> Ruling:
         """`correct` if every field is."""
-        rulings = await self._ask_each(subject, caller, judge, swapped)
+        rulings = await self._ask_each(subject, caller, judge, swapped, trial)
         verdicts = {ruling.verdict for ruling in rulings.values()}
         verdict = "incorrect" if "incorrect" in verdicts else None if None in verdicts else "correct"
         usage, cached = _spent(rulings.values())
@@ -91,7 +93,8 @@ class Fields(CountingSeveral, Judged):
         differing = _differing(given, wanted)
         rulings: dict[str, Ruling] = {}
         if self.judge and differing:
-            rulings = await self._ask_each(_about(differing, given, wanted), grading.caller, required(grading.judge))
+            subject = _about(differing, given, wanted)
+            rulings = await self._ask_each(subject, grading.caller, required(grading.judge), trial=seen.trial.trial)
         undecided = [name for name, ruling in rulings.items() if ruling.verdict is None]
         faults = {
             "wrong": [name for name in differing if name not in rulings or rulings[name].verdict == "incorrect"],
@@ -110,12 +113,12 @@ class Fields(CountingSeveral, Judged):
         return Decision(f1(counts), reason, wanted, given, counts, usage, cached)
 
     async def _ask_each(
-        self, subject: Subject, caller: Caller, judge: ModelSpec, swapped: bool = False
+        self, subject: Subject, caller: Caller, judge: ModelSpec, swapped: bool = False, trial: int = 0
     ) -> dict[str, Ruling]:
         """A question for each field, so that no verdict can stand in for another's."""
         names = list(subject.reference)
         subjects = [_about([name], subject.answer, subject.reference) for name in names]
-        rulings = await asyncio.gather(*(Judged.ask(self, each, caller, judge, swapped) for each in subjects))
+        rulings = await asyncio.gather(*(Judged.ask(self, each, caller, judge, swapped, trial) for each in subjects))
         return dict(zip(names, rulings, strict=True))
 
     def _sides(self, seen: Evidence) -> tuple[dict[str, Json], dict[str, Json]]:

@@ -1,20 +1,27 @@
 """The grader that asks a model."""
 
+import html
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import PositiveInt, field_validator, model_validator
 
 from eval_assets.errors import Ungraded
 from eval_assets.graders.base import Comparing, Decision, Evidence, Text
-from eval_assets.graders.judging import Judged, Section, Subject, asked
-from eval_assets.graders.values import fold
+from eval_assets.graders.judging import DATA_IN_RUBRIC, Judged, Section, Subject, asked, template_of
+from eval_assets.graders.values import fold, structured
 from eval_assets.llm import ModelSpec
-from eval_assets.model import Json, Message
+from eval_assets.model import Case, Json, Message, pick
 from eval_assets.spec import Share
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading
+    from eval_assets.graders.rubrics import Rubric
+
+_VALUES = "rubric_values"
+"""Under a rubric that is a template, a subject's reference is `{"rubric_values": ..., "reference": ...}`. A label
+keeps its subject, so the rubric can be filled in again for validation when the run is long gone."""
 
 _QUESTIONS = {
     "rubric": (
@@ -61,11 +68,17 @@ class Judge(Comparing, Judged):
     kind: Literal["rubric", "factuality", "goal"] = "rubric"
     """Whether the answer meets the rubric, agrees with the label's facts, or the agent reached its goal."""
     rubric: Text | None = None
-    """What a good answer does, in plain words."""
+    """What a good answer does, in plain words. It is a Jinja template over `input`, `output` and `expected`."""
     reference: bool = False
     """Show the judge the whole of the case's `expected`. `expected` and `value` give it a reference too."""
     optional: bool = False
     """Leave this grader out where the config has no judge, instead of refusing to run."""
+
+    @field_validator("rubric")
+    @classmethod
+    def _usable_template(cls, rubric: str | None) -> str | None:
+        template_of(rubric)
+        return rubric
 
     @model_validator(mode="after")
     def _has_rubric(self) -> Self:
@@ -76,6 +89,10 @@ class Judge(Comparing, Judged):
     @property
     def needs_label(self) -> bool:
         return self.value is None and (self.reference or self.expected is not None or self.kind == "factuality")
+
+    @property
+    def assumes_label(self) -> bool:
+        return not self.needs_label and self._template is not None and self._template.requires("expected")
 
     @property
     def uses_judge(self) -> bool:
@@ -93,9 +110,29 @@ class Judge(Comparing, Judged):
     def criterion(self) -> str:
         return _CRITERIA[self.kind] + (f"\nRubric: {self.rubric.strip()}" if self.rubric else "")
 
+    def criterion_for(self, subject: Subject) -> str:
+        if self._template is None:
+            return self.criterion
+        filled = self._template.fill(subject.reference[_VALUES])
+        return f"{_CRITERIA[self.kind]}\nRubric: {html.unescape(filled.markup).strip()}"
+
     @property
     def terms(self) -> Json:
-        return [self.kind, fold(self.rubric or "").removesuffix("."), self.needs_label, self.value]
+        terms = [self.kind, fold(self.rubric or "").removesuffix("."), self.needs_label, self.value]
+        return [*terms, [str(use) for use in self._template.uses]] if self._template else terms
+
+    @property
+    def _template(self) -> "Rubric | None":
+        return template_of(self.rubric)
+
+    def sources(self, judge: ModelSpec | None) -> Json:
+        sources = super().sources(judge)
+        return [*sources, DATA_IN_RUBRIC] if self._template else sources
+
+    def outside_reference(self) -> str | None:
+        if self._template and not self._template.is_plain:
+            return "more in its rubric than values, conditions and simple filters"
+        return None
 
     def label(self, expected: Json) -> Json:
         return super().label(expected) if self.needs_label else self.value
@@ -104,34 +141,91 @@ class Judge(Comparing, Judged):
         if isinstance(label, str) and not label.strip():
             raise ValueError("the reference is empty. Fill it in, or leave it out.")
 
+    def check_case(self, case: Case, expected: Json) -> None:
+        super().check_case(case, expected)
+        if self._template:
+            self._template.check(expected=expected)
+            if self.at_end or not case.turns:  # the input of a later turn is not known until the chain runs
+                self._template.check(input=case.input)
+
+    def check_spelling(self, every_expected: Sequence[Json]) -> None:
+        if self._template:
+            self._template.check_spelling(every_expected)
+        if not self.assumes_label:
+            super().check_spelling(every_expected)
+
     def standard(self, subject: Subject) -> list[Section]:
-        return [("rubric", self.rubric), ("reference", subject.reference)]
+        rubric = self._template.fill(subject.reference[_VALUES]) if self._template else self.rubric
+        return [("rubric", rubric), ("reference", _without_values(subject.reference))]
 
     def subject_of(self, given: Subject) -> Subject:
         if given.input is None:
             raise ValueError("the judge sees the input, and the row has none. Fill in `input`.")
-        if self.needs_label and given.reference is None:
+        subject, values = replace(given, reference=_without_values(given.reference)), {}
+        if self._template and _has_values(given.reference):
+            values = self._template.values(**{"input": given.input} | given.reference[_VALUES])
+        elif self._template:
+            subject, values = self._from_own_row(given, self._template)
+        if self.needs_label and subject.reference is None:
             raise ValueError("the judge sees a reference, and the row has none. Fill in `reference`.")
-        return given if self.needs_label else replace(given, reference=self.value)
+        try:
+            return self._with_values(subject if self.needs_label else replace(subject, reference=self.value), values)
+        except Ungraded as error:
+            raise ValueError(f"{error}. Give the row the whole `input`, `output` and `expected`, as JSON.") from None
+
+    def _from_own_row(self, row: Subject, template: "Rubric") -> tuple[Subject, dict[str, Json]]:
+        """Where the rubric reads `output` or `expected`, a team's own row holds the whole of it."""
+        answer, reference = row.answer, row.reference
+        if self.output and template.reads("output") and (answer := pick(structured(answer), self.output)) is None:
+            raise ValueError(f"the rubric reads `output`, so give the whole output as JSON, with its `{self.output}`.")
+        if template.reads("expected"):
+            reference = self.label(reference)
+        template.check(input=row.input, expected=row.reference)
+        values = template.values(input=row.input, output=row.answer, expected=row.reference)
+        return Subject(input=row.input, answer=answer, reference=reference), values
+
+    def _with_values(self, subject: Subject, values: dict[str, Json]) -> Subject:
+        """Raises Ungraded if the values do not fill the rubric."""
+        if self._template is None:
+            return subject
+        self._template.fill(values)
+        reference = {} if subject.reference is None else {"reference": subject.reference}
+        return replace(subject, reference={_VALUES: values} | reference)
 
     def shown(self, seen: Evidence) -> Subject:
+        subject = Subject(input=asked(seen), answer=self._answer(seen), reference=seen.label)
+        if self._template is None:
+            return subject
+        turn = seen.exchange
+        values = self._template.values(input=turn.input, output=turn.output, expected=seen.slot.expected)
+        return self._with_values(subject, values)
+
+    def _answer(self, seen: Evidence) -> Json:
         if self.kind != "goal":
-            return Subject(input=asked(seen), answer=seen.answer, reference=seen.label)
+            return seen.answer
         trial = seen.trial
         if trial.transcript is None and trial.state is None:
             raise Ungraded("the trial has neither a transcript nor a final state to show that the goal was reached")
-        record = {
+        return {
             "transcript": None if trial.transcript is None else [_step(message) for message in trial.transcript],
             "final_state": trial.state,
             "reply": trial.output if self.output is None else seen.answer,
         }
-        return Subject(input=asked(seen), answer=record, reference=seen.label)
 
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
         decision = await self.judged(seen, grading)
+        decision.expected = seen.label
         if self.kind == "goal":
             decision.actual = decision.actual["reply"]
         return decision
+
+
+def _has_values(reference: Json) -> bool:
+    return isinstance(reference, dict) and isinstance(reference.get(_VALUES), dict)
+
+
+def _without_values(reference: Json) -> Json:
+    return reference.get("reference") if _has_values(reference) else reference
 
 
 def _step(message: Message) -> Json:

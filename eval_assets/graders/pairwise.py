@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from eval_assets.graders.judging import put
+from eval_assets.graders.judging import FilledRubric, put
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Json, as_text
 
@@ -39,16 +39,29 @@ async def prefer(
     caller: Caller,
     judge: ModelSpec,
     *,
-    rubric: str | None = None,
+    rubric: str | tuple[FilledRubric, FilledRubric] | None = None,
     reference: Json = None,
 ) -> Preference:
-    """Only BadInput and cancellation escape."""
-    shared = [("input", input), ("rubric", rubric), ("reference", reference)]
+    """A rubric that is a template comes filled in for `a` and for `b`. Only BadInput and cancellation escape."""
+    rubrics = (_for_both(*rubric), _for_both(*reversed(rubric))) if isinstance(rubric, tuple) else (rubric, rubric)
     orders = (
-        [*shared, ("first_answer", as_text(one)), ("second_answer", as_text(other))] for one, other in ((a, b), (b, a))
+        [
+            ("input", input),
+            ("rubric", shown),
+            ("reference", reference),
+            ("first_answer", as_text(first)),
+            ("second_answer", as_text(second)),
+        ]
+        for shown, (first, second) in zip(rubrics, ((a, b), (b, a)), strict=True)
     )
     ab, ba = await asyncio.gather(*(put(_QUESTION, order, ("first", "second"), caller, judge) for order in orders))
     a_first: dict[str | None, Pick] = {"first": "a", "second": "b"}
     b_first: dict[str | None, Pick] = {"first": "b", "second": "a"}
     picks = (a_first.get(ab.verdict), b_first.get(ba.verdict))
     return Preference(picks=picks, reasonings=(ab.reasoning, ba.reasoning))
+
+
+def _for_both(first: FilledRubric, second: FilledRubric) -> FilledRubric:
+    if first == second:
+        return first
+    return FilledRubric(f"For the first answer: {first.markup}\n\nFor the second answer: {second.markup}")

@@ -8,8 +8,9 @@ from typing import Literal
 
 from eval_assets.cases import read_rows
 from eval_assets.config import Project
-from eval_assets.errors import BadInput
+from eval_assets.errors import BadInput, Ungraded
 from eval_assets.graders import JudgeSpec
+from eval_assets.graders.judging import FilledRubric, template_of
 from eval_assets.graders.pairwise import Pick, Preference, prefer
 from eval_assets.graders.values import normalised, structured
 from eval_assets.limits import MAX_FILE_BYTES
@@ -66,6 +67,8 @@ class _Answered:
     reached: bool
     answer: Json
     """None where the target crashed or left the field out."""
+    output: Json
+    """The whole output, for a rubric that reads it."""
 
 
 def judge_pairwise(
@@ -92,6 +95,7 @@ def judge_pairwise(
         )
     if output and all(each.answer is None for pair in paired for each in pair):
         raise BadInput(f"--output {output}: no output of either run has that field. Check its spelling.")
+    _check_rubric(rubric, paired)
     preferred = _read_labels(labels, {x.case.id for x, _ in paired}) if labels else None
 
     async def work() -> tuple[list[Pair], int, float | None]:
@@ -101,9 +105,13 @@ def judge_pairwise(
                 x, y = pair
                 if settled := _without_judge(x, y):
                     return settled
+                try:
+                    filled = _filled(rubric, x, y)
+                except Ungraded as error:
+                    return _judged(x.case, Preference(picks=(None, None), reasonings=(str(error),) * 2))
                 shown = x.case.expected if reference else None
                 found = await prefer(
-                    x.case.input, x.answer, y.answer, ask.caller, judge, rubric=rubric, reference=shown
+                    x.case.input, x.answer, y.answer, ask.caller, judge, rubric=filled, reference=shown
                 )
                 return _judged(x.case, found)
 
@@ -133,6 +141,27 @@ def judge_pairwise(
     )
 
 
+def _check_rubric(rubric: str | None, paired: Sequence[tuple[_Answered, _Answered]]) -> None:
+    """Refuse a template that reads what a case lacks, before any call."""
+    where = "--rubric"
+    try:
+        if template := template_of(rubric):
+            template.check_spelling([x.case.expected for x, _ in paired])
+            for x, _ in paired:
+                where = f"--rubric, case {x.case.id}"
+                template.check(input=x.case.input, expected=x.case.expected)
+    except (BadInput, ValueError) as error:
+        raise BadInput(f"{where}: {error}") from None
+
+
+def _filled(rubric: str | None, x: _Answered, y: _Answered) -> str | tuple[FilledRubric, FilledRubric] | None:
+    """A template is filled in once for each answer. Raises Ungraded if an output lacks what it reads."""
+    if (template := template_of(rubric)) is None:
+        return rubric
+    for_x, for_y = (template.values(input=x.case.input, output=z.output, expected=x.case.expected) for z in (x, y))
+    return template.fill(for_x), template.fill(for_y)
+
+
 def _refuse_own_model(judge: JudgeSpec, compared: Sequence[Run]) -> None:
     for run in compared:
         provider, _, model = run.target.partition(" ")  # how a chat target describes itself
@@ -153,7 +182,8 @@ def _answers(store: Store, run: Run, output: str | None) -> dict[tuple[str, int]
             trial, content = trials.get(case.id), case.content_digest()
             seen[content] += 1
             answer = _answer(trial, output) if trial and trial.status == "completed" else None
-            found[content, seen[content]] = _Answered(case, bool(trial and trial.status != "unreached"), answer)
+            reached = bool(trial and trial.status != "unreached")
+            found[content, seen[content]] = _Answered(case, reached, answer, trial.output if trial else None)
     return found
 
 

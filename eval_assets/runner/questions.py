@@ -38,7 +38,7 @@ class Question:
             kind="verdict",
             name=self.name,
             about=self.about,
-            question=self.grader.criterion,
+            question=self.grader.criterion_for(subject),
             source=source,
             input=subject.input,
             reference=subject.reference,
