@@ -9,6 +9,8 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
+from eval_assets import patterns
+from eval_assets.errors import BadInput, Ungraded
 from eval_assets.online.endings import Attempt
 from eval_assets.online.specs import FixRule
 from eval_assets.scorecard import Part
@@ -67,8 +69,14 @@ _BUILT_IN = {
 
 
 def known_fix(tool: str, error: str, rules: Sequence[FixRule]) -> str | None:
-    own = ((rule.error, rule.fix) for rule in rules if rule.tool in (None, tool))
-    return next((fix for pattern, fix in (*own, *_BUILT_IN.items()) if re.search(pattern, error, re.I)), None)
+    """Raises BadInput for a rule whose pattern runs out of time, as it would again on each error like this one."""
+    for number, rule in enumerate(rules):
+        try:
+            if rule.tool in (None, tool) and patterns.search(f"(?i){rule.error}", error):
+                return rule.fix
+        except Ungraded as slow:
+            raise BadInput(f"failure_patterns.known_fixes[{number}].error: {slow}.") from None
+    return next((fix for pattern, fix in _BUILT_IN.items() if re.search(pattern, error, re.I)), None)
 
 
 def step(failure: Attempt, retry: Attempt, before_retry: Attempt, heard_user: bool) -> tuple[Step, str | None]:

@@ -1,19 +1,29 @@
 """The `monitor`, `shadow`, `experiment` and `failure_patterns` sections of the config."""
 
-import re
 from datetime import datetime, timedelta
 from typing import Annotated, Literal, Self, TypeAlias, get_args
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from eval_assets.errors import suggest
 from eval_assets.graders import AnyGrader
 from eval_assets.model import digest
+from eval_assets.patterns import Pattern
 from eval_assets.spec import Share, Spec
 from eval_assets.targets import Target
 
 Check: TypeAlias = Literal["traffic", "graders", "error_rate", "feedback", "latency", "cost", "drift"]
 """The names of the monitor's findings."""
+
+_BOUNDS = {
+    "graders": "min_pass_rate",
+    "error_rate": "max_error_rate",
+    "feedback": "max_complaint_rate",
+    "latency": "max_p95_latency",
+    "cost": "max_cost_per_trace",
+    "drift": "max_drift",
+}
+"""The option that bounds each check."""
 
 Days = Annotated[int, Field(ge=1, le=3660)]
 Floor = Annotated[float, Field(ge=0, lt=1)]
@@ -60,13 +70,17 @@ class Monitor(Spec):
     @model_validator(mode="after")
     def _can_be_measured(self) -> Self:
         for index, grader in enumerate(self.graders):
-            if grader.needs_label:
+            if grader.needs_label or (grader.assumes_label and grader.uses_judge):
                 raise ValueError(
                     f"graders[{index}] compares with `expected`, and live traffic has no labels. Use a grader that "
                     "reads the output alone, or move this one to `skills`."
                 )
         if "traffic" in self.ignore:
             raise ValueError("`traffic` cannot be ignored, or a day with no traffic would be green. Remove it.")
+        for check, bound in _BOUNDS.items():
+            if check not in self.checks and bound in self.model_fields_set and getattr(self, bound) is not None:
+                why = f"`ignore` lists {check}" if check in self.ignore else "no grader gates"
+                raise ValueError(f"`{bound}` would never be checked, because {why}. Change that, or remove the bound.")
         return self
 
 
@@ -126,21 +140,12 @@ class Experiment(Spec):
 class FixRule(Spec):
     """A failure whose fix is known."""
 
-    error: str = Field(min_length=1)
+    error: Pattern
     """A regular expression that is searched for in the tool's error, in any letter case."""
     tool: str | None = None
     """The tool's name; by default any."""
     fix: str = Field(min_length=1)
     """What to do about it."""
-
-    @field_validator("error")
-    @classmethod
-    def _compiles(cls, pattern: str) -> str:
-        try:
-            re.compile(pattern)
-        except re.error as error:
-            raise ValueError(f"not a regular expression: {error}. Put a backslash before ( [ * + or ?.") from error
-        return pattern
 
 
 class Mining(Spec):
