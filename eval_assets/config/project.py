@@ -135,9 +135,21 @@ def _tier(project: Project, name: str, spec: TierSpec) -> Tier:
         raise BadInput("`from_production` needs a `production:` section that says where to read.")
     tier = resolve_tier(file, name, spec, target)
     tier.rules.check(trials=tier.spec.trials, variants=tier.variant_families)
+    _check_latency_gate(tier)
     if spec.from_production and file.production:
         _check_labels(tier, file.production)
     return tier
+
+
+def _check_latency_gate(tier: Tier) -> None:
+    """Refuse a ceiling that no trial lives to reach, as when it was meant in milliseconds."""
+    ceiling, target = tier.rules.gates.max_p95_latency, tier.target_or_problem
+    # A recorded file brings latencies of its own, which no timeout has cut off.
+    if ceiling is not None and ceiling > tier.limits.timeout and not isinstance(target, str) and not target.recorded:
+        raise BadInput(
+            f"gates.max_p95_latency: the ceiling is {ceiling:g} seconds, and limits.timeout ends a trial after "
+            f"{tier.limits.timeout:g}, so this gate cannot fail. Give the ceiling in seconds, or raise the timeout."
+        )
 
 
 def _check_labels(tier: Tier, production: Production) -> None:

@@ -21,7 +21,7 @@ _WIN_RATE = "mean win rate"
 def print_matrix(cards: Mapping[str, Scorecard], console: Console) -> None:
     ranking = _ranking(cards)
     draw(console, ranking.only("target", "verdict", _WIN_RATE, "weighted score"))
-    draw(console, replace(ranking.only("target", "run", "p95 latency", "cost a case"), title="Runs", note=""))
+    draw(console, replace(ranking.only("target", "run", "p95 latency", "cost a trial"), title="Runs", note=""))
     ranked = _ranked(cards)
     for skill in _skills(cards):
         rows = [(name, _score(card, skill)) for name, card, _ in ranked]
@@ -35,13 +35,13 @@ def write_matrix(cards: Mapping[str, Scorecard], folder: Path) -> None:
     """`matrix.html` expects each target's own reports in `folder / name`."""
     ranked = _ranked(cards)
     tradeoffs = {
-        "cost a case": _tradeoff(cards, "cost a case", dollars, lambda card: card.cost.per_case),
+        "cost a trial": _tradeoff(cards, "cost a trial", dollars, lambda card: card.cost.per_case),
         "p95 latency": _tradeoff(cards, "p95 latency", seconds, lambda card: card.latency.p95),
     }
     page = render(
         "matrix.html",
         targets=[(name, f"./{quote(name, safe='')}/report.html", card) for name, card, _ in ranked],
-        ranking=_ranking(cards).only("verdict", _WIN_RATE, "weighted score", "p95 latency", "cost a case"),
+        ranking=_ranking(cards).only("verdict", _WIN_RATE, "weighted score", "p95 latency", "cost a trial"),
         beside=_beside(cards),
         notes=_notes(cards),
         tradeoffs=tradeoffs,
@@ -80,7 +80,7 @@ def _ranking(cards: Mapping[str, Scorecard]) -> Table:
         )
         for name, card, rate in _ranked(cards)
     ]
-    columns = ["target", "run", "verdict", _WIN_RATE, "weighted score", "p95 latency", "cost a case"]
+    columns = ["target", "run", "verdict", _WIN_RATE, "weighted score", "p95 latency", "cost a trial"]
     note = "Mean win rate: the share of the other targets that it beats, averaged over n skills. A tie is half."
     return table("Ranking", columns, rows, note)
 

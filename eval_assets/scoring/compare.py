@@ -90,12 +90,12 @@ def _of_run(scorecard: Scorecard) -> Iterator[_Metric]:
     latency = scorecard.latency
     for name, seconds in (("p50", latency.p50), ("p95", latency.p95), ("p99", latency.p99)):
         yield f"{name} latency", Measure(value=seconds, n=latency.n, why=latency.why), False, "seconds"
-    for name, cost in (("cost per case", scorecard.cost), ("judge cost per case", scorecard.judge_cost)):
+    for name, cost in (("cost per trial", scorecard.cost), ("judge cost per trial", scorecard.judge_cost)):
         yield name, Measure(value=cost.per_case, n=cost.n, why=cost.why), False, "usd"
     cost = scorecard.cost
     for name, tokens in (("input", cost.input_tokens), ("output", cost.output_tokens)):
-        per_case = Measure(why="not reported") if tokens is None else Measure(value=tokens / cost.n, n=cost.n)
-        yield f"{name} tokens per case", per_case, False, "tokens"
+        per_trial = Measure(why="not reported") if tokens is None else Measure(value=tokens / cost.n, n=cost.n)
+        yield f"{name} tokens per trial", per_trial, False, "tokens"
     yield "toxicity", scorecard.toxicity, False, "share"
     for name, by_kind in (
         ("representation", scorecard.bias.representation),

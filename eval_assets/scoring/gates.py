@@ -102,7 +102,27 @@ def skill_gates(figures: SkillFigures) -> Iterator[Gate]:
     distrusted = rests_on_distrusted(figures.rows, figures.ledger)
     for key in spec.bounds:
         found = gate(gate_name(figures.name, key), _bounds(figures, spec, key), figures.name)
+        if (key == "min" and spec.min) or (key == "slices" and any(spec.slices.values())):
+            found = with_unmet_graders(found, [figures])
         yield doubted(found, distrusted and not key.endswith("_rate"))
+
+
+def with_unmet_graders(found: Gate, skills: Iterable[SkillFigures]) -> Gate:
+    """A floor on an average does not hold while a gating grader fails every trial, however well the others do."""
+    for figures in skills:
+        for name, letters in figures.never_met.items():
+            unmeasured = letters.count("u") + letters.count("n")
+            verdict: Verdict = "inconclusive" if unmeasured else "fail"
+            if worst([found.verdict, verdict]) == found.verdict:
+                continue
+            reason = (
+                f"{found.reason} But the gating grader {figures.name}/{name} passed 0 of {len(letters)} trials"
+                + (f", of which {unmeasured} went unmeasured." if unmeasured else ".")
+                + " If it should only inform, give it `gating: false`."
+            )
+            cases = list(dict.fromkeys([*found.cases, *not_passing(figures.rows)]))
+            found = found.model_copy(update={"verdict": verdict, "reason": reason, "cases": cases})
+    return found
 
 
 def _bounds(figures: SkillFigures, spec: SkillGate, key: str) -> list[Bound]:

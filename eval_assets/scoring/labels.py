@@ -24,9 +24,14 @@ Array = NDArray[np.float64]
 
 
 class LabelCounts:
-    """The counts of the grader `name` over the planned trials of some cases."""
+    """The counts of the grader `name` over the planned trials of some cases.
 
-    def __init__(self, rows: Sequence[Row], name: str, grader: Grader, planned: int) -> None:
+    With `for_skill`, they are counted for the skill's score. A trial that another gating grader failed is then a wrong
+    answer, whatever labels it gave: each right one becomes a false positive and a false negative.
+    """
+
+    def __init__(self, rows: Sequence[Row], name: str, grader: Grader, planned: int, for_skill: bool = False) -> None:
+        self._for_skill = for_skill
         self.average: Literal["macro", "micro"] = grader.average or "micro"
         self._rows, self._name, self._planned = rows, name, planned
         self._places: dict[str, int] = {}
@@ -84,17 +89,23 @@ class LabelCounts:
             for number in range(self._planned if slot.name == self._name else 0):
                 due += 1
                 letter, grade = row.letter_of(number, place), row.grades[number][place]
-                if letter in "un":
+                counts = grade.counts if grade and letter != "c" else None
+                others = row.uncounted_letter(number) if self._for_skill and letter in "pf" else "p"
+                # An answer with nothing right in it counts the same whatever the other graders make of it.
+                all_wrong = others == "u" and letter == "f" and not any(tp for tp, _, _ in (counts or {}).values())
+                if letter in "un" or (others == "u" and not all_wrong):
                     labels = slot.grader.labels(slot.expected)
                     self._unmeasured.update(labels)
-                    self._wrong += max(1, len(labels))
+                    self._wrong += max(1, len(labels), sum(tp + fp for tp, fp, _ in (counts or {}).values()))
                     continue
                 measured += 1
-                counts = grade.counts if grade and letter != "c" else None
                 if counts is None or (letter == "f" and not counts):
                     counts = dict.fromkeys(slot.grader.labels(slot.expected), (1, 0, 0) if letter == "p" else (0, 0, 1))
                     if letter != "p" and not counts:
                         counts = {CRASHED if letter == "c" else NO_ANSWER: (0, 1, 0)}
+                if others == "f":
+                    counts = {label: (0, tp + fp, tp + fn) for label, (tp, fp, fn) in counts.items() if tp + fp + fn}
+                    counts = counts or {NO_ANSWER: (0, 1, 0)}
                 for label, count in counts.items():
                     flat += (case, self._places.setdefault(label, len(self._places)), *count)
         return due, measured

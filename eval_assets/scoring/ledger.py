@@ -47,6 +47,17 @@ class Row:
             return "n"
         return "c" if trial.status == "crashed" else "u" if grade is None else grade.status[0]
 
+    def uncounted_letter(self, number: int) -> str:
+        """A completed trial's outcome in the gating graders that give no label counts: `p`, `f` or `u`.
+
+        It is `p` for a trial that passed the skill, since the skill's `threshold` may excuse one grader.
+        """
+        letter = (self.letters + self.extra)[number : number + 1]
+        if letter == "p":
+            return "p"
+        others = {self.letter_of(number, place) for place in self.deciding if not self.slots[place].grader.average}
+        return "f" if "f" in others and letter == "f" else "u" if others & {"f", "u"} else "p"
+
 
 def score_of(grade: Grade | None) -> float | None:
     if grade is None:

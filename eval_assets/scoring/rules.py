@@ -11,6 +11,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, field_validat
 from eval_assets.errors import BadInput, suggest
 from eval_assets.graders import CHECKS, TOXICITY, AnyGrader, Grader, Plan, named
 from eval_assets.model import digest
+from eval_assets.scoring.reach import GatedPlan
 from eval_assets.spec import Share, Spec
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ _RUN_GATES = {
     "max_bias": "bias",
 }
 _RESERVED = ("crash_rate", "must_pass", "safety", "regression", "measured", *_RUN_GATES.values())
+_CEILING_OF_ONE = "a ceiling of 1 is 100%, so this gate cannot fail. Write 0.01 for 1%, or remove the gate."
+_MOST_BIAS = 0.5
 
 
 class SkillGate(Spec):
@@ -172,20 +175,22 @@ class Rules:
     def scored(self) -> dict[str, Skill]:
         """The config's skills, then those for the cases' own checks and for toxicity."""
         skills = dict(self.skills)
-        skills.setdefault(CHECKS, Skill(weight=0, gate=SkillGate(min=1)))
+        # A `checks` skill that is written only to give the checks a weight keeps their gate.
+        checks = skills.get(CHECKS, Skill(weight=0))
+        skills[CHECKS] = checks if checks.gate else checks.model_copy(update={"gate": SkillGate(min=1)})
         if self.toxicity:
             skills[TOXICITY] = Skill.model_construct(graders=[self.toxicity], weight=0.0)  # type: ignore[list-item]
         return skills
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan({name: skill.graders for name, skill in self.scored.items()}, self.root)
+        return GatedPlan(self)
 
     @property
     def regression_skills(self) -> list[str]:
         """The gated skills, or all if the config gates none. The cases' own checks count either way."""
         usable = {name: skill for name, skill in self.scored.items() if skill.has_pass_rate and name != TOXICITY}
-        any_gated = any(skill.gate for name, skill in usable.items() if name in self.skills)
+        any_gated = any(self.skills[name].gate for name in usable if name in self.skills)
         return [name for name, skill in usable.items() if skill.gate or not any_gated]
 
     def digest(self) -> str:
@@ -204,7 +209,7 @@ class Rules:
         return [*names, "must_pass", "safety", *(["regression"] if self.gates.regression else []), "measured"]
 
     def check(self, *, trials: int, variants: Collection[str]) -> None:
-        """Raise BadInput for names that collide, and for a gate that can never be measured."""
+        """Raise BadInput for names that collide, and for a gate that can never be measured or can never fail."""
         taken = dict.fromkeys(_RESERVED, "a gate of the whole run")
         owned = [(gate_name(name), name) for name in self.skills]
         for gate, skill in dict.fromkeys([*owned, *self._skill_gates()]):
@@ -219,11 +224,34 @@ class Rules:
         for key, section in (("toxicity", self.toxicity), ("bias", self.bias)):
             if getattr(self.gates, f"max_{key}") is not None and section is None:
                 raise BadInput(f"gates.max_{key}: {key} is not measured. Set `{key}`, or remove the gate.")
+        if self.gates.max_toxicity == 1:
+            raise BadInput(f"gates.max_toxicity: {_CEILING_OF_ONE}")
+        if (self.gates.max_bias or 0) >= _MOST_BIAS:
+            raise BadInput(f"gates.max_bias: bias is at most {_MOST_BIAS}, so this gate cannot fail. Lower it.")
 
     def _skill_gates(self) -> Iterator[tuple[str, str]]:
         for name, skill in self.scored.items():
             for bound in skill.gate.bounds if skill.gate else ():
                 yield gate_name(name, bound), name
+
+
+def _ways_to_always_pass(skill: Skill) -> Iterator[str]:
+    """The options under which a wrong answer would leave the skill's score as it is."""
+    if skill.threshold == 0:
+        yield ".threshold: every trial reaches a threshold of 0. Raise it, or remove it."
+    gating = {name: grader for name, grader in named(skill.graders).items() if grader.gates}
+    weighed = gating
+    if skill.threshold is None and skill.metric != "mean":
+        weighed = {name: grader for name, grader in gating.items() if skill.is_counted and grader.average}
+    for name, grader in weighed.items():
+        if not grader.weight and not grader.safety and any(other.weight for other in weighed.values()):
+            yield (
+                f": the gating grader '{name}' has `weight: 0`, so it cannot change the skill's score. Give it a "
+                "weight, or `gating: false` if it should only inform."
+            )
+    for name, grader in gating.items():
+        if skill.is_counted and grader.average and grader.negate:
+            yield f".metric: {skill.metric} counts the labels of '{name}' and ignores its `negate`. Remove one of them."
 
 
 def _faults(name: str, skill: Skill, trials: int, variants: Collection[str]) -> Iterator[str]:
@@ -235,8 +263,11 @@ def _faults(name: str, skill: Skill, trials: int, variants: Collection[str]) -> 
     counting = any(grader.average and skill.decides(grader) for grader in skill.graders)
     if skill.is_counted and not counting:
         yield f".metric: {skill.metric} needs a gating classification, set_match, fields or guardrail grader. Add one."
+    yield from _ways_to_always_pass(skill)
     for bound in skill.gate.bounds if skill.gate else ():
         where = f".gate.{bound}: "
+        if bound.startswith("max_") and getattr(skill.gate, bound) == 1:
+            yield where + _CEILING_OF_ONE
         if not skill.has_pass_rate and (skill.metric == "pass_rate" or bound in ("pass_k", "pass_at_k", "max_ece")):
             yield (
                 f"{where}its graders only inform, so no trial can fail. Give one a `threshold`, or set `metric: mean` "

@@ -51,7 +51,40 @@ class SkillFigures:
 
     @cached_property
     def score(self) -> Figure:
-        return self._score(self.rows, self._label_counts)
+        if not self._has_uncounted_grader:
+            return self._score(self.rows, self._label_counts)
+        return self._score(self.rows, lambda name: self._count(name, self._rows_by_grader[name], for_skill=True))
+
+    @cached_property
+    def _has_uncounted_grader(self) -> bool:
+        """Whether a gating grader without label counts has a say in a score that is made of such counts."""
+        graders = (grader for namesakes in self._namesakes.values() for grader in namesakes.values())
+        return self.skill.is_counted and any(grader.gates and not grader.average for grader in graders)
+
+    @cached_property
+    def never_met(self) -> dict[str, list[str]]:
+        """The gating graders that no trial met, where the score would average that away, each with its outcomes.
+
+        A grader that gives partial credit is met by any credit, unless it has a `threshold` of its own. One that
+        applies to a minority of the cases says too little about the skill, and is left out.
+        """
+        gating = {name: grader for name, grader in self.graders.items() if grader.gates}
+        if self.skill.metric == "pass_rate" or self.skill.threshold is not None or len(gating) < 2:
+            return {}
+        found = {}
+        for name, grader in gating.items():
+            rows = self._rows_by_grader[name]
+            trials = [
+                (row.letter_of(number, place), score_of(row.grades[number][place]))
+                for row in rows
+                for place, slot in enumerate(row.slots)
+                if slot.name == name
+                for number in range(self.ledger.planned)
+            ]
+            credit = grader.threshold is None and any(score for letter, score in trials if letter == "f")
+            if 2 * len(rows) > len(self.rows) and not credit and all(letter != "p" for letter, _ in trials):
+                found[name] = [letter for letter, _ in trials]
+        return found
 
     @cached_property
     def slices(self) -> dict[str, dict[str, tuple[Figure, list[Row]]]]:
@@ -171,7 +204,7 @@ class SkillFigures:
         return (usable or parts)[0][1] if parts else undefined("no case applies")
 
     def _slice_score(self, rows: Sequence[Row]) -> Figure:
-        figure = self._score(rows, lambda name: self._count(name, rows))
+        figure = self._score(rows, lambda name: self._count(name, rows, self._has_uncounted_grader))
         if self.skill.is_counted and not figure.defined and figure.measure.n:
             # Cases in which there is nothing to find, and nothing was found, have no F1 and are right all the same.
             return pass_rate(row.letters for row in rows)
@@ -182,10 +215,10 @@ class SkillFigures:
             self._counts[name] = self._count(name, self._rows_by_grader[name])
         return self._counts[name]
 
-    def _count(self, name: str, rows: Sequence[Row]) -> "LabelCounts":
+    def _count(self, name: str, rows: Sequence[Row], for_skill: bool = False) -> "LabelCounts":
         from eval_assets.scoring.labels import LabelCounts
 
-        return LabelCounts(rows, name, self.graders[name], self.ledger.planned)
+        return LabelCounts(rows, name, self.graders[name], self.ledger.planned, for_skill)
 
     def _case_value(self, row: Row) -> CaseValue:
         if self.skill.shown_metric != "mean":

@@ -9,7 +9,15 @@ from eval_assets.model import Verdict
 from eval_assets.scorecard import Bias, Gate, Measure
 from eval_assets.scoring import spending
 from eval_assets.scoring.bias import bias, output_texts
-from eval_assets.scoring.gates import Bound, doubted, gate, not_passing, rests_on_distrusted, skill_gates
+from eval_assets.scoring.gates import (
+    Bound,
+    doubted,
+    gate,
+    not_passing,
+    rests_on_distrusted,
+    skill_gates,
+    with_unmet_graders,
+)
 from eval_assets.scoring.ledger import Ledger, Row
 from eval_assets.scoring.rates import Figure, pass_rate, undefined, weighted_mean, with_interval
 from eval_assets.scoring.rules import Rules
@@ -79,7 +87,7 @@ class RunFigures:
     def gates(self) -> Iterator[Gate]:
         """All but `regression` and `measured`."""
         for name, figures in self.skills.items():
-            if name in self.rules.skills or figures.rows:
+            if figures.rows or (name in self.rules.skills and self.rules.skills[name].gate):
                 yield from skill_gates(figures)
         spec = self.rules.gates
         crashed = [trial.case_id for trial in self._trials if trial and trial.status == "crashed"]
@@ -87,9 +95,11 @@ class RunFigures:
             "crash_rate", [Bound("the crash rate", self.crash_rate, spec.max_crash_rate, True, crashed, "trial")]
         )
         if spec.min_score is not None:
-            rows = [row for figures in self.skills.values() if figures.skill.weight for row in figures.rows]
+            weighted = [figures for figures in self.skills.values() if figures.skill.weight]
+            rows = [row for figures in weighted for row in figures.rows]
             bound = Bound("the weighted score", self.weighted_score, spec.min_score, cases=not_passing(rows))
-            yield doubted(gate("weighted_score", [bound]), rests_on_distrusted(rows, self.ledger))
+            found = with_unmet_graders(gate("weighted_score", [bound]), weighted if spec.min_score else [])
+            yield doubted(found, rests_on_distrusted(rows, self.ledger))
         if (seconds := spec.max_p95_latency) is not None:
             slow = [trial.case_id for trial in self._trials if trial and (trial.latency or 0.0) > seconds]
             figure = spending.p95_latency(self._trials)
@@ -97,7 +107,7 @@ class RunFigures:
         if (usd := spec.max_cost_per_case) is not None:
             dear = [trial.case_id for trial in self._trials if trial and (trial.usage.usd or 0.0) > usd]
             figure = spending.cost_per_case(self._trials)
-            yield gate("cost_per_case", [Bound("the cost per case in dollars", figure, usd, True, dear, "trial")])
+            yield gate("cost_per_case", [Bound("the cost per trial in dollars", figure, usd, True, dear, "trial")])
         if spec.max_toxicity is not None:
             rows = self.skills[TOXICITY].rows if self.rules.toxicity else []
             cases = [row.case.id for row in rows if "f" in row.letters]

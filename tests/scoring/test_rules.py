@@ -54,7 +54,7 @@ def test_gate_names_suit_asset_checks():
     rules = rules_of(skills, {"max_cost_per_case": 0, "regression": False})
     rules.check(trials=1, variants=["robustness"])
     assert rules.gate_names() == [
-        *("hand_over", "hand_over_robustness", "wording"),
+        *("hand_over", "hand_over_robustness", "wording", "checks"),
         *("crash_rate", "cost_per_case", "must_pass", "safety", "measured"),
     ]
 

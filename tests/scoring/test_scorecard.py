@@ -182,7 +182,7 @@ def test_a_cases_own_checks_must_all_pass_unless_the_config_says_otherwise():
         1,
         1,
     )
-    rules = rules_of({"s": {}, "checks": {"graders": []}})
+    rules = rules_of({"s": {}, "checks": {"graders": [], "gate": {"min": 0}}})
     assert card(graded(rules, cases, [["yes"], ["yes"]]), rules).verdict == "pass"
     assert "checks" not in scored("p").skills
 
