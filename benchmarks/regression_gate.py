@@ -9,25 +9,47 @@ import argparse
 import random
 from collections import Counter
 from dataclasses import dataclass
+from statistics import fmean
 
-from eval_assets.scorecard import Outcomes
-from eval_assets.scoring import Rules, Skill
-from eval_assets.scoring.regression import BASELINE_TRIALS, regression, repeats_due
+from eval_assets.scorecard import CaseScores, Outcomes
+from eval_assets.scoring.next_baseline import BASELINE_TRIALS
+from eval_assets.scoring.regression import regression
+from eval_assets.scoring.repeats_due import repeats_due
+
+Scores = dict[str, dict[str, tuple[float, ...]]]
+"""By skill, then by case, the score of each trial."""
+
+PASS_MARK = 0.7
+"""The score at which a graded trial passes."""
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """A tenth of the cases always fail, the flaky ones pass with a chance from 0.2 to 0.8, and the rest always pass."""
+    """A tenth of the cases always fail, the flaky ones pass with a chance from 0.2 to 0.8, and the rest always pass.
+
+    With `noise`, trials are graded. A good answer then scores its case's own level, from 0.5 to 1, plus normal noise,
+    and a bad answer scores 0. A change touches the first skill only.
+    """
 
     change: str = "none"
     broken: int = 0
     factor: float = 1.0
-    """What the change multiplies each case's chance of passing by. It changes the first skill only."""
+    """What the change multiplies each case's chance of a good answer by."""
+    fall: float = 0.0
+    """What the change takes off each good answer's score."""
+    noise: float | None = None
+    """The standard deviation of a good answer's score. With None, trials only pass or fail."""
     cases: int = 50
     flaky: int = 5
     skills: int = 1
     trials: int = 1
     baseline_trials: int = BASELINE_TRIALS
+
+
+@dataclass(frozen=True)
+class SimulatedCase:
+    chance: float
+    level: float
 
 
 @dataclass(frozen=True)
@@ -37,11 +59,12 @@ class Tally:
     calls: float
     """As a multiple of the planned calls."""
     floor_red: float
-    """Of a floor one point under the true pass rate before the change, on the first skill."""
+    """Of a floor one point under the true score before the change, on the first skill."""
 
 
 ONE_BROKEN = {"change": "one case broken", "broken": 1}
 WORSE = {"change": "every case 20% less likely to pass", "factor": 0.8}
+LOWER = {"change": "every score 0.1 lower", "fall": 0.1}
 SCENARIOS = [
     Scenario(),
     Scenario(flaky=15),
@@ -58,60 +81,82 @@ SCENARIOS = [
     Scenario(**WORSE),
     Scenario(**WORSE, flaky=15),
     Scenario(**WORSE, skills=5),
+    *(Scenario(noise=noise) for noise in (0.0, 0.05, 0.1)),
+    Scenario(noise=0.1, cases=500, flaky=50),
+    *(Scenario(**ONE_BROKEN, noise=noise) for noise in (0.0, 0.05, 0.1)),
+    *(Scenario(**LOWER, noise=noise) for noise in (0.0, 0.05, 0.1)),
 ]
 
 
 def simulate(scenario: Scenario, runs: int, seed: int = 0) -> Tally:
     draws = random.Random(seed)
-    skill = Skill.model_validate({"graders": [{"type": "match"}], "gate": {"min": 0}})
-    rules = Rules({f"skill{number}": skill for number in range(scenario.skills)})
     counts: Counter[str] = Counter()
     for _ in range(runs):
-        before = {name: _chances(scenario, draws) for name in rules.skills}
+        before = {f"skill{number}": _cases(scenario, draws) for number in range(scenario.skills)}
         after = {**before, "skill0": _changed(before["skill0"], scenario, draws)}
-        baseline = _run(before, scenario.baseline_trials, draws)
-        now = _run(after, scenario.trials, draws)
-        passes = "".join(now.results["skill0"].values()).count("p") / scenario.trials
-        counts["floor"] += passes < sum(before["skill0"].values()) - 0.01 * scenario.cases
-        while due := repeats_due(now, baseline, rules):
-            for name, results in now.results.items():
+        baseline = _outcomes(
+            _run(before, scenario.baseline_trials, scenario, draws), scenario.baseline_trials, scenario
+        )
+        scores = _run(after, scenario.trials, scenario, draws)
+        true_score = fmean(case.chance * case.level for case in before["skill0"].values())
+        counts["floor"] += fmean(map(fmean, scores["skill0"].values())) < true_score - 0.01
+        while due := repeats_due(now := _outcomes(scores, scenario.trials, scenario), baseline):
+            for name, by_case in scores.items():
                 for case, trials in due.items():
-                    results[case] += _letters(after[name][case], trials - len(results[case]), draws)
+                    by_case[case] += _trials(after[name][case], trials - len(by_case[case]), scenario, draws)
         counts[regression(now, baseline).verdict] += 1
-        counts["calls"] += sum(map(len, now.results["skill0"].values()))
+        counts["calls"] += sum(map(len, scores["skill0"].values()))
     planned = runs * scenario.cases * scenario.trials
     return Tally(
         counts["fail"] / runs, counts["inconclusive"] / runs, counts["calls"] / planned, counts["floor"] / runs
     )
 
 
-def _chances(scenario: Scenario, draws: random.Random) -> dict[str, float]:
+def _cases(scenario: Scenario, draws: random.Random) -> dict[str, SimulatedCase]:
     chances = [draws.uniform(0.2, 0.8) for _ in range(scenario.flaky)] + [0.0] * (scenario.cases // 10)
     chances += [1.0] * (scenario.cases - len(chances))
     draws.shuffle(chances)
-    return {str(number): chance for number, chance in enumerate(chances)}
+    return {
+        str(number): SimulatedCase(chance, 1.0 if scenario.noise is None else draws.uniform(0.5, 1))
+        for number, chance in enumerate(chances)
+    }
 
 
-def _changed(chances: dict[str, float], scenario: Scenario, draws: random.Random) -> dict[str, float]:
-    broken = draws.sample([case for case, chance in chances.items() if chance == 1], scenario.broken)
-    return {case: 0.0 if case in broken else chance * scenario.factor for case, chance in chances.items()}
+def _changed(cases: dict[str, SimulatedCase], scenario: Scenario, draws: random.Random) -> dict[str, SimulatedCase]:
+    broken = draws.sample([name for name, case in cases.items() if case.chance == 1], scenario.broken)
+    return {
+        name: SimulatedCase(0.0 if name in broken else case.chance * scenario.factor, case.level - scenario.fall)
+        for name, case in cases.items()
+    }
 
 
-def _letters(chance: float, trials: int, draws: random.Random) -> str:
-    return "".join(["p" if draws.random() < chance else "f" for _ in range(trials)])
+def _trials(case: SimulatedCase, count: int, scenario: Scenario, draws: random.Random) -> tuple[float, ...]:
+    def good_answer() -> float:
+        return round(min(1.0, max(0.0, draws.gauss(case.level, scenario.noise))), 4) if scenario.noise else case.level
+
+    return tuple([good_answer() if draws.random() < case.chance else 0.0 for _ in range(count)])
 
 
-def _run(chances: dict[str, dict[str, float]], trials: int, draws: random.Random) -> Outcomes:
+def _run(skills: dict[str, dict[str, SimulatedCase]], trials: int, scenario: Scenario, draws: random.Random) -> Scores:
+    return {
+        skill: {name: _trials(case, trials, scenario, draws) for name, case in cases.items()}
+        for skill, cases in skills.items()
+    }
+
+
+def _outcomes(scores: Scores, planned: int, scenario: Scenario) -> Outcomes:
+    graded = {} if scenario.noise is None else scores
     return Outcomes(
         eval_run_id="simulated",
         tier="prime",
-        planned=trials,
-        cases={case: case for case in chances["skill0"]},
-        skills=dict.fromkeys(chances, "graders"),
+        planned=planned,
+        cases={case: case for case in scores["skill0"]},
+        skills={skill: skill for skill in scores},
         results={
-            name: {case: _letters(chance, trials, draws) for case, chance in cases.items()}
-            for name, cases in chances.items()
+            skill: {case: "".join(["p" if each >= PASS_MARK else "f" for each in cases[case]]) for case in cases}
+            for skill, cases in scores.items()
         },
+        scores={skill: CaseScores(metric="mean", digest="mean", cases=cases) for skill, cases in graded.items()},
     )
 
 
@@ -120,12 +165,15 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3000)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    print("| Change | Cases (flaky) | Skills | Trials: baseline, run | Red | Inconclusive | Calls | Bare floor red |")
-    print("|---" * 8 + "|")
+    columns = ["Change", "Trials give", "Cases (flaky)", "Skills", "Trials: baseline, run"]
+    columns += ["Red", "Inconclusive", "Calls", "Bare floor red"]
+    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     for each in SCENARIOS:
         found = simulate(each, arguments.runs, arguments.seed)
+        grades = "pass or fail" if each.noise is None else f"a score, noise {each.noise:g}"
         print(
-            f"| {each.change} | {each.cases} ({each.flaky}) | {each.skills} | {each.baseline_trials}, {each.trials} "
+            f"| {each.change} | {grades} | {each.cases} ({each.flaky}) | {each.skills} "
+            f"| {each.baseline_trials}, {each.trials} "
             f"| {found.red:.1%} | {found.inconclusive:.1%} | {found.calls:.2f}x | {found.floor_red:.0%} |",
             flush=True,
         )

@@ -146,6 +146,10 @@ class Case:
         turns = [[turn.input, turn.user, turn.expected, turn.checks] for turn in self.turns]
         return digest([self.input, self.expected, self.checks, turns])
 
+    def input_digest(self) -> str:
+        """Equal for two cases that ask the same, so that an answer to one is an answer to the other."""
+        return digest([self.input, [[turn.input, turn.user] for turn in self.turns]])[:16]
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Finding:
@@ -273,6 +277,10 @@ class Run:
     branch: str | None = None
     dirty: bool = False
     regraded_from: str | None = None
+    code_digests: dict[str, str] = field(default_factory=dict)
+    """Digests of the Python files in the project's folders, and of its uncommitted changes."""
+    target_modules: tuple[str, ...] = ()
+    """The project's modules that a Python target imports. An edit to one of them is no change of a grader."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

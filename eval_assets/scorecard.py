@@ -1,6 +1,6 @@
 """The shape of a scorecard, which is also the format of `scorecard.json`. No I/O."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -208,9 +208,16 @@ class Flip(Part):
     before: tuple[int, int]
     after: tuple[int, int]
     p: float | None = None
+    metric: str = "pass_rate"
+    """What flipped. For a score, a trial counts as a pass if it is nearer to the better of the two levels."""
+    scores: tuple[float, float] | None = None
+    """The case's mean score before and after, where it was the score that flipped."""
 
 
 class SkillChange(Part):
+    """The mean over the paired cases of each one's own result, in the baseline and in the run."""
+
+    metric: str = "pass_rate"
     before: Measure
     after: Measure
     difference: Measure
@@ -226,8 +233,10 @@ class Regression(Part):
     flips: list[Flip] = []
     left_out: list[str] = []
     """Sentences on the cases and skills that could not be compared."""
+    not_compared: list[str] = []
+    """The gated skills in which a regression could have gone unseen. With any, the gate cannot pass."""
     compared: int = 0
-    """The cases that the verdict rests on. With none, the scorecard has no `regression` gate."""
+    """The cases that the verdict rests on."""
     cases: list[str] = []
     """The ids of the cases that count against it."""
 
@@ -249,7 +258,7 @@ class Power(Part):
 
 
 class Scorecard(Part):
-    format: int = 1
+    format: Literal[1, 2] = 2
     eval_run_id: str
     verdict: Verdict
     run: Run
@@ -274,10 +283,28 @@ class Scorecard(Part):
     """The dataset's warnings."""
 
 
+class CaseScores(Part):
+    """Each trial's score in a skill whose metric is a mean, an F1, a precision or a recall."""
+
+    metric: str
+    digest: str
+    """Of the metric and the graders' weights. Scores with different digests cannot be compared."""
+    cases: dict[str, tuple[float | None, ...]]
+    """By case, a score for each trial. None is a trial that was not measured."""
+
+
+class TrialOrigin(NamedTuple):
+    """Where in the store a baseline's outputs for one case are."""
+
+    eval_run_id: str
+    case_id: str
+    first_trial: int
+
+
 class Outcomes(Part):
     """How each trial did in each skill. A run leaves one behind, and a baseline is one."""
 
-    format: int = 1
+    format: Literal[1, 2] = 2
     eval_run_id: str
     tier: str
     commit: str | None = None
@@ -285,12 +312,27 @@ class Outcomes(Part):
     """The trials a case in the plan. Letters after these are extra trials."""
     cases: dict[str, str]
     """Content digests by case id."""
+    inputs: dict[str, str] = {}
+    """Input digests by case id. They show that a case with other content has only been given other labels."""
     skills: dict[str, str]
     """By skill, a digest of how it is graded."""
+    skills_apart_from_target: dict[str, str] = {}
+    """The same, without the code that the target also imports."""
     results: dict[str, dict[str, str]]
     """By skill, then by each case that it applies to, a letter a trial.
 
     `p` passed, `f` failed, `c` crashed, `u` ungraded, `n` unreached.
     """
+    scores: dict[str, CaseScores] = {}
+    """By skill, for the skills whose trials have a score that says more than pass or fail."""
     gated: list[str] | None = None
     """The skills that the run's regression gate covers; None is all of them."""
+    origins: dict[str, TrialOrigin] = {}
+    """By case, for a baseline in the store, which gathers its cases from many runs."""
+
+    def origin_of(self, case_id: str) -> TrialOrigin:
+        return self.origins.get(case_id) or TrialOrigin(self.eval_run_id, case_id, 0)
+
+    def source_runs(self) -> set[str]:
+        """The ids of the runs that hold its outputs."""
+        return {self.eval_run_id, *(origin.eval_run_id for origin in self.origins.values())}

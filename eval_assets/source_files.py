@@ -4,16 +4,61 @@ import ast
 import contextlib
 import hashlib
 import importlib.util
-from collections.abc import Iterator
+import os
+import sys
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from eval_assets.model import digest
+
+_STARTING_PATH = frozenset(sys.path)
 
 
 def source_digest(reference: str, root: Path) -> str:
     """Changes when the function's module changes, or any module of the project that it imports. Runs no code."""
     modules = project_modules(reference.partition(":")[0], root)
     return digest([reference, {name: file_digest(path) for name, path in modules.items()}])
+
+
+def source_digest_apart_from(reference: str, root: Path, shared: Collection[str]) -> str:
+    """Like `source_digest`, without the `shared` modules. The function's own definition always counts."""
+    module, _, attribute = reference.partition(":")
+    modules = project_modules(module, root)
+    own = {name: file_digest(path) for name, path in modules.items() if name not in shared}
+    if module in shared and module in modules:
+        own[module] = _definition(modules[module], attribute.partition(".")[0])
+    return digest([reference, own])
+
+
+def _definition(path: Path, name: str) -> str:
+    """The source of the top-level function or class `name`. A name that is bound in another way has none."""
+    try:
+        source = importlib.util.decode_source(path.read_bytes())
+        nodes = [node for node in ast.parse(source).body if getattr(node, "name", None) == name]
+    except (SyntaxError, ValueError):  # it is reported when the module is imported
+        return ""
+    return "".join(ast.get_source_segment(source, node) or "" for node in nodes)
+
+
+def import_folders() -> list[Path]:
+    """The folders that PYTHONPATH and the user's code have put on `sys.path`, apart from installed packages."""
+    entries = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *(set(sys.path) - _STARTING_PATH)]
+    folders = {Path(entry).resolve() for entry in entries if entry}
+    return sorted(folder for folder in folders if folder.is_dir() and "site-packages" not in folder.parts)
+
+
+def folder_digest(folder: Path) -> str:
+    """A digest of every Python file that could be imported from the folder. Virtual environments are passed over."""
+    files = {}
+    for parent, folders, names in os.walk(folder):
+        if "pyvenv.cfg" in names:
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if name.isidentifier() and name not in ("node_modules", "eval_assets")]
+        for path in (Path(parent, name) for name in names if name.endswith(".py")):
+            with contextlib.suppress(OSError):  # a file that cannot be read cannot be imported either
+                files[path.relative_to(folder).as_posix()] = file_digest(path)
+    return digest(files)
 
 
 def file_digest(path: Path) -> str:

@@ -24,10 +24,13 @@ def matrix(
     from eval_assets.home import report_folder
     from eval_assets.reports import print_matrix, write_matrix
     from eval_assets.reports.matrix import clear_matrix
+    from eval_assets.runner import resuming
+    from eval_assets.runner.begin import new_run
+    from eval_assets.runner.code import current_checkout
     from eval_assets.runner.dataset import build_dataset
     from eval_assets.runner.launch import Launch, Options
     from eval_assets.runner.preflight import preflight
-    from eval_assets.store import datasets
+    from eval_assets.store import datasets, runs
 
     if out:
         clear_matrix(out)
@@ -43,9 +46,23 @@ def matrix(
     version = build_dataset(launches[0])
     for launch in launches:  # a mistake in the last cell must not come to light after the others have spent
         preflight(launch.tier, version, datasets.load(launch.store, version.digest))
+    # A resumed matrix keeps the cells that had finished, provided that they would be the same runs today.
+    finished = {}
+    for name, launch in zip(cells, launches, strict=True):
+        earlier = runs.find(launch.store, f"{job_id}-{name}")
+        if earlier and not resuming.has_work_left(launch, earlier):
+            finished[name] = launch, earlier
+    if len(finished) == len(cells):
+        raise resuming.already_finished(f"{job_id}-{next(iter(cells))}")
+    for launch, earlier in finished.values():
+        resuming.refuse_changes(
+            launch, earlier, new_run(launch, earlier.eval_run_id, version, current_checkout(launch))
+        )
     with resumable(job_id):
         cards = {
-            name: api.evaluate(project, f"{job_id}-{name}", options, tier=tier, day=day).card
+            name: runs.scorecard(launches[0].store, f"{job_id}-{name}")
+            if name in finished
+            else api.evaluate(project, f"{job_id}-{name}", options, tier=tier, day=day).card
             for name, options in cells.items()
         }
     write_matrix(cards, folder)

@@ -89,6 +89,7 @@ def compare(
 
     store = store_of(config)
     old, new = runs.scorecard(store, before), runs.scorecard(store, after)
-    found = regression(runs.outcomes(store, after), runs.outcomes(store, before))
+    cure = f"`eval-assets regrade {new.eval_run_id} --baseline {old.eval_run_id}` grades both runs in the same way."
+    found = regression(runs.outcomes(store, after), runs.outcomes(store, before), cure)
     print_comparison(old, new, found, console())
     raise typer.Exit(EXIT_CODES[found.verdict])

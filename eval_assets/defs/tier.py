@@ -26,7 +26,7 @@ from eval_assets.runner.begin import begin_run, rescored
 from eval_assets.runner.dataset import build_dataset
 from eval_assets.runner.finish import finish
 from eval_assets.runner.launch import Launch
-from eval_assets.runner.repeats import run_repeats
+from eval_assets.runner.repeats import compare_with_baseline
 from eval_assets.store import runs
 from eval_assets.store.datasets import Version
 
@@ -81,8 +81,7 @@ def tier_assets(project: Project, tier: Tier, days: dg.DailyPartitionsDefinition
             deadline = record.get("deadline") or launch.tier.limits.deadline()
             with launch.store.hold(run.eval_run_id):
                 do_step(launch, run, "grades", deadline)
-                if record:  # regrading never calls the target
-                    run_repeats(launch, run, deadline)
+                compare_with_baseline(launch, run, deadline, call_target=bool(record))
         yield metadata.of_grades(launch, run, live=bool(record))
 
     @dg.multi_asset(**described["scorecard"])

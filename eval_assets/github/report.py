@@ -88,11 +88,7 @@ def _from_result(request: Request, result: Result) -> _Conclusion:
     card = card.model_copy(update={"run": replace(card.run, commit=request.head, branch=None, dirty=False)})
     _, _, headline, *figures = opening(card)
     details = [f"{headline} {_whose_rules(request, result)}", *_review(request, result), *figures]
-    compared = card.regression or request.dataset
-    for note in (
-        *result.notes[:_LISTED],
-        *([] if compared else ["No baseline was compared: the floors alone judged."]),
-    ):
+    for note in result.notes[:_LISTED]:
         details += ["", f"> {prose(note)}"]
     details += [*_troubles("Cases to look at", result.judged), *_own(result.own), *closing(card)]
     description = summary.headline(card)

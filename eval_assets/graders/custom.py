@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,7 +12,7 @@ from eval_assets import source_files, threads, usercode
 from eval_assets.errors import BadInput, Ungraded, suggest
 from eval_assets.graders.base import Decision, Evidence, Grader
 from eval_assets.llm import ModelSpec
-from eval_assets.model import Json, Message
+from eval_assets.model import Json, Message, digest
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading
@@ -45,6 +45,10 @@ class Python(Grader):
 
     def sources(self, judge: ModelSpec | None) -> Json:
         return source_files.source_digest(self.function, self.root)
+
+    def digest_apart_from(self, modules: Collection[str], judge: ModelSpec | None) -> str:
+        options = self.model_dump(mode="json", exclude={"name", "weight", "gating", "safety"}, exclude_none=True)
+        return digest([options, source_files.source_digest_apart_from(self.function, self.root, modules)])
 
     def outside_reference(self) -> str:
         return "a Python function"

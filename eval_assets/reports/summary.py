@@ -27,7 +27,8 @@ def headline(card: Scorecard) -> str:
     sentences = [f"{len(failed)} of {total} failed: {some(failed)}."] if failed else []
     if undecided:
         sentences.append(f"{len(undecided)} of {total} could not be decided: {some(undecided)}.")
-    return " ".join(sentences) or f"{len(card.gates)} of {total} passed."
+    sentences = sentences or [f"{len(card.gates)} of {total} passed."]
+    return " ".join(sentences) + ("" if card.regression else " No baseline was compared.")
 
 
 def commit(run: Run, length: int | None = 10) -> str:

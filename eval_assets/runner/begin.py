@@ -5,29 +5,43 @@ from datetime import UTC, datetime
 
 from eval_assets.errors import BadInput
 from eval_assets.model import Run
-from eval_assets.runner import baseline
-from eval_assets.runner.git import Checkout, checkout
+from eval_assets.runner import baseline, resuming
+from eval_assets.runner.code import code_digests, current_checkout
+from eval_assets.runner.finish import score
+from eval_assets.runner.git import Checkout
 from eval_assets.runner.launch import Launch
 from eval_assets.runner.plan import planned_calls
 from eval_assets.runner.preflight import preflight
+from eval_assets.source_files import project_modules
 from eval_assets.store import datasets, runs
 from eval_assets.store.datasets import Version
 
-_FIXED = {
-    "tier": "tier",
-    "dataset_digest": "cases",
-    "target_digest": "target",
-    "graders_digest": "graders",
-    "trials": "number of trials",
-}
-
 
 def begin_run(launch: Launch, eval_run_id: str, version: Version) -> Run:
-    tier, store = launch.tier, launch.store
-    cases = datasets.load(store, version.digest)
-    preflight(tier, version, cases)
+    """Store a new run, or take up the one that already has this id."""
+    store, cases = launch.store, datasets.load(launch.store, version.digest)
+    earlier = runs.find(store, eval_run_id)
+    is_finished = earlier is not None and not resuming.has_work_left(launch, earlier)
+    if is_finished and launch.options.keep != "accept":
+        raise resuming.already_finished(eval_run_id)
+    preflight(launch.tier, version, cases)
     tree = current_checkout(launch)
-    run = Run(
+    run = new_run(launch, eval_run_id, version, tree)
+    baseline.check_request(launch, _continued(earlier, launch, tree) if earlier else run, tree)
+    if earlier:
+        resuming.refuse_changes(launch, earlier, run)
+        return earlier if is_finished else _resumed(launch, earlier, tree)
+    against = baseline.to_compare(launch)
+    runs.create(store, run, version.findings, against)
+    if not launch.options.stand_in:
+        print(f"Plan: {replace(planned_calls(launch.tier, cases), repeats=against is not None)}.", flush=True)
+    return run
+
+
+def new_run(launch: Launch, eval_run_id: str, version: Version, tree: Checkout) -> Run:
+    """The record of what a run would evaluate if it began now."""
+    tier, python = launch.tier, launch.tier.target.python
+    return Run(
         eval_run_id=eval_run_id,
         tier=tier.name,
         started=datetime.now(UTC),
@@ -43,35 +57,27 @@ def begin_run(launch: Launch, eval_run_id: str, version: Version) -> Run:
         commit=tree.commit,
         branch=tree.branch,
         dirty=tree.dirty,
+        code_digests=code_digests(launch),
+        target_modules=tuple(sorted(project_modules(python.function.partition(":")[0], python.root))) if python else (),
     )
-    earlier = runs.find(store, eval_run_id)
-    baseline.check_request(launch, _continued(earlier, launch, tree) if earlier else run, tree)
-    if earlier is None:
-        against = baseline.to_compare(launch)
-        runs.create(store, run, version.findings, against)
-        if not launch.options.stand_in:
-            print(f"Plan: {replace(planned_calls(tier, cases), repeats=against is not None)}.", flush=True)
-        return run
-    if changed := [what for field, what in _FIXED.items() if getattr(earlier, field) != getattr(run, field)]:
-        regrade = f" or `eval-assets regrade {eval_run_id}`" if changed == ["graders"] else ""
-        raise BadInput(
-            f"run {eval_run_id} cannot be resumed: its {' and '.join(changed)} changed since it began. "
-            f"Undo the change, or use a new --job-id{regrade}."
-        )
-    if (earlier.config_digest != run.config_digest or launch.options.baseline) and runs.failed_commit(
-        store, eval_run_id
-    ):
+
+
+def _resumed(launch: Launch, earlier: Run, tree: Checkout) -> Run:
+    store, eval_run_id, named = launch.store, earlier.eval_run_id, launch.options.baseline
+    if (earlier.config_digest != launch.tier.digest() or named) and runs.failed_commit(store, eval_run_id):
         raise BadInput(
             f"run {eval_run_id} has failed its commit, and that stays on record. To score it under other gates or "
             f"another baseline, use `eval-assets regrade {eval_run_id}`."
         )
-    # By now `latest` would be this very run.
-    if launch.options.baseline not in (None, "latest") and (named := baseline.to_compare(launch)):
-        if named.eval_run_id == eval_run_id:
-            raise BadInput(f"run {eval_run_id} cannot be its own baseline. Name another with --baseline.")
-        runs.set_baseline(store, eval_run_id, named)
+    if named == eval_run_id:
+        raise BadInput(f"run {eval_run_id} cannot be its own baseline. Name another with --baseline.")
+    # By now `latest` would be this very run. A run that began with no baseline meets one that has been made since.
+    takes_baseline = named != "latest" if named else runs.baseline(store, eval_run_id) is None
+    if takes_baseline and (against := baseline.to_compare(launch)) and against.eval_run_id != eval_run_id:
+        runs.set_baseline(store, eval_run_id, against)
     resumed = _continued(earlier, launch, tree)
     runs.amend(store, resumed)
+    print(resuming.describe_kept(launch, resumed), flush=True)
     return resumed
 
 
@@ -79,7 +85,9 @@ def rescored(launch: Launch, earlier: Run, eval_run_id: str, *, may_grade: bool)
     """The run to continue with: `earlier` if the config is still its own, else a new one over a copy of its trials."""
     tier, store = launch.tier, launch.store
     is_own = earlier.eval_run_id == eval_run_id
-    if earlier.config_digest == tier.digest() and (is_own or not launch.options.baseline):
+    if is_own and launch.options.keep == "accept":
+        return earlier
+    if earlier.config_digest == tier.digest() and (is_own or _can_go_on(launch, earlier)):
         return earlier
     if is_own:
         raise BadInput(
@@ -101,15 +109,22 @@ def rescored(launch: Launch, earlier: Run, eval_run_id: str, *, may_grade: bool)
     existing = runs.find(store, eval_run_id)
     if existing and (existing.regraded_from, existing.config_digest) != (run.regraded_from, run.config_digest):
         raise BadInput(f"there is another run {eval_run_id} already. Use a new --job-id.")
-    against = baseline.to_compare(launch) if launch.options.baseline else runs.baseline(store, earlier.eval_run_id)
+    if existing and not resuming.has_work_left(launch, existing):
+        raise resuming.already_finished(eval_run_id)
+    against = None if launch.options.baseline else runs.baseline(store, earlier.eval_run_id)
+    if against is None and (launch.options.baseline or launch.tier.spec.baseline):
+        against = baseline.to_compare(launch)
     runs.create(store, run, runs.findings(store, earlier.eval_run_id), against, copy_grades=same_graders)
     return existing or run
 
 
-def current_checkout(launch: Launch) -> Checkout:
-    """That of the target, where it comes from another config."""
-    root = launch.options.target_from.parent if launch.options.target_from else launch.project.root
-    return checkout(root, launch.project.home)
+def _can_go_on(launch: Launch, run: Run) -> bool:
+    """Whether grading and scoring `run` itself would rewrite no finished scorecard, as a newer validation can."""
+    if launch.options.baseline:
+        return False
+    if resuming.has_work_left(launch, run):
+        return True
+    return score(launch, run).card == runs.scorecard(launch.store, run.eval_run_id)
 
 
 def _continued(run: Run, launch: Launch, tree: Checkout) -> Run:

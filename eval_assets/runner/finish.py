@@ -6,14 +6,15 @@ from dataclasses import replace
 
 from eval_assets.model import Run
 from eval_assets.reports import Report, write_reports
+from eval_assets.reports.summary import is_incomplete
 from eval_assets.runner import baseline
 from eval_assets.runner.approval import evaluated_commit
-from eval_assets.runner.begin import current_checkout
+from eval_assets.runner.code import current_checkout
 from eval_assets.runner.git import is_own_code
 from eval_assets.runner.launch import Launch
 from eval_assets.scorecard import Scorecard
 from eval_assets.scoring.build import build_scorecard
-from eval_assets.scoring.regression import top_up_due
+from eval_assets.scoring.next_baseline import top_up_due
 from eval_assets.store import labels, results, runs
 from eval_assets.usercode import load_function
 
@@ -23,12 +24,15 @@ _HARNESS = ("eval_assets", "__main__", "__mp_main__")
 def score(launch: Launch, run: Run) -> Report:
     store = launch.store
     stored, against = results.load(store, run), runs.baseline(store, run.eval_run_id)
+    if against and baseline.is_about_other_cases(launch, stored.cases, against):
+        against = None
     card, outcomes = build_scorecard(
         stored,
         launch.tier.rules,
         baseline=against,
         validations=labels.validations(store),
         findings=[finding for finding in runs.findings(store, run.eval_run_id) if not finding.passed],
+        missing_baseline=baseline.missing_file(launch),
     )
     return Report(card=card, outcomes=outcomes, results=stored, baseline=against)
 
@@ -40,10 +44,16 @@ def finish(launch: Launch, run: Run, *, live: bool) -> tuple[Scorecard, str | No
         run = replace(run, dirty=True)
         runs.amend(store, run)
     report = replace(score(launch, run), history=runs.history(store, run))
+    if launch.options.keep == "accept" and runs.has_scorecard(store, run.eval_run_id):
+        stored = runs.scorecard(store, run.eval_run_id)
+        if not is_incomplete(stored):  # accepting a finished run leaves its verdict and its reports as they are
+            return stored, _update_baseline(launch, report)
+    write_reports(report, launch.folder(run.eval_run_id))
+    note = _update_baseline(launch, report) if live and baseline.is_candidate(launch, run) else None
+    # The scorecard is stored last, so that a run that dies while it reports can still be resumed.
     commit, _ = evaluated_commit(launch, run, report.results.trials, failed=report.card.verdict == "fail")
     runs.finish(store, report.card, report.outcomes, commit)
-    write_reports(report, launch.folder(run.eval_run_id))
-    return report.card, _update_baseline(launch, report) if live and baseline.is_candidate(launch, run) else None
+    return report.card, note
 
 
 def _ran_the_commit(launch: Launch, run: Run) -> bool:
@@ -62,11 +72,11 @@ def _ran_the_commit(launch: Launch, run: Run) -> bool:
 def _update_baseline(launch: Launch, report: Report) -> str | None:
     obstacle = baseline.obstacle(launch, report)
     can_repeat = not launch.tier.target.recorded  # a file holds the trials that it holds
-    if not obstacle and can_repeat and top_up_due(report.outcomes, baseline.carried_over(launch)):
+    if not obstacle and can_repeat and top_up_due(report.outcomes, baseline.carried_over(launch, report.card.run)):
         obstacle = "some cases did not get their five trials; resume the run"
     if obstacle:
         return f"The baseline stays as it was: {obstacle}."
-    if not baseline.keep(launch, report.outcomes):
+    if not baseline.keep(launch, report.card.run, report.outcomes):
         return None
     file = launch.tier.spec.baseline
     return f"This run is now the baseline of {launch.tier_name}." + (f" Commit {file}." if file else "")

@@ -8,23 +8,34 @@ from eval_assets.runner import baseline
 from eval_assets.runner.finish import score
 from eval_assets.runner.grades import grade_trials
 from eval_assets.runner.launch import Launch
+from eval_assets.runner.regraded_baseline import regraded
 from eval_assets.runner.trials import repeat_trials
 from eval_assets.scorecard import Outcomes
+from eval_assets.scoring.next_baseline import top_up_due
 from eval_assets.scoring.outcomes import outcomes
-from eval_assets.scoring.regression import repeats_due, top_up_due
+from eval_assets.scoring.repeats_due import repeats_due
 from eval_assets.store import results, runs
 
 
-def run_repeats(launch: Launch, run: Run, deadline: float | None) -> None:
-    """Repeat the cases that flipped against the baseline; then, if the run is to become one, top it up."""
+def compare_with_baseline(launch: Launch, run: Run, deadline: float | None, *, call_target: bool) -> None:
+    """Do all that the comparison needs once the planned trials are graded.
+
+    The baseline is graded again if the graders or labels have changed. Then, if the target may be called, the cases
+    that flipped are repeated, and a run that is to become the baseline gives its cases five trials each.
+    """
     store, rules = launch.store, launch.tier.rules
-    against, is_candidate = runs.baseline(store, run.eval_run_id), baseline.is_candidate(launch, run)
+    against = runs.baseline(store, run.eval_run_id) if rules.gates.regression else None
+    is_candidate = call_target and baseline.is_candidate(launch, run)
     if not (against or is_candidate):
         return
     now = outcomes(results.load(store, run), rules)
-    if against:
-        now = _rounds(launch, run, deadline, now, lambda now: repeats_due(now, against, rules))
-    kept = baseline.carried_over(launch) if is_candidate else None
+    if against and baseline.has_outputs(launch):
+        if (up_to_date := regraded(launch, run, now, against, deadline)) is not against:
+            runs.set_baseline(store, run.eval_run_id, up_to_date)
+        against = up_to_date
+    if against and call_target:
+        now = _rounds(launch, run, deadline, now, lambda now: repeats_due(now, against))
+    kept = baseline.carried_over(launch, run) if is_candidate else None
     if is_candidate and top_up_due(now, kept) and not baseline.obstacle(launch, score(launch, run)):
         _rounds(launch, run, deadline, now, lambda now: top_up_due(now, kept))
 
@@ -41,7 +52,14 @@ def _rounds(
         repeat_trials(launch, run, deadline, new)
         grade_trials(launch, run, deadline, new)
         ran = results.of_cases(launch.store, run, launch.cases(run, new))
-        letters = outcomes(ran, launch.tier.rules).results
-        merged = {skill: cases | letters.get(skill, {}) for skill, cases in now.results.items()}
-        now = now.model_copy(update={"results": merged})
+        now = _updated(now, outcomes(ran, launch.tier.rules))
     return now
+
+
+def _updated(now: Outcomes, some: Outcomes) -> Outcomes:
+    results = {skill: cases | some.results.get(skill, {}) for skill, cases in now.results.items()}
+    scores = now.scores | {
+        skill: each.model_copy(update={"cases": now.scores[skill].cases | each.cases})
+        for skill, each in some.scores.items()
+    }
+    return now.model_copy(update={"results": results, "scores": scores})

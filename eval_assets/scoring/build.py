@@ -15,6 +15,9 @@ from eval_assets.scoring.regression import regression
 from eval_assets.scoring.rules import Rules
 from eval_assets.scoring.whole_run import RunFigures
 
+_BLIND_TO_ANSWERS = ("crash_rate", "p95_latency", "cost_per_case")
+"""The gates that a target passes however wrong its answers are."""
+
 _NOT_VALIDATED = Validation(
     status="not_validated", reason="This judge and rubric have not been checked against labels."
 )
@@ -27,8 +30,12 @@ def build_scorecard(
     baseline: Outcomes | None,
     validations: Mapping[str, Validation],
     findings: Sequence[Finding],
+    missing_baseline: str | None = None,
 ) -> tuple[Scorecard, Outcomes]:
-    """`validations` are by the digest of a grader. Raises ValueError if the results do not add up to the plan."""
+    """Score a run. Raises ValueError if the results do not add up to the plan.
+
+    `validations` are by the digest of a grader. `missing_baseline` names a baseline file that should be there.
+    """
     judges = _Judges(rules, validations)
     ledger = Ledger(results, rules)
     now = outcomes_of(ledger, results.run, rules)
@@ -37,20 +44,26 @@ def build_scorecard(
     if any(each.status == "failed" for each in validations.values()):
         # The scorecard shows what such a judge said, and the gates do without it.
         trusted = RunFigures(Ledger(results, rules, judges.failed), rules)
-    gates, warnings, compared = list(trusted.gates()), list(findings), None
+    gates, compared = list(trusted.gates()), None
+    record = f"`eval-assets baseline record --tier {results.run.tier}`"
     if baseline and rules.gates.regression:
         vouched = now if trusted is shown else outcomes_of(trusted.ledger, results.run, rules)
         compared = regression(vouched, baseline)
-        if compared.compared:
-            gates.append(found := _regression_gate(compared, vouched, trusted.ledger))
-            compared = compared.model_copy(
-                update={"verdict": found.verdict, "rule": found.reason, "cases": found.cases}
-            )
-        else:
-            # Only a passing run moves the baseline, so a gate here would block a changed rubric for good.
-            message = f"{compared.rule} The run has no regression gate until the baseline is renewed."
-            warnings.append(Finding(name="baseline", passed=False, blocking=False, message=message))
+        gates.append(found := _regression_gate(compared, vouched, trusted.ledger))
+        compared = compared.model_copy(update={"verdict": found.verdict, "rule": found.reason, "cases": found.cases})
+    elif missing_baseline and rules.gates.regression:
+        reason = f"The tier's baseline file {missing_baseline} does not exist. Correct the path, or make it: {record}."
+        gates.append(Gate(name="regression", verdict="inconclusive", reason=reason))
     gates.extend(shown.unmeasured())
+    if all(gate.name in _BLIND_TO_ANSWERS for gate in gates):
+        reason = (
+            "No gate depends on the answers, so no wrong answer could have failed this run. Give a skill a gate, such "
+            "as `gate: {min: 0.9}`, or `gate: {min: 0}` to only look at its score"
+        )
+        if rules.gates.regression:
+            gates.append(Gate(name="regression", verdict="inconclusive", reason=f"{reason}; or run {record}."))
+        else:
+            gates.append(Gate(name="measured", verdict="inconclusive", reason=f"{reason}."))
     originals = [case for case in results.cases if case.variant is None]
     scorecard = Scorecard(
         eval_run_id=results.run.eval_run_id,
@@ -71,7 +84,7 @@ def build_scorecard(
         bias=shown.bias,
         regression=compared,
         power=power(now, baseline),
-        findings=warnings,
+        findings=list(findings),
     )
     return scorecard, now
 
@@ -97,7 +110,7 @@ class _Judges:
 
 def _regression_gate(compared: Regression, now: Outcomes, ledger: Ledger) -> Gate:
     found = Gate(name="regression", verdict=compared.verdict, reason=compared.rule, cases=compared.cases)
-    rows = (row for skill in now.gated or () if skill in compared.skills for row in ledger.rows[skill])
+    rows = (row for skill in now.gated or () for row in ledger.rows[skill])
     return doubted(found, rests_on_distrusted(rows, ledger))
 
 

@@ -5,9 +5,9 @@ from collections import Counter
 from statistics import NormalDist
 
 from eval_assets.scorecard import Outcomes, Power
-from eval_assets.scoring.pairing import earlier_letters
+from eval_assets.scoring.next_baseline import BASELINE_TRIALS
+from eval_assets.scoring.pairing import Pairing
 from eval_assets.scoring.rates import Z, tally
-from eval_assets.scoring.regression import BASELINE_TRIALS
 
 _DROPS = (0.01, 0.02, 0.05, 0.1)
 _REACH = (Z + NormalDist().inv_cdf(0.8)) ** 2
@@ -16,13 +16,12 @@ _REACH = (Z + NormalDist().inv_cdf(0.8)) ** 2
 
 def power(now: Outcomes, baseline: Outcomes | None) -> dict[str, Power]:
     """By skill, what a comparison with a baseline of five trials a case can see."""
-    earlier = earlier_letters(now, baseline)
+    pairing = baseline and Pairing(now, baseline)
     found = {}
     for skill, cases in now.results.items():
         planned = Counter(letters[: now.planned] for letters in cases.values())
-        tallies = [
-            (*tally(each), count) for each, count in (planned + Counter(earlier.get(skill, {}).values())).items()
-        ]
+        earlier = Counter(pairing.earlier_letters(skill).values() if pairing else ())
+        tallies = [(*tally(each), count) for each, count in (planned + earlier).items()]
         repeated = [(passes, trials, count) for passes, trials, count in tallies if trials > 1]
         if repeated:
             spreads = sum(

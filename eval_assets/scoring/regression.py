@@ -1,153 +1,113 @@
-"""The regression gate: which repeats it needs, its verdict, and the baseline that a passing run leaves."""
+"""The verdict of the regression gate."""
 
 from collections import Counter
+from statistics import fmean
 
+from eval_assets.graders import CHECKS
 from eval_assets.model import Verdict
 from eval_assets.scorecard import Flip, Outcomes, Regression, SkillChange
-from eval_assets.scoring.flips import DROP_LEVEL, REPEATS, Comparison
-from eval_assets.scoring.pairing import Pair, earlier_letters, left_out
-from eval_assets.scoring.rates import tally, wilson
-from eval_assets.scoring.rules import Rules
-from eval_assets.scoring.significance import drop_p, paired_difference
+from eval_assets.scoring.flips import Comparison, broad_drop_p
+from eval_assets.scoring.next_baseline import BASELINE_TRIALS
+from eval_assets.scoring.pairing import PASS_RATE, Pair, Series, Values, gated_series, measured, values_by_case
+from eval_assets.scoring.rates import EPSILON, wilson
+from eval_assets.scoring.significance import paired_difference
 
-BASELINE_TRIALS = 5
-
-_LOOKS = (REPEATS // 2, REPEATS, 2 * REPEATS)
-"""Repeats come in rounds, so that a case that is plainly flaky stops early."""
-
-_WORTH_NAMING = 100
-"""Once a broad drop has decided, more flips than this are not repeated just to name them."""
-
-_SHORT = f"the baseline has too few trials to confirm it (`eval-assets baseline record` gives it {BASELINE_TRIALS})"
+_WORST_FIRST = ("broken", "unconfirmed", "fixed", "flaky")
 
 
-def repeats_due(now: Outcomes, baseline: Outcomes, rules: Rules) -> dict[str, int]:
-    """By case, the trials that it needs in all. Run them and ask again, until the answer holds nothing new.
+def regression(now: Outcomes, baseline: Outcomes, cure: str | None = None) -> Regression:
+    """Compare a run with its baseline, on the trials that there are.
 
-    A case whose repeats stay unmeasured keeps its number, so that the loop ends and a resume tries them again.
+    `cure` is the sentence that tells the user what to do if a gated skill cannot be compared.
     """
-    if not rules.gates.regression:
-        return {}
     comparison = Comparison(now, baseline)
-    unsettled = [flipped for flip, flipped in comparison.flips() if flip.change == "unconfirmed"]
-    if comparison.best.dropped and len(unsettled) > _WORTH_NAMING:
-        return {}
-    due: dict[str, int] = {}
-    for flipped in unsettled:
-        case, measured = flipped.pair.case_id, tally(flipped.pair.repeats[: flipped.needs])[1]
-        if measured < flipped.needs:
-            look = min(flipped.needs, next((look for look in _LOOKS if look > measured), flipped.needs))
-            due[case] = max(due.get(case, 0), now.planned + look)
-    return due
-
-
-def top_up_due(now: Outcomes, baseline: Outcomes | None) -> dict[str, int]:
-    """By case, the trials that it needs in all for `next_baseline` to hold five of it in every skill.
-
-    An ungraded trial has had its turn, so that a case that a grader cannot decide does not hold up the baseline.
-    """
-    earlier = _kept(now, baseline)
-    due: dict[str, int] = {}
-    for skill, cases in now.results.items():
-        for case, letters in cases.items():
-            short = BASELINE_TRIALS - len(earlier[skill].get(case, ""))
-            if short > max(now.planned, len(letters) - letters.count("n")):
-                due[case] = max(due.get(case, 0), short)
-    return due
-
-
-def next_baseline(now: Outcomes, baseline: Outcomes | None) -> Outcomes:
-    """The baseline after the passing run `now`; with no `baseline`, that of `now` alone.
-
-    An unchanged case keeps its trials, or a decay too slow for one run to show would become the new normal. Others
-    take their first five trials, which are not chosen by their results.
-    """
-    earlier = _kept(now, baseline)
-    results = {
-        skill: {case: _five(earlier[skill].get(case, "") + letters) for case, letters in sorted(cases.items())}
-        for skill, cases in sorted(now.results.items())
-    }
-    flips = list(Comparison(now, baseline).flips()) if baseline else []
-    counts = Counter((flip.skill, flip.change) for flip, _ in flips)
-    for flip, flipped in flips:
-        # A broken case that a fixed one paid for goes in with it. Left behind, it would turn the next run red.
-        traded = flip.change == "broken" and counts[flip.skill, "broken"] <= counts[flip.skill, "fixed"]
-        if flip.change == "fixed" or traded:
-            results[flip.skill][flip.case_id] = _five(flipped.pair.repeats)
-    return Outcomes(
-        eval_run_id=now.eval_run_id,
-        tier=now.tier,
-        commit=now.commit,
-        planned=BASELINE_TRIALS,
-        cases=dict(sorted(now.cases.items())),
-        skills=dict(sorted(now.skills.items())),
-        results=results,
-        gated=now.gated,
-    )
-
-
-def regression(now: Outcomes, baseline: Outcomes) -> Regression:
-    """Compare on the trials that there are."""
-    comparison = Comparison(now, baseline)
-    order = ("broken", "unconfirmed", "fixed", "flaky")
-    flips = sorted((flip for flip, _ in comparison.flips()), key=lambda flip: order.index(flip.change))
-    compared = len({pair.case_id for cases in comparison.covered.values() for pair in cases})
+    flips = _one_flip_a_case(comparison)
+    compared = len({pair.case_id for cases in comparison.tested.values() for pair in cases})
     verdict, rule, cases = _verdict(comparison, flips, compared)
+    gaps, unknown_cases = _not_compared(comparison)
+    if verdict != "fail" and (gaps or not compared):
+        cure = cure or (
+            "With a version of the target that you trust, renew the baseline: "
+            f"`eval-assets baseline record --tier {now.tier}`."
+        )
+        found = "; ".join(gaps.values()) or "no gated skill has a case that the baseline ran"
+        doubt = f"{rule} " if verdict == "inconclusive" else ""
+        verdict, rule, cases = "inconclusive", f"{doubt}Not compared: {found}. {cure}", cases + unknown_cases
     return Regression(
         baseline=baseline.eval_run_id,
         verdict=verdict,
         rule=rule,
-        skills={skill: _change(cases) for skill, cases in comparison.paired.items()},
+        # A skill's scores come after its passes, and so take their place.
+        skills={series.skill: _change(series, cases) for series, cases in comparison.pairs.items() if cases},
         flips=flips,
-        left_out=left_out(now, baseline, comparison.paired, comparison.gated),
+        left_out=comparison.pairing.left_out(comparison.pairs),
+        not_compared=list(gaps),
         compared=compared,
         cases=list(dict.fromkeys(cases)),
     )
 
 
-def _five(letters: str) -> str:
-    return letters.replace("u", "").replace("n", "")[:BASELINE_TRIALS]
+def _one_flip_a_case(comparison: Comparison) -> list[Flip]:
+    """The flips, worst first. Where a case's passes and its scores both flipped, the worse of the two is listed."""
+    flips: dict[tuple[str, str], Flip] = {}
+    for flip in sorted((flip for flip, _ in comparison.flips()), key=lambda flip: _WORST_FIRST.index(flip.change)):
+        flips.setdefault((flip.skill, flip.case_id), flip)
+    return list(flips.values())
 
 
-def _kept(now: Outcomes, baseline: Outcomes | None) -> dict[str, dict[str, str]]:
-    """What carries over. A resumed run must not add its trials to a baseline that already holds them."""
-    earlier = earlier_letters(now, baseline)
-    fewest = BASELINE_TRIALS if baseline and baseline.eval_run_id == now.eval_run_id else 0
-    return {
-        skill: {case: five for case, each in earlier.get(skill, {}).items() if len(five := _five(each)) >= fewest}
-        for skill in now.results
-    }
+def _not_compared(comparison: Comparison) -> tuple[dict[str, str], list[str]]:
+    """By gated skill, why a regression in it could have gone unseen. Also the cases in question, where they are few."""
+    pairing = comparison.pairing
+    gaps: dict[str, str] = {}
+    cases: list[str] = []
+    for series in gated_series(pairing.now):
+        skill, applicable = series.skill, values_by_case(pairing.now, series)
+        all_new = not any(case in pairing.same_cases or case in pairing.relabelled_cases for case in applicable)
+        if not applicable or (skill == CHECKS and all_new):  # the first cases with checks of their own are just new
+            continue
+        if pairing.counterpart(series) is None:
+            gaps.setdefault(skill, f"the baseline has no results for {series} as it is graded now")
+        elif ungraded := [case for case, values in pairing.earlier_values(series).items() if _ungraded(values)]:
+            why = f"the baseline's outputs for {len(ungraded)} of {len(applicable)} cases of {skill} went ungraded"
+            if not comparison.pairs[series] or any(pairing.maybe_worse(series)):
+                gaps.setdefault(skill, f"{why}, which resuming the run tries again")
+        elif not comparison.pairs[series]:
+            gaps.setdefault(skill, f"the baseline has a result for none of the {len(applicable)} cases of {skill}")
+        elif unknown := list(pairing.maybe_worse(series)):
+            share = f"{len(unknown)} of {len(applicable)} cases of {skill}"
+            gaps.setdefault(skill, f"{share} fall short, and the baseline has no grade for them as they are now")
+            cases += unknown
+    return gaps, cases
 
 
-def _change(cases: list[Pair]) -> SkillChange:
-    tallies = {letters: tally(letters) for letters in {pair.planned for pair in cases}}
-    both = [(*pair.usual, *tallies[pair.planned]) for pair in cases if tallies[pair.planned][1]]
-    before, after = [each[0] / each[1] for each in both], [each[2] / each[3] for each in both]
+def _ungraded(values: Values) -> bool:
+    return bool(values) and not measured(values)
+
+
+def _change(series: Series, cases: list[Pair]) -> SkillChange:
+    both = Counter((pair.before_unselected, now) for pair in cases if (now := measured(pair.planned)))
+    means = {key: (fmean(key[0]), fmean(key[1])) for key in both}
+    by_case = [means[key] for key in both.elements()]
     return SkillChange(
-        before=wilson(sum(before), len(both)),
-        after=wilson(sum(after), len(both)),
-        difference=paired_difference([new - old for old, new in zip(before, after, strict=True)]),
-        p_drop=drop_p(both) if both else None,
+        metric=series.metric,
+        before=wilson(sum(before for before, _ in by_case), len(by_case)),
+        after=wilson(sum(after for _, after in by_case), len(by_case)),
+        difference=paired_difference([after - before for before, after in by_case]),
+        p_drop=broad_drop_p(series, both) if both else None,
     )
 
 
 def _verdict(comparison: Comparison, flips: list[Flip], compared: int) -> tuple[Verdict, str, list[str]]:
-    """The verdict, the rule that gave it, and the cases that count against it."""
-    best, worst, covered = comparison.best, comparison.worst, comparison.covered
-    if not compared:
-        return "inconclusive", "Nothing could be compared: no gated skill has the same cases and graders in both.", []
+    """The verdict on what could be compared, the rule that gave it, and the cases that count against it."""
+    best, worst, tested = comparison.best, comparison.worst, comparison.tested
     if best.red and worst.red:
-        rules = [
-            f"more cases broke than were fixed in {skill} ({len(best.cases(skill, True))} against "
-            f"{len(best.cases(skill, False))}, of {len(covered[skill])})"
-            for skill in best.broke
-        ] + [
-            f"{skill} dropped across its {len(covered[skill])} cases (p = {max(best.p_drop[skill], 1e-12):.2g}, "
-            f"at most {DROP_LEVEL / len(covered):.2g})"
-            for skill in best.dropped
+        rules = [_broke(comparison, series) for series in best.broke] + [
+            f"{series} dropped across its {len(tested[series])} cases (p = {max(best.p_drop[series], 1e-12):.2g}, "
+            f"at most {best.drop_levels[series]:.2g})"
+            for series in best.dropped
         ]
-        cases = [case for skill in best.broke for case in best.cases(skill, True)]
-        cases += [pair.case_id for skill in best.dropped for pair in covered[skill] if _did_worse(pair)]
+        cases = [test.pair.case_id for series in best.broke for test in best.confirmed(series, down=True)]
+        cases += [pair.case_id for series in best.dropped for pair in tested[series] if _did_worse(pair)]
         return "fail", f"Against the baseline, {'; '.join(rules)}.", cases
     if not best.red and not worst.red:
         counts = Counter(flip.change for flip in flips)
@@ -157,22 +117,34 @@ def _verdict(comparison: Comparison, flips: list[Flip], compared: int) -> tuple[
     return "inconclusive", *_doubts(comparison, at_stake, compared)
 
 
-def _doubts(comparison: Comparison, skills: set[str], compared: int) -> tuple[str, list[str]]:
+def _broke(comparison: Comparison, series: Series) -> str:
+    best, total = comparison.best, len(comparison.tested[series])
+    broken, fixed = len(best.confirmed(series, down=True)), len(best.confirmed(series, down=False))
+    if series.metric == PASS_RATE:
+        return f"more cases broke than were fixed in {series} ({broken} against {fixed}, of {total})"
+    lost, gained = best.weight(series, down=True), best.weight(series, down=False)
+    return f"{series} fell by a total of {lost:.2f} in {broken} of {total} cases, and rose by {gained:.2f} in {fixed}"
+
+
+def _doubts(comparison: Comparison, at_stake: set[Series], compared: int) -> tuple[str, list[str]]:
     doubts: dict[str, list[str]] = {}
-    for flip, flipped in comparison.flips():
-        if flip.change == "unconfirmed" and flip.skill in skills:
-            repeated = tally(flipped.pair.repeats)[1] >= flipped.needs
-            short = flip.before[1] < BASELINE_TRIALS and (repeated or flip.before[1] == 1)
-            why = _SHORT if short else "the repeats to confirm it are missing"
+    for flip, test in comparison.flips():
+        if flip.change == "unconfirmed" and Series(flip.skill, flip.metric) in at_stake:
+            repeated = len(measured(test.pair.repeats)) >= test.repeats_needed
+            if len(test.pair.before) < BASELINE_TRIALS and (repeated or not test.can_be_confirmed):
+                cure = f"`eval-assets baseline record` gives it {BASELINE_TRIALS}"
+                why = f"the baseline has too few trials to confirm it ({cure})"
+            else:
+                why = "the repeats to confirm it are missing"
             doubts.setdefault(f"flipped, and {why}", []).append(flip.case_id)
-    for skill, cases in comparison.covered.items():
-        for pair in cases if skill in skills else ():
-            if tally(pair.planned)[1] < len(pair.planned):
+    for series, cases in comparison.tested.items():
+        for pair in cases if series in at_stake else ():
+            if None in pair.planned:
                 doubts.setdefault("had trials that were not measured", []).append(pair.case_id)
     reasons = "; ".join(f"{len(set(cases))} of {compared} cases {doubt}" for doubt, cases in doubts.items())
     return f"A regression cannot be ruled out: {reasons}.", [case for cases in doubts.values() for case in cases]
 
 
 def _did_worse(pair: Pair) -> bool:
-    passes, measured = tally(pair.planned)
-    return passes * pair.usual[1] < pair.usual[0] * measured
+    now = measured(pair.planned)
+    return bool(now) and fmean(now) < fmean(pair.before_unselected) - EPSILON

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, delete, func, select
 
 from eval_assets.errors import BadInput
 from eval_assets.home import report_folder
+from eval_assets.scorecard import Outcomes
 from eval_assets.store import tables
 from eval_assets.store.connection import Store
 
@@ -65,7 +66,8 @@ def _sort_runs(store: Store, before: datetime, baselines: Collection[str]) -> tu
     rows = store.rows(query.order_by(_runs.c.created))
     approved = store.rows(select(tables.approvals.c.eval_run_id))
     reasons = {row.eval_run_id: "it earned an approval" for row in approved}
-    stored = (row.eval_run_id for row in store.rows(select(tables.baselines.c.eval_run_id)))
+    documents = (row.document for row in store.rows(select(tables.baselines.c.document)))
+    stored = (each for text in documents for each in Outcomes.model_validate_json(text).source_runs())
     reasons |= dict.fromkeys([*baselines, *stored], "it is a baseline")
     # A pass that stays can be approved later, and its commit's failures must still be there to withdraw that.
     passed = {

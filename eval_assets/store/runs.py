@@ -127,6 +127,10 @@ def finish(store: Store, card: Scorecard, outcomes: Outcomes, evaluated_commit: 
     )
 
 
+def has_scorecard(store: Store, eval_run_id: str) -> bool:
+    return _column(store, eval_run_id, "verdict") is not None
+
+
 def _finished(store: Store, eval_run_id: str, name: str) -> str:
     eval_run_id = get(store, eval_run_id).eval_run_id
     if text := _column(store, eval_run_id, name):

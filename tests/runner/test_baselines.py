@@ -102,7 +102,10 @@ def test_any_stored_run_can_be_named_or_compared(project):
 def test_a_resume_keeps_the_run_that_latest_first_meant(project):
     project.cli("--trials", "5")
     project.write("agent.py", BROKEN)
-    assert [project.cli("--job-id", "b", "--baseline", name).code for name in ("latest", "latest", "b")] == [1, 1, 2]
+    project.configure(limits={"max_calls": 5})
+    assert project.cli("--job-id", "b", "--baseline", "latest").code == 3
+    project.configure()
+    assert [project.cli("--job-id", "b", "--baseline", name).code for name in ("b", "latest")] == [2, 1]
 
 
 @pytest.mark.parametrize("crashes", ["True", "ctx.trial > 0"])

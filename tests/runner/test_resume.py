@@ -88,10 +88,12 @@ def test_a_spend_limit_holds_across_resumes(project):
     ],
 )
 def test_a_resume_is_refused_after_a_change(project, change, what):
+    project.configure(limits={"max_calls": 6})
     project.cli("--job-id", "j")
+    project.configure()
     change(project)
     result = project.cli("--job-id", "j")
-    assert (result.code, len(project.calls())) == (2, 10)
+    assert (result.code, len(project.calls())) == (2, 6)
     assert f"its {what} changed" in result.err
 
 

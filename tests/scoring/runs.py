@@ -107,6 +107,6 @@ def outcomes_with(letters, planned=1, eval_run_id="now"):
         tier="prime",
         planned=planned,
         cases={name: f"digest of {name}" for cases in results.values() for name in cases},
-        skills=dict.fromkeys(results, "graders"),
+        skills={skill: f"graders of {skill}" for skill in results},
         results=results,
     )

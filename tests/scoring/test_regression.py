@@ -1,4 +1,5 @@
 import random
+from collections import Counter
 from dataclasses import replace
 from itertools import combinations, product
 
@@ -6,15 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from scoring.runs import JUDGE, card, case, gate_of, lettered, outcomes_with, rules_of, verdicts
+from scoring.runs import JUDGE, card, case, gate_of, lettered, outcomes_with, rules_of
 
 from benchmarks.regression_gate import Scenario, simulate
 from eval_assets.model import Variant
-from eval_assets.scorecard import Outcomes
+from eval_assets.scorecard import CaseScores, Outcomes
+from eval_assets.scoring.next_baseline import next_baseline, top_up_due
 from eval_assets.scoring.outcomes import outcomes
 from eval_assets.scoring.power import cases_needed, power
-from eval_assets.scoring.regression import next_baseline, regression, repeats_due, top_up_due
-from eval_assets.scoring.significance import discoveries, drop_p, fisher
+from eval_assets.scoring.regression import regression
+from eval_assets.scoring.repeats_due import repeats_due
+from eval_assets.scoring.significance import discoveries, drop_p, fisher, rank_drop_p
 
 RULES = rules_of({"s": {}})
 STEADY = ["ppppp"] * 10
@@ -24,10 +27,10 @@ def baseline_with(letters, planned=5):
     return outcomes_with(letters, planned, "before")
 
 
-def repeated(now, baseline, letter_of, rules=RULES):
+def repeated(now, baseline, letter_of):
     """The runner's loop."""
     asked = {}
-    while new := {name: n for name, n in repeats_due(now, baseline, rules).items() if n > asked.get(name, 0)}:
+    while new := {name: n for name, n in repeats_due(now, baseline).items() if n > asked.get(name, 0)}:
         asked |= new
         for results in now.results.values():
             for name, trials in new.items():
@@ -88,7 +91,7 @@ def test_repeats_that_stay_unmeasured_end_the_loop_and_do_not_pass(letter):
     now, baseline = outcomes_with("f" + "p" * 9), baseline_with(STEADY)
     found = repeated(now, baseline, lambda _: letter)
     assert (found.verdict, changes(found)) == ("inconclusive", {"c0": "unconfirmed"})
-    assert repeats_due(now, baseline, RULES) == {"c0": 5}
+    assert repeats_due(now, baseline) == {"c0": 5}
 
 
 @given(st.lists(st.tuples(st.text("pf", min_size=1, max_size=5), st.sampled_from("pf"), st.floats(0, 1)), min_size=1))
@@ -96,7 +99,7 @@ def test_measured_repeats_settle_all_that_the_baseline_can_confirm(cases):
     before, first, chances = zip(*cases, strict=True)
     now, baseline, draws = outcomes_with(first), baseline_with(before), random.Random(0)
     found = repeated(now, baseline, lambda name: "p" if draws.random() < chances[int(name[1:])] else "f")
-    assert repeats_due(now, baseline, RULES) == {}
+    assert repeats_due(now, baseline) == {}
     assert all(flip.before[1] < 5 for flip in found.flips if flip.change == "unconfirmed")
     assert found.verdict != "inconclusive" or "too few trials" in found.rule
 
@@ -121,7 +124,7 @@ def test_repeats_grow_when_a_flip_is_one_of_many():
 
 
 def test_a_wholesale_change_needs_few_repeats():
-    assert repeats_due(outcomes_with("f" * 500), baseline_with(["ppppp"] * 500), RULES) == {}
+    assert repeats_due(outcomes_with("f" * 500), baseline_with(["ppppp"] * 500)) == {}
     now = outcomes_with("p" * 500)
     found = repeated(now, baseline_with(["fffff"] * 500), lambda _: "p")
     assert (set(changes(found).values()), set(now.results["s"].values())) == ({"fixed"}, {"p" * 9})
@@ -143,6 +146,53 @@ def test_a_baseline_of_single_trials_confirms_nothing_and_says_so():
     assert regression(outcomes_with("f" * 6 + "p" * 4), baseline).verdict == "fail"
 
 
+def test_repeats_that_cannot_decide_are_not_paid_for():
+    single = baseline_with("p" * 60 + "f" * 40, planned=1)
+    assert repeats_due(outcomes_with("f" * 33 + "p" * 27 + "f" * 40), single) == {}
+    assert repeats_due(outcomes_with("p" * 100), single) == {}
+    now = outcomes_with("fff" + "p" * 57 + "f" * 40)
+    assert repeated(now, single, lambda _: "f").verdict == "inconclusive"
+    assert sum(map(len, now.results["s"].values())) == 100 + 8
+
+
+def scored(cases, planned=1):
+    """Outcomes of a skill in which no trial passes, with these scores for each case."""
+    scores = CaseScores(metric="mean", digest="d", cases={f"c{n}": tuple(each) for n, each in enumerate(cases)})
+    return outcomes_with(["f" * len(each) for each in cases], planned).model_copy(update={"scores": {"s": scores}})
+
+
+SCORES = st.lists(st.sampled_from([0.0, 0.25, 0.5, 0.9]), min_size=1, max_size=3).map(tuple)
+
+
+@given(st.lists(st.tuples(SCORES, SCORES), min_size=1, max_size=3))
+def test_the_rank_test_counts_every_permutation(cases):
+    ranks = [(list(stats.rankdata(before + now)), len(now)) for before, now in cases]
+    sums = [sum(each) for each in product(*([sum(c) for c in combinations(each, n)] for each, n in ranks))]
+    observed = sum(sum(each[-n:]) for each, n in ranks)
+    fell = sum(sum(now) / len(now) - sum(before) / len(before) for before, now in cases) < -1e-9
+    exact = sum(each <= observed for each in sums) / len(sums)
+    assert rank_drop_p(Counter(cases)) == pytest.approx(exact if fell else 1)
+
+
+def test_the_rank_test_on_many_cases_is_close_to_the_sign_test():
+    found = rank_drop_p(Counter({((0.6,), (0.5,)): 1050, ((0.5,), (0.6,)): 950}))
+    assert found == pytest.approx(stats.binom.cdf(950, 2000, 0.5), rel=0.01)
+
+
+def test_a_small_gain_does_not_pay_for_a_large_loss():
+    baseline = scored([[0.6] * 5, [0.1] * 5, [0.1] * 5], planned=5)
+    assert regression(scored([[0.0] * 9, [0.2] * 9, [0.2] * 9]), baseline).verdict == "fail"
+    traded = scored([[0.5] * 9, [0.6] * 9, [0.1]])
+    assert regression(traded, baseline).verdict == "pass"
+    after = next_baseline(traded, baseline.model_copy(update={"eval_run_id": "before"}))
+    assert after.scores["s"].cases == {"c0": (0.5,) * 5, "c1": (0.6,) * 5, "c2": (0.1,) * 5}
+    assert [origin.eval_run_id for origin in after.origins.values()] == ["now", "now", "before"]
+
+
+def test_a_score_that_was_not_measured_is_never_a_pass():
+    assert regression(scored([[None], [0.6]]), scored([[0.6] * 5] * 2, planned=5)).verdict == "inconclusive"
+
+
 def test_a_stored_runs_selected_repeats_do_not_tilt_the_broad_test():
     found = regression(outcomes_with("fp"), baseline_with(["fpppppppp", "p"], planned=1))
     assert (found.skills["s"].before.value, found.skills["s"].p_drop) == (0.5, 1)
@@ -153,12 +203,17 @@ def recorded(rules, cases):
 
 
 def test_only_the_same_cases_and_graders_are_compared():
-    baseline = recorded(rules_of({"s": {}, "tone": {"graders": [JUDGE]}, "old": {}}), [case(n) for n in range(4)])
-    rules = rules_of({"s": {"weight": 2}, "tone": {"graders": [{**JUDGE, "rubric": "It is short."}]}, "new": {}})
+    baseline = recorded(
+        rules_of({"s": {}, "tone": {"graders": [JUDGE]}, "old": {"threshold": 1}}), [case(n) for n in range(4)]
+    )
+    rules = rules_of(
+        {"s": {"weight": 2}, "tone": {"graders": [{**JUDGE, "rubric": "It is short."}]}, "new": {"threshold": 0.5}}
+    )
     cases = [replace(case(1), id="renamed"), case(0, tags=("x",)), case(2, "no"), case(7)]
     cases.append(case(3, variant=Variant(of="c0", family="robustness", name="typos")))
     found = card(lettered(rules, [["pff"], ["pff"], "f", "f", "f"], cases), rules, baseline)
-    assert (found.verdict, found.regression.compared, list(found.regression.skills)) == ("pass", 2, ["s"])
+    assert (found.verdict, found.regression.compared, list(found.regression.skills)) == ("inconclusive", 2, ["s"])
+    assert found.regression.not_compared == ["s", "tone", "new"]  # c2 fails by its new label
     assert found.regression.left_out == [
         "Left out 2 of 4 cases, which are new or changed since the baseline.",
         "Left out 2 of the baseline's 4 cases, which are gone or changed.",
@@ -174,21 +229,20 @@ def test_repeated_rows_pair_one_to_one():
     assert regression(now, baseline).compared == 2
 
 
-def test_a_changed_rubric_is_said_and_does_not_block():
+def test_a_skill_that_another_judge_graded_is_not_compared():
     baseline = recorded(rules_of({"tone": {"graders": [JUDGE]}}), [case(0)])
     rules = rules_of({"tone": {"graders": [JUDGE], "gate": {"min": 1}}}, judge="judge-2")
     found = card(lettered(rules, "p"), rules, baseline)
-    assert (found.verdict, found.regression.verdict, "regression" in verdicts(found)) == ("pass", "inconclusive", False)
-    assert "Nothing could be compared" in found.findings[0].message
+    assert (found.verdict, found.regression.not_compared) == ("inconclusive", ["tone"])
+    assert "no results for tone as it is graded now" in gate_of(found, "regression").reason
 
 
 def test_the_gate_covers_the_failure_stratum_and_can_be_switched_off():
     cases = [case(0, stratum="representative"), case(1, stratum="failure")]
     results, baseline = lettered(RULES, ["p", "f" * 9], cases), recorded(RULES, cases)
     assert gate_of(card(results, RULES, baseline), "regression").cases == ["c1"]
-    off = rules_of({"s": {}}, {"regression": False})
+    off = rules_of({"s": {"gate": {"min": 0}}}, {"regression": False})
     assert card(results, off, baseline).verdict == "pass"
-    assert repeats_due(outcomes(lettered(off, "pf", cases), off), baseline, off) == {}
 
 
 def test_a_baseline_takes_the_first_five_measured_trials_and_survives_json():
@@ -248,3 +302,8 @@ def test_simulation_no_change_is_rarely_red_and_costs_little():
 def test_simulation_no_change_is_rarely_red_with_five_skills():
     found = simulate(Scenario(skills=5), runs=250)
     assert found.red + found.inconclusive <= 0.02
+
+
+def test_simulation_with_scores_sees_one_broken_case_and_a_small_fall():
+    assert simulate(Scenario(noise=0.05, broken=1), runs=40).red >= 0.95
+    assert simulate(Scenario(noise=0.05, fall=0.1), runs=20).red >= 0.95

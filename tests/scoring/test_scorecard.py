@@ -23,8 +23,8 @@ from eval_assets.model import Trial, Turn, Usage, Variant
 from eval_assets.scorecard import Scorecard
 from eval_assets.scoring.agreement import validation
 from eval_assets.scoring.compare import compare, mean_win_rates
+from eval_assets.scoring.next_baseline import next_baseline
 from eval_assets.scoring.outcomes import outcomes
-from eval_assets.scoring.regression import next_baseline
 
 GOOD_JUDGE = validation([(True, True)] * 45 + [(True, False)] * 5 + [(False, False)] * 40 + [(False, True)] * 10)
 BAD_JUDGE = validation([(True, True)] * 20 + [(False, True)] * 20)

@@ -1,0 +1,140 @@
+"""A pass claims that every gated skill met the baseline. Each broken target here stands beside a healthy twin."""
+
+import json
+
+import pytest
+from support.project import AGENT, CASES
+
+MATCH = {"type": "match"}
+IN_A_FILE = {"prime": {"dataset": "cases.csv", "baseline": "baseline.json"}}
+BROKEN = AGENT.replace("return input", "return 'wrong' if ctx.case_id == 'c3' else input")
+
+
+def skill(*graders, **options):
+    return {"graders": list(graders), "gate": {"min": 0}, **options}
+
+
+def record(project, **sections):
+    project.configure(**sections)
+    result = project.cli("baseline", "record", "--job-id", "base")
+    assert result.code == 0, result.text
+
+
+def healthy_then_broken(project, broken=BROKEN):
+    """The exit codes of a run with the agent as it is, and of one with the broken agent."""
+    healthy = project.cli().code
+    project.write("agent.py", broken)
+    return healthy, project.cli().code
+
+
+def baseline_of(project):
+    return project.cli("baseline", "show").out.split("is run ")[1].split(",")[0]
+
+
+@pytest.mark.parametrize("tiers", [{}, {"tiers": IN_A_FILE}], ids=["store", "file"])
+def test_code_that_the_target_also_imports_is_no_change_of_grader(project, tiers):
+    teams = "\nTEAMS = ('ops', 'it')\n"
+    project.write("agent.py", AGENT + teams)
+    project.write("grade.py", "from agent import TEAMS\ndef right(out, label): return out in TEAMS and out == label")
+    record(project, skills={"routing": skill({"type": "python", "function": "grade:right"})}, **tiers)
+    project.write("agent.py", AGENT + teams + "# a harmless edit")
+    assert healthy_then_broken(project, BROKEN + teams) == (0, 1)
+
+
+def test_a_renamed_skill_meets_its_baseline_even_in_a_file(project):
+    record(project, skills={"routing": skill(MATCH)}, tiers=IN_A_FILE)
+    project.configure(skills={"triage": skill(MATCH)}, tiers=IN_A_FILE)
+    assert healthy_then_broken(project) == (0, 1)
+
+
+def test_new_graders_and_labels_are_applied_to_the_baselines_stored_outputs(project):
+    record(project, skills={"routing": skill(MATCH)})
+    rows = "".join(f"c{n},{team} request {n},{team},{team[0]}\n" for n, team in enumerate(["ops", "it"] * 5))
+    project.write("cases.csv", "id,input,expected.team,expected.initial\n" + rows)
+    project.configure(skills={"triage": skill(MATCH | {"expected": "team"}, {"type": "regex", "pattern": "^[a-z]+$"})})
+    project.write("calls.log", "")
+    assert healthy_then_broken(project) == (0, 1)
+    assert [flip["before"] for flip in project.card()["regression"]["flips"]] == [[5, 5]]
+    assert len(project.calls()) == 10 + 10 + 8
+
+
+def test_outputs_that_the_baseline_gathered_from_several_runs_survive_pruning(project):
+    project.commit()
+    record(project, skills={"routing": skill(MATCH)})
+    project.write("cases.csv", CASES + "new,ops more,ops\n")
+    project.commit()
+    assert project.cli("--job-id", "next").code == 0
+    assert project.cli("prune", "--older-than", "0").code == 0
+    project.write("agent.py", BROKEN)
+    project.configure(skills={"routing": skill({"type": "includes"})})
+    project.commit()
+    assert (project.cli().code, baseline_of(project)) == (1, "next")
+    assert project.card()["regression"]["compared"] == 11
+
+
+def test_a_baseline_file_cannot_be_regraded_so_the_run_names_the_cure(project):
+    record(project, skills={"routing": skill(MATCH)}, tiers=IN_A_FILE)
+    project.configure(skills={"routing": skill({"type": "includes"})}, tiers=IN_A_FILE)
+    project.commit()
+    result = project.cli()
+    assert (result.code, baseline_of(project)) == (3, "base")
+    assert "eval-assets baseline record --tier prime" in " ".join(result.out.split())
+    assert project.cli("baseline", "record").code == 0
+    assert healthy_then_broken(project) == (0, 1)
+
+
+def test_a_new_label_cannot_hide_a_broken_case_from_a_baseline_file(project):
+    header, *rows = CASES.replace("expected", "expected.team,expected.note").splitlines()
+    project.write("cases.csv", "\n".join([header, *(f"{row},old" for row in rows)]))
+    record(project, skills={"routing": skill(MATCH | {"expected": "team"})}, tiers=IN_A_FILE)
+    project.write("cases.csv", "\n".join([header, *(f"{row},{'new' if 'c3' in row else 'old'}" for row in rows)]))
+    assert healthy_then_broken(project) == (0, 3)
+
+
+def test_a_fall_in_a_mean_is_caught_though_no_case_passed_before(project):
+    project.write("agent.py", "def handle(input): return 2")
+    project.write("grade.py", "def reciprocal_rank(rank, label): return 1 / rank")
+    grader = {"type": "python", "function": "grade:reciprocal_rank"}
+    record(project, skills={"search": skill(grader, metric="mean")}, tiers=IN_A_FILE)
+    assert healthy_then_broken(project, "def handle(input): return 8") == (0, 1)
+    change = project.card()["regression"]["skills"]["search"]
+    assert (change["metric"], change["before"]["value"], change["after"]["value"]) == ("mean", 0.5, 0.125)
+
+
+def test_a_fall_in_one_cases_f1_is_caught_though_it_failed_before(project):
+    cases = [{"id": f"c{n}", "input": str(n), "expected": list("abcdefghij")} for n in range(10)]
+    project.write("tags.jsonl", "\n".join(map(json.dumps, cases)))
+    project.write("agent.py", "def handle(input): return list('abcdefghi')")
+    tiers = {"prime": {"dataset": "tags.jsonl"}}
+    record(project, skills={"tags": skill({"type": "set_match"}, metric="f1")}, tiers=tiers)
+    assert healthy_then_broken(project, "def handle(input): return list('abcdefghi' * (input != '3'))") == (0, 1)
+    (flip,) = project.card()["regression"]["flips"]
+    assert (flip["case_id"], flip["change"], flip["scores"]) == ("c3", "broken", [pytest.approx(0.9474), 0])
+
+
+def test_a_mistyped_baseline_path_is_inconclusive(project):
+    record(project, tiers=IN_A_FILE)
+    assert project.cli().code == 0
+    project.configure(tiers={"prime": {"dataset": "cases.csv", "baseline": "baselines.json"}})
+    result = project.cli()
+    assert (result.code, project.gates()["regression"]) == (3, "inconclusive")
+    assert "baselines.json does not exist" in " ".join(result.out.split())
+
+
+def test_a_run_that_was_not_compared_does_not_move_the_baseline(project):
+    project.commit()
+    record(project)
+    project.configure(gates={"regression": False})
+    project.write("agent.py", BROKEN)
+    project.commit()
+    result = project.cli()
+    assert (result.code, baseline_of(project)) == (0, "base")
+    assert "No baseline was compared." in " ".join(result.out.split())
+
+
+def test_with_no_gate_and_no_baseline_nothing_could_fail(project):
+    project.configure(skills={"routing": {"graders": [MATCH]}})
+    result = project.cli()
+    assert result.code == 3 and "gate: {min: 0}" in " ".join(result.out.split())
+    assert project.cli("baseline", "record").code == 0
+    assert healthy_then_broken(project) == (0, 1)

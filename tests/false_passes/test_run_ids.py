@@ -1,0 +1,74 @@
+"""A pass claims that the answers came from the target as it is now, so a stored run never stands in for a new one."""
+
+import pytest
+from support.project import AGENT
+
+WITH_HELPER = """
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "lib"))
+import routing_helper
+
+def handle(input):
+    return routing_helper.route(input)
+"""
+
+
+@pytest.fixture
+def cut_short(project):
+    """Runs the project as `j`, until a limit on calls leaves four of its ten trials pending."""
+
+    def start():
+        project.configure(limits={"max_calls": 6})
+        assert project.cli("--job-id", "j").code == 3
+        project.configure()
+
+    return start
+
+
+def test_a_finished_run_is_neither_reused_nor_rewritten(project):
+    assert project.cli("--job-id", "123X").code == 0
+    card = project.card("123X")
+    project.configure(skills={"routing": {"graders": [{"type": "match"}], "gate": {"min": 0.1}}})
+    for command in (["run"], ["baseline", "record"]):
+        result = project.cli(*command, "--job-id", "123X")
+        assert result.code == 2 and "eval-assets show 123X" in result.err
+    assert project.cli("baseline", "accept", "123X").code == 0
+    assert project.card("123X") == card
+
+
+def test_a_resume_says_what_it_kept(project, cut_short):
+    project.commit()
+    cut_short()
+    result = project.cli("--job-id", "j")
+    assert (result.code, len(project.calls())) == (0, 10)
+    assert "kept 6 of 10 trials, and 6 grades" in result.out
+
+
+def test_a_resume_is_refused_on_another_commit(project, cut_short):
+    project.commit()
+    cut_short()
+    project.commit()
+    result = project.cli("--job-id", "j")
+    assert result.code == 2 and "its commit changed" in result.err
+
+
+def test_a_resume_is_refused_after_an_edit_to_a_tracked_file(project, cut_short):
+    project.write("prompt.txt", "Be right.")
+    project.commit()
+    cut_short()
+    project.write("prompt.txt", "Be wrong.")
+    result = project.cli("--job-id", "j")
+    assert result.code == 2 and "its project's code changed" in result.err
+
+
+@pytest.mark.parametrize("folder", ["../lib", "plugins"])
+def test_a_resume_is_refused_after_an_edit_to_a_helper_on_the_path(project, cut_short, folder, monkeypatch):
+    monkeypatch.syspath_prepend(project.root)  # so that sys.path is put back afterwards
+    project.write("agent.py", WITH_HELPER if folder == "../lib" else AGENT)
+    project.write(f"{folder}/routing_helper.py", "def route(text): return text.split()[0]")
+    cut_short()
+    project.write(f"{folder}/routing_helper.py", "def route(text): return 'wrong'")
+    result = project.cli("--job-id", "j")
+    assert result.code == 2 and "its project's code changed" in result.err
