@@ -144,3 +144,15 @@ def test_the_cache_keeps_the_verdicts_of_trials_apart(project, judge, grader, ve
         assert project.cli("run").code == code
         assert project.card()["skills"]["city"]["passed"] == sum(verdicts)
     assert len(judge.requests) == 3
+
+
+@pytest.mark.parametrize(("context", "code"), [("source", 0), ("unrelated", 1)])
+def test_the_monitor_fills_in_a_rubric_from_each_trace(project, judge, context, code):
+    row = {"time": "2026-03-01T12:00:00Z", "input": "why", "output": {"answer": "so", "contexts": [context]}}
+    project.write("traffic.jsonl", "".join(json.dumps(row | {"id": f"t{n}"}) + "\n" for n in range(5)))
+    production = {"files": "traffic.jsonl", "columns": {name: name for name in ("id", *row)}}
+    monitor = {"graders": [{"type": "judge", "output": "answer", "rubric": GROUNDED}]}
+    project.configure(judge=judge.spec(), production=production, monitor=monitor)
+    done = project.cli("monitor", "--date", "2026-03-01")
+    assert done.code == code, done.text
+    assert rubric_in(judge.requests[0]) == f'The answer follows from <data>["{context}"]</data>.'

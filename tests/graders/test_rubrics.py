@@ -1,3 +1,4 @@
+import asyncio
 import html
 import re
 
@@ -6,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from eval_assets.errors import BadInput, Ungraded
-from eval_assets.graders import Plan, parse_grader
+from eval_assets.errors import BadInput, Ungraded, Unreached
+from eval_assets.graders import JudgeSpec, Plan, Subject, parse_grader
 from eval_assets.graders.rubrics import Rubric
-from eval_assets.model import Case
+from eval_assets.model import Case, digest
 
 
 def filled(source, **variables):
@@ -85,3 +86,19 @@ def test_an_unlabelled_production_row_is_not_due_a_rubric_that_reads_its_label(t
     plan = Plan({"s": [parse_grader({"type": "judge", "rubric": "It says {{ expected }}."}, tmp_path)]}, tmp_path)
     due = [len(plan.slots(Case(id="a", input="hi", expected=each, stratum="representative"))) for each in (None, "x")]
     assert due == [0, 1]
+
+
+def test_a_rubric_in_plain_words_keeps_the_digests_and_the_cache_key_of_release_0_1_0(tmp_path):
+    requests = []
+
+    class Recorder:
+        async def complete(self, model, messages, *, schema, cache_as, keep):
+            requests.append(digest([[message.text for message in messages], schema, cache_as]))
+            raise Unreached("only recording")
+
+    judge = JudgeSpec(provider="openai", model="m")
+    grader = parse_grader({"type": "judge", "rubric": "Polite & {short} <b>."}, tmp_path)
+    asyncio.run(grader.ask(Subject(input="i<", answer={"a": 1}, reference="r"), Recorder(), judge))
+    assert grader.digest(judge) == "cd813e048d3379dd5a46453bd89c3094"
+    assert grader.question_digest() == "883b004e727a2cfeea135ab38fd6c4e9"
+    assert requests == ["0f4b24745cef86f56d8a5bf236ac5ff4"]
