@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from eval_assets.cases.cells import fold_name, parse_cell
-from eval_assets.cases.json_rows import as_written
 from eval_assets.errors import suggest
 from eval_assets.model import Json
+from eval_assets.numerals import as_written
 
 _ABSENT = object()
 

@@ -10,19 +10,9 @@ from eval_assets.cases.json_stream import Decoder, JsonStream
 from eval_assets.errors import BadInput
 from eval_assets.limits import MAX_CELL_BYTES, MAX_DEPTH, too_deep
 from eval_assets.model import Json
+from eval_assets.numerals import spelled_float
 
 _TOO_DEEP = f"lists and objects are nested more than {MAX_DEPTH} deep. Flatten them"
-
-
-class _Spelled(float):
-    """A number such as 1.10, which as an id or a label is not the same as 1.1."""
-
-    text: str
-
-
-def as_written(value: Json) -> Json:
-    """The text of a number whose spelling a float loses. Any other value stays as it is."""
-    return value.text if isinstance(value, _Spelled) else value
 
 
 def loads(text: str) -> Json:
@@ -92,14 +82,9 @@ def _mapping(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
 def _float(text: str) -> float | None:
     if text == "NaN":  # how Python and pandas write a missing value
         return None
-    value = float(text)
-    if not math.isfinite(value):
+    if not math.isfinite(value := spelled_float(text)):
         raise ValueError("a number is infinite. Write null, or put it in double quotes")
-    if repr(value) == text:
-        return value
-    spelled = _Spelled(value)
-    spelled.text = text
-    return spelled
+    return value
 
 
 def _integer(text: str) -> int | str:

@@ -14,18 +14,22 @@ from eval_assets.cases.columns import apply_columns, has_column, missing_column
 from eval_assets.cases.files import is_table
 from eval_assets.cases.headers import check_columns, check_overlooked, full_mapping, wanted_names
 from eval_assets.cases.input_files import InputFiles
-from eval_assets.cases.json_rows import as_written
 from eval_assets.cases.rows import read_rows
 from eval_assets.cases.variants import is_variant_id
 from eval_assets.errors import BadInput, suggest
 from eval_assets.limits import MAX_FILE_BYTES
 from eval_assets.model import Case, Json, Turn, as_text
+from eval_assets.numerals import as_written
 
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "1.0", "x"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "n", "0", "0.0", ""), False)
 _TURN_KEYS = ("input", "user", "expected", "checks")
 _CONTROL = re.compile(r"[\x00-\x1f]")
 _LONGEST_NAME = 500
+_LOST_BACKSLASH = re.compile(r"\x08|\x0c(?=rac)")
+"""What JSON makes of the pattern `\\bword` and of LaTeX's `\\boxed` and `\\frac`, if the backslash is not doubled."""
+_READ_SPELLING = ("includes", "fuzzy_match", "levenshtein", "bleu", "rouge_l", "cosine", "entails")
+"""The graders for which `3.10` is not `3.1`."""
 
 
 def read_cases(path: Path, columns: Mapping[str, str] = {}, labels: Collection[str | None] = ()) -> list[Case]:
@@ -107,6 +111,7 @@ def _case(cells: dict[str, Json], place: str, files: InputFiles, spellings: dict
     if is_variant_id(case_id):
         raise ValueError("the id ends like that of a variant, with ~ and a variant's name. Change it.")
     source = _note(cells.get("source"))
+    _refuse_lost_backslash(cells.get("expected"), "expected")
     return Case(
         id=case_id,
         input=files.fill(cells.get("input"), cells["input_file"]) if "input_file" in cells else cells.get("input"),
@@ -173,7 +178,27 @@ def _checks(value: Json) -> tuple[dict[str, Json], ...]:
     checks = [] if value is None else value if isinstance(value, list) else [value]
     if not all(isinstance(check, dict) for check in checks):
         raise ValueError('`checks` must be a JSON list of graders, such as [{"type": "includes", "value": "refund"}].')
-    return tuple(checks)
+    _refuse_lost_backslash(checks, "checks")
+    return tuple(map(_with_value_as_written, checks))
+
+
+def _with_value_as_written(check: dict[str, Json]) -> dict[str, Json]:
+    """The store keeps a number without its spelling, so `"value": 3.10` becomes text where the spelling counts."""
+    if "value" not in check or not (check.get("type") in _READ_SPELLING or check.get("normalise") is False):
+        return check
+    value = check["value"]
+    return check | {"value": list(map(as_written, value)) if isinstance(value, list) else as_written(value)}
+
+
+def _refuse_lost_backslash(value: Json, column: str) -> None:
+    if isinstance(value, dict | list):
+        for part in [*value, *value.values()] if isinstance(value, dict) else value:
+            _refuse_lost_backslash(part, column)
+    elif isinstance(value, str) and _LOST_BACKSLASH.search(value):
+        raise ValueError(
+            f"`{column}` holds a backspace or a form feed, which is what JSON makes of \\b and \\f. "
+            "Double the backslash, as in \\\\b."
+        )
 
 
 def _turns(value: Json, spellings: dict[str, Json]) -> tuple[Turn, ...]:
@@ -198,6 +223,7 @@ def _turn(turn: dict[str, Json], spellings: dict[str, Json]) -> Turn:
         raise ValueError(
             "give it either `input`, to send as written, or `user`, a text that tells a model whom to play."
         )
+    _refuse_lost_backslash(expected, "expected")
     return Turn(input=said, user=user, expected=_respelled(expected, spellings), checks=_checks(turn.get("checks")))
 
 

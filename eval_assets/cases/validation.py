@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from eval_assets.cases import expectations
 from eval_assets.cases.cells import fold_name
 from eval_assets.cases.labels import leaves
+from eval_assets.equality import grouping_key, listed, visible
 from eval_assets.errors import suggest
 from eval_assets.model import Case, Finding, Json, as_text, digest, pick
 
@@ -75,7 +76,7 @@ def is_empty(value: Json) -> bool:
         return is_empty(value["content"]) if is_message else all(map(is_empty, value.values()))
     if isinstance(value, list):
         return all(map(is_empty, value))
-    return value is None or (isinstance(value, str) and not value.strip())
+    return value is None or (isinstance(value, str) and not visible(value).strip())
 
 
 def _expectations(cases: Sequence[Case], least: int, paths: Sequence[str | None]) -> expectations.Checked:
@@ -128,7 +129,7 @@ def _same_inputs(cases: Sequence[Case]) -> tuple[list[list[Case]], list[list[Cas
     groups: dict[object, list[Case]] = {}
     for case in cases:
         plain = isinstance(case.input, str) and not case.turns
-        key = case.input.strip() if plain else (digest([case.input, [[t.input, t.user] for t in case.turns]]),)
+        key = visible(case.input).strip() if plain else (digest([case.input, [[t.input, t.user] for t in case.turns]]),)
         if key in first:
             groups.setdefault(key, [first[key]]).append(case)
         elif not is_empty(case.input):
@@ -150,9 +151,8 @@ def _same_inputs(cases: Sequence[Case]) -> tuple[list[list[Case]], list[list[Cas
 
 
 def _comparable(label: Json) -> str:
-    """Without the differences of letter case, spacing and order that graders pass over."""
-    texts = (" ".join(as_text(each).casefold().split()) for each in (label if isinstance(label, list) else [label]))
-    return "\n".join(sorted(texts))
+    """Without the differences of spelling and order that graders pass over."""
+    return "\n".join(sorted(map(grouping_key, listed(label))))
 
 
 def _one_sided(cases: Sequence[Case], should_not: Collection[str | None]) -> Iterator[str]:

@@ -9,8 +9,10 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from eval_assets.config import yaml_slips
 from eval_assets.errors import BadInput
 from eval_assets.limits import MAX_CELL_BYTES, MAX_DEPTH
+from eval_assets.numerals import spelled_float
 from eval_assets.secrets import scrub
 
 Key = tuple[str | int, ...]
@@ -36,6 +38,8 @@ class Document:
     """The environment variables that values name but that are not set."""
     _after_comma: set[Key] = field(default_factory=set)
     """The keys inside { } that have no value, as the rest of an unquoted sentence has."""
+    _source: str = ""
+    """The text that was parsed."""
 
     def problem(self, key: Key, message: str) -> str:
         """The message, after the file, line and key that it is about."""
@@ -79,6 +83,8 @@ class Document:
         self.lines.setdefault(key, node.start_mark.line + 1)
         if len(key) > MAX_DEPTH or len(self.lines) > MAX_VALUES:
             raise BadInput(f"{self.path.name} nests past {MAX_DEPTH} levels or holds over {MAX_VALUES:,} values.")
+        if slip := yaml_slips.scalar_slip(node, self._source):
+            raise BadInput(self.problem(key, slip))
         if isinstance(node, yaml.SequenceNode):
             items = (self._build(item, (*key, index), loader) for index, item in enumerate(node.value))
             return [item for item in items if item is not _ABSENT]
@@ -86,7 +92,8 @@ class Document:
             return self._mapping(node, key, loader)
         if _HIDDEN_OPEN in node.value and _VARIABLE.search(text := node.value.translate(_SHOW_BRACES)):
             return self._substitute(text, key)
-        return node.value if getattr(node, "style", None) else _plain(node.value)
+        is_text = getattr(node, "style", None) or yaml_slips.is_tagged_as_text(node, self._source)
+        return node.value if is_text else _plain(node.value)
 
     def _mapping(self, node: yaml.MappingNode, key: Key, loader: yaml.SafeLoader) -> dict[str, Any]:
         own: set[str] = set()
@@ -106,6 +113,9 @@ class Document:
                 self._after_comma.add((*key, name.value))
             if (built := self._build(value, (*key, name.value), loader)) is not _ABSENT:
                 mapping[name.value] = built
+        for name, value in merged.value if key[-2:-1] == ("graders",) else ():
+            if slip := yaml_slips.option_slip(name.value, value, mapping, self._source):
+                raise BadInput(self.problem((*key, name.value), slip))
         # No model means no judge, so that one variable can switch the judge on.
         if key == ("judge",) and "model" in own:
             mapping.setdefault("model", "")
@@ -127,7 +137,7 @@ class Document:
 def _plain(text: str) -> Any:
     if _INTEGER.fullmatch(text):
         return int(text)
-    return float(text) if _DECIMAL.fullmatch(text) else _WORDS.get(text.lower(), text)
+    return spelled_float(text) if _DECIMAL.fullmatch(text) else _WORDS.get(text.lower(), text)
 
 
 def read_document(path: Path) -> Document:
@@ -137,6 +147,7 @@ def read_document(path: Path) -> Document:
             raise BadInput(f"{path} is over the limit of {MAX_CELL_BYTES >> 20} MiB for a config.")
         # YAML would end `{url: ${URL}}` at the first brace, so a variable's braces are parsed as other characters.
         text = _VARIABLE.sub(lambda match: match[0].translate(_HIDE_BRACES), path.read_text(encoding="utf-8-sig"))
+        document._source = text
         loader = yaml.SafeLoader(text)
         node = loader.get_single_node()
         data = document._build(node, (), loader) if node else None
@@ -152,10 +163,10 @@ def read_document(path: Path) -> Document:
         raise BadInput(f"{path.name} nests past {MAX_DEPTH} levels.") from None
     except yaml.MarkedYAMLError as error:
         line = f" line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise BadInput(
-            f"{path.name}{line} is not valid YAML: {error.problem}. Indent with spaces, and quote a value that holds "
-            "any of : { } [ ] #."
-        ) from None
+        cure = "Indent with spaces, and quote a value that holds any of : { } [ ] #."
+        if "escape" in str(error.problem):
+            cure = yaml_slips.SINGLE_QUOTES
+        raise BadInput(f"{path.name}{line} is not valid YAML: {error.problem}. {cure}") from None
     except yaml.YAMLError:
         raise BadInput(f"{path.name} holds a control character, which YAML forbids. Save it as plain UTF-8.") from None
     if not isinstance(data, dict):

@@ -11,8 +11,8 @@ import regex
 from rapidfuzz.distance import Indel
 from sacrebleu.metrics.bleu import BLEU
 
+from eval_assets.equality import fold
 from eval_assets.errors import BadInput, Ungraded, describe, suggest
-from eval_assets.graders.values import fold
 from eval_assets.model import Json
 
 # These scripts put no spaces between words, so each character counts as one.

@@ -3,29 +3,34 @@
 import asyncio
 import math
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import JsonValue, PositiveFloat
+from pydantic import JsonValue, PositiveFloat, model_validator
 
 from eval_assets import source_files
+from eval_assets.equality import fold, listed, prose, visible
 from eval_assets.errors import Ungraded
 from eval_assets.graders import pretrained
-from eval_assets.graders.base import ComparingText, Decision, Evidence, Grader, Text
-from eval_assets.graders.values import fold, listed, prose
+from eval_assets.graders.base import Decision, Evidence, Grader, Text
+from eval_assets.graders.text import AcceptedTexts
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Json, digest
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading
 
+_ERROR_RATES = ("wer", "cer", "ter", "character", "charcut_mt")
+"""The `evaluate` modules whose figure rises as the answer gets worse."""
 
-class Reference(ComparingText):
+
+class Reference(AcceptedTexts):
     """A grader that scores the answer against the best of the label's texts."""
 
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
-        text, references = seen.text, [prose(each) for each in listed(seen.label)]
+        label = self.label_of(seen)
+        text, references = visible(seen.text), [visible(prose(each)) for each in listed(label)]
         score = await self.measure(text, references, grading) if text.strip() else 0.0
-        return Decision(score, f"{self.type} {score:.3f}, to pass {self.pass_mark:g}", seen.label, seen.answer)
+        return Decision(score, f"{self.type} {score:.3f}, to pass {self.pass_mark:g}", label, seen.answer)
 
     async def measure(self, text: str, references: list[str], grading: "Grading") -> float:
         raise NotImplementedError
@@ -92,6 +97,12 @@ class Evaluate(Similarity):
     """The figure's highest value, such as 100."""
     options: dict[str, JsonValue] = {}
     """Further arguments for its `compute`."""
+
+    @model_validator(mode="after")
+    def _higher_is_better(self) -> Self:
+        if self.module.removeprefix("evaluate-metric/") in _ERROR_RATES and self.gates and not self.negate:
+            raise ValueError(f"{self.module} is an error rate, so the worst answers would pass. Add `negate: true`.")
+        return self
 
     def sources(self, judge: ModelSpec | None) -> Json:
         path = self.root / self.module

@@ -1,22 +1,112 @@
 """Graders that compare an answer's text in code."""
 
 import re
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from eval_assets import patterns
-from eval_assets.graders.base import Comparing, ComparingText, Decision, Evidence, Grader
-from eval_assets.graders.values import accepted, difference, fold, listed, normalised, number, prose, structured
+from pydantic import ModelWrapValidatorHandler, PrivateAttr, model_validator
+
+from eval_assets import dates, patterns
+from eval_assets.equality import (
+    accepted,
+    difference,
+    is_resaved_date,
+    listed,
+    plain_characters,
+    prose,
+    structured,
+    visible,
+)
+from eval_assets.errors import Ungraded
+from eval_assets.graders.base import Comparing, ComparingText, Decision, Evidence, Grader, Missing
+from eval_assets.graders.measures import units_differ_by_case
+from eval_assets.graders.mentions import AnswerText
+from eval_assets.graders.resaved import is_from_table, python_list, resaving_doubt
+from eval_assets.graders.slips import Wording, change_of_meaning
 from eval_assets.model import Json, as_text
+from eval_assets.numerals import CURRENCY_SIGNS, as_written
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading
 
-# A hyphen is a sign only where it joins nothing: -5, but not A-5 or 3-5.
-_NUMERAL = re.compile(r"(?:(?<![\w.])-)?(?:\d+(?:[.,]\d+)*|(?<![\w.])\.\d+)", re.ASCII)
-_NEGATION = re.compile(r"\b(?:no|not|never|cannot)\b|n't\b")
+_MEANT_AS_PATTERN = re.compile(
+    r"\\b\w.*\\b|\\[dsw][+*{]|\w\.[*+]\w|\A\(\?i\)|\A\^.+\$\Z|\A\(?\w[\w ]*(\|\w[\w ]*)+\)?\Z"
+)
+_MEANT_AS_TEMPLATE = re.compile(r"\{\{\s*(?:input|expected|output)\b")
+_VALUE_IN_PROSE = re.compile(rf"{dates.ISO.pattern}|(?<![\w.,:/-])-?[0-9]+(?:[.:][0-9]+)*(?= *(?:\Z|\n|[.,;)](?!\d)))")
+"""A date, or a number that has no unit after it."""
+_MOST_VALUES = 50
+"""How many of a long answer's numbers are tried, to explain why a label was not found."""
+_INVISIBLE_HINT = "; the answer holds an invisible character, such as a soft hyphen or a zero-width space"
 
 
-class Match(Comparing):
+class AcceptedAnswers(Comparing):
+    """A grader whose label is one accepted answer, or a list of them."""
+
+    _value_as_written: Json = PrivateAttr(default=None)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_spelling(cls, data: Any, parse: ModelWrapValidatorHandler[Self]) -> Self:
+        """An unquoted `value: 3.10` is compared as that text. The field, and so the digest, keeps the number."""
+        grader = parse(data)
+        if isinstance(data, dict):
+            value = data.get("value")
+            grader._value_as_written = list(map(as_written, value)) if isinstance(value, list) else as_written(value)
+        return grader
+
+    @model_validator(mode="after")
+    def _able_to_fail(self) -> Self:
+        if self.threshold == 0 and self.gates:
+            raise ValueError("every score reaches `threshold: 0`, so the answer would not matter. Raise or remove it.")
+        if self.negate and getattr(self, "normalise", True):
+            texts = [each for each in listed(self.value) if isinstance(each, str)]
+            if any(_MEANT_AS_PATTERN.search(text) for text in texts):
+                raise ValueError(
+                    "`value` looks like a regular expression, but is compared as plain text and would never be found. "
+                    "Use `type: regex` with `pattern`, or give a list of texts."
+                )
+            if any(_MEANT_AS_TEMPLATE.search(text) for text in texts):
+                raise ValueError(
+                    "`value` is not a template, so its {{ }} would never be found. To compare with a text of each "
+                    "case, put it in the dataset and name it with `expected:`."
+                )
+        return self
+
+    def label_of(self, seen: Evidence) -> Json:
+        """The label as its author meant it."""
+        if self.value is not None:
+            return self.value if self._value_as_written is None else self._value_as_written
+        return python_list(seen.label) if is_from_table(seen.case) else seen.label
+
+    def explain_miss(self, seen: Evidence, labels: list[Json]) -> str:
+        """What to add to the reason when the answer is none of `labels`, if a reader could not see why.
+
+        Raises Ungraded where a spreadsheet may have made the label out of this very answer, since a fail would then
+        be the dataset's fault and not the target's.
+        """
+        answer = seen.answer
+        doubts = (resaving_doubt(answer, label) for label in labels if self.value is None)
+        if doubt := next(filter(None, doubts), None):
+            if is_from_table(seen.case) and getattr(self, "normalise", True):
+                raise Ungraded(doubt)
+            return f"; {doubt}"
+        is_exact = not getattr(self, "normalise", True)
+        return _INVISIBLE_HINT if is_exact and visible(seen.text) != seen.text else ""
+
+
+class AcceptedTexts(AcceptedAnswers, ComparingText):
+    """A grader whose accepted answers are texts."""
+
+    def check_label(self, label: Json) -> None:
+        super().check_label(label)
+        if getattr(self, "normalise", True) and not all(visible(prose(each)).strip() for each in listed(label)):
+            raise ValueError(
+                "the text to compare with has only invisible characters, which are ignored. Fill it in, or look for "
+                "them with `type: regex`."
+            )
+
+
+class Match(AcceptedAnswers):
     """The answer equals the label, or one of a list of labels."""
 
     type: Literal["match"]
@@ -28,74 +118,97 @@ class Match(Comparing):
             raise ValueError("the list of accepted answers is empty. Add one, or use set_match for an empty set.")
 
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
-        answer, label = seen.answer, seen.label
-        readings = (answer, structured(answer)) if isinstance(label, dict | list) else (answer,)
+        answer, label = seen.answer, self.label_of(seen)
+        readings = [answer]
+        if isinstance(label, dict | list):
+            readings.append(structured(python_list(answer)))
         if self.normalise:
             equal = any(accepted(each, label) for each in readings)
         else:
             equal = any(not difference(each, one) for each in readings for one in (label, *listed(label)))
-        reason = "matches" if equal else "does not match"
-        if not equal and isinstance(answer, dict) and isinstance(label, str):
-            reason += "; name one of the answer's fields with `output:`"
-        elif not equal and isinstance(label, dict) and not isinstance(readings[-1], dict):
-            reason += "; name one of the label's parts with `expected:`"
-        return Decision(float(equal), reason, label, answer)
+        if equal:
+            return Decision(1.0, "matches", label, answer)
+        # Values of different shapes can never be equal, so under `negate` they must not count as a pass.
+        has_parts = any(isinstance(structured(each), dict) for each in listed(label))
+        if isinstance(answer, dict) and not has_parts:
+            hint = "; name one of the answer's fields with `output:`"
+        elif isinstance(label, dict) and not isinstance(readings[-1], dict):
+            hint = "; name one of the label's parts with `expected:`"
+        else:
+            return Decision(0.0, "does not match" + self.explain_miss(seen, listed(label)), label, answer)
+        if self.negate:
+            raise Missing(f"the answer and the label cannot be compared{hint}")
+        return Decision(0.0, f"does not match{hint}", label, answer)
 
 
-class Includes(ComparingText):
-    """The answer contains the label, or one of a list of labels. A number is never found inside another number."""
+class Includes(AcceptedTexts):
+    """The answer contains the label, or one of a list of labels, and not inside another number, unit or grade."""
 
     type: Literal["includes"]
     all: bool = False
     """Require every text of a list. The score is the share found."""
     whole_words: bool = False
-    """Do not find `no` in `know`."""
+    """Do not find `refund` in `refunded`."""
     normalise: bool = True
-    """Ignore letter case and spacing, and compare numbers as numbers."""
+    """Ignore letter case, spacing and invisible characters, and compare numbers as numbers."""
 
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
-        text, wanted = self._spelled(seen.text), [prose(each) for each in listed(seen.label)]
-        absent = [each for each in wanted if not self._occurs(self._spelled(each), text)]
+        text, label = seen.text, self.label_of(seen)
+        answer = AnswerText(text, exact=not self.normalise, whole_words=self.whole_words, forbidden=self.negate)
+        wanted = [prose(each) for each in listed(label)]
+        absent = [each for each in wanted if not (answer.mentions(each) or self._has_date(text, each))]
         share = 1 - len(absent) / len(wanted)
         score = share if self.all else float(share > 0)
-        present = [each for each in wanted if each not in absent]
-        reason = f"includes {as_text(present)}" if score == 1 else f"lacks {as_text(absent)}"
-        return Decision(score, reason, seen.label, seen.answer)
+        if score == 1:
+            reason = f"includes {as_text([each for each in wanted if each not in absent])}"
+        else:
+            reason = f"lacks {as_text(absent)}{self.explain_miss(seen, absent) or self._doubt(seen, absent)}"
+        return Decision(score, reason, label, seen.answer)
 
-    def _spelled(self, text: str) -> str:
-        return _NUMERAL.sub(_plain_numeral, fold(text)) if self.normalise else text
-
-    def _occurs(self, part: str, text: str) -> bool:
-        if part not in text:
+    def _has_date(self, text: str, label: str) -> bool:
+        if not (self.normalise and dates.ISO.search(text) and dates.date_readings(label.strip().lower())):
             return False
-        before, after = (r"(?<!\w)", r"(?![\w+#])") if self.whole_words else ("", "")
-        if part[0].isdecimal():
-            before += r"(?<!\d)(?<!\d[.,])(?<!(?<![\w.])[-.])"
-        elif re.match(r"-\d", part):
-            before += r"(?<![\w.])"
-        if part[-1].isdecimal():
-            after += r"(?![.,]?\d)"
-        return not (before or after) or re.search(before + re.escape(part) + after, text) is not None
+        return any(is_resaved_date(date, label) for date in set(dates.ISO.findall(text)))
+
+    def _doubt(self, seen: Evidence, labels: list[str]) -> str:
+        """Like `explain_miss`, for the numbers and dates inside a longer answer."""
+        text = re.sub(rf"[{CURRENCY_SIGNS}] ?", "x", plain_characters(seen.text))  # an amount is not a bare number
+        values = _VALUE_IN_PROSE.findall(text)[:_MOST_VALUES] if self.value is None else []
+        for value in values:
+            for doubt in filter(None, (resaving_doubt(value, label) for label in labels)):
+                if self.normalise and dates.iso_date(value):
+                    raise Ungraded(doubt)
+                return f"; {doubt}"
+        return ""
 
 
-class FuzzyMatch(ComparingText):
-    """The answer is the label but for typing slips, punctuation and word order. Numbers and `not` must agree."""
+class FuzzyMatch(AcceptedTexts):
+    """The answer is the label but for typing slips, punctuation and word order. What changes the meaning fails."""
 
     type: Literal["fuzzy_match"]
 
     default_threshold = 0.85
 
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+        label = self.label_of(seen)
+        answer = Wording.of(seen.text)
+        score, reason = max(self._likeness(seen, answer, prose(each)) for each in listed(label))
+        if score < self.pass_mark:
+            reason += self.explain_miss(seen, listed(label))
+        return Decision(score, reason, label, seen.answer)
+
+    def _likeness(self, seen: Evidence, answer: Wording, label: str) -> tuple[float, str]:
         from rapidfuzz.fuzz import ratio, token_sort_ratio
 
-        words, essentials = _words_and_essentials(seen.text)
-        scores = [
-            max(ratio(words, other), token_sort_ratio(words, other)) / 100
-            for other, other_essentials in map(_words_and_essentials, listed(seen.label))
-            if essentials == other_essentials
-        ]
-        reason = f"{max(scores):.2f} alike" if scores else "a number or a negation differs"
-        return Decision(max(scores, default=0.0), reason, seen.label, seen.answer)
+        if accepted(seen.text, label) and not units_differ_by_case(label, seen.text):
+            return 1.0, "1.00 alike"
+        wanted = Wording.of(label)
+        lenient = self.pass_mark if self.pass_mark < self.default_threshold else None
+        change = "a unit differs" if units_differ_by_case(label, seen.text) else None
+        if change := change or change_of_meaning(answer, wanted, lenient):
+            return 0.0, change
+        score = max(ratio(answer.text, wanted.text), token_sort_ratio(answer.text, wanted.text)) / 100
+        return score, f"{score:.2f} alike"
 
 
 class Regex(Grader):
@@ -108,18 +221,10 @@ class Regex(Grader):
     unused = ("expected",)
 
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
-        found = await patterns.found(self.pattern, seen.text)
-        return Decision(float(found), f"the pattern is {'' if found else 'not '}found", self.pattern, seen.answer)
-
-
-def _plain_numeral(numeral: re.Match[str]) -> str:
-    text = numeral[0]
-    if re.fullmatch(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?", text):
-        text = text.replace(",", "")
-    return number(text) or text
-
-
-def _words_and_essentials(value: Json) -> tuple[str, list[str]]:
-    text = _NUMERAL.sub(_plain_numeral, normalised(value))
-    words = (word.lstrip("\"'(¿¡").rstrip("\"'),;:.!?") or word for word in text.split())
-    return " ".join(words), _NUMERAL.findall(text) + ["not"] * len(_NEGATION.findall(text))
+        text = seen.text
+        found, hint = await patterns.found(self.pattern, text), ""
+        if not found and visible(text) != text and await patterns.found(self.pattern, visible(text)):
+            # A soft hyphen does not hide a forbidden word. A required format may be there to keep such characters out.
+            found, hint = self.negate, _INVISIBLE_HINT
+        reason = f"the pattern is {'' if found else 'not '}found{hint}"
+        return Decision(float(found), reason, self.pattern, seen.answer)

@@ -2,11 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from decimal import Decimal
 from typing import Literal, TypeAlias
 
-from eval_assets.graders.values import structured
+from eval_assets.equality import same, structured
 from eval_assets.model import Json
 from eval_assets.scorecard import Measure, Part
 from eval_assets.scoring.rates import wilson
@@ -91,20 +89,6 @@ def by_field(output: Json) -> dict[str, Json]:
     """An output's values by dotted path. JSON text is read, a list is one value, and null or blank is none."""
     output = structured(output)
     return _leaves(output if isinstance(output, Mapping) else {WHOLE: output}, "")
-
-
-def same(one: Json, other: Json) -> bool:
-    """Equal but for letter case and spacing. A number equals its text, yet the texts `007` and `7` differ."""
-    one, other = structured(one), structured(other)
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(same, one, other))
-    if isinstance(one, Mapping) and isinstance(other, Mapping):
-        return one.keys() == other.keys() and all(same(one[key], other[key]) for key in one)
-    texts = [" ".join(str(each).split()).casefold() for each in (one, other)]
-    if {type(one), type(other)} & {int, float} and not any(text[:1] == "0" and text[1:2].isdigit() for text in texts):
-        with suppress(ArithmeticError):
-            return Decimal(texts[0]) == Decimal(texts[1])
-    return (one is None) == (other is None) and texts[0] == texts[1]
 
 
 def _leaves(value: Mapping[str, Json], prefix: str) -> dict[str, Json]:

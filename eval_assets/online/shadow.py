@@ -8,10 +8,11 @@ from typing import Literal, TypeAlias
 
 from eval_assets.cases.redaction import Redactor
 from eval_assets.cases.validation import is_empty
+from eval_assets.equality import same
 from eval_assets.errors import BadInput, suggest
 from eval_assets.llm import Caller
 from eval_assets.model import Case, Finding, Json, Trace, Trial, TrialStatus, worst
-from eval_assets.online.agreement import Calibration, Merged, agreement, by_field, calibrate, same
+from eval_assets.online.agreement import Calibration, Merged, agreement, by_field, calibrate
 from eval_assets.online.at_once import at_once
 from eval_assets.online.draw import Draw
 from eval_assets.online.promotion import Promotion, decide

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from eval_assets.equality import difference, normalised, parse_json, same, structured, visible
 from eval_assets.errors import BadInput
-from eval_assets.graders.values import difference, normalised, parse_json, same, structured
 
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
@@ -214,7 +214,7 @@ def test_only_equal_whole_numbers_are_the_same(one, other):
 
 @given(st.text())
 def test_any_text_can_be_read_and_none_is_erased(text):
-    assert bool(normalised(text)) == bool(text.split())
+    assert bool(normalised(text)) == bool(visible(text).split())
     assert isinstance(structured(text), str | dict | list)
 
 

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eval_assets.online.agreement import agreement, calibrate, same
+from eval_assets.equality import same
+from eval_assets.online.agreement import agreement, calibrate
 
 
 def test_agreement_raises_confidence_and_disagreement_sends_to_review():
@@ -30,7 +31,7 @@ def test_agreement_raises_confidence_and_disagreement_sends_to_review():
         (["a", 1], '["A", 1]', True),
         ("007", "7", False),
         ("007", 7, False),
-        ("1.10", "1.1", False),
+        ("12.50", "12.5", True),
         (-5, 5, False),
         (True, 1, False),
         (None, "None", False),
@@ -39,6 +40,8 @@ def test_agreement_raises_confidence_and_disagreement_sends_to_review():
 )
 def test_what_counts_as_the_same(one, other, equal):
     assert same(one, other) is same(other, one) is equal
+    if one is not None:
+        assert agreement({"n": one}, {"n": other}).review is not equal
 
 
 outputs = st.dictionaries(st.sampled_from("abc"), st.none() | st.integers(0, 2) | st.text(max_size=2))

@@ -1,0 +1,37 @@
+"""The words that say how much a number stands for: units, currencies and magnitudes."""
+
+import re
+
+# The first spelling of each is its symbol. All are in lower case and in the singular.
+_UNITS = """
+    g gram gramme gm, mg milligram, μg mcg ug microgram, ng nanogram, kg kilogram kilo, t tonne ton, lb, oz ounce,
+    m metre meter, mm millimetre millimeter, cm centimetre centimeter, km kilometre kilometer, nm nanometre nanometer,
+    mi mile, ft foot feet, in inch inches, yd yard, l litre liter, ml millilitre milliliter, dl, cl, gal gallon,
+    s sec second, ms msec millisecond, min minute, h hr hour, d day, wk week, mo month, yr year, mph, kph,
+    b byte, kb kilobyte, mb megabyte, gb gigabyte, tb terabyte, kib, mib, gib, kbps, mbps, gbps,
+    w watt, kw kilowatt, mw, gw gigawatt, wh, kwh, mwh, v volt, mv, kv, hz hertz, khz, mhz, ghz, cal calorie, kcal,
+    mol mole, mmol, iu, c celsius, f fahrenheit, k kelvin, am, pm, percent, bp,
+    usd dollar, eur euro, gbp pound, jpy yen, cny yuan, inr rupee, chf franc, cad, aud, nzd, sek, nok, dkk, cent
+"""
+_SYMBOLS = {name: unit.split()[0] for unit in _UNITS.split(",") for name in unit.split()}
+_SYMBOL_PAIRS = [("mW", "MW"), ("mWh", "MWh"), ("mV", "MV"), ("mHz", "MHz"), *((f"{n}b", f"{n}B") for n in "kKMGT")]
+"""Units that only letter case tells apart."""
+
+MAGNITUDES = ("dozen", "hundred", "thousand", "lakh", "crore", "million", "billion", "trillion", "mn", "bn", "tn")
+
+
+def unit_symbol(word: str) -> str | None:
+    """The symbol of the unit or currency that a lower-case word names, so `g` for `grams`."""
+    return _SYMBOLS.get(word) or _SYMBOLS.get(word.removesuffix("s"))
+
+
+def units_differ_by_case(label: str, answer: str) -> bool:
+    """Whether the answer has only `MW` where the label has `mW`, or the like."""
+    wanted = _words_after_numbers(label)
+    pairs = [pair for both in _SYMBOL_PAIRS for pair in (both, both[::-1]) if pair[0] in wanted]
+    given = _words_after_numbers(answer) if pairs else set()
+    return any(unit not in given and other in given for unit, other in pairs)
+
+
+def _words_after_numbers(text: str) -> set[str]:
+    return set(re.findall(r"[0-9]\s?([A-Za-z]+)", text))

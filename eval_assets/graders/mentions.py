@@ -1,0 +1,143 @@
+"""Finds a label in an answer where a reader would find it, and not inside another number, unit, grade or word."""
+
+import re
+import unicodedata
+
+from eval_assets.equality import plain_characters
+from eval_assets.graders.measures import MAGNITUDES, unit_symbol, units_differ_by_case
+from eval_assets.numerals import CURRENCY_SIGNS, MINUS, is_version, respell_numbers
+
+NEGATING_PREFIXES = ("un", "in", "im", "il", "ir", "non", "dis", "mis", "anti", "ab", "de", "a")
+
+_CONTEXT = 40
+"""The characters on each side of an occurrence that decide whether it counts."""
+
+_LETTER = r"[A-Za-zÀ-ÖØ-öø-ɏͰ-ӿ]"
+"""Of the alphabets that put spaces between words."""
+
+# Each pattern named _BEFORE is searched in the text before an occurrence, and each _AFTER is matched to the text after.
+_NUMBER_BEFORE = re.compile(rf"(?:[\d{MINUS}]|\d[.,]|(?<![\w.])\.)\Z")
+_FRACTION_BEFORE = re.compile(r"(?<![\d/])\d{1,2}/\Z")
+_CLOCK_BEFORE = re.compile(r"(?<!\d)\d{1,2}:\Z")
+_NUMBER_AFTER = re.compile(
+    rf"[.,]?\d|[²³]|\^|e\d+\b| ?[¼-¾⅐-⅞万億亿]|k\b|[ -]?(?:{'|'.join(MAGNITUDES)})s?\b| \d/\d\b(?!/)", re.IGNORECASE
+)
+# A mark out of 5, 10 or 100 is not a fraction, and 10:00 is still 10.
+_FRACTION_OR_CLOCK_AFTER = re.compile(r"/(?!(?:5|10|100)\b)\d{1,2}\b(?!/)|:(?!00)\d\d\b")
+_MONEY_BEFORE = re.compile(rf"[{CURRENCY_SIGNS}]{MINUS}?[\d.]+\Z")
+_MILLIONS_AFTER = re.compile(r" ?(?:m|mm|b|k)\b", re.IGNORECASE)
+_OTHER_DOLLAR_BEFORE = re.compile(r"\b(?!us)[a-z]{1,3}\Z", re.IGNORECASE)
+_ENDS_IN_UNIT = re.compile(r"\d ?°?([^\W\d_]+)\Z")
+_REST_OF_UNIT = re.compile(rf"({_LETTER}*)(?:([²³]|\^?[23]\b)|/([a-z]{{1,3}})\b)?", re.IGNORECASE)
+_GRADE = re.compile(r"(?:[A-Za-z]|[A-Z]{2,3})[+-]?")
+_GRADE_AFTER = re.compile(r"[+#]|-(?![\w-])|[ -](?:plus|minus)\b")
+_ABBREVIATION_BEFORE = re.compile(rf"(?:\d|\w['&]|\b{_LETTER}\.|\b[Nn]/|°)\Z")
+_ABBREVIATION_AFTER = re.compile(rf"\d|[-&]\w|\.{_LETTER}\b|'(?!s\b)\w")
+_NEGATING_PREFIX_BEFORE = re.compile(rf"\b(?:{'|'.join(NEGATING_PREFIXES)}|non-|anti-|un-)\Z", re.IGNORECASE)
+_SENTENCE_BEFORE = re.compile(r"(?:\A|[.!?:]['\"*)]* )['\"*(]*\Z")
+_NOUN_AFTER = re.compile(r" (?!(?:is|was|and|or|because|since|as|seems|looks|would|fits|has|in|for|with)\b)['\"*$]*\w")
+
+
+class AnswerText:
+    """An answer, prepared once for any number of searches.
+
+    With `forbidden`, a miss is a pass, so a word of three letters is also found inside another: `key` in `apikey`.
+    """
+
+    def __init__(self, text: str, *, exact: bool, whole_words: bool, forbidden: bool = False) -> None:
+        self._written, self._exact, self._whole_words = text, exact, whole_words
+        self._forbidden = forbidden
+        self._cased = _respelled(text)
+        self._text = self._folded(self._cased)
+
+    def mentions(self, label: str) -> bool:
+        if (self._exact and label not in self._written) or units_differ_by_case(label, self._written):
+            return False
+        alone = _respelled(label)
+        if not alone:  # an exact search for an invisible character
+            return self._exact
+        if re.fullmatch(_LETTER, alone):
+            return self._has_letter(alone)
+        # The words before a number change how it is read, so the label is also read as if it followed such words.
+        in_phrase, as_version = _respelled(f"+1 {label}")[3:], _respelled(f"v {label}")[2:]
+        is_grade = _GRADE.fullmatch(alone) is not None
+        for spelling in {alone, in_phrase, as_version}:
+            part = self._folded(spelling)
+            start = self._text.find(part)
+            while start >= 0:
+                fits = spelling == as_version or not is_version(self._text, start)
+                if fits and self._stands_alone(part, *_around(self._text, start, len(part)), is_grade):
+                    return True
+                start = self._text.find(part, start + 1)
+        return False
+
+    def _folded(self, text: str) -> str:
+        return text if self._exact else unicodedata.normalize("NFC", text.casefold())
+
+    def _has_letter(self, letter: str) -> bool:
+        flags = re.NOFLAG if self._exact else re.IGNORECASE
+        for found in re.finditer(rf"(?<!{_LETTER}){letter}(?!{_LETTER})", self._cased, flags):
+            before, after = _around(self._cased, found.start(), 1)
+            if _ABBREVIATION_BEFORE.search(before) or _ABBREVIATION_AFTER.match(after) or _GRADE_AFTER.match(after):
+                continue
+            may_be_a_word = found[0] in "aIi" or (found[0] == "A" and _SENTENCE_BEFORE.search(before))
+            if not (may_be_a_word and _NOUN_AFTER.match(after)):
+                return True
+        return False
+
+    def _stands_alone(self, part: str, before: str, after: str, is_grade: bool) -> bool:
+        if self._whole_words and (re.search(r"\w\Z", before) or re.match(r"[\w+#]", after)):
+            return False
+        if self._forbidden and len(part) == 3 and part.isalpha():
+            return True
+        if is_grade and (_GRADE_AFTER.match(after) or re.search(rf"{_LETTER}\Z", before)):
+            return False
+        if is_grade and len(part) == 2 and part[-1] in "+-" and re.match(r"[\w+-]", after):
+            return False
+        return not (
+            _inside_number(part, before, after) or _inside_unit(part, after) or _inside_word(part, before, after)
+        )
+
+
+def _respelled(text: str) -> str:
+    # Numbers are read first, so that two numbers on two lines do not become one with a digit group.
+    return " ".join(respell_numbers(plain_characters(text)).split())
+
+
+def _around(text: str, start: int, length: int) -> tuple[str, str]:
+    return text[max(0, start - _CONTEXT) : start], text[start + length : start + length + _CONTEXT]
+
+
+def _inside_number(part: str, before: str, after: str) -> bool:
+    if part[0].isdecimal() and _NUMBER_BEFORE.search(before):
+        return True
+    if part[0] == "$" and part[1:2].isdecimal() and _OTHER_DOLLAR_BEFORE.search(before):
+        return True
+    if part.isdecimal() and len(part) <= 2:
+        is_denominator = _FRACTION_BEFORE.search(before) and not after.startswith("/")
+        is_minutes = len(part) == 2 and _CLOCK_BEFORE.search(before)
+        if is_denominator or is_minutes or _FRACTION_OR_CLOCK_AFTER.match(after):
+            return True
+    if not part[-1].isdecimal():
+        return False
+    return bool(_NUMBER_AFTER.match(after) or (_MILLIONS_AFTER.match(after) and _MONEY_BEFORE.search(before + part)))
+
+
+def _inside_unit(part: str, after: str) -> bool:
+    """`5 m` is in `5 metres`, but not in `5 mg`, `5 m²` or `5 m/s`."""
+    unit, rest = _ENDS_IN_UNIT.search(part), _REST_OF_UNIT.match(after)
+    if not (unit and rest and (symbol := unit_symbol(unit[1].lower()))):
+        return False
+    letters, power, per = rest.groups("")
+    is_rate = unit_symbol(per.lower()) is not None and per.lower() != "day"
+    return bool(power) or is_rate or unit_symbol(f"{unit[1]}{letters}".lower()) != symbol
+
+
+def _inside_word(part: str, before: str, after: str) -> bool:
+    """`refund` is in `refunded`, but `no` is not in `know`, nor `valid` in `invalid`."""
+    if re.match(_LETTER, part) and _NEGATING_PREFIX_BEFORE.search(before):
+        return True
+    if not re.fullmatch(rf"{_LETTER}{{2,3}}", part):
+        return False
+    has_endings = part.lower() == "ok" or (len(part) == 3 and part.lower() != "yes")
+    return bool(re.search(rf"{_LETTER}\Z", before) or (not has_endings and re.match(_LETTER, after)))
