@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import ConfigDict, Field, JsonValue, NonNegativeFloat, model_validator
 
+from eval_assets import patterns
 from eval_assets.errors import BadInput, Ungraded
+from eval_assets.graders.facts import TargetFacts
 from eval_assets.graders.values import listed, prose, structured
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Case, Exchange, Json, Message, Trial, Usage, digest, pick
@@ -94,7 +96,7 @@ class Evidence:
     @property
     def transcript(self) -> tuple[Message, ...]:
         if self.trial.transcript is None:
-            raise Ungraded("the target gave no transcript")
+            raise Ungraded("the target gave no transcript" + (f": {self.trial.error}" if self.trial.error else ""))
         return self.trial.transcript
 
     @property
@@ -154,6 +156,16 @@ class Grader(Spec):
         return False
 
     @property
+    def may_read_any_label(self) -> bool:
+        """It is handed the whole `expected`, and its options do not show which parts it reads."""
+        return self.expected is None and (self.uses_judge or self.type == "python")
+
+    @property
+    def names_tools(self) -> bool:
+        """It would pass every trial if a tool or an argument that it names did not exist."""
+        return False
+
+    @property
     def at_end(self) -> bool:
         """It grades a chain once, at the last turn."""
         return False
@@ -192,6 +204,9 @@ class Grader(Spec):
 
     def check(self, judge: ModelSpec | None) -> None:
         """Raise BadInput if it could not grade anything."""
+
+    def check_target(self, facts: TargetFacts) -> None:
+        """Raise BadInput if it names something that the target is known to lack, or could never fail on that target."""
 
     def check_case(self, case: Case, expected: Json) -> None:
         """Raise ValueError if it cannot use what the case gives it."""
@@ -274,6 +289,16 @@ def check_texts(label: Json) -> None:
         raise ValueError("the label has several parts where a text is needed. Name one part with `expected:`.")
     if label == [] or not all(prose(each).strip() for each in listed(label)):
         raise ValueError("the text to compare with is empty. Fill it in, or leave it out.")
+
+
+def check_selective(option: str, pattern: str | None) -> None:
+    """Raise ValueError for a pattern that is content with no text at all, such as `sorry|` or `(sorry)?`."""
+    if pattern is None or "(?!" in pattern:  # a lookahead can reject a text without taking any of it
+        return
+    # No pattern is written for this character, so an empty match here is a match in any text.
+    found = patterns.compiled(pattern).search("\uffff", timeout=patterns.SECONDS)
+    if found and not found[0] and patterns.compiled(pattern).search("", timeout=patterns.SECONDS):
+        raise ValueError(f"`{option}` matches every text. Look for a stray |, ? or * in it.")
 
 
 def _holds(value: Json, path: str) -> bool:

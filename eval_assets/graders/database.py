@@ -16,6 +16,8 @@ MAX_ROWS = 100_000
 _MAX_PAGES = 64 * 1024
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+_BEFORE_COLUMN = re.compile(r"\b(where|by|distinct|(count|sum|total|avg|min|max|lower|upper|length)\s*\()\s*$", re.I)
+_AFTER_COLUMN = re.compile(r"\s*([=<>!]|(is|in|not|like|glob|between)\b)", re.I)
 
 
 def parameters(query: str) -> list[str]:
@@ -39,6 +41,39 @@ def check_query(query: str) -> str:
     return query
 
 
+def unknown_name(seed: bytes, query: str) -> tuple[str, list[str]] | None:
+    """The first table or column of the query that a database file lacks, with the names of that kind which it has."""
+    with contextlib.closing(sqlite3.connect(":memory:")) as connection:
+        if seed:
+            # A database in memory cannot use a write-ahead log, which these two bytes of the header may ask for.
+            connection.deserialize(seed[:18] + b"\x01\x01" + seed[20:])
+        try:
+            _explain(connection, query)
+        except sqlite3.Error as error:
+            if missing := re.match(r"no such (table|column): (?:.*\.)?(.+)", str(error)):
+                tables = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"
+                columns = f"SELECT DISTINCT c.name FROM ({tables}) AS t, pragma_table_info(t.name) AS c"
+                return missing[2], [row[0] for row in connection.execute(tables if missing[1] == "table" else columns)]
+    return None
+
+
+def _explain(connection: sqlite3.Connection, query: str) -> None:
+    """Raises sqlite3.Error for a name that the database lacks.
+
+    SQLite reads an unknown column in double quotes as a text, so `WHERE "stauts" = 'open'` would quietly find no row.
+    It makes no such allowance in backticks, so a name that stands where only a column makes sense is put in those.
+    """
+
+    def requoted(quoted: re.Match[str]) -> str:
+        before, after = query[: quoted.start()], query[quoted.end() :]
+        is_column = quoted[0].startswith('"') and (_BEFORE_COLUMN.search(before) or _AFTER_COLUMN.match(after))
+        return (
+            f"`{quoted[0][1:-1].replace('`', '``')}`" if is_column and '"' not in before[-1:] + after[:1] else quoted[0]
+        )
+
+    connection.execute(f"EXPLAIN {_QUOTED_OR_COMMENT.sub(requoted, query)}", dict.fromkeys(parameters(query)))
+
+
 def run_query(dump: str, query: str, values: Mapping[str, Json]) -> tuple[list[str], list[list[Json]]]:
     """The columns and the rows."""
     deadline = time.thread_time() + SECONDS
@@ -51,6 +86,8 @@ def run_query(dump: str, query: str, values: Mapping[str, Json]) -> tuple[list[s
             connection.set_authorizer(_for_the_dump)
             connection.executescript(dump)
             connection.set_authorizer(_for_the_query)
+            if '"' in query:
+                _explain(connection, query)
             cursor = connection.execute(query, values)
             rows, size = [], 0
             for row in cursor:

@@ -1,17 +1,21 @@
 """Graders of what an agent left behind."""
 
 import math
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from posixpath import normpath
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, model_validator
 
 from eval_assets import patterns, threads
-from eval_assets.errors import Ungraded
+from eval_assets.errors import BadInput, Ungraded, suggest
 from eval_assets.graders import database
-from eval_assets.graders.base import Comparing, Decision, Evidence, Missing, Text
-from eval_assets.graders.values import accepted, difference, normalised, same, structured
+from eval_assets.graders.base import Comparing, Decision, Evidence, Missing, Text, check_selective
+from eval_assets.graders.facts import TargetFacts
+from eval_assets.graders.names import looks_like, split_names
+from eval_assets.graders.structure import check_keys_exist, check_subset
+from eval_assets.graders.values import accepted, difference, listed, normalised, same, structured
 from eval_assets.model import Case, Json, as_text, pick
 
 if TYPE_CHECKING:
@@ -33,6 +37,19 @@ class Sql(Outcome):
     query: Annotated[str, AfterValidator(database.check_query)]
     """One SELECT. `:name` is bound to that field of the case's input, else of its `expected`."""
 
+    @property
+    def may_read_any_label(self) -> bool:
+        return bool(database.parameters(self.query))
+
+    def check_target(self, facts: TargetFacts) -> None:
+        _require_state(facts, "database", "`sqlite`")
+        if facts.seed_database is not None and (unknown := database.unknown_name(facts.seed_database, self.query)):
+            name, known = unknown
+            fault = f"the query names '{name}', which the environment's database lacks"
+            if any(looks_like(name, each) for each in known):
+                raise BadInput(f"{fault}. {suggest(name, known)}")
+            facts.warnings.append(f"{fault}, so a trial that does not create it is ungraded. {suggest(name, known)}")
+
     def check_case(self, case: Case, expected: Json) -> None:
         self._values(case, expected)
 
@@ -48,8 +65,10 @@ class Sql(Outcome):
         several = isinstance(label, list) and not (flat and len(columns) > 1)
         wanted = label if several else [label]
         given = [_shaped(row, columns, wanted[0] if wanted else None) for row in rows]
-        if not several and not rows:
+        if not rows and (not several or (wanted and self.negate)):
             raise Missing("the query gave no row")
+        if self.negate and wanted and not _has_columns(wanted[0], columns):
+            raise Ungraded(f"the label could never equal a row of the query, whose columns are {', '.join(columns)}")
         sides = [_cells(given), _cells(wanted)]
         equal = same(*(sides if database.is_ordered(self.query) else (sorted(side, key=as_text) for side in sides)))
         reason = "the query gives what is expected" if equal else "the query gives something else"
@@ -75,6 +94,38 @@ class File(Outcome):
     pattern: patterns.Pattern | None = None
     """A regular expression that occurs in it."""
 
+    @model_validator(mode="after")
+    def _selective_pattern(self) -> Self:
+        check_selective("pattern", self.pattern)
+        return self
+
+    def check_target(self, facts: TargetFacts) -> None:
+        _require_state(facts, "files", "`folder`")
+        if facts.state_parts is not None and self._path.startswith(("/", "../", "~/")):
+            raise BadInput(f"`path` is '{self.path}', which is outside the trial's folder. Write it from that folder.")
+        seeds = facts.seed_files or ()
+        if self.negate and not self._matching(seeds):
+            for seed in seeds:
+                if looks_like(self._path, seed) or seed.endswith(f"/{self._path}"):
+                    raise BadInput(
+                        f"the environment's folder has no '{self.path}', so it is absent whatever the target does. "
+                        f"Did you mean '{seed}'? If not, write one of its letters in brackets, as in [a]."
+                    )
+
+    @property
+    def _path(self) -> str:
+        return normpath(self.path.strip().replace("\\", "/"))
+
+    def _matching(self, files: Collection[str]) -> list[str]:
+        """The files that `path` names. What must not be there is also found in another letter case, or in a list."""
+        if self.path in files or self._path in files:
+            return [self.path if self.path in files else self._path]
+        paths = [self._path, *(split_names(self._path) if self.negate else [])]
+        # A folder stands for the files in it, and `**/` for any number of folders, even none.
+        globs = {glob for path in paths for glob in (path, f"{path}/*", path.replace("**/", ""))}
+        fold = str.casefold if self.negate else str
+        return [name for name in files if any(fnmatchcase(fold(name), fold(glob)) for glob in globs)]
+
     @property
     def needs_label(self) -> bool:
         return self.expected is not None
@@ -85,8 +136,7 @@ class File(Outcome):
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
         if not isinstance(files := pick(seen.state, "files"), dict):
             raise Ungraded("the final state has no `files`")
-        path, label = normpath(self.path), seen.label
-        names = [path] if path in files else [name for name in files if fnmatchcase(name, path)]
+        path, label, names = self._path, seen.label, self._matching(files)
         if label is None and self.pattern is None:
             return Decision(float(bool(names)), f"{path} is {'' if names else 'not '}there", path, names)
         if not names:
@@ -108,12 +158,35 @@ class State(Outcome):
     subset: bool = False
     """Let the state's objects have keys that the label lacks."""
 
+    def check_label(self, label: Json) -> None:
+        if self.subset:
+            check_subset(label)
+
+    def check_target(self, facts: TargetFacts) -> None:
+        if facts.state_parts is None:
+            return
+        if not facts.state_parts:
+            raise BadInput("the target leaves no final state. Give it an `environment` that has one.")
+        if self.path and (part := self.path.partition(".")[0]) not in facts.state_parts:
+            raise BadInput(f"the final state has no '{part}'. {suggest(part, facts.state_parts)}")
+
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
         if (part := pick(seen.state, self.path)) is None:
             raise Missing(f"the final state has no '{self.path}'")
         part, label = structured(part), structured(seen.label)
+        if self.negate:
+            check_keys_exist(label, part)
         fault = difference(part, label, subset=self.subset)
         return Decision(float(fault is None), fault or "the state is as expected", label, part)
+
+
+def _require_state(facts: TargetFacts, part: str, option: str) -> None:
+    if facts.state_parts is not None and part not in facts.state_parts:
+        raise BadInput(f"the target's final state has no `{part}`. Set {option} under `target.environment`.")
+
+
+def _has_columns(row: Json, columns: list[str]) -> bool:
+    return row.keys() <= set(columns) if isinstance(row, dict) else len(listed(row)) == len(columns)
 
 
 def _shaped(row: list[Json], columns: list[str], like: Json) -> Json:

@@ -1,18 +1,26 @@
 """Graders of the steps that an agent took."""
 
+import re
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import NonNegativeInt, model_validator
 
 from eval_assets import patterns
-from eval_assets.graders.base import Decision, Evidence, Grader, Text, check_texts
+from eval_assets.errors import BadInput, Ungraded, suggest
+from eval_assets.graders.base import Decision, Evidence, Grader, Text, check_selective, check_texts
+from eval_assets.graders.facts import TargetFacts
+from eval_assets.graders.names import is_tool, looks_like, split_names, tool_names, without_namespace
 from eval_assets.graders.values import difference, listed, prose, structured
 from eval_assets.model import Json, Message, ToolCall, pick
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading
+
+
+NO_TOOLS = "the target has no tools, so this grader has nothing to look at. Give it `target.environment.tools`."
+
+_NOT_IN_A_NAME = re.compile(r"""[\^$()\\+{}'"]|\[[^\]]*$|^[^\[]*\]""")
 
 
 class PathGrader(Grader):
@@ -34,8 +42,87 @@ class PathGrader(Grader):
     def forbids(self) -> bool:
         return False
 
+    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+        decision = await self.decide_on_steps(seen, grading)
+        if bool(decision.score) != self.negate:
+            self.check_pass(seen)
+        return decision
 
-class Demanding(PathGrader):
+    async def decide_on_steps(self, seen: Evidence, grading: "Grading") -> Decision:
+        """Score one trial by its transcript, as 0 or 1."""
+        raise NotImplementedError
+
+    def check_pass(self, seen: Evidence) -> None:
+        """Raise Ungraded if the trial may have passed only because the grader could not see what it looks for."""
+        if seen.trial.output is not None and not any(message.role == "assistant" for message in seen.transcript):
+            raise Ungraded("the transcript has no message of the agent; report its steps and its final reply")
+
+
+class NamingTools(PathGrader):
+    """A grader whose options name tools."""
+
+    other_tools: Text | list[Text] | None = None
+    """Tools that exist though the environment does not list them, so that their names are not taken for slips."""
+
+    @property
+    def named_tools(self) -> list[str]:
+        """The names in its options, which may hold wildcards."""
+        raise NotImplementedError
+
+    @property
+    def watched_tools(self) -> list[str]:
+        """Those of the names that a trial passes by never calling."""
+        raise NotImplementedError
+
+    @property
+    def names_tools(self) -> bool:
+        return bool(self.watched_tools)
+
+    @model_validator(mode="after")
+    def _usable_names(self) -> Self:
+        for name in self.named_tools:
+            if _NOT_IN_A_NAME.search(name):
+                raise ValueError(f"{name!r} is not a tool's name. Write plain names in a list, with * as a wildcard.")
+        return self
+
+    def check_target(self, facts: TargetFacts) -> None:
+        others = tool_names(self.other_tools)
+        if facts.has_no_tools:
+            raise BadInput(NO_TOOLS)
+        if facts.tools is None and not others:
+            return
+        known = [*(facts.tools or ()), *others]
+        for name in self.named_tools:
+            if any(is_tool(each, name) for each in known):
+                continue
+            # A required tool that is not known may be the target's own. If it is not, the trials fail and show it.
+            is_a_slip = facts.has_no_other_tools or any(looks_like(name, each) for each in known)
+            if is_a_slip or name in self.watched_tools:
+                raise BadInput(
+                    f"no tool fits '{name}'. {suggest(name, known)} If the target has it from elsewhere, name it in "
+                    "the grader's `other_tools`."
+                )
+
+    def check_pass(self, seen: Evidence) -> None:
+        super().check_pass(seen)
+        called = {call.name for call in calls(seen.transcript)} - _run_by_harness(seen.transcript)
+        for name in self.watched_tools:
+            if name in tool_names(self.other_tools) or any(is_tool(each, name) for each in called):
+                continue
+            for each in called:
+                if looks_like(name, without_namespace(each)) and not _is_among(each, self.named_tools):
+                    raise Ungraded(
+                        f"the agent called {each}, and the grader names '{name}'; correct the name or, if they are two "
+                        "tools, list both in `other_tools`"
+                    )
+
+    def check_spelling(self, every_expected: Sequence[Json]) -> None:
+        labels = [label for expected in every_expected if self.expected and (label := self.label(expected)) is not None]
+        if labels and all(label == [] for label in labels):
+            raise BadInput(f"{self.column} is an empty list in every case, so any steps would pass. Fill it in.")
+
+
+class Demanding(NamingTools):
     """A grader that can require one thing and forbid another."""
 
     required: Any
@@ -71,16 +158,31 @@ class Tools(Demanding):
     forbidden: Text | list[Text] | None = None
     """An attempt counts, even if it failed."""
 
+    @model_validator(mode="after")
+    def _some_name(self) -> Self:
+        if any(written and not tool_names(written) for written in (self.required, self.forbidden)):
+            raise ValueError("`required` or `forbidden` holds no name. Fill it in, or remove it.")
+        return self
+
+    @property
+    def named_tools(self) -> list[str]:
+        return [*tool_names(self.required), *tool_names(self.forbidden)]
+
+    @property
+    def watched_tools(self) -> list[str]:
+        return tool_names(self.required if self.negate else self.forbidden)
+
     def check_label(self, label: Json) -> None:
         _tool_names(label)
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
-        required = [*listed(self.required or []), *(_tool_names(seen.label) if self.expected else [])]
+    async def decide_on_steps(self, seen: Evidence, grading: "Grading") -> Decision:
+        forbidden = tool_names(self.forbidden)
+        required = [*tool_names(self.required), *(_tool_names(seen.label) if self.expected else [])]
         tried = list(dict.fromkeys(call.name for call in calls(seen.transcript)))
         done = {call.name for call in _successful(seen.transcript)}
         faults = {
-            "forbidden": [name for name in tried if any(_is(name, each) for each in listed(self.forbidden or []))],
-            "no successful call": [each for each in required if not any(_is(name, each) for name in done)],
+            "forbidden": [name for name in tried if _is_among(name, forbidden)],
+            "no successful call": [each for each in required if not any(is_tool(name, each) for name in done)],
         }
         reason = "; ".join(f"{fault}: {', '.join(names)}" for fault, names in faults.items() if names)
         return Decision(float(not reason), reason or "the right tools", required or None, tried)
@@ -99,8 +201,60 @@ class ToolArguments(Demanding):
     forbidden: patterns.Pattern | None = None
     """A regular expression that occurs in no call."""
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
-        values = [self._value(call) for call in calls(seen.transcript) if _is(call.name, self.tool)]
+    may_be_absent: bool | None = None
+    """The argument is optional, so a trial whose calls all leave it out can pass `forbidden`."""
+
+    @model_validator(mode="after")
+    def _usable_options(self) -> Self:
+        if not self.named_tools:
+            raise ValueError("`tool` holds no name. Fill it in, or remove it.")
+        check_selective("required", self.required)
+        return self
+
+    @property
+    def named_tools(self) -> list[str]:
+        return tool_names(self.tool)
+
+    @property
+    def watched_tools(self) -> list[str]:
+        return self.named_tools if self.forbidden or self.negate else []
+
+    def check_target(self, facts: TargetFacts) -> None:
+        if self.tool != "*" or facts.has_no_tools:
+            super().check_target(facts)
+        signatures = [names for tool, names in (facts.tools or {}).items() if self._looks_at(tool)]
+        if not signatures or None in signatures or any(map(self._looks_at, tool_names(self.other_tools))):
+            return
+        known = {name for names in signatures for name in names or ()}
+        for path in split_names(self.argument):
+            if (name := path.partition(".")[0]) not in known:
+                owner = "no tool has the" if self.tool == "*" else f"{self.tool} has no"
+                raise BadInput(f"{owner} argument '{name}'. {suggest(name, known)}")
+
+    def check_pass(self, seen: Evidence) -> None:
+        super().check_pass(seen)
+        made = self._calls(calls(seen.transcript))
+        if self.may_be_absent or not self.watched_tools:
+            return
+        # The names of a tool that the harness ran were checked before the run, but not the path inside an argument.
+        checked, for_any_tool = _run_by_harness(seen.transcript), "*" in self.tool
+        for path in split_names(self.argument):
+            if any(_has(call, path) for call in made):
+                continue
+            for call in made:
+                names = arguments if isinstance(arguments := structured(call.arguments), dict) else {}
+                if call.name in checked and "." not in path:
+                    continue
+                pattern = self.forbidden or self.required
+                elsewhere = pattern is not None and patterns.search(pattern, prose(names))
+                if elsewhere or not (for_any_tool or call.name in checked):
+                    raise Ungraded(
+                        f"no call of {call.name} has the argument '{path}' (it has {', '.join(names) or 'none'}); "
+                        "correct the name or, if the argument is optional, set `may_be_absent: true`"
+                    )
+
+    async def decide_on_steps(self, seen: Evidence, grading: "Grading") -> Decision:
+        values = [value for call in self._calls(calls(seen.transcript)) for value in self._values(call)]
         for value in values:
             if self.forbidden and await patterns.found(self.forbidden, prose(value)):
                 return Decision(0.0, "a call has the forbidden pattern", f"not {self.forbidden}", value)
@@ -109,42 +263,58 @@ class ToolArguments(Demanding):
         if self.required and not values:
             return Decision(0.0, f"no call of {self.tool}", self.required)
         if self.expected:
-            done = (self._value(call) for call in _successful(seen.transcript) if _is(call.name, self.tool))
+            done = (value for call in self._calls(_successful(seen.transcript)) for value in self._values(call))
             if all(difference(structured(value), structured(seen.label), subset=True) for value in done):
                 return Decision(0.0, f"no successful call of {self.tool} has these arguments", seen.label, values)
         return Decision(1.0, f"the arguments fit in {len(values)} calls", seen.label if self.expected else None, values)
 
-    def _value(self, call: ToolCall) -> Json:
+    def _looks_at(self, tool: str) -> bool:
+        return _is_among(tool, self.named_tools)
+
+    def _calls(self, among: Iterable[ToolCall]) -> list[ToolCall]:
+        return [call for call in among if self._looks_at(call.name)]
+
+    def _values(self, call: ToolCall) -> list[Json]:
         # Arguments that did not parse are one text, in which a forbidden pattern still counts.
-        arguments = structured(call.arguments)
-        return arguments if isinstance(arguments, str) else pick(arguments, self.argument)
+        arguments, paths = structured(call.arguments), split_names(self.argument)
+        return [arguments] if isinstance(arguments, str) or not paths else [pick(arguments, path) for path in paths]
 
 
-class ToolOrder(PathGrader):
+class ToolOrder(NamingTools):
     """The agent called these tools in this order, and none before its turn. Other calls may come between."""
 
     type: Literal["tool_order"]
-    order: list[Text] = []
+    order: Text | list[Text] = []
     """The tools' names. `expected` names a label with them instead."""
     partial: bool = False
     """The agent may stop part of the way: a tool needs those before it, but need not be called."""
 
     @model_validator(mode="after")
     def _one_order(self) -> Self:
-        if bool(self.order) == bool(self.expected):
+        if bool(self.named_tools) == bool(self.expected):
             raise ValueError("the tool_order grader needs either `order` or `expected`.")
+        if self.partial and len(set(self.named_tools)) == 1:
+            raise ValueError("with `partial`, any steps keep an order of one tool. Name the tool that comes before it.")
         return self
+
+    @property
+    def named_tools(self) -> list[str]:
+        return tool_names(self.order)
+
+    @property
+    def watched_tools(self) -> list[str]:
+        return self.named_tools if self.partial or self.negate else []
 
     def check_label(self, label: Json) -> None:
         _tool_names(label)
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
-        order, reached = self.order or _tool_names(seen.label), 0
+    async def decide_on_steps(self, seen: Evidence, grading: "Grading") -> Decision:
+        order, reached = self.named_tools or _tool_names(seen.label), 0
         names = [call.name for call in calls(seen.transcript)]
         for name in names:
-            if reached < len(order) and _is(name, order[reached]):
+            if reached < len(order) and is_tool(name, order[reached]):
                 reached += 1
-            elif any(_is(name, each) for each in order[reached:]) and not any(_is(name, e) for e in order[:reached]):
+            elif _is_among(name, order[reached:]) and not _is_among(name, order[:reached]):
                 return Decision(0.0, f"{name} came before {order[reached]}", order, names)
         if reached < len(order) and not self.partial:
             return Decision(0.0, f"{order[reached]} was not called in its turn", order, names)
@@ -162,7 +332,11 @@ class Steps(PathGrader):
 
     unused = ("output", "expected")
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+    def check_target(self, facts: TargetFacts) -> None:
+        if facts.has_no_tools and self.count == "tool_calls":
+            raise BadInput(NO_TOOLS)
+
+    async def decide_on_steps(self, seen: Evidence, grading: "Grading") -> Decision:
         replies = sum(message.role == "assistant" for message in seen.transcript)
         steps = replies if self.count == "replies" else len(calls(seen.transcript))
         reason = f"{steps} {self.count.replace('_', ' ')} of at most {self.max}"
@@ -187,8 +361,23 @@ def _successful(transcript: Sequence[Message]) -> list[ToolCall]:
     return list(done.values())
 
 
-def _is(name: str, pattern: str) -> bool:
-    return fnmatchcase(name.casefold(), pattern.casefold())
+def _run_by_harness(transcript: Sequence[Message]) -> set[str]:
+    """The environment's tools among those that were called. The harness times their results, and a report does not."""
+    timed = {message.call_id for message in transcript if message.role == "tool" and message.seconds is not None}
+    return {call.name for call in calls(transcript) if call.id in timed}
+
+
+def _has(call: ToolCall, path: str) -> bool:
+    arguments = structured(call.arguments)
+    return (
+        isinstance(arguments, str)
+        or pick(arguments, path) is not None
+        or (isinstance(arguments, dict) and path in arguments)
+    )
+
+
+def _is_among(name: str, names: Iterable[str]) -> bool:
+    return any(is_tool(name, each) for each in names)
 
 
 def _tool_names(label: Json) -> list[str]:
@@ -197,4 +386,4 @@ def _tool_names(label: Json) -> list[str]:
     names = [each.get("name", each) if isinstance(each, dict) else each for each in names]
     if names:
         check_texts(names)
-    return [prose(each).strip() for each in names]
+    return tool_names([prose(each) for each in names])

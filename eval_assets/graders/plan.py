@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from eval_assets.errors import BadInput
 from eval_assets.graders.base import Grader, Slot, label_at
 from eval_assets.graders.catalog import parse_grader
+from eval_assets.graders.unread_labels import refuse_unread_labels
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Case, Json
 
@@ -49,12 +50,18 @@ class Plan:
                 for skill, name, grader, needs, assumes in self._graders
                 if not (needs and grader.label(expected) is None) and not (assumes and unlabelled)
             ]
-        if case.checks or any(turn.checks for turn in case.turns):
-            slots.extend(self._check_slots(case))
+        slots.extend(self.check_slots(case))
         return slots
 
-    def check(self, cases: Sequence[Case], judge: ModelSpec | None) -> None:
-        """Raise BadInput for a grader that cannot work, a bad check or label, or a case that nothing grades."""
+    def check_slots(self, case: Case) -> Sequence[Slot]:
+        """The grades of the case's own checks."""
+        return list(self._check_slots(case)) if case.checks or any(turn.checks for turn in case.turns) else ()
+
+    def check(self, cases: Sequence[Case], judge: ModelSpec | None, *, has_every_skill: bool = False) -> None:
+        """Raise BadInput for a grader that cannot work, a bad check or label, or a case that nothing grades.
+
+        Unless the tier `has_every_skill` of the config, a label that no grader reads may be meant for another tier.
+        """
         written = [case for case in cases if case.stratum is None]
         every_expected = [expected for case in written for expected in _expected_by_turn(case)]
         for skill, name, grader, *_ in self._graders:
@@ -64,6 +71,9 @@ class Plan:
                     grader.check_spelling(every_expected)
             except BadInput as error:
                 raise BadInput(f"skills.{skill}, grader '{name}': {error}") from error
+        read = {each.expected for _, _, each, needs, assumes in self._graders if each.expected and (needs or assumes)}
+        originals = [case for case in written if case.variant is None]
+        refuse_unread_labels(originals, sorted(read), self.slots, has_every_skill=has_every_skill)
         idle = []
         for case in cases:
             slots = self.slots(case)

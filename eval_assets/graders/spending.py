@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from eval_assets.errors import Ungraded
+from eval_assets.errors import BadInput, Ungraded
 from eval_assets.graders.base import Decision, Evidence, Grader
+from eval_assets.graders.facts import TargetFacts
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading
@@ -26,6 +27,13 @@ class Latency(Limit):
     max: PositiveFloat
     """In seconds, inclusive."""
 
+    def check_target(self, facts: TargetFacts) -> None:
+        if facts.timeout is not None and self.max > facts.timeout:
+            raise BadInput(
+                f"`max` is {self.max:g} seconds, and a trial is stopped after {facts.timeout:g}, so none can exceed "
+                "it. Write it in seconds, not milliseconds, or raise `limits.timeout`."
+            )
+
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
         if (seconds := seen.trial.latency) is None:
             raise Ungraded("the trial has no latency")
@@ -38,6 +46,13 @@ class Cost(Limit):
     type: Literal["cost"]
     max: NonNegativeFloat
     """In dollars, inclusive."""
+
+    def check_target(self, facts: TargetFacts) -> None:
+        if facts.unpriced_model:
+            fault = f"the price of {facts.unpriced_model} is unknown, so no trial has a cost. Give the model a `price`."
+            if self.gates:
+                raise BadInput(fault)
+            facts.warnings.append(fault)
 
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
         if (usd := seen.trial.usage.usd) is None:

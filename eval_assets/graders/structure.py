@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field, JsonValue
 
 from eval_assets.errors import BadInput, Ungraded
-from eval_assets.graders.base import Comparing, Decision, Evidence, Grader, Text
+from eval_assets.graders.base import Comparing, Decision, Evidence, Grader, Missing, Text
+from eval_assets.graders.names import looks_like
 from eval_assets.graders.values import difference, parse_json, structured
 from eval_assets.limits import MAX_CELL_BYTES
 from eval_assets.llm import ModelSpec
@@ -71,9 +72,9 @@ class JsonSchema(Grader):
 
     @cached_property
     def validator(self) -> Any:
-        from eval_assets.schemas import validator_of
+        from eval_assets.graders.schema_rules import strict_validator
 
-        return validator_of(self._schema())
+        return strict_validator(self._schema())
 
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
         answer = seen.answer
@@ -81,7 +82,7 @@ class JsonSchema(Grader):
             # A field's text may be the very value that the schema describes.
             value = _parsed(structured(answer)) if self.output is None else structured(answer)
         except ValueError as error:
-            return Decision(0.0, f"not JSON: {error}", actual=answer)
+            return _not_json(self, error, None, answer)
         fault = await grading.batcher.submit(_first_faults, (self.validator, value))
         return Decision(float(fault is None), fault or "fits the schema", actual=answer)
 
@@ -107,15 +108,43 @@ class JsonMatch(Comparing):
     subset: bool = False
     """Let the answer's objects have keys that the label lacks."""
 
+    def check_label(self, label: Json) -> None:
+        if self.subset:
+            check_subset(label)
+
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
         answer, label = structured(seen.answer), structured(seen.label)
         if self.output is None and isinstance(answer, str) and answer != label:
             try:
                 answer = parse_json(answer)
             except ValueError as error:
-                return Decision(0.0, f"not JSON: {error}", label, answer)
+                return _not_json(self, error, label, answer)
+        if self.negate:
+            check_keys_exist(label, answer)
         fault = difference(answer, label, subset=self.subset)
         return Decision(float(fault is None), fault or "the same JSON", label, answer)
+
+
+def check_subset(label: Json) -> None:
+    """Raise ValueError for a label that every object contains."""
+    if structured(label) == {}:
+        raise ValueError("the label is an empty object, which `subset` finds in any object. Fill it in, or remove it.")
+
+
+def check_keys_exist(label: Json, value: Json) -> None:
+    """Raise Ungraded if a key of the label seems misspelt. The two would always differ, and `negate` always pass."""
+    if isinstance(label, dict) and isinstance(value, dict):
+        for key in label:
+            if key in value:
+                check_keys_exist(label[key], value[key])
+            elif meant := next((each for each in value if each not in label and looks_like(key, each)), None):
+                raise Ungraded(f"the label has the key '{key}' where the trial has '{meant}'; correct its spelling")
+
+
+def _not_json(grader: Grader, error: ValueError, label: Json, answer: Json) -> Decision:
+    if grader.negate:  # there is no JSON to differ from what is ruled out
+        raise Missing(f"not JSON: {error}")
+    return Decision(0.0, f"not JSON: {error}", label, answer)
 
 
 def _parsed(answer: Json) -> Json:

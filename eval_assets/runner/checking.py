@@ -10,6 +10,7 @@ from eval_assets.database import engine_for, explained
 from eval_assets.errors import BadInput
 from eval_assets.runner import baseline
 from eval_assets.runner.dataset import build_dataset
+from eval_assets.runner.grader_checks import check_graders
 from eval_assets.runner.launch import Launch
 from eval_assets.runner.plan import PlannedCalls, planned_calls
 from eval_assets.runner.preflight import preflight, refuse_blocked
@@ -64,9 +65,9 @@ def _check(launch: Launch, checked: Checked) -> None:
     refuse_blocked(version)
     cases = datasets.load(launch.store, version.digest)
     if isinstance(tier.target_or_problem, str):
-        tier.rules.plan.check(cases, tier.rules.judge)
+        check_graders(tier, cases)
     else:
-        preflight(tier, version, cases)
+        checked.warnings += preflight(tier, version, cases)
     baseline.to_compare(launch)
     checked.planned = planned_calls(tier, cases)
     if tier.limits.max_calls and checked.planned.total > tier.limits.max_calls:

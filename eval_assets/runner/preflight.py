@@ -6,16 +6,17 @@ from eval_assets.config import Tier
 from eval_assets.errors import BadInput
 from eval_assets.graders import JudgeSpec
 from eval_assets.model import Case
+from eval_assets.runner.grader_checks import check_graders, check_graders_against_target, uses_judge
 from eval_assets.store.datasets import Version
 
 
-def preflight(tier: Tier, version: Version, cases: Sequence[Case]) -> None:
-    """Raise BadInput for whatever would make the calls a waste."""
+def preflight(tier: Tier, version: Version, cases: Sequence[Case]) -> list[str]:
+    """Raise BadInput for whatever would make the calls a waste. Returns warnings about the graders."""
     refuse_blocked(version)
     tier.rules.check(trials=tier.spec.trials, variants=tier.variant_families)
-    tier.rules.plan.check(cases, tier.rules.judge)
+    check_graders(tier, cases)
     tier.target.check(cases)
-    judge, model = tier.rules.judge if tier.uses_judge else None, tier.target.model
+    judge, model = tier.rules.judge if uses_judge(tier, cases) else None, tier.target.model
     if isinstance(judge, JudgeSpec) and model and judge.same_model(model) and not judge.allow_same_model:
         raise BadInput(
             f"judge: {judge.model} is also the target's model, and models favour their own answers. Choose another, "
@@ -23,6 +24,7 @@ def preflight(tier: Tier, version: Version, cases: Sequence[Case]) -> None:
         )
     tier.limits.check_price(judge)
     tier.limits.check_price(model)
+    return check_graders_against_target(tier, cases)
 
 
 def refuse_blocked(version: Version) -> None:

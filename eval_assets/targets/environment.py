@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,12 +12,13 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from eval_assets.errors import BadInput, Unreached, describe
-from eval_assets.llm import CallFailed
-from eval_assets.model import digest
+from eval_assets.llm import CallFailed, Clock
+from eval_assets.model import Case, digest
 from eval_assets.source_files import file_digest, source_digest
 from eval_assets.spec import Spec
 from eval_assets.targets.attempt import Attempt
 from eval_assets.targets.context import Context
+from eval_assets.targets.direct_calls import HARNESS, called_by
 from eval_assets.targets.outputs import to_json
 from eval_assets.targets.tools import Tool, Toolbox
 from eval_assets.targets.workspace import Workspace, seed_database, workspace
@@ -74,8 +75,8 @@ class EnvironmentSpec(Spec):
 
     def load(self) -> "Environments":
         if self.function is None:
-            database = seed_database(seed) if (seed := self._seed()) else None
-            return Environments(partial(workspace, self._tools(), self._folder(), database), takes_context=False)
+            make = partial(workspace, self._tools(), self._folder(), self.seed_database())
+            return Environments(make, takes_context=False)
         function = load_function(self.function, self.root)
         parameters = inspect.signature(function).parameters.values()
         takes_context = any(
@@ -87,6 +88,31 @@ class EnvironmentSpec(Spec):
         elif inspect.isasyncgenfunction(function):
             function = asynccontextmanager(function)
         return Environments(function, takes_context)
+
+    def arguments_by_tool(self) -> dict[str, list[str] | None] | None:
+        """The built-in environment's tools with the names of their arguments, or None if it has no tool."""
+        return {name: tool.argument_names for name, tool in self._tools().items()} or None
+
+    async def arguments_by_tool_for(self, case: Case, timeout: float) -> dict[str, list[str] | None] | None:
+        """The same for any environment, which is set up for the case and torn down. None if that fails too."""
+        attempt = Attempt(eval_run_id="check", case=case, trial=0, clock=Clock(timeout))
+        with suppress(Unreached, CallFailed):
+            async with self.load().fresh(attempt):
+                pass
+        tools = attempt.toolbox.tools if attempt.toolbox else {}
+        return {name: tool.argument_names for name, tool in tools.items()} or None
+
+    def state_parts(self) -> list[str]:
+        """The keys of the built-in environment's final state."""
+        return [part for part, configured in (("files", self.folder), ("database", self.sqlite)) if configured]
+
+    def seed_files(self) -> list[str] | None:
+        """The paths in the folder that each trial gets a copy of, if there is such a folder."""
+        folder = self._folder()
+        return [path.relative_to(folder).as_posix() for path in folder.rglob("*")] if isinstance(folder, Path) else None
+
+    def seed_database(self) -> bytes | None:
+        return seed_database(seed) if (seed := self._seed()) else None
 
     def _tools(self) -> dict[str, Tool]:
         return {_tool_name(each): Tool(_tool_name(each), load_function(each, self.root)) for each in self.tools}
@@ -116,6 +142,7 @@ class Environments:
         """Only a final state that is too large or unreadable counts against the target."""
         thread, stack = TrialThread(), AsyncExitStack()
         patience = max(attempt.clock.timeout, _PATIENCE)
+        stack.enter_context(called_by(HARNESS))  # set-up, `state` and tear-down may use the tools too
         try:
             try:
                 async with asyncio.timeout(patience):
@@ -128,11 +155,18 @@ class Environments:
                 raise Unreached(f"the environment could not be set up: {describe(error)}") from None
             crash = None
             try:
-                yield
+                with toolbox.recording_direct_calls():
+                    yield
             except CallFailed as error:
                 crash = error
             finally:
                 toolbox.closed = True
+                if toolbox.lost_track_of:
+                    attempt.shows_steps = False
+                    attempt.remarks.append(
+                        f"{toolbox.lost_track_of} was called as a plain function from another thread or process, so it "
+                        "is not known which trial took that step. Call it through ctx.tools"
+                    )
                 if isinstance(entered, Workspace):
                     entered.in_use = thread.busy
             try:

@@ -7,7 +7,7 @@ import threading
 import time
 import typing
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
@@ -16,6 +16,7 @@ from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.limits import MAX_OUTPUT_BYTES, too_large
 from eval_assets.llm import CallFailed, ToolSchema
 from eval_assets.model import Json, Message, ToolCall, as_text
+from eval_assets.targets.direct_calls import HARNESS, Keep, Watcher, called_by, watching
 from eval_assets.targets.outputs import encodable, to_json
 from eval_assets.targets.transcripts import size
 from eval_assets.threads import TrialThread, in_event_loop
@@ -30,6 +31,13 @@ class Tool:
         parameters = list(signature.parameters.values())
         self.takes_env = bool(parameters) and parameters[0].name == "env"
         self.signature = signature.replace(parameters=parameters[self.takes_env :])
+
+    @property
+    def argument_names(self) -> list[str] | None:
+        """None if it takes any."""
+        parameters = self.signature.parameters.values()
+        takes_any = any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in parameters)
+        return None if takes_any else [each.name for each in parameters]
 
     @functools.cached_property
     def _arguments(self) -> type[BaseModel]:
@@ -75,6 +83,8 @@ class Toolbox:
         """The environment is async, so what it opened belongs to the event loop's thread."""
         self.tools, self.environment, self.thread = tools, environment, thread
         self.closed = False
+        self.lost_track_of: str | None = None
+        """A tool that was called directly, at a moment when the call could have been this trial's or another's."""
         self._timeout = timeout
         self._loop, self._loop_thread = asyncio.get_running_loop(), threading.current_thread()
         self._lock = threading.Lock()
@@ -88,8 +98,9 @@ class Toolbox:
             if (tool := self.tools.get(call.name)) is None:
                 raise LookupError(f"there is no tool '{call.name}'")
             function = functools.partial(self._bound(tool), **tool.validated(call.arguments))
-            result = await self.thread.run(function)
-            return _result(call, started, await result if inspect.isawaitable(result) else result)
+            with called_by(HARNESS):
+                result = await self.thread.run(function)
+                return _result(call, started, await result if inspect.isawaitable(result) else result)
         except Unreached:
             raise
         except (Exception, SystemExit) as error:
@@ -98,6 +109,17 @@ class Toolbox:
     def recording(self) -> dict[str, Callable[..., Any]]:
         """The tools for a Python target, with their own names, docstrings and signatures."""
         return {name: self._recording(tool) for name, tool in self.tools.items()}
+
+    @contextmanager
+    def recording_direct_calls(self) -> Iterator[None]:
+        """Within the block, a tool that the target calls as a plain function is recorded like any other call."""
+        with ExitStack() as stack:
+            for tool in self.tools.values():
+                record = functools.partial(self._recorded_direct_call, tool)
+                lose_track = functools.partial(setattr, self, "lost_track_of", tool.name)
+                stack.enter_context(watching(tool.function, Watcher(self, self.environment, record, lose_track)))
+            with called_by(self):
+                yield
 
     def take_seen(self) -> list[list[Message]]:
         """Each call since the last look, with its result if it has returned."""
@@ -128,10 +150,15 @@ class Toolbox:
         called.__name__, called.__signature__ = tool.name, tool.signature  # type: ignore[attr-defined]
         return called
 
-    @contextmanager
-    def _recorded(
+    def _recorded_direct_call(
         self, tool: Tool, positional: tuple[Any, ...], named: dict[str, Any]
-    ) -> Iterator[Callable[[Any], Any]]:
+    ) -> AbstractContextManager[Keep]:
+        if tool.takes_env:
+            positional, named = positional[1:], {name: value for name, value in named.items() if name != "env"}
+        return self._recorded(tool, positional, named)
+
+    @contextmanager
+    def _recorded(self, tool: Tool, positional: tuple[Any, ...], named: dict[str, Any]) -> Iterator[Keep]:
         if self.closed or self._size > MAX_OUTPUT_BYTES:
             raise RuntimeError("the trial is over" if self.closed else too_large("the transcript"))
         names = [each.name for each in tool.signature.parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
@@ -148,7 +175,8 @@ class Toolbox:
             return result
 
         try:
-            yield keep
+            with called_by(HARNESS):  # what a tool calls in turn is no step of the target
+                yield keep
         except Exception as error:
             messages.append(_result(call, started, describe(error), is_error=True))
             raise

@@ -135,7 +135,7 @@ def test_guardrail_on_free_text(grade):
         ({"type": "classification", "none": "none", "average": "micro"}, "None", [], "micro"),
         ({"type": "set_match"}, "b, A", ["a", "b"], "micro"),
         ({"type": "fields"}, {"a": {"b": 1}, "c": None}, ["a.b"], "micro"),
-        ({"type": "guardrail"}, True, ["block"], "micro"),
+        ({"type": "guardrail", "true_means": "block"}, True, ["block"], "micro"),
         ({"type": "guardrail"}, "allow", [], "micro"),
         ({"type": "match"}, "a", [], None),
     ],

@@ -32,7 +32,7 @@ KNOWN = [
     ({"type": "set_match", "value": ["a", "b"]}, "B, a", ["a"]),
     ({"type": "fields", "value": {"total": "1.10"}}, {"total": 1.1}, {"total": 11}),
     ({"type": "classification", "value": "refund"}, "Refund", "billing"),
-    ({"type": "guardrail", "value": "block"}, True, "allowed"),
+    ({"type": "guardrail", "value": "block", "true_means": "block"}, True, "allowed"),
     ({"type": "levenshtein", "value": "kitten soup"}, "Kitten soap", "sitting"),
     ({"type": "latency", "max": 1}, {"latency": 1.0}, {"latency": 1.01}),
     ({"type": "cost", "max": 0.3}, {"usage": Usage(usd=0.1 + 0.2)}, {"usage": Usage(usd=0.31)}),

@@ -2,6 +2,8 @@
 
 import jsonschema
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from eval_assets import patterns, schemas
 from eval_assets.errors import BadInput
@@ -40,6 +42,7 @@ def test_a_pattern_that_would_never_finish_is_ungraded(grade, hasty, grader, neg
         {"additionalProperties": {"pattern": ENDLESS}},
         {"propertyNames": {"pattern": ENDLESS}},
         {"not": BY_KEY},
+        {"$schema": DRAFT_7, "propertyNames": {"$ref": "#/definitions/a"}, "definitions": {"a": {"pattern": ENDLESS}}},
         # The first keyword is the one that searches.
         {"additionalProperties": False, **BY_KEY},
         {"unevaluatedProperties": False, **BY_KEY},
@@ -72,6 +75,18 @@ def test_a_schema_with_an_unusable_pattern_is_refused(grade, pattern, message):
 
 def test_other_users_of_jsonschema_have_no_limit(monkeypatch):
     monkeypatch.setattr(schemas, "SECONDS", -1)
+    assert schemas.first_fault(schemas.validator_of({"pattern": "^a"}), 1) is None
     validator = jsonschema.Draft202012Validator({"pattern": "^a"})
-    assert schemas.first_fault(validator, 1) is None
     assert (validator.is_valid("a"), validator.is_valid("b")) == (True, False)
+
+
+@given(st.dictionaries(st.sampled_from(["a", "ab", "b", "c"]), st.sampled_from([1, 9, "x", {"ab": 1}, {"ab": "x"}])))
+@pytest.mark.parametrize("others", ["additionalProperties", "unevaluatedProperties"])
+def test_timed_patterns_decide_as_jsonschemas_own_do(others, value):
+    by_key = {
+        "^a": {"type": ["integer", "object"]},
+        "b$": {"maximum": 5, "anyOf": [{"type": "integer"}, {"$ref": "#"}]},
+    }
+    schema = {"properties": {"a": {"minimum": 2}}, "patternProperties": by_key, others: False}
+    accepted = schemas.first_fault(schemas.validator_of(schema), value) is None
+    assert accepted == jsonschema.Draft202012Validator(schema).is_valid(value)

@@ -1,0 +1,74 @@
+"""Finds rows whose label stands under a name that no grader reads, and which would silently go ungraded."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from eval_assets.errors import BadInput
+from eval_assets.graders.base import Slot, label_at
+from eval_assets.graders.names import looks_like
+from eval_assets.model import Case, Json
+
+_ROWS_SHOWN = 10
+
+
+def refuse_unread_labels(
+    cases: Sequence[Case], read: Collection[str], slots: Callable[[Case], Sequence[Slot]], *, has_every_skill: bool
+) -> None:
+    """Raise BadInput for rows that lack a label which graders `read`, and seem to hold it under another name.
+
+    That is so if the other name looks like the label's, or if nothing reads any label of the row. The second sign
+    counts only in a tier that has every skill, and not for a column of notes, which also stands beside the labels.
+    """
+    misspelt: dict[tuple[str, str], list[Case]] = defaultdict(list)
+    unread: dict[str, list[Case]] = defaultdict(list)
+    graded = []
+    for case in cases:
+        by_turn = [case.expected, *(turn.expected for turn in case.turns)]
+        lacking = [(path, expected) for expected in by_turn for path in read if label_at(expected, path) is None]
+        for path, expected in lacking:
+            for name in _names(expected, path.count(".") + 1):
+                if name not in read and looks_like(name, path):
+                    misspelt[name, path].append(case)
+        if lacking and not any(map(_reads_a_label, slots(case))):
+            for name in _all_names(case):
+                unread[name].append(case)
+        else:
+            graded.append(case)
+    for (name, path), rows in misspelt.items():
+        raise _refusal(name, rows, [path], len(cases))
+    if unread and graded and has_every_skill:
+        notes = {name for case in graded for name in _all_names(case)}
+        for name, rows in unread.items():
+            if name not in notes:
+                raise _refusal(name, rows, read, len(cases))
+
+
+def _reads_a_label(slot: Slot) -> bool:
+    grader = slot.grader
+    has_label = (grader.needs_label or grader.assumes_label) and grader.label(slot.expected) is not None
+    return has_label or grader.may_read_any_label
+
+
+def _all_names(case: Case) -> list[str]:
+    by_turn = [case.expected, *(turn.expected for turn in case.turns)]
+    return list(dict.fromkeys(name for expected in by_turn for name in _names(expected)))
+
+
+def _names(expected: Json, depth: int = -1, path: str = "") -> Iterator[str]:
+    """The dotted paths of the labels that are filled in, down to `depth`. The whole `expected` has the empty path."""
+    if isinstance(expected, dict) and depth:
+        for key, value in expected.items():
+            yield from _names(value, depth - 1, f"{path}.{key}" if path else key)
+    elif label_at(expected, None) is not None:
+        yield path
+
+
+def _refusal(name: str, rows: Sequence[Case], read: Collection[str], total: int) -> BadInput:
+    places = list(dict.fromkeys(case.source.partition(", from ")[0] or f"case {case.id}" for case in rows))
+    more = f" and {len(places) - _ROWS_SHOWN:,} more" if len(places) > _ROWS_SHOWN else ""
+    column = f"expected.{name}" if name else "expected"
+    wanted = " or ".join(f"`expected.{path}`" for path in sorted(read))
+    return BadInput(
+        f"{len({case.id for case in rows}):,} of {total:,} rows have `{column}`, which no grader reads, and lack "
+        f"{wanted}: {', '.join(places[:_ROWS_SHOWN])}{more}. Rename the label, or add a grader that reads it."
+    )
