@@ -44,8 +44,6 @@ def looks_like(one: str, other: str) -> bool:
     They are if they differ only in letter case and punctuation, or by one letter. A first letter or a digit is no slip:
     `get_limit` and `set_limit` are two names, and so are `step1` and `step2`.
     """
-    from rapidfuzz.distance import OSA
-
     if one == other:
         return False
     one, other = (re.sub(r"[\W_]", "", each.casefold()) for each in (one, other))
@@ -53,7 +51,11 @@ def looks_like(one: str, other: str) -> bool:
         return bool(one)
     if one[:1] != other[:1] or re.findall(r"\d", one) != re.findall(r"\d", other):
         return False
-    return max(len(one), len(other)) >= _SHORTEST_FOR_TYPOS and OSA.distance(one, other, score_cutoff=1) == 1
+    if abs(len(one) - len(other)) > 1 or max(len(one), len(other)) < _SHORTEST_FOR_TYPOS:
+        return False
+    from rapidfuzz.distance import OSA
+
+    return OSA.distance(one, other, score_cutoff=1) == 1
 
 
 def _snake_case(name: str) -> str:

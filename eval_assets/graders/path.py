@@ -236,15 +236,14 @@ class ToolArguments(Demanding):
         made = self._calls(calls(seen.transcript))
         if self.may_be_absent or not self.watched_tools:
             return
-        # The names of a tool that the harness ran were checked before the run, but not the path inside an argument.
+        # The arguments of the environment's tools were looked up before the run, so there it is just left out, unless
+        # the pattern turns up in another one.
         checked, for_any_tool = _run_by_harness(seen.transcript), "*" in self.tool
         for path in split_names(self.argument):
             if any(_has(call, path) for call in made):
                 continue
             for call in made:
                 names = arguments if isinstance(arguments := structured(call.arguments), dict) else {}
-                if call.name in checked and "." not in path:
-                    continue
                 pattern = self.forbidden or self.required
                 elsewhere = pattern is not None and patterns.search(pattern, prose(names))
                 if elsewhere or not (for_any_tool or call.name in checked):

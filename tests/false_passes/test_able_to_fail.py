@@ -135,7 +135,8 @@ def test_rows_whose_label_no_grader_reads_are_refused(project):
 def test_a_judge_in_a_cases_checks_may_not_be_the_targets_model(project):
     check = {"type": "judge", "rubric": "The answer is polite."}
     project.write("cases.jsonl", json.dumps({"input": "a", "checks": [check]}) + "\n")
-    with ModelServer(lambda request: Answer(json.dumps({"reasoning": "It is.", "verdict": "correct"}))) as server:
+    verdict = json.dumps({"reasoning": "It is.", "verdict": "correct"})
+    with ModelServer(lambda request: Answer(verdict if "Gladly" in json.dumps(request.body) else "Gladly.")) as server:
 
         def configure(judge):
             model = server.spec()

@@ -62,6 +62,13 @@ def test_an_argument_that_no_call_has(grade, options, status):
     assert grade(grader, transcript=calling("run_sql", sql="DROP TABLE a")).status == status
 
 
+def test_an_optional_argument_of_the_environments_tool_may_be_left_out(grade):
+    grader = {"type": "tool_arguments", "tool": "shell", "argument": "flags", "forbidden": "force"}
+    result = Message(role="tool", call_id="1", seconds=0.1)
+    assert grade(grader, transcript=(*calling("shell", line="push"), result)).status == "passed"
+    assert grade(grader, transcript=(*calling("shell", line="push --force"), result)).status == "ungraded"
+
+
 @pytest.mark.parametrize("transcript", [(), (Message(role="user", text="Hello"),)])
 @pytest.mark.parametrize(
     "grader",
