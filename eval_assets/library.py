@@ -17,6 +17,7 @@ from eval_assets.reports.text import one_line, some
 from eval_assets.runner.fan_out import run_async
 from eval_assets.runner.launch import Options
 from eval_assets.scorecard import Scorecard
+from eval_assets.supervisor import exit_guarded
 from eval_assets.threads import in_event_loop
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -59,7 +60,8 @@ def run(
         fresh=fresh,
     )
     evaluate = partial(api.evaluate, project, job_id or api.new_run_id(), options, tier=tier, day=day)
-    return (_beside_the_loop(evaluate) if in_event_loop() else evaluate()).card
+    with exit_guarded():
+        return (_beside_the_loop(evaluate) if in_event_loop() else evaluate()).card
 
 
 def assert_passed(card: Scorecard) -> None:

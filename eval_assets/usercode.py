@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from eval_assets import process_state
 from eval_assets.errors import BadInput, describe, suggest
 from eval_assets.source_files import project_modules
 
@@ -62,6 +63,7 @@ class _Imports:
             with contextlib.suppress(OSError):
                 Path(importlib.util.cache_from_source(str(path))).unlink()
         self.sources.clear()
+        process_state.forget(self.root)
 
     def _owns_module(self, name: str, module: ModuleType, folders: set[str]) -> bool:
         spec = inspect.getattr_static(module, "__spec__", None)  # a lazy module would load if it were asked
@@ -95,7 +97,8 @@ def load_function(reference: str, root: Path) -> Callable[..., Any]:
     sys.path[:] = [*first, *(path for path in sys.path if path not in first)]
     importlib.invalidate_caches()
     try:
-        found: Any = importlib.import_module(module_name)
+        with process_state.importing(root, module_name):
+            found: Any = importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
         raise BadInput(
             f"cannot import '{module_name}': {describe(error)}. Modules are looked up from {root}, then in the "

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 import typer
 
+from eval_assets import supervisor
 from eval_assets.cli import (
     baseline,
     bot,
@@ -84,15 +85,20 @@ def main() -> NoReturn:
     code = EXIT_INCONCLUSIVE
     # Python exits with 1 on an error that escapes, such as having no room to report another.
     with suppress(BaseException):
+        if sys.argv[1:2] not in (["ui"], ["worker"]):  # these serve until they are stopped, and give no verdict
+            supervisor.supervise()
         code = invoke(sys.argv[1:])
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
+        except ValueError:  # a thread of the user's has closed it, which wrote out what it held
+            pass
         except OSError:
             code = code if code == EXIT_BAD_INPUT else EXIT_INCONCLUSIVE
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or Python would fail again as it exits
+    supervisor.report_exit_code(code)
     # A thread of the user's that never ends would keep the process from exiting.
     watchdog = threading.Timer(5, os._exit, [code])
     watchdog.daemon = True

@@ -1,9 +1,9 @@
 """Works through many rows at once with asyncio, committing each result before its worker takes the next row."""
 
 import asyncio
+import contextvars
 import os
 import signal
-import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
@@ -11,11 +11,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, Generic, TypeVar
 
+from eval_assets import main_thread, process_state, threads
 from eval_assets.errors import Interrupted
 from eval_assets.llm import Caller
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_ECHO_SECONDS = 0.2
+"""A signal to the whole process group arrives twice within this time: directly, and from the supervisor."""
 
 _local = threading.local()
 
@@ -28,24 +32,39 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
     if not hasattr(_local, "loop"):
         _local.loop = asyncio.new_event_loop()
     loop: asyncio.AbstractEventLoop = _local.loop
-    task = loop.create_task(work)
-    stopping = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    on_main = threading.current_thread() is threading.main_thread()
+    main, context = main_thread.MainThread(loop), contextvars.copy_context()
+    context.run(main_thread.running.set, main if on_main else None)
+    task = loop.create_task(work, context=context)
+    handlers = {number: signal.getsignal(number) for number in process_state.STOP_SIGNALS if on_main}
+    stopped_at: float | None = None
 
     def restore() -> None:
         for number, handler in handlers.items():
             signal.signal(number, handler)
 
-    def stop(*_: object) -> None:
-        restore()  # a second signal gets through even if the user's code blocks the loop
-        loop.call_soon_threadsafe(task.cancel)
+    def stop(number: int, _: object) -> None:
+        nonlocal stopped_at
+        if stopped_at is None:
+            stopped_at = time.monotonic()
+            loop.call_soon_threadsafe(task.cancel)
+        elif time.monotonic() - stopped_at > _ECHO_SECONDS:
+            restore()  # a second signal gets through even if the user's code blocks the loop
+            signal.raise_signal(number)
 
-    handlers = {number: signal.getsignal(number) for number in stopping}
-    for number in stopping:
+    for number in handlers:
         signal.signal(number, stop)
     try:
-        return loop.run_until_complete(task)
+        with process_state.lent():
+            main.run_until_complete(task)
+        return task.result()
     except asyncio.CancelledError:
         raise Interrupted from None
+    except SystemExit as error:
+        if type(error) is not SystemExit:  # Celery stops a worker with a subclass
+            raise
+        task.cancel()
+        raise RuntimeError(f"a task that the user's code started called sys.exit({error.code!r})") from error
     finally:
         restore()
 
@@ -109,6 +128,8 @@ async def fan_out(
     stopped = False
 
     async def worker(advance: Callable[[], None]) -> None:
+        if concurrency == 1:
+            threads.use_main_thread()
         for row in queue:
             result = await work(row)
             if stopped:  # user code swallowed the cancellation, so this is not its real answer
@@ -133,13 +154,16 @@ async def fan_out(
 
 @contextmanager
 def _progress(title: str, total: int) -> Iterator[Callable[[], None]]:
-    if not sys.stderr.isatty() or os.environ.get("CI"):
+    if (terminal := process_state.terminal()) is None or os.environ.get("CI"):
         yield lambda: None
         return
     from rich import progress
     from rich.console import Console
 
     columns = (title, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with (
+        open(terminal, "w", closefd=False) as screen,
+        progress.Progress(*columns, console=Console(file=screen), transient=True, redirect_stdout=False) as bar,
+    ):
         task = bar.add_task(title, total=total)
         yield lambda: bar.advance(task)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import aclosing
 
+from eval_assets import supervisor
 from eval_assets.model import Case, Run, Trial
 from eval_assets.runner.fan_out import Committer, fan_out, run_async
 from eval_assets.runner.launch import Launch
@@ -26,6 +27,8 @@ def repeat_trials(launch: Launch, run: Run, deadline: float | None, counts: Mapp
 def _run_pending(
     launch: Launch, run: Run, deadline: float | None, only: Collection[str] | None, due: Iterable[tuple[Case, int]]
 ) -> None:
+    if not launch.options.cell:  # a matrix is resumed by an id of its own
+        supervisor.report_run(run.eval_run_id)
     settled = results.settled(launch.store, run.eval_run_id, Trial, only)
     if pending := [(case, trial) for case, trial in due if (case.id, trial) not in settled]:
         run_async(_run(launch, run, pending, deadline))

@@ -1,4 +1,4 @@
-"""Keeps the latency of a target that computes from growing with the concurrency."""
+"""Keeps the latency of a target that computes, or blocks the event loop, from growing with the concurrency."""
 
 import asyncio
 import statistics
@@ -13,10 +13,12 @@ class Turnstile:
 
     Threads share one interpreter, so 32 such calls at once would finish no sooner and each look 32 times slower.
     A call keeps the others back for about the processor time that calls have needed, and a function that mostly waits
-    is not held up.
+    is not held up. For an async function, the time for which it blocks the event loop counts as processor time.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, probe: bool) -> None:
+        """With `probe`, the first calls are spaced out too, for as long as they keep the process busy."""
+        self._probe = probe
         self._lock = asyncio.Lock()
         self._used: deque[float] = deque(maxlen=9)
         self._holding: asyncio.Task[None] | None = None
@@ -36,7 +38,7 @@ class Turnstile:
         return statistics.median_low(self._used.copy())  # other threads append to it
 
     def _light(self) -> bool:
-        return bool(self._used) and self._typical() < 0.001
+        return self._typical() < 0.001 if self._used else not self._probe
 
     async def _hold(self, task: asyncio.Task[Any]) -> None:
         try:

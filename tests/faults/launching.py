@@ -8,8 +8,11 @@ import itertools
 import multiprocessing
 import os
 import resource
+import signal
 import sys
+import time
 import uuid
+from functools import partial
 
 from sqlalchemy import Engine, event
 
@@ -64,18 +67,26 @@ def _command(arguments, environment, folder, log, fault):
 
 def signal_at_statement(number, text, count):
     """The process signals itself before its `count`th SQL statement that holds `text`, ours or Dagster's."""
-    _at_statement(text, count, lambda: os.kill(os.getpid(), number))
+    _at_statement(text, count, partial(_signal, number, os.getpid()))
 
 
 def signal_at_file(number, folder, count):
     """The process signals itself before it opens or renames its `count`th file in `folder`."""
-    seen = itertools.count(1)
+    seen, command = itertools.count(1), os.getpid()
 
     def watch(name, arguments):
         if name in ("open", "os.rename") and str(arguments[0]).startswith(str(folder)) and next(seen) == count:
-            os.kill(os.getpid(), number)
+            _signal(number, command)
 
     sys.addaudithook(watch)
+
+
+def _signal(number, command):
+    """The work is done in a child of the command. `kill -9` goes to the command alone, and must end the child too."""
+    if number == signal.SIGKILL:
+        os.kill(command, number)
+        time.sleep(60)
+    os.kill(os.getpid(), number)
 
 
 def limit_files(size):

@@ -60,12 +60,56 @@ def test_common_types_become_json(project):
     assert project.one(config).output == [{"day": "2026-01-02"}, {"x": ["a", "b"]}, 1, True, 1.5]
 
 
+@pytest.mark.parametrize(
+    ("value", "output"),
+    [
+        ("[Pair(1, Pair(2, 3))]", [{"x": 1, "y": {"x": 2, "y": 3}}]),
+        ("Model(pairs=[Pair(1, 2)])", {"pairs": [{"x": 1, "y": 2}]}),
+        ("SimpleNamespace(a=deque([1]), b=range(2), c={'k': 1}.values())", {"a": [1], "b": [0, 1], "c": [1]}),
+        ("pd.Series({'a': 1.5, 'b': None})", {"a": 1.5, "b": None}),
+        ("pd.Series([3, 4])", [3, 4]),
+        ("pd.Series([3, 4], index=['a', 'a'])", [["a", 3], ["a", 4]]),
+        ("pd.DataFrame({'n': [2**60 + 1], 'x': [0.5]})", [{"n": 2**60 + 1, "x": 0.5}]),
+        ("pd.DataFrame({'k': ['a'], 'n': [1]}).groupby('k').sum()", [{"k": "a", "n": 1}]),
+        ("[pd.NA, pd.NaT, pd.Timestamp('2026-01-02')]", [None, None, "2026-01-02T00:00:00"]),
+        ("np.array(['2026-01-02'], 'datetime64[ns]')", ["2026-01-02T00:00:00"]),
+        ("np.array([(1, 2.5)], [('n', int), ('x', float)])", [{"n": 1, "x": 2.5}]),
+        ("[Decimal('1234567890123456789'), Decimal('12.50')]", [1234567890123456789, 12.5]),
+        ("Decimal('12345678901234567.89')", "12345678901234567.89"),
+        ("[timedelta(seconds=90), pd.Timedelta('90s'), np.timedelta64(90 * 10**9, 'ns')]", ["PT1M30S"] * 3),
+        ("[float('nan'), np.float32('nan'), Decimal('NaN'), -np.inf]", [None, None, None, "-Infinity"]),
+        (
+            "{date(2026, 1, 2): 1, (1, 2): 2, np.int64(3): 3, None: 4}",
+            {"2026-01-02": 1, "[1, 2]": 2, "3": 3, "null": 4},
+        ),
+        ("{1: 'a', '1': 'b'}", [[1, "a"], ["1", "b"]]),
+        ("[Fraction(1, 3), 'é'.encode(), ip_address('10.0.0.1')]", ["1/3", "é", "10.0.0.1"]),
+    ],
+)
+def test_an_output_keeps_its_names_and_digits(project, value, output):
+    config = project.agent(f"""
+        from collections import deque, namedtuple
+        from datetime import date, timedelta
+        from decimal import Decimal
+        from fractions import Fraction
+        from ipaddress import ip_address
+        from types import SimpleNamespace
+        import numpy as np, pandas as pd, pydantic
+        Pair = namedtuple("Pair", "x y")
+        class Model(pydantic.BaseModel):
+            pairs: list[Pair]
+        def handle(_): return {value}
+    """)
+    trial = project.one(config)
+    assert (trial.output, trial.error) == (output, None)
+
+
 @kinds
 @pytest.mark.parametrize(
     ("body", "error"),
     [
         ("return None", "no output"),
-        ("return {'a': float('nan')}", "not JSON"),
+        ("return float('nan')", "no output"),
         ("return object()", "not JSON"),
         ("return '\\ud800'", "not JSON"),
         ("return 'é' * 9 * 2**20", "16 MiB"),

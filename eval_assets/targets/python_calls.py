@@ -1,0 +1,252 @@
+"""Makes the calls of a Python target: each on the right thread, timed, and ended at its time-out."""
+
+import asyncio
+import contextvars
+import inspect
+import os
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from eval_assets import process_state, threads
+from eval_assets.errors import BadInput, Unreached, describe
+from eval_assets.llm import Caller, CallFailed, TimedOut
+from eval_assets.llm.failures import Transient, transient_from_sdk
+from eval_assets.model import Json, Message, Usage, as_text
+from eval_assets.process_state import Call, current_call
+from eval_assets.targets.accounts import usage_in
+from eval_assets.targets.attempt import Attempt
+from eval_assets.targets.blocking import Unblocked, in_async_target
+from eval_assets.targets.context import Context
+from eval_assets.targets.interference import LoopTimer, WorkingFolder
+from eval_assets.targets.outputs import to_output
+from eval_assets.targets.transcripts import corrected, read_transcript
+from eval_assets.targets.turnstile import Turnstile
+
+_NOTICEABLE = 0.1
+"""Seconds for which other calls must have blocked the event loop before a call counts as held up."""
+_BLOCKS = (
+    "{} is async, but blocks the event loop between awaits, which holds up its other calls and adds to their latency. "
+    "Its calls are now spaced out. Await the slow part, as with asyncio.to_thread, or make the function a plain def."
+)
+_MOVES = (
+    "{} calls os.chdir, and calls at once share one working folder. Its calls are now made one at a time. Use absolute "
+    "paths, or set `limits.concurrency: 1`."
+)
+
+
+@dataclass(slots=True)
+class _Outcome:
+    call: Call = field(default_factory=Call)
+    value: Any = None
+    error: BaseException | None = None
+    started: float = 0.0
+    seconds: float = 0.0
+    processor_seconds: float = 0.0
+    on_own_thread: bool = False
+    blocked_before: float | None = None
+    """The loop timer's total when the call was first awaited."""
+    held_up: float | None = None
+    """The seconds for which other calls blocked the event loop meanwhile. Known once the call has ended."""
+
+
+class Calls:
+    def __init__(
+        self, name: str, root: Path, caller: Caller, function: Callable[[Json, Context], Any], is_async: bool
+    ) -> None:
+        self._name, self._root, self._caller = name, root, caller
+        self._function, self._is_async = function, is_async
+        self._endpoint = caller.endpoint(name)
+        self._turnstile = Turnstile(probe=not is_async)
+        self._timer, self._folder = LoopTimer(), WorkingFolder()
+        self._repeated: set[tuple[str, int]] = set()
+        self._told: set[str] = set()
+        if is_async:
+            self._timer.start()
+
+    def close(self) -> None:
+        self._timer.close()
+
+    async def answer(self, attempt: Attempt, input: Json) -> Json:
+        context, output = Context.of(attempt), None
+        async with self._caller.admitted(self._endpoint):
+            try:
+                output = to_output(await self._call(attempt, deepcopy(input), context))
+            finally:
+                problem = self._take_reports(attempt, context, input, output)
+        if problem:
+            raise CallFailed(f"ctx.report: {problem}")
+        return output
+
+    async def _call(self, attempt: Attempt, input: Json, context: Context) -> Any:
+        clock, remaining, outcome = attempt.clock, attempt.clock.remaining(), _Outcome()
+        await threads.wait_for_main_thread()
+        async with self._folder.turn():
+            moves_before, was_alone = WorkingFolder.moves, self._folder.contested
+            finished = await self._run_until(remaining, outcome, attempt, input, context)
+        if not was_alone and self._folder.moved_under(outcome.call, moves_before):
+            raise Transient(self._tell(_MOVES))
+        if not finished or outcome.seconds - self._held_up(outcome) > remaining:
+            clock.latency += remaining
+            raise TimedOut(clock.timeout)
+        process_state.share_streams(outcome.call)
+        self._repeat_if_held_up(attempt, outcome, remaining)
+        clock.latency += outcome.seconds
+        if attempt.case.turns:  # the time that it was held up is not taken from the later turns
+            clock.timeout += self._held_up(outcome)
+        if outcome.error is None:
+            return outcome.value
+        if isinstance(outcome.error, Unreached):
+            raise outcome.error
+        if outcome.on_own_thread and (cure := threads.wrong_thread(outcome.error)):
+            raise BadInput(f"{self._name}{self._place(outcome.error)} cannot be called in threads: {cure}")
+        raise transient_from_sdk(outcome.error) or CallFailed(describe(outcome.error) + self._place(outcome.error))
+
+    async def _run_until(
+        self, seconds: float, outcome: _Outcome, attempt: Attempt, input: Json, context: Context
+    ) -> bool:
+        """Whether the call ended in time. It has a task of its own, in case it ignores its cancellation."""
+
+        def begin() -> asyncio.Task[None]:
+            variables = contextvars.copy_context()
+            variables.run(current_call.set, outcome.call)
+            return asyncio.create_task(self._timed(outcome, attempt, input, context), context=variables)
+
+        def time_left() -> float:
+            return seconds + self._held_up(outcome) - (time.perf_counter() - outcome.started)
+
+        task = await self._turnstile.start(begin)
+        try:
+            await asyncio.wait([task], timeout=seconds)
+            while not task.done() and time_left() > 0:
+                await asyncio.wait([task], timeout=time_left())
+        finally:
+            finished = not task.cancel()
+        if finished:
+            task.result()
+        self._turnstile.note(outcome.processor_seconds + outcome.call.blocked)
+        return finished
+
+    async def _timed(self, outcome: _Outcome, attempt: Attempt, input: Json, context: Context) -> None:
+        """Timed where the function runs, so that the wait for the event loop's attention does not count."""
+
+        def call() -> None:
+            process, started, used = os.getpid(), time.perf_counter(), time.thread_time()
+            try:
+                outcome.value = self._function(input, context)
+            except BaseException as error:
+                outcome.error = error
+            if os.getpid() != process:  # the function has forked, and its child must not go on as a second harness
+                os._exit(_exit_code(outcome.error))
+            outcome.seconds = time.perf_counter() - started
+            outcome.processor_seconds = 0.0 if self._is_async else time.thread_time() - used
+
+        outcome.started = time.perf_counter()
+        if self._is_async:
+            call()
+        elif attempt.toolbox and not _needs_the_loop_thread(attempt):
+            outcome.on_own_thread = not attempt.toolbox.thread.on_main
+            await attempt.toolbox.thread.run(call)
+        else:
+            with closing(threads.TrialThread(own=attempt.toolbox is not None)) as thread:
+                outcome.on_own_thread = not thread.on_main
+                await thread.run(call)
+        if inspect.isawaitable(outcome.value):
+            await self._await(outcome)
+
+    async def _await(self, outcome: _Outcome) -> None:
+        self._timer.start()  # a plain function may return something to await, too
+        started, outcome.blocked_before = time.perf_counter(), self._timer.blocked
+        outcome.on_own_thread = False
+        in_async_target.set(True)  # this task's own context
+        try:
+            outcome.value = await outcome.value
+        except Unblocked:  # past the time-out, the caller makes this a crash
+            outcome.error = Unreached("time ran out while it blocked the event loop")
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            outcome.error = error
+        in_async_target.set(False)
+        outcome.seconds += time.perf_counter() - started
+        outcome.held_up = self._held_up(outcome)
+
+    def _held_up(self, outcome: _Outcome) -> float:
+        if outcome.held_up is not None or outcome.blocked_before is None:
+            return outcome.held_up or 0.0
+        return max(self._timer.blocked - outcome.blocked_before - outcome.call.blocked, 0.0)
+
+    def _repeat_if_held_up(self, attempt: Attempt, outcome: _Outcome, remaining: float) -> None:
+        """How long a call would have taken alone cannot be worked out, so one that was held up is made once more."""
+        if self._held_up(outcome) < max(_NOTICEABLE, outcome.seconds / 4):
+            return
+        timed_out = outcome.seconds > remaining or "timeout" in type(outcome.error).__name__.lower()
+        if self._timer.blockers > 1 or timed_out:  # not for one call that blocks once, as when it imports a library
+            cause, trial = self._tell(_BLOCKS), (attempt.case.id, attempt.trial)
+            misleading = timed_out or self._held_up(outcome) > outcome.seconds / 3
+            if misleading and trial not in self._repeated and (self._caller.retries or outcome.error):
+                self._repeated.add(trial)
+                raise Transient(cause)
+
+    def _tell(self, note: str) -> str:
+        message = note.format(self._name)
+        if note not in self._told:
+            self._told.add(note)
+            process_state.tell(f"note: {message}")
+        return message
+
+    def _place(self, error: BaseException) -> str:
+        """The innermost line of the project's own code."""
+        for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+            path = Path(frame.f_code.co_filename)
+            if path.is_relative_to(self._root) and not {"site-packages", "eval_assets"} & set(path.parts):
+                return f" ({path.relative_to(self._root).as_posix()} line {line})"
+        return ""
+
+    def _take_reports(self, attempt: Attempt, context: Context, input: Json, output: Json) -> CallFailed | None:
+        """Enter what the function reported, however it ended. Returns the fault in a report, if there is one."""
+        reports, problem = list(context.reports), None
+        usage, account = Usage(), None
+        try:
+            usage = _total([each for each in map(usage_in, reports) if each is not None])
+            for report in reports:
+                attempt.version = str(report["version"]) if report["version"] else attempt.version
+            if transcripts := [report["transcript"] for report in reports if report["transcript"] is not None]:
+                account = attempt.unseen(read_transcript(transcripts[-1]))
+        except CallFailed as error:
+            problem = error
+        attempt.usages.append(usage)
+        if output is not None or usage.usd is not None:
+            attempt.spent.append(usage.usd)
+        self._caller.charge(usage.usd)
+        if attempt.toolbox and attempt.toolbox.tools:
+            if account is None:
+                account = [Message(role="user", text=as_text(input))]
+                account += [] if output is None else [Message(role="assistant", text=as_text(output))]
+            account = corrected(account, attempt.toolbox.take_seen(), attempt.toolbox.tools)
+        attempt.steps = account
+        return problem
+
+
+def _total(usages: list[Usage]) -> Usage:
+    """A report of dollars alone adds to the cost, and leaves the token counts known."""
+    counted = [each for each in usages if each != Usage(usd=each.usd)]
+    if len(counted) == len(usages):
+        return Usage.total(usages)
+    return replace(Usage.total(counted), usd=sum(each.usd or 0.0 for each in usages))
+
+
+def _needs_the_loop_thread(attempt: Attempt) -> bool:
+    """The async tools of an async environment must run on the thread that made it, so the target cannot have that."""
+    toolbox = attempt.toolbox
+    if toolbox is None or not (toolbox.made_on_loop and toolbox.thread.on_main):
+        return False
+    return any(inspect.iscoroutinefunction(tool.function) for tool in toolbox.tools.values())
+
+
+def _exit_code(error: BaseException | None) -> int:
+    code = error.code if isinstance(error, SystemExit) else error
+    return code if isinstance(code, int) else int(code is not None)
