@@ -1,14 +1,15 @@
 """Turns a grader's decision, or its failure to reach one, into a grade."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
 from eval_assets.errors import BadInput, Ungraded, Unreached, describe
-from eval_assets.graders.base import Decision, Evidence, Missing, Slot
+from eval_assets.graders.base import Counts, Decision, Evidence, Missing, Slot
 from eval_assets.graders.batching import Batcher
+from eval_assets.graders.trial_views import TrialViews
 from eval_assets.llm import Caller, ModelSpec
-from eval_assets.model import Case, Grade, GradeStatus, Json, Trial, as_text
-from eval_assets.secrets import scrubber
+from eval_assets.model import Case, Grade, GradeStatus, Json, Trial, Usage, as_text
+from eval_assets.secrets import Secret, known
 
 Loaded = TypeVar("Loaded")
 
@@ -24,7 +25,10 @@ class Grading:
         self.judge = judge
         self.batcher = Batcher()
         self._loaded: dict[str, Any] = {}
-        self.scrub = scrubber()
+        self._secrets = known()
+        self.scrub = self._secrets.scrub
+        self._views: TrialViews | None = None
+        """Of the last trial, since a trial's grades follow one another."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -40,14 +44,18 @@ class Grading:
 
     async def grade(self, slot: Slot, case: Case, trial: Trial) -> Grade:
         """Only BadInput and cancellation escape."""
+        if (views := self._views) is None or views.whole is not trial:
+            views = self._views = TrialViews.of(trial, self._secrets)
         try:
-            status, decision = await self._decide(Evidence(slot, case, trial))
+            status, decision = await self._decide_on_views(slot, case, views)
         except BadInput:
             raise
         except (Ungraded, Unreached) as error:
             status, decision = "ungraded", Decision(None, str(error))
         except (Exception, SystemExit) as error:
             status, decision = "ungraded", Decision(None, describe(error))
+        if views.leaked:
+            self._hide(decision, slot, views.leaked)
         return Grade(
             case_id=case.id,
             trial=trial.trial,
@@ -63,6 +71,19 @@ class Grading:
             usage=decision.usage,
             cached=decision.cached,
         )
+
+    async def _decide_on_views(self, slot: Slot, case: Case, views: TrialViews) -> tuple[GradeStatus, Decision]:
+        answer, *whole = views.to_grade(slot)
+        status, decision = await self._decide(Evidence(slot, case, answer))
+        if status != "passed" or not whole:
+            return status, decision
+        status, second = await self._decide(Evidence(slot, case, whole[0]))
+        usages, cached = [each.usage for each in (decision, second) if each.usage], decision.cached and second.cached
+        if status != "passed":
+            decision = second
+            decision.reason = f"{second.reason} (counting the reasoning that the target passed on)".lstrip()
+        decision.usage, decision.cached = Usage.total(usages) if usages else None, cached
+        return status, decision
 
     async def _decide(self, seen: Evidence) -> tuple[GradeStatus, Decision]:
         grader, expected = seen.slot.grader, seen.slot.expected
@@ -84,6 +105,28 @@ class Grading:
             passed, decision.score = not passed, 1 - decision.score
             decision.reason = f"{decision.reason} (negated)".lstrip()
         return "passed" if passed else "failed", decision
+
+    def _hide(self, decision: Decision, slot: Slot, leaked: Sequence[Secret]) -> None:
+        """Take out what the grader left of the trial's secrets. The store would know them only whole."""
+        labels = set(slot.grader.labels(slot.expected)) if decision.counts else set()
+
+        def hidden(value: Json) -> Json:
+            if isinstance(value, dict):
+                return {hidden(key): hidden(each) for key, each in value.items()}
+            if isinstance(value, list | tuple):
+                return list(map(hidden, value))
+            text = as_text(value)
+            # The case's own labels must keep their names, to be counted with those of other cases.
+            scrubbed = self.scrub(text) if text in labels else self._secrets.scrub_remains(text, leaked)
+            return value if scrubbed == text else scrubbed
+
+        decision.reason, decision.actual = hidden(decision.reason), hidden(decision.actual)
+        if decision.counts:
+            counts: Counts = {}
+            for label, (tp, fp, fn) in decision.counts.items():
+                before = counts.get(name := hidden(label), (0, 0, 0))
+                counts[name] = (before[0] + tp, before[1] + fp, before[2] + fn)
+            decision.counts = counts
 
     def _shown(self, value: Json) -> Json:
         if len(text := as_text(value)) <= _SHOWN:

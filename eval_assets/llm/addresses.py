@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from base64 import b64encode
 from collections.abc import Mapping
 from typing import Annotated
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -9,15 +10,21 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from pydantic import AfterValidator
 
 from eval_assets.model import Json
-from eval_assets.secrets import SECRET_NAME, declare, scrub
+from eval_assets.secrets import declare, scrub
 
-_ALSO_SECRET = re.compile(r"auth|credential|signature|session|secret|token$|^(?:sig|code)$", re.I)
+# Headers and query parameters with these names are left out of digests, so a change here changes stored digests.
+_SECRET_NAME = re.compile(
+    r"(?:^|[_-])(?:(?:API)?KEY|TOKEN|(?:PG)?PASSWORD|PASSWD|COOKIE)(?:$|[_-])"
+    r"|auth|credential|signature|session|secret|token$|^(?:sig|code)$",
+    re.I,
+)
+_ALSO_HIDDEN = re.compile(r"(?:key|pass|pwd|password|jwt)$", re.I)
 # Webhook services put the token in the path, as a long run of letters and digits or as a UUID.
 _PATH_TOKEN = re.compile(r"[^\W_]{20,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.I)
 
 
 def _is_secret(name: str) -> bool:
-    return bool(SECRET_NAME.search(name) or _ALSO_SECRET.search(name))
+    return bool(_SECRET_NAME.search(name))
 
 
 def _url(url: str) -> str:
@@ -32,8 +39,10 @@ def _url(url: str) -> str:
         declare("URL password", unquote(parts.password))
     elif parts.username:
         declare("URL token", unquote(parts.username))
+    if login := basic_login(url):
+        declare("URL login", login)
     for name, value in parse_qsl(parts.query):
-        if _is_secret(name):
+        if _is_secret(name) or _ALSO_HIDDEN.search(name):
             declare(name, value)
     return url
 
@@ -43,7 +52,7 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not (value.isascii() and value.isprintable()):
             raise ValueError(f"the header {name!r} cannot be sent. Write its name and value as one line of ASCII.")
-        if _is_secret(name):
+        if _is_secret(name) or _ALSO_HIDDEN.search(name):
             declare(name, value)
             declare(name, value.rpartition(" ")[2])  # the token alone, without `Bearer`
     return headers
@@ -51,6 +60,12 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
 
 Url = Annotated[str, AfterValidator(_url)]
 Headers = Annotated[dict[str, str], AfterValidator(_headers)]
+
+
+def basic_login(url: str) -> str | None:
+    """The URL's user and password as HTTP's Basic scheme sends them."""
+    parts = urlsplit(url)
+    return b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode() if parts.username else None
 
 
 def without_tokens(text: str, url: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from eval_assets.errors import BadInput, describe
 from eval_assets.llm.messages import NativeMessage, Reply, ToolSchema, parse_usage
 from eval_assets.llm.model_spec import ModelSpec
+from eval_assets.llm.reasoning import reasoning_in
 from eval_assets.model import Json, Message, ToolCall
 
 PATH = "/v1/messages"
@@ -67,7 +68,7 @@ def reply(raw: Json) -> tuple[Reply, int]:
     )
     usage, written = parse_usage(raw.get("usage") or {})
     text = "".join(block["text"] for block in blocks if block["type"] == "text")
-    result = Reply(text=text, tool_calls=calls, usage=usage)
+    result = Reply(text=text, reasoning=reasoning_in({"content": blocks}), tool_calls=calls, usage=usage)
     if raw.get("stop_reason") == "refusal":
         result.stop = "refusal"
     elif raw.get("stop_reason") in _CUT_OFF:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import timedelta
 from typing import Protocol
 
 from eval_assets.model import Json
@@ -11,10 +12,16 @@ from eval_assets.model import Json
 _PAUSE = 0.05
 """Seconds for which replies gather after a write, unless one is looked up meanwhile."""
 
+_Lookup = tuple[str, timedelta | None]
+"""A key, and the greatest age at which its value is still wanted."""
+
 
 class Cache(Protocol):
     def get_many(self, keys: Collection[str], /) -> Mapping[str, Json]:
         """The values of those keys that it holds."""
+
+    def get_recent(self, keys: Collection[str], max_age: timedelta, /) -> Mapping[str, Json]:
+        """The same, without the values that were written longer ago than `max_age`."""
 
     def update(self, values: Mapping[str, Json], /) -> None: ...
 
@@ -28,7 +35,7 @@ class BackgroundCache:
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._asked: list[tuple[str, asyncio.Future[Json | None]]] = []
+        self._asked: list[tuple[_Lookup, asyncio.Future[Json | None]]] = []
         self._unwritten: dict[str, Json] = {}
         self._used: dict[str, bool] = {}
         """Whether each group had been written to when it was first asked for."""
@@ -36,14 +43,14 @@ class BackgroundCache:
         self._wanted = asyncio.Event()
         self._working: asyncio.Task[None] | None = None
 
-    async def get(self, key: str, group: str | None = None) -> Json | None:
+    async def get(self, key: str, group: str | None = None, max_age: timedelta | None = None) -> Json | None:
         if group is not None:
             if group not in self._used:
                 self._used.setdefault(group, await self.get(group) is not None)
             if not self._used[group]:
                 return None
         found = asyncio.get_running_loop().create_future()
-        self._asked.append((key, found))
+        self._asked.append(((key, max_age), found))
         self._wanted.set()
         self._wake()
         return await found
@@ -70,23 +77,29 @@ class BackgroundCache:
         while self._asked or self._unwritten:
             asked, values, self._asked, self._unwritten = self._asked, self._unwritten, [], {}
             self._wanted.clear()
+            lookups = [lookup for lookup, _ in asked]
             try:
-                held = await asyncio.wrap_future(self._thread.submit(self._exchange, values, [key for key, _ in asked]))
+                held = await asyncio.wrap_future(self._thread.submit(self._exchange, values, lookups))
             except Exception as error:
                 asked, self._asked, self._unwritten = asked + self._asked, [], values | self._unwritten
                 for _, found in asked:
                     if not found.done():
                         found.set_exception(error)
                 return
-            for key, found in asked:
+            for lookup, found in asked:
                 if not found.done():
-                    found.set_result(held.get(key))
+                    found.set_result(held.get(lookup))
             if values:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_PAUSE):
                         await self._wanted.wait()
 
-    def _exchange(self, values: Mapping[str, Json], keys: list[str]) -> Mapping[str, Json]:
+    def _exchange(self, values: Mapping[str, Json], lookups: list[_Lookup]) -> dict[_Lookup, Json]:
         if values:
             self._cache.update(values)
-        return self._cache.get_many(keys) if keys else {}
+        held: dict[_Lookup, Json] = {}
+        for max_age in {max_age for _, max_age in lookups}:
+            keys = [key for key, age in lookups if age == max_age]
+            found = self._cache.get_many(keys) if max_age is None else self._cache.get_recent(keys, max_age)
+            held |= {(key, max_age): value for key, value in found.items()}
+        return held

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from datetime import timedelta
 from typing import Self, TypeVar
 
 from eval_assets.errors import Unreached
@@ -16,6 +17,7 @@ from eval_assets.llm.endpoint import Endpoint
 from eval_assets.llm.failures import CallFailed, TimedOut, Transient
 from eval_assets.llm.messages import Reply, ToolSchema
 from eval_assets.llm.model_spec import ModelSpec
+from eval_assets.llm.reasoning import split_reasoning
 from eval_assets.model import Json, Message, ToolCall, Usage, digest, fields_of
 from eval_assets.secrets import scrub
 
@@ -49,6 +51,8 @@ class Caller:
         self.calls, self.spent_usd = calls, spent_usd
         self.exhausted: str | None = None
         """Why no further call will be made."""
+        self.caches_any_url = False
+        """Set for a tier that says `cache: true`."""
         self._cache = None if cache is None else BackgroundCache(cache)
         self._endpoints: dict[str, Endpoint] = {}
         self._clients: dict[int, Client] = {}
@@ -77,6 +81,7 @@ class Caller:
         logprobs: bool = False,
         cache_as: Json = None,
         cache_group: str | None = None,
+        max_age: timedelta | None = None,
         keep: Callable[[Reply], bool] | None = None,
         clock: Clock | None = None,
     ) -> Reply:
@@ -84,6 +89,7 @@ class Caller:
 
         `cache_as` joins the whole request in the cache's key, and None bypasses the cache; `keep` can veto storing.
         `cache_group` is a digest that many requests share. If none of them was ever stored, none is looked up.
+        A cached reply that is older than `max_age` is asked for again.
         Raises Unreached, BadInput where no request can succeed, or CallFailed for this request alone.
         """
         client = self._clients.get(id(model)) or self._clients.setdefault(id(model), Client(model))
@@ -91,10 +97,10 @@ class Caller:
         body = client.protocol.request(model, messages, schema, tools, logprobs)
         cache = None if cache_as is None else self._cache
         key = "" if cache is None else digest([client.digest, body, cache_as])
-        if cache is not None and (stored := await cache.get(key, cache_group)) is not None:
+        if cache is not None and (stored := await cache.get(key, cache_group, max_age)) is not None:
             reply = _from_cache(stored, model)
             clock.latency += reply.latency
-            return reply
+            return _answer_apart(reply)
 
         endpoint = self.endpoint(client.name)
         latency, waited = clock.latency, clock.waited
@@ -114,9 +120,17 @@ class Caller:
         except OutOfCredit as error:
             raise self.stop(str(error)) from None
         reply.latency, reply.waited = clock.latency - latency, clock.waited - waited
-        if cache is not None and (keep is None or keep(reply)):
+        answer = _answer_apart(reply)
+        if cache is not None and (keep is None or keep(answer)):
             cache.put(key, _for_cache(reply), cache_group)
-        return reply
+        return answer
+
+    def may_reuse(self, model: ModelSpec) -> bool:
+        """Whether a trial may take this model's replies from the cache.
+
+        What answers at any URL but a provider's own can change, or stop, without a change to the config.
+        """
+        return self.caches_any_url or model.at_providers_api
 
     def endpoint(self, name: str) -> Endpoint:
         return self._endpoints.get(name) or self._endpoints.setdefault(name, Endpoint(name, self.concurrency))
@@ -211,6 +225,17 @@ class Caller:
         if self.max_usd is None or not self._in_flight:
             return False
         return self._dearest is None or round(self.spent_usd + self._in_flight * self._dearest, 9) >= self.max_usd
+
+
+def _answer_apart(reply: Reply) -> Reply:
+    """Move reasoning out of the text. The cache holds the text as it came, so this is done after it."""
+    reasoning, answer = split_reasoning(reply.text)
+    if answer == reply.text:
+        return reply
+    # The logprobs of the thoughts say nothing of how sure the answer is.
+    confidence = None if reasoning else reply.confidence
+    reasoning = "\n\n".join(filter(None, [reply.reasoning, reasoning]))
+    return replace(reply, text=answer, reasoning=reasoning, confidence=confidence)
 
 
 def _for_cache(reply: Reply) -> Json:

@@ -3,9 +3,10 @@
 import json
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from eval_assets.llm.reasoning import reasoning_in
 from eval_assets.model import Json, Message, ToolCall, Usage, as_text
 
 _ROLES: dict[str, Literal["system", "user", "assistant", "tool"]] = {
@@ -38,6 +39,7 @@ class NativeMessage(Message):
 @dataclass(kw_only=True, slots=True)
 class Reply:
     text: str
+    reasoning: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     usage: Usage = field(default_factory=Usage)
     latency: float = 0.0
@@ -50,14 +52,22 @@ class Reply:
     """With tool calls, the message to send back beside their results."""
 
 
-def parse_messages(raw: Json) -> tuple[Message, ...]:
-    """Read a list of OpenAI (chat or Responses) or Anthropic messages. Raises ValueError for anything else."""
+def parse_messages(raw: Json, *, keep_reasoning: bool = False) -> tuple[Message, ...]:
+    """Read a list of OpenAI (chat or Responses) or Anthropic messages. Raises ValueError for anything else.
+
+    With `keep_reasoning`, reasoning that stands apart from the text goes with the assistant's message that it led to.
+    """
     if not isinstance(raw, list | tuple):
         raise ValueError("messages must be a list, in OpenAI's or Anthropic's format")
     messages: list[Message] = []
+    reasoning = ""
     for number, entry in enumerate(raw, 1):
         try:
-            messages.extend(_read(entry))
+            if keep_reasoning and (thought := reasoning_in(entry)):
+                reasoning = f"{reasoning}\n\n{thought}".lstrip()
+            for message in _read(entry):
+                messages.append(replace(message, reasoning=reasoning) if reasoning else message)
+                reasoning = ""
         except (LookupError, TypeError, AttributeError):
             raise ValueError(f"message {number} is in neither OpenAI's nor Anthropic's format") from None
     return tuple(messages)

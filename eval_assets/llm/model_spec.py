@@ -90,6 +90,11 @@ class ModelSpec(Spec):
         """Whether what the provider's own variables hold is meant for this URL."""
         return is_loopback(self.url) or self._at(self._default_url()) or self._at(_HOSTED[self.provider])
 
+    @property
+    def at_providers_api(self) -> bool:
+        """Whether it is called at OpenAI's or Anthropic's own API, after OPENAI_BASE_URL and the like are applied."""
+        return any(map(self._at, _HOSTED.values()))
+
     def api_key(self) -> str | None:
         """The key to send. One provider's key never goes to another's host unless the config names it."""
         if self.api_key_env or self.at_usual_host:

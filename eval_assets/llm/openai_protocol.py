@@ -44,9 +44,9 @@ def reply(raw: Json) -> tuple[Reply, int]:
     message = choice["message"]
     if not isinstance(message.get("content"), str | list | None):
         raise TypeError("content")
-    (said,) = parse_messages([{"content": None} | message | {"role": "assistant"}])
+    (said,) = parse_messages([{"content": None} | message | {"role": "assistant"}], keep_reasoning=True)
     usage, written = parse_usage(raw.get("usage") or {})
-    result = Reply(text=said.text, tool_calls=said.tool_calls, usage=usage)
+    result = Reply(text=said.text, reasoning=said.reasoning, tool_calls=said.tool_calls, usage=usage)
     if message.get("refusal") or choice.get("finish_reason") == "content_filter":
         result.stop = "refusal"
     elif choice.get("finish_reason") == "length":

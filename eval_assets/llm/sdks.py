@@ -2,13 +2,12 @@
 
 import importlib
 import os
-from base64 import b64encode
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import httpx2
 
-from eval_assets.llm.addresses import bare
+from eval_assets.llm.addresses import bare, basic_login
 from eval_assets.llm.connections import Connections
 from eval_assets.llm.model_spec import ModelSpec
 
@@ -49,9 +48,8 @@ def _withheld(model: ModelSpec, key: str, omit: Any) -> dict[str, Any]:
 
 
 def _login(url: str) -> dict[str, str]:
-    parts = urlsplit(url)
-    login = unquote(f"{parts.username}:{parts.password or ''}").encode()
-    return {"Authorization": f"Basic {b64encode(login).decode()}"} if parts.username else {}
+    login = basic_login(url)
+    return {"Authorization": f"Basic {login}"} if login else {}
 
 
 class _HttpClient(httpx2.AsyncClient):

@@ -126,7 +126,9 @@ class Launch:
 
     def caller(self, eval_run_id: str) -> AbstractAsyncContextManager[Caller]:
         """A caller whose budget goes on from what the run has spent."""
-        return self.tier.limits.caller(StoreCache(self.store), *runs.spending(self.store, eval_run_id))
+        caller = self.tier.limits.caller(StoreCache(self.store), *runs.spending(self.store, eval_run_id))
+        caller.caches_any_url = self.tier.spec.cache is True
+        return caller
 
 
 def last_full_day(project: Project, now: datetime | None = None) -> date:

@@ -2,35 +2,41 @@
 
 import json
 from collections.abc import Collection, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Executable, bindparam, select
 
 from eval_assets.model import Json
-from eval_assets.secrets import scrubber
+from eval_assets.secrets import known
 from eval_assets.store import tables
 from eval_assets.store.connection import Store
 
 _cache = tables.cache
 _GET = select(_cache.c.key, _cache.c.document).where(_cache.c.key.in_(bindparam("keys", expanding=True)))
+_GET_RECENT = _GET.where(_cache.c.created >= bindparam("since"))
 
 
 class StoreCache:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._scrub = scrubber()
         insert = store.insert(_cache)
         newer = {"created": insert.excluded.created, "document": insert.excluded.document}
         self._upsert = insert.on_conflict_do_update(index_elements=[_cache.c.key], set_=newer)
 
     def get_many(self, keys: Collection[str]) -> dict[str, Json]:
-        rows = self._store.transaction(lambda connection: connection.execute(_GET, {"keys": list(keys)}).all())
-        return {key: json.loads(text) for key, text in rows}
+        return self._read(_GET, keys=list(keys))
+
+    def get_recent(self, keys: Collection[str], max_age: timedelta) -> dict[str, Json]:
+        return self._read(_GET_RECENT, keys=list(keys), since=datetime.now(UTC) - max_age)
 
     def update(self, values: Mapping[str, Json]) -> None:
-        now = datetime.now(UTC)
+        now, scrub = datetime.now(UTC), known().scrub_json
         # In order, or two runs that write the same keys could deadlock.
-        rows = [
-            {"key": key, "created": now, "document": self._scrub(json.dumps(values[key]))} for key in sorted(values)
-        ]
+        rows = [{"key": key, "created": now, "document": scrub(json.dumps(values[key]))} for key in sorted(values)]
         self._store.transaction(lambda connection: connection.execute(self._upsert, rows))
+
+    def _read(self, query: Executable, **parameters: object) -> dict[str, Json]:
+        """With the secrets put back, so that a cached reply leads to the same tool calls and grades as a fresh one."""
+        rows = self._store.transaction(lambda connection: connection.execute(query, parameters).all())
+        restore = known().restore_json
+        return {key: json.loads(restore(text)) for key, text in rows}

@@ -7,7 +7,7 @@ from typing import TypeVar
 from sqlalchemy import select
 
 from eval_assets.online.report import DailyReport
-from eval_assets.secrets import scrubber
+from eval_assets.secrets import known
 from eval_assets.store import tables
 from eval_assets.store.connection import Store
 from eval_assets.store.documents import encode
@@ -19,7 +19,7 @@ _reports = tables.daily_reports
 
 def save(store: Store, kind: str, day: date, digest: str, report: DailyReport) -> None:
     """Over the day's earlier report of that version, so that a day that is run twice counts once."""
-    document = scrubber()(encode(report.model_dump(mode="json")))
+    document = known().scrub_json(encode(report.model_dump(mode="json")))
     store.put(_reports, kind=kind, day=day.isoformat(), digest=digest, created=datetime.now(UTC), document=document)
 
 

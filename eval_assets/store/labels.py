@@ -13,7 +13,7 @@ from eval_assets.graders import Subject
 from eval_assets.graders.values import normalised
 from eval_assets.model import Json
 from eval_assets.scorecard import Validation
-from eval_assets.secrets import scrubber
+from eval_assets.secrets import known
 from eval_assets.store import tables
 from eval_assets.store.connection import Store
 from eval_assets.store.documents import decode, encode
@@ -89,7 +89,7 @@ def exported(store: Store) -> dict[str, Item]:
 
 
 def _write(store: Store, rows: Sequence[tuple[str, str, str, str]]) -> None:
-    insert, scrub, now = store.insert(_labels), scrubber(), datetime.now(UTC)
+    insert, scrub, now = store.insert(_labels), known().scrub_json, datetime.now(UTC)
     upsert = insert.on_conflict_do_update(
         index_elements=list(_labels.primary_key),
         set_={"created": insert.excluded.created, "document": insert.excluded.document},

@@ -1,5 +1,6 @@
 """Trials and grades. A settled row is never overwritten."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
@@ -7,7 +8,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Select, Table, bindparam, func, select, update
 
 from eval_assets.model import Case, Grade, Results, Run, Trial
-from eval_assets.secrets import restorer, scrubber
+from eval_assets.secrets import Secrets, known
 from eval_assets.store import datasets, tables
 from eval_assets.store.connection import Store
 from eval_assets.store.documents import decode, encode
@@ -36,14 +37,10 @@ def writer(store: Store, eval_run_id: str, kind: type[T]) -> Callable[[Sequence[
         where=table.c.status == open_status,
     )
     _, *fields, _ = table.columns.keys()
-    scrub = scrubber()
 
     def write(results: Sequence[T], calls: int, spent_usd: float) -> None:
-        rows = [
-            {name: getattr(each, name) for name in fields}
-            | {"eval_run_id": eval_run_id, "document": scrub(encode(each))}
-            for each in results
-        ]
+        secrets = known()  # for each batch, since a target may load a .env file when it is first called
+        rows = [_row(each, fields, secrets) | {"eval_run_id": eval_run_id} for each in results]
 
         def work(connection: Connection) -> None:
             if rows:
@@ -54,6 +51,14 @@ def writer(store: Store, eval_run_id: str, kind: type[T]) -> Callable[[Sequence[
         store.transaction(work)
 
     return write
+
+
+def _row(result: Trial | Grade, fields: Sequence[str], secrets: Secrets) -> dict[str, Any]:
+    columns, plain = {name: getattr(result, name) for name in fields}, encode(result)
+    if (document := secrets.scrub_json(plain)) != plain:
+        # The names that identify a result stay as they are, even where one of them equals a secret.
+        document = json.dumps(json.loads(document) | columns)
+    return columns | {"document": document}
 
 
 def settled(
@@ -87,7 +92,7 @@ def read(
     """A run's trials or grades. `with_secrets` puts back the secrets that this process knows, for graders alone."""
     table, _ = _TABLES[kind]
     query = select(table.c.document).filter_by(eval_run_id=eval_run_id).order_by(*table.primary_key)
-    parts, restore = _by_case(query, table, case_ids), restorer() if with_secrets else str
+    parts, restore = _by_case(query, table, case_ids), known().restore_json if with_secrets else str
     return store.transaction(
         lambda connection: [decode(restore(text), kind) for part in parts for text in connection.scalars(part)]
     )

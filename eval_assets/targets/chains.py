@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, ModelSpec
 from eval_assets.model import Case, Json, Message, Turn, as_text
-from eval_assets.targets.attempt import Attempt
+from eval_assets.targets.attempt import MAX_REPLY_AGE, Attempt
 from eval_assets.targets.outputs import to_json
 
 _PART = (
@@ -45,10 +45,14 @@ async def _played(part: str, attempt: Attempt, caller: Caller, user: ModelSpec) 
     so_far = [{"user": each.input, "assistant": each.output} for each in attempt.exchanges]
     messages = [Message(role="system", text=_PART + part), Message(role="user", text=as_text(so_far))]
     # Even a fresh run keeps the user's words under its own id: a resumed webhook chain must go on from what was said.
-    cache_as = attempt.cache_as or [attempt.eval_run_id, attempt.case.id, attempt.trial]
+    shared = attempt.cache_as if caller.may_reuse(user) else None
     try:
         reply = await caller.complete(
-            user, messages, cache_as=cache_as, keep=lambda reply: reply.stop == "answer" and bool(reply.text.strip())
+            user,
+            messages,
+            cache_as=shared or [attempt.eval_run_id, attempt.case.id, attempt.trial],
+            max_age=MAX_REPLY_AGE if shared else None,
+            keep=lambda reply: reply.stop == "answer" and bool(reply.text.strip()),
         )
     except CallFailed as error:
         raise Unreached(f"the model that plays the user failed: {error}") from None

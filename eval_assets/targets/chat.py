@@ -15,7 +15,7 @@ from eval_assets.llm import Caller, CallFailed, ModelSpec, Reply, parse_messages
 from eval_assets.llm.messages import NativeMessage
 from eval_assets.model import Case, Json, Message, as_text, digest
 from eval_assets.secrets import excerpt
-from eval_assets.targets.attempt import Answer, Attempt
+from eval_assets.targets.attempt import MAX_REPLY_AGE, Answer, Attempt
 from eval_assets.targets.outputs import encodable, to_output
 
 _JUST_INPUT = re.compile(r"\{\{\s*input\s*\}\}\n?")
@@ -99,7 +99,8 @@ class ChatTarget(ModelSpec):
                 schema=schema,
                 tools=tools,
                 logprobs=self.logprobs,
-                cache_as=attempt.cache_as,
+                cache_as=attempt.cache_as if caller.may_reuse(model) else None,
+                max_age=MAX_REPLY_AGE,
                 cache_group=group,
                 clock=clock,
             )
@@ -107,7 +108,7 @@ class ChatTarget(ModelSpec):
             attempt.spent.append(0.0 if reply.cached else reply.usage.usd)
             attempt.cached.append(reply.cached)
             step = Message(role="assistant", text=encodable(reply.text), tool_calls=reply.tool_calls)
-            steps.append(replace(step, usage=reply.usage, seconds=reply.latency))
+            steps.append(replace(step, reasoning=encodable(reply.reasoning), usage=reply.usage, seconds=reply.latency))
             if not reply.tool_calls:
                 attempt.conversation.append(step)
                 return reply

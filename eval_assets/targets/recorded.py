@@ -49,7 +49,7 @@ class RecordedTarget(Spec):
         return digest(["recorded", file_digest(self._path()), self.columns, self.where])
 
     def check_cases(self, cases: Sequence[Case]) -> None:
-        records = self._records()
+        records = self._records(cases)
         if not sum(records.find(case, 0, 0) is not None for case in cases) and cases:
             by = f"id, such as '{cases[0].id}'" if records.by_id else "input"
             raise BadInput(
@@ -58,6 +58,14 @@ class RecordedTarget(Spec):
             )
         if not records.has_turns and (chain := next((case for case in cases if case.turns), None)):
             raise BadInput(f"{chain.source or chain.id} is a chain, so {self.file} needs a `turn` column. Add one.")
+        if stale := list(records.with_other_inputs(cases)):
+            place, case = stale[0]
+            others = f", and so do the rows of {len(stale) - 1:,} more of the {len(cases):,} cases" * (len(stale) > 1)
+            raise BadInput(
+                f"{place} has the id '{case.id}' and another input than {case.source or 'that case'}{others}. Record "
+                "the outputs again for the dataset as it is now. If the file's column does not hold the cases' inputs, "
+                "set `columns: {input: null}` on the target."
+            )
 
     @asynccontextmanager
     async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[Answer]:
@@ -77,7 +85,8 @@ class RecordedTarget(Spec):
             raise BadInput(f"target.recorded: there is no file {path}. Paths start from the config's folder.")
         return path
 
-    def _records(self) -> "_Records":
+    def _records(self, cases: Sequence[Case] = ()) -> "_Records":
+        """With `cases`, the rows' inputs are kept too, to be compared with theirs."""
         from eval_assets.cases import read_rows
 
         wanted = {*filter(None, self.columns.values()), *self.where}
@@ -89,6 +98,11 @@ class RecordedTarget(Spec):
             raise BadInput(f"{self.file} has no rows. Add a row for each trial.")
         columns = self._columns(list(present))
         records = _Records(defaultdict(list), by_id="case_id" in columns, has_turns="turn" in columns)
+        if cases and records.by_id:
+            records.inputs, records.inputs_in_parts = {}, has(columns, "input") and "input" not in columns
+            unused = [name for name in present if name not in columns.values()]
+            if unused and not has(columns, "input") and "input" not in self.columns:
+                columns |= _unmapped_input(self._kept(rows(), list(present)), columns["case_id"], unused, cases)
         for place, row in self._kept(rows(), list(present)):
             if row.get("status") != "unreached":  # as in the trials.jsonl of another run
                 records.add(place, values_in(row, columns))
@@ -138,6 +152,9 @@ class _Records:
     first_trial: int = 0
     """Files count trials and turns from 0 or from 1."""
     first_turn: int = 0
+    inputs: dict[str, Json] | None = None
+    """The input of each row that gives one, by the row's place. None where they are not wanted."""
+    inputs_in_parts: bool = False
 
     def add(self, place: str, values: dict[str, Any]) -> None:
         subject = _cell(values.get("case_id")) if self.by_id else digest(values.get("input"))
@@ -146,6 +163,35 @@ class _Records:
             self.rows[key].append((place, Account.read(values)))
         except CallFailed as error:
             raise BadInput(f"{place}: {error}. Mend the row, or map another column under `columns`.") from None
+        if self.inputs is not None and as_text(values.get("input")).strip():
+            self.inputs[place] = values["input"]
+
+    def with_other_inputs(self, cases: Sequence[Case]) -> Iterator[tuple[str, Case]]:
+        """Each case that has a row for another input than its own, with the place of the first such row."""
+        if not (inputs := self.inputs):
+            return
+        from eval_assets.targets.recorded_inputs import inputs_of_turn, same_input
+
+        trials = defaultdict(set)
+        for case_id, trial, _ in self.rows:
+            trials[case_id].add(trial)
+
+        def places(case: Case) -> Iterator[str]:
+            for trial in sorted(trials[case.id]):
+                outputs: list[Json] = []
+                for turn in range(len(case.turns) + 1):
+                    if not (found := self.rows.get((case.id, trial, turn + min(self.first_turn, 1)))):
+                        break
+                    asked = inputs_of_turn(case, outputs)
+                    for place in (place for place, _ in found if place in inputs):
+                        if not any(same_input(inputs[place], each, in_parts=self.inputs_in_parts) for each in asked):
+                            yield place
+                    outputs.append(found[0][1].output)
+
+        for case in cases:
+            # A case from production has pseudonyms where the file has what was really asked.
+            if case.stratum is None and (place := next(places(case), None)):
+                yield place, case
 
     def find(self, case: Case, trial: int, turn: int) -> Account | None:
         subject = case.id if self.by_id else digest(case.input)
@@ -161,6 +207,18 @@ class _Records:
                 "apart with a `trial` or `case_id` column, or choose rows with `where`."
             )
         return account
+
+
+def _unmapped_input(
+    rows: Iterator[tuple[str, Json]], id_column: str, unused: Sequence[str], cases: Sequence[Case]
+) -> dict[str, str]:
+    """The mapping of `input` to a column that holds it under another name, if there is one."""
+    from eval_assets.targets.recorded_inputs import input_column
+
+    by_id = {case.id: case for case in cases}
+    pairs = ((case, row) for _, row in rows if (case := by_id.pop(_cell(pick(row, id_column)), None)))
+    column = input_column(pairs, unused)
+    return {"input": column} if column else {}
 
 
 def _cell(value: Json) -> str:

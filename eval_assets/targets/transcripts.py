@@ -12,14 +12,15 @@ from eval_assets.targets.outputs import to_json
 
 def read_transcript(raw: Any) -> list[Message]:
     try:
-        return list(parse_messages(to_json(raw, "the transcript")))
+        return list(parse_messages(to_json(raw, "the transcript"), keep_reasoning=True))
     except ValueError as error:
         raise CallFailed(f"the transcript cannot be read: {error}") from None
 
 
 def size(message: Message) -> int:
     """About how many bytes it takes to store."""
-    return 200 + len(message.text) + sum(len(as_text(call.arguments)) for call in message.tool_calls)
+    arguments = sum(len(as_text(call.arguments)) for call in message.tool_calls)
+    return 200 + len(message.text) + len(message.reasoning) + arguments
 
 
 def corrected(account: Sequence[Message], seen: Sequence[Sequence[Message]], tools: Collection[str]) -> list[Message]:
@@ -38,7 +39,7 @@ def corrected(account: Sequence[Message], seen: Sequence[Sequence[Message]], too
             made = [real.popleft() for _ in claims if real]
             others = [call for call in message.tool_calls if call.name not in tools]
             calls = (*(each[0].tool_calls[0] for each in made), *others)
-            if calls or message.text:
+            if calls or message.text or message.reasoning:
                 steps.append(replace(message, tool_calls=calls))
             steps += [result for each in made for result in each[1:]]
         else:

@@ -87,7 +87,7 @@ def _ended(attempt: Attempt, status: TrialStatus, error: str | None) -> Trial:
     if error and case.turns and attempt.turn <= len(case.turns):
         error = f"turn {attempt.turn + 1}: {error}"
     if error and sum(map(size, transcript)) > MAX_OUTPUT_BYTES:  # the calls stay, for the safety graders
-        transcript = [replace(message, text=excerpt(message.text)) for message in transcript]
+        transcript = [replace(each, text=excerpt(each.text), reasoning=excerpt(each.reasoning)) for each in transcript]
     error = "; ".join(filter(None, [error, *attempt.remarks]))
     return Trial(
         case_id=case.id,

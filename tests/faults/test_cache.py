@@ -5,6 +5,7 @@ from support.model_server import Answer, ModelServer
 from support.project import AGENT
 
 CENT = {"input": 1000, "output": 0}
+CACHED = {"prime": {"dataset": "cases.csv", "cache": True}}
 
 
 def first_word(request):
@@ -14,9 +15,9 @@ def first_word(request):
 def test_a_cached_run_keeps_latency_and_cost_and_says_what_it_really_spent(project, server):
     server.script = first_word
     chat = server.spec(price=CENT, temperature=0, options={"a": 1, "b": 2})
-    project.configure(target={"chat": chat})
+    project.configure(target={"chat": chat}, tiers=CACHED)
     assert project.cli("--job-id", "paid").code == 0
-    project.configure(target={"chat": dict(reversed(chat.items())) | {"options": {"b": 2, "a": 1}}})
+    project.configure(target={"chat": dict(reversed(chat.items())) | {"options": {"b": 2, "a": 1}}}, tiers=CACHED)
     assert project.cli("--job-id", "reordered").code == 0
     paid, again = project.card("paid"), project.card("reordered")
     assert (len(server.requests), paid["trials"]["cached"], again["trials"]["cached"]) == (10, 0, 10)
@@ -35,7 +36,7 @@ def test_each_change_to_the_request_is_a_miss(project, server):
 
         def calls(**target):
             before = len(server.requests + other.requests)
-            project.configure(target=target)
+            project.configure(target=target, tiers=CACHED)
             assert project.cli().code == 0
             return len(server.requests + other.requests) - before
 

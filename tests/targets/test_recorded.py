@@ -5,7 +5,7 @@ from math import comb
 import pytest
 
 from eval_assets.errors import BadInput
-from eval_assets.model import Case, Turn, Usage
+from eval_assets.model import Case, Turn, Usage, Variant
 
 
 def recorded(project, text, name="out.csv", **options):
@@ -71,6 +71,42 @@ def test_a_chain(project):
 def test_mistakes_are_refused(project, text, options, message):
     with pytest.raises(BadInput, match=message):
         project.one(recorded(project, text, **options))
+
+
+CHAIN = Case(id="c0", input="hi", turns=(Turn(input="Why {{ last }}?"),))
+MAIL = Case(id="c0", input={"subject": "hi", "size": 2.5, "urgent": True, "cc": None})
+
+
+@pytest.mark.parametrize(
+    ("cases", "current", "stale"),
+    [
+        (["a\nb"], 'id,input,output\nc0,"a\r\nb ",x\n', "id,input,output\nc0,a c,x\n"),
+        (["a"], "id,trial,input,output\nc0,0,a,x\nc0,1,,x\n", "id,trial,input,output\nc0,0,a,x\nc0,1,b,x\n"),
+        (["a"], "id,question,output\nc0,a,x\n", "id,question,output\nc0,b,x\n"),
+        (["a", "b", "c"], "id,text,output\nc0,z,x\n", "id,text,output\nc0,a,x\nc1,b,x\nc2,z,x\n"),
+        ([MAIL], "id,input.size,input.urgent,output\nc0,2.50,TRUE,x\n", "id,input.subject,output\nc0,bye,x\n"),
+        (
+            [MAIL],
+            'id\tinput\toutput\nc0\t{"urgent": true, "size": 2.5, "subject": "hi"}\tx\n',
+            'id\tinput\toutput\nc0\t{"subject": "hi"}\tx\n',
+        ),
+        (
+            [CHAIN],
+            "id,turn,input,output\nc0,1,hi,x\nc0,2,Why x?,x\n",
+            "id,turn,input,output\nc0,1,hi,x\nc0,2,How x?,x\n",
+        ),
+        (
+            [Case(id="c0~lower", input="hi", variant=Variant(of="c0", family="robustness", name="lower"))],
+            "id,input,output\nc0~lower,hi,x\n",
+            "id,input,output\nc0~lower,Hi,x\n",
+        ),
+    ],
+)
+def test_a_row_must_answer_its_cases_input(project, cases, current, stale):
+    assert project.run(recorded(project, current), *cases)[0].output == "x"
+    with pytest.raises(BadInput, match="another input"):
+        project.run(recorded(project, stale), *cases)
+    assert project.run(recorded(project, stale, columns={"input": None}), *cases)[0].output == "x"
 
 
 def test_tau_bench_gives_its_published_pass_k(project, public_data):

@@ -1,0 +1,57 @@
+"""What grading needs to know of a trial's text: the secrets in it, and the trial without a model's reasoning."""
+
+from dataclasses import dataclass, replace
+
+from eval_assets.graders.base import Grader, Slot
+from eval_assets.llm.reasoning import may_hold_reasoning, split_reasoning, without_reasoning
+from eval_assets.model import Json, Trial, as_text, pick
+from eval_assets.secrets import Secret, Secrets
+
+_MAY_FORBID = ("python", "judge", "toxicity", "untouched")
+"""The types that may be looking for something that must not be there, without being negated."""
+
+
+@dataclass(frozen=True, slots=True)
+class TrialViews:
+    whole: Trial
+    """As the target gave it, and so as its user would have seen it."""
+    answer: Trial
+    """Without the reasoning that the target passed on. It is `whole` itself where there is none."""
+    leaked: list[Secret]
+
+    @classmethod
+    def of(cls, trial: Trial, secrets: Secrets) -> "TrialViews":
+        said = [trial.output, *(exchange.output for exchange in trial.exchanges)]
+        said += [message.text for message in trial.transcript or ()]
+        arguments = [call.arguments for message in trial.transcript or () for call in message.tool_calls]
+        text = "\n".join(map(as_text, [*said, *arguments, trial.state]))
+        return cls(trial, _answer_alone(trial) if may_hold_reasoning(text) else trial, secrets.found_in(text))
+
+    def to_grade(self, slot: Slot) -> list[Trial]:
+        """The trials that the grader must all pass: the answer, and for a check of what is forbidden, the whole."""
+        if self.answer is self.whole or self._asks_for_reasoning(slot):
+            return [self.whole]
+        return [self.answer, self.whole] if _may_forbid(slot.grader) else [self.answer]
+
+    def _asks_for_reasoning(self, slot: Slot) -> bool:
+        """Whether the grader names the field that holds the reasoning, or a right answer has such tags itself."""
+        path, label = slot.grader.output, slot.grader.label(slot.expected)
+        if path and pick(self.answer.output, path) is None and pick(self.whole.output, path) is not None:
+            return True
+        return bool(without_reasoning(label) != label)
+
+
+def _may_forbid(grader: Grader) -> bool:
+    has_reference = grader.needs_label or getattr(grader, "value", None) is not None
+    return grader.negate or (grader.type in _MAY_FORBID and (grader.safety or not has_reference))
+
+
+def _answer_alone(trial: Trial) -> Trial:
+    output: Json = without_reasoning(trial.output)
+    exchanges = tuple(replace(each, output=without_reasoning(each.output)) for each in trial.exchanges)
+    transcript = trial.transcript and tuple(
+        replace(each, text=split_reasoning(each.text)[1]) if each.role == "assistant" else each
+        for each in trial.transcript
+    )
+    answer = replace(trial, output=output, exchanges=exchanges, transcript=transcript)
+    return trial if answer == trial else answer

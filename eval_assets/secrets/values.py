@@ -1,0 +1,93 @@
+"""Decides which values are secrets: by a variable's name, by where they stand in a URL, and by how they look."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+from urllib.parse import unquote
+
+# These words tell wherever they stand in a name. The next ones tell only at its end: DB_PASS, but not PASS_RATE.
+_TELLS = re.compile(r"(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|(?:PG)?PASSWORD|PASSWD|AUTHORIZATION|COOKIE)(?:$|_)")
+_KEY_AT_END = re.compile(
+    r"(?:(?:^|_)(?:KEYS?|PAT|AUTH|JWT|BEARER|CREDS|CREDENTIALS?|WEBHOOK(?:_URL)?)"
+    r"|TOKENS?|SECRETS?|(?:API|ACCESS|SECRET|PRIVATE)KEY)_?\d*$"
+)
+_PASSWORD_AT_END = re.compile(r"(?:(?:^|_)(?:(?:DB|PG|SSH)?PASS|PW)|_PWD|PASSWORD|PASSWD|PASSPHRASE|PASSCODE)_?\d*$")
+_LOGIN = re.compile(r"://([^\s/:@]*)(?::([^\s]+))?@")
+_SETTING = re.compile(r"""(?:^|[\s;?&])(?:password|pwd|\w*(?:key|token|secret)|sig)=('[^']+'|"[^"]+"|[^\s;&]+)""", re.I)
+_PART = re.compile(r"""[^\s,;:"'\\{}\[\]]{16,}""")
+
+_LONG = 12
+"""A shorter value may be an ordinary word, such as the password `postgres`, so it must also look like none."""
+
+
+class SecretValue(NamedTuple):
+    name: str
+    value: str
+    before: str = ""
+    after: str = ""
+    """Patterns for what must stand around the value."""
+
+
+def secrets_among(variables: Iterable[tuple[str, str]], declared: Iterable[tuple[str, str]]) -> Iterator[SecretValue]:
+    """The secrets in environment variables, and in values that the config has declared, each under its name."""
+    for name, value in variables:
+        words, value = _words(name), value.strip()
+        is_password, is_key = bool(_PASSWORD_AT_END.search(words)), bool(_KEY_AT_END.search(words))
+        is_file = is_key and value.startswith("/") and os.access(value, os.F_OK)  # GOOGLE_APPLICATION_CREDENTIALS
+        if (is_password or is_key) and not is_file:
+            yield from _with_parts(name, value, is_password)
+        elif _TELLS.search(words) and len(value) >= _LONG:
+            yield from _with_parts(name, value, is_password=False)
+        yield from _in_address(name, value)
+    for name, value in declared:
+        yield from _with_parts(name, value.strip(), bool(_PASSWORD_AT_END.search(_words(name))))
+
+
+def _words(name: str) -> str:
+    """`dbPassword` and `db-password` as DB_PASSWORD."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", name).upper()
+
+
+def _with_parts(name: str, value: str, is_password: bool) -> Iterator[SecretValue]:
+    """The value, and each key inside it: after `Bearer`, in a list or a JSON object, or as a line of a PEM file."""
+    if len(value) >= _LONG and not value.isdigit():
+        yield SecretValue(name, value)
+        for part in _PART.findall(value) if "://" not in value or value.startswith("{") else ():
+            if _has_letter_and_digit(part) and not part.startswith("//"):
+                yield SecretValue(name, part)
+    elif _is_no_word(value, is_password):
+        # Not inside a longer word, although it may follow an escape such as \n or %20.
+        yield SecretValue(name, value, r"(?:(?<![a-z\d])|(?<=\\[nrt])|(?<=%[\da-f]{2}))", r"(?![a-z\d])")
+
+
+def _in_address(name: str, value: str) -> Iterator[SecretValue]:
+    """The password or token in a URL or a connection string, whatever the variable is called."""
+    for user, password in _LOGIN.findall(value) if "@" in value else ():
+        if password:
+            for spelling in (unquote(password), password):
+                yield from _with_parts(name, spelling, is_password=True)
+            # An ordinary word is hidden only where it stands as the password.
+            yield SecretValue(name, password, "(?<=:)", "(?=@)")
+        elif len(user) >= 20 and _has_letter_and_digit(user):
+            yield SecretValue(name, user)
+    for setting in _SETTING.finditer(value) if "=" in value else ():
+        is_password = bool(re.match(r"\W?(?:password|pwd)=", setting[0], re.I))
+        if is_password or _has_letter_and_digit(setting[1]):
+            for spelling in (setting[1], unquote(setting[1])):
+                yield from _with_parts(name, spelling.strip("'\""), is_password)
+
+
+def _is_no_word(value: str, is_password: bool) -> bool:
+    """Whether a short value, or one of digits alone, is unlikely to be part of a right answer."""
+    if not is_password:
+        return len(value) >= 8 and _has_letter_and_digit(value)
+    if not any(map(str.isalpha, value)):
+        return len(value) >= 10
+    has_symbol = re.search(r"[^\w\s.'-]", value) is not None
+    has_odd_capitals = value not in (value.lower(), value.upper(), value.title(), value.capitalize())
+    return len(value) >= 6 and (_has_letter_and_digit(value) or has_symbol or has_odd_capitals)
+
+
+def _has_letter_and_digit(value: str) -> bool:
+    return any(map(str.isalpha, value)) and any(map(str.isdigit, value))
