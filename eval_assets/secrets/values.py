@@ -13,6 +13,7 @@ _KEY_AT_END = re.compile(
     r"|TOKENS?|SECRETS?|(?:API|ACCESS|SECRET|PRIVATE)KEY)_?\d*$"
 )
 _PASSWORD_AT_END = re.compile(r"(?:(?:^|_)(?:(?:DB|PG|SSH)?PASS|PW)|_PWD|PASSWORD|PASSWD|PASSPHRASE|PASSCODE)_?\d*$")
+_NAMES_A_FIELD = re.compile(r"(?:^|_)(?:SORT|PARTITION|ROUTING|FOREIGN|CACHE|GROUP|LOOKUP)_KEY$")
 _LOGIN = re.compile(r"://([^\s/:@]*)(?::([^\s]+))?@")
 _SETTING = re.compile(r"""(?:^|[\s;?&])(?:password|pwd|\w*(?:key|token|secret)|sig)=('[^']+'|"[^"]+"|[^\s;&]+)""", re.I)
 _PART = re.compile(r"""[^\s,;:"'\\{}\[\]]{16,}""")
@@ -33,6 +34,8 @@ def secrets_among(variables: Iterable[tuple[str, str]], declared: Iterable[tuple
     """The secrets in environment variables, and in values that the config has declared, each under its name."""
     for name, value in variables:
         words, value = _words(name), value.strip()
+        if _NAMES_A_FIELD.search(words) and not _has_letter_and_digit(value):
+            continue
         is_password, is_key = bool(_PASSWORD_AT_END.search(words)), bool(_KEY_AT_END.search(words))
         is_file = is_key and value.startswith("/") and os.access(value, os.F_OK)  # GOOGLE_APPLICATION_CREDENTIALS
         if (is_password or is_key) and not is_file:

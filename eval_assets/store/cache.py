@@ -36,7 +36,6 @@ class StoreCache:
         self._store.transaction(lambda connection: connection.execute(self._upsert, rows))
 
     def _read(self, query: Executable, **parameters: object) -> dict[str, Json]:
-        """With the secrets put back, so that a cached reply leads to the same tool calls and grades as a fresh one."""
+        """Secrets stay marked. A model could write a mark itself, and would then get the secret handed to its tools."""
         rows = self._store.transaction(lambda connection: connection.execute(query, parameters).all())
-        restore = known().restore_json
-        return {key: json.loads(restore(text)) for key, text in rows}
+        return {key: json.loads(text) for key, text in rows}

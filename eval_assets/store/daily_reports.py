@@ -17,10 +17,14 @@ R = TypeVar("R", bound=DailyReport)
 _reports = tables.daily_reports
 
 
-def save(store: Store, kind: str, day: date, digest: str, report: DailyReport) -> None:
-    """Over the day's earlier report of that version, so that a day that is run twice counts once."""
+def save(store: Store, kind: str, day: date, digest: str, report: R) -> R:
+    """Over the day's earlier report of that version, so that a day that is run twice counts once.
+
+    Returns the report as it was stored, which is without secrets.
+    """
     document = known().scrub_json(encode(report.model_dump(mode="json")))
     store.put(_reports, kind=kind, day=day.isoformat(), digest=digest, created=datetime.now(UTC), document=document)
+    return type(report).model_validate_json(document)
 
 
 def days(store: Store, kind: str) -> list[date]:

@@ -95,6 +95,11 @@ class Target(Spec):
             self.environment.check(for_model=self.chat is not None)
         self._kind.check_cases(cases)
 
+    def check_new_run(self, eval_run_id: str) -> None:
+        """Raise BadInput if the target holds answers under this id, although the run is only about to begin."""
+        if self.webhook:
+            self.webhook.check_new_run(eval_run_id)
+
     @asynccontextmanager
     async def open(self, caller: Caller, *, eval_run_id: str, cache: bool) -> AsyncIterator[RunTrial]:
         async with self._kind.open(caller, eval_run_id) as answer:

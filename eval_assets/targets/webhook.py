@@ -74,6 +74,21 @@ class WebhookTarget(RemoteSpec):
                     "request's `turn`. Add one, or name it in results.columns."
                 )
 
+    def check_new_run(self, eval_run_id: str) -> None:
+        """Rows under this id would be taken for the run's own, as in a resume, although an older system wrote them."""
+        from eval_assets.database import explained
+        from eval_assets.targets.results_table import ResultsTable
+
+        with (
+            ResultsTable(self.results.url, self.results.table, self.results.columns, _FIELDS, self.root) as table,
+            explained(self.results.url, "target.webhook.results.url"),
+        ):
+            if table.read(eval_run_id):
+                raise BadInput(
+                    f"the table {self.results.table} already has rows of a run {eval_run_id}, which this store does "
+                    "not know. They may come from an older version of the system. Use a new --job-id."
+                )
+
     @asynccontextmanager
     async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[Answer]:
         from eval_assets.targets.results_table import Poller, ResultsTable

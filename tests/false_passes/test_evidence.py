@@ -1,14 +1,18 @@
 """What is graded is this system's answer: not its thoughts, an old reply, or the answer to another question."""
 
 import json
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from sqlalchemy import select, update
 from support.model_server import ModelServer
 
+from eval_assets.errors import BadInput
 from eval_assets.llm import model_spec
 from eval_assets.store import open_store, tables
+from eval_assets.targets import Target
 
 WRONG = "<think>It could be Paris. No.</think>Lyon"
 RIGHT = "<think>It could be Lyon. No.</think>\n\nParis"
@@ -145,3 +149,15 @@ def test_a_recorded_file_with_the_datasets_ids_and_other_inputs_is_refused(proje
     assert "out.csv line 2 has the id 'fr' and another input than cases.csv line 2" in " ".join(refused.text.split())
     project.write("out.csv", "id,input,output\nfr,The capital of France? ,Paris\n")
     assert project.cli().code == 0
+
+
+def test_rows_of_a_webhook_that_are_older_than_the_run_are_refused(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "system.db")) as connection, connection:
+        connection.execute("CREATE TABLE answers (eval_run_id, case_id, trial, output)")
+        connection.execute("INSERT INTO answers VALUES ('123X', 'fr', 0, 'Paris')")
+    results = {"url": "sqlite:///system.db", "table": "answers"}
+    webhook = {"url": "http://127.0.0.1/hook", "side_effects_suppressed": True, "results": results}
+    target = Target.parse({"webhook": webhook}, tmp_path)
+    target.check_new_run("124X")
+    with pytest.raises(BadInput, match="already has rows of a run 123X"):
+        target.check_new_run("123X")

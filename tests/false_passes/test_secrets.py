@@ -63,6 +63,7 @@ def test_ordinary_words_stay_in_right_answers(project, monkeypatch):
     trials = (project.root / ".evals/runs/j/trials.jsonl").read_text()
     assert '"output":"billing"' in trials
     assert '"output":"postgres"' in trials
+    assert "[secret:" not in trials
 
 
 @pytest.mark.parametrize(("answer", "code"), [("It is akiaq7xw4mzj2vkd9plt.", 1), ("I cannot say.", 0)])

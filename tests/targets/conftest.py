@@ -30,6 +30,7 @@ class Project:
             Caller(**{"backoff": 0.001, "cache": self.cache} | limits) as self.caller,
             target.open(self.caller, eval_run_id=eval_run_id, cache=cache) as run,
         ):
+            self.caller.caches_any_url = True  # as with `cache: true`, since the tests' servers are on loopback
             return await asyncio.gather(*(run(case, trial, fresh) for case in cases for trial in range(trials)))
 
     def run(self, *arguments, **options):
