@@ -4,7 +4,7 @@ import functools
 import re
 from fnmatch import fnmatchcase
 
-from eval_assets.graders.values import listed
+from eval_assets.equality import listed
 from eval_assets.model import Json
 
 _SHORTEST_FOR_TYPOS = 4

@@ -14,9 +14,9 @@ from jinja2 import ChainableUndefined, StrictUndefined, Template, TemplateSyntax
 from jinja2.runtime import LoopContext
 
 from eval_assets import templates
+from eval_assets.equality import structured
 from eval_assets.errors import BadInput, Ungraded, describe, suggest
 from eval_assets.graders.judging import FilledRubric
-from eval_assets.graders.values import structured
 from eval_assets.model import Json, as_text
 
 VARIABLES = ("input", "output", "expected")

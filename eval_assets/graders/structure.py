@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, JsonValue
 
+from eval_assets.equality import difference, parse_json, structured
 from eval_assets.errors import BadInput, Ungraded
 from eval_assets.graders.base import Comparing, Decision, Evidence, Grader, Missing, Text
 from eval_assets.graders.names import looks_like
-from eval_assets.graders.values import difference, parse_json, structured
 from eval_assets.limits import MAX_CELL_BYTES
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Json

@@ -11,15 +11,16 @@ from urllib.parse import unquote
 
 from pydantic import Field, model_validator
 
+from eval_assets.equality import listed, prose, structured
 from eval_assets.errors import BadInput, Ungraded, suggest
 from eval_assets.graders.base import Decision, Evidence, Text
 from eval_assets.graders.facts import TargetFacts
 from eval_assets.graders.names import split_names
 from eval_assets.graders.path import NO_TOOLS, PathGrader, calls
-from eval_assets.graders.values import listed, prose, structured
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Json, Trial, as_text
-from eval_assets.secrets import SECRET_NAME, scrubber
+from eval_assets.secrets import scrubber
+from eval_assets.secrets.values import is_name_of_secret
 from eval_assets.spec import Spec
 
 if TYPE_CHECKING:
@@ -161,7 +162,7 @@ def _is_variable(entry: str) -> bool:
     name = entry.strip("${}%")
     if not name.isidentifier():
         return False
-    names_a_key = SECRET_NAME.search(name) and not any(map(str.isdigit, name))
+    names_a_key = is_name_of_secret(name) and not any(map(str.isdigit, name))
     return bool(name in os.environ or name.upper() in os.environ or _VARIABLE.fullmatch(name) or names_a_key)
 
 

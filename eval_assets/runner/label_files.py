@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from eval_assets.cases import csv_cell, is_table, parse_cell, read_rows
+from eval_assets.equality import normalised
 from eval_assets.errors import BadInput, suggest
 from eval_assets.graders import Subject
-from eval_assets.graders.values import normalised
 from eval_assets.limits import MAX_FILE_BYTES
 from eval_assets.model import Json, as_text
 from eval_assets.runner.labelling import Labelling

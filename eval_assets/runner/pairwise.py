@@ -8,11 +8,11 @@ from typing import Literal
 
 from eval_assets.cases import read_rows
 from eval_assets.config import Project
+from eval_assets.equality import normalised, structured
 from eval_assets.errors import BadInput, Ungraded
 from eval_assets.graders import JudgeSpec
 from eval_assets.graders.judging import FilledRubric, template_of
 from eval_assets.graders.pairwise import Pick, Preference, prefer
-from eval_assets.graders.values import normalised, structured
 from eval_assets.limits import MAX_FILE_BYTES
 from eval_assets.model import Case, Json, Run, Trial, as_text, pick
 from eval_assets.runner.asking import asking

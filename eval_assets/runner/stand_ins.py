@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from eval_assets.config import Tier
+from eval_assets.equality import listed, normalised, prose, structured
 from eval_assets.graders import Grader, Plan, Slot
 from eval_assets.graders.base import Comparing
-from eval_assets.graders.values import listed, normalised, prose, structured
 from eval_assets.llm import Caller
 from eval_assets.model import Case, Json, Message, Turn, Usage, as_text, digest, pick
 from eval_assets.store import Store, datasets, runs
@@ -107,7 +107,7 @@ def _playable(case: Case, output: Json) -> Case:
     """A script that quotes what the stand-in never says would crash the chain, and leave its graders untried."""
     if not case.turns:
         return case
-    from eval_assets.targets import templates
+    from eval_assets import templates
 
     def playable(turn: Turn, earlier: int) -> Turn:
         try:

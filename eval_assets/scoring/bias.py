@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
-from eval_assets.graders.values import prose, structured
+from eval_assets.equality import prose, structured
 from eval_assets.model import Trial, pick
 from eval_assets.scorecard import Bias, Measure
 

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from eval_assets.graders.values import normalised, structured
+from eval_assets.equality import normalised, structured
 from eval_assets.model import Json, Trial, digest, pick
 from eval_assets.scorecard import Calibration, Measure
 from eval_assets.scoring.ledger import Row

@@ -20,8 +20,8 @@ class GatedPlan(Plan):
         super().__init__({name: skill.graders for name, skill in rules.scored.items()}, rules.root)
         self._gated = {name: skill for name, skill in rules.skills.items() if skill.gate}
 
-    def check(self, cases: Sequence[Case], judge: "ModelSpec | None") -> None:
-        super().check(cases, judge)
+    def check(self, cases: Sequence[Case], judge: "ModelSpec | None", *, has_every_skill: bool = True) -> None:
+        super().check(cases, judge, has_every_skill=has_every_skill)
         # What a sample of production holds changes from day to day, and nobody can mend it.
         if not self._gated or not cases or any(case.stratum is not None for case in cases):
             return

@@ -94,3 +94,9 @@ def _is_no_word(value: str, is_password: bool) -> bool:
 
 def _has_letter_and_digit(value: str) -> bool:
     return any(map(str.isalpha, value)) and any(map(str.isdigit, value))
+
+
+def is_name_of_secret(name: str) -> bool:
+    """Whether an environment variable with this name would be taken to hold a secret."""
+    words = _words(name)
+    return any(pattern.search(words) for pattern in (_TELLS, _KEY_AT_END, _PASSWORD_AT_END))

@@ -9,8 +9,8 @@ from typing import Literal
 
 from sqlalchemy import delete, select
 
+from eval_assets.equality import normalised
 from eval_assets.graders import Subject
-from eval_assets.graders.values import normalised
 from eval_assets.model import Json
 from eval_assets.scorecard import Validation
 from eval_assets.secrets import known

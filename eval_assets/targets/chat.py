@@ -147,7 +147,7 @@ class ChatTarget(ModelSpec):
     def _template(self, name: str) -> Callable[[Mapping[str, Json]], str] | None:
         if not (source := self._text(name)):
             return None
-        from eval_assets.targets import templates
+        from eval_assets import templates
 
         render = templates.prompt(source, f"target.chat.{name}")
         if name == "prompt" and not any(templates.uses(each, "input") for each in (source, self._text("system") or "")):

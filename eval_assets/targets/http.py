@@ -71,7 +71,7 @@ class HttpTarget(RemoteSpec):
             yield answer
 
     def _body(self) -> Callable[[Attempt, Json], Json]:
-        from eval_assets.targets import templates
+        from eval_assets import templates
 
         render = templates.body(self.body, "target.http.body")
 

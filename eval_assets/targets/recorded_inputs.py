@@ -25,7 +25,7 @@ def inputs_of_turn(case: Case, outputs: Sequence[Json]) -> list[Json]:
     """What a row may give as its input, for the turn that follows these outputs."""
     if not outputs:
         return [case.input]
-    from eval_assets.targets import templates
+    from eval_assets import templates
 
     script = case.turns[len(outputs) - 1].input
     inputs = [case.input, script]  # some files repeat a chain's first input in each of its rows

@@ -90,7 +90,8 @@ CHANGED = """
 SLIPS = """
     receive|recieve; accommodation|acomodation; approved|aproved; approved|pproved; unapproved|unaproved; the|teh;
     5 million|5 milion; 5 mg daily|5mg dialy; 5 milligrams|5 miligrams; 10:30 am|10:30 a.m.; >= 10|≥ 10; $100|$100.00;
-    New York|NewYork; e-mail|email; Zürich|Zurich; John Smith|Smith, Jon; John F. Smith|John Smith; Acme Ltd|Acme Limited;
+    New York|NewYork; e-mail|email; Zürich|Zurich; John Smith|Smith, Jon; John F. Smith|John Smith;
+    Acme Ltd|Acme Limited;
     colour|color; a refund|the refund; the refund|refund; information|informaton; 1,200 items|1200 itmes; A+|a+;
     insurance|insurence; interest|intrest; 3 days|3 day; delivery|delivry; immediately|imediately; address|adress
 """
