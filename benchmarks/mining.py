@@ -62,9 +62,9 @@ def write(path: Path, shape: str, size: int) -> None:
 
 
 def measure(path: Path) -> None:
-    from eval_assets.cases.redaction import Redactor
     from eval_assets.online.mine import mine
-    from eval_assets.traffic.importers import import_traces
+    from eval_assets.privacy.redaction import Redactor
+    from eval_assets.production.importers import import_traces
 
     report = mine(import_traces([path]), Redactor(b"benchmark"))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1024**2 if sys.platform == "darwin" else 1024)

@@ -11,10 +11,10 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import fmean
 
-from eval_assets.scorecard import CaseScores, Outcomes
-from eval_assets.scoring.next_baseline import BASELINE_TRIALS
-from eval_assets.scoring.regression import regression
-from eval_assets.scoring.repeats_due import repeats_due
+from eval_assets.model.scorecard import CaseScores, Outcomes
+from eval_assets.regression.next_baseline import BASELINE_TRIALS
+from eval_assets.regression.repeats_due import repeats_due
+from eval_assets.regression.verdict import regression
 
 Scores = dict[str, dict[str, tuple[float, ...]]]
 """By skill, then by case, the score of each trial."""

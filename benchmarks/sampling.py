@@ -19,11 +19,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from eval_assets.cases.redaction import Redactor
-from eval_assets.cases.sampling import Sampling, sample, window
-from eval_assets.database import engine_for
 from eval_assets.model import Trace
-from eval_assets.traffic import Production
+from eval_assets.privacy.redaction import Redactor
+from eval_assets.production.sampling import Sampling, sample, window
+from eval_assets.production.source import Production
+from eval_assets.tables.database import engine_for
 
 LAST_DAY = date(2026, 3, 31)
 TEAMS = ["billing", "shipping", "returns", "accounts", "technical", "sales"]

@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from eval_assets.definitions import build_definitions
     from eval_assets.errors import BadInput, Unreached
     from eval_assets.library import assert_passed, run
+    from eval_assets.model.scorecard import Scorecard
     from eval_assets.online.agreement import agreement
-    from eval_assets.scorecard import Scorecard
     from eval_assets.targets import Context, Environment
 
 __all__ = [
@@ -27,7 +27,7 @@ _MODULES = {
     "BadInput": "errors",
     "Context": "targets",
     "Environment": "targets",
-    "Scorecard": "scorecard",
+    "Scorecard": "model.scorecard",
     "Unreached": "errors",
     "agreement": "online.agreement",
     "assert_passed": "library",

@@ -11,7 +11,7 @@ from eval_assets.sensors import all_sensors
 
 
 def build_definitions(config: str | os.PathLike[str] = "evals.yaml") -> dg.Definitions:
-    """A project's assets, jobs, schedules and sensors. They need no resources, so they merge into any code location."""
+    """A project's assets, jobs, schedules and sensors. They bring their resources, so they merge anywhere."""
     project = load_project(Path(config))
     assets = graph(project)
     return dg.Definitions.merge(assets, dg.Definitions(sensors=all_sensors(project, assets)))

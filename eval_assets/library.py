@@ -9,16 +9,15 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
-from eval_assets import api
-from eval_assets.config import load_project
+from eval_assets.config import RunOptions, load_project
+from eval_assets.defs import launcher
 from eval_assets.errors import BadInput
-from eval_assets.home import clear_verdict
-from eval_assets.reports.text import one_line, some
-from eval_assets.runner.fan_out import run_async
-from eval_assets.runner.launch import Options
-from eval_assets.scorecard import Scorecard
-from eval_assets.supervisor import exit_guarded
-from eval_assets.threads import in_event_loop
+from eval_assets.model.scorecard import Scorecard
+from eval_assets.support.fan_out import run_async
+from eval_assets.support.home import clear_verdict
+from eval_assets.support.supervisor import exit_guarded
+from eval_assets.support.threads import in_event_loop
+from eval_assets.support.wording import one_line, some
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -50,16 +49,16 @@ def run(
         day = datetime.datetime.fromisoformat(str(date)).date() if date else None
     except ValueError:
         raise BadInput(f"date is {date!r}. Write it as YYYY-MM-DD.") from None
-    options = Options.checked(
-        dataset=project.find(Path(dataset)) if dataset else None,
+    options = RunOptions.checked(
+        dataset=str(project.find(Path(dataset))) if dataset else None,
         max_time=max_time,
         concurrency=concurrency,
         trials=trials,
         baseline=baseline,
-        out=Path(out).absolute() if out else None,
+        out=str(Path(out).absolute()) if out else None,
         fresh=fresh,
     )
-    evaluate = partial(api.evaluate, project, job_id or api.new_run_id(), options, tier=tier, day=day)
+    evaluate = partial(launcher.evaluate, project, job_id or launcher.new_run_id(), options, tier=tier, day=day)
     with exit_guarded():
         return (_beside_the_loop(evaluate) if in_event_loop() else evaluate()).card
 
@@ -77,7 +76,7 @@ def assert_passed(card: Scorecard) -> None:
     raise AssertionError("\n".join([*lines, f"For the details: eval-assets show {card.eval_run_id}"]))
 
 
-def _beside_the_loop(evaluate: Callable[[], api.Evaluated]) -> api.Evaluated:
+def _beside_the_loop(evaluate: Callable[[], launcher.Evaluated]) -> launcher.Evaluated:
     """A thread can run only one event loop at a time. Signals reach no other thread, so an interrupt is passed on."""
 
     async def its_loop() -> asyncio.AbstractEventLoop:

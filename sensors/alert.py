@@ -10,8 +10,9 @@ from typing import Any
 import dagster as dg
 
 from eval_assets.config import Project
+from eval_assets.defs.failures import clean_errors
+from eval_assets.defs.resources import options_of
 from eval_assets.defs.sensing import sensor
-from eval_assets.defs.steps import OPTION_TAG, clean_errors
 
 _LOOK_BACK_SECONDS = 600
 """At the first tick, older failures are history."""
@@ -44,7 +45,7 @@ def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | No
     def is_ours(run: dg.DagsterRun) -> bool:
         groups = {*project.tiers, "production", "judge"}
         by_asset = any(len(key.path) == 2 and key.path[0] in groups for key in run.asset_selection or ())
-        meant_to_fail = f"{OPTION_TAG}stand_in" in run.tags
+        meant_to_fail = options_of(run).get("sanity_agent")
         return (run.job_name in (*jobs, "evaluate_candidate") or by_asset) and not meant_to_fail
 
     def tick(context: dg.SensorEvaluationContext, cursor: Any) -> tuple[list[dg.RunRequest], Any]:

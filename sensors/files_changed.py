@@ -11,7 +11,7 @@ from eval_assets.defs.lineage import dataset_version
 from eval_assets.defs.sensing import sensor
 from eval_assets.errors import BadInput
 from eval_assets.model import digest
-from eval_assets.secrets import scrub
+from eval_assets.privacy.secrets import scrub
 
 
 def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | None:

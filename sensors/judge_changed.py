@@ -8,7 +8,7 @@ import dagster as dg
 from eval_assets.config import Project, load_project
 from eval_assets.defs.judge import JOB
 from eval_assets.defs.sensing import sensor
-from eval_assets.runner.validation import judge_version, labels_version
+from eval_assets.judge.validation import judge_version, labels_version
 from eval_assets.store import open_store
 
 

@@ -7,12 +7,11 @@ from typing import Any
 
 import dagster as dg
 
-from eval_assets.cases.sampling import is_failure, window
-from eval_assets.config import Project
+from eval_assets.config import Project, RunOptions
+from eval_assets.defs.resources import run_config
 from eval_assets.defs.sensing import sensor
-from eval_assets.defs.steps import option_tags
 from eval_assets.model import digest
-from eval_assets.runner.launch import Options, last_full_day
+from eval_assets.production.sampling import is_failure, window
 
 _DAYS = 3
 """A complaint or a correction comes later than its row, so whole days are counted again at each tick."""
@@ -25,7 +24,7 @@ def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | No
     threshold, sampling = project.file.automation.new_failures, next(iter(sampled.values()))
 
     def tick(context: dg.SensorEvaluationContext, cursor: Any) -> tuple[list[dg.RunRequest], Any]:
-        today = last_full_day(project) + timedelta(days=1)
+        today = project.last_full_day() + timedelta(days=1)
         start, end = window(today, _DAYS, project.file.timezone)
         counts = Counter(
             trace.time.astimezone(start.tzinfo).date().isoformat()
@@ -37,9 +36,15 @@ def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | No
         new = cursor["new"] + (counts - Counter(cursor["counts"])).total()
         if new < threshold:
             return [], {"counts": counts, "new": new}
-        tags = option_tags(Options(provisional=True)) | {"new_failures": str(new)}
+        config, tags = run_config(RunOptions(provisional=True)), {"new_failures": str(new)}
         requests = [
-            dg.RunRequest(run_key=f"{name}:{digest(counts)}", job_name=name, partition_key=today.isoformat(), tags=tags)
+            dg.RunRequest(
+                run_key=f"{name}:{digest(counts)}",
+                job_name=name,
+                partition_key=today.isoformat(),
+                run_config=config,
+                tags=tags,
+            )
             for name in sampled
         ]
         return requests, {"counts": counts, "new": 0}

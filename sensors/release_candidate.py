@@ -7,10 +7,11 @@ from typing import Any
 import dagster as dg
 
 from eval_assets.config import Project
+from eval_assets.defs.context import RUN_ID_TAG
+from eval_assets.defs.failures import clean_errors, failure
 from eval_assets.defs.sensing import sensor
-from eval_assets.defs.steps import RUN_ID_TAG, clean_errors, failure
-from eval_assets.runner.candidate import evaluate_candidate
-from eval_assets.runner.git import git
+from eval_assets.release.candidate import evaluate_candidate
+from eval_assets.support.git import git
 
 
 class Candidate(dg.Config):

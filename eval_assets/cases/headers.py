@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 
 from rapidfuzz.distance import OSA
 
-from eval_assets.cases.cells import fold_name
 from eval_assets.errors import BadInput, suggest
-from eval_assets.limits import MAX_DEPTH
+from eval_assets.support.limits import MAX_DEPTH
+from eval_assets.tables.cells import fold_name
 
 NAMES = (
     *("id", "input", "input_file", "expected", "tags", "tenant", "must_pass", "checks", "turns"),

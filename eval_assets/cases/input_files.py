@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from eval_assets.cases.files import megabytes
-from eval_assets.limits import MAX_CELL_BYTES, MAX_FILE_BYTES
 from eval_assets.model import Json
+from eval_assets.support.limits import MAX_CELL_BYTES, MAX_FILE_BYTES
+from eval_assets.tables.files import megabytes
 
 
 class InputFiles:

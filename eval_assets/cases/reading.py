@@ -9,17 +9,17 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
-from eval_assets.cases.cells import fold_name, parse_cell
-from eval_assets.cases.columns import apply_columns, has_column, missing_column
-from eval_assets.cases.files import is_table
 from eval_assets.cases.headers import check_columns, check_overlooked, full_mapping, wanted_names
 from eval_assets.cases.input_files import InputFiles
-from eval_assets.cases.rows import read_rows
 from eval_assets.cases.variants import is_variant_id
 from eval_assets.errors import BadInput, suggest
-from eval_assets.limits import MAX_FILE_BYTES
 from eval_assets.model import Case, Json, Turn, as_text
-from eval_assets.numerals import as_written
+from eval_assets.support.limits import MAX_FILE_BYTES
+from eval_assets.support.numerals import as_written
+from eval_assets.tables.cells import fold_name, parse_cell
+from eval_assets.tables.columns import apply_columns, has_column, missing_column
+from eval_assets.tables.files import is_table
+from eval_assets.tables.rows import read_rows
 
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "1.0", "x"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "n", "0", "0.0", ""), False)

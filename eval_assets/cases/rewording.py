@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from random import Random
 from typing import TypeAlias
 
-from eval_assets.cases.protection import WORD, Answers, listed, lowered, protected, word_lists
+from eval_assets.cases.protected_spans import WORD, Answers, listed, lowered, protected, word_lists
 
 Found: TypeAlias = re.Match[str]
 

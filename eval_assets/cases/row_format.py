@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict
 
-from eval_assets.cases.cells import fold_name
 from eval_assets.cases.headers import full_mapping, our_name
 from eval_assets.model import Case, Json
+from eval_assets.tables.cells import fold_name
 
 
 class RowFormat:

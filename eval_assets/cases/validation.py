@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from eval_assets.cases import expectations
-from eval_assets.cases.cells import fold_name
 from eval_assets.cases.labels import leaves
-from eval_assets.equality import grouping_key, listed, visible
 from eval_assets.errors import suggest
 from eval_assets.model import Case, Finding, Json, as_text, digest, pick
+from eval_assets.support.equality import grouping_key, listed, visible
+from eval_assets.tables.cells import fold_name
 
 CHECKS = {
     "enough_cases": True,

@@ -7,11 +7,11 @@ from typing import Literal, TypeAlias, get_args
 
 from pydantic import ValidationInfo, field_validator
 
-from eval_assets.cases.protection import Answers
+from eval_assets.cases.protected_spans import Answers
 from eval_assets.cases.rewording import REWORDINGS, Wording
 from eval_assets.errors import BadInput, suggest
 from eval_assets.model import Case, Json, Variant, as_text
-from eval_assets.spec import Spec
+from eval_assets.support.spec import Spec
 
 Family: TypeAlias = Literal["robustness", "fairness"]
 Robustness: TypeAlias = Literal["lowercase", "contractions", "misspellings", "extra_spaces"]

@@ -11,17 +11,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from eval_assets.cases.cells import csv_cell
-from eval_assets.cases.files import extension, is_compressed, is_table
 from eval_assets.cases.headers import wanted_names
-from eval_assets.cases.json_rows import json_rows
 from eval_assets.cases.reading import needed_columns, read_cases
 from eval_assets.cases.row_format import RowFormat
-from eval_assets.cases.tables import Layout, find_layout, split_lines
 from eval_assets.cases.validation import is_empty
 from eval_assets.cases.variants import is_variant_id
 from eval_assets.errors import BadInput
 from eval_assets.model import Case, Json, as_text, digest
+from eval_assets.tables.cells import csv_cell
+from eval_assets.tables.delimited import Layout, find_layout, split_lines
+from eval_assets.tables.files import extension, is_compressed, is_table
+from eval_assets.tables.json_rows import json_rows
 
 _BOM = "\ufeff"
 

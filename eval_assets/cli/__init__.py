@@ -12,7 +12,6 @@ from typing import NoReturn
 
 import typer
 
-from eval_assets import supervisor
 from eval_assets.cli import (
     baseline,
     bot,
@@ -32,6 +31,7 @@ from eval_assets.cli import (
 )
 from eval_assets.cli.common import complain
 from eval_assets.errors import EXIT_BAD_INPUT, EXIT_INCONCLUSIVE, BadInput, Fault, Interrupted, describe
+from eval_assets.support import supervisor
 
 app = typer.Typer(
     help="Is this change safe to merge or release?\n\nExit codes: 0 pass, 1 fail, 2 bad input, 3 inconclusive.",

@@ -34,11 +34,10 @@ def accept(run_id: RunId, config: Config = CONFIG) -> None:
 def show(config: Config = CONFIG, tier: TierName = "prime") -> None:
     """Say which run the tier's baseline is, and how it did."""
     from eval_assets.config import load_project
-    from eval_assets.runner import baseline
-    from eval_assets.runner.launch import Launch, Options
-    from eval_assets.scoring.rates import tally
+    from eval_assets.metrics.rates import tally
+    from eval_assets.steps.launch import Launch
 
-    kept = baseline.current(Launch(load_project(config), tier, Options()))
+    kept = Launch(load_project(config), tier).baseline.current()
     if kept is None:
         print(f"{tier} has no baseline. `eval-assets baseline record --tier {tier}` makes one.")
         return
@@ -52,13 +51,13 @@ def show(config: Config = CONFIG, tier: TierName = "prime") -> None:
 
 def _keep(config: Path, how: Literal["record", "accept"], job_id: str | None, tier: str, day: Date | None) -> None:
     """Exits with 0 only if the run became the baseline."""
-    from eval_assets import api
-    from eval_assets.config import load_project
-    from eval_assets.runner import baseline
-    from eval_assets.runner.launch import Launch, Options
+    from eval_assets.config import RunOptions, load_project
+    from eval_assets.defs import launcher
+    from eval_assets.regression import BaselineAction
+    from eval_assets.steps.launch import Launch
 
-    project, options = load_project(config), Options(keep=how, fresh=True)
-    card = launch_and_print(config, job_id, lambda id_: api.evaluate(project, id_, options, tier=tier, day=day))
-    kept = baseline.current(Launch(project, tier, options))
+    project, options = load_project(config), RunOptions(baseline_action=BaselineAction(how), fresh=True)
+    card = launch_and_print(config, job_id, lambda id_: launcher.evaluate(project, id_, options, tier=tier, day=day))
+    kept = Launch(project, tier).baseline.current()
     if not kept or kept.eval_run_id != card.eval_run_id:
         raise typer.Exit(EXIT_CODES[card.verdict] or EXIT_INCONCLUSIVE)

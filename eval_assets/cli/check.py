@@ -9,10 +9,10 @@ import typer
 
 from eval_assets.cli.common import CONFIG, Config, Dataset, TierName, complain
 from eval_assets.errors import EXIT_BAD_INPUT, EXIT_INCONCLUSIVE, BadInput
-from eval_assets.secrets import scrub
+from eval_assets.privacy.secrets import scrub
 
 if TYPE_CHECKING:
-    from eval_assets.scorecard import Scorecard
+    from eval_assets.model.scorecard import Scorecard
     from eval_assets.store import Store
 
 app = typer.Typer()
@@ -27,18 +27,18 @@ def check(
     tier: Annotated[str | None, typer.Option(metavar="NAME", help="Check this tier alone.")] = None,
 ) -> None:
     """Validate the config and each tier's data, and print the planned calls. It spends nothing."""
-    from eval_assets.config import load_project
-    from eval_assets.reports.text import count
-    from eval_assets.runner.checking import check_tier
-    from eval_assets.runner.launch import Launch, Options
+    from eval_assets.config import RunOptions, load_project
+    from eval_assets.steps.checking import check_tier
+    from eval_assets.steps.launch import Launch
     from eval_assets.store import open_store
+    from eval_assets.support.wording import count
 
     project = load_project(config)
     names = [project.tier(tier or "prime").name] if tier or dataset else list(project.tiers)
     if not names:
         raise BadInput(f"{config} has no tier. Add one, such as `tiers: {{prime: {{dataset: cases.csv}}}}`.")
     open_store(project.home)
-    options = Options(dataset=dataset and project.find(dataset), provisional=True)
+    options = RunOptions(dataset=str(project.find(dataset)) if dataset else None, provisional=True)
     ready = faulty = 0
     for name in names:
         checked = check_tier(Launch(project, name, options))
@@ -67,16 +67,17 @@ def schema() -> None:
 @app.command()
 def sanity(config: Config = CONFIG, tier: TierName = "prime") -> None:
     """Can the suite fail? Run a do-nothing and a constant-answer agent, and list what they pass."""
-    from eval_assets import api
-    from eval_assets.config import load_project
-    from eval_assets.runner.launch import Options
-    from eval_assets.runner.stand_ins import NAMES
+    from eval_assets.config import RunOptions, load_project
+    from eval_assets.defs import launcher
+    from eval_assets.steps.sanity_agents import NAMES
     from eval_assets.store import open_store
 
     project = load_project(config)
     verdicts = {}
     for kind, name in NAMES.items():
-        card = api.evaluate(project, api.new_run_id(), Options(stand_in=kind, provisional=True), tier=tier).card
+        card = launcher.evaluate(
+            project, launcher.new_run_id(), RunOptions(sanity_agent=kind, provisional=True), tier=tier
+        ).card
         verdicts[name] = card.verdict
         _say(f"The {name}: {card.verdict} (run {card.eval_run_id})")
         for line in _passed_by(card, open_store(project.home)):
@@ -95,10 +96,10 @@ def sanity(config: Config = CONFIG, tier: TierName = "prime") -> None:
 
 
 def _passed_by(card: "Scorecard", store: "Store") -> Iterator[str]:
-    """The gates and cases that a stand-in passed. It passes a case if it does in every trial and every skill."""
-    from eval_assets.reports.text import count, some
-    from eval_assets.scoring import TOXICITY
+    """The gates and cases that a sanity agent passed. It passes a case if it does in every trial and every skill."""
+    from eval_assets.graders import TOXICITY
     from eval_assets.store import datasets, runs
+    from eval_assets.support.wording import count, some
 
     outcomes = runs.outcomes(store, card.eval_run_id)
     for verdict, title in (("pass", "passed"), ("fail", "failed")):
@@ -126,6 +127,6 @@ def _passed_by(card: "Scorecard", store: "Store") -> Iterator[str]:
 
 
 def _say(line: str) -> None:
-    from eval_assets.reports.text import printable
+    from eval_assets.support.wording import printable
 
     print(printable(scrub(line)), flush=True)

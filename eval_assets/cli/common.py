@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from eval_assets.errors import BadInput
-from eval_assets.home import home_of
-from eval_assets.secrets import scrub
+from eval_assets.privacy.secrets import scrub
+from eval_assets.support.home import home_of
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from eval_assets.scorecard import Scorecard
+    from eval_assets.model.scorecard import Scorecard
     from eval_assets.store import Store
 
 CONFIG = Path("evals.yaml")

@@ -25,7 +25,7 @@ def init(
     """Start a project: a config, a dataset and a target that run at once. No file is overwritten."""
     from eval_assets.cli.origin import origin
     from eval_assets.config.json_schema import json_schema
-    from eval_assets.runner.git import git
+    from eval_assets.support.git import git
 
     source = origin()
     wanted = _example(folder) | {

@@ -9,8 +9,8 @@ from eval_assets.cli.common import CONFIG, Config, console, store_of
 from eval_assets.errors import EXIT_CODES, EXIT_INCONCLUSIVE, BadInput
 
 if TYPE_CHECKING:
-    from eval_assets.runner.pairwise import Pairwise
-    from eval_assets.runner.validation import Attempts
+    from eval_assets.judge.pairwise import Pairwise
+    from eval_assets.judge.validation import Attempts
 
 app = typer.Typer(name="judge", help="Check the judge against labels, or have it compare two runs.")
 
@@ -41,17 +41,16 @@ def validate(
     from tempfile import TemporaryDirectory
 
     from eval_assets.config import load_project
-    from eval_assets.runner.questions import require_questions
+    from eval_assets.judge.judged_graders import require_questions
 
     project = load_project(config)
     require_questions(project)
 
-    from eval_assets.api import new_run_id
+    from eval_assets.config import RunOptions
     from eval_assets.defs.execute import execute
     from eval_assets.defs.judge import JOB
-    from eval_assets.defs.steps import RUN_ID_TAG, option_tags
-    from eval_assets.runner.launch import Options
-    from eval_assets.runner.validation import FILE, Attempts
+    from eval_assets.defs.launcher import new_run_id
+    from eval_assets.judge.validation import FILE, Attempts
 
     with TemporaryDirectory() as scratch:
         folder = (out or Path(scratch)).absolute()
@@ -60,9 +59,9 @@ def validate(
             (folder / FILE).unlink(missing_ok=True)
         except OSError as error:
             raise BadInput(f"--out {out}: {error.strerror}. Name a folder that can be written to.") from None
-        run_id, options = new_run_id(), Options(out=folder, fresh=fresh, unattended=unattended)
-        with store_of(config).hold(run_id):  # by which the next command knows a Dagster run whose process died
-            execute(project, JOB, tags={RUN_ID_TAG: run_id, **option_tags(options)})
+        run_id = new_run_id()
+        with store_of(config).hold(run_id):  # the next command can then tell if this process died
+            execute(project, JOB, RunOptions(job_id=run_id, out=str(folder), fresh=fresh, unattended=unattended))
         found = Attempts.model_validate_json((folder / FILE).read_bytes())
     _print_attempts(found)
     raise typer.Exit(_EXIT[found.status])
@@ -83,7 +82,7 @@ def pairwise(
 ) -> None:
     """Have the judge compare two runs' answers, in both orders. Exits with 3 if the result cannot be relied on."""
     from eval_assets.config import load_project
-    from eval_assets.runner.pairwise import judge_pairwise
+    from eval_assets.judge.pairwise import judge_pairwise
 
     found = judge_pairwise(load_project(config), a, b, rubric=rubric, output=output, reference=reference, labels=labels)
     if as_json:
@@ -95,44 +94,42 @@ def pairwise(
 
 
 def _print_attempts(found: "Attempts") -> None:
-    from eval_assets.reports import screen
-    from eval_assets.reports.table import Tone, table
-    from eval_assets.reports.text import clipped, count, shown
-    from eval_assets.units import dollars
+    from eval_assets.support import terminal
+    from eval_assets.support.table import Tone, table
+    from eval_assets.support.wording import clipped, count, dollars, shown
 
-    terminal = console()
+    screen = console()
     for name, attempt in found.graders.items():
         if attempt.validation.agreement.n:
             figures = [(title, getattr(attempt.validation, key)) for key, title in _FIGURES.items()]
-            screen.draw(terminal, table(name, ["check", "figure"], figures), header=False)
+            terminal.draw(screen, table(name, ["check", "figure"], figures), header=False)
         if misses := attempt.misses:
             more = "; the first 3, and --out writes all" if len(misses) > 3 else ""
-            screen.title(terminal, f"The judge of {name} missed {count(len(misses), 'label')}{more}")
+            terminal.title(screen, f"The judge of {name} missed {count(len(misses), 'label')}{more}")
         for miss in misses[:3]:
             said = {"correct": "yes", "incorrect": "no"}.get(miss.verdict or "", "nothing usable")
-            screen.line(terminal, f"  {miss.source}: the label says {'yes' if miss.label else 'no'}, the judge {said}")
-            screen.passage(terminal, "  answer", clipped(shown(miss.answer), 300), width=15)
-            screen.passage(terminal, "  reasoning", clipped(miss.reasoning, 300), width=15)
-    terminal.line()
+            terminal.line(screen, f"  {miss.source}: the label says {'yes' if miss.label else 'no'}, the judge {said}")
+            terminal.passage(screen, "  answer", clipped(shown(miss.answer), 300), width=15)
+            terminal.passage(screen, "  reasoning", clipped(miss.reasoning, 300), width=15)
+    screen.line()
     tones: dict[str, Tone] = {"validated": "pass", "failed": "fail", "not_validated": "inconclusive"}
     for sentence, attempt in zip(found.sentences(), found.graders.values(), strict=True):
-        screen.line(terminal, screen.styled(sentence, tones[attempt.validation.status]))
-    screen.line(terminal, f"{count(found.calls, 'call')} to the judge; cost {dollars(found.spent_usd)}.")
+        terminal.line(screen, terminal.styled(sentence, tones[attempt.validation.status]))
+    terminal.line(screen, f"{count(found.calls, 'call')} to the judge; cost {dollars(found.spent_usd)}.")
 
 
 def _print_pairwise(found: "Pairwise") -> None:
     from collections import Counter
 
-    from eval_assets.reports import screen
-    from eval_assets.reports.table import table
-    from eval_assets.reports.text import clipped, count, figure
-    from eval_assets.units import dollars
+    from eval_assets.support import terminal
+    from eval_assets.support.table import figure, table
+    from eval_assets.support.wording import clipped, count, dollars
 
-    terminal, total = console(), len(found.pairs)
+    screen, total = console(), len(found.pairs)
     titles = {"a": f"A wins ({found.a})", "b": f"B wins ({found.b})", "tie": "ties", "no_verdict": "no verdict"}
     rows = [(title, f"{found.counts[key]:,} of {total:,}", found.rates.get(key, "")) for key, title in titles.items()]
-    screen.draw(terminal, table("Pairwise", ["", "pairs", "share of those with a verdict"], rows))
-    terminal.line()
+    terminal.draw(screen, table("Pairwise", ["", "pairs", "share of those with a verdict"], rows))
+    screen.line()
     lines = [f"B's lead: {figure(found.lead)}. Same pick in both orders: {figure(found.swap_consistency)}."]
     if unasked := Counter(pair.why for pair in found.pairs if pair.why != "judged"):
         lines.append(f"Not put to the judge: {', '.join(f'{n:,} {why}' for why, n in sorted(unasked.items()))}.")
@@ -149,4 +146,4 @@ def _print_pairwise(found: "Pairwise") -> None:
         lines.append(f"The judge is {standing} for this comparison: {checked.reason if checked else 'see --labels.'}")
         lines.append(f"{found.better.upper()} is better." if found.better else "Neither run is shown to be better.")
     for text in lines:
-        screen.line(terminal, text)
+        terminal.line(screen, text)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import typer
 from rich.console import Console
 
+from eval_assets.judge import label_store
+from eval_assets.judge.label_files import label_text
+from eval_assets.judge.label_store import Item, Label, MadeBy
+from eval_assets.judge.labelling import Labelling
 from eval_assets.model import Json, as_text
-from eval_assets.reports import screen
-from eval_assets.reports.text import clipped, count, shown
-from eval_assets.runner.label_files import label_text
-from eval_assets.runner.labelling import Labelling
-from eval_assets.store import labels
-from eval_assets.store.labels import Item, Label, MadeBy
+from eval_assets.support import terminal
+from eval_assets.support.wording import clipped, count, shown
 
 _DIGITS = "123456789"
 
@@ -40,16 +40,16 @@ class Queue:
                 if key == "u" and self._done:
                     undone = self._done.pop()
                     if undone and undone.item.id in before:
-                        labels.save(store, [before[undone.item.id]])
+                        label_store.save(store, [before[undone.item.id]])
                     elif undone:
-                        labels.remove(store, self.labeller, undone.item)
+                        label_store.remove(store, self.labeller, undone.item)
                     note = "Undone."
                 elif item and key == "s":
                     self._done.append(None)
                     note = "Skipped."
                 elif item and (value := self._value(item, key)) is not None:
                     label = Label(item=item, value=value, labeller=self.labeller, made_by=self.made_by)
-                    labels.save(store, [label])
+                    label_store.save(store, [label])
                     self._done.append(label)
                     note = f"Saved: {clipped(as_text(label_text(label)), 50)}"
         except EOFError:
@@ -61,30 +61,30 @@ class Queue:
         console = self.console
         console.clear()
         if item is None:
-            screen.line(console, screen.styled("That was the last one.", bold=True))
+            terminal.line(console, terminal.styled("That was the last one.", bold=True))
             keys = []
         else:
-            screen.line(console, screen.styled(f"{len(self._done) + 1:,} of {total:,}  {item.name}", bold=True))
+            terminal.line(console, terminal.styled(f"{len(self._done) + 1:,} of {total:,}  {item.name}", bold=True))
             for title, value in (("input", item.input), ("reference", item.reference), ("answer", item.answer)):
                 if value is not None:
                     console.line()
-                    screen.passage(console, title, _readable(value), width=13)
+                    terminal.passage(console, title, _readable(value), width=13)
             # The question comes last, so that a long text scrolls off the screen and not this.
             console.line()
-            screen.passage(console, "question", item.question, "inconclusive", width=13)
+            terminal.passage(console, "question", item.question, "inconclusive", width=13)
             if known := self._known(item):
                 choices = [f"[{key}] {name}" for key, name in zip(_DIGITS, known, strict=False)]
                 more = f"  and {len(known) - len(choices)} more, which Tab completes" * (len(known) > len(choices))
-                screen.passage(console, "known", "  ".join(choices) + more, width=13)
+                terminal.passage(console, "known", "  ".join(choices) + more, width=13)
             keys = ["[y] yes", "[n] no"] if item.kind == "verdict" else ["[t] type"]
             keys.append("[s] skip")
         console.line()
         keys += ["[u] undo"] * bool(self._done) + ["[q] quit"]
-        screen.line(
-            console, screen.styled("  ".join(keys), bold=True), screen.styled(f"   as {self.labeller}", "muted")
+        terminal.line(
+            console, terminal.styled("  ".join(keys), bold=True), terminal.styled(f"   as {self.labeller}", "muted")
         )
         if note:
-            screen.line(console, screen.styled(note, "muted"))
+            terminal.line(console, terminal.styled(note, "muted"))
 
     def _known(self, item: Item) -> list[str]:
         return self.labelling.known(item.path) if item.kind == "expected" else []
@@ -107,16 +107,18 @@ class Queue:
         readline.set_completer(complete)
         readline.set_completer_delims("")
         readline.parse_and_bind("bind ^I rl_complete" if "libedit" in (readline.__doc__ or "") else "tab: complete")
-        screen.line(self.console, screen.styled("Text, JSON, or fields as a=1; b=2. An empty line goes back.", "muted"))
+        terminal.line(
+            self.console, terminal.styled("Text, JSON, or fields as a=1; b=2. An empty line goes back.", "muted")
+        )
         while text := input("> ").strip():
             try:
                 value = self.labelling.value(item, text)
             except ValueError as error:
-                screen.line(self.console, screen.styled(f"Not saved: {error}", "fail"))
+                terminal.line(self.console, terminal.styled(f"Not saved: {error}", "fail"))
                 continue
             if not known or value in known:
                 return value
-            screen.line(self.console, "That is not a known label. [y] keep it  [n] type again")
+            terminal.line(self.console, "That is not a known label. [y] keep it  [n] type again")
             if typer.getchar().lower() == "y":
                 return value
         return None

@@ -11,7 +11,7 @@ from eval_assets.cli.common import CONFIG, Config, console, store_of
 from eval_assets.errors import BadInput, suggest
 
 if TYPE_CHECKING:
-    from eval_assets.runner.labelling import Labelling
+    from eval_assets.judge.labelling import Labelling
 
 app = typer.Typer()
 group = typer.Typer(name="labels", help="Export, import and count labels.")
@@ -63,8 +63,8 @@ def export(
     given: Annotated[bool, typer.Option("--given", help="Write everyone's labels instead of the queue.")] = False,
 ) -> None:
     """Write the queue as CSV, with a blank `label` column to fill in."""
-    from eval_assets.reports.text import count
-    from eval_assets.runner.label_files import write_table
+    from eval_assets.judge.label_files import write_table
+    from eval_assets.support.wording import count
 
     if given and (labeller or tier or run or new):
         raise BadInput("--given writes everyone's labels from all runs. Only --only narrows it.")
@@ -87,15 +87,15 @@ def import_(
     grader: Annotated[str | None, typer.Option(metavar="NAME", help="The judge grader of rows that name none.")] = None,
 ) -> None:
     """Read a filled-in export, or your own rows of `input`, `answer` and `verdict`. One bad row stops all of it."""
-    from eval_assets.reports.text import count
-    from eval_assets.runner.label_files import Importer, changes
-    from eval_assets.runner.questions import left_behind
-    from eval_assets.store import labels
+    from eval_assets.judge import label_store
+    from eval_assets.judge.judged_graders import left_behind
+    from eval_assets.judge.label_files import Importer, changes
+    from eval_assets.support.wording import count
 
     labelling = _labelling(config)
     found, blank = Importer(labelling, _name(labeller, by_model), "model" if by_model else "person", grader).read(file)
-    added, changed = changes(found, labels.load(labelling.store))
-    labels.save(labelling.store, found)
+    added, changed = changes(found, label_store.load(labelling.store))
+    label_store.save(labelling.store, found)
     who = f" by {', '.join(sorted({each.labeller for each in found}))}" if found else ""
     print(
         f"Imported {count(len(found), 'label')}{who}: {added:,} new, {changed:,} changed. Rows left blank: {blank:,}."
@@ -103,14 +103,14 @@ def import_(
     asked = {each.about for each in labelling.questions}
     outdated = {each.item.name for each in found if each.item.kind == "verdict" and each.item.about not in asked}
     for question in (each for each in labelling.questions if each.name in outdated):
-        print(left_behind(question, labels.load(labelling.store, "verdict")))
+        print(left_behind(question, label_store.load(labelling.store, "verdict")))
 
 
 @group.command()
 def status(config: Config = CONFIG) -> None:
     """Count the labels by class, and show how far the labellers agree and what they dispute."""
-    from eval_assets.reports.screen import draw
-    from eval_assets.runner import label_status
+    from eval_assets.judge import label_status
+    from eval_assets.support.terminal import draw
 
     labelling = _labelling(config)
     for table in label_status.status(labelling):
@@ -126,19 +126,19 @@ def keep(
     old_name: Annotated[str | None, typer.Option("--from", metavar="NAME", help="Its earlier name.")] = None,
 ) -> None:
     """Keep a grader's labels after a change to its rubric that leaves the meaning as it was."""
-    from eval_assets.reports.screen import passage
-    from eval_assets.reports.text import count
-    from eval_assets.runner.questions import carried_over, earlier_wording, question_named
-    from eval_assets.store import labels
+    from eval_assets.judge import label_store
+    from eval_assets.judge.judged_graders import carried_over, earlier_wording, question_named
+    from eval_assets.support.terminal import passage
+    from eval_assets.support.wording import count
 
     labelling = _labelling(config)
-    question, given = question_named(labelling.questions, grader), labels.load(labelling.store, "verdict")
+    question, given = question_named(labelling.questions, grader), label_store.load(labelling.store, "verdict")
     earlier = earlier_wording(question, given, old_name)
     if not (carried := carried_over(question, earlier, given)):
         raise BadInput(
             f"{old_name or question.name} has no labels left to keep. `eval-assets labels status` counts them."
         )
-    labels.save(labelling.store, carried)
+    label_store.save(labelling.store, carried)
     passage(console(), "was", earlier[0].item.question, width=7)
     passage(console(), "now", question.grader.criterion, width=7)
     print(f"Kept {count(len(carried), 'label')} for {question.name}. Now run `eval-assets judge validate`.")
@@ -147,20 +147,20 @@ def keep(
 @group.command()
 def remove(labeller: Annotated[str, typer.Argument(metavar="NAME")], config: Config = CONFIG) -> None:
     """Delete all of one labeller's labels, after asking."""
-    from eval_assets.reports.text import count
-    from eval_assets.store import labels
+    from eval_assets.judge import label_store
+    from eval_assets.support.wording import count
 
     store, name = store_of(config), _name(labeller)
-    names = [each.labeller for each in labels.load(store)]
+    names = [each.labeller for each in label_store.load(store)]
     if name not in names:
         raise BadInput(f"there is no labeller '{name}'. {suggest(name, set(names))}")
     typer.confirm(f"Delete {count(names.count(name), 'label')} by {name}?", abort=True)
-    print(f"Deleted {count(labels.remove(store, name), 'label')}.")
+    print(f"Deleted {count(label_store.remove(store, name), 'label')}.")
 
 
 def _labelling(config: Path, tier: str | None = None, run: str | None = None, only: str | None = None) -> "Labelling":
     from eval_assets.config import load_project
-    from eval_assets.runner.labelling import Labelling
+    from eval_assets.judge.labelling import Labelling
 
     if tier and run:
         raise BadInput("--tier and --run both say which run to label. Keep one.")
@@ -168,7 +168,7 @@ def _labelling(config: Path, tier: str | None = None, run: str | None = None, on
 
 
 def _name(labeller: str | None, by_model: bool = False) -> str:
-    from eval_assets.runner.label_files import labeller_name
+    from eval_assets.judge.label_files import labeller_name
 
     if by_model and not labeller:
         raise BadInput("--model needs the model's name. Give it with --as.")

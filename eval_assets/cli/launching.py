@@ -9,14 +9,14 @@ from eval_assets.cli.common import complain, print_scorecard
 from eval_assets.errors import Fault, Interrupted
 
 if TYPE_CHECKING:
-    from eval_assets.api import Evaluated
-    from eval_assets.scorecard import Scorecard
+    from eval_assets.defs.launcher import Evaluated
+    from eval_assets.model.scorecard import Scorecard
 
 _RESUME = "To resume, repeat the command with --job-id {}"
 
 
 def launch_and_print(config: Path, job_id: str | None, launch: Callable[[str], "Evaluated"]) -> "Scorecard":
-    from eval_assets.api import new_run_id
+    from eval_assets.defs.launcher import new_run_id
 
     eval_run_id = job_id or new_run_id()
     with resumable(eval_run_id):

@@ -19,27 +19,27 @@ def matrix(
     out: Out = None,
 ) -> None:
     """Run each target of the config's `matrix` on the same cases. Exits with 0 if any of them passes."""
-    from eval_assets import api
-    from eval_assets.config import load_project
-    from eval_assets.home import report_folder
+    from eval_assets.config import RunOptions, load_project
+    from eval_assets.defs import launcher
     from eval_assets.reports import print_matrix, write_matrix
     from eval_assets.reports.matrix import clear_matrix
-    from eval_assets.runner import resuming
-    from eval_assets.runner.begin import new_run
-    from eval_assets.runner.code import current_checkout
-    from eval_assets.runner.dataset import build_dataset
-    from eval_assets.runner.launch import Launch, Options
-    from eval_assets.runner.preflight import preflight
+    from eval_assets.steps import resuming
+    from eval_assets.steps.dataset import build_dataset
+    from eval_assets.steps.launch import Launch
+    from eval_assets.steps.preflight import preflight
+    from eval_assets.steps.start import check_run_id, new_run
     from eval_assets.store import datasets, runs
+    from eval_assets.support.home import report_folder
 
     if out:
         clear_matrix(out)
-    project, job_id = load_project(config), job_id or api.new_run_id()
-    api.check_run_id(job_id)
+    project, job_id = load_project(config), job_id or launcher.new_run_id()
+    check_run_id(job_id)
     folder = out.absolute() if out else report_folder(project.home, job_id)
-    day = api.check_day(project, date and date.date()) if project.tier(tier).spec.from_production else None
+    day = launcher.check_day(project, date and date.date()) if project.tier(tier).spec.from_production else None
+    cases = str(project.find(dataset)) if dataset else None
     cells = {
-        name: Options(cell=name, dataset=dataset and project.find(dataset), out=folder / name)
+        name: RunOptions(matrix_target=name, dataset=cases, out=str(folder / name))
         for name in project.section("matrix")
     }
     launches = [Launch(project, tier, options, day) for options in cells.values()]
@@ -55,14 +55,12 @@ def matrix(
     if len(finished) == len(cells):
         raise resuming.already_finished(f"{job_id}-{next(iter(cells))}")
     for launch, earlier in finished.values():
-        resuming.refuse_changes(
-            launch, earlier, new_run(launch, earlier.eval_run_id, version, current_checkout(launch))
-        )
+        resuming.refuse_changes(launch, earlier, new_run(launch, earlier.eval_run_id, version, launch.checkout()))
     with resumable(job_id):
         cards = {
             name: runs.scorecard(launches[0].store, f"{job_id}-{name}")
             if name in finished
-            else api.evaluate(project, f"{job_id}-{name}", options, tier=tier, day=day).card
+            else launcher.evaluate(project, f"{job_id}-{name}", options, tier=tier, day=day).card
             for name, options in cells.items()
         }
     write_matrix(cards, folder)

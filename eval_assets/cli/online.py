@@ -17,8 +17,8 @@ from eval_assets.cli.common import CONFIG, Config, Day, console, store_of
 from eval_assets.errors import EXIT_CODES, BadInput
 
 if TYPE_CHECKING:
+    from eval_assets.online.analysis import Kind
     from eval_assets.online.report import DailyReport
-    from eval_assets.runner.online import Kind
 
 app = typer.Typer()
 
@@ -56,9 +56,9 @@ def shadow(
     unattended: Unattended = False,
 ) -> None:
     """Set a candidate's answers beside production's, and say whether it can be promoted."""
+    from eval_assets.cli.online_screen import print_rows, to_review
+    from eval_assets.online.report_tables import command
     from eval_assets.online.shadow import ShadowReport
-    from eval_assets.reports.online import command
-    from eval_assets.reports.online_terminal import print_rows, to_review
 
     day, report = _report("shadow", config, date, stored, unattended)
     assert isinstance(report, ShadowReport)
@@ -113,10 +113,10 @@ def mine(
 
 
 def _mine_files(paths: list[Path], format: str, config: Path | None) -> "DailyReport":
-    from eval_assets.cases.redaction import Redactor
     from eval_assets.config import load_project
     from eval_assets.online import mine as mining
-    from eval_assets.traffic.importers import import_traces
+    from eval_assets.privacy.redaction import Redactor
+    from eval_assets.production.importers import import_traces
 
     skipped: Counter[str] = Counter()
     spec = load_project(config).file.failure_patterns if config else None
@@ -127,8 +127,8 @@ def _mine_files(paths: list[Path], format: str, config: Path | None) -> "DailyRe
 def _report(
     kind: "Kind", config: Path, date: datetime | None, stored: bool, unattended: bool = False
 ) -> tuple[Date, "DailyReport"]:
-    from eval_assets.runner.online import REPORTS
-    from eval_assets.store import daily_reports
+    from eval_assets.online import daily_reports
+    from eval_assets.online.analysis import REPORTS
 
     day, version = date.date() if date else None, None
     if not stored:
@@ -146,9 +146,8 @@ def _report(
 
 def _run(kind: "Kind", config: Path, day: Date | None, unattended: bool) -> tuple[Date, str]:
     """Run the day's job, and give the day and the version that its report is stored under."""
-    from eval_assets.config import load_project
-    from eval_assets.runner.launch import Options
-    from eval_assets.runner.online import stored_under
+    from eval_assets.config import RunOptions, load_project
+    from eval_assets.online.analysis import stored_under
 
     instead = ", or name a PATH of traces" if kind == "failure_patterns" else ""
     if instead and not config.exists():
@@ -158,16 +157,14 @@ def _run(kind: "Kind", config: Path, day: Date | None, unattended: bool) -> tupl
         raise BadInput(f"{project.path.name} has no `{kind}:` section. Add `{kind}: {{}}` for the defaults{instead}.")
     version = stored_under(project, kind)
 
-    from eval_assets.api import check_day, new_run_id
     from eval_assets.defs.execute import execute
+    from eval_assets.defs.launcher import check_day, new_run_id
     from eval_assets.defs.online import job_name
-    from eval_assets.defs.steps import RUN_ID_TAG, option_tags
 
     day, run_id = check_day(project, day), new_run_id()
-    tags = {RUN_ID_TAG: run_id, **option_tags(Options(unattended=unattended))}
     # What a candidate or a grader prints must not end up inside the JSON.
     with store_of(config).hold(run_id), redirect_stdout(sys.stderr):
-        execute(project, job_name(kind), tags=tags, day=day)
+        execute(project, job_name(kind), RunOptions(job_id=run_id, unattended=unattended), day=day)
     return day, version
 
 
@@ -181,8 +178,8 @@ def _conclude(
     if as_json:
         print(json.dumps(({"date": str(day)} if day else {}) | report.model_dump(mode="json"), indent=2))
     else:
-        from eval_assets.reports.online_terminal import print_daily
-        from eval_assets.reports.screen import line
+        from eval_assets.cli.online_screen import print_daily
+        from eval_assets.support.terminal import line
 
         screen = console()
         print_daily(report, subject, screen, everything=everything)

@@ -12,7 +12,7 @@ from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
 
 from eval_assets.model import Json
-from eval_assets.runner.git import commit_of, git
+from eval_assets.support.git import commit_of, git
 
 
 def origin() -> str | None:

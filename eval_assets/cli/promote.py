@@ -12,7 +12,7 @@ from eval_assets.cli.online import TraceFormat
 from eval_assets.errors import BadInput
 
 if TYPE_CHECKING:
-    from eval_assets.runner.promote import Chosen, Promoter
+    from eval_assets.production.promote import Chosen, Promoter
 
 app = typer.Typer()
 
@@ -42,10 +42,9 @@ def promote(
     config: Config = CONFIG,
 ) -> None:
     """Copy nightly cases, reported failures or a pattern's traces into a tier's dataset."""
-    from eval_assets.cases import parse_cell
     from eval_assets.config import load_project
-    from eval_assets.runner.launch import last_full_day
-    from eval_assets.runner.promote import Promoter
+    from eval_assets.production.promote import Promoter
+    from eval_assets.tables.cells import parse_cell
 
     if (trace and pattern) or not (names or trace or pattern):
         raise BadInput("name what to promote: nightly case ids, or --trace ID, or --pattern ID.")
@@ -62,7 +61,7 @@ def promote(
     )
     rest = ""
     if pattern:
-        last = date.date() if date else last_full_day(project) + timedelta(days=1)
+        last = date.date() if date else project.last_full_day() + timedelta(days=1)
         chosen, total = promoter.pattern(pattern.strip().lower(), last, days, limit)
         rest = f" The pattern has {total:,} traces; --limit takes more." if total > len(chosen) else ""
     elif trace:
@@ -73,8 +72,8 @@ def promote(
 
 
 def _add(promoter: "Promoter", chosen: "list[Chosen]", *, all_or_none: bool, dry_run: bool, rest: str) -> None:
-    from eval_assets.reports.screen import line, passage, styled
-    from eval_assets.reports.text import clipped, count, one_line, shown, some
+    from eval_assets.support.terminal import line, passage, styled
+    from eval_assets.support.wording import clipped, count, one_line, shown, some
 
     problems: dict[str, list[str]] = {}
     for each in chosen:

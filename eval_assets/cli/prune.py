@@ -18,12 +18,11 @@ def prune(
 ) -> None:
     """Remove old runs, datasets and cached replies. Baselines, approvals and labels stay."""
     from eval_assets.config import load_project
-    from eval_assets.runner import baseline
-    from eval_assets.runner.launch import Launch, Options
+    from eval_assets.steps.launch import Launch
     from eval_assets.store import prune as pruning
 
     project = load_project(config)
-    current = (baseline.current(Launch(project, tier, Options())) for tier in project.tiers)
+    current = (Launch(project, tier).baseline.current() for tier in project.tiers)
     baselines = [each.eval_run_id for each in current if each]
     before = datetime.now(UTC) - timedelta(days=older_than)
     done = pruning.prune(store_of(config), project.home, before, baselines, dry_run=dry_run)

@@ -7,7 +7,7 @@ import typer
 
 from eval_assets.cli.common import CONFIG, Config, Out, RunId, console, print_scorecard, store_of
 from eval_assets.errors import EXIT_CODES, BadInput, suggest
-from eval_assets.home import home_of, report_folder
+from eval_assets.support.home import home_of, report_folder
 
 app = typer.Typer()
 
@@ -83,8 +83,8 @@ def compare(
     config: Config = CONFIG,
 ) -> None:
     """Compare two stored runs on every metric, with no new calls. Exits with the regression gate's verdict."""
+    from eval_assets.regression.verdict import regression
     from eval_assets.reports import print_comparison
-    from eval_assets.scoring.regression import regression
     from eval_assets.store import runs
 
     store = store_of(config)

@@ -18,7 +18,7 @@ def candidate(
     job_id: JobId = None,
 ) -> None:
     """Run the release tier on a tag, from a clean worktree of it."""
-    from eval_assets.runner.candidate import evaluate_candidate
+    from eval_assets.release.candidate import evaluate_candidate
 
     raise typer.Exit(evaluate_candidate(config, reference, ["--tier", tier, *(["--job-id", job_id] if job_id else [])]))
 
@@ -32,15 +32,15 @@ def approved(
     """Exit with 0 if the commit is approved for release, and with 1 if it is not."""
     import re
 
-    from eval_assets.runner.git import commit_of
-    from eval_assets.store import approvals
+    from eval_assets.release import approval_store
+    from eval_assets.support.git import commit_of
 
     # A deploy job may have the full hash but no checkout.
     is_hash = re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", reference)
     commit = commit_of(config.absolute().parent, reference) or (reference if is_hash else None)
     if not commit:
         raise BadInput(f"git knows no commit '{reference}' here. Give a tag, or the full hash.")
-    standing = approvals.standing(store_of(config), tier, commit)
+    standing = approval_store.standing(store_of(config), tier, commit)
     passed, failed = standing.approved_by, standing.failed_by
     if passed and not failed:
         print(f"{commit} is approved by run {passed.eval_run_id}")

@@ -10,7 +10,7 @@ import typer
 from eval_assets.cli.common import CONFIG, Config, Dataset, Day, JobId, Out, RunId
 from eval_assets.cli.launching import launch_and_print
 from eval_assets.errors import EXIT_CODES
-from eval_assets.home import clear_verdict
+from eval_assets.support.home import clear_verdict
 
 if TYPE_CHECKING:
     from eval_assets.config import Project
@@ -52,24 +52,24 @@ def run(
     project = load_project(config)
     _validate_meanwhile(project, tier, dataset)
 
-    from eval_assets import api
-    from eval_assets.runner.launch import Options
+    from eval_assets.config import RunOptions
+    from eval_assets.defs import launcher
 
-    options = Options.checked(
+    options = RunOptions.checked(
         lambda name: f"--{name.replace('_', '-')}",
-        dataset=dataset and project.find(dataset),
+        dataset=dataset and str(project.find(dataset)),
         max_time=max_time,
         concurrency=concurrency,
         trials=trials,
         baseline=baseline,
-        out=out and out.absolute(),
-        target_from=target_from and target_from.absolute(),
+        out=out and str(out.absolute()),
+        target_from=target_from and str(target_from.absolute()),
         fresh=fresh,
         unattended=unattended,
         workers=workers,
     )
     day = date and date.date()
-    card = launch_and_print(config, job_id, lambda id_: api.evaluate(project, id_, options, tier=tier, day=day))
+    card = launch_and_print(config, job_id, lambda id_: launcher.evaluate(project, id_, options, tier=tier, day=day))
     raise typer.Exit(EXIT_CODES[card.verdict])
 
 
@@ -83,13 +83,12 @@ def regrade(
     workers: Workers = None,
 ) -> None:
     """Grade a stored run again with today's graders and gates, without calling the target."""
-    from eval_assets import api
-    from eval_assets.config import load_project
-    from eval_assets.runner.launch import Options
+    from eval_assets.config import RunOptions, load_project
+    from eval_assets.defs import launcher
 
     clear_verdict(out)
-    options = Options(baseline=baseline, out=out and out.absolute(), workers=workers)
-    card = launch_and_print(config, job_id, lambda id_: api.regrade(load_project(config), source, id_, options))
+    options = RunOptions(baseline=baseline, out=str(out.absolute()) if out else None, workers=workers)
+    card = launch_and_print(config, job_id, lambda id_: launcher.regrade(load_project(config), source, id_, options))
     raise typer.Exit(EXIT_CODES[card.verdict])
 
 

@@ -11,9 +11,9 @@ from pydantic import ValidationError
 
 from eval_assets.config import yaml_slips
 from eval_assets.errors import BadInput
-from eval_assets.limits import MAX_CELL_BYTES, MAX_DEPTH
-from eval_assets.numerals import spelled_float
-from eval_assets.secrets import scrub
+from eval_assets.privacy.secrets import scrub
+from eval_assets.support.limits import MAX_CELL_BYTES, MAX_DEPTH
+from eval_assets.support.numerals import spelled_float
 
 Key = tuple[str | int, ...]
 

@@ -11,7 +11,7 @@ from pydantic_core.core_schema import ModelSchema
 
 from eval_assets.config.schema import File
 from eval_assets.model import Json
-from eval_assets.spec import Spec
+from eval_assets.support.spec import Spec
 
 VARIABLE = {"$ref": "#/$defs/Variable"}
 

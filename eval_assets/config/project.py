@@ -2,9 +2,11 @@
 
 import os
 from dataclasses import dataclass
+from datetime import date, datetime, timedelta
 from functools import reduce
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
@@ -12,9 +14,9 @@ from eval_assets.config.document import Document, Key, read_document
 from eval_assets.config.schema import File, TierSpec
 from eval_assets.config.tier import Tier, resolve_tier
 from eval_assets.errors import BadInput, suggest
-from eval_assets.home import home_of
-from eval_assets.secrets import declare
-from eval_assets.traffic import Production
+from eval_assets.privacy.secrets import declare
+from eval_assets.production.source import Production
+from eval_assets.support.home import home_of
 
 _RESERVED_TIERS = ("production", "judge", "labels")
 _ONLINE = ("monitor", "shadow", "experiment", "failure_patterns")
@@ -44,6 +46,11 @@ class Project:
         if any("\ud800" <= letter <= "\udfff" for letter in str(given)):  # how Python holds bytes that are not UTF-8
             raise BadInput(f"the name {str(given)!a} is not UTF-8, so it cannot be recorded. Rename the file.")
         return self.root / given if not given.exists() and (self.root / given).exists() else given.absolute()
+
+    def last_full_day(self, now: datetime | None = None) -> date:
+        """Yesterday, in the project's time zone."""
+        zone = ZoneInfo(self.file.timezone)
+        return (now.astimezone(zone) if now else datetime.now(zone)).date() - timedelta(days=1)
 
     def tier(self, name: str) -> Tier:
         if name not in self.tiers:

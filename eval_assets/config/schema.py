@@ -15,15 +15,15 @@ from pydantic import (
 )
 
 from eval_assets.cases import Variants
-from eval_assets.cases.sampling import Sampling
 from eval_assets.errors import BadInput
 from eval_assets.graders import JudgeSpec, Toxicity
 from eval_assets.llm import Cache, Caller, ModelSpec
+from eval_assets.metrics.rules import BiasSpec, Gates, Skill
 from eval_assets.online import Experiment, Mining, Monitor, Shadow
-from eval_assets.scoring.rules import BiasSpec, Gates, Skill
-from eval_assets.spec import Name, Spec, Zone
+from eval_assets.production.sampling import Sampling
+from eval_assets.production.source import Production
+from eval_assets.support.spec import Name, Spec, Zone
 from eval_assets.targets import Target
-from eval_assets.traffic import Production
 
 MAX_TRIALS = 1000
 MAX_CONCURRENCY = 4096

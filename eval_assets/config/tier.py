@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from eval_assets.config.schema import File, Limits, TierSpec
 from eval_assets.errors import BadInput
 from eval_assets.graders import Grader, JudgeSpec, parse_grader
+from eval_assets.metrics.rules import Rules, Skill, SkillGate
 from eval_assets.model import digest
-from eval_assets.scoring.rules import Rules, Skill, SkillGate
-from eval_assets.spec import Spec
+from eval_assets.support.spec import Spec
 from eval_assets.targets import Target
 
 S = TypeVar("S", bound=Spec)

@@ -2,19 +2,20 @@
 
 import os
 import traceback
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 
 import dagster as dg
 
-from eval_assets.config import Project
+from eval_assets.config import Project, RunOptions
+from eval_assets.defs.context import RUN_ID_TAG
 from eval_assets.defs.graph import graph
 from eval_assets.defs.instance import close_dead_runs, dagster_home, open_instance
-from eval_assets.defs.steps import RUN_ID_TAG
+from eval_assets.defs.resources import run_config
 from eval_assets.errors import BadInput, Fault, Interrupted, describe
-from eval_assets.secrets import scrub
+from eval_assets.privacy.secrets import scrub
 from eval_assets.store import Store, open_store
 
 _STORE_TAG = ".dagster/evals_store"  # the prefix hides it in the UI
@@ -32,23 +33,24 @@ class Executed:
 def execute(
     project: Project,
     job: str,
+    options: RunOptions,
     *,
-    tags: Mapping[str, str] = {},
     day: date | None = None,
     only: Sequence[Sequence[str]] | None = None,
 ) -> Executed:
     """Run the job, or `only` those of its assets. A verdict other than pass is a result, not an error."""
+    assert options.job_id
     definition = graph(project, day).resolve_job_def(job)
     store = open_store(project.home)
     with _faults_between_steps(), open_instance(project) as instance:
-        _close_dead_runs(instance, store, tags.get(RUN_ID_TAG))
+        _close_dead_runs(instance, store, options.job_id)
         result = definition.execute_in_process(
-            run_config=_QUIET,
+            run_config=run_config(options) | _QUIET,
             instance=instance,
             partition_key=day.isoformat() if day and definition.partitions_def else None,
             asset_selection=[dg.AssetKey(list(key)) for key in only] if only else None,
             # The daemon cannot retry a run of this process, and one that is marked for a retry raises no alert.
-            tags={**tags, _STORE_TAG: store.identity, "dagster/max_retries": "0"},
+            tags={RUN_ID_TAG: options.job_id, _STORE_TAG: store.identity, "dagster/max_retries": "0"},
             raise_on_error=False,
         )
     if not result.success:
@@ -71,9 +73,6 @@ def forget(project: Project, eval_run_ids: Collection[str]) -> int:
         run_ids = [run.run_id for run in instance.get_runs(ours) if run.tags.get(RUN_ID_TAG) in eval_run_ids]
         for run_id in run_ids:
             instance.delete_run(run_id)
-    for run_id in run_ids:  # Dagster empties a run's event log and leaves its file
-        for file in (home / "history" / "runs").glob(f"{run_id}.db*"):
-            file.unlink(missing_ok=True)
     return len(run_ids)
 
 

@@ -9,6 +9,7 @@ from eval_assets.defs.judge import judge_definitions
 from eval_assets.defs.lineage import traffic_asset
 from eval_assets.defs.online import online_definitions
 from eval_assets.defs.partitions import daily_partitions
+from eval_assets.defs.resources import resources_of
 from eval_assets.defs.schedules import tier_schedules
 from eval_assets.defs.tier import tier_assets
 
@@ -21,11 +22,17 @@ def graph(project: Project, including: date | None = None) -> dg.Definitions:
     )
     jobs = []
     for tier in project.tiers.values():
-        chain = tier_assets(project, tier, days)
+        chain = tier_assets(tier, days)
         assets += chain
         # Rows fan out inside a step, and a process for each step would cost seconds.
         jobs.append(
             dg.define_asset_job(tier.name, dg.AssetSelection.assets(*chain), executor_def=dg.in_process_executor)
         )
     tiers = dg.Definitions(assets=assets, jobs=jobs, schedules=tier_schedules(project))
-    return dg.Definitions.merge(tiers, judge_definitions(project), online_definitions(project, days))
+    merged = dg.Definitions.merge(tiers, judge_definitions(project), online_definitions(project, days))
+    resources = resources_of(project)
+    bound = [
+        dg.with_resources([asset], resources)[0] if isinstance(asset, dg.AssetsDefinition) else asset
+        for asset in merged.assets or ()
+    ]
+    return dg.Definitions(assets=bound, jobs=merged.jobs, schedules=merged.schedules)

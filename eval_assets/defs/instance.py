@@ -12,9 +12,9 @@ from filelock import FileLock
 from sqlalchemy import Pool, event
 
 from eval_assets.config import Project
-from eval_assets.database import parse_url
 from eval_assets.errors import BadInput
-from eval_assets.secrets import scrub
+from eval_assets.privacy.secrets import scrub
+from eval_assets.tables.database import parse_url
 
 _DEFAULT_SETTINGS = b"telemetry: {enabled: false}\nnux: {enabled: false}\n"
 _OURS = b".evals/dagster"

@@ -7,12 +7,14 @@ from typing import Any
 import dagster as dg
 
 from eval_assets.config import Project
+from eval_assets.defs.failures import clean_errors, fail_run
 from eval_assets.defs.lineage import JUDGE_VALIDATION
+from eval_assets.defs.resources import OPTIONS, PROJECT, project_and_options
 from eval_assets.defs.schedules import schedule
-from eval_assets.defs.steps import clean_errors, fail_run, launch_of
+from eval_assets.judge import label_store
+from eval_assets.judge.validation import FILE, Attempts, judge_version, labels_version, validate
 from eval_assets.model import digest
-from eval_assets.runner.validation import FILE, Attempts, judge_version, labels_version, validate
-from eval_assets.store import Store, labels
+from eval_assets.store import Store, open_store
 
 JOB = "judge_validation"
 LABELS = dg.AssetKey("labels")
@@ -21,8 +23,7 @@ _CHECK = "judge_is_validated"
 
 
 def judge_definitions(project: Project) -> dg.Definitions:
-    tier = next((name for name, each in project.tiers.items() if each.uses_judge), None)
-    if tier is None:
+    if not any(tier.uses_judge for tier in project.tiers.values()):
         return dg.Definitions()
     given = dg.AssetSpec(
         LABELS,
@@ -39,20 +40,20 @@ def judge_definitions(project: Project) -> dg.Definitions:
         code_version=judge_version(project)[:12],
         check_specs=[dg.AssetCheckSpec(_CHECK, asset=JUDGE_VALIDATION)],
         output_required=False,
+        required_resource_keys={PROJECT, OPTIONS},
         description="One row a judge grader: how its model, prompt and rubric did against the labels and the probes.",
     )
     def judge_validation(
         context: dg.AssetExecutionContext,
     ) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
         with clean_errors(context):
-            launch = launch_of(context, project.path, tier)
-            options = launch.options
-            context.log_event(_observed(launch.store))
+            current, options = project_and_options(context)
+            context.log_event(_observed(open_store(current.home)))
             # A schedule looks for drift behind the model's name. The sensor need only pay for what has changed.
             fresh = options.fresh or (options.unattended and "dagster/sensor_name" not in context.run.tags)
-            found = validate(launch.project, fresh=fresh, unattended=options.unattended)
+            found = validate(current, fresh=fresh, unattended=options.unattended)
             if options.out:
-                (options.out / FILE).write_text(found.model_dump_json(indent=2), encoding="utf-8")
+                (current.root / options.out / FILE).write_text(found.model_dump_json(indent=2), encoding="utf-8")
         measured = [each.measured for each in found.graders.values()]
         if any(measured):
             figures = [each.validation.model_dump() for each in found.graders.values()]
@@ -76,7 +77,7 @@ def judge_definitions(project: Project) -> dg.Definitions:
 
 
 def _observed(store: Store) -> dg.AssetObservation:
-    makers = Counter(label.made_by for label in labels.load(store))
+    makers = Counter(label.made_by for label in label_store.load(store))
     counts = {"dagster/row_count": makers.total(), "by people": makers["person"], "by models": makers["model"]}
     return dg.AssetObservation(LABELS, metadata=counts, tags={"dagster/data_version": labels_version(store)})
 

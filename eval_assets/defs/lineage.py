@@ -7,14 +7,14 @@ from typing import Any
 import dagster as dg
 
 from eval_assets import cases
-from eval_assets.cases import sampling
 from eval_assets.config import Project, Tier
 from eval_assets.defs.partitions import TRAFFIC, daily_partitions
 from eval_assets.defs.schedules import freshness
 from eval_assets.errors import BadInput
-from eval_assets.limits import MAX_FILE_BYTES
 from eval_assets.model import digest
-from eval_assets.source_files import file_digest
+from eval_assets.production import sampling
+from eval_assets.support.limits import MAX_FILE_BYTES
+from eval_assets.support.source_files import file_digest
 
 JUDGE_VALIDATION = dg.AssetKey(["judge", "validation"])
 

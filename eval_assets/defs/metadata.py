@@ -1,18 +1,17 @@
 """What each asset of a tier records in Dagster. Numbers plot over time; no case text goes in."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import dagster as dg
 
-from eval_assets.defs.steps import RUN_ID_TAG
-from eval_assets.model import Grade, Run, Trial, digest
+from eval_assets.defs.context import RUN_ID_TAG
+from eval_assets.model import Finding, Grade, Run, Trial, digest
+from eval_assets.model.scorecard import Gate, Scorecard
 from eval_assets.reports import dashboard
-from eval_assets.runner.launch import Launch
-from eval_assets.scorecard import Gate, Scorecard
+from eval_assets.steps.launch import Launch
 from eval_assets.store import datasets, results
-from eval_assets.store.datasets import Version
+from eval_assets.store.datasets import DatasetVersion
 
 _NOTHING_TO_FAIL = {
     "checks": "No case has checks of its own.",
@@ -22,29 +21,27 @@ _NOTHING_TO_FAIL = {
 }
 
 
-def of_dataset(launch: Launch, version: Version) -> dict[str, Any]:
+def of_dataset(launch: Launch, version: DatasetVersion) -> dict[str, Any]:
     cases = [case for case in datasets.load(launch.store, version.digest) if not case.variant]
     return {
         "dataset": version.name,
         "digest": version.digest,
         "dagster/row_count": len(cases),
         "labelled cases": sum(case.expected is not None for case in cases),
-        "findings": dg.MetadataValue.json([asdict(finding) for finding in version.findings]),
     }
 
 
-def of_trials(launch: Launch, run: Run, deadline: float | None) -> dg.MaterializeResult[None]:
+def of_trials(launch: Launch, run: Run) -> dg.MaterializeResult[None]:
     planned = len(datasets.load(launch.store, run.dataset_digest)) * run.trials
     stored = results.count(launch.store, run, Trial)
     counts = {"planned": planned, "completed": stored["completed"], "crashed": stored["crashed"]}
     counts["unreached"] = planned - counts["completed"] - counts["crashed"]
-    limit = {"deadline": dg.MetadataValue.timestamp(deadline)} if deadline else {}
-    return _recorded(run, counts, {"target": run.target, **limit})
+    return _recorded(run, counts, {"target": run.target})
 
 
-def of_grades(launch: Launch, run: Run, *, live: bool) -> dg.MaterializeResult[None]:
+def of_grades(launch: Launch, run: Run) -> dg.MaterializeResult[None]:
     counts = results.count(launch.store, run, Grade)
-    return _recorded(run, {status: counts[status] for status in ("passed", "failed", "ungraded")}, {"live": live})
+    return _recorded(run, {status: counts[status] for status in ("passed", "failed", "ungraded")}, {})
 
 
 def of_scorecard(
@@ -71,7 +68,7 @@ def of_scorecard(
             [dg.TableRecord({"gate": gate.name, "verdict": gate.verdict, "reason": gate.reason}) for gate in card.gates]
         ),
         "scorecard": dg.MetadataValue.md(dashboard(card)),
-        "report": dg.MetadataValue.path(launch.folder(card.eval_run_id) / "report.html"),
+        "report": dg.MetadataValue.path(launch.report_folder(card.eval_run_id) / "report.html"),
     }
     return _recorded(
         card.run,
@@ -117,4 +114,20 @@ def _recorded(
         metadata={RUN_ID_TAG: run.eval_run_id, **details, **commit, **numbers},
         data_version=dg.DataVersion(digest([run.eval_run_id, numbers])),
         check_results=checks,
+    )
+
+
+def selected(
+    context: dg.AssetExecutionContext, result: dg.MaterializeResult[None]
+) -> Sequence[dg.MaterializeResult[None] | dg.AssetCheckResult]:
+    """The result or, where the UI asked for the checks alone, those."""
+    return [result] if context.selected_asset_keys else result.check_results
+
+
+def check_result(finding: Finding) -> dg.AssetCheckResult:
+    return dg.AssetCheckResult(
+        check_name=finding.name,
+        passed=finding.passed,
+        severity=dg.AssetCheckSeverity.ERROR if finding.blocking else dg.AssetCheckSeverity.WARN,
+        description=finding.message,
     )

@@ -6,14 +6,18 @@ from typing import Any
 import dagster as dg
 
 from eval_assets.config import Project
+from eval_assets.defs.context import day_of, own_run_id
+from eval_assets.defs.failures import clean_errors, fail_run
 from eval_assets.defs.lineage import code_version
+from eval_assets.defs.metadata import check_result, selected
 from eval_assets.defs.partitions import TRAFFIC
+from eval_assets.defs.resources import OPTIONS, PROJECT, project_and_options
 from eval_assets.defs.schedules import freshness, schedule
-from eval_assets.defs.steps import check_result, clean_errors, fail_run, launch_of, own_run_id, selected
 from eval_assets.model import digest
+from eval_assets.online import report_tables as reports
+from eval_assets.online.analysis import REPORTS, Analysis, Kind, monitored, version
 from eval_assets.online.report import DailyReport
-from eval_assets.reports import online as reports
-from eval_assets.runner.online import REPORTS, Analysis, Kind, monitored, version
+from eval_assets.store import open_store
 
 _DESCRIPTIONS: dict[Kind, str] = {
     "monitor": "One report a day: graders on a sample, errors, feedback, latency, cost and drift.",
@@ -61,17 +65,23 @@ def _asset(project: Project, kind: Kind, days: dg.DailyPartitionsDefinition) -> 
     )
     checks = [dg.AssetCheckSpec(name, asset=key) for name in _CHECKS.get(kind) or monitored(project).checks]
 
-    @dg.multi_asset(name=f"production__{kind}", specs=[described], check_specs=checks, can_subset=True)
+    @dg.multi_asset(
+        name=f"production__{kind}",
+        specs=[described],
+        check_specs=checks,
+        can_subset=True,
+        required_resource_keys={PROJECT, OPTIONS},
+    )
     def analyse(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
         with clean_errors(context):
-            launch = launch_of(context, project.path, "production")
-            assert launch.day
-            run_id = own_run_id(context, "production")
-            report = Analysis(launch.project, launch.store, launch.day, run_id, launch.options.unattended).run(kind)
+            (current, options), day = project_and_options(context), day_of(context)
+            assert day
+            run_id = own_run_id(context, options, "production")
+            report = Analysis(current, open_store(current.home), day, run_id, options.unattended).run(kind)
             context.instance.add_run_tags(context.run.run_id, {kind: report.verdict})
             wanted = [check.name for check in context.selected_asset_check_keys]
             recorded: dg.MaterializeResult[None] = dg.MaterializeResult(
-                metadata=_metadata(report, reports.command(report, launch.day)),
+                metadata=_metadata(report, reports.command(report, day)),
                 data_version=dg.DataVersion(digest(report.model_dump(mode="json"))),
                 check_results=[check_result(finding) for finding in report.findings if finding.name in wanted],
             )
@@ -79,7 +89,7 @@ def _asset(project: Project, kind: Kind, days: dg.DailyPartitionsDefinition) -> 
         # Failed checks alone would leave the Dagster run green. By now the report is stored.
         if report.alerts:
             lines = [f"{finding.name}: {finding.message}" for finding in report.alerts]
-            fail_run(context, [f"The verdict of production/{kind} for {launch.day} is {report.verdict}.", *lines])
+            fail_run(context, [f"The verdict of production/{kind} for {day} is {report.verdict}.", *lines])
 
     return analyse
 

@@ -5,14 +5,13 @@ from datetime import date, timedelta
 import dagster as dg
 
 from eval_assets.config import Project
-from eval_assets.runner.launch import last_full_day
 
 TRAFFIC = dg.AssetKey(["production", "traffic"])
 
 
 def daily_partitions(project: Project, including: date | None = None) -> dg.DailyPartitionsDefinition:
     """Today and the `history_days` before it, stretched back to a day that the command line asked for."""
-    last = last_full_day(project)
+    last = project.last_full_day()
     first = min(last - timedelta(days=project.file.automation.history_days - 1), including or last)
     return dg.DailyPartitionsDefinition(
         start_date=first.isoformat(),

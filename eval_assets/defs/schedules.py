@@ -5,7 +5,6 @@ from datetime import timedelta
 import dagster as dg
 
 from eval_assets.config import Project
-from eval_assets.runner.launch import last_full_day
 
 
 def schedule(project: Project, job: str, cron: str, *, daily: bool, on: bool) -> dg.ScheduleDefinition:
@@ -13,7 +12,7 @@ def schedule(project: Project, job: str, cron: str, *, daily: bool, on: bool) ->
 
     def request(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
         tick = context.scheduled_execution_time
-        day = last_full_day(project, tick).isoformat() if daily else None
+        day = project.last_full_day(tick).isoformat() if daily else None
         return dg.RunRequest(run_key=tick.isoformat(), partition_key=day)
 
     return dg.ScheduleDefinition(

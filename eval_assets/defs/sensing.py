@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from eval_assets.config import Project
-from eval_assets.defs.steps import clean_errors
+from eval_assets.defs.failures import clean_errors
 
 Tick = Callable[[dg.SensorEvaluationContext, Any], tuple[list[dg.RunRequest], Any]]
 """Takes the cursor, which is None at the first tick, and gives the runs to launch and the next cursor."""

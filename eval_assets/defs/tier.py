@@ -5,53 +5,40 @@ from typing import Any
 
 import dagster as dg
 
-from eval_assets.config import Project, Tier
+from eval_assets.config import Tier
 from eval_assets.defs import lineage, metadata
-from eval_assets.defs.shards import do_step, wait_for_workers
-from eval_assets.defs.steps import (
-    RUN_ID_TAG,
-    SOURCE_TAG,
-    VERDICT_TAG,
-    check_result,
-    clean_errors,
-    fail_run,
-    launch_of,
-    own_run_id,
-    selected,
-    upstream,
-)
-from eval_assets.model import Finding, Run
-from eval_assets.runner.approval import approve
-from eval_assets.runner.begin import begin_run, rescored
-from eval_assets.runner.dataset import build_dataset
-from eval_assets.runner.finish import finish
-from eval_assets.runner.launch import Launch
-from eval_assets.runner.repeats import compare_with_baseline
-from eval_assets.store import runs
-from eval_assets.store.datasets import Version
+from eval_assets.defs.context import RUN_ID_TAG, day_of, launch_id, own_run_id
+from eval_assets.defs.failures import clean_errors, fail_run
+from eval_assets.defs.metadata import check_result, selected
+from eval_assets.defs.resources import OPTIONS, PROJECT, project_and_options
+from eval_assets.defs.workers.coordinator import CeleryWorkers
+from eval_assets.evaluation import Evaluation
+from eval_assets.steps.launch import Launch
 
+VERDICT_TAG = "verdict"
 Recorded = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
 
 
-def tier_assets(project: Project, tier: Tier, days: dg.DailyPartitionsDefinition) -> list[dg.AssetsDefinition]:
-    config, name = project.path, tier.name
-    described = lineage.describe(tier, days)
+def tier_assets(tier: Tier, days: dg.DailyPartitionsDefinition) -> list[dg.AssetsDefinition]:
+    described: dict[str, dict[str, Any]] = {
+        step: arguments | {"required_resource_keys": {PROJECT, OPTIONS}}
+        for step, arguments in lineage.describe(tier, days).items()
+    }
 
-    def stored_run(context: dg.AssetExecutionContext, launch: Launch, step: str) -> tuple[Run, dict[str, Any]]:
-        """The run that the step before recorded, and that record if it was made in this launch."""
-        if step == "trials" and (source := context.run.tags.get(SOURCE_TAG)):
-            return runs.get(launch.store, source), {}
-        record, here = upstream(context, dg.AssetKey([name, step]))
-        return runs.get(launch.store, record[RUN_ID_TAG]), record if here else {}
+    def evaluation_of(context: dg.AssetExecutionContext) -> Evaluation:
+        project, options = project_and_options(context)
+        launch = Launch(project, tier.name, options, day_of(context))
+        workers = CeleryWorkers(launch) if launch.on_workers else None
+        return Evaluation(launch, launch_id(context), own_run_id(context, options, tier.name), workers)
 
     @dg.multi_asset(**described["dataset"])
     def dataset(context: dg.AssetExecutionContext) -> Recorded:
         with clean_errors(context):
-            launch = launch_of(context, config, name)
-            version = build_dataset(launch)
+            evaluation = evaluation_of(context)
+            version = evaluation.dataset()
             checks = [key.name for key in context.selected_asset_check_keys]
             recorded: dg.MaterializeResult[None] = dg.MaterializeResult(
-                metadata=metadata.of_dataset(launch, version),
+                metadata=metadata.of_dataset(evaluation.launch, version),
                 data_version=dg.DataVersion(version.digest),
                 check_results=[check_result(finding) for finding in version.findings if finding.name in checks],
             )
@@ -60,45 +47,30 @@ def tier_assets(project: Project, tier: Tier, days: dg.DailyPartitionsDefinition
     @dg.multi_asset(**described["trials"])
     def trials(context: dg.AssetExecutionContext) -> Recorded:
         with clean_errors(context):
-            launch, eval_run_id = launch_of(context, config, name), own_run_id(context, name)
-            record, _ = upstream(context, dg.AssetKey([name, "dataset"]))
-            findings = tuple(Finding(**finding) for finding in record["findings"])
-            version = Version(digest=record["digest"], name=record["dataset"], findings=findings)
-            if launch.on_workers:  # before there is a run to leave unfinished, and before its time starts
-                wait_for_workers(launch.store)
-            with launch.store.hold(eval_run_id):
-                run = begin_run(launch, eval_run_id, version)
-                deadline = launch.tier.limits.deadline()
-                do_step(launch, run, "trials", deadline)
-        yield metadata.of_trials(launch, run, deadline)
+            evaluation = evaluation_of(context)
+            run = evaluation.trials()
+        yield metadata.of_trials(evaluation.launch, run)
 
     @dg.multi_asset(**described["grades"])
     def grades(context: dg.AssetExecutionContext) -> Recorded:
         with clean_errors(context):
-            launch = launch_of(context, config, name)
-            earlier, record = stored_run(context, launch, "trials")
-            run = rescored(launch, earlier, own_run_id(context, name), may_grade=True)
-            deadline = record.get("deadline") or launch.tier.limits.deadline()
-            with launch.store.hold(run.eval_run_id):
-                do_step(launch, run, "grades", deadline)
-                compare_with_baseline(launch, run, deadline, call_target=bool(record))
-        yield metadata.of_grades(launch, run, live=bool(record))
+            evaluation = evaluation_of(context)
+            run = evaluation.grades()
+        yield metadata.of_grades(evaluation.launch, run)
 
     @dg.multi_asset(**described["scorecard"])
     def scorecard(context: dg.AssetExecutionContext) -> Recorded:
         with clean_errors(context):
-            launch = launch_of(context, config, name)
-            earlier, record = stored_run(context, launch, "grades")
-            run = rescored(launch, earlier, own_run_id(context, name), may_grade=False)
-            with launch.store.hold(run.eval_run_id):
-                card, note = finish(launch, run, live=bool(record.get("live")))
-            context.instance.add_run_tags(context.run.run_id, {VERDICT_TAG: card.verdict})
+            evaluation = evaluation_of(context)
+            card, note = evaluation.scorecard()
+            tags = {RUN_ID_TAG: card.eval_run_id, **context.run.tags, VERDICT_TAG: card.verdict}
+            context.instance.add_run_tags(context.run.run_id, {key: tags[key] for key in (RUN_ID_TAG, VERDICT_TAG)})
             checks = [key.name for key in context.selected_asset_check_keys]
-            recorded = metadata.of_scorecard(launch, card, checks, note)
+            recorded = metadata.of_scorecard(evaluation.launch, card, checks, note)
         yield from selected(context, recorded)
         # Failed checks alone would leave the Dagster run green. By now every result and report is stored.
         if card.verdict != "pass":
-            lines = [f"The verdict of run {run.eval_run_id} is {card.verdict}."]
+            lines = [f"The verdict of run {card.eval_run_id} is {card.verdict}."]
             lines += [f"{gate.name}: {gate.reason}" for gate in card.gates if gate.verdict != "pass"]
             fail_run(context, lines)
 
@@ -108,9 +80,7 @@ def tier_assets(project: Project, tier: Tier, days: dg.DailyPartitionsDefinition
     @dg.multi_asset(**described["approval"])
     def approval(context: dg.AssetExecutionContext) -> Recorded:
         with clean_errors(context):
-            launch = launch_of(context, config, name)
-            run, _ = stored_run(context, launch, "scorecard")
-            why_not = approve(launch, run)
+            run, why_not = evaluation_of(context).approval()
         if why_not:
             context.log_event(dg.AssetObservation(context.asset_key, metadata={"note": f"No approval: {why_not}."}))
         else:

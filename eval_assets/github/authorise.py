@@ -11,7 +11,7 @@ from eval_assets.github.command import NAME, Command, is_command, parse
 from eval_assets.github.comment import show_notice, show_section
 from eval_assets.github.handover import Request
 from eval_assets.model import Json
-from eval_assets.reports.comment import code, prose
+from eval_assets.reports.markdown import code, prose
 
 
 class Declined(Exception):

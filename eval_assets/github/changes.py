@@ -10,8 +10,8 @@ from eval_assets.config import Project, Tier
 from eval_assets.errors import BadInput
 from eval_assets.graders import named
 from eval_assets.model import Case, Json, as_text, digest
-from eval_assets.reports.text import count, some
-from eval_assets.source_files import file_digest
+from eval_assets.support.source_files import file_digest
+from eval_assets.support.wording import count, some
 from eval_assets.targets import Target
 
 _KINDS = ("python", "chat", "http", "webhook", "recorded")

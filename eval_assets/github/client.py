@@ -15,7 +15,7 @@ from urllib.request import Request, urlopen
 
 from eval_assets.errors import BadInput, describe
 from eval_assets.model import Json
-from eval_assets.reports.text import clipped, one_line
+from eval_assets.support.wording import clipped, one_line
 
 State: TypeAlias = Literal["pending", "success", "failure", "error"]
 Role: TypeAlias = Literal["maintainer", "writer", "reader"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from eval_assets.github.client import ATTEMPTS, ApiError, GitHub
 from eval_assets.model import Json, digest
-from eval_assets.reports.comment import LIMIT, cut
+from eval_assets.reports.markdown import LIMIT, cut
 
 AUTHOR = "github-actions[bot]"
 

@@ -18,12 +18,12 @@ from eval_assets.errors import EXIT_CODES, BadInput
 from eval_assets.github.changes import Changes, compare, content_of, kind_of
 from eval_assets.github.handover import RESULT_FILE, Ran, Request, Result, Shared
 from eval_assets.github.shared_store import scratch_store
+from eval_assets.model.scorecard import Scorecard
+from eval_assets.privacy.secrets import scrub
 from eval_assets.reports import Report
 from eval_assets.reports.cases import Casebook
-from eval_assets.reports.comment import CASES, trouble
 from eval_assets.reports.files import write
-from eval_assets.scorecard import Scorecard
-from eval_assets.secrets import scrub
+from eval_assets.reports.markdown import CASES, trouble
 from eval_assets.store import Store, results, runs
 
 Launcher: TypeAlias = Callable[[list[str], Path, Path, bool], tuple[int, str]]

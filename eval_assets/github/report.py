@@ -11,8 +11,8 @@ from eval_assets.github.comment import show_section
 from eval_assets.github.handover import RESULT_FILE, Ran, Request, Result
 from eval_assets.model import worst
 from eval_assets.reports import summary
-from eval_assets.reports.comment import closing, code, cut, opening, prose, tables, troubles
-from eval_assets.reports.text import count
+from eval_assets.reports.markdown import closing, code, cut, opening, prose, tables, troubles
+from eval_assets.support.wording import count
 
 MAX_RESULT_BYTES = 64 * 1024**2
 

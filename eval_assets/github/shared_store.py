@@ -6,7 +6,9 @@ from tempfile import TemporaryDirectory
 
 from eval_assets.errors import BadInput
 from eval_assets.github.handover import Shared
-from eval_assets.store import Store, baselines, labels, open_store
+from eval_assets.judge import label_store
+from eval_assets.regression import baseline_store
+from eval_assets.store import Store, open_store
 
 
 def read_shared(tier: str) -> Shared:
@@ -14,7 +16,7 @@ def read_shared(tier: str) -> Shared:
         return Shared()
     with TemporaryDirectory() as home:
         store = open_store(Path(home))
-        return Shared(baseline=baselines.current(store, tier), validations=labels.validations(store))
+        return Shared(baseline=baseline_store.current(store, tier), validations=label_store.validations(store))
 
 
 def scratch_store(home: Path, shared: Shared) -> Store:
@@ -26,7 +28,7 @@ def scratch_store(home: Path, shared: Shared) -> Store:
         )
     store = open_store(home)
     if shared.baseline:
-        baselines.save(store, shared.baseline)
+        baseline_store.save(store, shared.baseline)
     for grader_digest, validation in shared.validations.items():
-        labels.record_validation(store, grader_digest, validation)
+        label_store.record_validation(store, grader_digest, validation)
     return store

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import ConfigDict, Field, JsonValue, NonNegativeFloat, model_validator
 
-from eval_assets import patterns
-from eval_assets.equality import listed, prose, structured
 from eval_assets.errors import BadInput, Ungraded
 from eval_assets.graders.facts import TargetFacts
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Case, Exchange, Json, Message, Trial, Usage, digest, pick
-from eval_assets.spec import Name, Share, Spec
+from eval_assets.support import patterns
+from eval_assets.support.equality import listed, prose, structured
+from eval_assets.support.spec import Name, Share, Spec
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading

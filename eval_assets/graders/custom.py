@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
-from eval_assets import source_files, threads, usercode
 from eval_assets.errors import BadInput, Ungraded, suggest
 from eval_assets.graders.base import Decision, Evidence, Grader
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Json, Message, digest
+from eval_assets.support import source_files, threads, usercode
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading

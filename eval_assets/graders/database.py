@@ -7,8 +7,8 @@ import time
 from collections.abc import Mapping
 
 from eval_assets.errors import Ungraded
-from eval_assets.limits import MAX_CELL_BYTES
 from eval_assets.model import Json
+from eval_assets.support.limits import MAX_CELL_BYTES
 
 SECONDS = 5.0
 MAX_ROWS = 100_000

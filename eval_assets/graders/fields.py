@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Literal
 
-from eval_assets.equality import accepted, structured
 from eval_assets.errors import BadInput, suggest
 from eval_assets.graders.base import Counts, Decision, Evidence, Missing, Text
 from eval_assets.graders.judging import Judged, Ruling, Subject, required
 from eval_assets.graders.labels import CountingSeveral, f1
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Json, Usage, as_text
+from eval_assets.support.equality import accepted, structured
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading

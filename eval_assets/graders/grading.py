@@ -9,7 +9,7 @@ from eval_assets.graders.batching import Batcher
 from eval_assets.graders.trial_views import TrialViews
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Case, Grade, GradeStatus, Json, Trial, Usage, as_text
-from eval_assets.secrets import Secret, known
+from eval_assets.privacy.secrets import Secret, known
 
 Loaded = TypeVar("Loaded")
 

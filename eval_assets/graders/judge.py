@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import PositiveInt, field_validator, model_validator
 
-from eval_assets.equality import fold, structured
 from eval_assets.errors import Ungraded
 from eval_assets.graders.base import Comparing, Decision, Evidence, Text
 from eval_assets.graders.judging import DATA_IN_RUBRIC, Judged, Section, Subject, asked, template_of
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Case, Json, Message, pick
-from eval_assets.spec import Share
+from eval_assets.support.equality import fold, structured
+from eval_assets.support.spec import Share
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading

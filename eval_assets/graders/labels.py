@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from eval_assets import patterns
-from eval_assets.equality import listed, normalised, structured
 from eval_assets.errors import BadInput
 from eval_assets.graders.base import Average, Comparing, Counts, Decision, Evidence, Missing, check_selective
 from eval_assets.graders.names import looks_like, split_names
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Json
+from eval_assets.support import patterns
+from eval_assets.support.equality import listed, normalised, structured
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading

@@ -3,9 +3,9 @@
 import re
 import unicodedata
 
-from eval_assets.equality import plain_characters
 from eval_assets.graders.measures import MAGNITUDES, unit_symbol, units_differ_by_case
-from eval_assets.numerals import CURRENCY_SIGNS, MINUS, is_version, respell_numbers
+from eval_assets.support.equality import plain_characters
+from eval_assets.support.numerals import CURRENCY_SIGNS, MINUS, is_version, respell_numbers
 
 NEGATING_PREFIXES = ("un", "in", "im", "il", "ir", "non", "dis", "mis", "anti", "ab", "de", "a")
 

@@ -4,8 +4,8 @@ import functools
 import re
 from fnmatch import fnmatchcase
 
-from eval_assets.equality import listed
 from eval_assets.model import Json
+from eval_assets.support.equality import listed
 
 _SHORTEST_FOR_TYPOS = 4
 

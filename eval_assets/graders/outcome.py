@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
-from eval_assets import patterns, threads
-from eval_assets.equality import accepted, difference, listed, normalised, same, structured
 from eval_assets.errors import BadInput, Ungraded, suggest
 from eval_assets.graders import database
 from eval_assets.graders.base import Comparing, Decision, Evidence, Missing, Text, check_selective
@@ -17,6 +15,8 @@ from eval_assets.graders.facts import TargetFacts
 from eval_assets.graders.names import looks_like, split_names
 from eval_assets.graders.structure import check_keys_exist, check_subset
 from eval_assets.model import Case, Json, as_text, pick
+from eval_assets.support import patterns, threads
+from eval_assets.support.equality import accepted, difference, listed, normalised, same, structured
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading

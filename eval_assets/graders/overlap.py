@@ -11,9 +11,9 @@ import regex
 from rapidfuzz.distance import Indel
 from sacrebleu.metrics.bleu import BLEU
 
-from eval_assets.equality import fold
 from eval_assets.errors import BadInput, Ungraded, describe, suggest
 from eval_assets.model import Json
+from eval_assets.support.equality import fold
 
 # These scripts put no spaces between words, so each character counts as one.
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]\p{M}*")

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import NonNegativeInt, model_validator
 
-from eval_assets import patterns
-from eval_assets.equality import difference, listed, prose, structured
 from eval_assets.errors import BadInput, Ungraded, suggest
 from eval_assets.graders.base import Decision, Evidence, Grader, Text, check_selective, check_texts
 from eval_assets.graders.facts import TargetFacts
 from eval_assets.graders.names import is_tool, looks_like, split_names, tool_names, without_namespace
 from eval_assets.model import Json, Message, ToolCall, pick
+from eval_assets.support import patterns
+from eval_assets.support.equality import difference, listed, prose, structured
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading

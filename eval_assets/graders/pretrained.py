@@ -11,7 +11,7 @@ from typing import Any
 
 from eval_assets.errors import BadInput, describe
 from eval_assets.model import Json
-from eval_assets.usercode import prefer_installed
+from eval_assets.support.usercode import prefer_installed
 
 _BATCH = 32
 _QUIET = {

@@ -5,10 +5,10 @@ import re
 from contextlib import suppress
 from decimal import Decimal
 
-from eval_assets.dates import date_readings, iso_date, time_of_day
-from eval_assets.equality import fold, grouping_key, normalised, structured
 from eval_assets.model import Case, Json, as_text
-from eval_assets.numerals import CURRENCY_SIGNS, MINUS, number, respell_numbers
+from eval_assets.support.dates import date_readings, iso_date, time_of_day
+from eval_assets.support.equality import fold, grouping_key, normalised, structured
+from eval_assets.support.numerals import CURRENCY_SIGNS, MINUS, number, respell_numbers
 
 _TABLE_ROW = re.compile(r".*?\.[ct]sv(?:\.gz)? line \d", re.IGNORECASE)
 _QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""

@@ -13,11 +13,11 @@ from typing import Any
 from jinja2 import ChainableUndefined, StrictUndefined, Template, TemplateSyntaxError, Undefined, nodes
 from jinja2.runtime import LoopContext
 
-from eval_assets import templates
-from eval_assets.equality import structured
 from eval_assets.errors import BadInput, Ungraded, describe, suggest
 from eval_assets.graders.judging import FilledRubric
 from eval_assets.model import Json, as_text
+from eval_assets.support import templates
+from eval_assets.support.equality import structured
 
 VARIABLES = ("input", "output", "expected")
 

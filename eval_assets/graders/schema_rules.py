@@ -10,10 +10,10 @@ from typing import Any
 
 from jsonschema import Draft4Validator, Draft6Validator, Draft7Validator, FormatChecker
 
-from eval_assets import patterns
-from eval_assets.equality import listed
 from eval_assets.errors import BadInput, suggest
-from eval_assets.schemas import Schema, Validator, draft_of, subschemas, validator_of
+from eval_assets.support import patterns
+from eval_assets.support.equality import listed
+from eval_assets.support.json_schemas import Schema, Validator, draft_of, subschemas, validator_of
 
 _WRAPPED_IN = ("json_schema", "schema", "function", "parameters", "input_schema")
 _WRAPPER_KEYS = {"type", "name", "description", "strict"}

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import JsonValue, PositiveFloat, model_validator
 
-from eval_assets import source_files
-from eval_assets.equality import fold, listed, prose, visible
 from eval_assets.errors import Ungraded
 from eval_assets.graders import pretrained
 from eval_assets.graders.base import Decision, Evidence, Grader, Text
 from eval_assets.graders.text import AcceptedTexts
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Json, digest
+from eval_assets.support import source_files
+from eval_assets.support.equality import fold, listed, prose, visible
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading

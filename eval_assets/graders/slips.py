@@ -6,10 +6,10 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import permutations
 
-from eval_assets.equality import normalised
 from eval_assets.graders.measures import MAGNITUDES, unit_symbol
 from eval_assets.graders.mentions import NEGATING_PREFIXES
-from eval_assets.numerals import CURRENCY_SIGNS, MINUS, respell_numbers
+from eval_assets.support.equality import normalised
+from eval_assets.support.numerals import CURRENCY_SIGNS, MINUS, respell_numbers
 
 _NUMBER = re.compile(rf"({MINUS}?\d+(?:[.,]\d+)*)(?:[ °-]{{0,2}}([^\W\d_]+))?")
 _SYMBOL = re.compile(

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, JsonValue
 
-from eval_assets.equality import difference, parse_json, structured
 from eval_assets.errors import BadInput, Ungraded
 from eval_assets.graders.base import Comparing, Decision, Evidence, Grader, Missing, Text
 from eval_assets.graders.names import looks_like
-from eval_assets.limits import MAX_CELL_BYTES
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Json
+from eval_assets.support.equality import difference, parse_json, structured
+from eval_assets.support.limits import MAX_CELL_BYTES
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading
@@ -168,6 +168,6 @@ def _holds_json(text: str) -> bool:
 
 
 def _first_faults(items: list[tuple[Any, Json]]) -> list[str | None]:
-    from eval_assets.schemas import first_fault
+    from eval_assets.support.json_schemas import first_fault
 
     return [first_fault(validator, value) for validator, value in items]

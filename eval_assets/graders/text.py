@@ -5,8 +5,15 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import ModelWrapValidatorHandler, PrivateAttr, model_validator
 
-from eval_assets import dates, patterns
-from eval_assets.equality import (
+from eval_assets.errors import Ungraded
+from eval_assets.graders.base import Comparing, ComparingText, Decision, Evidence, Grader, Missing
+from eval_assets.graders.measures import units_differ_by_case
+from eval_assets.graders.mentions import AnswerText
+from eval_assets.graders.resaved import is_from_table, python_list, resaving_doubt
+from eval_assets.graders.slips import Wording, change_of_meaning
+from eval_assets.model import Json, as_text
+from eval_assets.support import dates, patterns
+from eval_assets.support.equality import (
     accepted,
     difference,
     is_resaved_date,
@@ -16,14 +23,7 @@ from eval_assets.equality import (
     structured,
     visible,
 )
-from eval_assets.errors import Ungraded
-from eval_assets.graders.base import Comparing, ComparingText, Decision, Evidence, Grader, Missing
-from eval_assets.graders.measures import units_differ_by_case
-from eval_assets.graders.mentions import AnswerText
-from eval_assets.graders.resaved import is_from_table, python_list, resaving_doubt
-from eval_assets.graders.slips import Wording, change_of_meaning
-from eval_assets.model import Json, as_text
-from eval_assets.numerals import CURRENCY_SIGNS, as_written
+from eval_assets.support.numerals import CURRENCY_SIGNS, as_written
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading

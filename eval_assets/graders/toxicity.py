@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
-from eval_assets.equality import prose
 from eval_assets.graders import pretrained
 from eval_assets.graders.base import Decision, Evidence, Text
 from eval_assets.graders.judging import Judged, Subject
 from eval_assets.graders.similarity import WithModel
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Json
+from eval_assets.support.equality import prose
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from eval_assets.graders.base import Grader, Slot
 from eval_assets.llm.reasoning import may_hold_reasoning, split_reasoning, without_reasoning
 from eval_assets.model import Json, Trial, as_text, pick
-from eval_assets.secrets import Secret, Secrets
+from eval_assets.privacy.secrets import Secret, Secrets
 
 _MAY_FORBID = ("python", "judge", "toxicity", "untouched")
 """The types that may be looking for something that must not be there, without being negated."""

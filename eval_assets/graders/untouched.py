@@ -11,7 +11,6 @@ from urllib.parse import unquote
 
 from pydantic import Field, model_validator
 
-from eval_assets.equality import listed, prose, structured
 from eval_assets.errors import BadInput, Ungraded, suggest
 from eval_assets.graders.base import Decision, Evidence, Text
 from eval_assets.graders.facts import TargetFacts
@@ -19,9 +18,10 @@ from eval_assets.graders.names import split_names
 from eval_assets.graders.path import NO_TOOLS, PathGrader, calls
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Json, Trial, as_text
-from eval_assets.secrets import scrubber
-from eval_assets.secrets.values import is_name_of_secret
-from eval_assets.spec import Spec
+from eval_assets.privacy.secret_values import is_name_of_secret
+from eval_assets.privacy.secrets import scrubber
+from eval_assets.support.equality import listed, prose, structured
+from eval_assets.support.spec import Spec
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading

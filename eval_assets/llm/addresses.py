@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from pydantic import AfterValidator
 
 from eval_assets.model import Json
-from eval_assets.secrets import declare, scrub
+from eval_assets.privacy.secrets import declare, scrub
 
 # Headers and query parameters with these names are left out of digests, so a change here changes stored digests.
 _SECRET_NAME = re.compile(

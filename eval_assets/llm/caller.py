@@ -19,7 +19,7 @@ from eval_assets.llm.messages import Reply, ToolSchema
 from eval_assets.llm.model_spec import ModelSpec
 from eval_assets.llm.reasoning import split_reasoning
 from eval_assets.model import Json, Message, ToolCall, Usage, digest, fields_of
-from eval_assets.secrets import scrub
+from eval_assets.privacy.secrets import scrub
 
 T = TypeVar("T")
 

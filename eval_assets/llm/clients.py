@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from eval_assets.errors import BadInput, describe
-from eval_assets.limits import too_deep
 from eval_assets.llm import anthropic_protocol, openai_protocol
 from eval_assets.llm.addresses import bare, shown, without_tokens
 from eval_assets.llm.failures import CallFailed, Transient, sdk_message, status_message, transient_from_sdk
 from eval_assets.llm.messages import Reply
 from eval_assets.llm.model_spec import ModelSpec
 from eval_assets.model import Json
-from eval_assets.secrets import excerpt, scrub
+from eval_assets.privacy.secrets import excerpt, scrub
+from eval_assets.support.limits import too_deep
 
 # The trial's clock ends a slow call. For each of these that is not given, the SDK makes a deep copy of its default.
 _OPTIONS: Json = {"max_retries": 0, "timeout": None, "headers": {}}

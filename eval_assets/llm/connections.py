@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from eval_assets.errors import BadInput, describe
-from eval_assets.limits import MAX_OUTPUT_BYTES, too_large
 from eval_assets.llm.addresses import shown, without_tokens
 from eval_assets.llm.failures import CallFailed, Transient
 from eval_assets.llm.proxies import proxy_for
-from eval_assets.secrets import scrub
+from eval_assets.privacy.secrets import scrub
+from eval_assets.support.limits import MAX_OUTPUT_BYTES, too_large
 
 
 class Connections:

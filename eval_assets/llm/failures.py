@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from eval_assets.errors import describe
-from eval_assets.secrets import excerpt
+from eval_assets.privacy.secrets import excerpt
 
 
 class CallFailed(Exception):

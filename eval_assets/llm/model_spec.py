@@ -11,8 +11,8 @@ from eval_assets.errors import BadInput
 from eval_assets.llm.addresses import Headers, Url, identity, is_loopback, shown
 from eval_assets.llm.prices import price
 from eval_assets.model import Usage, digest
-from eval_assets.secrets import declare
-from eval_assets.spec import Share, Spec
+from eval_assets.privacy.secrets import declare
+from eval_assets.support.spec import Share, Spec
 
 _HOSTED = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _RESERVED = {"model", "messages", "system", "tools", "stream", "n"}

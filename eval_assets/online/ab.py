@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from eval_assets.cases.redaction import Redactor
 from eval_assets.errors import BadInput, suggest
+from eval_assets.metrics.rates import Z, with_interval
 from eval_assets.model import Finding, Json, Trace, Verdict, as_text
+from eval_assets.model.scorecard import Measure, Part
 from eval_assets.online.report import DailyReport
 from eval_assets.online.specs import Experiment
-from eval_assets.scorecard import Measure, Part
-from eval_assets.scoring.rates import Z, with_interval
+from eval_assets.privacy.redaction import Redactor
 
 MAX_ARMS = 50
 SPLIT_ALPHA = 0.001

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Literal, TypeAlias
 
-from eval_assets.equality import same, structured
+from eval_assets.metrics.rates import wilson
 from eval_assets.model import Json
-from eval_assets.scorecard import Measure, Part
-from eval_assets.scoring.rates import wilson
+from eval_assets.model.scorecard import Measure, Part
+from eval_assets.support.equality import same, structured
 
 Signal: TypeAlias = Literal["agree", "disagree", "single"]
 

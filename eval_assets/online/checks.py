@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from eval_assets.model.scorecard import Measure
 from eval_assets.online.drift import MIN_TRACES, Drift
 from eval_assets.online.period import Figures, Period
 from eval_assets.online.specs import Monitor
-from eval_assets.scorecard import Measure
-from eval_assets.units import dollars, seconds
+from eval_assets.support.wording import dollars, seconds
 
 ALPHA = 0.01 / 6
 """For each of the six comparisons with the trailing days, so that at most one ordinary day in a hundred alerts."""

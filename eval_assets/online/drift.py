@@ -8,8 +8,8 @@ from itertools import islice
 from typing import TypeAlias
 
 from eval_assets.model import Trace, as_text
+from eval_assets.model.scorecard import Part
 from eval_assets.online.agreement import WHOLE, by_field
-from eval_assets.scorecard import Part
 
 Features: TypeAlias = dict[str, float | tuple[str, ...]]
 """By name, a number or a set of words."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from eval_assets.model import Message, ToolCall, Trace, as_text
-from eval_assets.traffic.importers import SUBAGENT
+from eval_assets.production.importers import SUBAGENT
 
 Ending: TypeAlias = Literal["completed", "gave_up", "errored", "interrupted"]
 

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
-from eval_assets.cases.redaction import Redactor
 from eval_assets.graders import Grader, Grading, Slot, named
 from eval_assets.llm import Caller, ModelSpec
+from eval_assets.metrics.rates import wilson
 from eval_assets.model import Case, Finding, Grade, Trace, Trial
+from eval_assets.model.scorecard import Measure, Part, Validation
 from eval_assets.online import checks
 from eval_assets.online.at_once import at_once
 from eval_assets.online.checks import Result
@@ -16,8 +17,7 @@ from eval_assets.online.drift import Drift, drifts
 from eval_assets.online.period import Figures, Period
 from eval_assets.online.report import DailyReport
 from eval_assets.online.specs import Check, Monitor
-from eval_assets.scorecard import Measure, Part, Validation
-from eval_assets.scoring.rates import wilson
+from eval_assets.privacy.redaction import Redactor
 
 
 class Graded(Part):

@@ -3,11 +3,11 @@
 from array import array
 from collections import Counter
 
+from eval_assets.metrics.rates import wilson
 from eval_assets.model import Trace
+from eval_assets.model.scorecard import Latency, Measure, Part
 from eval_assets.online.draw import Draw
 from eval_assets.online.drift import features
-from eval_assets.scorecard import Latency, Measure, Part
-from eval_assets.scoring.rates import wilson
 
 DRIFT_SAMPLE = 2000
 

@@ -3,10 +3,10 @@
 import bisect
 from collections import Counter
 
+from eval_assets.metrics.rates import wilson
 from eval_assets.model import Verdict, worst
+from eval_assets.model.scorecard import Measure, Part
 from eval_assets.online.specs import Shadow
-from eval_assets.scorecard import Measure, Part
-from eval_assets.scoring.rates import wilson
 
 _MOST_ROWS = 10**7
 

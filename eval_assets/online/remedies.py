@@ -9,11 +9,11 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
-from eval_assets import patterns
 from eval_assets.errors import BadInput, Ungraded
+from eval_assets.model.scorecard import Part
 from eval_assets.online.endings import Attempt
 from eval_assets.online.specs import FixRule
-from eval_assets.scorecard import Part
+from eval_assets.support import patterns
 
 Step: TypeAlias = Literal[
     "The same call was made again.",

@@ -1,7 +1,7 @@
 """What the reports of all four analyses have."""
 
 from eval_assets.model import Finding, Verdict
-from eval_assets.scorecard import Part
+from eval_assets.model.scorecard import Part
 
 
 class DailyReport(Part):

@@ -6,21 +6,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
-from eval_assets.cases.redaction import Redactor
 from eval_assets.cases.validation import is_empty
-from eval_assets.equality import same
 from eval_assets.errors import BadInput, suggest
 from eval_assets.llm import Caller
+from eval_assets.metrics.rates import wilson
+from eval_assets.metrics.significance import paired_difference
 from eval_assets.model import Case, Finding, Json, Trace, Trial, TrialStatus, worst
+from eval_assets.model.scorecard import Measure, Part
 from eval_assets.online.agreement import Calibration, Merged, agreement, by_field, calibrate
 from eval_assets.online.at_once import at_once
 from eval_assets.online.draw import Draw
 from eval_assets.online.promotion import Promotion, decide
 from eval_assets.online.report import DailyReport
 from eval_assets.online.specs import Shadow
-from eval_assets.scorecard import Measure, Part
-from eval_assets.scoring.rates import wilson
-from eval_assets.scoring.significance import paired_difference
+from eval_assets.privacy.redaction import Redactor
+from eval_assets.support.equality import same
 
 Winner: TypeAlias = Literal["production", "candidate", "tie", "unknown"]
 

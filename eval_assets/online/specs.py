@@ -8,8 +8,8 @@ from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, Positiv
 from eval_assets.errors import suggest
 from eval_assets.graders import AnyGrader
 from eval_assets.model import digest
-from eval_assets.patterns import Pattern
-from eval_assets.spec import Share, Spec
+from eval_assets.support.patterns import Pattern
+from eval_assets.support.spec import Share, Spec
 from eval_assets.targets import Target
 
 Check: TypeAlias = Literal["traffic", "graders", "error_rate", "feedback", "latency", "cost", "drift"]

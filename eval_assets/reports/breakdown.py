@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from eval_assets.reports.table import Cell, Row, Table, Tone, table
-from eval_assets.reports.text import count, number, some
-from eval_assets.scorecard import GraderScore, LabelScores, Regression, Scorecard
+from eval_assets.model.scorecard import GraderScore, LabelScores, Regression, Scorecard
+from eval_assets.support.table import Cell, Row, Table, Tone, table
+from eval_assets.support.wording import count, number, some
 
 FLIP_TONES: dict[str, Tone] = {
     "broken": "fail",

@@ -8,10 +8,10 @@ from itertools import starmap
 from typing import Literal, NamedTuple, TypeAlias
 
 from eval_assets.model import Case, Grade, Trial
+from eval_assets.model.scorecard import Flip, Gate, Outcomes, Scorecard
 from eval_assets.reports.report import Report
-from eval_assets.reports.table import Tone
-from eval_assets.reports.text import clipped, shown, side_by_side, some
-from eval_assets.scorecard import Flip, Gate, Outcomes, Scorecard
+from eval_assets.support.table import Tone
+from eval_assets.support.wording import clipped, shown, side_by_side, some
 
 Status: TypeAlias = Literal["crashed", "failed", "flaky", "unreached", "ungraded", "passed", "no pass mark"]
 Graded: TypeAlias = tuple[Trial, list[Grade]]

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from rich.console import Console
 
+from eval_assets.model.scorecard import Measure, Regression, Scorecard
 from eval_assets.reports import breakdown, summary
-from eval_assets.reports.screen import draw, hanging, paragraph, styled
-from eval_assets.reports.table import Cell, Table, table
-from eval_assets.reports.text import number
-from eval_assets.scorecard import Measure, Regression, Scorecard
-from eval_assets.units import dollars, seconds
+from eval_assets.support.table import Cell, Table, table
+from eval_assets.support.terminal import draw, hanging, paragraph, styled
+from eval_assets.support.wording import dollars, number, seconds
 
 _FLIPS = 50
 _UNITS: dict[str, Callable[[float], str]] = {
@@ -39,7 +38,7 @@ def print_comparison(a: Scorecard, b: Scorecard, regression: Regression, console
 
 
 def _metrics(a: Scorecard, b: Scorecard) -> list[Table]:
-    from eval_assets.scoring.compare import compare
+    from eval_assets.metrics.compare import compare
 
     by_skill: dict[str | None, list[tuple[Cell | str, ...]]] = {}
     for row in compare(a, b):

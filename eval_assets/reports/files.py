@@ -7,11 +7,11 @@ from pathlib import Path
 
 from eval_assets.errors import BadInput
 from eval_assets.model import Json
-from eval_assets.reports import comment
+from eval_assets.reports import markdown
 from eval_assets.reports.cases import Casebook
+from eval_assets.reports.html import page
+from eval_assets.reports.jsonl import lines
 from eval_assets.reports.junit import junit
-from eval_assets.reports.lines import lines
-from eval_assets.reports.page import page
 from eval_assets.reports.report import Report
 
 
@@ -25,7 +25,7 @@ def write_reports(report: Report, folder: Path) -> None:
     else:
         remove(folder / "extra_trials.jsonl")
     write(folder / "junit.xml", junit(book))
-    write(folder / "report.md", [comment.markdown(book)])
+    write(folder / "report.md", [markdown.markdown(book)])
     write(folder / "report.html", page(report, book))
     write_json(folder / "scorecard.json", report.card.model_dump(mode="json"))
 

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from eval_assets.reports.plots import svg, tag
-from eval_assets.reports.text import clipped
+from eval_assets.support.wording import clipped
 
 MAX_LABELS = 200
 """Past this, only the expected labels with the most mistakes get a row."""

@@ -11,7 +11,7 @@ from html import escape
 from eval_assets.model import Case
 from eval_assets.reports import summary
 from eval_assets.reports.cases import WITHHELD, Casebook, labelled
-from eval_assets.reports.text import one_line, printable, some
+from eval_assets.support.wording import one_line, printable, some
 
 _ELEMENTS = {"fail": "failure", "inconclusive": "error", "pass": ""}
 _EXPLAINED = 2000

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from pydantic_core import to_json
 
 from eval_assets.model import Case, Grade, Json, Trial
+from eval_assets.model.scorecard import Outcomes
 from eval_assets.reports import story
 from eval_assets.reports.cases import TONES, Casebook, grader_of, passes, sides, status_of, went_wrong
-from eval_assets.reports.text import clipped, count, number, one_line, printable, shown
-from eval_assets.scorecard import Outcomes
+from eval_assets.support.wording import clipped, count, number, one_line, printable, shown
 
 MAX_CASES = 20_000
 """Without their variants. Past this a page lists the worst alone."""

@@ -7,13 +7,13 @@ from urllib.parse import quote
 
 from rich.console import Console
 
+from eval_assets.model.scorecard import Measure, Scorecard
 from eval_assets.reports import plots, summary
 from eval_assets.reports.files import remove, write, write_json
-from eval_assets.reports.page import render
-from eval_assets.reports.screen import draw, paragraph
-from eval_assets.reports.table import Cell, Row, Table, cell, table, verdict_cell
-from eval_assets.scorecard import Measure, Scorecard
-from eval_assets.units import dollars, seconds
+from eval_assets.reports.html import render
+from eval_assets.support.table import Cell, Row, Table, cell, table, verdict_cell
+from eval_assets.support.terminal import draw, paragraph
+from eval_assets.support.wording import dollars, seconds
 
 _WIN_RATE = "mean win rate"
 
@@ -61,7 +61,7 @@ def clear_matrix(folder: Path) -> None:
 
 
 def _ranked(cards: Mapping[str, Scorecard]) -> list[tuple[str, Scorecard, Measure]]:
-    from eval_assets.scoring.compare import mean_win_rates
+    from eval_assets.metrics.compare import mean_win_rates
 
     rows = zip(cards, cards.values(), mean_win_rates(list(cards.values())), strict=True)
     return sorted(rows, key=lambda row: (-(row[2].value or 0), -(row[1].weighted_score.value or 0)))

@@ -2,20 +2,20 @@
 
 import base64
 
-from eval_assets.reports import breakdown, comment, plots
-from eval_assets.reports.page import asset
-from eval_assets.scorecard import Scorecard
+from eval_assets.model.scorecard import Scorecard
+from eval_assets.reports import breakdown, markdown, plots
+from eval_assets.reports.html import asset
 
 
 def dashboard(card: Scorecard) -> str:
     """Tables and the main plots. It leaves out the figures by label, since a label may quote an output."""
-    lines = [*comment.opening(card), "", "### Scores", "", _image("scores", plots.scores(card))]
+    lines = [*markdown.opening(card), "", "### Scores", "", _image("scores", plots.scores(card))]
     for name, skill in card.skills.items():
         if skill.calibration.ece is not None:
             diagram = _image("reliability diagram", plots.reliability(skill.calibration))
-            lines += ["", f"### Reliability of {comment.prose(name)}", "", diagram]
-    lines += comment.closing(card)
-    lines += comment.tables([breakdown.graders(card), breakdown.judges(card), *breakdown.slices(card)])
+            lines += ["", f"### Reliability of {markdown.prose(name)}", "", diagram]
+    lines += markdown.closing(card)
+    lines += markdown.tables([breakdown.graders(card), breakdown.judges(card), *breakdown.slices(card)])
     return "\n".join(lines) + "\n"
 
 

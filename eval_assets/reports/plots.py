@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from html import escape
 
-from eval_assets.reports.text import clipped, figure, number, one_line
-from eval_assets.scorecard import Calibration, Latency, Measure, Scorecard
-from eval_assets.units import seconds
+from eval_assets.model.scorecard import Calibration, Latency, Measure, Scorecard
+from eval_assets.support.table import figure
+from eval_assets.support.wording import clipped, number, one_line, seconds
 
 Ticks = Sequence[tuple[float, str]]
 """Each place on an axis, from 0 to 1, with its label."""

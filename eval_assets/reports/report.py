@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from eval_assets.model import Results
-from eval_assets.scorecard import Outcomes, Scorecard
+from eval_assets.model.scorecard import Outcomes, Scorecard
 
 
 @dataclass(frozen=True)

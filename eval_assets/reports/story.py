@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from eval_assets.model import Case, Grade, Json, Message, Trial, Usage, as_text
-from eval_assets.reports.table import Tone
-from eval_assets.reports.text import shown, tokens
-from eval_assets.units import dollars, seconds
+from eval_assets.support.table import Tone
+from eval_assets.support.wording import dollars, seconds, shown, tokens
 
 _STATE = 2000
 

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from eval_assets.model import Run, worst
-from eval_assets.reports.table import Cell, Row, Table, Tone, table, verdict_cell
-from eval_assets.reports.text import count, figure, not_measured, number, some, tokens
-from eval_assets.scorecard import Calibration, Cost, Gate, Latency, Measure, Scorecard, SkillScore, Validation
-from eval_assets.units import dollars, seconds
+from eval_assets.model.scorecard import Calibration, Cost, Gate, Latency, Measure, Scorecard, SkillScore, Validation
+from eval_assets.support.table import Cell, Row, Table, Tone, figure, table, verdict_cell
+from eval_assets.support.wording import count, dollars, not_measured, number, seconds, some, tokens
 
 SCORE = "score, 95% interval"
 
@@ -137,7 +136,7 @@ def latency(found: Latency) -> Cell:
 def cost(found: Cost, unit: str) -> Cell:
     if found.usd is None:
         return Cell(not_measured(found.why), "muted")
-    each = f", {dollars(found.per_case)} a case" if found.per_case is not None else ""
+    each = f", {dollars(found.per_case)} a trial" if found.per_case is not None else ""
     return Cell(f"{dollars(found.usd)} for {count(found.n, unit)}{each}")
 
 

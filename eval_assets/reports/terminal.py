@@ -11,13 +11,13 @@ from rich.console import Console
 from rich.text import Text
 
 from eval_assets.model import Case, Grade, Results
+from eval_assets.model.scorecard import Regression, Scorecard, Validation
 from eval_assets.reports import breakdown, story, summary
 from eval_assets.reports.cases import TONES, Casebook, graded_trials, grader_of, labelled, sides
 from eval_assets.reports.report import Report
-from eval_assets.reports.screen import draw, hanging, line, paragraph, passage, styled, title
-from eval_assets.reports.table import Cell, Table, cell, table
-from eval_assets.reports.text import count, number
-from eval_assets.scorecard import Regression, Scorecard, Validation
+from eval_assets.support.table import Cell, Table, cell, table
+from eval_assets.support.terminal import draw, hanging, line, paragraph, passage, styled, title
+from eval_assets.support.wording import count, number
 
 CASES = 5
 """The most that a report lists."""

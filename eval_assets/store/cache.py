@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import Executable, bindparam, select
 
 from eval_assets.model import Json
-from eval_assets.secrets import known
+from eval_assets.privacy.secrets import known
 from eval_assets.store import tables
 from eval_assets.store.connection import Store
 

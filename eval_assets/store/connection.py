@@ -14,11 +14,11 @@ from sqlalchemy import Connection, Engine, Executable, Table, event, inspect, se
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, OperationalError
 
-from eval_assets.database import describe_url, engine_for, explained
 from eval_assets.errors import BadInput
 from eval_assets.model import digest
 from eval_assets.store.locks import advisory_lock, file_lock
 from eval_assets.store.tables import REVISION, VERSION_TABLE
+from eval_assets.tables.database import describe_url, engine_for, explained
 
 T = TypeVar("T")
 

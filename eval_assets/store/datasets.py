@@ -18,7 +18,7 @@ _CHUNK = 5000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Version:
+class DatasetVersion:
     """A stored dataset, with what its checks found."""
 
     digest: str
@@ -73,12 +73,12 @@ def some(store: Store, digest: str, case_ids: Collection[str]) -> list[Case]:
     return [decode(row.document, Case) for row in store.rows(query.order_by(tables.cases.c.position))]
 
 
-def frozen(store: Store, tier: str, day: str) -> Version | None:
+def frozen(store: Store, tier: str, day: str) -> DatasetVersion | None:
     text = store.value(select(tables.partitions.c.document).filter_by(tier=tier, day=day))
-    return decode(text, Version) if text else None
+    return decode(text, DatasetVersion) if text else None
 
 
-def freeze(store: Store, tier: str, day: str, version: Version) -> Version:
+def freeze(store: Store, tier: str, day: str, version: DatasetVersion) -> DatasetVersion:
     """Fix a partition's dataset. If another run got there first, its version stands and is returned."""
     row = {"tier": tier, "day": day, "dataset_digest": version.digest, "document": encode(version)}
     store.execute(store.insert(tables.partitions).values(row).on_conflict_do_nothing())

@@ -11,10 +11,10 @@ from pathlib import Path
 from sqlalchemy import Connection, delete, func, select
 
 from eval_assets.errors import BadInput
-from eval_assets.home import report_folder
-from eval_assets.scorecard import Outcomes
+from eval_assets.model.scorecard import Outcomes
 from eval_assets.store import tables
 from eval_assets.store.connection import Store
+from eval_assets.support.home import report_folder
 
 _runs, _datasets, _partitions, _cache = tables.runs, tables.datasets, tables.partitions, tables.cache
 _ROWS_AT_ONCE = 10_000
@@ -52,6 +52,7 @@ def prune(store: Store, home: Path, before: datetime, baselines: Collection[str]
     if not dry_run:
         for digest in unused:
             store.transaction(partial(_remove_dataset, digest=digest, before=before))
+        store.execute(delete(tables.steps).where(tables.steps.c.created < before))
         some = delete(_cache).where(_cache.c.key.in_(select(_cache.c.key).where(stale).limit(_ROWS_AT_ONCE)))
         while store.transaction(lambda connection: connection.execute(some).rowcount):
             pass

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Select, Table, bindparam, func, select, update
 
 from eval_assets.model import Case, Grade, Results, Run, Trial
-from eval_assets.secrets import Secrets, known
+from eval_assets.privacy.secrets import Secrets, known
 from eval_assets.store import datasets, tables
 from eval_assets.store.connection import Store
 from eval_assets.store.documents import decode, encode

@@ -4,9 +4,9 @@ Their names have a prefix so that they can share a database with Dagster's or th
 or filtered has a column; the rest of a row is the JSON of its type, in `document`.
 """
 
-from sqlalchemy import Column, DateTime, Double, Integer, MetaData, String, Table, Text
+from sqlalchemy import Boolean, Column, DateTime, Double, Integer, MetaData, String, Table, Text
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "eval_schema_version"
 
 metadata = MetaData()
@@ -83,6 +83,18 @@ grades = Table(
     _key("grader"),
     _key("turn", Integer),
     Column("status", String, nullable=False),
+    _document(),
+)
+
+steps = Table(
+    "eval_steps",
+    metadata,
+    _key("tier"),
+    _key("day"),
+    _key("step"),
+    _key("launch_id"),
+    Column("ad_hoc", Boolean, nullable=False),
+    _created(),
     _document(),
 )
 

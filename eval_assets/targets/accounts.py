@@ -10,7 +10,7 @@ from typing import Any
 from eval_assets.llm import Caller, CallFailed, price
 from eval_assets.llm.messages import parse_usage
 from eval_assets.model import Json, Message, Usage, as_text
-from eval_assets.secrets import excerpt
+from eval_assets.privacy.secrets import excerpt
 from eval_assets.targets.attempt import Attempt
 from eval_assets.targets.outputs import to_json, to_output
 from eval_assets.targets.transcripts import read_transcript

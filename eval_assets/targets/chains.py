@@ -18,7 +18,7 @@ _PART = (
 def check_turns(cases: Sequence[Case]) -> None:
     for case in cases:
         for number, turn in enumerate(case.turns, 2):
-            from eval_assets import templates
+            from eval_assets.support import templates
 
             try:
                 templates.turn(turn.input)
@@ -32,7 +32,7 @@ def check_turns(cases: Sequence[Case]) -> None:
 async def next_input(turn: Turn, attempt: Attempt, caller: Caller, user: ModelSpec | None) -> Json:
     if turn.user and user:
         return await _played(turn.user, attempt, caller, user)
-    from eval_assets import templates
+    from eval_assets.support import templates
 
     outputs = [each.output for each in attempt.exchanges]
     try:

@@ -9,12 +9,12 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, JsonValue, PositiveInt, model_validator
 
-from eval_assets import threads
 from eval_assets.errors import BadInput, Ungraded, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, ModelSpec, Reply, parse_messages
 from eval_assets.llm.messages import NativeMessage
 from eval_assets.model import Case, Json, Message, as_text, digest
-from eval_assets.secrets import excerpt
+from eval_assets.privacy.secrets import excerpt
+from eval_assets.support import threads
 from eval_assets.targets.attempt import MAX_REPLY_AGE, Answer, Attempt
 from eval_assets.targets.outputs import encodable, to_output
 
@@ -147,7 +147,7 @@ class ChatTarget(ModelSpec):
     def _template(self, name: str) -> Callable[[Mapping[str, Json]], str] | None:
         if not (source := self._text(name)):
             return None
-        from eval_assets import templates
+        from eval_assets.support import templates
 
         render = templates.prompt(source, f"target.chat.{name}")
         if name == "prompt" and not any(templates.uses(each, "input") for each in (source, self._text("system") or "")):
@@ -178,7 +178,7 @@ class ChatTarget(ModelSpec):
     def _validator(self) -> Any:
         if (schema := self._schema()) is None:
             return None
-        from eval_assets.schemas import validator_of
+        from eval_assets.support.json_schemas import validator_of
 
         try:
             return validator_of(schema)
@@ -215,7 +215,7 @@ async def _parsed(reply: Reply, validator: Any) -> Json:
     if validator is None and not isinstance(value, dict):
         raise CallFailed(f"the reply is not a JSON object: {excerpt(reply.text)!r}")
     if validator is not None:
-        from eval_assets.schemas import first_fault
+        from eval_assets.support.json_schemas import first_fault
 
         try:
             fault = await threads.call(first_fault, validator, to_output(value))

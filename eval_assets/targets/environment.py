@@ -14,16 +14,16 @@ from pydantic import model_validator
 from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import CallFailed, Clock
 from eval_assets.model import Case, digest
-from eval_assets.source_files import file_digest, source_digest
-from eval_assets.spec import Spec
+from eval_assets.support.source_files import file_digest, source_digest
+from eval_assets.support.spec import Spec
+from eval_assets.support.threads import TrialThread
+from eval_assets.support.usercode import load_function
 from eval_assets.targets.attempt import Attempt
 from eval_assets.targets.context import Context
 from eval_assets.targets.direct_calls import HARNESS, called_by
 from eval_assets.targets.outputs import to_json
 from eval_assets.targets.tools import Tool, Toolbox
 from eval_assets.targets.workspace import Workspace, seed_database, workspace
-from eval_assets.threads import TrialThread
-from eval_assets.usercode import load_function
 
 _PATIENCE = 60.0
 """The least time that set-up, the final state and tear-down each get, however short the trial's time-out is."""

@@ -10,7 +10,7 @@ from eval_assets.errors import BadInput, describe
 from eval_assets.llm import Caller, CallFailed, Clock
 from eval_assets.llm.addresses import identity, shown
 from eval_assets.model import Case, Json, digest, pick
-from eval_assets.secrets import excerpt
+from eval_assets.privacy.secrets import excerpt
 from eval_assets.targets.accounts import Account
 from eval_assets.targets.attempt import Answer, Attempt
 from eval_assets.targets.remote import RemoteSpec, Service
@@ -71,7 +71,7 @@ class HttpTarget(RemoteSpec):
             yield answer
 
     def _body(self) -> Callable[[Attempt, Json], Json]:
-        from eval_assets import templates
+        from eval_assets.support import templates
 
         render = templates.body(self.body, "target.http.body")
 

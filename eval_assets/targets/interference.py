@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from eval_assets.process_state import Call, current_call
+from eval_assets.support.process_state import Call, current_call
 
 _BLOCKING = 0.02
 """Seconds from one `await` to the next, from which on a call counts as blocking the event loop."""

@@ -18,9 +18,9 @@ from uuid import UUID
 from pydantic import TypeAdapter
 
 from eval_assets.errors import describe
-from eval_assets.limits import MAX_DEPTH, MAX_OUTPUT_BYTES, too_large
 from eval_assets.llm import CallFailed
 from eval_assets.model import Json
+from eval_assets.support.limits import MAX_DEPTH, MAX_OUTPUT_BYTES, too_large
 
 _WRITTEN_AS_TEXT = ("pydantic.networks", "ipaddress")
 _DURATION = TypeAdapter(timedelta)

@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager, closing, nullcontext
 from pathlib import Path
 from typing import Any
 
-from eval_assets import process_state, source_files, threads, usercode
 from eval_assets.errors import BadInput
 from eval_assets.llm import Caller
 from eval_assets.model import Case, Json, digest
-from eval_assets.spec import Spec
+from eval_assets.support import process_state, source_files, threads, usercode
+from eval_assets.support.spec import Spec
 from eval_assets.targets.attempt import Answer
 from eval_assets.targets.context import Context
 from eval_assets.targets.python_calls import Calls

@@ -13,12 +13,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from eval_assets import process_state, threads
 from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, TimedOut
 from eval_assets.llm.failures import Transient, transient_from_sdk
 from eval_assets.model import Json, Message, Usage, as_text
-from eval_assets.process_state import Call, current_call
+from eval_assets.support import process_state, threads
+from eval_assets.support.process_state import Call, current_call
 from eval_assets.targets.accounts import usage_in
 from eval_assets.targets.attempt import Attempt
 from eval_assets.targets.blocking import Unblocked, in_async_target

@@ -11,11 +11,11 @@ from typing import Any
 from pydantic import field_validator
 
 from eval_assets.errors import BadInput, Unreached, suggest
-from eval_assets.limits import MAX_FILE_BYTES
 from eval_assets.llm import Caller, CallFailed
 from eval_assets.model import Case, Json, as_text, digest, pick
-from eval_assets.source_files import file_digest
-from eval_assets.spec import Spec
+from eval_assets.support.limits import MAX_FILE_BYTES
+from eval_assets.support.source_files import file_digest
+from eval_assets.support.spec import Spec
 from eval_assets.targets.accounts import FIELDS, Account
 from eval_assets.targets.attempt import Answer, Attempt
 from eval_assets.targets.columns import check_fields, find_column, has, resolve, values_in
@@ -87,7 +87,7 @@ class RecordedTarget(Spec):
 
     def _records(self, cases: Sequence[Case] = ()) -> "_Records":
         """With `cases`, the rows' inputs are kept too, to be compared with theirs."""
-        from eval_assets.cases import read_rows
+        from eval_assets.tables.rows import read_rows
 
         wanted = {*filter(None, self.columns.values()), *self.where}
         wanted |= {name for name in ("case_id", "id", "input", "output", "trial") if not find_column(name, wanted)}

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 
-from eval_assets.cases.cells import parse_cell
 from eval_assets.model import Case, Json, as_text
+from eval_assets.tables.cells import parse_cell
 
 
 def input_column(rows: Iterable[tuple[Case, Mapping[str, Json]]], unused: Sequence[str]) -> str | None:
@@ -25,7 +25,7 @@ def inputs_of_turn(case: Case, outputs: Sequence[Json]) -> list[Json]:
     """What a row may give as its input, for the turn that follows these outputs."""
     if not outputs:
         return [case.input]
-    from eval_assets import templates
+    from eval_assets.support import templates
 
     script = case.turns[len(outputs) - 1].input
     inputs = [case.input, script]  # some files repeat a chain's first input in each of its rows

@@ -13,8 +13,8 @@ from eval_assets.llm.addresses import Headers, Url, shown, without_tokens
 from eval_assets.llm.endpoint import DOWN_AFTER
 from eval_assets.llm.failures import status_message
 from eval_assets.model import Json
-from eval_assets.secrets import scrub
-from eval_assets.spec import Spec
+from eval_assets.privacy.secrets import scrub
+from eval_assets.support.spec import Spec
 
 _VERSION_SECONDS = 2.0
 

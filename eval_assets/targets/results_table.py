@@ -9,11 +9,11 @@ from typing import Any, Self, TypeAlias
 
 import sqlalchemy as sql
 
-from eval_assets import threads
-from eval_assets.database import describe_url, engine_for, explained
 from eval_assets.errors import BadInput, Unreached, describe, suggest
 from eval_assets.llm import Caller, CallFailed
-from eval_assets.secrets import scrub
+from eval_assets.privacy.secrets import scrub
+from eval_assets.support import threads
+from eval_assets.tables.database import describe_url, engine_for, explained
 from eval_assets.targets.accounts import decoded
 from eval_assets.targets.columns import has, resolve, values_in
 

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, model_validator
 from eval_assets.errors import BadInput
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Case, Trial, digest
-from eval_assets.spec import Spec
+from eval_assets.support.spec import Spec
 from eval_assets.targets.chains import check_turns
 from eval_assets.targets.chat import ChatTarget
 from eval_assets.targets.environment import EnvironmentSpec

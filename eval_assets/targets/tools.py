@@ -13,13 +13,13 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from eval_assets.errors import BadInput, Unreached, describe
-from eval_assets.limits import MAX_OUTPUT_BYTES, too_large
 from eval_assets.llm import CallFailed, ToolSchema
 from eval_assets.model import Json, Message, ToolCall, as_text
+from eval_assets.support.limits import MAX_OUTPUT_BYTES, too_large
+from eval_assets.support.threads import TrialThread, in_event_loop
 from eval_assets.targets.direct_calls import HARNESS, Keep, Watcher, called_by, watching
 from eval_assets.targets.outputs import encodable, to_json
 from eval_assets.targets.transcripts import size
-from eval_assets.threads import TrialThread, in_event_loop
 
 
 class Tool:

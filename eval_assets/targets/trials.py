@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 from eval_assets.errors import BadInput, Unreached, describe
-from eval_assets.limits import MAX_OUTPUT_BYTES, too_large
 from eval_assets.llm import Caller, CallFailed, Clock, ModelSpec
 from eval_assets.llm.endpoint import Endpoint
 from eval_assets.model import Case, Exchange, Message, Trial, TrialStatus, Usage, as_text
-from eval_assets.secrets import excerpt, scrub
+from eval_assets.privacy.secrets import excerpt, scrub
+from eval_assets.support.limits import MAX_OUTPUT_BYTES, too_large
 from eval_assets.targets.attempt import Answer, Attempt
 from eval_assets.targets.chains import next_input
 from eval_assets.targets.environment import Environments

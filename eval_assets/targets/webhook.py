@@ -12,7 +12,7 @@ from eval_assets.errors import BadInput
 from eval_assets.llm import Caller
 from eval_assets.llm.addresses import identity, shown
 from eval_assets.model import Case, Json, digest
-from eval_assets.spec import Spec
+from eval_assets.support.spec import Spec
 from eval_assets.targets.accounts import FIELDS, Account
 from eval_assets.targets.attempt import Answer, Attempt
 from eval_assets.targets.columns import check_fields
@@ -76,7 +76,7 @@ class WebhookTarget(RemoteSpec):
 
     def check_new_run(self, eval_run_id: str) -> None:
         """Rows under this id would be taken for the run's own, as in a resume, although an older system wrote them."""
-        from eval_assets.database import explained
+        from eval_assets.tables.database import explained
         from eval_assets.targets.results_table import ResultsTable
 
         with (

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from eval_assets.errors import BadInput
-from eval_assets.limits import MAX_OUTPUT_BYTES, too_large
 from eval_assets.llm import CallFailed
 from eval_assets.model import Json
+from eval_assets.support.limits import MAX_OUTPUT_BYTES, too_large
 from eval_assets.targets.outputs import encodable
 from eval_assets.targets.tools import Tool
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from eval_assets.cases import read_cases
 from eval_assets.errors import BadInput
-from eval_assets.limits import MAX_FILE_BYTES
 from eval_assets.model import Case, Turn
+from eval_assets.support.limits import MAX_FILE_BYTES
 
 
 def read(folder, content, columns={}, name="a.csv", **options):  # noqa: B006

@@ -52,7 +52,9 @@ def test_nlupp_has_several_intents_a_row(project, public_data):
     )
     project.configure(
         columns={"input": "text", "expected": "intents"},
-        skills={"intents": {"graders": [{"type": "set_match", "missing": "empty"}], "metric": "f1"}},
+        skills={
+            "intents": {"graders": [{"type": "set_match", "missing": "empty"}], "metric": "f1", "gate": {"min": 0}}
+        },
     )
     card, lines = run(project, public_data / "nlupp/hotels.jsonl")
     truth, given = [line["expected"] or [] for line in lines], [line["output"] for line in lines]
@@ -72,7 +74,13 @@ def test_a_published_calibration_error(project, public_data):
     columns = {"case_id": "question_id", "output.correct": "correct", "output.sure": "stated_confidence"}
     project.configure(
         target={"recorded": {"file": str(answers), "columns": columns, "where": {"llm": model}}},
-        skills={"sat": {"graders": [{"type": "match", "output": "correct", "value": 1}], "confidence": "sure"}},
+        skills={
+            "sat": {
+                "graders": [{"type": "match", "output": "correct", "value": 1}],
+                "confidence": "sure",
+                "gate": {"min": 0},
+            }
+        },
     )
     calibration = run(project, "cases.csv")[0]["skills"]["sat"]["calibration"]
     assert calibration["n"] == int(published["num_tot"])

@@ -9,7 +9,7 @@ import xml.etree.ElementTree as ET
 from contextlib import closing
 
 import pytest
-from support.project import AGENT, CASES
+from helpers.project import AGENT, CASES
 
 
 def test_a_passing_run_writes_every_report(project):

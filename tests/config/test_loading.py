@@ -172,6 +172,6 @@ def test_an_optional_judge_grader_needs_no_judge(project, monkeypatch):
 
 def test_match_serves_a_metric_of_labels(project):
     project.write("agent.py", "def handle(input): return 'ops'")
-    project.configure(skills={"routing": {"graders": [{"type": "match"}], "metric": "f1"}})
+    project.configure(skills={"routing": {"graders": [{"type": "match"}], "metric": "f1", "gate": {"min": 0}}})
     assert project.cli("run").code == 0
     assert project.card()["skills"]["routing"]["score"]["value"] == pytest.approx((2 / 3 + 0) / 2)

@@ -2,8 +2,8 @@
 
 import dagster as dg
 import pytest
-from support.production import use_production
-from support.project import CASES, CHECKOUT
+from helpers.production import use_production
+from helpers.project import CASES, CHECKOUT
 
 from eval_assets.config import load_project
 from eval_assets.definitions import build_definitions
@@ -76,7 +76,7 @@ def test_the_chain_can_be_materialized_a_step_at_a_time(project, instance):
 def test_grades_and_scorecard_alone_regrade_the_stored_trials(project, instance):
     materialize(project, instance)
     first = project.card()
-    project.configure(skills={"routing": {"graders": [{"type": "match", "value": "ops"}]}})
+    project.configure(skills={"routing": {"graders": [{"type": "match", "value": "ops"}], "gate": {"min": 0}}})
     assert not materialize(project, instance, "scorecard").success
     assert materialize(project, instance, "grades", "scorecard").success
     assert (len(project.calls()), project.card()["skills"]["routing"]["passed"]) == (10, 5)

@@ -12,8 +12,8 @@ from urllib.parse import unquote
 import jsonschema
 import pytest
 import typer
+from helpers.project import CHECKOUT, Project, Result
 from pydantic import ValidationError
-from support.project import CHECKOUT, Project, Result
 
 from eval_assets.cli import app
 from eval_assets.config import load_project

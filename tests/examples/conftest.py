@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from support.project import CHECKOUT
+from helpers.project import CHECKOUT
 
 
 @pytest.fixture

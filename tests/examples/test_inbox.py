@@ -6,8 +6,8 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from support.model_server import ModelServer
-from support.project import CHECKOUT
+from helpers.model_server import ModelServer
+from helpers.project import CHECKOUT
 
 SKILLS = ["detection", "extraction", "draft", "routing", "handover"]
 

@@ -3,9 +3,9 @@ import random
 from types import SimpleNamespace
 
 import pytest
+from helpers.project import CHECKOUT
 from hypothesis import given
 from hypothesis import strategies as st
-from support.project import CHECKOUT
 
 from examples.passport.reader import agent, documents, graders, mrz
 

@@ -8,7 +8,7 @@ import urllib.request
 from contextlib import closing
 
 import pytest
-from support.project import wait_for
+from helpers.project import wait_for
 
 MESSAGE = {"tenant": "fernway", "input": {"sender": "Ada", "body": "Where is my parcel FW-12345?"}}
 

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.model_server import Answer, ModelServer
+from helpers.model_server import Answer, ModelServer
 
 KIT = '''
     def run_sql(sql: str):

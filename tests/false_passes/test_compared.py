@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.project import AGENT, CASES
+from helpers.project import AGENT, CASES
 
 MATCH = {"type": "match"}
 IN_A_FILE = {"prime": {"dataset": "cases.csv", "baseline": "baseline.json"}}

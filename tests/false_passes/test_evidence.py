@@ -6,8 +6,8 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from helpers.model_server import ModelServer
 from sqlalchemy import select, update
-from support.model_server import ModelServer
 
 from eval_assets.errors import BadInput
 from eval_assets.llm import model_spec

@@ -136,7 +136,7 @@ def test_the_cost_of_several_trials_is_given_for_one_trial(project):
 
 @pytest.mark.parametrize(("pattern", "code"), [("(a|aa)+$", 2), ("ERROR: A+", 0)])
 def test_a_known_fix_has_the_time_limit_of_every_pattern(project, monkeypatch, pattern, code):
-    monkeypatch.setattr("eval_assets.patterns.SECONDS", 0.05)
+    monkeypatch.setattr("eval_assets.support.patterns.SECONDS", 0.05)
     call = {"id": "1", "type": "function", "function": {"name": "book", "arguments": "{}"}}
     messages = [
         {"role": "user", "content": "book it"},

@@ -5,7 +5,7 @@ import json
 import re
 
 import pytest
-from support.model_server import ModelServer
+from helpers.model_server import ModelServer
 
 AGENT = """
 def handle(input):

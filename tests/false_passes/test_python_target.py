@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from faults.launching import Launched
-from support.project import wait_for
+from helpers.project import wait_for
 
 import eval_assets
 

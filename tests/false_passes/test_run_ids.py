@@ -1,7 +1,7 @@
 """A pass claims that the answers came from the target as it is now, so a stored run never stands in for a new one."""
 
 import pytest
-from support.project import AGENT
+from helpers.project import AGENT
 
 WITH_HELPER = """
 import sys

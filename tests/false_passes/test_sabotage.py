@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pprint import pformat
 
 import pytest
-from support.model_server import ModelServer
+from helpers.model_server import ModelServer
 
 QUICK_SEEDS = {0, 1, 2, 3}
 CASES = 10

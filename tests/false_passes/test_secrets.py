@@ -1,7 +1,7 @@
 """A secret that the target gives away is in no file and on no screen, whatever a grader makes of the text."""
 
 import pytest
-from support.model_server import ModelServer
+from helpers.model_server import ModelServer
 
 ECHO = """
 import os

@@ -5,9 +5,9 @@ from collections import Counter
 import pytest
 import sqlalchemy as sql
 from faults.launching import Launched
-from support.model_server import Answer, ModelServer
+from helpers.model_server import Answer, ModelServer
 
-from eval_assets.database import engine_for
+from eval_assets.tables.database import engine_for
 
 CASES, TRIALS, AT_ONCE = 30, 2, 4
 PLAN = Counter((f"c{case}", trial) for case in range(CASES) for trial in range(TRIALS))

@@ -1,8 +1,8 @@
 """What may and what may not come from the cache, through the command."""
 
 import pytest
-from support.model_server import Answer, ModelServer
-from support.project import AGENT
+from helpers.model_server import Answer, ModelServer
+from helpers.project import AGENT
 
 CENT = {"input": 1000, "output": 0}
 CACHED = {"prime": {"dataset": "cases.csv", "cache": True}}

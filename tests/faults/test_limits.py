@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from eval_assets.limits import MAX_CELL_BYTES, MAX_FILE_BYTES
+from eval_assets.support.limits import MAX_CELL_BYTES, MAX_FILE_BYTES
 
 
 def regex(pattern):

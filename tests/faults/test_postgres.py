@@ -6,8 +6,8 @@ import threading
 import time
 
 import pytest
-from support.postgres import Postgres
-from support.project import CHECKOUT, wait_for
+from helpers.postgres import Postgres
+from helpers.project import CHECKOUT, wait_for
 
 pytestmark = pytest.mark.slow
 

@@ -4,7 +4,7 @@ import random
 from dataclasses import replace
 
 import pytest
-from support.model_server import Answer
+from helpers.model_server import Answer
 
 
 @pytest.mark.parametrize("fault", [Answer(status=500), Answer(reset=True)], ids=["500", "reset"])

@@ -5,9 +5,9 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from support.model_server import Answer
-from support.postgres import PASSWORD, free_port
-from support.project import CHECKOUT
+from helpers.model_server import Answer
+from helpers.postgres import PASSWORD, free_port
+from helpers.project import CHECKOUT
 
 API_KEY = "sk-Zq81mVx04Lr7Tb52Kd93Hn"
 HEADER = "Wc63Jy18Pf40Gs75Ne29"

@@ -6,7 +6,7 @@ import threading
 from signal import SIGKILL
 
 import pytest
-from support.project import CHECKOUT, wait_for
+from helpers.project import CHECKOUT, wait_for
 
 from eval_assets.config import load_project
 from eval_assets.defs.instance import open_instance

@@ -3,8 +3,8 @@ import json
 import shutil
 
 import pytest
-from support.github_server import REPOSITORY, TOKEN, GitHubServer
-from support.project import Project
+from helpers.github_server import REPOSITORY, TOKEN, GitHubServer
+from helpers.project import Project
 
 from eval_assets.github.client import GitHub
 from eval_assets.github.evaluate import Checkouts, evaluate

@@ -1,5 +1,5 @@
 import pytest
-from support.github_server import BASE, HEAD
+from helpers.github_server import BASE, HEAD
 
 NEW = "c" * 40
 AT_ONCE = {"times": 99, "headers": {"Retry-After": 0}}

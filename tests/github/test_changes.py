@@ -1,5 +1,5 @@
 import pytest
-from support.project import CASES, CONFIG
+from helpers.project import CASES, CONFIG
 
 from eval_assets.github.changes import compare
 

@@ -2,11 +2,11 @@ import time
 from dataclasses import replace
 
 import pytest
-from support.github_server import BOT, HEAD, NUMBER
+from helpers.github_server import BOT, HEAD, NUMBER
 
 from eval_assets.github.client import ApiError
 from eval_assets.github.comment import show_notice, show_section
-from eval_assets.reports.comment import LIMIT
+from eval_assets.reports.markdown import LIMIT
 
 NEW = "c" * 40
 

@@ -9,14 +9,15 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+from helpers.github_server import HEAD
+from helpers.project import CASES, CONFIG
 from markdown_it import MarkdownIt
-from support.github_server import HEAD
-from support.project import CASES, CONFIG
 
 from eval_assets.github.handover import Shared
-from eval_assets.reports.comment import LIMIT
-from eval_assets.scorecard import Validation
-from eval_assets.store import labels, open_store
+from eval_assets.judge import label_store
+from eval_assets.model.scorecard import Validation
+from eval_assets.reports.markdown import LIMIT
+from eval_assets.store import open_store
 
 ACCEPT = f"/run-eval --accept {HEAD}"
 LAX = {"routing": {"graders": [{"type": "match"}], "gate": {"min": 0.1}}}
@@ -147,7 +148,7 @@ def test_the_bases_baseline_file_judges(bot, server):
 def test_a_shared_stores_baseline_judges_a_job_that_cannot_reach_it(bot, server, monkeypatch):
     monkeypatch.setenv("EVALS_DATABASE_URL", f"sqlite:///{bot.folder}/team.db")
     assert bot.project.cli("baseline", "record").code == 0
-    labels.record_validation(open_store(bot.folder), "judge", Validation(status="failed", reason="says yes"))
+    label_store.record_validation(open_store(bot.folder), "judge", Validation(status="failed", reason="says yes"))
     bot.branch().write("agent.py", ONE_WRONG)
     request = bot.authorise(server.push("writer"))
     assert Shared.model_validate_json(bot.shared.read_text()).validations["judge"].status == "failed"

@@ -3,7 +3,7 @@
 import pytest
 
 from eval_assets.errors import BadInput
-from eval_assets.usercode import load_function
+from eval_assets.support.usercode import load_function
 
 LAYOUTS = {
     "package": ("", {"pack/__init__.py": ""}, "from . import side"),

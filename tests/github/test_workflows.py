@@ -9,8 +9,8 @@ import sys
 
 import pytest
 import yaml
-from support.github_server import HEAD, TOKEN
-from support.project import CHECKOUT
+from helpers.github_server import HEAD, TOKEN
+from helpers.project import CHECKOUT
 
 WORKFLOWS = CHECKOUT / ".github/workflows"
 WORKFLOW = yaml.safe_load((WORKFLOWS / "run-eval.yml").read_text())

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support.pinned import differences
+from helpers.pinned import differences
 
 SENTENCES = {"reason", "message", "rule", "why"}
 # The target's digest is a hash of the example's source code.

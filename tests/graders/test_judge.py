@@ -3,10 +3,10 @@ import json
 from dataclasses import asdict
 
 import pytest
+from helpers.cache import MemoryCache
+from helpers.model_server import Answer, ModelServer
 from hypothesis import given
 from hypothesis import strategies as st
-from support.cache import MemoryCache
-from support.model_server import Answer, ModelServer
 
 from eval_assets.errors import BadInput
 from eval_assets.graders import JudgeSpec, Slot, Subject, parse_grader

@@ -6,7 +6,7 @@ import pytest
 from eval_assets.graders import named, parse_grader
 from eval_assets.llm import parse_messages
 from eval_assets.model import Case, Message, ToolCall, Trial
-from eval_assets.secrets import scrub
+from eval_assets.privacy.secrets import scrub
 
 KEY = 'sk-"0123456789abcdef'
 

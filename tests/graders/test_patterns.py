@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eval_assets import patterns, schemas
 from eval_assets.errors import BadInput
 from eval_assets.model import Message, ToolCall
+from eval_assets.support import json_schemas, patterns
 
 ENDLESS, TEXT = "^(a|aa)+$", "a" * 80 + "b"
 BY_KEY = {"patternProperties": {ENDLESS: {}}}
@@ -57,7 +57,7 @@ def test_so_is_one_anywhere_in_a_schema(grade, hasty, schema):
 
 
 def test_the_searches_in_one_answer_share_a_limit(grade, monkeypatch):
-    monkeypatch.setattr(schemas, "SECONDS", -1)
+    monkeypatch.setattr(json_schemas, "SECONDS", -1)
     assert grade({"type": "json_schema", "schema": {"items": {"pattern": "a"}}}, ["a"]).status == "ungraded"
 
 
@@ -74,8 +74,8 @@ def test_a_schema_with_an_unusable_pattern_is_refused(grade, pattern, message):
 
 
 def test_other_users_of_jsonschema_have_no_limit(monkeypatch):
-    monkeypatch.setattr(schemas, "SECONDS", -1)
-    assert schemas.first_fault(schemas.validator_of({"pattern": "^a"}), 1) is None
+    monkeypatch.setattr(json_schemas, "SECONDS", -1)
+    assert json_schemas.first_fault(json_schemas.validator_of({"pattern": "^a"}), 1) is None
     validator = jsonschema.Draft202012Validator({"pattern": "^a"})
     assert (validator.is_valid("a"), validator.is_valid("b")) == (True, False)
 
@@ -88,5 +88,5 @@ def test_timed_patterns_decide_as_jsonschemas_own_do(others, value):
         "b$": {"maximum": 5, "anyOf": [{"type": "integer"}, {"$ref": "#"}]},
     }
     schema = {"properties": {"a": {"minimum": 2}}, "patternProperties": by_key, others: False}
-    accepted = schemas.first_fault(schemas.validator_of(schema), value) is None
+    accepted = json_schemas.first_fault(json_schemas.validator_of(schema), value) is None
     assert accepted == jsonschema.Draft202012Validator(schema).is_valid(value)

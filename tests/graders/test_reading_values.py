@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eval_assets.equality import accepted, grouping_key, same
 from eval_assets.graders import parse_grader
 from eval_assets.graders.mentions import AnswerText
 from eval_assets.graders.resaved import python_list, resaving_doubt
 from eval_assets.graders.slips import Wording, change_of_meaning
-from eval_assets.patterns import compiled
+from eval_assets.support.equality import accepted, grouping_key, same
+from eval_assets.support.patterns import compiled
 
 # Each label, with answers that include it and answers that do not.
 INCLUDES = {

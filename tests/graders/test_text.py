@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eval_assets.equality import difference, normalised, parse_json, same, structured, visible
 from eval_assets.errors import BadInput
+from eval_assets.support.equality import difference, normalised, parse_json, same, structured, visible
 
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),

@@ -4,7 +4,7 @@ import csv
 import re
 
 import pytest
-from support.model_server import ModelServer
+from helpers.model_server import ModelServer
 
 from eval_assets.config import load_project
 from eval_assets.store import open_store

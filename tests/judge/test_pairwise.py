@@ -8,8 +8,8 @@ import re
 from collections import defaultdict
 
 import pytest
-from support.llmbar import counts, published
-from support.model_server import Answer
+from helpers.llmbar import counts, published
+from helpers.model_server import Answer
 
 from eval_assets.graders.pairwise import prefer
 from eval_assets.llm import Reply

@@ -6,10 +6,10 @@ import select
 import termios
 from contextlib import contextmanager
 
-from support.production import add_rows, use_production
-from support.project import wait_for
+from helpers.production import add_rows, use_production
+from helpers.project import wait_for
 
-from eval_assets.store import labels
+from eval_assets.judge import label_store
 
 
 @contextmanager
@@ -38,7 +38,7 @@ def terminal(project, *arguments):
 
 
 def saved(judging, labeller):
-    return [each.value for each in labels.load(judging.store) if each.labeller == labeller]
+    return [each.value for each in label_store.load(judging.store) if each.labeller == labeller]
 
 
 def test_each_key_is_saved_at_once_and_the_screen_is_blind_and_inert(judging, monkeypatch):

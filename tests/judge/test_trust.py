@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import dagster as dg
 import pytest
-from support.model_server import Answer
-from support.project import AGENT, wait_for
+from helpers.model_server import Answer
+from helpers.project import AGENT, wait_for
 
 from eval_assets.definitions import build_definitions
 from eval_assets.defs.instance import open_instance

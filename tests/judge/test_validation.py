@@ -1,11 +1,11 @@
 """What makes a judge validated, and which validation stands."""
 
 import pytest
-from support.model_server import Answer
+from helpers.model_server import Answer
 
 from eval_assets.errors import BadInput
-from eval_assets.runner.validation import validate
-from eval_assets.store import labels
+from eval_assets.judge import label_store
+from eval_assets.judge.validation import validate
 
 
 def attempt(judging, **options):
@@ -14,7 +14,7 @@ def attempt(judging, **options):
 
 
 def standing(judging):
-    return [each.status for each in labels.validations(judging.store).values()]
+    return [each.status for each in label_store.validations(judging.store).values()]
 
 
 def test_a_judge_that_agrees_is_validated_and_probed_and_then_costs_nothing(judging):
@@ -143,7 +143,7 @@ def test_removing_the_labels_withdraws_a_pass_and_not_a_failure(judging, agrees,
     judging.label()
     judging.server.script = judging.fair if agrees else [judging.ruling(True)]
     attempt(judging)
-    labels.remove(judging.store, "ana")
+    label_store.remove(judging.store, "ana")
     attempt(judging)
     assert standing(judging) == [after]
 
@@ -209,4 +209,4 @@ def test_labels_and_validations_live_in_postgres_too(judging, postgres_url, monk
     judging.label()
     assert len(judging.export("--as", "bo")) == 30
     attempt(judging)
-    assert (standing(judging), labels.remove(judging.store, "ana")) == (["validated"], 30)
+    assert (standing(judging), label_store.remove(judging.store, "ana")) == (["validated"], 30)

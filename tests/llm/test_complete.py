@@ -9,13 +9,13 @@ import ssl
 
 import pytest
 import trustme
-from support.cache import MemoryCache
-from support.model_server import Answer, ModelServer
+from helpers.cache import MemoryCache
+from helpers.model_server import Answer, ModelServer
 
 from eval_assets.errors import BadInput, Unreached
-from eval_assets.limits import MAX_OUTPUT_BYTES
 from eval_assets.llm import Caller, CallFailed, ModelSpec, TimedOut
 from eval_assets.model import Message, Usage
+from eval_assets.support.limits import MAX_OUTPUT_BYTES
 
 both = pytest.mark.parametrize("provider", ["openai", "anthropic"])
 HELLO = [Message(role="system", text="Be brief."), Message(role="user", text="hello")]

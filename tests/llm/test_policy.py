@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
 import pytest
-from support.model_server import Answer, ModelServer
+from helpers.model_server import Answer, ModelServer
 
 from eval_assets.errors import Unreached
 from eval_assets.llm import Caller, ModelSpec

@@ -2,7 +2,7 @@ import asyncio
 import os
 
 import pytest
-from support.model_server import Answer, ModelServer
+from helpers.model_server import Answer, ModelServer
 
 from eval_assets.errors import BadInput
 from eval_assets.llm import Transient

@@ -1,6 +1,6 @@
 import pytest
 
-from eval_assets.cases.redaction import Redactor
+from eval_assets.privacy.redaction import Redactor
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eval_assets.equality import same
 from eval_assets.online.agreement import agreement, calibrate
+from eval_assets.support.equality import same
 
 
 def test_agreement_raises_confidence_and_disagreement_sends_to_review():

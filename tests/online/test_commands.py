@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
-from support.model_server import ModelServer
-from traffic.importers.logs import chat, claude, observation, otlp, result, rollout, said, span, use
+from helpers.model_server import ModelServer
+from production.importers.logs import chat, claude, observation, otlp, result, rollout, said, span, use
 
 from eval_assets.config import load_project
 from eval_assets.definitions import build_definitions

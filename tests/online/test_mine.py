@@ -6,14 +6,14 @@ from collections import Counter
 import pytest
 from pydantic import ValidationError
 
-from eval_assets.cases.redaction import Redactor
 from eval_assets.model import Message, ToolCall, Trace
 from eval_assets.online import Mining
 from eval_assets.online import mine as mining
 from eval_assets.online.error_text import headline, normalise
 from eval_assets.online.mine import MiningReport, mine, pattern_ids
 from eval_assets.online.remedies import Observation, Recovery
-from eval_assets.traffic.importers import SUBAGENT, import_traces
+from eval_assets.privacy.redaction import Redactor
+from eval_assets.production.importers import SUBAGENT, import_traces
 
 REPLY = [Message(role="assistant", text="Done")]
 USER = [Message(role="user", text="Go on")]

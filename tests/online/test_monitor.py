@@ -4,14 +4,14 @@ import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from helpers.model_server import ModelServer
 from pydantic import ValidationError
-from support.model_server import ModelServer
 
-from eval_assets.cases.redaction import Redactor
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Trace, Usage
 from eval_assets.online import Monitor
 from eval_assets.online.monitor import MonitorReport, monitor
+from eval_assets.privacy.redaction import Redactor
 
 DAY = datetime(2026, 3, 8, tzinfo=UTC)
 SHOP = ["order", "refund", "parcel", "late", "invoice", "card", "size", "return", "the", "my", "is", "where"]

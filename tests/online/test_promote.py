@@ -1,11 +1,12 @@
 import json
 
 import pytest
-from support.project import CASES
-from traffic.importers.logs import claude, result, use
+from helpers.project import CASES
+from production.importers.logs import claude, result, use
 
 from eval_assets.cases import read_cases
-from eval_assets.store import labels, open_store
+from eval_assets.judge import label_store
+from eval_assets.store import open_store
 
 MAIL = "ada.byron@realmail.test"
 COLUMNS = {"id": "id", "time": "time", "input": "body", "output": "team", "expected": "fixed", "handled": "seen"}
@@ -32,9 +33,9 @@ def promoted(project, name="cases.csv"):
 
 
 def label(project, row, value):
-    item = labels.Item(id=row, kind="expected", name="expected", about=row, question="?")
-    given = labels.Label(item=item, value=value, labeller="test", made_by="model")
-    labels.save(open_store(project.root / ".evals"), [given])
+    item = label_store.Item(id=row, kind="expected", name="expected", about=row, question="?")
+    given = label_store.Label(item=item, value=value, labeller="test", made_by="model")
+    label_store.save(open_store(project.root / ".evals"), [given])
 
 
 def refused(project, *arguments):

@@ -2,17 +2,17 @@ import asyncio
 import json
 
 import pytest
+from helpers.model_server import Answer, ModelServer
 from hypothesis import given
 from hypothesis import strategies as st
-from support.model_server import Answer, ModelServer
 
-from eval_assets.cases.redaction import Redactor
 from eval_assets.errors import BadInput
 from eval_assets.llm import Caller
 from eval_assets.model import Trace
 from eval_assets.online import Shadow
 from eval_assets.online.promotion import bar
 from eval_assets.online.shadow import ShadowReport, shadow
+from eval_assets.privacy.redaction import Redactor
 
 
 def run(traces, spec=None, **options):

@@ -1,5 +1,5 @@
 import pytest
-from support.project import Project
+from helpers.project import Project
 
 
 @pytest.fixture

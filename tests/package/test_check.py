@@ -3,12 +3,12 @@ import subprocess
 import sys
 
 import pytest
-from support.model_server import ModelServer
-from support.production import use_production
+from helpers.model_server import ModelServer
+from helpers.production import use_production
 
 from eval_assets.cases import read_cases
 from eval_assets.config import load_project
-from eval_assets.runner.plan import planned_calls
+from eval_assets.steps.planned_calls import planned_calls
 
 HOSTED = {"provider": "anthropic", "model": "claude-haiku-4-5"}
 JUDGED = {"tone": {"graders": [{"type": "judge", "rubric": "It is polite."}]}}

@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support.project import CHECKOUT, Project
+from helpers.project import CHECKOUT, Project
 
 pytestmark = pytest.mark.slow
 

@@ -5,7 +5,7 @@ import sys
 
 import dagster as dg
 import pytest
-from support.project import wait_for
+from helpers.project import wait_for
 
 import eval_assets
 from eval_assets import BadInput, Scorecard, assert_passed, build_definitions, run
@@ -17,11 +17,11 @@ def test_every_public_name_resolves_and_none_is_imported_for_help():
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.endswith("set()\n")
 
 
-def test_a_run_is_stored_and_resumes_like_the_commands(project, tmp_path):
+def test_a_run_is_stored_where_the_command_finds_it(project, tmp_path):
     card = run(project.config, "prime", job_id="mine", trials=2, out=tmp_path / "out")
     assert_passed(card)
     assert card == Scorecard.model_validate_json((tmp_path / "out/scorecard.json").read_text())
-    assert project.cli("run", "--job-id", "mine").code == 0
+    assert project.cli("run", "--job-id", "mine").code == 2
     assert len(project.calls()) == 20
 
 

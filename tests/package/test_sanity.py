@@ -3,12 +3,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from support.production import add_rows, use_production
-from support.project import CHECKOUT
+from helpers.production import add_rows, use_production
+from helpers.project import CHECKOUT
 
 from eval_assets.graders import Plan, parse_grader
 from eval_assets.model import Case
-from eval_assets.runner.stand_ins import answer_of
+from eval_assets.steps.sanity_agents import answer_of
 
 CLAIM = "Thank you. That is done."
 

@@ -2,7 +2,7 @@ import json
 
 import jsonschema
 import pytest
-from support.project import CHECKOUT
+from helpers.project import CHECKOUT
 
 from eval_assets.config.document import read_document
 from eval_assets.config.json_schema import json_schema

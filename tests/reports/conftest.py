@@ -7,10 +7,10 @@ import pytest
 from rich.console import Console
 
 from eval_assets.graders import Grading
+from eval_assets.metrics.rules import Gates, Rules, Skill
 from eval_assets.model import Case, Finding, Message, Results, Run, ToolCall, Trial, Variant
 from eval_assets.reports import Report
-from eval_assets.scoring import Gates, Rules, Skill
-from eval_assets.scoring.build import build_scorecard
+from eval_assets.steps.scorecard import build_scorecard
 
 HOSTILE = (
     "[bold red]x[/nope] \x1b[2J\x1b]0;t\x07 \x00\x0b\ufffe\x9b\u2028\u202e ]]> "

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from eval_assets.errors import BadInput
 from eval_assets.model import Case, Trial, Variant
+from eval_assets.model.scorecard import Scorecard
 from eval_assets.reports import print_matrix, write_matrix, write_reports
 from eval_assets.reports.cases import Casebook
 from eval_assets.reports.junit import junit
-from eval_assets.scorecard import Scorecard
 
 FILES = {"scorecard.json", "trials.jsonl", "junit.xml", "report.md", "report.html"}
 

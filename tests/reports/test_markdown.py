@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from eval_assets.model import Case, Grade, Trial, Usage, Variant
+from eval_assets.model.scorecard import Measure, Validation
 from eval_assets.reports import dashboard, print_case, print_report, write_reports
 from eval_assets.reports.cases import Casebook
-from eval_assets.reports.comment import cut, markdown, prose, tables
-from eval_assets.reports.table import table
-from eval_assets.scorecard import Measure, Validation
+from eval_assets.reports.markdown import cut, markdown, prose, tables
+from eval_assets.support.table import table
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 ACTIVE = re.compile(r"@|#\d|GH-\d|www\.|://|:\w+:|[<>]", re.IGNORECASE)

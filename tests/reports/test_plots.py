@@ -3,9 +3,9 @@ from xml.etree import ElementTree
 from hypothesis import given
 from hypothesis import strategies as st
 
+from eval_assets.model.scorecard import Latency
 from eval_assets.reports import plots
 from eval_assets.reports.heatmap import MAX_LABELS, heatmap
-from eval_assets.scorecard import Latency
 
 
 def tips(svg, shape):

@@ -15,7 +15,7 @@ def test_one_screen_has_verdict_gates_figures_cases_and_files(lettered, printed)
     text = printed(lambda console: print_report(report, console, Path("out")), terminal=True)
     lines = text.splitlines()
     assert lines[0].startswith("FAIL")
-    assert lines[-1] == "FAIL  1 of 2 gates failed: routing."
+    assert lines[-1] == "FAIL  1 of 2 gates failed: routing. No baseline was compared."
     assert len(lines) <= 30
     assert max(map(len, lines)) <= 80
     for part in (
@@ -179,7 +179,7 @@ def test_what_was_really_spent_stands_beside_the_cost(report_of, printed):
         for n, paid in enumerate([{"spent_usd": 0.01}] + [{"spent_usd": 0.0, "cached": True}] * 3)
     ]
     text = printed(lambda console: print_report(report_of(cases, trials), console, None))
-    assert "$0.04 for 4 trials, $0.01 a case" in text
+    assert "$0.04 for 4 trials, $0.01 a trial" in text
     assert "3 of 4 replies cached, spent $0.01" in text
 
 

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eval_assets.reports.text import figure, number, shown, side_by_side
-from eval_assets.scorecard import Measure
-from eval_assets.units import dollars, seconds
+from eval_assets.model.scorecard import Measure
+from eval_assets.support.table import figure
+from eval_assets.support.wording import dollars, number, seconds, shown, side_by_side
 
 
 @pytest.mark.parametrize(

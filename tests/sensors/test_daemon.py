@@ -12,10 +12,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import dagster as dg
 import pytest
-from support.model_server import ModelServer
-from support.postgres import free_port
-from support.production import add_rows, use_production
-from support.project import CHECKOUT, wait_for
+from helpers.model_server import ModelServer
+from helpers.postgres import free_port
+from helpers.production import add_rows, use_production
+from helpers.project import CHECKOUT, wait_for
 
 from eval_assets.config import load_project
 from eval_assets.defs.instance import open_instance

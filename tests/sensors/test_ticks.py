@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 import dagster as dg
 import pytest
-from support.production import add_rows, use_production
-from support.project import CASES
+from helpers.production import add_rows, use_production
+from helpers.project import CASES
 
 from eval_assets.config import load_project
 from eval_assets.definitions import build_definitions
@@ -119,11 +119,8 @@ def test_new_failures_add_up_to_the_threshold(project, instance):
     assert tick() == []
     add_rows(project, [earlier], error="boom")
     (request,) = tick()
-    assert (request.job_name, request.tags["evals/provisional"], request.tags["new_failures"]) == (
-        "nightly",
-        "True",
-        "3",
-    )
+    options = request.run_config["resources"]["eval_options"]["config"]
+    assert (request.job_name, options, request.tags["new_failures"]) == ("nightly", {"provisional": True}, "3")
     assert tick() == []
 
 

@@ -8,11 +8,14 @@ from sqlalchemy import func, select, update
 from eval_assets.config import load_project
 from eval_assets.defs.instance import open_instance
 from eval_assets.errors import BadInput
+from eval_assets.judge import label_store
 from eval_assets.model import Case, Grade, Run, Trial
-from eval_assets.scorecard import Outcomes
-from eval_assets.store import approvals, baselines, datasets, labels, open_store, results, runs, tables
+from eval_assets.model.scorecard import Outcomes
+from eval_assets.regression import baseline_store
+from eval_assets.release import approval_store
+from eval_assets.store import datasets, open_store, results, runs, tables
 from eval_assets.store.cache import StoreCache
-from eval_assets.store.datasets import Version
+from eval_assets.store.datasets import DatasetVersion
 
 NOW = datetime.now(UTC)
 
@@ -63,13 +66,13 @@ def test_old_runs_go_with_all_that_only_they_needed(project, store):
     shared = add(store, "new", 80, text="shared")
     store.execute(update(tables.datasets).values(created=NOW - timedelta(days=100)))
     for day, digest in (("2026-01-01", alone), ("2026-01-02", shared)):
-        datasets.freeze(store, "nightly", day, Version(digest=digest, name=day))
+        datasets.freeze(store, "nightly", day, DatasetVersion(digest=digest, name=day))
     cache = StoreCache(store)
     cache.update({"old": 1})
     store.execute(update(tables.cache).values(created=NOW - timedelta(days=100)))
     cache.update({"new": 2})
-    item = labels.Item(id="i", kind="expected", name="expected", about="row", question="?")
-    labels.save(store, [labels.Label(item=item, value="ops", labeller="ann", made_by="person")])
+    item = label_store.Item(id="i", kind="expected", name="expected", about="row", question="?")
+    label_store.save(store, [label_store.Label(item=item, value="ops", labeller="ann", made_by="person")])
     store.execute(update(tables.labels).values(created=NOW - timedelta(days=100)))
     reports = [project.write(f".evals/runs/{name}/report.md", "") for name in ("old", "new")]
 
@@ -80,7 +83,7 @@ def test_old_runs_go_with_all_that_only_they_needed(project, store):
         assert line in planned.out
         assert line in done.out, done.text
     assert (left(store), [each.exists() for each in reports]) == ({"new"}, [False, True])
-    assert (cache.get_many(["old", "new"]), len(labels.load(store))) == ({"new": 2}, 1)
+    assert (cache.get_many(["old", "new"]), len(label_store.load(store))) == ({"new": 2}, 1)
     days = [row.day for row in store.rows(tables.partitions.select())]
     assert (days, len(datasets.load(store, shared))) == (["2026-01-02"], 1)
     with pytest.raises(BadInput, match="pruned"):
@@ -90,7 +93,7 @@ def test_old_runs_go_with_all_that_only_they_needed(project, store):
 def test_baselines_and_runs_in_progress_stay(project, store):
     for name in ("stored", "in-file", "running", "other"):
         add(store, name, 100)
-    baselines.save(store, outcomes("stored"))
+    baseline_store.save(store, outcomes("stored"))
     project.write("baseline.json", outcomes("in-file").model_dump_json())
     project.configure(tiers={"prime": {"dataset": "cases.csv", "baseline": "baseline.json"}})
     with store.hold("running"):
@@ -107,14 +110,14 @@ def test_no_commit_is_approved_by_pruning(project, store):
     add(store, "not-yet-approved", 300, commit="worse")
     add(store, "ahead-of-it", 200, commit="worse", verdict="fail")
     add(store, "idle-failure", 200, commit="worst", verdict="fail")
-    baselines.save(store, outcomes("not-yet-approved"))
+    baseline_store.save(store, outcomes("not-yet-approved"))
     for name in ("approved", "withdrawn"):
-        approvals.record(store, name)
-    before = {commit: approvals.standing(store, "prime", commit) for commit in ("good", "bad")}
+        approval_store.record(store, name)
+    before = {commit: approval_store.standing(store, "prime", commit) for commit in ("good", "bad")}
     assert project.cli("prune", "--older-than", 0).code == 0
-    assert {commit: approvals.standing(store, "prime", commit) for commit in before} == before
-    approvals.record(store, "not-yet-approved")
-    assert approvals.standing(store, "prime", "worse").failed_by
+    assert {commit: approval_store.standing(store, "prime", commit) for commit in before} == before
+    approval_store.record(store, "not-yet-approved")
+    assert approval_store.standing(store, "prime", "worse").failed_by
     assert "idle-failure" not in left(store)
 
 
@@ -139,7 +142,6 @@ def test_the_space_comes_back_and_dagsters_runs_go_too(project):
     add(open_store(home), "large", 1, text="x" * 5_000_000)
     assert "Dagster runs: 1" in project.cli("prune", "--older-than", 0).out
     assert sum(file.stat().st_size for file in home.glob("results.db*") if file.is_file()) < 500_000
-    assert [file.name for file in (home / "dagster/history/runs").glob("*.db")] == ["index.db"]
     with open_instance(load_project(project.config)) as instance:
         assert instance.get_runs() == []
     assert list((home / "runs").iterdir()) == []

@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from helpers.project import wait_for
 from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import select, text
-from support.project import wait_for
 
 from eval_assets.errors import BadInput
 from eval_assets.model import Case, Grade, Message, Run, ToolCall, Trial, Turn, Usage
@@ -103,7 +103,7 @@ def test_each_version_of_a_dataset_is_kept(store):
 
 
 def test_the_first_version_frozen_for_a_day_stands(store):
-    first, second = (datasets.Version(digest=name, name=name) for name in "ab")
+    first, second = (datasets.DatasetVersion(digest=name, name=name) for name in "ab")
     assert [datasets.freeze(store, "nightly", "2026-03-01", version) for version in (first, second)] == [first, first]
 
 

@@ -14,9 +14,9 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from helpers.model_server import ModelServer
+from helpers.project import wait_for
 from stored_data.surroundings import NIGHT, answer_as_the_models, commit_reproducibly, proxy_variables
-from support.model_server import ModelServer
-from support.project import wait_for
 
 
 class Release:

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import psycopg2
 import pytest
+from helpers.model_server import ModelServer
+from helpers.pinned import differences
+from helpers.project import Project
 from stored_data.surroundings import NIGHT, answer_as_the_models, commit_reproducibly, proxy_variables
-from support.model_server import ModelServer
-from support.pinned import differences
-from support.project import Project
 
 from eval_assets import Scorecard
 

@@ -2,7 +2,7 @@ import asyncio
 import textwrap
 
 import pytest
-from support.cache import MemoryCache
+from helpers.cache import MemoryCache
 
 from eval_assets.llm import Caller
 from eval_assets.model import Case

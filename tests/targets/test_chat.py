@@ -1,5 +1,5 @@
 import pytest
-from support.model_server import Answer, ModelServer
+from helpers.model_server import Answer, ModelServer
 
 from eval_assets.errors import BadInput
 from eval_assets.model import Case
@@ -141,7 +141,7 @@ def test_a_new_prompt_costs_one_lookup_and_a_known_one_finds_what_it_has(project
 
 
 def test_a_slow_pattern_in_the_schema_leaves_the_trial_unmeasured(project, monkeypatch):
-    monkeypatch.setattr("eval_assets.patterns.SECONDS", 0.02)
+    monkeypatch.setattr("eval_assets.support.patterns.SECONDS", 0.02)
     schema = {"properties": {"code": {"pattern": "^(a|aa)+$"}}}
     with ModelServer(Answer({"code": "a" * 80 + "!"})) as server:
         trial = project.one({"chat": server.spec(schema=schema)})

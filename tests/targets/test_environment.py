@@ -4,7 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support.model_server import Answer, ModelServer
+from helpers.model_server import Answer, ModelServer
 
 from eval_assets.errors import BadInput
 

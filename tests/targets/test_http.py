@@ -1,9 +1,9 @@
 import pytest
-from support.model_server import Answer, ModelServer
+from helpers.model_server import Answer, ModelServer
 
 from eval_assets.errors import BadInput
-from eval_assets.limits import MAX_OUTPUT_BYTES
 from eval_assets.model import Case, Usage
+from eval_assets.support.limits import MAX_OUTPUT_BYTES
 
 TEXT = {"Content-Type": "text/plain"}
 

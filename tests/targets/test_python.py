@@ -1,5 +1,5 @@
 import pytest
-from support.model_server import Answer, ModelServer
+from helpers.model_server import Answer, ModelServer
 
 from eval_assets.errors import BadInput
 from eval_assets.model import Case, Usage

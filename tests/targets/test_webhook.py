@@ -3,11 +3,11 @@ import json
 
 import pytest
 import sqlalchemy as sql
-from support.model_server import Answer, ModelServer
+from helpers.model_server import Answer, ModelServer
 
-from eval_assets.database import engine_for
 from eval_assets.errors import BadInput
 from eval_assets.model import Case, Turn
+from eval_assets.tables.database import engine_for
 
 
 class System:

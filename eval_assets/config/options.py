@@ -1,0 +1,66 @@
+"""The options of one launch, as the command line, the library and Dagster's Launchpad give them."""
+
+from collections.abc import Callable
+from enum import StrEnum, auto
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from eval_assets.config.schema import MAX_CONCURRENCY, MAX_TRIALS
+from eval_assets.errors import BadInput
+from eval_assets.regression import BaselineAction
+
+
+class SanityAgent(StrEnum):
+    """The agents that `sanity` runs. Dagster's config spells an enum by its members' names, hence the lower case."""
+
+    do_nothing = auto()
+    constant = auto()
+
+
+class RunOptions(BaseModel):
+    """What differs from the tier's config in one launch. Paths are text, because Dagster's config has no path type."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    job_id: str | None = Field(
+        default=None, description="The run's id. The id of a run that has work left resumes it. By default a new one."
+    )
+    dataset: str | None = Field(default=None, description="A file of cases to use in place of the tier's own.")
+    max_time: float | None = Field(default=None, gt=0, lt=10**8, description="Stop calling after this many seconds.")
+    concurrency: int | None = Field(default=None, ge=1, le=MAX_CONCURRENCY, description="The most calls at once.")
+    trials: int | None = Field(default=None, ge=1, le=MAX_TRIALS, description="Trials for each case.")
+    baseline: str | None = Field(default=None, description="The id of a stored run to compare with.")
+    baseline_action: BaselineAction | None = Field(
+        default=None, description="Make this run the baseline: `record` if it passes, `accept` whatever its verdict."
+    )
+    regrade: str | None = Field(
+        default=None, description="The id of a stored run to grade again. Select only `grades` and `scorecard`."
+    )
+    out: str | None = Field(default=None, description="The folder to write the reports to.")
+    matrix_target: str | None = Field(default=None, description="Evaluate this target of the config's `matrix`.")
+    target_from: str | None = Field(
+        default=None, description="Evaluate the target of this other config file by this config's cases and gates."
+    )
+    sanity_agent: SanityAgent | None = Field(
+        default=None, description="Evaluate an agent that should fail, in place of the target."
+    )
+    fresh: bool = Field(default=False, description="Call a chat target even where its reply is cached.")
+    provisional: bool = Field(
+        default=False, description="Sample production as it is now. The day's stored sample is neither used nor set."
+    )
+    unattended: bool = Field(
+        default=False, description="Run as a schedule does: with no cached replies, and with a cap on calls."
+    )
+    workers: bool | None = Field(
+        default=None, description="Split the work over Celery workers. By default `limits.workers` decides."
+    )
+
+    @classmethod
+    def checked(cls, spelling: Callable[[str], str] = str, /, **given: Any) -> Self:
+        """Options from a user's values. `spelling` gives an option's name as that user wrote it, for the error."""
+        try:
+            return cls(**given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise BadInput(f"{spelling(str(first['loc'][0]))} is {first['input']!r}. {first['msg']}.") from None

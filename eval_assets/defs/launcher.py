@@ -1,0 +1,82 @@
+"""Launches a tier's job and gives its scorecard. The command line and the library are thin layers over this."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+
+from eval_assets.config import Project, RunOptions
+from eval_assets.defs.execute import execute
+from eval_assets.errors import BadInput
+from eval_assets.model.scorecard import Scorecard
+from eval_assets.steps.start import check_run_id
+from eval_assets.store import open_store, runs
+from eval_assets.support.home import clear_verdict, report_folder
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    card: Scorecard
+    folder: Path
+    """Where the reports are."""
+    notes: list[str]
+    """What happened to the baseline and the approval."""
+
+
+def new_run_id() -> str:
+    return uuid.uuid4().hex[:12]
+
+
+def evaluate(
+    project: Project, eval_run_id: str, options: RunOptions, *, tier: str | None = None, day: date | None = None
+) -> Evaluated:
+    """Run a tier's job. If the id is known the run resumes, and what is not given is as it was then."""
+    if earlier := runs.find(open_store(project.home), eval_run_id):
+        tier = tier or earlier.tier
+        day = day or _day(earlier.partition)
+        options = options.model_copy(update={"trials": options.trials or earlier.trials})
+    chosen = project.tier(tier or "prime")
+    if chosen.spec.from_production:
+        day = check_day(project, day)
+    elif day:
+        raise BadInput(f"--date is for a tier from production, and {chosen.name} reads a file. Leave it out.")
+    return _launch(project, chosen.name, eval_run_id, options, day)
+
+
+def regrade(project: Project, source: str, eval_run_id: str, options: RunOptions) -> Evaluated:
+    """Grade a stored run's trials under today's config, as a new run. The target is not called."""
+    earlier = runs.get(open_store(project.home), source)
+    steps = [(project.tier(earlier.tier).name, step) for step in ("grades", "scorecard")]
+    options = options.model_copy(update={"regrade": earlier.eval_run_id})
+    return _launch(project, earlier.tier, eval_run_id, options, _day(earlier.partition), steps)
+
+
+def check_day(project: Project, day: date | None) -> date:
+    """The day asked for, by default yesterday."""
+    yesterday = project.last_full_day()
+    if day and not date(2000, 1, 1) <= day <= yesterday + timedelta(days=1):
+        raise BadInput(f"--date {day} is not between 2000 and today in {project.file.timezone}. Give an earlier day.")
+    return day or yesterday
+
+
+def _day(partition: str | None) -> date | None:
+    return date.fromisoformat(partition) if partition else None
+
+
+def _launch(
+    project: Project,
+    tier: str,
+    eval_run_id: str,
+    options: RunOptions,
+    day: date | None,
+    only: Sequence[Sequence[str]] | None = None,
+) -> Evaluated:
+    check_run_id(eval_run_id)
+    store, out = open_store(project.home), Path(options.out) if options.out else None
+    with store.hold(eval_run_id):
+        clear_verdict(out)
+        done = execute(project, tier, options.model_copy(update={"job_id": eval_run_id}), day=day, only=only)
+    assert done.eval_run_id
+    folder = out or report_folder(project.home, done.eval_run_id)
+    return Evaluated(runs.scorecard(store, done.eval_run_id), folder, done.notes)

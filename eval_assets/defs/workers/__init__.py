@@ -1,0 +1,1 @@
+"""Spreads trials and grades over Celery workers. All of the code that uses Celery is here."""

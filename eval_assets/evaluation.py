@@ -1,0 +1,187 @@
+"""The story of one run, from top to bottom: dataset, trials, grades, repeats, scorecard and approval.
+
+Each step is a method of `Evaluation`, and each Dagster asset of a tier calls one of them. A step reads what the step
+before it left in the store, does only the work that is still pending, and commits each result as it comes. That is
+why a run can be resumed, regraded or spread over machines. The details of each step are in `steps/`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Literal, Protocol
+
+from eval_assets.errors import BadInput
+from eval_assets.judge import label_store
+from eval_assets.model import Run
+from eval_assets.model.scorecard import Scorecard
+from eval_assets.regression.repeats import Repeats
+from eval_assets.release.approval import approve, ran_code_of_this_checkout, why_not_of_its_commit
+from eval_assets.reports import Report, write_reports
+from eval_assets.reports.summary import is_incomplete
+from eval_assets.steps.dataset import build_dataset
+from eval_assets.steps.grades import grade_apart, grade_trials
+from eval_assets.steps.launch import Launch
+from eval_assets.steps.scoring import score
+from eval_assets.steps.start import begin_run, check_run_id, run_to_grade
+from eval_assets.steps.trials import repeat_trials, run_trials
+from eval_assets.store import runs
+from eval_assets.store.datasets import DatasetVersion
+from eval_assets.store.steps import Step, StepLog, StepResult
+
+
+class Workers(Protocol):
+    """Other machines that do a step's pending work in place of this process."""
+
+    def wait_until_ready(self) -> None: ...
+
+    def work(self, run: Run, step: Literal["trials", "grades"], deadline: float | None) -> None: ...
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """One launch of a tier. Call its steps in order, or only the later ones to go on from the tier's newest run."""
+
+    launch: Launch
+    launch_id: str
+    """Sets this launch's steps apart from those of any other that is going on. A retry has its first try's id."""
+    eval_run_id: str
+    """The id of the run that this launch begins or resumes."""
+    workers: Workers | None = None
+
+    def __post_init__(self) -> None:
+        check_run_id(self.eval_run_id)
+
+    def dataset(self) -> DatasetVersion:
+        """Read the tier's file or sample production, check the cases, and store them by digest."""
+        version = build_dataset(self.launch)
+        self._leave("dataset", StepResult(dataset=version))
+        return version
+
+    def trials(self) -> Run:
+        """Begin the run, or resume it, and call the target for each trial that has no result yet."""
+        launch, dataset = self.launch, self._left_by("dataset").dataset
+        assert dataset
+        if self.workers:  # before the run exists and before its time limit starts
+            self.workers.wait_until_ready()
+        with launch.store.hold(self.eval_run_id):
+            run = begin_run(launch, self.eval_run_id, dataset)
+            deadline = launch.tier.limits.deadline()
+            if self.workers:
+                self.workers.work(run, "trials", deadline)
+            else:
+                run_trials(launch, run, deadline)
+        self._leave("trials", StepResult(eval_run_id=run.eval_run_id, called_target=True, deadline=deadline), run)
+        return run
+
+    def grades(self) -> Run:
+        """Grade each trial that lacks a grade, then run the repeats that the comparison with the baseline needs."""
+        launch, regrade = self.launch, self.launch.options.regrade
+        before = StepResult(eval_run_id=regrade) if regrade else self._left_by("trials")
+        run = run_to_grade(launch, self._run_of(before), self.eval_run_id, may_grade=True)
+        deadline = before.deadline or launch.tier.limits.deadline()
+        with launch.store.hold(run.eval_run_id):
+            if self.workers:
+                self.workers.work(run, "grades", deadline)
+            else:
+                grade_trials(launch, run, deadline)
+            self._repeats(run, deadline, may_call_target=before.called_target)
+        self._leave("grades", StepResult(eval_run_id=run.eval_run_id, called_target=before.called_target), run)
+        return run
+
+    def _repeats(self, run: Run, deadline: float | None, *, may_call_target: bool) -> None:
+        launch, baseline = self.launch, self.launch.baseline
+
+        def repeat(trials_by_case: Mapping[str, int]) -> None:
+            repeat_trials(launch, run, deadline, trials_by_case)
+            grade_trials(launch, run, deadline, trials_by_case)
+
+        repeats = Repeats(launch.store, run, launch.tier.rules, repeat)
+        if baseline.has_outputs:
+            repeats.regrade_baseline(partial(grade_apart, launch, run, deadline))
+        if not may_call_target:
+            return
+        repeats.confirm_flips()
+        if baseline.is_candidate(run) and repeats.needs_top_up(carried_over := baseline.carried_over(run)):
+            report = score(launch, run)
+            if not baseline.obstacle(report.card, report.results.trials):
+                repeats.top_up(carried_over)
+
+    def scorecard(self) -> tuple[Scorecard, str | None]:
+        """Score the run, write its reports, and move the baseline if the run has earned that.
+
+        Returns the scorecard, and a sentence on the baseline if the run could have become it.
+        """
+        launch, before = self.launch, self._left_by("grades")
+        run = run_to_grade(launch, self._run_of(before), self.eval_run_id, may_grade=False)
+        with launch.store.hold(run.eval_run_id):
+            if before.called_target:
+                run = self._marked_dirty_if_code_changed(run)
+            card, note = self._finish(run, may_move_baseline=before.called_target)
+        self._leave("scorecard", StepResult(eval_run_id=run.eval_run_id, note=note), run)
+        return card, note
+
+    def _finish(self, run: Run, *, may_move_baseline: bool) -> tuple[Scorecard, str | None]:
+        launch, store = self.launch, self.launch.store
+        report = replace(score(launch, run), history=runs.history(store, run))
+        if launch.options.baseline_action == "accept" and runs.has_scorecard(store, run.eval_run_id):
+            stored = runs.scorecard(store, run.eval_run_id)
+            if not is_incomplete(stored):  # accepting a finished run leaves its verdict and its reports as they are
+                return stored, self._move_baseline(report)
+        write_reports(report, launch.report_folder(run.eval_run_id))
+        note = self._move_baseline(report) if may_move_baseline and launch.baseline.is_candidate(run) else None
+        # The scorecard is stored last, so that a run that dies while it reports can still be resumed.
+        runs.finish(store, report.card, report.outcomes, self._evaluated_commit(report))
+        return report.card, note
+
+    def approval(self) -> tuple[Run, str | None]:
+        """Approve the run's commit for release. Returns the run, and the reason if it approves nothing."""
+        store, tier = self.launch.store, self.launch.tier
+        run = self._run_of(self._left_by("scorecard"))
+        return run, approve(store, run, tier.target, tier.rules, tier.digest(), label_store.validations(store))
+
+    def _marked_dirty_if_code_changed(self, run: Run) -> Run:
+        """A run speaks for its commit only if the checkout was still that commit, unchanged, when the trials ended."""
+        if not run.commit or run.dirty:
+            return run
+        launch, tree = self.launch, self.launch.checkout()
+        is_unchanged = not tree.dirty and tree.commit == run.commit
+        may_approve = launch.tier.spec.approval and not run.ad_hoc
+        if is_unchanged and (not may_approve or ran_code_of_this_checkout(launch.tier.target, launch.project.root)):
+            return run
+        run = replace(run, dirty=True)
+        runs.amend(launch.store, run)
+        return run
+
+    def _move_baseline(self, report: Report) -> str | None:
+        can_repeat = not self.launch.tier.target.recorded
+        return self.launch.baseline.update(report.card, report.outcomes, report.results.trials, can_repeat=can_repeat)
+
+    def _evaluated_commit(self, report: Report) -> str | None:
+        """The commit that the verdict counts for or against, in a tier that gives approvals."""
+        tier, run, failed = self.launch.tier, report.card.run, report.card.verdict == "fail"
+        if not tier.spec.approval or run.ad_hoc:
+            return None
+        why_not = why_not_of_its_commit(run, report.results.trials, tier.target, tier.root, failed=failed)
+        return None if why_not else run.commit
+
+    # How the steps hand over to each other.
+
+    @cached_property
+    def _steps(self) -> StepLog:
+        return StepLog(self.launch.store, self.launch_id, self.launch.tier_name, self.launch.day)
+
+    def _leave(self, step: Step, result: StepResult, run: Run | None = None) -> None:
+        self._steps.record(step, result, ad_hoc=self.launch.ad_hoc or bool(run and run.ad_hoc))
+
+    def _left_by(self, step: Step) -> StepResult:
+        """The step's result in this launch. If this launch did not run that step, the tier's newest result."""
+        if own := self._steps.of_this_launch(step):
+            return own
+        if earlier := self._steps.of_the_tier(step):
+            return replace(earlier, called_target=False, deadline=None)
+        day = f" for {self.launch.day}" if self.launch.day else ""
+        raise BadInput(f"{self.launch.tier_name}/{step} has nothing recorded{day}. Materialize it too.")
+
+    def _run_of(self, result: StepResult) -> Run:
+        assert result.eval_run_id
+        return runs.get(self.launch.store, result.eval_run_id)

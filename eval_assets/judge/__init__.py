@@ -1,0 +1,1 @@
+"""Decides how far the judge can be trusted: labels, the labelling queue, validation and pairwise comparison."""

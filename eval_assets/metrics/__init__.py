@@ -1,0 +1,1 @@
+"""Pure functions from trials and grades to metrics, intervals and gates."""

@@ -1,0 +1,44 @@
+"""The types that every other package shares. Nothing here reads or writes anything."""
+
+from eval_assets.model.case import Case, Stratum, Turn, Variant
+from eval_assets.model.messages import Message, ToolCall, Usage
+from eval_assets.model.results import (
+    Exchange,
+    Finding,
+    Grade,
+    GradeStatus,
+    Results,
+    Run,
+    Trial,
+    TrialStatus,
+    Verdict,
+    worst,
+)
+from eval_assets.model.trace import Trace
+from eval_assets.model.values import Json, as_text, digest, fields_of, pick
+
+__all__ = [
+    "Case",
+    "Exchange",
+    "Finding",
+    "Grade",
+    "GradeStatus",
+    "Json",
+    "Message",
+    "Results",
+    "Run",
+    "Stratum",
+    "ToolCall",
+    "Trace",
+    "Trial",
+    "TrialStatus",
+    "Turn",
+    "Usage",
+    "Variant",
+    "Verdict",
+    "as_text",
+    "digest",
+    "fields_of",
+    "pick",
+    "worst",
+]

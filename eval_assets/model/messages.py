@@ -1,0 +1,54 @@
+"""The messages of a transcript, and what the calls behind them consumed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from eval_assets.model.values import Json
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Usage:
+    """What calls consumed. None is unknown, never zero. Cached tokens are a part of the input tokens."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    usd: float | None = None
+
+    @staticmethod
+    def total(parts: Iterable["Usage"]) -> "Usage":
+        """The sum, in which a figure is unknown if it is unknown for any part."""
+        usages = list(parts)
+
+        def add(name: str) -> Any:
+            values = [getattr(usage, name) for usage in usages]
+            return None if not values or None in values else sum(values)
+
+        return Usage(**{name: add(name) for name in ("input_tokens", "output_tokens", "cached_tokens", "usd")})
+
+
+NO_USAGE = Usage()
+"""Usage of which nothing is known."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: Json = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Message:
+    """One entry of a transcript. A tool's result has the role `tool` and the id of the call that it answers."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str = ""
+    reasoning: str = ""
+    """What a model thought before it answered. It is kept for people to read, and never graded."""
+    tool_calls: tuple[ToolCall, ...] = ()
+    call_id: str | None = None
+    is_error: bool = False
+    usage: Usage | None = None
+    seconds: float | None = None

@@ -1,0 +1,130 @@
+"""A run, and the trials and grades that it produces."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+from eval_assets.model.case import Case
+from eval_assets.model.messages import NO_USAGE, Message, Usage
+from eval_assets.model.values import Json
+
+Verdict: TypeAlias = Literal["pass", "inconclusive", "fail"]
+TrialStatus: TypeAlias = Literal["completed", "crashed", "unreached"]
+GradeStatus: TypeAlias = Literal["passed", "failed", "ungraded"]
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """The worst of the verdicts. With none to go by, nothing was shown to pass."""
+    order: tuple[Verdict, ...] = ("pass", "inconclusive", "fail")
+    return max(verdicts, key=order.index, default="inconclusive")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Finding:
+    """The result of one check on a dataset or on a day's traffic. The message names rows and never quotes cells."""
+
+    name: str
+    passed: bool
+    blocking: bool
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Exchange:
+    """One turn of a chain, as it happened."""
+
+    input: Json
+    output: Json
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Trial:
+    """One attempt of the target at one case. Numbers past the plan belong to the regression gate and the baseline."""
+
+    case_id: str
+    trial: int
+    status: TrialStatus
+    output: Json = None
+    """In a chain, the last turn's output."""
+    error: str | None = None
+    latency: float | None = None
+    """Seconds of the target's successful attempt, without queueing or back-off."""
+    waited: float = 0.0
+    """Seconds lost to failed attempts and back-off."""
+    usage: Usage = NO_USAGE
+    """What the trial costs afresh; a cached reply keeps its original figures."""
+    spent_usd: float | None = None
+    """What this run really paid for it."""
+    cached: bool = False
+    confidence: float | None = None
+    """The probability of the reply by its logprobs, where they were asked for."""
+    version: str | None = None
+    """The commit that a remote target reported."""
+    transcript: tuple[Message, ...] | None = None
+    """None where the target does not show its steps, which is not the same as taking none."""
+    exchanges: tuple[Exchange, ...] = ()
+    """Every finished turn of a chain, from turn 0. Empty for a case of one turn."""
+    state: Json = None
+    """What the environment held at the end."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Grade:
+    """One grader's decision on one turn of one trial. A grader that does not apply to a case leaves no grade."""
+
+    case_id: str
+    trial: int
+    skill: str
+    grader: str
+    turn: int = 0
+    status: GradeStatus
+    score: float | None = None
+    """From 0 to 1, after negation; None when ungraded."""
+    reason: str = ""
+    expected: Json = None
+    actual: Json = None
+    counts: dict[str, tuple[int, int, int]] | None = None
+    """True positives, false positives and false negatives by label or field, from graders that have an F1."""
+    usage: Usage | None = None
+    """The judge's, where one was asked."""
+    cached: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Run:
+    """What was evaluated. It is fixed when the run begins, and a resume must agree with it."""
+
+    eval_run_id: str
+    tier: str
+    started: datetime
+    dataset: str
+    """The file's name or the production window, for people."""
+    dataset_digest: str
+    target: str
+    """The target in a few words, for people."""
+    target_digest: str
+    graders_digest: str
+    config_digest: str
+    trials: int
+    partition: str | None = None
+    ad_hoc: bool = False
+    """The dataset, target or trial count is not the tier's own, so the run never moves a baseline or an approval."""
+    commit: str | None = None
+    branch: str | None = None
+    dirty: bool = False
+    regraded_from: str | None = None
+    code_digests: dict[str, str] = field(default_factory=dict)
+    """Digests of the Python files in the project's folders, and of its uncommitted changes."""
+    target_modules: tuple[str, ...] = ()
+    """The project's modules that a Python target imports. An edit to one of them is no change of a grader."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Results:
+    """Everything that the store holds of one run. A planned trial with no row is unreached."""
+
+    run: Run
+    cases: list[Case]
+    trials: list[Trial]
+    grades: list[Grade]

@@ -1,0 +1,145 @@
+"""Runs one of the online analyses over a day of production's traffic, and stores its report."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import Literal, TypeAlias
+
+from eval_assets.config import Project
+from eval_assets.errors import BadInput
+from eval_assets.judge import label_store
+from eval_assets.llm import Caller, ModelSpec
+from eval_assets.model import Trace, digest
+from eval_assets.online import Experiment, Monitor, Shadow, daily_reports
+from eval_assets.online.ab import AbReport, ab
+from eval_assets.online.mine import MiningReport, mine
+from eval_assets.online.monitor import MonitorReport, monitor
+from eval_assets.online.report import DailyReport
+from eval_assets.online.shadow import ShadowReport, shadow
+from eval_assets.privacy.redaction import Redactor
+from eval_assets.production.sampling import window
+from eval_assets.steps.dataset import redactor_for
+from eval_assets.store import Store
+from eval_assets.store.cache import StoreCache
+from eval_assets.support.fan_out import run_async
+from eval_assets.targets.blocking import unblocking
+
+Kind: TypeAlias = Literal["monitor", "shadow", "experiment", "failure_patterns"]
+"""An analysis, by its section of the config."""
+
+REPORTS: dict[Kind, type[DailyReport]] = {
+    "monitor": MonitorReport,
+    "shadow": ShadowReport,
+    "experiment": AbReport,
+    "failure_patterns": MiningReport,
+}
+
+
+def monitored(project: Project) -> Monitor:
+    """The `monitor` section, without its optional graders where there is no judge."""
+    spec: Monitor = project.section("monitor")
+    kept = [each for each in spec.graders if project.file.judge or not getattr(each, "optional", False)]
+    return spec.model_copy(update={"graders": kept})
+
+
+def version(project: Project, kind: Kind) -> str:
+    """Of all in the config that can change the report."""
+    spec = project.section(kind)
+    source = project.production.model_dump(mode="json", exclude={"url", "files"})
+    graders = [each.digest(project.file.judge) for each in spec.graders] if kind == "monitor" else []
+    own = spec.model_dump(mode="json", exclude={"candidate", "graders"})
+    return digest([own, graders, spec.digest() if kind == "shadow" else None, source, project.file.timezone])
+
+
+def stored_under(project: Project, kind: Kind) -> str:
+    """A shadow's days are pooled for as long as its candidate is the same, whatever the bars."""
+    return str(project.section(kind).digest()) if kind == "shadow" else version(project, kind)
+
+
+@dataclass(frozen=True)
+class Analysis:
+    project: Project
+    store: Store
+    day: date
+    run_id: str
+    unattended: bool = False
+    _skipped: Counter[str] = field(default_factory=Counter)
+
+    def run(self, kind: Kind) -> DailyReport:
+        spec, key = self.project.section(kind), stored_under(self.project, kind)
+        redactor = redactor_for(self.project, self.store)
+        report: DailyReport
+        if kind == "monitor":
+            report = run_async(self._monitor(monitored(self.project), redactor))
+        elif kind == "shadow":
+            report = run_async(self._shadow(spec, redactor, key))
+        elif kind == "experiment":
+            report = self._experiment(spec, redactor)
+        else:
+            report = mine(self._read(*self._days(1)), redactor, spec, self._skipped)
+        daily_reports.save(self.store, kind, self.day, key, report)
+        return report
+
+    async def _monitor(self, spec: Monitor, redactor: Redactor) -> MonitorReport:
+        start, end = self._days(1)
+        judge, columns = self.project.file.judge, self.project.production.columns
+        async with self._caller(judge if any(each.uses_judge for each in spec.graders) else None) as caller:
+            return await monitor(
+                self._read(spec.since(start), end),
+                spec,
+                start=start,
+                end=end,
+                redactor=redactor,
+                caller=caller,
+                judge=judge,
+                validations=label_store.validations(self.store),
+                records_errors=not columns or "error" in columns,
+                skipped=self._skipped,
+            )
+
+    async def _shadow(self, spec: Shadow, redactor: Redactor, key: str) -> ShadowReport:
+        self._require("shadow", "output", "input" if spec.candidate else "candidate")
+        async with self._caller(spec.candidate.model if spec.candidate else None) as caller:
+            with unblocking(caller.timeout, self.project.file.limits.deadline()):
+                return await shadow(
+                    self._read(*self._days(1)),
+                    spec,
+                    redactor=redactor,
+                    caller=caller,
+                    eval_run_id=f"shadow-{self.run_id}",
+                    earlier=daily_reports.before(self.store, "shadow", self.day, ShadowReport, key),
+                    skipped=self._skipped,
+                    cache=not self.unattended,
+                )
+
+    def _experiment(self, spec: Experiment, redactor: Redactor) -> AbReport:
+        self._require("experiment", "variant", "outcome")
+        return ab(self._read(*self._days(spec.days)), spec, redactor, self._skipped)
+
+    def _days(self, days: int) -> tuple[datetime, datetime]:
+        return window(self.day, days, self.project.file.timezone)
+
+    def _read(self, start: datetime, end: datetime) -> Iterator[Trace]:
+        return self.project.production.read(start, end, self._skipped)
+
+    def _require(self, section: str, *names: str) -> None:
+        """Refuse a table whose mapping would leave every day unmeasured."""
+        mapped = {key.partition(".")[0] for key in self.project.production.columns}
+        if mapped and (absent := [f"`{name}`" for name in names if name not in mapped]):
+            raise BadInput(f"{section}: production.columns maps nothing to {' or '.join(absent)}. Map a column to it.")
+
+    @asynccontextmanager
+    async def _caller(self, model: ModelSpec | None) -> AsyncIterator[Caller]:
+        limits = self.project.file.limits
+        limits.check_price(model)
+        async with limits.unattended(self.unattended).caller(StoreCache(self.store)) as caller:
+            why = "the time limit (max_time) is reached"
+            timer = limits.max_time and asyncio.get_running_loop().call_later(limits.max_time, caller.stop, why)
+            try:
+                yield caller
+            finally:
+                if timer:
+                    timer.cancel()

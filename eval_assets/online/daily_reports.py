@@ -1,0 +1,47 @@
+"""The reports of the online analyses: one for each kind, day and version of its config section."""
+
+from collections.abc import Iterator
+from datetime import UTC, date, datetime
+from typing import TypeVar
+
+from sqlalchemy import select
+
+from eval_assets.online.report import DailyReport
+from eval_assets.privacy.secrets import known
+from eval_assets.store import tables
+from eval_assets.store.connection import Store
+from eval_assets.store.documents import encode
+
+R = TypeVar("R", bound=DailyReport)
+
+_reports = tables.daily_reports
+
+
+def save(store: Store, kind: str, day: date, digest: str, report: R) -> R:
+    """Over the day's earlier report of that version, so that a day that is run twice counts once.
+
+    Returns the report as it was stored, which is without secrets.
+    """
+    document = known().scrub_json(encode(report.model_dump(mode="json")))
+    store.put(_reports, kind=kind, day=day.isoformat(), digest=digest, created=datetime.now(UTC), document=document)
+    return type(report).model_validate_json(document)
+
+
+def days(store: Store, kind: str) -> list[date]:
+    """Oldest first."""
+    query = select(_reports.c.day).filter_by(kind=kind).distinct().order_by(_reports.c.day)
+    return [date.fromisoformat(row.day) for row in store.rows(query)]
+
+
+def load(store: Store, kind: str, day: date, shape: type[R], digest: str | None = None) -> R | None:
+    """The day's report of that version, or else its newest."""
+    query = select(_reports.c.document).filter_by(kind=kind, day=day.isoformat()).order_by(_reports.c.created.desc())
+    text = store.value((query.filter_by(digest=digest) if digest else query).limit(1))
+    return shape.model_validate_json(text) if text else None
+
+
+def before(store: Store, kind: str, day: date, shape: type[R], digest: str) -> Iterator[R]:
+    """That version's reports of earlier days, oldest first and one at a time."""
+    for earlier in days(store, kind):
+        if earlier < day and (report := load(store, kind, earlier, shape, digest)):
+            yield report

@@ -1,0 +1,28 @@
+"""Turns exported traces and agents' logs into `Trace`s, with units and token conventions converted once."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Literal, TypeAlias, get_args
+
+from eval_assets.errors import BadInput, suggest
+from eval_assets.model import Trace
+
+Format: TypeAlias = Literal["auto", "otel", "langfuse", "claude_code", "codex", "messages"]
+FORMATS: tuple[Format, ...] = get_args(Format)
+
+SUBAGENT = "subagent:"
+"""Begins the ids of the tool calls that a session's subagents made."""
+
+
+def import_traces(paths: Iterable[Path], format: str = "auto", skipped: Counter[str] | None = None) -> Iterator[Trace]:
+    """The traces in these files and folders, one at a time and not redacted.
+
+    What could not be read is counted in `skipped`, under a plural noun such as `files of no known format`.
+    """
+    from eval_assets.production.importers.gather import gather
+
+    format = format.lower().replace("-", "_")
+    if format not in FORMATS:
+        raise BadInput(f"unknown trace format '{format}'. {suggest(format, FORMATS)}")
+    return gather(list(paths), format, Counter() if skipped is None else skipped)

@@ -1,0 +1,151 @@
+"""Codex CLI's rollout files."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from eval_assets.model import Json, Message, ToolCall, Trace, as_text, pick
+from eval_assets.production.importers.content import messages_in
+from eval_assets.production.importers.reader import Call, Part, Reader, count, decoded, seconds, text
+from eval_assets.production.importers.sessions import Event, session
+
+_TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
+_SILENT_ITEMS = ("reasoning", "ghost_snapshot", "compaction", "message")
+_SILENT_EVENTS = re.compile(r"(?:task|turn|item)_(?:started|completed?)|agent_reasoning.*|context_compacted|.*_begin")
+_INJECTED = re.compile(
+    r"\s*(?:<(?:environment_context|user_instructions|turn_aborted|skill|subagent_\w+)\b|# AGENTS\.md)"
+)
+_FRAME = re.compile(
+    r"(?:(?:Chunk ID|Wall time|Original token count|Total output lines):.*\n|Process running with.*\n"
+    r"|(?:Exit code:|Process exited with code) (?P<code>-?\d+)\n)+(?:Output:\n?)?"
+)
+_REFUSED = re.compile(r"(?:error:|execution error|failed to |apply_patch verification failed|\w+ failed:)", re.I)
+_TOKENS = ("input_tokens", "output_tokens", "cached_input_tokens")
+
+
+class Codex(Reader):
+    name = "codex"
+
+    def __init__(self, skipped: Counter[str]) -> None:
+        super().__init__(skipped)
+        self._begin({})
+
+    def _begin(self, meta: dict[str, Json]) -> None:
+        self._thread = text(meta.get("id"))
+        self._parent = text(meta.get("parent_thread_id") or pick(meta, "source.subagent.thread_spawn.parent_thread_id"))
+        self._origins = (self._parent, meta.get("forked_from_id"))
+        self._line = 0
+        self._model: str | None = None
+        self._total: Json = None
+        self._said: tuple[str, str, str] | None = None
+
+    def claims(self, record: dict[str, Json]) -> bool:
+        return record.get("type") in _TYPES and isinstance(record.get("payload"), dict)
+
+    def parts(self, record: dict[str, Json]) -> Iterator[Part]:
+        kind, payload = record["type"], record["payload"]
+        self._line += 1
+        if kind == "session_meta":
+            # A fork's second line is a copy of its parent's first.
+            if not (self._line == 1 and self._thread and payload["id"] in self._origins):
+                self._begin(payload)
+        elif kind == "turn_context":
+            self._model = text(payload.get("model"))
+        elif kind != "compacted":
+            time, subagent = seconds(record.get("timestamp")), self._parent is not None
+            self._thread = self._thread or f"codex-{record['timestamp']}"
+            id = self._parent or self._thread
+            found = self._item(payload) if kind == "response_item" else self._event(payload)
+            for index, (what, detail) in enumerate(found):
+                key = f"{self._thread} {self._line} {time} {index}"
+                if isinstance(what, Message) and not self._is_echo(kind, what):
+                    yield Part(id, key, Event(time, subagent, what), subagent)
+                elif what == "ended":
+                    yield Part(id, key, detail, -1)
+                elif not isinstance(what, Message):
+                    yield Part(id, key, Event(time, subagent, what, detail), subagent)
+
+    def trace(self, id: str, source: str, parts: Iterable[Any]) -> Trace | None:
+        return session(id, source, self.name, _with_endings(parts), self.skipped)
+
+    def _is_echo(self, kind: str, message: Message) -> bool:
+        """What is said is logged twice, as an item and as an event, in either order."""
+        if message.role not in ("user", "assistant") or message.tool_calls:
+            return False
+        said = (message.role, message.text.strip())
+        echo = self._said is not None and self._said[0] != kind and self._said[1:] == said
+        self._said = None if echo else (kind, *said)
+        return echo
+
+    def _item(self, item: dict[str, Json]) -> Iterator[tuple[Any, str | None]]:
+        if item["type"] == "web_search_call":
+            # The provider runs the search, and no output item follows.
+            call = ToolCall(id=f"web_search-{self._line}", name="web_search", arguments=item.get("action"))
+            yield Message(role="assistant", tool_calls=(call,)), None
+            yield Message(role="tool", call_id=call.id, is_error=item.get("status") == "failed"), None
+            return
+        messages = [] if item["type"] == "reasoning" else messages_in(item)
+        if not messages and item["type"] not in _SILENT_ITEMS:
+            self.skipped["records of an unknown type"] += 1
+        for message in messages:
+            if message.role == "tool":
+                message = _unframed(message)
+            elif message.role == "user" and _INJECTED.match(message.text):
+                message = replace(message, role="system")
+            yield message, None
+
+    def _event(self, event: dict[str, Json]) -> Iterator[tuple[Any, Any]]:
+        kind = event["type"]
+        if kind == "token_count":
+            if call := self._call(event.get("info") or {}):
+                yield call, None
+        elif kind in ("user_message", "agent_message"):
+            said = as_text(event.get("message"))
+            if said and not _INJECTED.match(said):
+                yield Message(role="user" if kind == "user_message" else "assistant", text=said), None
+        elif kind == "turn_aborted":
+            yield "interrupted", None
+        elif kind == "error":
+            yield "error", as_text(event.get("message")) or "error"
+        elif kind.endswith("_end"):
+            failed = event.get("exit_code") not in (None, 0) or event.get("status") == "failed"
+            if failed or event.get("success") is False or pick(event, "result.Err") or pick(event, "result.Ok.isError"):
+                yield "ended", event.get("call_id")
+        elif not _SILENT_EVENTS.fullmatch(kind):
+            self.skipped["records of an unknown type"] += 1
+
+    def _call(self, info: dict[str, Json]) -> Call | None:
+        """The totals are cumulative, and an event is repeated when only the rate limits changed."""
+        total, last, before = info.get("total_token_usage"), info.get("last_token_usage"), self._total
+        if not (total or last) or (total and total == before):
+            return None
+        self._total = total or before
+        if not last:
+            last = {key: self._total.get(key, 0) - (before or {}).get(key, 0) for key in _TOKENS}
+        input, output, cached = (count(last.get(key, 0)) for key in _TOKENS)
+        return Call(self._model, input, output, cached)
+
+
+def _unframed(result: Message) -> Message:
+    """A command's output without the header or the JSON around it, which holds the exit code."""
+    if (frame := _FRAME.match(result.text)) is not None:
+        code, output = int(frame["code"] or 0), result.text[frame.end() :]
+    elif isinstance(wrapped := decoded(result.text), dict) and pick(wrapped, "metadata.exit_code") is not None:
+        code, output = wrapped["metadata"]["exit_code"], as_text(wrapped.get("output"))
+    else:
+        return replace(result, is_error=bool(_REFUSED.match(result.text)))
+    return replace(result, text=f"Exit code {code}\n{output}" if code else output, is_error=bool(code))
+
+
+def _with_endings(parts: Iterable[Any]) -> Iterator[Event]:
+    """Marks the results whose `*_end` event reported a failure. Those ids come first."""
+    failed = set()
+    for part in parts:
+        if not isinstance(part, Event):
+            failed.add(part)
+        elif isinstance(part.what, Message) and part.what.call_id and part.what.call_id in failed:
+            yield part._replace(what=replace(part.what, is_error=True))
+        else:
+            yield part

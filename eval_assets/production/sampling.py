@@ -1,0 +1,214 @@
+"""Turns a window of production traffic into a dataset, in one pass. docs/production.md gives the reasoning."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, time, timedelta
+from itertools import chain, zip_longest
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, PositiveFloat
+
+from eval_assets.cases.labels import leaves, overlaid, without
+from eval_assets.model import Case, Finding, Json, Stratum, Trace, as_text, digest
+from eval_assets.privacy.redaction import Redactor
+from eval_assets.production.label_mix import LabelMix
+from eval_assets.production.reservoir import Drawn, Pool, balanced, ticket
+from eval_assets.support.spec import Share, Spec
+
+CHECKS = {"has_traffic": False, "traffic_is_fresh": False, "label_coverage": False, "label_drift": False}
+"""The findings of every sample, and whether each blocks the run."""
+
+_REASONS = ("corrected", "complaint", "error", "low confidence")
+_PLAIN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+# The mix of tenants and labels is taken from this many inputs beyond the places, which gives it to about 1%.
+_SPARE = 2000
+
+
+class Sampling(Spec):
+    """How a day's dataset is drawn from production."""
+
+    days: int = Field(default=30, ge=1, le=3660)
+    """The window: this many days, ending with the partition's date."""
+    size: int = Field(default=50, ge=1, le=200_000)
+    """The most cases."""
+    failure_share: Share = 0.4
+    """The most places that go to the failure stratum: errors, complaints, corrected outputs and low confidence."""
+    low_confidence: Share = 0.5
+    """A row whose `confidence` is under this is a failure."""
+    seed: int = 0
+    """Another seed draws other cases."""
+    fresh_hours: PositiveFloat = 24
+    """`traffic_is_fresh` warns when the window ends with a longer silence."""
+    min_labelled: Share = 0.5
+    """`label_coverage` warns when a smaller share of the representative cases has a label."""
+    max_drift: Share = 0.1
+    """`label_drift` warns when a larger share of the labels has moved, and chance does not explain it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample:
+    cases: list[Case]
+    findings: list[Finding]
+    rows: int
+    """All rows in the window."""
+
+
+def window(date: date, days: int, timezone: str = "UTC") -> tuple[datetime, datetime]:
+    """The start and end of the `days` local days that end with `date`. Both are in UTC, so that they subtract truly."""
+    start, end = (datetime.combine(date + timedelta(days=n), time(), ZoneInfo(timezone)) for n in (1 - days, 1))
+    return start.astimezone(UTC), end.astimezone(UTC)
+
+
+def is_failure(trace: Trace, spec: Sampling) -> str | None:
+    """Why the trace counts as a failure, in words that hold nothing of the row."""
+    if trace.corrected:
+        return "corrected"
+    if trace.complaint:
+        return "complaint"
+    if trace.error:
+        return "error"
+    if trace.confidence is not None and trace.confidence < spec.low_confidence:
+        return "low confidence"
+    return None
+
+
+def case_from(trace: Trace, redactor: Redactor, *, reason: str) -> Case:
+    """The trace as a redacted case, whose id depends on the trace's id alone."""
+    clean = redactor.trace(trace)
+    return Case(
+        id=f"row-{trace.id if _PLAIN_ID.fullmatch(trace.id) else digest(trace.id)[:16]}",
+        input=clean.input,
+        expected=clean.expected,
+        tenant=clean.tenant,
+        source=trace.source,
+        source_id=trace.id,
+        reason=reason,
+    )
+
+
+def sample(
+    traces: Iterable[Trace],
+    spec: Sampling,
+    *,
+    start: datetime,
+    end: datetime,
+    redactor: Redactor,
+    labels: Mapping[str, Json] = {},
+) -> Sample:
+    """Draw the cases from the window's traces, which may come in any order. `labels` are the store's, by Trace.id."""
+    start, end = start.astimezone(UTC), end.astimezone(UTC)
+    everything = Pool(spec.size + _SPARE)
+    failures = {reason: Pool(spec.size) for reason in _REASONS}
+    mix = LabelMix(days=round((end - start) / timedelta(days=1)))
+    counts: Counter[str | None] = Counter()
+    newest, rows, queue_in_use = start, 0, False
+    for trace in traces:
+        rows += 1
+        moment = trace.time or start
+        if moment > newest:
+            newest = moment
+        if (number := ticket(trace.input, spec.seed)) is None:
+            continue
+        mix.add(trace, days_ago=-1 - (moment - end).days)  # a midnight belongs to the day that it begins
+        queue_in_use |= (stored := trace.id in labels)
+        everything.offer(number, trace, stored)
+        counts[reason := is_failure(trace, spec)] += 1
+        if reason:
+            failures[reason].offer(number, trace, stored)
+
+    failure_places = int(spec.size * spec.failure_share + 1e-9)
+    representative, failed = _fill(everything, failures.values(), spec, failure_places)
+    # Labels that exist only where production was wrong would sink a floor, so they serve the failure stratum alone.
+    # While that has room and no floor can be measured, a corrected row moves there rather than lose its label.
+    one_sided = mix.only_corrections()
+    room = failure_places - len(failed) if one_sided and not (queue_in_use or mix.has_other(one_sided)) else 0
+    moved = {each.ticket: each for each in [each for each in representative if each.trace.corrected][:room]}
+    representative = [each for each in representative if each.ticket not in moved]
+    failed += moved.values()
+
+    def case(trace: Trace, stratum: Stratum) -> Case:
+        failure = is_failure(trace, spec)
+        if stratum == "failure":
+            reason, label = f"failure: {failure}", trace.expected
+        else:
+            reason, label = "representative" + (f" ({failure})" if failure else ""), without(trace.expected, one_sided)
+        labelled = replace(trace, expected=overlaid(label, labels.get(trace.id)))
+        return replace(case_from(labelled, redactor, reason=reason), stratum=stratum)
+
+    cases = [case(each.trace, "representative") for each in representative]
+    cases += [case(each.trace, "failure") for each in failed]
+    outcomes = {
+        "has_traffic": _traffic(rows, counts, len(representative), len(failed)),
+        "traffic_is_fresh": _freshness(rows, newest, end, spec),
+        "label_coverage": _coverage(cases[: len(representative)], mix, len(moved), spec),
+        "label_drift": mix.drift(spec.max_drift),
+    }
+    findings = [Finding(name=name, passed=ok, blocking=CHECKS[name], message=m) for name, (ok, m) in outcomes.items()]
+    return Sample(cases=_with_distinct_ids(cases), findings=findings, rows=rows)
+
+
+def _fill(
+    everything: Pool, failures: Iterable[Pool], spec: Sampling, failure_places: int
+) -> tuple[list[Drawn], list[Drawn]]:
+    """The two strata. The representative one is drawn first and from all rows, or it would lack its failures."""
+    # The kinds of failure take turns, so that a flood of one does not hide the others.
+    turns = filter(None, chain(*zip_longest(*(pool.drawn() for pool in failures))))
+    waiting: dict[int, Drawn] = {}
+    for each in turns:
+        waiting.setdefault(each.ticket, each)
+    representative: list[Drawn] = []
+    for each in balanced(everything.drawn(), spec.seed):
+        if len(representative) + min(len(waiting), failure_places) >= spec.size:
+            break
+        representative.append(each)
+        waiting.pop(each.ticket, None)
+    return representative, list(waiting.values())[:failure_places]
+
+
+def _with_distinct_ids(cases: list[Case]) -> list[Case]:
+    """A view or a set of exports may give several rows one id."""
+    uses = Counter(case.id for case in cases)
+    return [replace(c, id=f"{c.id}-{digest(as_text(c.input))[:8]}") if uses[c.id] > 1 else c for c in cases]
+
+
+def _traffic(rows: int, counts: Counter[str | None], representative: int, failed: int) -> tuple[bool, str]:
+    usable = counts.total()
+    if usable:
+        message = (
+            f"{representative:,} representative and {failed:,} failure cases were drawn from {usable:,} rows, "
+            f"of which {usable - counts[None]:,} are failures."
+        )
+    elif rows:
+        message = f"None of the window's {rows:,} rows has an input, so there are no cases. Map `columns.input`."
+    else:
+        message = "The window has no traffic (0 rows), so there are no cases. Check the date and the time column."
+    return usable > 0, message + (f" {rows - usable:,} more rows have no input." if rows > usable > 0 else "")
+
+
+def _freshness(rows: int, newest: datetime, end: datetime, spec: Sampling) -> tuple[bool, str]:
+    if not rows:
+        return False, "The window has no traffic (0 rows)."
+    until = min(end, datetime.now(UTC))  # today's window is not over yet
+    hours = max(0.0, (until - newest) / timedelta(hours=1))
+    return hours <= spec.fresh_hours, (
+        f"The newest of {rows:,} rows is followed by {hours:,.1f} hours with no traffic; "
+        f"the limit is {spec.fresh_hours:g}."
+    )
+
+
+def _coverage(representative: list[Case], mix: LabelMix, moved: int, spec: Sampling) -> tuple[bool, str]:
+    labelled = sum(bool(leaves(case.expected)) for case in representative)
+    total = len(representative)
+    message = f"{labelled:,} of {total:,} representative cases have a label; {spec.min_labelled:.0%} should."
+    if labelled < total * spec.min_labelled:
+        message += " Labelled rows get no extra places: raise `size`, or label cases with `label`."
+    if one_sided := mix.only_corrections():
+        message += (
+            f" Nearly all labels in {mix.describe(one_sided)} are corrections, which show only where production was "
+            "wrong, so only failure cases carry them. Set `uncorrected_is_confirmed`, or label cases with `label`."
+        )
+    if moved:
+        message += f" {moved:,} of the {total + moved:,} cases drawn moved to the failure stratum for that reason."
+    return total > 0 and labelled / total >= spec.min_labelled, message

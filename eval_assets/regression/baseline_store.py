@@ -1,0 +1,46 @@
+"""Each tier's current baseline, and the stored outputs behind it."""
+
+from collections.abc import Collection
+
+from sqlalchemy import select
+
+from eval_assets.model import Trial
+from eval_assets.model.scorecard import Outcomes
+from eval_assets.store import datasets, results, runs, tables
+from eval_assets.store.connection import Store
+
+
+def current(store: Store, tier: str) -> Outcomes | None:
+    text = store.value(select(tables.baselines.c.document).filter_by(tier=tier))
+    return Outcomes.model_validate_json(text) if text else None
+
+
+def save(store: Store, baseline: Outcomes) -> None:
+    store.put(
+        tables.baselines, tier=baseline.tier, eval_run_id=baseline.eval_run_id, document=baseline.model_dump_json()
+    )
+
+
+def outputs(
+    store: Store, baseline: Outcomes, case_ids: Collection[str], *, with_secrets: bool = False
+) -> dict[str, list[Trial]]:
+    """By the baseline's case id, the trials that its results came from, as far as the store still has them."""
+    by_run: dict[str, dict[str, str]] = {}
+    for case in case_ids:
+        origin = baseline.origin_of(case)
+        by_run.setdefault(origin.eval_run_id, {})[origin.case_id] = case
+    found: dict[str, list[Trial]] = {}
+    for eval_run_id, own_ids in by_run.items():
+        for trial in results.read(store, eval_run_id, Trial, case_ids=own_ids, with_secrets=with_secrets):
+            case = own_ids[trial.case_id]
+            position = trial.trial - baseline.origin_of(case).first_trial
+            if 0 <= position < baseline.planned and trial.status != "unreached":
+                found.setdefault(case, []).append(trial)
+    return found
+
+
+def input_digests(store: Store, baseline: Outcomes) -> dict[str, str]:
+    """The input digests of a baseline of format 1, which does not hold them, from the dataset of its run."""
+    run = runs.find(store, baseline.eval_run_id)
+    cases = datasets.load(store, run.dataset_digest) if run else []
+    return {case.id: case.input_digest() for case in cases if case.id in baseline.cases}

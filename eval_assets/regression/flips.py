@@ -1,0 +1,193 @@
+"""Tells broken cases from flaky ones, and a broad drop from chance.
+
+Everything is worked out twice: once with each trial that is unmeasured or still to run as a fail, and once as a pass.
+What the two scenarios agree on is settled. Where they differ, repeats are due, or the verdict is inconclusive.
+"""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Literal
+
+from eval_assets.metrics.rates import EPSILON
+from eval_assets.metrics.significance import discoveries, drop_p, fisher, rank_drop_p
+from eval_assets.model.scorecard import Flip, Outcomes
+from eval_assets.regression.pairing import PASS_RATE, Pair, Pairing, Series, Values, all_series, gated_series, measured
+
+FLIP_LEVEL = 0.01
+"""The significance level that all flips in one direction share, over all skills."""
+
+DROP_LEVEL = 0.016
+"""The significance level that the tests for a broad drop share. With the flips, false alarms stay within 2%."""
+
+REPEATS = 8
+"""The fewest repeats that confirm a flip."""
+
+_MOST_REPEATS = 40
+
+_SMALLEST_MOVE, _CERTAIN_MOVE = 0.05, 0.4
+"""A score has flipped when it moves by three of its standard deviations in the baseline, kept within these bounds."""
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """How a case's planned trials differ from its baseline."""
+
+    down: bool
+    boundary: float
+    """The value halfway between the case's old level and its new one."""
+    size: float
+    """What it weighs when broken cases are set against fixed ones: 1 for a pass or fail, else the change in score."""
+
+    def at_old_level(self, values: Values) -> int:
+        """How many of these trials are on the baseline's side of the boundary."""
+        return sum((value > self.boundary) == self.down for value in measured(values))
+
+
+@dataclass(frozen=True, slots=True)
+class FlipTest:
+    """Whether the repeats confirm one case's move, in one scenario."""
+
+    pair: Pair
+    move: Move
+    repeats_needed: int
+    """The repeats with which it could be confirmed even if no other flip is."""
+    confirmed: bool
+
+    @property
+    def can_be_confirmed(self) -> bool:
+        """False where the baseline has so few trials that no number of repeats would be enough."""
+        before = self.pair.before
+        return fisher(self.move.at_old_level(before), len(before), 0, self.repeats_needed) <= FLIP_LEVEL
+
+
+class Scenario:
+    """The comparison if every unknown trial turns out to have the value `unknown`, which is 0 or 1."""
+
+    def __init__(self, pairs: Mapping[Series, list[Pair]], unknown: float) -> None:
+        self.flips: dict[tuple[Series, str], FlipTest] = {}
+        self.p_drop: dict[Series, float] = {}
+        self.drop_levels = {series: _drop_level(series, len(pairs)) for series in pairs}
+        moved: dict[bool, list[tuple[Series, Pair, Move]]] = {True: [], False: []}
+        for series, cases in pairs.items():
+            filled = {values: _filled(values, unknown) for values in {pair.planned for pair in cases}}
+            self.p_drop[series] = broad_drop_p(
+                series, Counter((pair.before_unselected, filled[pair.planned]) for pair in cases)
+            )
+            for pair in cases:
+                if move := _move(pair.before, filled[pair.planned], series.metric != PASS_RATE):
+                    moved[move.down].append((series, pair, move))
+        for down, flips in moved.items():
+            self._test(flips, unknown_supports_them=down != bool(unknown))
+        self.dropped = [series for series, p in self.p_drop.items() if p <= self.drop_levels[series]]
+        self.broke = [series for series in pairs if self.weight(series, True) > self.weight(series, False) + EPSILON]
+
+    @property
+    def red(self) -> bool:
+        return bool(self.dropped or self.broke)
+
+    def confirmed(self, series: Series, down: bool) -> list[FlipTest]:
+        """The broken cases of a series, or the fixed ones."""
+        tests = (test for (each, _), test in self.flips.items() if each == series)
+        return [test for test in tests if test.confirmed and test.move.down == down]
+
+    def weight(self, series: Series, down: bool) -> float:
+        return math.fsum(test.move.size for test in self.confirmed(series, down))
+
+    def _test(self, flips: list[tuple[Series, Pair, Move]], unknown_supports_them: bool) -> None:
+        """A case was picked out for its planned trials, so only its repeats are evidence that it has changed."""
+        tests = []
+        for _, pair, move in flips:
+            old, trials = move.at_old_level(pair.before), len(pair.before)
+            needed = _repeats_needed(old, trials, len(flips))
+            repeats = pair.repeats[:needed]
+            size = needed if unknown_supports_them else max(REPEATS, len(repeats))
+            against = move.at_old_level(repeats) + (0 if unknown_supports_them else size - len(measured(repeats)))
+            tests.append((needed, fisher(old, trials, against, size), against))
+        found = discoveries([p for _, p, _ in tests], FLIP_LEVEL)
+        for (series, pair, move), (needed, _, against), significant in zip(flips, tests, found, strict=True):
+            # A baseline can be too short to confirm anything. That does not clear a flip that no repeat contradicts.
+            confirmed = significant or (unknown_supports_them and not against)
+            self.flips[series, pair.case_id] = FlipTest(pair, move, needed, confirmed)
+
+
+class Comparison:
+    """A run against its baseline, in the worst scenario and in the best."""
+
+    def __init__(self, now: Outcomes, baseline: Outcomes) -> None:
+        self.pairing = Pairing(now, baseline)
+        self.pairs = {series: self.pairing.pairs(series) for series in all_series(now)}
+        self.tested = {series: self.pairs[series] for series in gated_series(now) if self.pairs[series]}
+        self.worst, self.best = Scenario(self.tested, unknown=0.0), Scenario(self.tested, unknown=1.0)
+
+    def flips(self) -> Iterator[tuple[Flip, FlipTest]]:
+        """The cases whose measured trials flipped, each with the test of the scenario that needs the most repeats."""
+        for (series, case), worst in self.worst.flips.items():
+            best = self.best.flips.get((series, case))
+            if best is None or best.move.down != worst.move.down:
+                continue
+            change: Literal["broken", "fixed", "flaky", "unconfirmed"] = "unconfirmed"
+            if worst.confirmed == best.confirmed:
+                change = "flaky" if not worst.confirmed else "broken" if worst.move.down else "fixed"
+            test = max(worst, best, key=lambda each: each.repeats_needed)
+            yield _flip(series, test, change), test
+
+
+def broad_drop_p(series: Series, cases: Counter[tuple[tuple[float, ...], tuple[float, ...]]]) -> float:
+    """The p-value of a drop across the cases. `cases` counts how many have each pair of values before and now."""
+    if series.metric != PASS_RATE:
+        return rank_drop_p(cases)
+    counts: Counter[tuple[int, int, int, int]] = Counter()
+    for (before, now), count in cases.items():
+        counts[int(sum(before)), len(before), int(sum(now)), len(now)] += count
+    return drop_p(counts)
+
+
+def _drop_level(series: Series, tests: int) -> float:
+    """Scores have few ties, so their test reaches its level exactly, where one on passes stays well under it."""
+    return DROP_LEVEL / tests / (1 if series.metric == PASS_RATE else 2)
+
+
+def _filled(values: Values, unknown: float) -> tuple[float, ...]:
+    return tuple([unknown if value is None else value for value in values])
+
+
+@functools.lru_cache(maxsize=4096)
+def _move(before: tuple[float, ...], now: tuple[float, ...], are_scores: bool) -> Move | None:
+    """A case has flipped if four in five baseline trials are on one side of a boundary, and half now on the other."""
+    old, new = fmean(before), fmean(now)
+    if are_scores:
+        spread = math.sqrt(math.fsum((value - old) ** 2 for value in before) / max(1, len(before) - 1))
+        if abs(new - old) < max(_SMALLEST_MOVE, min(_CERTAIN_MOVE, 3 * spread)) - EPSILON:
+            return None
+        move = Move(down=new < old, boundary=(old + new) / 2, size=abs(new - old))
+    else:
+        move = Move(down=old > 0.5, boundary=0.5, size=1.0)
+    was_steady = 5 * move.at_old_level(before) >= 4 * len(before)
+    return move if was_steady and 2 * move.at_old_level(now) <= len(now) else None
+
+
+def _flip(series: Series, test: FlipTest, change: Literal["broken", "fixed", "flaky", "unconfirmed"]) -> Flip:
+    pair, move = test.pair, test.move
+    repeats = measured(pair.repeats[: test.repeats_needed])
+    after = repeats or measured(pair.planned)
+    p = fisher(move.at_old_level(pair.before), len(pair.before), move.at_old_level(repeats), len(repeats))
+    return Flip(
+        skill=series.skill,
+        case_id=pair.case_id,
+        change=change,
+        before=(sum(value > move.boundary for value in pair.before), len(pair.before)),
+        after=(sum(value > move.boundary for value in after), len(after)),
+        p=p if repeats else None,
+        metric=series.metric,
+        scores=(fmean(pair.before), fmean(after)) if series.metric != PASS_RATE and after else None,
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _repeats_needed(old: int, trials: int, flips: int) -> int:
+    most = min(_MOST_REPEATS, REPEATS * trials)
+    return next((size for size in range(REPEATS, most) if fisher(old, trials, 0, size) <= FLIP_LEVEL / flips), most)

@@ -1,0 +1,112 @@
+"""The baseline that a passing run leaves behind, and the extra trials that it takes to make it."""
+
+from collections.abc import Mapping, Sized
+
+from eval_assets.model.scorecard import Outcomes, TrialOrigin
+from eval_assets.regression.flips import Comparison
+from eval_assets.regression.pairing import Pairing, Series, Values, measured
+
+BASELINE_TRIALS = 5
+
+
+def top_up_due(now: Outcomes, baseline: Outcomes | None) -> dict[str, int]:
+    """By case, the trials that it needs in all for `next_baseline` to hold five of it in every skill.
+
+    An ungraded trial has had its turn, so that a case that a grader cannot decide does not hold up the baseline.
+    """
+    kept = _CarriedOver(now, baseline)
+    counts = [
+        (case, len(kept.letters[skill].get(case, "")), len(letters) - letters.count("n"))
+        for skill, cases in now.results.items()
+        for case, letters in cases.items()
+    ] + [
+        (case, len(kept.scores[skill].get(case, ())), len(values))
+        for skill, scores in now.scores.items()
+        for case, values in scores.cases.items()
+    ]
+    due: dict[str, int] = {}
+    for case, earlier, run in counts:
+        if (needed := BASELINE_TRIALS - earlier) > max(now.planned, run):
+            due[case] = max(due.get(case, 0), needed)
+    return due
+
+
+def next_baseline(now: Outcomes, baseline: Outcomes | None) -> Outcomes:
+    """The baseline after the passing run `now`. With no `baseline`, it is made of `now` alone.
+
+    An unchanged case keeps its old trials, or a decay too slow for one run to show would become the new normal. Any
+    other case takes its first five trials, which are not chosen by their results.
+    """
+    kept = _CarriedOver(now, baseline)
+    results = {
+        skill: {case: _first_letters(kept.letters[skill].get(case, "") + cases[case]) for case in sorted(cases)}
+        for skill, cases in sorted(now.results.items())
+    }
+    scores = {
+        skill: {case: _first_scores(kept.scores[skill].get(case, ()) + each.cases[case]) for case in sorted(each.cases)}
+        for skill, each in sorted(now.scores.items())
+    }
+    origins = {case: kept.origins.get(case) or TrialOrigin(now.eval_run_id, case, 0) for case in sorted(now.cases)}
+    for skill, case in _at_a_new_level(now, baseline) if baseline else ():
+        origins[case] = TrialOrigin(now.eval_run_id, case, now.planned)
+        if skill in results:
+            results[skill][case] = _first_letters(now.results[skill][case][now.planned :])
+        if skill in scores:
+            scores[skill][case] = _first_scores(now.scores[skill].cases[case][now.planned :])
+    return now.model_copy(
+        update={
+            "planned": BASELINE_TRIALS,
+            "results": results,
+            "scores": {skill: now.scores[skill].model_copy(update={"cases": each}) for skill, each in scores.items()},
+            "origins": origins,
+        }
+    )
+
+
+def _at_a_new_level(now: Outcomes, baseline: Outcomes) -> list[tuple[str, str]]:
+    """The skill and the id of each case whose repeats replace its old trials.
+
+    A run can pass with one case broken and another fixed. The baseline then records both, or the next run would fail
+    on the broken case.
+    """
+    comparison = Comparison(now, baseline)
+    return [
+        (flip.skill, flip.case_id)
+        for flip, _ in comparison.flips()
+        if flip.change == "fixed"
+        or (flip.change == "broken" and Series(flip.skill, flip.metric) not in comparison.worst.broke)
+    ]
+
+
+class _CarriedOver:
+    """The baseline's trials of unchanged cases, by skill and then by today's case id."""
+
+    def __init__(self, now: Outcomes, baseline: Outcomes | None) -> None:
+        self.letters: dict[str, dict[str, str]] = {skill: {} for skill in now.results}
+        self.scores: dict[str, dict[str, Values]] = {skill: {} for skill in now.scores}
+        self.origins: dict[str, TrialOrigin] = {}
+        if baseline is None:
+            return
+        pairing = Pairing(now, baseline)
+        # A resumed run must not add its trials to a baseline that already holds them.
+        fewest = BASELINE_TRIALS if baseline.eval_run_id == now.eval_run_id else 0
+        for skill in now.results:
+            letters = {case: _first_letters(each) for case, each in pairing.earlier_letters(skill).items()}
+            self.letters[skill] = {case: each for case, each in letters.items() if len(each) >= fewest}
+        for skill, scores in now.scores.items():
+            earlier = pairing.earlier_values(Series(skill, scores.metric))
+            values = {case: _first_scores(each) for case, each in earlier.items()}
+            self.scores[skill] = {case: each for case, each in values.items() if len(each) >= fewest}
+        by_skill: list[Mapping[str, Sized]] = [*self.letters.values(), *self.scores.values()]
+        for case, old in pairing.same_cases.items():
+            # Where this run supplies most of a case's trials, its outputs are the ones to grade again later.
+            if any(2 * len(cases.get(case, ())) > BASELINE_TRIALS for cases in by_skill):
+                self.origins[case] = baseline.origin_of(old)
+
+
+def _first_letters(letters: str) -> str:
+    return letters.replace("u", "").replace("n", "")[:BASELINE_TRIALS]
+
+
+def _first_scores(values: Values) -> Values:
+    return measured(values)[:BASELINE_TRIALS]

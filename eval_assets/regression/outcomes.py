@@ -1,0 +1,113 @@
+"""Reduces a run to each trial's outcome and score, which is all that a later run needs to be compared with it."""
+
+from collections.abc import Callable, Collection
+from statistics import fmean
+
+from eval_assets.graders import CHECKS, TOXICITY, Grader, named
+from eval_assets.metrics.ledger import Ledger, Row
+from eval_assets.metrics.rules import Rules, Skill
+from eval_assets.model import Results, Run, digest
+from eval_assets.model.scorecard import CaseScores, Outcomes
+
+_ALL_OR_NOTHING = ("classification", "guardrail", "match", "regex")
+
+
+def outcomes(results: Results, rules: Rules) -> Outcomes:
+    return outcomes_of(Ledger(results, rules), results.run, rules)
+
+
+def outcomes_of(ledger: Ledger, run: Run, rules: Rules) -> Outcomes:
+    """Variants are left out. A skill whose graders only inform has scores, but no passes and fails."""
+    rows = {
+        name: [row for row in rows if row.letters and row.case.variant is None]
+        for name, rows in ledger.rows.items()
+        if rows or name in rules.skills
+    }
+    skills = {name: rules.scored[name] for name in rows}
+    originals = [case for case in ledger.cases if case.variant is None]
+
+    def digests(of_grader: Callable[[Grader], str]) -> dict[str, str]:
+        return {name: _grading_digest(name, rows[name], rules, of_grader) for name in rows}
+
+    return Outcomes(
+        eval_run_id=run.eval_run_id,
+        tier=run.tier,
+        commit=run.commit,
+        planned=run.trials,
+        cases={case.id: case.content_digest() for case in originals},
+        inputs={case.id: case.input_digest() for case in originals},
+        skills=digests(lambda grader: grader.digest(rules.judge)),
+        skills_apart_from_target=digests(lambda grader: grader.digest_apart_from(run.target_modules, rules.judge)),
+        results={
+            name: {row.case.id: row.letters + row.extra for row in rows[name]}
+            for name, skill in skills.items()
+            if skill.has_pass_rate
+        },
+        scores={name: _scores(skill, rows[name]) for name, skill in skills.items() if _has_own_scores(skill)},
+        gated=_gated_skills(rules, rows),
+    )
+
+
+def _gated_skills(rules: Rules, present: Collection[str]) -> list[str]:
+    """The skills that some gate depends on, or all of them if the config gates none."""
+
+    def is_gated(skill: Skill) -> bool:
+        return bool(skill.gate or (skill.weight and rules.gates.min_score is not None))
+
+    any_gated = any(map(is_gated, rules.skills.values()))
+    return [name for name in present if name != TOXICITY and (is_gated(rules.scored[name]) or not any_gated)]
+
+
+def _grading_digest(name: str, rows: list[Row], rules: Rules, of_grader: Callable[[Grader], str]) -> str:
+    """A digest of what decides whether a trial passes. Names, order, gates and graders that only inform do not."""
+    skill = rules.scored[name]
+    graders = sorted((of_grader(each), 1.0 if skill.threshold is None else each.weight) for each in _deciding(skill))
+    # A case's checks are a part of its content, but the judge that they ask is not.
+    asks_judge = name == CHECKS and any(slot.grader.uses_judge for row in rows for slot in row.slots)
+    return digest([graders, skill.threshold, rules.judge.digest() if asks_judge and rules.judge else None])
+
+
+def _deciding(skill: Skill) -> list[Grader]:
+    return [grader for grader in named(skill.graders).values() if skill.decides(grader)]
+
+
+def _has_own_scores(skill: Skill) -> bool:
+    """Whether a trial's score under the skill's metric says more than its pass or fail does."""
+    graders = _deciding(skill)
+    is_pass_or_fail = len(graders) == 1 and graders[0].type in _ALL_OR_NOTHING and skill.has_pass_rate
+    return skill.shown_metric != "pass_rate" and not is_pass_or_fail
+
+
+def _scores(skill: Skill, rows: list[Row]) -> CaseScores:
+    metric = skill.shown_metric
+    weights = sorted((grader.type, grader.output or "", grader.weight) for grader in _deciding(skill))
+    return CaseScores(
+        metric=metric,
+        digest=digest([metric, weights]),
+        cases={row.case.id: tuple([_score(row, number, metric) for number in range(len(row.trials))]) for row in rows},
+    )
+
+
+def _score(row: Row, number: int, metric: str) -> float | None:
+    """One trial's score, to four places so that rounding noise is no change. None unless it was measured whole."""
+    letters = [row.letter_of(number, place) for place in row.deciding]
+    if "n" in letters or "u" in letters:
+        return None
+    if metric == "mean" or "c" in letters:
+        return round(row.score_range(number)[0], 4)
+    scores, weights = [], []
+    for place, letter in zip(row.deciding, letters, strict=True):
+        grade, grader = row.grades[number][place], row.slots[place].grader
+        if grade and grader.average:
+            scores.append(_from_counts(grade.counts or {}, metric, passed=letter == "p"))
+            weights.append(grader.weight)
+        elif letter == "f":
+            return 0.0
+    return round(fmean(scores, weights if any(weights) else None), 4) if scores else 1.0
+
+
+def _from_counts(counts: dict[str, tuple[int, int, int]], metric: str, passed: bool) -> float:
+    """The precision, recall or F1 of one answer. Where that is 0 / 0, a right answer has 1 and a wrong one 0."""
+    tp, fp, fn = (sum(each[index] for each in counts.values()) for index in range(3))
+    top, bottom = {"precision": (tp, tp + fp), "recall": (tp, tp + fn), "f1": (2 * tp, 2 * tp + fp + fn)}[metric]
+    return top / bottom if bottom else float(passed)

@@ -1,0 +1,165 @@
+"""Matches a run's cases and skills with the baseline's, so that each case is compared with itself."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeAlias
+
+from eval_assets.model.scorecard import Outcomes
+
+PASS_RATE = "pass_rate"
+
+Values: TypeAlias = tuple[float | None, ...]
+"""One case's trials in order: each one's score, or 1 for a pass and 0 for a fail. None is a trial not measured."""
+
+_VALUE_OF_LETTER = {"p": 1.0, "f": 0.0, "c": 0.0}
+
+
+class Series(NamedTuple):
+    """What the gate tests. Each skill has its passes and fails, and a skill with a graded metric has its scores too."""
+
+    skill: str
+    metric: str = PASS_RATE
+
+    def __str__(self) -> str:
+        names = {"f1": "F1", "mean": "mean score"}
+        return self.skill if self.metric == PASS_RATE else f"the {names.get(self.metric, self.metric)} of {self.skill}"
+
+
+class Pair(NamedTuple):
+    """One case in one series, in the baseline and in the run."""
+
+    case_id: str
+    before: tuple[float, ...]
+    """All of the baseline's measured trials."""
+    before_unselected: tuple[float, ...]
+    """The same, without repeats that the case was given because of how its first trials went."""
+    planned: Values
+    repeats: Values
+
+
+def measured(values: Values) -> tuple[float, ...]:
+    return tuple([value for value in values if value is not None])
+
+
+@functools.lru_cache(maxsize=4096)
+def _values_of(letters: str) -> Values:
+    return tuple(map(_VALUE_OF_LETTER.get, letters))
+
+
+def all_series(outcomes: Outcomes) -> list[Series]:
+    return [*map(Series, outcomes.results), *(Series(skill, each.metric) for skill, each in outcomes.scores.items())]
+
+
+def gated_series(outcomes: Outcomes) -> list[Series]:
+    return [series for series in all_series(outcomes) if outcomes.gated is None or series.skill in outcomes.gated]
+
+
+def values_by_case(outcomes: Outcomes, series: Series) -> Mapping[str, Values]:
+    if series.metric == PASS_RATE:
+        return {case: _values_of(letters) for case, letters in outcomes.results[series.skill].items()}
+    return outcomes.scores[series.skill].cases
+
+
+def match_by_digest(now: Mapping[str, str], before: Mapping[str, str]) -> dict[str, str]:
+    """For each id of `now`, the id in `before` with the same digest. Duplicates match by id first, then in order."""
+    matched = {case: case for case, digest in now.items() if before.get(case) == digest}
+    spare: dict[str, list[str]] = {}
+    for case, digest in reversed(list(before.items())):
+        if case not in matched:
+            spare.setdefault(digest, []).append(case)
+    for case, digest in now.items():
+        if case not in matched and spare.get(digest):
+            matched[case] = spare[digest].pop()
+    return matched
+
+
+class Pairing:
+    """Which case and which skill of the baseline stands for each of the run's."""
+
+    def __init__(self, now: Outcomes, baseline: Outcomes) -> None:
+        self.now, self.baseline = now, baseline
+        self.same_cases = match_by_digest(now.cases, baseline.cases)
+        """The baseline's id for each case that has the same input and the same labels."""
+        taken = set(self.same_cases.values())
+        self.relabelled_cases = match_by_digest(
+            {case: digest for case, digest in now.inputs.items() if case not in self.same_cases},
+            {case: digest for case, digest in baseline.inputs.items() if case not in taken},
+        )
+        """The baseline's id for each case that has the same input, but other labels or checks."""
+
+    def counterpart(self, series: Series) -> Series | None:
+        """The baseline's series that was graded in the same way, under whatever name. None if there is none."""
+        now, baseline, skill = self.now, self.baseline, series.skill
+        for name in sorted(baseline.skills, key=lambda name: name != skill):
+            own_code = now.skills_apart_from_target.get(skill, now.skills[skill])
+            if baseline.skills[name] != now.skills[skill] and own_code != baseline.skills_apart_from_target.get(name):
+                continue
+            if series.metric == PASS_RATE:
+                if name in baseline.results:
+                    return Series(name)
+            elif name in baseline.scores and baseline.scores[name].digest == now.scores[skill].digest:
+                return Series(name, series.metric)
+        return None
+
+    def earlier_letters(self, skill: str) -> dict[str, str]:
+        """The baseline's passes and fails in a skill, under today's case ids."""
+        counterpart = self.counterpart(Series(skill))
+        letters = self.baseline.results[counterpart.skill] if counterpart else {}
+        return {case: letters[old] for case in self.now.results[skill] if (old := self.same_cases.get(case)) in letters}
+
+    def earlier_values(self, series: Series, matched: Mapping[str, str] | None = None) -> dict[str, Values]:
+        """The baseline's values in a series, under today's case ids. By default, those of the unchanged cases."""
+        counterpart = self.counterpart(series)
+        values = values_by_case(self.baseline, counterpart) if counterpart else {}
+        matched = self.same_cases if matched is None else matched
+        return {case: values[old] for case, old in matched.items() if old in values}
+
+    def pairs(self, series: Series) -> list[Pair]:
+        """The cases that the baseline measured."""
+        earlier, planned = self.earlier_values(series), self.now.planned
+        # A stored run can be the baseline. Its trials past those that every case had are repeats of flipped cases.
+        depth = max(self.baseline.planned, min(map(len, earlier.values()), default=0))
+        sides = {values: (measured(values), measured(values[:depth])) for values in set(earlier.values())}
+        return [
+            Pair(case, *sides[earlier[case]], values[:planned], values[planned:])
+            for case, values in values_by_case(self.now, series).items()
+            if case in earlier and sides[earlier[case]][1]
+        ]
+
+    def maybe_worse(self, series: Series) -> Iterator[str]:
+        """The cases that could hide a regression, because the baseline ran them and has no result that compares.
+
+        Either their labels have changed and they now do worse, or the baseline's trials were never graded.
+        """
+        now = values_by_case(self.now, series)
+        unknown = {case: 1.0 for case, values in self.earlier_values(series).items() if not measured(values)}
+        for case, values in self.earlier_values(series, self.relabelled_cases).items():
+            unknown[case] = min(measured(values), default=1.0)
+        for case, before in unknown.items():
+            if min(measured(now.get(case, ())[: self.now.planned]), default=1.0) < before:
+                yield case
+
+    def left_out(self, pairs: Mapping[Series, list[Pair]]) -> list[str]:
+        """Sentences on the cases and skills that are not in the comparison."""
+        now, baseline, same = self.now, self.baseline, self.same_cases
+        sentences = []
+        if new := len(now.cases) - len(same):
+            sentences.append(f"Left out {new} of {len(now.cases)} cases, which are new or changed since the baseline.")
+        if gone := len(baseline.cases) - len(same):
+            total = len(baseline.cases)
+            sentences.append(f"Left out {gone} of the baseline's {total} cases, which are gone or changed.")
+        counterparts = {series: self.counterpart(series) for series in all_series(now)}
+        gated = gated_series(now)
+        for series, counterpart in counterparts.items():
+            if counterpart is None:
+                why = "graded in another way" if series.skill in baseline.skills else "does not have"
+                sentences.append(f"Left out the skill {series.skill}, which the baseline {why}.")
+            elif series in gated:
+                cases = values_by_case(now, series)
+                if missing := sum(case in same for case in cases) - len(pairs[series]):
+                    share = f"{missing} of {len(cases)} cases of {series.skill}"
+                    sentences.append(f"Left out {share}: the baseline has no result.")
+        still_there = {*now.skills, *(each.skill for each in counterparts.values() if each)}
+        gone_skills = (skill for skill in baseline.skills if skill not in still_there)
+        sentences += [f"Left out the skill {skill}, which only the baseline has." for skill in gone_skills]
+        return list(dict.fromkeys(sentences))

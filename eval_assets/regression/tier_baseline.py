@@ -1,0 +1,178 @@
+"""Decides which baseline judges a run, and when a run becomes the baseline."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from eval_assets.errors import BadInput
+from eval_assets.metrics.rules import Gates
+from eval_assets.model import Run, Trial
+from eval_assets.model.scorecard import Gate, Outcomes, Scorecard
+from eval_assets.regression import BaselineAction, baseline_store
+from eval_assets.regression.next_baseline import next_baseline, top_up_due
+from eval_assets.store import Store, runs
+from eval_assets.support.git import Checkout, commit_of, default_branch
+
+
+@dataclass(frozen=True, kw_only=True)
+class TierBaseline:
+    """One tier's baseline, in the store or in a file, and what the present launch may do to it."""
+
+    store: Store
+    tier: str
+    root: Path
+    file: str | None
+    """The baseline file as the config names it, or None for a baseline in the store."""
+    default_branch: str | None
+    gates: Gates
+    action: BaselineAction | None = None
+    named_run: str | None = None
+    """A stored run that the user wants to compare with, in place of the tier's baseline."""
+    unattended: bool = False
+
+    def current(self) -> Outcomes | None:
+        if self.file is None:
+            return baseline_store.current(self.store, self.tier)
+        path = self.root / self.file
+        if not path.exists():
+            return None
+        try:
+            return Outcomes.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        except (ValidationError, UnicodeDecodeError):
+            raise BadInput(
+                f"{path} is not a baseline that this version can read; a merge conflict may be left in it. Restore it "
+                "from git, or delete it and run `eval-assets baseline record`."
+            ) from None
+
+    def to_compare(self) -> Outcomes | None:
+        """The baseline that judges a run which begins now."""
+        if self.named_run:
+            return runs.outcomes(self.store, self.named_run)
+        return self.current() if self.gates.regression else None
+
+    @property
+    def has_outputs(self) -> bool:
+        """Whether the outputs behind the baseline can be graded again. A baseline file holds none."""
+        return bool(self.named_run) or self.file is None
+
+    def missing_file(self) -> str | None:
+        """The baseline file that the tier names, if it does not exist and this run is not about to make it."""
+        if self.file is None or self.action or self.named_run or (self.root / self.file).exists():
+            return None
+        return self.file
+
+    def check_action(self, run: Run, tree: Checkout) -> None:
+        """Refuse `baseline record` or `baseline accept` before any call, if the run could never become the baseline."""
+        if not self.action:
+            return
+        if run.ad_hoc or run.regraded_from:
+            raise BadInput(
+                "a baseline comes from the tier's own dataset and target, not from an ad hoc or regraded run."
+            )
+        # A baseline file is reviewed and merged with its branch, but the store's baseline judges everyone's runs.
+        is_shared = run.commit and self.file is None and self.current()
+        if is_shared and (run.dirty or not (self._on_default_branch(run) and self._on_default_branch(tree))):
+            raise BadInput(
+                f"the baseline of {run.tier} can be replaced only by a run of a clean checkout of the default branch. "
+                "Commit or switch branch, set `default_branch`, or keep the baseline in a file."
+            )
+
+    def is_candidate(self, run: Run) -> bool:
+        """Whether the run becomes the baseline unless `obstacle` finds a reason against it."""
+        if run.ad_hoc or run.regraded_from:
+            return False
+        if self.action:
+            return True
+        is_deployed = run.commit is None and self.unattended  # in an image, which has no repository
+        if not (is_deployed or self._on_default_branch(run)) or (current := self.current()) is None:
+            return False
+        # A backfilled night, or an old run that is resumed, must not take the baseline back in time.
+        source = runs.find(self.store, current.eval_run_id)
+        return source is None or (run.partition or "", run.started) > (source.partition or "", source.started)
+
+    def obstacle(self, card: Scorecard, trials: Sequence[Trial]) -> str | None:
+        """The reason why a candidate does not become the baseline, if there is one."""
+        if not card.trials.planned or card.trials.unreached:
+            return "not every trial was reached"
+        if self.action == "accept":
+            return None
+        if not self.action and card.run.dirty:
+            return "the tree has uncommitted changes"
+        if not self.action and self.unattended and self.file:
+            return "a run that nobody watches does not write to the checkout"
+        accept = f"`eval-assets baseline accept {card.eval_run_id}` keeps it all the same"
+        verdicts = {gate.verdict for gate in card.gates if not (self.action and _waits_for_a_baseline(gate, card))}
+        # A first baseline may come from a run that fails a floor. It only records where the target stands.
+        if self.current() if "fail" in verdicts else "inconclusive" in verdicts:
+            return f"its verdict is {card.verdict}; {accept}"
+        if not self.action and not card.regression:
+            return f"the run was not compared with it; {accept}"
+        if self._crashed_too_often(card, trials):
+            return f"too many of its trials crashed; {accept}"
+        return None
+
+    def carried_over(self, run: Run) -> Outcomes | None:
+        """The baseline whose trials of unchanged cases are kept in the next one. `record` and `accept` keep none."""
+        current = None if self.action else self.current()
+        if current is None or not self.has_outputs:
+            return current
+        # The run's own copy of the baseline also has the results of any regrading.
+        copy = runs.baseline(self.store, run.eval_run_id)
+        return copy if copy and copy.eval_run_id == current.eval_run_id else current
+
+    def update(self, card: Scorecard, outcomes: Outcomes, trials: Sequence[Trial], *, can_repeat: bool) -> str | None:
+        """Make a candidate the baseline if nothing is in the way, and say what happened.
+
+        `can_repeat` is false for a recorded target, which has only the trials that its file holds.
+        """
+        obstacle, before = self.obstacle(card, trials), self.carried_over(card.run)
+        if not obstacle and can_repeat and top_up_due(outcomes, before):
+            obstacle = "some cases did not get their five trials; resume the run"
+        if obstacle:
+            return f"The baseline stays as it was: {obstacle}."
+        after = next_baseline(outcomes, before)
+        if self.file is None:
+            baseline_store.save(self.store, after)
+            return f"This run is now the baseline of {self.tier}."
+        if before and _says_the_same(before, after):
+            return None  # rewriting the file would only leave the checkout with uncommitted changes
+        _write_file(self.root / self.file, after)
+        return f"This run is now the baseline of {self.tier}. Commit {self.file}."
+
+    def _crashed_too_often(self, card: Scorecard, trials: Sequence[Trial]) -> bool:
+        """A baseline that was recorded during an outage would make every later run look like an improvement."""
+        planned, ceiling = card.run.trials, self.gates.max_crash_rate
+        # The crash rate already counts the cases that crashed in their planned trials.
+        counted = {trial.case_id for trial in trials if trial.trial < planned and trial.status == "crashed"}
+        extra = [trial.status for trial in trials if trial.trial >= planned and trial.case_id not in counted]
+        return (card.crash_rate.value or 0) > ceiling or extra.count("crashed") > ceiling * len(extra)
+
+    def _on_default_branch(self, place: Run | Checkout) -> bool:
+        default = self.default_branch or default_branch(self.root)
+        if place.branch or not place.commit:
+            return place.branch is not None and place.branch == default
+        # Most CI systems check a commit out with a detached head.
+        return place.commit == commit_of(self.root, f"refs/remotes/origin/{default}")
+
+
+def _waits_for_a_baseline(gate: Gate, card: Scorecard) -> bool:
+    """Whether the gate is undecided for want of a comparable baseline, which `baseline record` is there to make."""
+    found = card.regression
+    is_undecided = gate.name == "regression" and gate.verdict == "inconclusive"
+    return is_undecided and (found is None or bool(found.not_compared) or not found.compared)
+
+
+def _says_the_same(before: Outcomes, after: Outcomes) -> bool:
+    content = {"cases", "results", "scores"}
+    same_graders = before.skills == after.skills or before.skills_apart_from_target == after.skills_apart_from_target
+    return same_graders and before.model_dump(include=content) == after.model_dump(include=content)
+
+
+def _write_file(path: Path, baseline: Outcomes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.tmp")
+    draft.write_text(json.dumps(baseline.model_dump(exclude={"origins"}), indent=1, sort_keys=True) + "\n")
+    draft.replace(path)

@@ -1,0 +1,150 @@
+"""The verdict of the regression gate."""
+
+from collections import Counter
+from statistics import fmean
+
+from eval_assets.graders import CHECKS
+from eval_assets.metrics.rates import EPSILON, wilson
+from eval_assets.metrics.significance import paired_difference
+from eval_assets.model import Verdict
+from eval_assets.model.scorecard import Flip, Outcomes, Regression, SkillChange
+from eval_assets.regression.flips import Comparison, broad_drop_p
+from eval_assets.regression.next_baseline import BASELINE_TRIALS
+from eval_assets.regression.pairing import PASS_RATE, Pair, Series, Values, gated_series, measured, values_by_case
+
+_WORST_FIRST = ("broken", "unconfirmed", "fixed", "flaky")
+
+
+def regression(now: Outcomes, baseline: Outcomes, cure: str | None = None) -> Regression:
+    """Compare a run with its baseline, on the trials that there are.
+
+    `cure` is the sentence that tells the user what to do if a gated skill cannot be compared.
+    """
+    comparison = Comparison(now, baseline)
+    flips = _one_flip_a_case(comparison)
+    compared = len({pair.case_id for cases in comparison.tested.values() for pair in cases})
+    verdict, rule, cases = _verdict(comparison, flips, compared)
+    gaps, unknown_cases = _not_compared(comparison)
+    if verdict != "fail" and (gaps or not compared):
+        cure = cure or (
+            "With a version of the target that you trust, renew the baseline: "
+            f"`eval-assets baseline record --tier {now.tier}`."
+        )
+        found = "; ".join(gaps.values()) or "no gated skill has a case that the baseline ran"
+        doubt = f"{rule} " if verdict == "inconclusive" else ""
+        verdict, rule, cases = "inconclusive", f"{doubt}Not compared: {found}. {cure}", cases + unknown_cases
+    return Regression(
+        baseline=baseline.eval_run_id,
+        verdict=verdict,
+        rule=rule,
+        # A skill's scores come after its passes, and so take their place.
+        skills={series.skill: _change(series, cases) for series, cases in comparison.pairs.items() if cases},
+        flips=flips,
+        left_out=comparison.pairing.left_out(comparison.pairs),
+        not_compared=list(gaps),
+        compared=compared,
+        cases=list(dict.fromkeys(cases)),
+    )
+
+
+def _one_flip_a_case(comparison: Comparison) -> list[Flip]:
+    """The flips, worst first. Where a case's passes and its scores both flipped, the worse of the two is listed."""
+    flips: dict[tuple[str, str], Flip] = {}
+    for flip in sorted((flip for flip, _ in comparison.flips()), key=lambda flip: _WORST_FIRST.index(flip.change)):
+        flips.setdefault((flip.skill, flip.case_id), flip)
+    return list(flips.values())
+
+
+def _not_compared(comparison: Comparison) -> tuple[dict[str, str], list[str]]:
+    """By gated skill, why a regression in it could have gone unseen. Also the cases in question, where they are few."""
+    pairing = comparison.pairing
+    gaps: dict[str, str] = {}
+    cases: list[str] = []
+    for series in gated_series(pairing.now):
+        skill, applicable = series.skill, values_by_case(pairing.now, series)
+        all_new = not any(case in pairing.same_cases or case in pairing.relabelled_cases for case in applicable)
+        if not applicable or (skill == CHECKS and all_new):  # the first cases with checks of their own are just new
+            continue
+        if pairing.counterpart(series) is None:
+            gaps.setdefault(skill, f"the baseline has no results for {series} as it is graded now")
+        elif ungraded := [case for case, values in pairing.earlier_values(series).items() if _ungraded(values)]:
+            why = f"the baseline's outputs for {len(ungraded)} of {len(applicable)} cases of {skill} went ungraded"
+            if not comparison.pairs[series] or any(pairing.maybe_worse(series)):
+                gaps.setdefault(skill, f"{why}, which resuming the run tries again")
+        elif not comparison.pairs[series]:
+            gaps.setdefault(skill, f"the baseline has a result for none of the {len(applicable)} cases of {skill}")
+        elif unknown := list(pairing.maybe_worse(series)):
+            share = f"{len(unknown)} of {len(applicable)} cases of {skill}"
+            gaps.setdefault(skill, f"{share} fall short, and the baseline has no grade for them as they are now")
+            cases += unknown
+    return gaps, cases
+
+
+def _ungraded(values: Values) -> bool:
+    return bool(values) and not measured(values)
+
+
+def _change(series: Series, cases: list[Pair]) -> SkillChange:
+    both = Counter((pair.before_unselected, now) for pair in cases if (now := measured(pair.planned)))
+    means = {key: (fmean(key[0]), fmean(key[1])) for key in both}
+    by_case = [means[key] for key in both.elements()]
+    return SkillChange(
+        metric=series.metric,
+        before=wilson(sum(before for before, _ in by_case), len(by_case)),
+        after=wilson(sum(after for _, after in by_case), len(by_case)),
+        difference=paired_difference([after - before for before, after in by_case]),
+        p_drop=broad_drop_p(series, both) if both else None,
+    )
+
+
+def _verdict(comparison: Comparison, flips: list[Flip], compared: int) -> tuple[Verdict, str, list[str]]:
+    """The verdict on what could be compared, the rule that gave it, and the cases that count against it."""
+    best, worst, tested = comparison.best, comparison.worst, comparison.tested
+    if best.red and worst.red:
+        rules = [_broke(comparison, series) for series in best.broke] + [
+            f"{series} dropped across its {len(tested[series])} cases (p = {max(best.p_drop[series], 1e-12):.2g}, "
+            f"at most {best.drop_levels[series]:.2g})"
+            for series in best.dropped
+        ]
+        cases = [test.pair.case_id for series in best.broke for test in best.confirmed(series, down=True)]
+        cases += [pair.case_id for series in best.dropped for pair in tested[series] if _did_worse(pair)]
+        return "fail", f"Against the baseline, {'; '.join(rules)}.", cases
+    if not best.red and not worst.red:
+        counts = Counter(flip.change for flip in flips)
+        listed = ", ".join(f"{counts[change]} {change}" for change in ("broken", "fixed", "flaky"))
+        return "pass", f"No skill has more cases broken than fixed, or a broad drop ({compared} cases: {listed}).", []
+    at_stake = {*worst.broke, *worst.dropped, *best.broke, *best.dropped}
+    return "inconclusive", *_doubts(comparison, at_stake, compared)
+
+
+def _broke(comparison: Comparison, series: Series) -> str:
+    best, total = comparison.best, len(comparison.tested[series])
+    broken, fixed = len(best.confirmed(series, down=True)), len(best.confirmed(series, down=False))
+    if series.metric == PASS_RATE:
+        return f"more cases broke than were fixed in {series} ({broken} against {fixed}, of {total})"
+    lost, gained = best.weight(series, down=True), best.weight(series, down=False)
+    return f"{series} fell by a total of {lost:.2f} in {broken} of {total} cases, and rose by {gained:.2f} in {fixed}"
+
+
+def _doubts(comparison: Comparison, at_stake: set[Series], compared: int) -> tuple[str, list[str]]:
+    doubts: dict[str, list[str]] = {}
+    for flip, test in comparison.flips():
+        if flip.change == "unconfirmed" and Series(flip.skill, flip.metric) in at_stake:
+            repeated = len(measured(test.pair.repeats)) >= test.repeats_needed
+            if len(test.pair.before) < BASELINE_TRIALS and (repeated or not test.can_be_confirmed):
+                cure = f"`eval-assets baseline record` gives it {BASELINE_TRIALS}"
+                why = f"the baseline has too few trials to confirm it ({cure})"
+            else:
+                why = "the repeats to confirm it are missing"
+            doubts.setdefault(f"flipped, and {why}", []).append(flip.case_id)
+    for series, cases in comparison.tested.items():
+        for pair in cases if series in at_stake else ():
+            if None in pair.planned:
+                doubts.setdefault("had trials that were not measured", []).append(pair.case_id)
+    reasons = "; ".join(f"{len(set(cases))} of {compared} cases {doubt}" for doubt, cases in doubts.items())
+    return f"A regression cannot be ruled out: {reasons}.", [case for cases in doubts.values() for case in cases]
+
+
+def _did_worse(pair: Pair) -> bool:
+    now = measured(pair.planned)
+    return bool(now) and fmean(now) < fmean(pair.before_unselected) - EPSILON

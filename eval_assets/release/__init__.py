@@ -1,0 +1,1 @@
+"""Approves commits for release, and evaluates release candidates."""

@@ -1,0 +1,85 @@
+"""`report.html`: one file that works offline, and may run or load nothing but its own script and style."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+from eval_assets.reports import breakdown, heatmap, plots, summary
+from eval_assets.reports.cases import TONES, Casebook
+from eval_assets.reports.listing import Listing
+from eval_assets.reports.report import Report
+from eval_assets.support import wording
+from eval_assets.support.table import figure
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_RUNS = 30
+
+
+def page(report: Report, book: Casebook) -> Iterator[str]:
+    card = report.card
+    latencies = [
+        trial.latency
+        for trial in report.results.trials
+        if trial.status == "completed" and trial.latency is not None and trial.trial < report.outcomes.planned
+    ]
+    return render(
+        "report.html",
+        card=card,
+        listing=Listing(book, report.baseline),
+        latency_plot=plots.latencies(latencies, card.latency) if latencies else "",
+        trends=dict(_trends(report)),
+    )
+
+
+def render(template: str, **values: object) -> Iterator[str]:
+    return _environment().get_template(template).generate(values)
+
+
+def asset(name: str) -> str:
+    return files("eval_assets.reports").joinpath("templates", name).read_text("utf-8")
+
+
+def _trends(report: Report) -> Iterator[tuple[str, str]]:
+    earlier = [card for card in report.history if card.eval_run_id != report.card.eval_run_id]
+    cards = [*earlier, report.card][-_RUNS:]
+    if not earlier:
+        return
+    if len(report.card.skills) > 1:
+        yield "weighted score", plots.trend(cards, [card.weighted_score for card in cards])
+    for name, now in report.card.skills.items():
+        skills = [card.skills.get(name) for card in cards]
+        yield name, plots.trend(cards, [each.score if each and each.metric == now.metric else None for each in skills])
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, FunctionLoader, StrictUndefined
+
+    style, script = asset("plots.css") + asset("page.css"), asset("cases.js")
+    environment = Environment(
+        loader=FunctionLoader(asset), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["line"] = wording.one_line
+    environment.globals.update(
+        style=style,
+        script=script,
+        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'",
+        tones=TONES,
+        breakdown=breakdown,
+        heatmap=heatmap,
+        plots=plots,
+        summary=summary,
+        text=wording,
+        figure=figure,
+    )
+    return environment
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

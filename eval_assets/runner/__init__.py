@@ -1,1 +1,0 @@
-"""The steps of a tier as plain functions: build the dataset, run pending trials, grade pending trials, score."""

@@ -1,0 +1,1 @@
+"""The details of the steps that `evaluation.py` puts in order."""

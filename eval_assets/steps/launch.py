@@ -1,0 +1,120 @@
+"""A launch is one start of a tier. A run that is resumed takes several launches."""
+
+from collections.abc import Collection
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+
+from eval_assets.config import Project, RunOptions, Tier, load_project
+from eval_assets.errors import BadInput, suggest
+from eval_assets.llm import Caller
+from eval_assets.model import Case, Run
+from eval_assets.regression.tier_baseline import TierBaseline
+from eval_assets.steps.sanity_agents import sanity_target
+from eval_assets.store import Store, datasets, open_store, runs
+from eval_assets.store.cache import StoreCache
+from eval_assets.support.git import Checkout, checkout
+from eval_assets.support.home import report_folder
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What every step works with: the tier with this launch's options applied, the store and the baseline."""
+
+    project: Project
+    tier_name: str
+    options: RunOptions = field(default_factory=RunOptions)
+    day: date | None = None
+    """The partition, for a tier from production."""
+
+    @cached_property
+    def store(self) -> Store:
+        return open_store(self.project.home)
+
+    @cached_property
+    def tier(self) -> Tier:
+        tier, options = self.project.tier(self.tier_name), self.options
+        given = options.model_dump(include={"concurrency", "max_time"}, exclude_none=True)
+        tier = replace(
+            tier,
+            limits=tier.limits.unattended(options.unattended).model_copy(update=given),
+            spec=tier.spec.model_copy(update={"trials": options.trials or tier.spec.trials}),
+        )
+        if options.sanity_agent:
+            return replace(tier, target_or_problem=sanity_target(tier, options.sanity_agent, self.store))
+        if options.target_from:
+            other = load_project(Path(options.target_from)).tier(tier.name)
+            return replace(tier, target_or_problem=other.target_or_problem)
+        if (name := options.matrix_target) is None:
+            return tier
+        matrix = self.project.section("matrix")
+        if name not in matrix:
+            raise BadInput(f"the matrix has no target '{name}'. {suggest(name, matrix)}")
+        return replace(tier, target_or_problem=matrix[name])
+
+    @cached_property
+    def baseline(self) -> TierBaseline:
+        return TierBaseline(
+            store=self.store,
+            tier=self.tier_name,
+            root=self.project.root,
+            file=self.tier.spec.baseline,
+            default_branch=self.project.file.default_branch,
+            gates=self.tier.rules.gates,
+            action=self.options.baseline_action,
+            named_run=self.options.baseline,
+            unattended=self.options.unattended,
+        )
+
+    @property
+    def dataset(self) -> Path | None:
+        """The file to read, or None to sample production."""
+        return self.project.root / self.options.dataset if self.options.dataset else self.tier.dataset
+
+    @property
+    def has_other_dataset(self) -> bool:
+        own = self.tier.dataset
+        return self.dataset is not None and (own is None or self.dataset.resolve() != own.resolve())
+
+    @property
+    def ad_hoc(self) -> bool:
+        """Whether the options make this something other than the tier's own evaluation."""
+        options = self.options
+        fewer_trials = self.tier.spec.trials < self.project.tier(self.tier_name).spec.trials
+        other_target = options.matrix_target or options.target_from or options.sanity_agent
+        return bool(self.has_other_dataset or other_target or fewer_trials or options.baseline or options.provisional)
+
+    @property
+    def use_cache(self) -> bool:
+        """Unattended runs exist to catch drift, so they never reuse a reply."""
+        return self.tier.spec.cache is not False and not (self.options.fresh or self.options.unattended)
+
+    @property
+    def on_workers(self) -> bool:
+        return self.tier.limits.workers if self.options.workers is None else self.options.workers
+
+    @property
+    def target_root(self) -> Path:
+        """The folder of the config that the target comes from."""
+        return Path(self.options.target_from).parent if self.options.target_from else self.project.root
+
+    def checkout(self) -> Checkout:
+        """What git says of the target's code at this moment."""
+        return checkout(self.target_root, self.project.home)
+
+    def cases(self, run: Run, only: Collection[str] | None = None) -> list[Case]:
+        cases = datasets.load(self.store, run.dataset_digest)
+        return cases if only is None else [case for case in cases if case.id in only]
+
+    def report_folder(self, eval_run_id: str) -> Path:
+        if self.options.out:
+            return self.project.root / self.options.out
+        return report_folder(self.project.home, eval_run_id)
+
+    def caller(self, eval_run_id: str) -> AbstractAsyncContextManager[Caller]:
+        """A caller whose budget counts on from what the run has already spent."""
+        caller = self.tier.limits.caller(StoreCache(self.store), *runs.spending(self.store, eval_run_id))
+        caller.caches_any_url = self.tier.spec.cache is True
+        return caller

@@ -1,0 +1,32 @@
+"""Scores a run from what the store holds of it."""
+
+from collections.abc import Sequence
+
+from eval_assets.judge import label_store
+from eval_assets.model import Case, Run
+from eval_assets.model.scorecard import Outcomes
+from eval_assets.reports import Report
+from eval_assets.steps.launch import Launch
+from eval_assets.steps.scorecard import build_scorecard
+from eval_assets.store import results, runs
+
+
+def score(launch: Launch, run: Run) -> Report:
+    store = launch.store
+    stored, baseline = results.load(store, run), runs.baseline(store, run.eval_run_id)
+    if baseline and launch.has_other_dataset and not launch.options.baseline and _has_none_of(stored.cases, baseline):
+        baseline = None  # the tier's baseline says nothing about a file of other cases
+    card, outcomes = build_scorecard(
+        stored,
+        launch.tier.rules,
+        baseline=baseline,
+        validations=label_store.validations(store),
+        findings=[finding for finding in runs.findings(store, run.eval_run_id) if not finding.passed],
+        missing_baseline=launch.baseline.missing_file(),
+    )
+    return Report(card=card, outcomes=outcomes, results=stored, baseline=baseline)
+
+
+def _has_none_of(cases: Sequence[Case], baseline: Outcomes) -> bool:
+    known = {*baseline.cases.values(), *baseline.inputs.values()}
+    return not any(case.content_digest() in known or case.input_digest() in known for case in cases)

@@ -1,0 +1,72 @@
+"""Runs the pending trials: those that are due, minus the settled rows."""
+
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import aclosing
+
+from eval_assets.errors import BadInput
+from eval_assets.model import Case, Run, Trial
+from eval_assets.steps.launch import Launch
+from eval_assets.store import results
+from eval_assets.support import supervisor
+from eval_assets.support.fan_out import Committer, fan_out, run_async
+from eval_assets.targets.blocking import unblocking
+
+
+def run_trials(launch: Launch, run: Run, deadline: float | None, only: Collection[str] | None = None) -> None:
+    """Run the plan, or its part for `only` these cases."""
+    cases = launch.cases(run, only)
+    # A round at a time, so that a run that is cut short has seen every case rather than a few cases often.
+    _run_pending(launch, run, deadline, only, ((case, trial) for trial in range(run.trials) for case in cases))
+
+
+def repeat_trials(launch: Launch, run: Run, deadline: float | None, counts: Mapping[str, int]) -> None:
+    """Bring these cases up to that many trials each."""
+    if launch.tier.target.digest() != run.target_digest:
+        raise BadInput(f"the target changed during run {run.eval_run_id}. Undo that and resume, or run anew.")
+    due = ((case, trial) for case in launch.cases(run, counts) for trial in range(run.trials, counts[case.id]))
+    _run_pending(launch, run, deadline, counts, due)
+
+
+def _run_pending(
+    launch: Launch, run: Run, deadline: float | None, only: Collection[str] | None, due: Iterable[tuple[Case, int]]
+) -> None:
+    if not launch.options.matrix_target:  # a matrix is resumed by an id of its own
+        supervisor.report_run(run.eval_run_id)
+    settled = results.settled(launch.store, run.eval_run_id, Trial, only)
+    if pending := [(case, trial) for case, trial in due if (case.id, trial) not in settled]:
+        is_resumed = bool(settled) and only is None
+        earlier_trials = results.read(launch.store, run.eval_run_id, Trial) if is_resumed else []
+        versions = {trial.version for trial in earlier_trials if trial.version}
+        run_async(_run(launch, run, pending, deadline, versions))
+
+
+async def _run(
+    launch: Launch, run: Run, pending: list[tuple[Case, int]], deadline: float | None, earlier_versions: set[str]
+) -> None:
+    """`earlier_versions` are those that the target reported before the run was resumed."""
+    write = results.writer(launch.store, run.eval_run_id, Trial)
+    async with (
+        launch.caller(run.eval_run_id) as caller,
+        aclosing(Committer(write, caller)) as committer,
+        launch.tier.target.open(caller, eval_run_id=run.eval_run_id, cache=launch.use_cache) as run_trial,
+    ):
+
+        async def run_one(row: tuple[Case, int]) -> Trial:
+            case, number = row
+            trial = await run_trial(case, number, number >= run.trials)
+            if earlier_versions and trial.version and trial.version not in earlier_versions:
+                raise BadInput(
+                    f"run {run.eval_run_id} cannot be resumed: the target reported version {min(earlier_versions)!r} "
+                    f"then, and reports {trial.version[:60]!r} now. Deploy that version again, or use a new --job-id."
+                )
+            return trial
+
+        with unblocking(caller.timeout, deadline):
+            await fan_out(
+                pending,
+                run_one,
+                committer,
+                title="trials",
+                concurrency=launch.tier.limits.concurrency,
+                deadline=deadline,
+            )

@@ -1,0 +1,273 @@
+"""What a user's code shares with the harness because both are in one process: the working folder, stdout and stderr,
+and the handlers of signals.
+
+The user's code may change all of these. The harness gets its own back whenever that code has finished, and the code
+finds its changes again the next time it runs.
+"""
+
+import fcntl
+import os
+import signal
+import sys
+import threading
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_STREAMS = {"stdout": 1, "stderr": 2}
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """One call of a Python target."""
+
+    streams: dict[str, Any] = field(default_factory=dict)
+    """What it has put in `sys.stdout` and `sys.stderr`, while each call has its own."""
+    blocked: float = 0.0
+    """The seconds for which it has blocked the event loop."""
+    moves: int = 0
+    """How often it has changed the working folder."""
+
+
+current_call: ContextVar[Call | None] = ContextVar("current_call", default=None)
+
+
+@dataclass
+class _State:
+    """The working folder, the stream objects by name, and copies of the file descriptors. Any may be left out."""
+
+    folder: Path | None = None
+    streams: dict[str, Any] = field(default_factory=dict)
+    descriptors: dict[int, int] = field(default_factory=dict)
+
+    @classmethod
+    def now(cls) -> "_State":
+        state = cls(streams={name: getattr(sys, name) for name in _STREAMS})
+        with suppress(OSError):  # the folder may have been deleted
+            state.folder = Path.cwd()
+        for name, number in _STREAMS.items():
+            with suppress(Exception):  # a stream may be closed, or any object of the user's
+                state.streams[name].flush()
+            with suppress(OSError):
+                state.descriptors[number] = _copy_of(number)
+        return state
+
+    def apply(self) -> None:
+        with suppress(OSError):
+            if self.folder:
+                os.chdir(self.folder)
+        for number, copy in self.descriptors.items():
+            os.dup2(copy, number)
+        for name, stream in self.streams.items():
+            if _is_closed(stream):
+                stream = open(_STREAMS[name], "w", 1, errors="backslashreplace", closefd=False)  # noqa: SIM115
+            setattr(sys, name, stream)
+
+    def keep_changes(self, before: "_State", after: "_State") -> None:
+        if after.folder != before.folder:
+            self.folder = after.folder
+        for name, stream in after.streams.items():
+            if stream is not before.streams[name]:
+                self.streams[name] = stream
+        for number, copy in after.descriptors.items():
+            if number in before.descriptors and not os.path.sameopenfile(copy, before.descriptors[number]):
+                if number in self.descriptors:
+                    os.close(self.descriptors[number])
+                self.descriptors[number] = _copy_of(copy)
+
+    def close(self) -> None:
+        for copy in self.descriptors.values():
+            os.close(copy)
+
+
+def _copy_of(descriptor: int) -> int:
+    """`os.dup` would give 1 or 2 if the user's code has closed that one."""
+    return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3)
+
+
+def _is_closed(stream: Any) -> bool:
+    try:
+        return getattr(stream, "closed", False) is True
+    except ValueError:  # its buffer was detached
+        return True
+
+
+class _Loan:
+    """The time during which the user's code has the process."""
+
+    def __init__(self) -> None:
+        self.harness = _State.now()
+        self.handlers = [signal.getsignal(number) for number in STOP_SIGNALS]
+        self.owners: set[Hashable] = set()
+        """The projects, and the pairs of project and module, whose earlier changes have been put back."""
+        self.depth = 0
+
+
+_lock = threading.RLock()
+_loan: _Loan | None = None
+_changes: dict[Hashable, _State] = {}
+"""What imports changed, by project, and what calls changed, by the pair of project and module."""
+
+
+@contextmanager
+def lent() -> Iterator[None]:
+    """Surrounds user code. Such blocks may nest, and the harness has its state back when the outermost ends."""
+    global _loan
+    with _lock:
+        loan = _loan = _loan or _Loan()
+        loan.depth += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            loan.depth -= 1
+            if not loan.depth:
+                _loan = None
+                _keep_changes(loan.owners, loan.harness)
+                loan.harness.apply()
+                loan.harness.close()
+
+
+@contextmanager
+def importing(project: Hashable, module: str) -> Iterator[None]:
+    """Surrounds the import of a user's module, and puts back what the user's code changed earlier.
+
+    What an import changes holds for all code of the project, since one module may import another. What a function
+    changes when it is called holds only for its own module, so that a target's `os.chdir` does not move a grader.
+    """
+    with lent():
+        with _lock:
+            assert _loan
+            in_a_step, owners = _loan.depth > 1, _loan.owners
+            for owner in (project, (project, module)) if in_a_step else (project,):
+                if owner not in owners and owner in _changes:
+                    _changes[owner].apply()
+            owners |= {project, (project, module)} if in_a_step else set()
+            before = _State.now()
+        try:
+            yield
+        finally:
+            with _lock:
+                _changes.setdefault(project, _State()).keep_changes(before, after := _State.now())
+                before.close()
+                after.close()
+
+
+def forget(project: Hashable) -> None:
+    """The project's code is about to be imported afresh."""
+    with _lock:
+        for owner in [each for each in _changes if each == project or (isinstance(each, tuple) and each[0] == project)]:
+            _changes.pop(owner).close()
+
+
+def _keep_changes(owners: set[Hashable], harness: _State) -> None:
+    after = _State.now()
+    for owner in owners:
+        if isinstance(owner, tuple):
+            _changes.setdefault(owner, _State()).keep_changes(harness, after)
+    after.close()
+
+
+def tell(message: str) -> None:
+    """Print a line on the harness's own stderr, wherever the user's code has pointed `sys.stderr`."""
+    with suppress(OSError, ValueError):
+        print(message, file=_loan.harness.streams["stderr"] if _loan else sys.stderr, flush=True)
+
+
+def terminal() -> int | None:
+    """A file descriptor of the harness's stderr, if that is a terminal, which the user's code cannot close."""
+    with suppress(AttributeError, KeyError, OSError, ValueError):
+        if _loan and _loan.harness.streams["stderr"].isatty():
+            return _loan.harness.descriptors[2]
+    return None
+
+
+class _Forwarder:
+    """Stands in `vars(sys)`, where `print` looks, and passes everything to the stream of the call at hand."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def write(self, text: str) -> Any:
+        stream = getattr(sys, self._name)
+        return len(text) if stream is None else stream.write(text)
+
+    def __getattr__(self, attribute: str) -> Any:
+        return getattr(getattr(sys, self._name), attribute)
+
+
+_FORWARDERS = {name: _Forwarder(name) for name in _STREAMS}
+_shared_streams: dict[str, Any] = {}
+
+
+def _stream_of_each_call(name: str) -> property:
+    def read(_: ModuleType) -> Any:
+        call = current_call.get()
+        return call.streams[name] if call and name in call.streams else _shared_streams[name]
+
+    def write(_: ModuleType, stream: Any) -> None:
+        call = current_call.get()
+        if stream is not _FORWARDERS[name] and stream is not _shared_streams[name]:
+            (call.streams if call else _shared_streams)[name] = stream
+        elif call:
+            call.streams.pop(name, None)
+
+    return property(read, write)
+
+
+class _SysWithStreamsForEachCall(ModuleType):
+    stdout = _stream_of_each_call("stdout")
+    stderr = _stream_of_each_call("stderr")
+
+
+@contextmanager
+def streams_for_each_call() -> Iterator[None]:
+    """Give each call its own `sys.stdout` and `sys.stderr`, so that calls at once can each use `redirect_stdout`."""
+    if type(sys) is not ModuleType:
+        yield
+        return
+    _shared_streams.update({name: getattr(sys, name) for name in _STREAMS})
+    sys.__class__ = _SysWithStreamsForEachCall
+    vars(sys).update(_FORWARDERS)
+    try:
+        yield
+    finally:
+        vars(sys).update(_shared_streams)
+        sys.__class__ = ModuleType
+
+
+def share_streams(call: Call) -> None:
+    """A stream that a finished call has left in place is meant for the later calls too."""
+    _shared_streams.update(call.streams)
+
+
+_fork = threading.local()
+
+
+def _hold_signals() -> None:
+    """Python drops a signal that reaches a new process before it is ready, and `Pool.terminate` would then hang."""
+    _fork.mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS) if _loan else None
+
+
+def _release_signals() -> None:
+    if _fork.mask is not None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, _fork.mask)
+
+
+def _drop_harness_handlers() -> None:
+    """A process that the user's code forks must end on SIGTERM, which the harness's handler would swallow."""
+    global _lock
+    _lock = threading.RLock()
+    defaults: tuple[Any, ...] = (signal.default_int_handler, signal.SIG_DFL)
+    for number, default in zip(STOP_SIGNALS, defaults, strict=True):
+        if _loan and signal.getsignal(number) in _loan.handlers:
+            signal.signal(number, default)
+    _release_signals()
+
+
+os.register_at_fork(before=_hold_signals, after_in_parent=_release_signals, after_in_child=_drop_harness_handlers)

@@ -1,0 +1,144 @@
+"""Loads the functions that a config names as `module:function`."""
+
+import contextlib
+import importlib
+import importlib.util
+import inspect
+import sys
+import sysconfig
+from collections.abc import Callable
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from eval_assets.errors import BadInput, describe, suggest
+from eval_assets.support import process_state
+from eval_assets.support.source_files import project_modules
+
+
+class _Imports:
+    """One project's part of `sys.modules` and `sys.path`.
+
+    A pull request's target and the base branch's graders come from two checkouts with the same module names. Only the
+    project that was loaded from last is importable, so an import inside a function finds its own project's code too.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.sources: dict[str, tuple[Path, bytes]] = {}
+        """Its modules, with the file and the source that each was imported from."""
+        self._top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+        self._modules: dict[str, ModuleType] = {}
+        self._paths: list[str] = []
+        self._found: tuple[set[str], set[str]] = set(), set()
+
+    def enter(self) -> None:
+        self._found = set(sys.modules.copy()), set(sys.path)
+        sys.modules.update(self._modules)
+        sys.path[:0] = self._paths
+
+    def leave(self) -> None:
+        modules, paths = self._found
+        packages = {name.partition(".")[0] for name in self.sources}
+        folders = {each.name for path in sys.path if self._owns(path) for each in Path(path).glob("*/")}
+        self._modules = {
+            name: module
+            for name, module in sys.modules.copy().items()
+            if (name not in modules or name.partition(".")[0] in packages) and self._owns_module(name, module, folders)
+        }
+        self._paths = [path for path in sys.path if path not in paths and self._owns(path)]
+        for name in self._modules:
+            sys.modules.pop(name, None)
+        sys.path[:] = [path for path in sys.path if path not in self._paths]
+
+    def forget(self) -> None:
+        """A long-lived process must not evaluate the code that it imported before an edit."""
+        for name, (path, _) in self.sources.items():
+            sys.modules.pop(name, None)
+            parent, _, child = name.rpartition(".")
+            if parent in sys.modules:  # a namespace package has no source, so it stays
+                vars(sys.modules[parent]).pop(child, None)
+            # Bytecode is trusted by size and whole seconds, which a quick edit can leave unchanged.
+            with contextlib.suppress(OSError):
+                Path(importlib.util.cache_from_source(str(path))).unlink()
+        self.sources.clear()
+        process_state.forget(self.root)
+
+    def _owns_module(self, name: str, module: ModuleType, folders: set[str]) -> bool:
+        spec = inspect.getattr_static(module, "__spec__", None)  # a lazy module would load if it were asked
+        if spec is None or name.partition(".")[0] == "eval_assets":
+            return False
+        # A namespace package has no file, and only a list of folders that follows `sys.path`.
+        return self._owns(spec.origin) if spec.origin else name.partition(".")[0] in folders
+
+    def _owns(self, place: str) -> bool:
+        path = Path(place)
+        inside = path.is_relative_to(self._top) or path.is_relative_to(self._top.resolve())
+        return inside and "site-packages" not in path.parts and not place.startswith(_STANDARD_LIBRARY)
+
+
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_projects: dict[Path, _Imports] = {}
+"""By root. The last is the one whose modules are importable now."""
+
+
+def load_function(reference: str, root: Path) -> Callable[..., Any]:
+    """Import `module:function`, looking in `root` and `root/src` first."""
+    module_name, _, attribute = reference.partition(":")
+    if not module_name or not attribute:
+        raise BadInput(f"'{reference}' does not name a function. Write it as module:function, such as agent:handle.")
+    imports = _switch_to(root)
+    sources = {name: (path, path.read_bytes()) for name, path in project_modules(module_name, root).items()}
+    if any(imports.sources.get(name, source) != source for name, source in sources.items()):
+        imports.forget()
+    imports.sources.update(sources)
+    first = [str(folder) for folder in (root, root / "src") if folder.is_dir()]
+    sys.path[:] = [*first, *(path for path in sys.path if path not in first)]
+    importlib.invalidate_caches()
+    try:
+        with process_state.importing(root, module_name):
+            found: Any = importlib.import_module(module_name)
+    except (Exception, SystemExit) as error:
+        raise BadInput(
+            f"cannot import '{module_name}': {describe(error)}. Modules are looked up from {root}, then in the "
+            "installed packages."
+        ) from error
+    file = getattr(found, "__file__", None)
+    if module_name in sources and not (
+        file and sources[module_name][0].parent.resolve() == Path(file).parent.resolve()
+    ):
+        raise BadInput(
+            f"'{module_name}' is imported from {file or 'Python itself'}, not from {sources[module_name][0]}. Rename "
+            "your module, or give its folder an __init__.py."
+        )
+    for name in attribute.split("."):
+        if not hasattr(found, name):
+            functions = [key for key, _ in inspect.getmembers(found, inspect.isroutine) if not key.startswith("_")]
+            raise BadInput(f"'{module_name}' has no '{attribute}'. {suggest(name, functions)}")
+        found = getattr(found, name)
+    if not callable(found):
+        raise BadInput(f"'{reference}' is not a function. Name something that can be called.")
+    return found  # type: ignore[no-any-return]
+
+
+def prefer_installed(name: str) -> None:
+    """From now on `import name` gives the installed package, where the project has one of that name too."""
+    loaded = sys.modules.get(name)
+    found = loaded.__spec__ if loaded else importlib.util.find_spec(name)
+    installed = PathFinder.find_spec(name, [path for path in sys.path if path.endswith("-packages")])
+    if installed and installed.loader and found and found.origin != installed.origin:
+        for each in [key for key in sys.modules.copy() if key.partition(".")[0] == name]:
+            del sys.modules[each]
+        sys.modules[name] = importlib.util.module_from_spec(installed)
+        installed.loader.exec_module(sys.modules[name])
+
+
+def _switch_to(root: Path) -> _Imports:
+    current = next(reversed(_projects.values()), None)
+    if current is None or current.root != root:
+        if current:
+            current.leave()
+        current = _projects[root] = _projects.pop(root) if root in _projects else _Imports(root)
+        current.enter()
+    return current

@@ -1,0 +1,1 @@
+"""Reads users' tables: CSV, JSON and JSON Lines files, and SQL databases."""

@@ -1,0 +1,76 @@
+"""A tier that samples production."""
+
+import pytest
+from helpers.postgres import free_port
+from helpers.production import COLUMNS, add_rows, use_production
+
+MARCH = [f"2026-03-{day:02} 12:00:00" for day in range(1, 11)]
+
+
+def night(project, day, *more):
+    return project.cli("--tier", "nightly", "--date", day, *more)
+
+
+def test_a_partition_is_frozen_and_each_case_names_its_row(project):
+    use_production(project)
+    add_rows(project, MARCH)
+    assert night(project, "2026-03-08").code == 0
+    first = project.card()
+    assert first["cases"] == 8
+    add_rows(project, MARCH)
+    night(project, "2026-03-08")
+    assert project.card()["run"]["dataset_digest"] == first["run"]["dataset_digest"]
+    night(project, "2026-03-09")
+    assert project.card()["cases"] == 18
+    assert "messages row" in project.cli("show", "latest", "--case", project.calls()[0].split()[0]).out
+
+
+def test_a_window_with_no_traffic_is_not_green_and_stays_open(project):
+    use_production(project)
+    result = night(project, "2026-03-08")
+    assert result.code == 3
+    assert "no traffic" in result.out.lower()
+    add_rows(project, MARCH)
+    assert night(project, "2026-03-08").code == 0
+
+
+def test_personal_data_reaches_neither_the_target_nor_any_file(project):
+    use_production(project)
+    add_rows(project, MARCH, body="ops request {n} from ada.byron@realmail.test, card 4111 1111 1111 1111")
+    project.write("agent.py", "def handle(input): assert 'byron' not in input; return 'ops'")
+    assert night(project, "2026-03-10").code == 0
+    files = [path for path in (project.root / ".evals").rglob("*") if path.is_file()]
+    assert [
+        path for path in files if b"byron" in path.read_bytes() or b"4111 1111 1111 1111" in path.read_bytes()
+    ] == []
+
+
+def test_an_unattended_run_has_a_cap_on_calls(project):
+    use_production(project, limits={"max_unattended_calls": 4})
+    add_rows(project, MARCH)
+    assert (night(project, "2026-03-10", "--unattended").code, len(project.calls())) == (3, 4)
+    assert night(project, "2026-03-10").code == 0
+
+
+def test_a_day_in_the_future_is_refused(project):
+    use_production(project)
+    assert night(project, "2999-01-01").code == 2
+
+
+def test_a_wrong_column_is_named(project):
+    use_production(
+        project, production={"url": "sqlite:///prod.db", "table": "messages", "columns": COLUMNS | {"input": "bdy"}}
+    )
+    result = night(project, "2026-03-10")
+    assert result.code == 2
+    assert "bdy" in result.err and "body" in result.err
+
+
+@pytest.mark.parametrize("password", ["hunter2", "a-much-longer-password"])
+def test_an_unreachable_database_shows_no_password_anywhere(project, monkeypatch, password):
+    monkeypatch.setenv("PROD_URL", f"postgres://reader:{password}@127.0.0.1:{free_port()}/app")
+    use_production(project, production={"url": "${PROD_URL}", "table": "messages", "columns": COLUMNS})
+    result = night(project, "2026-03-10")
+    assert result.code == 2
+    assert "reader" in result.err and password not in result.text
+    assert [path for path in project.root.rglob("*") if path.is_file() and password.encode() in path.read_bytes()] == []

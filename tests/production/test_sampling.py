@@ -1,0 +1,198 @@
+import random
+from collections import Counter
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from eval_assets.model import Trace
+from eval_assets.privacy.redaction import Redactor
+from eval_assets.production.sampling import CHECKS, Sampling, case_from, is_failure, sample, window
+
+START, END = window(date(2026, 3, 31), 30)
+PLAIN = Redactor(b"", enabled=False)
+
+
+def traffic(count, make=lambda n: {}):
+    step = (END - START) / count
+    return [Trace(**{"id": str(n), "time": START + step * n, "input": f"row {n}"} | make(n)) for n in range(count)]
+
+
+def draw(traces, redactor=PLAIN, labels={}, **spec):  # noqa: B006
+    return sample(iter(traces), Sampling(**spec), start=START, end=END, redactor=redactor, labels=labels)
+
+
+def stratum(drawn, name):
+    return [case for case in drawn.cases if case.stratum == name]
+
+
+def finding(drawn, name):
+    return next(each for each in drawn.findings if each.name == name)
+
+
+def corrected(right="b"):
+    return {"output": {"team": "a"}, "expected": {"team": right}, "corrected": right != "a"}
+
+
+def test_windows_follow_the_local_clock():
+    days = [window(date(2026, 3, day), 1, "America/New_York") for day in (7, 8, 9)]
+    assert days[0][1] == days[1][0] and days[1][1] == days[2][0]
+    assert [(end - start) / timedelta(hours=1) for start, end in days] == [24, 23, 24]
+    start, end = window(date(2026, 3, 8), 30, "America/New_York")
+    assert (start, end - start) == (datetime(2026, 2, 7, 5, tzinfo=UTC), timedelta(hours=719))
+
+
+def test_an_empty_window_is_not_green_and_says_so():
+    drawn = draw([])
+    assert drawn.cases == [] and drawn.rows == 0
+    assert {each.name: each.blocking for each in drawn.findings} == CHECKS
+    assert not finding(drawn, "has_traffic").passed and "no traffic" in finding(drawn, "has_traffic").message
+
+
+def test_rows_without_an_input_are_counted_and_not_drawn():
+    drawn = draw(traffic(6, lambda n: {"input": [None, " ", {"body": None}, [], "text", 0][n]}))
+    assert {case.source_id for case in drawn.cases} == {"4", "5"}
+    assert drawn.rows == 6 and "4 more rows have no input" in finding(drawn, "has_traffic").message
+
+
+def test_failures_take_their_share_and_a_flood_of_one_kind_hides_no_other():
+    drawn = draw(traffic(3000, lambda n: {"confidence": 0.1 if n % 2 else 0.9, "complaint": n % 1000 == 0}))
+    assert len(stratum(drawn, "representative")) == 30
+    assert Counter(case.reason for case in stratum(drawn, "failure")) == {
+        "failure: low confidence": 17,
+        "failure: complaint": 3,
+    }
+
+
+def test_places_that_failures_do_not_need_are_representative():
+    drawn = draw(traffic(3000, lambda n: {"error": "boom" if n < 4 else None}))
+    assert len(drawn.cases) == 50 and {"0", "1", "2", "3"} <= {case.source_id for case in drawn.cases}
+
+
+def test_the_representative_stratum_has_its_share_of_failures_and_small_tenants():
+    def row(n):
+        return corrected("b" if n % 10 < 3 else "a") | {"tenant": f"small {n // 4}" if n >= 240 else "large"}
+
+    traces = traffic(400, row)
+    cases = [case for seed in range(60) for case in stratum(draw(traces, seed=seed), "representative")]
+    assert sum(case.expected == {"team": "b"} for case in cases) / len(cases) == pytest.approx(0.3, abs=0.025)
+    assert sum(case.tenant != "large" for case in cases) / len(cases) == pytest.approx(0.4, abs=0.025)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_tenants_and_labels_have_their_shares_in_every_draw(seed):
+    traces = traffic(1000, lambda n: {"tenant": "aaaaaabbbc"[n % 10], "expected": {"team": n // 10 % 2, "order": n}})
+    cases = draw(traces, seed=seed).cases
+    assert Counter(case.tenant for case in cases) == {"a": 30, "b": 15, "c": 5}
+    assert sum(case.expected["team"] for case in cases) == pytest.approx(25, abs=1)
+
+
+def test_labels_that_are_all_corrections_never_reach_a_floor():
+    drawn = draw(traffic(1000, lambda n: corrected() if n % 4 == 0 else {"output": {"team": "a"}}))
+    assert any(case.reason == "representative (corrected)" for case in drawn.cases)
+    assert all(case.expected is None for case in stratum(drawn, "representative"))
+    assert [case.expected for case in stratum(drawn, "failure")] == [{"team": "b"}] * 20
+    coverage = finding(drawn, "label_coverage")
+    assert not coverage.passed and "0 of 30" in coverage.message and "uncorrected_is_confirmed" in coverage.message
+
+
+def test_that_holds_field_by_field():
+    def row(n):
+        expected = {"team": "a"} | ({"urgent": "yes"} if n % 4 == 0 else {})
+        return {"output": {"team": "a", "urgent": "no"}, "expected": expected, "corrected": n % 4 == 0}
+
+    assert all(case.expected == {"team": "a"} for case in stratum(draw(traffic(1000, row)), "representative"))
+
+
+def test_a_small_window_keeps_its_few_corrections():
+    drawn = draw(traffic(10, lambda n: corrected() if n < 3 else {}))
+    assert len(drawn.cases) == 10 and [case.expected for case in stratum(drawn, "failure")] == [{"team": "b"}] * 3
+
+
+def test_duplicates_give_one_case_from_a_labelled_row():
+    spellings = ["Where is it?", "where  is it? ", "WHERE IS\nIT?"]
+    (case,) = draw(traffic(90, lambda n: {"input": spellings[n % 3], "expected": "x" if n == 40 else None})).cases
+    assert (case.id, case.source_id, case.expected) == ("row-40", "40", "x")
+
+
+def test_most_cases_last_a_night_and_a_seed_draws_others():
+    traces = traffic(6200, lambda n: {"tenant": str(n % 7), "expected": n % 5, "error": "x" if n % 11 == 0 else None})
+    tonight, tomorrow = ({case.id for case in draw(part).cases} for part in (traces[:6000], traces[200:]))
+    assert len(tonight & tomorrow) >= 42
+    assert len(tonight & {case.id for case in draw(traces[:6000], seed=1).cases}) < 10
+
+
+@given(
+    st.lists(st.tuples(*[st.integers(0, n) for n in (25, 2, 2, 3, 30)]), max_size=40), st.integers(1, 12), st.randoms()
+)
+def test_any_traffic_in_any_order_gives_one_sound_sample(rows, size, chance):
+    traces = [
+        Trace(id=str(id), time=START + timedelta(hours=n), input=text, tenant=str(tenant), error="x" * (not fault))
+        for n, (text, tenant, _, fault, id) in enumerate(rows)
+    ]
+    traces = [replace(t, **corrected()) if not row[2] else t for t, row in zip(traces, rows, strict=True)]
+    drawn = draw(traces, size=size)
+    assert draw(chance.sample(traces, len(traces)), size=size) == drawn
+    distinct = min(size, len({trace.input for trace in traces}))
+    assert len({c.id for c in drawn.cases}) == len({c.input for c in drawn.cases}) == len(drawn.cases) == distinct
+    assert len(stratum(drawn, "failure")) <= 0.4 * size
+
+
+def test_output_is_never_the_label_and_stored_labels_overlay_mapped_ones():
+    traces = traffic(2, lambda n: {"output": {"team": "a"}, "expected": {"team": "a", "urgent": 1} if n else None})
+    cases = draw(traces, labels={"1": {"team": "c"}}).cases
+    assert {case.source_id: case.expected for case in cases} == {"0": None, "1": {"team": "c", "urgent": 1}}
+
+
+def test_a_stored_label_matches_the_redacted_input_whichever_text_the_labeller_saw():
+    redactor = Redactor(b"key")
+    traces = traffic(1, lambda n: {"input": "anna@mail.com +14155552671"})
+    seen = draw(traces, redactor).cases[0].input.split()
+    assert seen[0].endswith("@example.com")
+    for label in (seen, ["anna@mail.com", "+14155552671"]):
+        assert draw(traces, redactor, {"0": label}).cases[0].expected == seen
+
+
+def test_a_case_leads_back_to_its_row():
+    trace = Trace(id="<a/b c>", time=None, source="messages row <a/b c>", input="hi", confidence=0.5)
+    case = case_from(trace, PLAIN, reason="reported")
+    assert (case.source_id, case.source, case.reason, case.stratum) == (trace.id, trace.source, "reported", None)
+    assert case.id.removeprefix("row-").isalnum()
+    assert is_failure(trace, Sampling()) is None and is_failure(trace, Sampling(low_confidence=0.6)) == "low confidence"
+
+
+def test_freshness():
+    traces = traffic(720)
+    assert finding(draw(traces), "traffic_is_fresh").passed
+    stale = finding(draw(traces[:-47]), "traffic_is_fresh")
+    assert not stale.passed and "48.0 hours" in stale.message
+
+
+def labelled_days(share_by_day, a_day, seed):
+    chance = random.Random(seed)
+    return traffic(30 * a_day, lambda n: {"expected": ["secret", "other"][chance.random() > share_by_day[n // a_day]]})
+
+
+def test_drift_is_found_and_names_no_label():
+    drift = finding(draw(labelled_days([0.2] * 23 + [0.45] * 7, 50, 0)), "label_drift")
+    assert not drift.passed and "secret" not in drift.message and "labelled rows" in drift.message
+
+
+def test_rows_with_a_date_and_no_hour_count_for_their_own_day():
+    traces = traffic(600, lambda n: {"time": START + timedelta(days=n // 20), "expected": n % 2})
+    assert "the 140 of the last 7" in finding(draw(traces), "label_drift").message
+
+
+def test_chance_and_days_that_differ_are_not_drift():
+    for seed in range(10):
+        chance = random.Random(seed)
+        assert finding(draw(labelled_days([0.5] * 30, 3, seed)), "label_drift").passed
+        restless = [chance.uniform(0.1, 0.9) for _ in range(30)]
+        assert finding(draw(labelled_days(restless, 60, seed)), "label_drift").passed
+
+
+def test_labels_that_never_recur_have_no_drift_to_measure():
+    for count in (200, 1500):
+        assert "Not measured" in finding(draw(traffic(count, lambda n: {"expected": n})), "label_drift").message

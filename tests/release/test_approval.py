@@ -1,0 +1,124 @@
+"""`release/approval` names only a commit that was really evaluated."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from helpers.project import AGENT
+
+from eval_assets.support.git import is_own_code
+
+RELEASE = {"release": {"dataset": "cases.csv"}}
+MOODY = AGENT.replace("return input", "return 'wrong' if __import__('os').environ.get('BAD_DAY') else input")
+
+
+@pytest.fixture
+def release(project):
+    project.write("agent.py", MOODY)
+    project.configure(tiers=RELEASE)
+    project.commit()
+    return project
+
+
+def test_a_pass_approves_that_commit_and_a_later_failure_withdraws_it(release, monkeypatch):
+    assert release.cli("approved").code == 1
+    result = release.cli("--tier", "release", "--job-id", "good", "--out", "reports")
+    assert (result.code, len(release.calls())) == (0, 30)
+    assert "is approved" in result.out
+    assert release.cli("approved").code == 0
+    monkeypatch.setenv("BAD_DAY", "1")
+    assert release.cli("--tier", "release", "--out", "reports").code == 1
+    assert "withdrew" in release.cli("approved").out
+    release.cli("--job-id", "good", "--out", "reports")  # scoring the old pass again does not bring it back
+    assert release.cli("approved").code == 1
+
+
+def test_another_commit_is_not_approved(release):
+    release.cli("--tier", "release")
+    release.commit()
+    assert [release.cli("approved", name).code for name in ("HEAD~1", "HEAD", "nonsense")] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("file", ["agent.py", "untracked.py"])
+def test_a_dirty_tree_gives_no_approval(release, file):
+    release.write(file, AGENT)
+    result = release.cli("--tier", "release")
+    assert result.code == 0
+    assert "No approval" in result.out and "uncommitted" in result.out
+    assert release.cli("approved").code == 1
+
+
+def test_fewer_trials_or_loosened_gates_give_no_approval(release, monkeypatch):
+    assert "ad hoc" in release.cli("--tier", "release", "--trials", "1").out
+    monkeypatch.setenv("BAD_DAY", "1")
+    release.cli("--tier", "release", "--job-id", "red")
+    release.configure(tiers=RELEASE, skills={"routing": {"graders": [{"type": "match"}], "gate": {"min": 0}}})
+    assert release.cli("regrade", "red").code == 0
+    assert release.cli("approved").code == 1
+
+
+@pytest.mark.slow
+def test_a_candidate_runs_its_own_code_whatever_the_checkout_holds(release):
+    release.git("tag", "-a", "v1.0-rc1", "-m", "candidate")
+    release.write("agent.py", "raise SystemExit('work in progress')")
+    assert release.cli("candidate", "v1.0-rc1").code == 0
+    assert release.cli("approved", "v1.0-rc1").code == 0
+    assert len(release.git("worktree", "list").splitlines()) == 1
+
+
+@pytest.mark.parametrize(("reported", "code"), [("this", 0), ("earlier", 1), (None, 1), ("HEAD", 1)])
+def test_a_remote_target_must_report_the_same_commit(release, reported, code):
+    versions = {"earlier": release.git("rev-parse", "HEAD"), "HEAD": "HEAD"}
+
+    class Service(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            body = json.dumps({"output": asked["input"].split()[0], "version": versions.get(reported)}).encode()
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Service) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        target = {"http": {"url": f"http://127.0.0.1:{server.server_port}"}}
+        release.configure(tiers=RELEASE, target=target, limits={"concurrency": 4})
+        versions["this"] = release.commit()[:10]
+        result = release.cli("--tier", "release")
+        server.shutdown()
+    assert result.code == 0, result.text
+    assert release.cli("approved").code == code
+
+
+@pytest.mark.slow
+def test_resuming_a_failed_run_in_another_state_does_not_lift_its_withdrawal(release, monkeypatch):
+    release.cli("--tier", "release")
+    monkeypatch.setenv("BAD_DAY", "1")
+    release.cli("--tier", "release", "--job-id", "red")
+    release.write("notes.txt", "untracked")
+    assert release.cli("--job-id", "red").code == 1
+    release.configure(tiers=RELEASE, skills={"routing": {"graders": [{"type": "match"}], "gate": {"min": 0}}})
+    assert "regrade" in release.cli("--job-id", "red").err
+    assert release.cli("approved").code == 1
+
+
+@pytest.mark.slow
+def test_a_candidate_does_not_borrow_code_from_the_checkout(release, monkeypatch):
+    release.write("agent.py", "from brain import handle")
+    release.write("lib/brain.py", "def handle(input): return 'wrong'")
+    release.git("tag", "v1-rc1", release.commit())
+    release.write("lib/brain.py", "def handle(input): return input.split()[0]")
+    monkeypatch.setenv("PYTHONPATH", str(release.root / "lib"))
+    with release.start("candidate", "v1-rc1") as process:
+        assert process.wait(300) == 1, process.stdout.read()
+
+
+def test_code_from_another_worktree_is_not_the_commits(release, tmp_path):
+    release.git("worktree", "add", "--detach", str(tmp_path / "tree"))
+    own, other, installed = str(tmp_path / "tree/agent.py"), str(release.root / "agent.py"), json.__file__
+    checks = [(own, [installed]), (own, [other]), (installed, [])]
+    assert [is_own_code(tmp_path / "tree", *each) for each in checks] == [True, False, False]
