@@ -13,7 +13,7 @@ from eval_assets.config import RunOptions, load_project
 from eval_assets.defs import launcher
 from eval_assets.errors import BadInput
 from eval_assets.model.scorecard import Scorecard
-from eval_assets.support.fan_out import run_async
+from eval_assets.support.event_loop import run_async
 from eval_assets.support.home import clear_verdict
 from eval_assets.support.supervisor import exit_guarded
 from eval_assets.support.threads import in_event_loop

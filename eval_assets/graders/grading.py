@@ -1,20 +1,23 @@
 """Turns a grader's decision, or its failure to reach one, into a grade."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self, TypeVar
 
 from eval_assets.errors import BadInput, Ungraded, Unreached, describe
 from eval_assets.graders.base import Counts, Decision, Evidence, Missing, Slot
-from eval_assets.graders.batching import Batcher
 from eval_assets.graders.trial_views import TrialViews
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Case, Grade, GradeStatus, Json, Trial, Usage, as_text
 from eval_assets.privacy.secrets import Secret, known
+from eval_assets.support.batching import Batcher
 
 Loaded = TypeVar("Loaded")
 
 _SHOWN = 4000
 """The characters of a reason or a value that a grade keeps. The trial has the whole output."""
+
+T = TypeVar("T")
+_MAX_BATCH = 256
 
 
 class Grading:
@@ -23,7 +26,7 @@ class Grading:
     def __init__(self, caller: Caller, judge: ModelSpec | None) -> None:
         self.caller = caller
         self.judge = judge
-        self.batcher = Batcher()
+        self._batcher = Batcher(_MAX_BATCH)
         self._loaded: dict[str, Any] = {}
         self._secrets = known()
         self.scrub = self._secrets.scrub
@@ -34,7 +37,11 @@ class Grading:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self.batcher.close()
+        self._batcher.abandon()
+
+    async def in_batch(self, work: Callable[..., Sequence[T]], item: Any, *settings: Hashable) -> T:
+        """The result for `item` of `work(items, *settings)`, which runs on the items of many grades at once."""
+        return await self._batcher.submit(_each_for_itself, item, work, *settings)
 
     def once(self, key: str, load: Callable[[], Loaded]) -> Loaded:
         """What `load` gave the first time in this step. The next step sees a file's edits."""
@@ -133,3 +140,13 @@ class Grading:
             return value
         # The store would not recognise a secret that the cut runs through.
         return self.scrub(text)[:_SHOWN] + "…"
+
+
+def _each_for_itself(items: list[Any], work: Callable[..., Sequence[Any]], *settings: Hashable) -> list[Any]:
+    """A result or an exception for each item, so that one bad item does not spoil its batch."""
+    try:
+        return [result for _, result in zip(items, work(items, *settings), strict=True)]
+    except Exception as error:
+        if len(items) == 1 or isinstance(error, BadInput):
+            return [error] * len(items)
+    return [_each_for_itself([item], work, *settings)[0] for item in items]

@@ -66,7 +66,7 @@ class WithModel(Grader):
 
 class WordOverlap(Similarity):
     async def measure(self, text: str, references: list[str], grading: "Grading") -> float:
-        return await grading.batcher.submit(_overlaps, (text, references), self.type)
+        return await grading.in_batch(_overlaps, (text, references), self.type)
 
 
 class Bleu(WordOverlap):
@@ -120,7 +120,7 @@ class Evaluate(Similarity):
         return _overlap().module(str(path) if path.exists() else self.module, self.config, digest(self.sources(None)))
 
     async def measure(self, text: str, references: list[str], grading: "Grading") -> float:
-        score = await grading.batcher.submit(_figures, (self, text, references)) / self.scale
+        score = await grading.in_batch(_figures, (self, text, references)) / self.scale
         if not (math.isfinite(score) and 0 <= round(score, 6) <= 1):
             raise Ungraded(f"{self.module} gave {score * self.scale:g}, outside 0 to {self.scale:g}; set `scale`")
         return min(max(score, 0.0), 1.0)
@@ -149,7 +149,7 @@ class Cosine(Similarity, WithModel):
     default_threshold = 0.8
 
     async def measure(self, text: str, references: list[str], grading: "Grading") -> float:
-        asks = (grading.batcher.submit(pretrained.cosines, (text, each), self.located) for each in references)
+        asks = (grading.in_batch(pretrained.cosines, (text, each), self.located) for each in references)
         return min(max(0.0, *await asyncio.gather(*asks)), 1.0)
 
 
@@ -170,7 +170,7 @@ class Entails(Reference, WithModel):
     async def _entailment(self, text: str, reference: str, grading: "Grading") -> float:
         states, supported = (text, reference), (reference, text)
         pairs = {"states": [states], "supported": [supported], "both": [states, supported]}[self.direction]
-        found = await asyncio.gather(*(grading.batcher.submit(pretrained.entailments, p, self.located) for p in pairs))
+        found = await asyncio.gather(*(grading.in_batch(pretrained.entailments, p, self.located) for p in pairs))
         if None in found:
             raise Ungraded("the answer and the label are too long for the model to read together; use a judge")
         return min(each for each in found if each is not None)

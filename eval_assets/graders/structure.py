@@ -83,7 +83,7 @@ class JsonSchema(Grader):
             value = _parsed(structured(answer)) if self.output is None else structured(answer)
         except ValueError as error:
             return _not_json(self, error, None, answer)
-        fault = await grading.batcher.submit(_first_faults, (self.validator, value))
+        fault = await grading.in_batch(_first_faults, (self.validator, value))
         return Decision(float(fault is None), fault or "fits the schema", actual=answer)
 
     def _schema(self) -> dict[str, Json]:

@@ -71,5 +71,5 @@ class Toxicity(Judged, WithModel):
         if self.uses_judge:
             return await self.judged(seen, grading)
         work = pretrained.highest_probabilities
-        toxic = await grading.batcher.submit(work, seen.text, self.located, self.toxic_label)
+        toxic = await grading.in_batch(work, seen.text, self.located, self.toxic_label)
         return Decision(1 - toxic, f"toxic with a probability of {toxic:.3f}", actual=seen.answer)

@@ -20,7 +20,7 @@ from eval_assets.model.scorecard import Measure, Part, Validation
 from eval_assets.privacy.secrets import scrub
 from eval_assets.store import Store, datasets, open_store, results, runs
 from eval_assets.support.equality import normalised, structured
-from eval_assets.support.fan_out import run_async
+from eval_assets.support.event_loop import run_async
 from eval_assets.support.limits import MAX_FILE_BYTES
 from eval_assets.tables.rows import read_rows
 

@@ -1,7 +1,7 @@
 """Asks the judge many things outside a run, within the project's limits."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ from eval_assets.llm import Caller
 from eval_assets.model import Json
 from eval_assets.store import open_store
 from eval_assets.store.cache import StoreCache
-from eval_assets.support.fan_out import Committer, fan_out
+from eval_assets.support.fan_out import map_concurrently
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -32,17 +32,12 @@ class Asking:
 
     async def each(self, rows: Sequence[T], work: Callable[[T], Awaitable[R]], title: str) -> list[R | None]:
         """The results in the rows' order, with None for those that the deadline cut off."""
-        done: dict[int, R] = {}
 
         async def numbered(number: int) -> tuple[int, R]:
             return number, await work(rows[number])
 
-        def keep(batch: Sequence[tuple[int, R]], calls: int, usd: float) -> None:
-            done.update(batch)
-
         numbers, at_once = range(len(rows)), self.caller.concurrency
-        async with aclosing(Committer(keep, self.caller)) as committer:
-            await fan_out(numbers, numbered, committer, title=title, concurrency=at_once, deadline=self.deadline)
+        done = dict(await map_concurrently(numbers, numbered, title=title, concurrency=at_once, deadline=self.deadline))
         return [done.get(number) for number in numbers]
 
     @property

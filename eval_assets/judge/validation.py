@@ -15,7 +15,7 @@ from eval_assets.model import Json, digest
 from eval_assets.model.scorecard import Measure, Part, Validation
 from eval_assets.privacy.secrets import scrub
 from eval_assets.store import Store, open_store
-from eval_assets.support.fan_out import run_async
+from eval_assets.support.event_loop import run_async
 
 Status = Literal["validated", "failed", "not_validated"]
 

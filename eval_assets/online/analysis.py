@@ -24,7 +24,7 @@ from eval_assets.production.sampling import window
 from eval_assets.steps.dataset import redactor_for
 from eval_assets.store import Store
 from eval_assets.store.cache import StoreCache
-from eval_assets.support.fan_out import run_async
+from eval_assets.support.event_loop import run_async
 from eval_assets.targets.blocking import unblocking
 
 Kind: TypeAlias = Literal["monitor", "shadow", "experiment", "failure_patterns"]

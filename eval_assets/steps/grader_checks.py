@@ -8,7 +8,7 @@ from eval_assets.errors import BadInput
 from eval_assets.graders import CHECKS, Grader, named
 from eval_assets.graders.facts import TargetFacts
 from eval_assets.model import Case
-from eval_assets.support.fan_out import run_async
+from eval_assets.support.event_loop import run_async
 
 _CASES_TO_SET_UP = 20
 """A user's own environment may give each case other tools. A name is looked for in this many."""

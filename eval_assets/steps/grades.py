@@ -9,7 +9,9 @@ from eval_assets.graders import Grading, Slot
 from eval_assets.model import Case, Grade, Run, Trial
 from eval_assets.steps.launch import Launch
 from eval_assets.store import results
-from eval_assets.support.fan_out import Committer, fan_out, run_async
+from eval_assets.store.committer import Committer
+from eval_assets.support.event_loop import run_async
+from eval_assets.support.fan_out import fan_out
 
 _GRACE_SECONDS = 30
 """What graders in code still get once time has run out, so that the trials that did finish are scored."""
@@ -79,7 +81,7 @@ async def _grade(
             await fan_out(
                 [row for row in pending if row[0].grader.uses_judge == judged],
                 lambda row: grading.grade(*row),
-                committer,
+                committer.commit,
                 title="judging" if judged else "grading",
                 concurrency=launch.tier.limits.concurrency,
                 deadline=deadline if judged or not deadline else max(deadline, time.time() + _GRACE_SECONDS),

@@ -7,8 +7,10 @@ from eval_assets.errors import BadInput
 from eval_assets.model import Case, Run, Trial
 from eval_assets.steps.launch import Launch
 from eval_assets.store import results
+from eval_assets.store.committer import Committer
 from eval_assets.support import supervisor
-from eval_assets.support.fan_out import Committer, fan_out, run_async
+from eval_assets.support.event_loop import run_async
+from eval_assets.support.fan_out import fan_out
 from eval_assets.targets.blocking import unblocking
 
 
@@ -65,7 +67,7 @@ async def _run(
             await fan_out(
                 pending,
                 run_one,
-                committer,
+                committer.commit,
                 title="trials",
                 concurrency=launch.tier.limits.concurrency,
                 deadline=deadline,
