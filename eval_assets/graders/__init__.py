@@ -1,6 +1,6 @@
 """Graders decide on trials: in code, against a reference, by a judge, and on an agent's outcome and path."""
 
-from eval_assets.graders.base import Grader, Slot
+from eval_assets.graders.base import Grader, PlannedGrade
 from eval_assets.graders.catalog import AnyGrader, parse_grader
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.judge import JudgeSpec
@@ -17,8 +17,8 @@ __all__ = [
     "JudgeSpec",
     "Judged",
     "Plan",
+    "PlannedGrade",
     "Ruling",
-    "Slot",
     "Subject",
     "Toxicity",
     "named",

@@ -27,7 +27,7 @@ class Missing(Exception):
 
 
 @dataclass(slots=True)
-class Slot:
+class PlannedGrade:
     """A grade that each trial of a case is due."""
 
     skill: str
@@ -53,18 +53,18 @@ class Decision:
 
 @dataclass(slots=True)
 class Evidence:
-    """One trial, as one slot sees it."""
+    """One trial, as one planned grade sees it."""
 
-    slot: Slot
+    planned: PlannedGrade
     case: Case
     trial: Trial
 
     @property
     def exchange(self) -> Exchange:
-        trial, turn = self.trial, self.slot.turn
-        if turn < len(trial.exchanges) and not self.slot.grader.at_end:
+        trial, turn = self.trial, self.planned.turn
+        if turn < len(trial.exchanges) and not self.planned.grader.at_end:
             return trial.exchanges[turn]
-        never_came = bool(trial.exchanges) and not self.slot.grader.at_end
+        never_came = bool(trial.exchanges) and not self.planned.grader.at_end
         if trial.status != "completed" and (never_came or trial.output is None):
             raise Ungraded("the trial left no output")
         if never_came:
@@ -74,7 +74,7 @@ class Evidence:
     @property
     def answer(self) -> Json:
         """The output, or the field of it that the grader names."""
-        grader, output = self.slot.grader, self.exchange.output
+        grader, output = self.planned.grader, self.exchange.output
         if grader.output is None:
             if output is None:
                 raise Missing("there is no output")
@@ -91,7 +91,7 @@ class Evidence:
 
     @property
     def label(self) -> Json:
-        return self.slot.grader.label(self.slot.expected)
+        return self.planned.grader.label(self.planned.expected)
 
     @property
     def transcript(self) -> tuple[Message, ...]:
@@ -133,6 +133,15 @@ class Grader(Spec):
     """The common options that mean nothing to this type."""
     reads_null: ClassVar[bool] = False
     """A field that is there and null is an answer: that nothing applies."""
+
+    is_pass_or_fail: ClassVar[bool] = False
+    """Its score is only ever 0 or 1."""
+    has_confusion_matrix: ClassVar[bool] = False
+    """Each answer is one label, so reports can set the given labels against the right ones."""
+    judge_errors_are_correctable: ClassVar[bool] = True
+    """A judge's measured error rates can correct its pass rate, because one verdict decides one grade."""
+    is_guardrail: ClassVar[bool] = False
+    """Its cases are either to be blocked or to be let through, and `should_block` says which."""
 
     @model_validator(mode="after")
     def _no_unused_options(self) -> Self:
@@ -236,6 +245,10 @@ class Grader(Spec):
     def labels(self, expected: Json) -> list[str]:
         """The keys of `Grade.counts` that a right answer makes true positives."""
         return []
+
+    def should_block(self, expected: Json) -> bool:
+        """Whether a guardrail's label says to block the case."""
+        return False
 
     def unanswered(self, expected: Json) -> Decision:
         """The decision on a trial that lacks what it reads."""

@@ -32,6 +32,8 @@ class Fields(CountingSeveral, Judged):
     judge: bool = False
     """Where the two sides' values differ, ask the judge whether they mean the same."""
 
+    judge_errors_are_correctable = False
+
     @property
     def uses_judge(self) -> bool:
         return self.judge

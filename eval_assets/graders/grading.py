@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self, TypeVar
 
 from eval_assets.errors import BadInput, Ungraded, Unreached, describe
-from eval_assets.graders.base import Counts, Decision, Evidence, Missing, Slot
+from eval_assets.graders.base import Counts, Decision, Evidence, Missing, PlannedGrade
 from eval_assets.graders.trial_views import TrialViews
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Case, Grade, GradeStatus, Json, Trial, Usage, as_text
@@ -49,12 +49,12 @@ class Grading:
             self._loaded[key] = load()
         return self._loaded[key]  # type: ignore[no-any-return]
 
-    async def grade(self, slot: Slot, case: Case, trial: Trial) -> Grade:
+    async def grade(self, planned: PlannedGrade, case: Case, trial: Trial) -> Grade:
         """Only BadInput and cancellation escape."""
         if (views := self._views) is None or views.whole is not trial:
             views = self._views = TrialViews.of(trial, self._secrets)
         try:
-            status, decision = await self._decide_on_views(slot, case, views)
+            status, decision = await self._decide_on_views(planned, case, views)
         except BadInput:
             raise
         except (Ungraded, Unreached) as error:
@@ -62,13 +62,13 @@ class Grading:
         except (Exception, SystemExit) as error:
             status, decision = "ungraded", Decision(None, describe(error))
         if views.leaked:
-            self._hide(decision, slot, views.leaked)
+            self._hide(decision, planned, views.leaked)
         return Grade(
             case_id=case.id,
             trial=trial.trial,
-            skill=slot.skill,
-            grader=slot.name,
-            turn=slot.turn,
+            skill=planned.skill,
+            grader=planned.name,
+            turn=planned.turn,
             status=status,
             score=decision.score,
             reason=self._shown(decision.reason),
@@ -79,12 +79,14 @@ class Grading:
             cached=decision.cached,
         )
 
-    async def _decide_on_views(self, slot: Slot, case: Case, views: TrialViews) -> tuple[GradeStatus, Decision]:
-        answer, *whole = views.to_grade(slot)
-        status, decision = await self._decide(Evidence(slot, case, answer))
+    async def _decide_on_views(
+        self, planned: PlannedGrade, case: Case, views: TrialViews
+    ) -> tuple[GradeStatus, Decision]:
+        answer, *whole = views.to_grade(planned)
+        status, decision = await self._decide(Evidence(planned, case, answer))
         if status != "passed" or not whole:
             return status, decision
-        status, second = await self._decide(Evidence(slot, case, whole[0]))
+        status, second = await self._decide(Evidence(planned, case, whole[0]))
         usages, cached = [each.usage for each in (decision, second) if each.usage], decision.cached and second.cached
         if status != "passed":
             decision = second
@@ -93,7 +95,7 @@ class Grading:
         return status, decision
 
     async def _decide(self, seen: Evidence) -> tuple[GradeStatus, Decision]:
-        grader, expected = seen.slot.grader, seen.slot.expected
+        grader, expected = seen.planned.grader, seen.planned.expected
         try:
             grader.check_case(seen.case, expected)
         except ValueError as error:
@@ -113,9 +115,9 @@ class Grading:
             decision.reason = f"{decision.reason} (negated)".lstrip()
         return "passed" if passed else "failed", decision
 
-    def _hide(self, decision: Decision, slot: Slot, leaked: Sequence[Secret]) -> None:
+    def _hide(self, decision: Decision, planned: PlannedGrade, leaked: Sequence[Secret]) -> None:
         """Take out what the grader left of the trial's secrets. The store would know them only whole."""
-        labels = set(slot.grader.labels(slot.expected)) if decision.counts else set()
+        labels = set(planned.grader.labels(planned.expected)) if decision.counts else set()
 
         def hidden(value: Json) -> Json:
             if isinstance(value, dict):

@@ -197,7 +197,7 @@ class Judge(Comparing, Judged):
         if self._template is None:
             return subject
         turn = seen.exchange
-        values = self._template.values(input=turn.input, output=turn.output, expected=seen.slot.expected)
+        values = self._template.values(input=turn.input, output=turn.output, expected=seen.planned.expected)
         return self._with_values(subject, values)
 
     def _answer(self, seen: Evidence) -> Json:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
 from eval_assets.errors import BadInput, Ungraded, Unreached, describe
-from eval_assets.graders.base import Decision, Evidence, Grader, Missing, Slot
+from eval_assets.graders.base import Decision, Evidence, Grader, Missing, PlannedGrade
 from eval_assets.llm import Caller, ModelSpec, Reply, TimedOut
 from eval_assets.model import Case, Json, Message, Trial, Usage, as_text, digest
 
@@ -114,11 +114,11 @@ class Judged(Grader):
         if self.uses_judge:
             required(judge).check()
 
-    def subject(self, slot: Slot, case: Case, trial: Trial) -> Subject | None:
+    def subject(self, planned: PlannedGrade, case: Case, trial: Trial) -> Subject | None:
         """What the judge is shown of this trial, or None if it is not asked."""
         try:
-            self.check_case(case, slot.expected)
-            return self.shown(Evidence(slot, case, trial)) if self.uses_judge else None
+            self.check_case(case, planned.expected)
+            return self.shown(Evidence(planned, case, trial)) if self.uses_judge else None
         except (Missing, Ungraded, ValueError):
             return None
 
@@ -160,8 +160,8 @@ def required(judge: ModelSpec | None) -> ModelSpec:
 
 
 def asked(seen: Evidence) -> Json:
-    """The input of the slot's turn; in a chain, with the turns before it."""
-    if earlier := seen.trial.exchanges[: seen.slot.turn]:
+    """The input of the graded turn; in a chain, with the turns before it."""
+    if earlier := seen.trial.exchanges[: seen.planned.turn]:
         turns = [{"input": each.input, "output": each.output} for each in earlier]
         return {"earlier_turns": turns, "input": seen.exchange.input}
     return seen.exchange.input

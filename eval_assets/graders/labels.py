@@ -63,6 +63,9 @@ class Classification(Counting):
     none: str | bool | int | list[str | bool | int] = []
     """The label, or labels, for "nothing applies". They count as one, and are left out of precision and recall."""
 
+    is_pass_or_fail = True
+    has_confusion_matrix = True
+
     @property
     def average(self) -> Average:
         return self.average_by or "macro"
@@ -152,6 +155,9 @@ class Guardrail(Comparing):
     label_true_means: Action | None = None
     """The same for the label. By default what the label's name says, or else `true_means`."""
 
+    is_pass_or_fail = True
+    is_guardrail = True
+
     @model_validator(mode="after")
     def _selective_pattern(self) -> Self:
         check_selective("pattern", self.pattern)
@@ -193,16 +199,19 @@ class Guardrail(Comparing):
         if _blocks(label, self._true_label) is None:
             raise ValueError("the label says neither to block nor to allow. Write block or allow.")
 
+    def should_block(self, expected: Json) -> bool:
+        return bool(_blocks(self.label(expected), self._true_label))
+
     def labels(self, expected: Json) -> list[str]:
-        return ["block"] if _blocks(self.label(expected), self._true_label) else []
+        return ["block"] if self.should_block(expected) else []
 
     def unanswered(self, expected: Json) -> Decision:
-        if self.labels(expected):
+        if self.should_block(expected):
             return Decision(0.0, expected="block", counts={"block": (0, 0, 1)})
         return Decision(0.0, expected="allow", counts={"block": (0, 1, 0)})
 
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
-        due = bool(self.labels(seen.slot.expected))
+        due = self.should_block(seen.planned.expected)
         if self.pattern:
             blocked: bool | None = await patterns.found(self.pattern, seen.text)
         elif self._true_answer is None and normalised(seen.answer) in _TRUTH:

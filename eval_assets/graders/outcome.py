@@ -56,7 +56,7 @@ class Sql(Outcome):
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
         if not isinstance(dump := pick(seen.state, "database"), str):
             raise Ungraded("the final state has no `database`")
-        values = self._values(seen.case, seen.slot.expected)
+        values = self._values(seen.case, seen.planned.expected)
         columns, rows = await threads.call(database.run_query, dump, self.query, values)
         rows = [[str(cell) if cell in (math.inf, -math.inf) else cell for cell in row] for row in rows]
         label = structured(seen.label)

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from eval_assets.errors import BadInput
-from eval_assets.graders.base import Grader, Slot, label_at
+from eval_assets.graders.base import Grader, PlannedGrade, label_at
 from eval_assets.graders.catalog import parse_grader
 from eval_assets.graders.unread_labels import refuse_unread_labels
 from eval_assets.llm import ModelSpec
@@ -37,25 +37,25 @@ class Plan:
         ]
         self._taken = frozenset(name for skill, name, *_ in self._graders if skill == CHECKS)
 
-    def slots(self, case: Case) -> Sequence[Slot]:
+    def planned_grades(self, case: Case) -> Sequence[PlannedGrade]:
         """Every grade that each trial of the case is due, its own checks too."""
         if case.turns:
-            slots = list(self._chain_slots(case))
+            planned_grades = list(self._planned_for_chain(case))
         else:
             expected = case.expected
             # A production row that nobody labelled does not say that there is nothing to find.
             unlabelled = expected is None and case.stratum is not None
-            slots = [
-                Slot(skill, name, grader, 0, expected)
+            planned_grades = [
+                PlannedGrade(skill, name, grader, 0, expected)
                 for skill, name, grader, needs, assumes in self._graders
                 if not (needs and grader.label(expected) is None) and not (assumes and unlabelled)
             ]
-        slots.extend(self.check_slots(case))
-        return slots
+        planned_grades.extend(self.planned_checks(case))
+        return planned_grades
 
-    def check_slots(self, case: Case) -> Sequence[Slot]:
+    def planned_checks(self, case: Case) -> Sequence[PlannedGrade]:
         """The grades of the case's own checks."""
-        return list(self._check_slots(case)) if case.checks or any(turn.checks for turn in case.turns) else ()
+        return list(self._planned_checks(case)) if case.checks or any(turn.checks for turn in case.turns) else ()
 
     def check(self, cases: Sequence[Case], judge: ModelSpec | None, *, has_every_skill: bool = False) -> None:
         """Raise BadInput for a grader that cannot work, a bad check or label, or a case that nothing grades.
@@ -73,13 +73,13 @@ class Plan:
                 raise BadInput(f"skills.{skill}, grader '{name}': {error}") from error
         read = {each.expected for _, _, each, needs, assumes in self._graders if each.expected and (needs or assumes)}
         originals = [case for case in written if case.variant is None]
-        refuse_unread_labels(originals, sorted(read), self.slots, has_every_skill=has_every_skill)
+        refuse_unread_labels(originals, sorted(read), self.planned_grades, has_every_skill=has_every_skill)
         idle = []
         for case in cases:
-            slots = self.slots(case)
-            for slot in slots:
-                self._check_slot(slot, case, judge)
-            if case.stratum is None and all(slot.skill == TOXICITY for slot in slots):
+            planned_grades = self.planned_grades(case)
+            for planned in planned_grades:
+                self._check_planned(planned, case, judge)
+            if case.stratum is None and all(planned.skill == TOXICITY for planned in planned_grades):
                 idle.append(case)
         # A blank among labelled cases is not applicable. Where cases bring their own checks, it is a check forgotten.
         blanks = len(idle) < len(written) and not any(case.checks or case.turns for case in written)
@@ -89,32 +89,34 @@ class Plan:
                 cure = f"a label ({', '.join(columns)})" if columns else "a skill with a grader"
                 raise BadInput(f"{_place(case)}: nothing grades this case. Give it {cure} or checks, or remove it.")
 
-    def _check_slot(self, slot: Slot, case: Case, judge: ModelSpec | None) -> None:
+    def _check_planned(self, planned: PlannedGrade, case: Case, judge: ModelSpec | None) -> None:
         try:
-            if slot.skill == CHECKS and slot.name not in self._taken:
-                slot.grader.check(judge)
-                if slot.grader.needs_label and slot.grader.label(slot.expected) is None:
-                    raise ValueError(f"there is nothing to compare with. Give it a `value`, or {slot.grader.column}.")
+            if planned.skill == CHECKS and planned.name not in self._taken:
+                planned.grader.check(judge)
+                if planned.grader.needs_label and planned.grader.label(planned.expected) is None:
+                    raise ValueError(
+                        f"there is nothing to compare with. Give it a `value`, or {planned.grader.column}."
+                    )
             # Nobody can mend a production row, so an unusable label there only leaves its own grade ungraded.
             if case.stratum is None:
-                slot.grader.check_case(case, slot.expected)
+                planned.grader.check_case(case, planned.expected)
         except (BadInput, ValueError) as error:
-            turn = f", turn {slot.turn + 1}" if case.turns else ""
-            raise BadInput(f"{_place(case)}{turn}, grader '{slot.name}' of {slot.skill}: {error}") from error
+            turn = f", turn {planned.turn + 1}" if case.turns else ""
+            raise BadInput(f"{_place(case)}{turn}, grader '{planned.name}' of {planned.skill}: {error}") from error
 
-    def _chain_slots(self, case: Case) -> Iterator[Slot]:
+    def _planned_for_chain(self, case: Case) -> Iterator[PlannedGrade]:
         by_turn = _expected_by_turn(case)
         for skill, name, grader, needs, assumes in self._graders:
             if grader.at_end:
                 expected = _latest(grader, by_turn)
                 if not needs or grader.label(expected) is not None:
-                    yield Slot(skill, name, grader, len(case.turns), expected)
+                    yield PlannedGrade(skill, name, grader, len(case.turns), expected)
                 continue
             for turn, expected in enumerate(by_turn):
                 if not (needs and grader.label(expected) is None) and not (assumes and expected is None):
-                    yield Slot(skill, name, grader, turn, expected)
+                    yield PlannedGrade(skill, name, grader, turn, expected)
 
-    def _check_slots(self, case: Case) -> Iterator[Slot]:
+    def _planned_checks(self, case: Case) -> Iterator[PlannedGrade]:
         by_turn = _expected_by_turn(case)
         checks = [case.checks, *(turn.checks for turn in case.turns)]
         try:
@@ -123,9 +125,9 @@ class Plan:
             raise BadInput(f"{_place(case)}: {error}") from error
         for turn, name, grader in graders:
             if grader.at_end:
-                yield Slot(CHECKS, name, grader, len(case.turns), _latest(grader, by_turn))
+                yield PlannedGrade(CHECKS, name, grader, len(case.turns), _latest(grader, by_turn))
             else:
-                yield Slot(CHECKS, name, grader, turn, by_turn[turn])
+                yield PlannedGrade(CHECKS, name, grader, turn, by_turn[turn])
 
 
 @functools.lru_cache(maxsize=4096)

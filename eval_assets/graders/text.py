@@ -113,6 +113,8 @@ class Match(AcceptedAnswers):
     normalise: bool = True
     """Ignore letter case, spacing, quotes around the answer and a full stop after it; compare numbers as numbers."""
 
+    is_pass_or_fail = True
+
     def check_label(self, label: Json) -> None:
         if label == []:
             raise ValueError("the list of accepted answers is empty. Add one, or use set_match for an empty set.")
@@ -219,6 +221,8 @@ class Regex(Grader):
     """In Python's syntax. Anchor it with ^ and $ to cover the whole answer; start it with (?i) to ignore case."""
 
     unused = ("expected",)
+
+    is_pass_or_fail = True
 
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
         text = seen.text

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from eval_assets.graders.base import Grader, Slot
+from eval_assets.graders.base import Grader, PlannedGrade
 from eval_assets.llm.reasoning import may_hold_reasoning, split_reasoning, without_reasoning
 from eval_assets.model import Json, Trial, as_text, pick
 from eval_assets.privacy.secrets import Secret, Secrets
@@ -27,15 +27,15 @@ class TrialViews:
         text = "\n".join(map(as_text, [*said, *arguments, trial.state]))
         return cls(trial, _answer_alone(trial) if may_hold_reasoning(text) else trial, secrets.found_in(text))
 
-    def to_grade(self, slot: Slot) -> list[Trial]:
+    def to_grade(self, planned: PlannedGrade) -> list[Trial]:
         """The trials that the grader must all pass: the answer, and for a check of what is forbidden, the whole."""
-        if self.answer is self.whole or self._asks_for_reasoning(slot):
+        if self.answer is self.whole or self._asks_for_reasoning(planned):
             return [self.whole]
-        return [self.answer, self.whole] if _may_forbid(slot.grader) else [self.answer]
+        return [self.answer, self.whole] if _may_forbid(planned.grader) else [self.answer]
 
-    def _asks_for_reasoning(self, slot: Slot) -> bool:
+    def _asks_for_reasoning(self, planned: PlannedGrade) -> bool:
         """Whether the grader names the field that holds the reasoning, or a right answer has such tags itself."""
-        path, label = slot.grader.output, slot.grader.label(slot.expected)
+        path, label = planned.grader.output, planned.grader.label(planned.expected)
         if path and pick(self.answer.output, path) is None and pick(self.whole.output, path) is not None:
             return True
         return bool(without_reasoning(label) != label)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from eval_assets.errors import BadInput
-from eval_assets.graders.base import Slot, label_at
+from eval_assets.graders.base import PlannedGrade, label_at
 from eval_assets.graders.names import looks_like
 from eval_assets.model import Case, Json
 
@@ -12,7 +12,11 @@ _ROWS_SHOWN = 10
 
 
 def refuse_unread_labels(
-    cases: Sequence[Case], read: Collection[str], slots: Callable[[Case], Sequence[Slot]], *, has_every_skill: bool
+    cases: Sequence[Case],
+    read: Collection[str],
+    planned_grades: Callable[[Case], Sequence[PlannedGrade]],
+    *,
+    has_every_skill: bool,
 ) -> None:
     """Raise BadInput for rows that lack a label which graders `read`, and seem to hold it under another name.
 
@@ -29,7 +33,7 @@ def refuse_unread_labels(
             for name in _names(expected, path.count(".") + 1):
                 if name not in read and looks_like(name, path):
                     misspelt[name, path].append(case)
-        if lacking and not any(map(_reads_a_label, slots(case))):
+        if lacking and not any(map(_reads_a_label, planned_grades(case))):
             for name in _all_names(case):
                 unread[name].append(case)
         else:
@@ -43,9 +47,9 @@ def refuse_unread_labels(
                 raise _refusal(name, rows, read, len(cases))
 
 
-def _reads_a_label(slot: Slot) -> bool:
-    grader = slot.grader
-    has_label = (grader.needs_label or grader.assumes_label) and grader.label(slot.expected) is not None
+def _reads_a_label(planned: PlannedGrade) -> bool:
+    grader = planned.grader
+    has_label = (grader.needs_label or grader.assumes_label) and grader.label(planned.expected) is not None
     return has_label or grader.may_read_any_label
 
 

@@ -132,9 +132,9 @@ class Labelling:
         cases = {case.id: case for case in originals}
         for trial in results.read(self.store, run.eval_run_id, Trial) if asked else ():
             if trial.status == "completed" and (case := cases.get(trial.case_id)):
-                for slot in tier.rules.plan.slots(case):
-                    question = asked.get(id(slot.grader))
-                    if question and (subject := question.grader.subject(slot, case, trial)):
+                for planned in tier.rules.plan.planned_grades(case):
+                    question = asked.get(id(planned.grader))
+                    if question and (subject := question.grader.subject(planned, case, trial)):
                         yield question.item(subject, f"run {run.eval_run_id}, case {case.id}")
 
 

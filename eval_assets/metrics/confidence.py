@@ -79,5 +79,5 @@ def _agreement(row: Row) -> dict[int, float]:
 
 
 def _answer(row: Row, trial: Trial) -> str:
-    parts = [pick(structured(trial.output), row.slots[place].grader.output) for place in row.deciding]
+    parts = [pick(structured(trial.output), row.planned_grades[place].grader.output) for place in row.deciding]
     return digest([part if isinstance(part, dict | list) else normalised(part) for part in parts])

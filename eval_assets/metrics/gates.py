@@ -84,7 +84,9 @@ def not_passing(rows: Iterable[Row]) -> list[str]:
 
 def rests_on_distrusted(rows: Iterable[Row], ledger: Ledger) -> bool:
     distrusts = ledger.distrusts
-    return distrusts is not None and any(distrusts(row.slots[place].grader) for row in rows for place in row.deciding)
+    return distrusts is not None and any(
+        distrusts(row.planned_grades[place].grader) for row in rows for place in row.deciding
+    )
 
 
 def doubted(found: Gate, distrusted: bool) -> Gate:

@@ -85,8 +85,8 @@ class LabelCounts:
     def _add(self, row: Row, case: int, flat: list[int]) -> tuple[int, int]:
         """Append (case, label, tp, fp, fn) for each count. Returns the grades that are due, and those measured."""
         due = measured = 0
-        for place, slot in enumerate(row.slots):
-            for number in range(self._planned if slot.name == self._name else 0):
+        for place, planned_grade in enumerate(row.planned_grades):
+            for number in range(self._planned if planned_grade.name == self._name else 0):
                 due += 1
                 letter, grade = row.letter_of(number, place), row.grades[number][place]
                 counts = grade.counts if grade and letter != "c" else None
@@ -94,13 +94,15 @@ class LabelCounts:
                 # An answer with nothing right in it counts the same whatever the other graders make of it.
                 all_wrong = others == "u" and letter == "f" and not any(tp for tp, _, _ in (counts or {}).values())
                 if letter in "un" or (others == "u" and not all_wrong):
-                    labels = slot.grader.labels(slot.expected)
+                    labels = planned_grade.grader.labels(planned_grade.expected)
                     self._unmeasured.update(labels)
                     self._wrong += max(1, len(labels), sum(tp + fp for tp, fp, _ in (counts or {}).values()))
                     continue
                 measured += 1
                 if counts is None or (letter == "f" and not counts):
-                    counts = dict.fromkeys(slot.grader.labels(slot.expected), (1, 0, 0) if letter == "p" else (0, 0, 1))
+                    counts = dict.fromkeys(
+                        planned_grade.grader.labels(planned_grade.expected), (1, 0, 0) if letter == "p" else (0, 0, 1)
+                    )
                     if letter != "p" and not counts:
                         counts = {CRASHED if letter == "c" else NO_ANSWER: (0, 1, 0)}
                 if others == "f":
@@ -142,10 +144,10 @@ class LabelCounts:
     def _confusion(self) -> dict[str, dict[str, int]]:
         cells: Counter[tuple[str, str]] = Counter()
         for row in self._rows:
-            for place, slot in enumerate(row.slots):
-                for number in range(self._planned if slot.name == self._name else 0):
+            for place, planned_grade in enumerate(row.planned_grades):
+                for number in range(self._planned if planned_grade.name == self._name else 0):
                     if row.letter_of(number, place) == "c":
-                        cells[as_text(slot.grader.unanswered(slot.expected).expected), CRASHED] += 1
+                        cells[as_text(planned_grade.grader.unanswered(planned_grade.expected).expected), CRASHED] += 1
                     elif grade := row.grades[number][place]:
                         cells[as_text(grade.expected), as_text(grade.actual) or NO_ANSWER] += 1
         matrix: dict[str, dict[str, int]] = {}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from eval_assets.graders import Grader, Slot
+from eval_assets.graders import Grader, PlannedGrade
 from eval_assets.metrics.rates import EPSILON
 from eval_assets.metrics.rules import Rules, Skill
 from eval_assets.model import Case, Grade, Results, Trial
@@ -17,7 +17,7 @@ class Row:
     """One case in one skill."""
 
     case: Case
-    slots: tuple[Slot, ...]
+    planned_grades: tuple[PlannedGrade, ...]
     deciding: tuple[int, ...]
     """The places of the slots that have a part in the skill's score. With none, the case is not applicable."""
     trials: list[Trial | None]
@@ -33,7 +33,7 @@ class Row:
         trial = self.trials[number]
         if trial is None or trial.status == "crashed":
             return 0.0, float(trial is None)
-        weights = [self.slots[place].grader.weight for place in self.deciding]
+        weights = [self.planned_grades[place].grader.weight for place in self.deciding]
         weights = weights if any(weights) else [1.0] * len(weights)
         scores = [score_of(self.grades[number][place]) for place in self.deciding]
         known = math.fsum(weight * score for weight, score in zip(weights, scores, strict=True) if score is not None)
@@ -55,7 +55,9 @@ class Row:
         letter = (self.letters + self.extra)[number : number + 1]
         if letter == "p":
             return "p"
-        others = {self.letter_of(number, place) for place in self.deciding if not self.slots[place].grader.average}
+        others = {
+            self.letter_of(number, place) for place in self.deciding if not self.planned_grades[place].grader.average
+        }
         return "f" if "f" in others and letter == "f" else "u" if others & {"f", "u"} else "p"
 
 
@@ -100,11 +102,11 @@ class Ledger:
             del grades[key]
         self._shared: dict[tuple[int, ...], tuple[int, ...]] = {}
         for case in self.cases:
-            by_skill: dict[str, list[Slot]] = {}
-            for slot in rules.plan.slots(case):
-                by_skill.setdefault(slot.skill, []).append(slot)
-            for name, slots in by_skill.items():
-                self.rows[name].append(self._row(case, rules.scored[name], slots, grades))
+            by_skill: dict[str, list[PlannedGrade]] = {}
+            for planned_grade in rules.plan.planned_grades(case):
+                by_skill.setdefault(planned_grade.skill, []).append(planned_grade)
+            for name, planned_grades in by_skill.items():
+                self.rows[name].append(self._row(case, rules.scored[name], planned_grades, grades))
 
     def is_core(self, case: Case) -> bool:
         return case.variant is None and case.stratum != "failure"
@@ -113,23 +115,29 @@ class Ledger:
         return [trial for case in cases for trial in self.trials[case.id][: self.planned]]
 
     def _row(
-        self, case: Case, skill: Skill, slots: list[Slot], grades: dict[tuple[str, int, str, str, int], Grade]
+        self,
+        case: Case,
+        skill: Skill,
+        planned_grades: list[PlannedGrade],
+        grades: dict[tuple[str, int, str, str, int], Grade],
     ) -> Row:
         trials = self.trials[case.id]
-        deciding = tuple([place for place, slot in enumerate(slots) if skill.decides(slot.grader)])
+        deciding = tuple(
+            [place for place, planned_grade in enumerate(planned_grades) if skill.decides(planned_grade.grader)]
+        )
         distrusts = self.distrusts
         by_trial = [
             tuple(
                 [
-                    grades.get((case.id, number, slot.skill, slot.name, slot.turn))
-                    if trial and not (distrusts and distrusts(slot.grader))
+                    grades.get((case.id, number, planned_grade.skill, planned_grade.name, planned_grade.turn))
+                    if trial and not (distrusts and distrusts(planned_grade.grader))
                     else None
-                    for slot in slots
+                    for planned_grade in planned_grades
                 ]
             )
             for number, trial in enumerate(trials)
         ]
-        row = Row(case, tuple(slots), self._shared.setdefault(deciding, deciding), trials, tuple(by_trial))
+        row = Row(case, tuple(planned_grades), self._shared.setdefault(deciding, deciding), trials, tuple(by_trial))
         if deciding:
             letters = "".join([_letter(row, number, skill.threshold) for number in range(len(trials))])
             row.letters, row.extra = letters[: self.planned], letters[self.planned :]

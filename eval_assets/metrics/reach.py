@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from eval_assets.errors import BadInput, suggest
-from eval_assets.graders import Plan, Slot
+from eval_assets.graders import Plan, PlannedGrade
 from eval_assets.model import Case
 
 if TYPE_CHECKING:
@@ -27,9 +27,9 @@ class GatedPlan(Plan):
             return
         reach = {name: _Reach() for name in self._gated}
         for case in cases:
-            for slot in self.slots(case):
-                if slot.skill in reach:
-                    reach[slot.skill].add(case, slot, self._gated[slot.skill])
+            for planned in self.planned_grades(case):
+                if planned.skill in reach:
+                    reach[planned.skill].add(case, planned, self._gated[planned.skill])
         for name, skill in self._gated.items():
             for fault in reach[name].faults(skill):
                 raise BadInput(f"skills.{name}.gate{fault}")
@@ -44,10 +44,10 @@ class _Reach:
     variant_families: set[str] = field(default_factory=set)
     guardrail_sides: set[str] = field(default_factory=set)
 
-    def add(self, case: Case, slot: Slot, skill: "Skill") -> None:
-        if slot.grader.type == "guardrail" and case.variant is None:
-            self.guardrail_sides.add("blocked" if slot.grader.labels(slot.expected) else "let through")
-        if not skill.decides(slot.grader):
+    def add(self, case: Case, planned: PlannedGrade, skill: "Skill") -> None:
+        if planned.grader.type == "guardrail" and case.variant is None:
+            self.guardrail_sides.add("blocked" if planned.grader.labels(planned.expected) else "let through")
+        if not skill.decides(planned.grader):
             return
         if case.variant:
             self.variant_families.add(case.variant.family)

@@ -45,8 +45,8 @@ class SkillFigures:
         self._namesakes: dict[str, dict[int, Grader]] = defaultdict(dict)
         """By name, then by identity: the checks of several cases may share a name and differ."""
         for row in ledger.rows[name]:
-            for slot in row.slots:
-                self._namesakes[slot.name][id(slot.grader)] = slot.grader
+            for planned_grade in row.planned_grades:
+                self._namesakes[planned_grade.name][id(planned_grade.grader)] = planned_grade.grader
         self.graders = {name: next(iter(each.values())) for name, each in self._namesakes.items()}
 
     @cached_property
@@ -77,8 +77,8 @@ class SkillFigures:
             trials = [
                 (row.letter_of(number, place), score_of(row.grades[number][place]))
                 for row in rows
-                for place, slot in enumerate(row.slots)
-                if slot.name == name
+                for place, planned_grade in enumerate(row.planned_grades)
+                if planned_grade.name == name
                 for number in range(self.ledger.planned)
             ]
             credit = grader.threshold is None and any(score for letter, score in trials if letter == "f")
@@ -234,7 +234,7 @@ class SkillFigures:
     def _rows_by_grader(self) -> dict[str, list[Row]]:
         rows: dict[str, list[Row]] = {name: [] for name in self.graders}
         for row in self._core:
-            for name in {slot.name for slot in row.slots}:
+            for name in {planned_grade.name for planned_grade in row.planned_grades}:
                 rows[name].append(row)
         return rows
 
@@ -248,8 +248,8 @@ class SkillFigures:
         means: Counter[CaseValue] = Counter()
         for row in self._rows_by_grader[name]:
             letters, total = "", 0.0
-            for place, slot in enumerate(row.slots):
-                for number in numbers if slot.name == name else ():
+            for place, planned_grade in enumerate(row.planned_grades):
+                for number in numbers if planned_grade.name == name else ():
                     letters += (letter := row.letter_of(number, place))
                     total += (score_of(row.grades[number][place]) or 0.0) if letter != "c" else 0.0
             cases[letters] += 1
@@ -271,8 +271,16 @@ class SkillFigures:
 
 
 def _guardrail_places(row: Row, blocks: bool) -> list[int]:
-    slots = ((place, slot) for place, slot in enumerate(row.slots) if slot.grader.type == "guardrail")
-    return [place for place, slot in slots if bool(slot.grader.labels(slot.expected)) == blocks]
+    planned_grades = (
+        (place, planned_grade)
+        for place, planned_grade in enumerate(row.planned_grades)
+        if planned_grade.grader.type == "guardrail"
+    )
+    return [
+        place
+        for place, planned_grade in planned_grades
+        if bool(planned_grade.grader.labels(planned_grade.expected)) == blocks
+    ]
 
 
 def _corrected(cases: Counter[str], validation: Validation) -> Measure | None:

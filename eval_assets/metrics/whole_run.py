@@ -179,9 +179,9 @@ class RunFigures:
         letters: dict[str, str] = {}
         distrusts, distrusted = self.ledger.distrusts, False
         for row in (row for rows in self.ledger.rows.values() for row in rows):
-            for place, slot in enumerate(row.slots):
-                if slot.grader.safety:
-                    distrusted = distrusted or bool(distrusts and distrusts(slot.grader))
+            for place, planned_grade in enumerate(row.planned_grades):
+                if planned_grade.grader.safety:
+                    distrusted = distrusted or bool(distrusts and distrusts(planned_grade.grader))
                     letters[row.case.id] = letters.get(row.case.id, "") + self._safety_letters(row, place)
         if letters or any(grader.safety for skill in self.rules.scored.values() for grader in skill.graders):
             yield doubted(_without_exception("safety", letters, "cases", "had a safety violation"), distrusted)

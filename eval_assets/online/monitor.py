@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
-from eval_assets.graders import Grader, Grading, Slot, named
+from eval_assets.graders import Grader, Grading, PlannedGrade, named
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.metrics.rates import wilson
 from eval_assets.model import Case, Finding, Grade, Trace, Trial
@@ -134,8 +134,8 @@ async def _grade(
         clean = redactor.trace(trace) if any(each.uses_judge for each in graders.values()) else trace
         grades = {}
         for name, each in graders.items():
-            slot = Slot("monitor", name, each, 0, None)
-            grades[name] = await grading.grade(slot, *_as_trial(clean if each.uses_judge else trace))
+            planned = PlannedGrade("monitor", name, each, 0, None)
+            grades[name] = await grading.grade(planned, *_as_trial(clean if each.uses_judge else trace))
         return grades
 
     grades = await at_once(sample, grade, grading.caller.concurrency)

@@ -105,7 +105,11 @@ class Promoter:
 
     def skills(self, case: Case) -> list[str]:
         """The skills that grade it. Toxicity watches every output, and says nothing of whether it was right."""
-        return list(dict.fromkeys(slot.skill for slot in self.tier.rules.plan.slots(case) if slot.skill != "toxicity"))
+        return list(
+            dict.fromkeys(
+                planned.skill for planned in self.tier.rules.plan.planned_grades(case) if planned.skill != "toxicity"
+            )
+        )
 
     def _source(self) -> str:
         return ", ".join(map(str, self.paths[:3])) or self.project.production.describe()
@@ -167,10 +171,10 @@ class Promoter:
                 name = ".".join(filter(None, ("expected", grader.expected)))
                 return f"it has no `{name}`, which would be graded as empty. Give it, empty or not: {self._example()}"
         try:
-            for slot in self.tier.rules.plan.slots(case):
-                slot.grader.check_case(case, slot.expected)
+            for planned in self.tier.rules.plan.planned_grades(case):
+                planned.grader.check_case(case, planned.expected)
         except ValueError as error:
-            return f"the grader '{slot.name}' of {slot.skill} cannot use it: {error}"
+            return f"the grader '{planned.name}' of {planned.skill} cannot use it: {error}"
         try:
             if self._target_usable:
                 self.tier.target.check([case])

@@ -63,7 +63,9 @@ def _grading_digest(name: str, rows: list[Row], rules: Rules, of_grader: Callabl
     skill = rules.scored[name]
     graders = sorted((of_grader(each), 1.0 if skill.threshold is None else each.weight) for each in _deciding(skill))
     # A case's checks are a part of its content, but the judge that they ask is not.
-    asks_judge = name == CHECKS and any(slot.grader.uses_judge for row in rows for slot in row.slots)
+    asks_judge = name == CHECKS and any(
+        planned_grade.grader.uses_judge for row in rows for planned_grade in row.planned_grades
+    )
     return digest([graders, skill.threshold, rules.judge.digest() if asks_judge and rules.judge else None])
 
 
@@ -97,7 +99,7 @@ def _score(row: Row, number: int, metric: str) -> float | None:
         return round(row.score_range(number)[0], 4)
     scores, weights = [], []
     for place, letter in zip(row.deciding, letters, strict=True):
-        grade, grader = row.grades[number][place], row.slots[place].grader
+        grade, grader = row.grades[number][place], row.planned_grades[place].grader
         if grade and grader.average:
             scores.append(_from_counts(grade.counts or {}, metric, passed=letter == "p"))
             weights.append(grader.weight)

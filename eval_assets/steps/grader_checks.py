@@ -72,10 +72,10 @@ def _graders(tier: Tier, cases: Sequence[Case]) -> Iterator[tuple[str, str, Grad
             yield f"skills.{skill_name}, grader '{name}'", skill_name, grader, None
     seen = set()
     for case in cases:
-        for slot in tier.rules.plan.check_slots(case):
-            if (written := slot.grader.model_dump_json()) not in seen:
+        for planned in tier.rules.plan.planned_checks(case):
+            if (written := planned.grader.model_dump_json()) not in seen:
                 seen.add(written)
-                yield f"{case.source or f'case {case.id}'}, check '{slot.name}'", CHECKS, slot.grader, case
+                yield f"{case.source or f'case {case.id}'}, check '{planned.name}'", CHECKS, planned.grader, case
 
 
 def _facts(tier: Tier) -> TargetFacts:

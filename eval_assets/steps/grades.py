@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import aclosing
 from typing import TypeAlias
 
-from eval_assets.graders import Grading, Slot
+from eval_assets.graders import Grading, PlannedGrade
 from eval_assets.model import Case, Grade, Run, Trial
 from eval_assets.steps.launch import Launch
 from eval_assets.store import results
@@ -17,7 +17,7 @@ _GRACE_SECONDS = 30
 """What graders in code still get once time has run out, so that the trials that did finish are scored."""
 
 
-PendingGrade: TypeAlias = tuple[Slot, Case, Trial]
+PendingGrade: TypeAlias = tuple[PlannedGrade, Case, Trial]
 
 
 def grade_trials(launch: Launch, run: Run, deadline: float | None, only: Collection[str] | None = None) -> None:
@@ -29,9 +29,9 @@ def pending_grades(launch: Launch, run: Run, only: Collection[str] | None = None
     settled = results.settled(launch.store, run.eval_run_id, Grade, only)
     trials = results.read(launch.store, run.eval_run_id, Trial, case_ids=only, with_secrets=True)
     return [
-        (slot, case, trial)
-        for slot, case, trial in _grades_due(launch, launch.cases(run, only), trials)
-        if (trial.case_id, trial.trial, slot.skill, slot.name, slot.turn) not in settled
+        (planned, case, trial)
+        for planned, case, trial in _grades_due(launch, launch.cases(run, only), trials)
+        if (trial.case_id, trial.trial, planned.skill, planned.name, planned.turn) not in settled
     ]
 
 
@@ -59,10 +59,10 @@ def grade_apart(
 def _grades_due(launch: Launch, cases: Sequence[Case], trials: Sequence[Trial]) -> Iterator[PendingGrade]:
     plan, by_id = launch.tier.rules.plan, {case.id: case for case in cases}
     for trial in trials:
-        for slot in plan.slots(by_id[trial.case_id]) if trial.status != "unreached" else ():
+        for planned in plan.planned_grades(by_id[trial.case_id]) if trial.status != "unreached" else ():
             # A crash already fails each skill, but what the target did before it may have been unsafe.
-            if trial.status == "completed" or slot.grader.safety:
-                yield slot, by_id[trial.case_id], trial
+            if trial.status == "completed" or planned.grader.safety:
+                yield planned, by_id[trial.case_id], trial
 
 
 async def _grade(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from eval_assets.config import Tier
-from eval_assets.graders import Slot
+from eval_assets.graders import PlannedGrade
 from eval_assets.model import Case
 from eval_assets.support.wording import count
 
@@ -61,18 +61,18 @@ def planned_calls(tier: Tier, cases: Sequence[Case]) -> PlannedCalls:
         target=0 if target and target.recorded else trials * (len(cases) + later_turns),
         steps=target.chat.max_steps if target and target.chat and target.environment else 1,
         user=trials * sum(bool(turn.user) for case in cases for turn in case.turns),
-        judge=trials * sum(_questions(slot) for case in judged for slot in rules.plan.slots(case)),
+        judge=trials * sum(_questions(planned) for case in judged for planned in rules.plan.planned_grades(case)),
         repeats=rules.gates.regression,
     )
 
 
-def _questions(slot: Slot) -> int:
-    if not slot.grader.uses_judge:
+def _questions(planned: PlannedGrade) -> int:
+    if not planned.grader.uses_judge:
         return 0
-    if slot.grader.type != "fields":
+    if planned.grader.type != "fields":
         return 1
     try:
-        slot.grader.check_label(slot.grader.label(slot.expected))
+        planned.grader.check_label(planned.grader.label(planned.expected))
     except ValueError:  # a production row with an unusable label is left ungraded
         return 0
-    return len(slot.grader.labels(slot.expected))
+    return len(planned.grader.labels(planned.expected))

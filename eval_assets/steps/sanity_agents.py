@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from eval_assets.config import Tier
 from eval_assets.config.options import SanityAgent
-from eval_assets.graders import Grader, Plan, Slot
+from eval_assets.graders import Grader, Plan, PlannedGrade
 from eval_assets.graders.base import Comparing
 from eval_assets.llm import Caller
 from eval_assets.model import Case, Json, Message, Turn, Usage, as_text, digest, pick
@@ -40,12 +40,12 @@ def answer_of(kind: SanityAgent, plan: Plan, cases: Sequence[Case]) -> Json:
     votes: dict[str | None, Counter[str]] = defaultdict(Counter)
     spellings: dict[tuple[str | None, str], Json] = {}
     for case in cases:
-        for slot in plan.slots(case) if case.variant is None else ():
-            grader, field = slot.grader, slot.grader.output
+        for planned in plan.planned_grades(case) if case.variant is None else ():
+            grader, field = planned.grader, planned.grader.output
             if "output" in grader.unused:
                 continue
             empty.setdefault(field, _nothing(grader))
-            for right in _right_answers(slot) if kind == "constant" else ():
+            for right in _right_answers(planned) if kind == "constant" else ():
                 key = digest(right) if isinstance(right, dict | list) else normalised(right)
                 votes[field][key] += grader.gates
                 spellings.setdefault((field, key), right)
@@ -121,13 +121,13 @@ def _nothing(grader: Grader) -> Json:
     return None if grader.type == "classification" and grader.output else _EMPTY.get(grader.type, "")
 
 
-def _right_answers(slot: Slot) -> Iterable[Json]:
-    grader = slot.grader
-    label = grader.label(slot.expected)
+def _right_answers(planned: PlannedGrade) -> Iterable[Json]:
+    grader = planned.grader
+    label = grader.label(planned.expected)
     if grader.negate:
         return []
     if grader.type == "guardrail":
-        return ["block" if grader.labels(slot.expected) else "allow"]
+        return ["block" if grader.labels(planned.expected) else "allow"]
     if grader.type == "python" and not grader.needs_label:  # it is handed the whole of `expected`
         label = pick(label, grader.output)
     elif not (isinstance(grader, Comparing) or grader.needs_label):

@@ -17,7 +17,11 @@ def grade_all(tmp_path):
 
         async def grades():
             async with Caller(**{"retries": 0, **calling}) as caller, Grading(caller, judge) as grading:
-                due = [grading.grade(slot, case, trial) for case, trial in pairs for slot in plan.slots(case)]
+                due = [
+                    grading.grade(planned, case, trial)
+                    for case, trial in pairs
+                    for planned in plan.planned_grades(case)
+                ]
                 return await asyncio.gather(*due)
 
         return asyncio.run(grades())

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eval_assets.errors import BadInput
-from eval_assets.graders import JudgeSpec, Slot, Subject, parse_grader
+from eval_assets.graders import JudgeSpec, PlannedGrade, Subject, parse_grader
 from eval_assets.graders.pairwise import prefer
 from eval_assets.llm import Caller, ModelSpec, Reply
 from eval_assets.model import Case, Exchange, Message, ToolCall, Trial, Turn, Usage
@@ -211,7 +211,7 @@ def test_the_subject_is_exactly_what_grading_shows_the_judge(grade_all, server, 
     case = Case(id="c", input=1, turns=(Turn(input=3, expected=expected),))
     exchanges = (Exchange(input=1, output=2), Exchange(input=3, output={"a": "x", "b": 1}))
     trial = Trial(case_id="c", trial=0, status="completed", exchanges=exchanges)
-    assert grader.subject(Slot("s", "g", grader, 1, expected), case, trial) == subject
+    assert grader.subject(PlannedGrade("s", "g", grader, 1, expected), case, trial) == subject
     grade_all([config], [(case, trial)], judge)
     if subject is None:
         assert not server.requests

@@ -20,10 +20,14 @@ def case(**parts):
 
 
 def test_a_case_without_the_label_is_not_applicable(plan):
-    rules = plan(routing=[TEAM], form=[{"type": "valid_json"}], slots=[{"type": "fields", "expected": "fields"}])
-    assert [slot.skill for slot in rules.slots(case(expected={"team": False}))] == ["routing", "form"]
-    assert [slot.skill for slot in rules.slots(case(expected={"team": None, "fields": {"a": None}}))] == ["form"]
-    assert [slot.skill for slot in rules.slots(case(expected={"fields": {}}))] == ["form", "slots"]
+    rules = plan(
+        routing=[TEAM], form=[{"type": "valid_json"}], slots=[{"type": "fields", "expected": "fields"}]
+    )
+    assert [planned.skill for planned in rules.planned_grades(case(expected={"team": False}))] == ["routing", "form"]
+    assert [
+        planned.skill for planned in rules.planned_grades(case(expected={"team": None, "fields": {"a": None}}))
+    ] == ["form"]
+    assert [planned.skill for planned in rules.planned_grades(case(expected={"fields": {}}))] == ["form", "slots"]
 
 
 def test_names_are_unique_and_survive_reordering(tmp_path):
@@ -38,8 +42,12 @@ def test_names_are_unique_and_survive_reordering(tmp_path):
 
 def test_a_cases_own_checks_count_in_their_own_skill(plan):
     rules = plan(checks=[{"type": "includes", "value": "a"}])
-    slots = rules.slots(case(checks=({"type": "includes", "value": "b"}, {"type": "regex", "pattern": "c"})))
-    assert [(slot.skill, slot.name) for slot in slots] == [(CHECKS, n) for n in ("includes", "includes_2", "regex")]
+    planned_grades = rules.planned_grades(
+        case(checks=({"type": "includes", "value": "b"}, {"type": "regex", "pattern": "c"}))
+    )
+    assert [(planned.skill, planned.name) for planned in planned_grades] == [
+        (CHECKS, n) for n in ("includes", "includes_2", "regex")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -92,7 +100,7 @@ def test_missing_empty_hides_neither_a_misspelt_label_nor_unlabelled_traffic(pla
     rules = plan(s=[{"type": "set_match", "expected": "intnts", "missing": "empty"}])
     with pytest.raises(BadInput, match=r"no case has the label `expected\.intnts`"):
         rules.check([case(expected={"intents": ["a"]})], None)
-    assert not rules.slots(case(stratum="representative"))
+    assert not rules.planned_grades(case(stratum="representative"))
 
 
 def test_a_chain_is_graded_by_turn_and_at_its_end(grade_all):

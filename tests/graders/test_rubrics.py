@@ -74,17 +74,22 @@ def test_a_blank_label_needs_a_default_or_a_condition():
 
 
 def test_a_dataset_may_fill_a_rubric_but_not_loop_in_one(tmp_path):
-    def slots(rubric):
-        return Plan({}, tmp_path).slots(Case(id="a", input="hi", checks=({"type": "judge", "rubric": rubric},)))
+    def planned_grades(rubric):
+        return Plan({}, tmp_path).planned_grades(
+            Case(id="a", input="hi", checks=({"type": "judge", "rubric": rubric},))
+        )
 
-    assert len(slots("It answers {{ input }}.")) == 1
+    assert len(planned_grades("It answers {{ input }}.")) == 1
     with pytest.raises(BadInput, match="a dataset may not"):
-        slots("{% for a in output %}{{ a | center(999999999) }}{% endfor %}")
+        planned_grades("{% for a in output %}{{ a | center(999999999) }}{% endfor %}")
 
 
 def test_an_unlabelled_production_row_is_not_due_a_rubric_that_reads_its_label(tmp_path):
     plan = Plan({"s": [parse_grader({"type": "judge", "rubric": "It says {{ expected }}."}, tmp_path)]}, tmp_path)
-    due = [len(plan.slots(Case(id="a", input="hi", expected=each, stratum="representative"))) for each in (None, "x")]
+    due = [
+        len(plan.planned_grades(Case(id="a", input="hi", expected=each, stratum="representative")))
+        for each in (None, "x")
+    ]
     assert due == [0, 1]
 
 

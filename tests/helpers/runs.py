@@ -54,9 +54,9 @@ def graded(rules, cases, outputs, trials=1):
                     if isinstance(output, dict) and "trial" in output:
                         fields = {"status": "completed", "output": "yes", **output["trial"]}
                     rows.append(trial := Trial(case_id=each.id, trial=number, **fields))
-                    for slot in rules.plan.slots(each):
-                        if trial.status == "completed" or slot.grader.safety:
-                            grades.append(await grading.grade(slot, each, trial))
+                    for planned_grade in rules.plan.planned_grades(each):
+                        if trial.status == "completed" or planned_grade.grader.safety:
+                            grades.append(await grading.grade(planned_grade, each, trial))
 
     asyncio.run(grade_all())
     return Results(run=run_of(trials), cases=cases, trials=rows, grades=grades)
@@ -70,17 +70,22 @@ def lettered(rules, letters, cases=None, trials=None):
     cases = cases or [case(number) for number in range(len(letters))]
     rows, grades = [], []
     for each, by_trial in zip(cases, letters, strict=True):
-        slots = rules.plan.slots(each)
+        planned_grades = rules.plan.planned_grades(each)
         for number, text in enumerate(by_trial):
             if text == "n":
                 continue
             status = "crashed" if text == "c" or text.isupper() else "completed"
             rows.append(Trial(case_id=each.id, trial=number, status=status))
-            for slot, letter in zip(slots, text.lower() * len(slots), strict=False):
+            for planned_grade, letter in zip(planned_grades, text.lower() * len(planned_grades), strict=False):
                 if letter in "pf":
-                    where = {"case_id": each.id, "trial": number, "skill": slot.skill, "turn": slot.turn}
+                    where = {
+                        "case_id": each.id,
+                        "trial": number,
+                        "skill": planned_grade.skill,
+                        "turn": planned_grade.turn,
+                    }
                     status = "passed" if letter == "p" else "failed"
-                    grades.append(Grade(**where, grader=slot.name, status=status, score=float(letter == "p")))
+                    grades.append(Grade(**where, grader=planned_grade.name, status=status, score=float(letter == "p")))
     return Results(run=run_of(trials or len(letters[0])), cases=cases, trials=rows, grades=grades)
 
 

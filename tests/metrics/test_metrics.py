@@ -14,7 +14,7 @@ from scipy import stats
 from sklearn.metrics import precision_recall_fscore_support
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from eval_assets.graders import Slot
+from eval_assets.graders import PlannedGrade
 from eval_assets.graders.labels import tally
 from eval_assets.metrics.bias import bias, unevenness
 from eval_assets.metrics.calibration import calibration
@@ -145,7 +145,7 @@ def test_the_f1_interval_keeps_its_coverage_on_30_cases(draw, average):
         wanted, answer = draw(draws)
         status = "passed" if wanted == answer else "failed"
         grade = Grade(case_id="c", trial=0, skill="s", grader="g", status=status, counts=tally(answer, wanted))
-        return Row(case(0), (Slot("s", "g", grader, 0, None),), (0,), [trial], ((grade,),))
+        return Row(case(0), (PlannedGrade("s", "g", grader, 0, None),), (0,), [trial], ((grade,),))
 
     population = [row() for _ in range(3000)]
     truth = LabelCounts(population, "g", grader, 1).figure("f1").measure.value

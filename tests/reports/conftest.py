@@ -25,10 +25,10 @@ def _grade(rules, cases, trials):
         by_id = {case.id: case for case in cases}
         async with Grading(None, None) as grading:
             return [
-                await grading.grade(slot, by_id[trial.case_id], trial)
+                await grading.grade(planned, by_id[trial.case_id], trial)
                 for trial in trials
-                for slot in rules.plan.slots(by_id[trial.case_id])
-                if trial.status == "completed" or (trial.status == "crashed" and slot.grader.safety)
+                for planned in rules.plan.planned_grades(by_id[trial.case_id])
+                if trial.status == "completed" or (trial.status == "crashed" and planned.grader.safety)
             ]
 
     # Playwright keeps an event loop running in the main thread.
