@@ -41,7 +41,8 @@ class Grading:
 
     async def in_batch(self, work: Callable[..., Sequence[T]], item: Any, *settings: Hashable) -> T:
         """The result for `item` of `work(items, *settings)`, which runs on the items of many grades at once."""
-        return await self._batcher.submit(_each_for_itself, item, work, *settings)
+        result: T = await self._batcher.submit(_each_for_itself, item, work, *settings)
+        return result
 
     def once(self, key: str, load: Callable[[], Loaded]) -> Loaded:
         """What `load` gave the first time in this step. The next step sees a file's edits."""

@@ -6,8 +6,7 @@ import threading
 import pytest
 
 from eval_assets.errors import BadInput
-from eval_assets.graders import parse_grader
-from eval_assets.graders.batching import Batcher
+from eval_assets.graders import Grading, parse_grader
 from eval_assets.model import Case, Trial
 
 APPROVED = "Your refund was approved."
@@ -103,12 +102,10 @@ def test_concurrent_items_share_a_batch_and_a_bad_one_fails_alone():
         return [1 / item for item in items]
 
     async def run():
-        batcher = Batcher()
-        first = await asyncio.gather(*(batcher.submit(invert, n) for n in range(1, 301)))
-        assert (first, batches) == ([1 / n for n in range(1, 301)], [256, 44])
-        second = await asyncio.gather(*(batcher.submit(invert, n) for n in (2, 0, 4)), return_exceptions=True)
-        batcher.close()
-        return second
+        async with Grading(None, None) as grading:
+            first = await asyncio.gather(*(grading.in_batch(invert, n) for n in range(1, 301)))
+            assert (first, batches) == ([1 / n for n in range(1, 301)], [256, 44])
+            return await asyncio.gather(*(grading.in_batch(invert, n) for n in (2, 0, 4)), return_exceptions=True)
 
     half, error, quarter = asyncio.run(run())
     assert (half, type(error), quarter) == (0.5, ZeroDivisionError, 0.25)
