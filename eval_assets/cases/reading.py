@@ -9,7 +9,6 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
-from eval_assets.cases.headers import check_columns, check_overlooked, full_mapping, wanted_names
 from eval_assets.cases.input_files import InputFiles
 from eval_assets.cases.variants import is_variant_id
 from eval_assets.errors import BadInput, suggest
@@ -17,9 +16,18 @@ from eval_assets.model import Case, Json, Turn, as_text
 from eval_assets.support.limits import MAX_FILE_BYTES
 from eval_assets.support.numerals import as_written
 from eval_assets.tables.cells import fold_name, parse_cell
-from eval_assets.tables.columns import apply_columns, has_column, missing_column
+from eval_assets.tables.columns import ColumnMapper, Fields, has_column, missing_column, refuse_overlooked
 from eval_assets.tables.files import is_table
 from eval_assets.tables.rows import read_rows
+
+CASE_FIELDS = Fields(
+    names=(
+        *("id", "input", "input_file", "expected", "tags", "tenant", "must_pass", "checks", "turns"),
+        *("source", "source_id", "reason"),
+    ),
+    nested=("input", "input_file", "expected"),
+    guarded=("input", "expected", "tags", "tenant", "must_pass", "checks", "turns"),
+)
 
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "1.0", "x"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "n", "0", "0.0", ""), False)
@@ -38,7 +46,10 @@ def read_cases(path: Path, columns: Mapping[str, str] = {}, labels: Collection[s
     `columns` maps our names to the file's. `labels` are the paths in `expected` that graders read: a label that the
     file has in another letter case or spacing takes their spelling.
     """
-    check_columns(columns)
+    try:
+        CASE_FIELDS.check(columns, allow_whole_and_parts=True)
+    except ValueError as error:
+        raise BadInput(f"columns: {error}") from None
     columns = needed_columns(path, columns)
     parse, files, spellings = is_table(path), InputFiles(path.parent), _spellings(labels)
     unseen = {name: column for name, column in columns.items() if column}
@@ -47,20 +58,20 @@ def read_cases(path: Path, columns: Mapping[str, str] = {}, labels: Collection[s
     given: set[str] = set()
 
     @lru_cache(maxsize=1024)
-    def mapping_for(shape: tuple[str, ...]) -> dict[str, str]:
-        mapping = full_mapping(shape, columns)
+    def mapper_for(shape: tuple[str, ...]) -> ColumnMapper:
+        mapping = CASE_FIELDS.complete(columns, shape)
         keys.update(dict.fromkeys(shape))
         given.update(mapping)
-        return mapping
+        return ColumnMapper(mapping)
 
     cases = []
-    for place, row in read_rows(path, wanted_names(columns), max_bytes=MAX_FILE_BYTES, plain_newlines=True):
+    for place, row in read_rows(path, CASE_FIELDS.wanted(columns), max_bytes=MAX_FILE_BYTES, plain_newlines=True):
         if unseen:
             unseen = {name: column for name, column in unseen.items() if not has_column(row, column)}
         if len(examples) < 100:
             examples.append(row)
         try:
-            cases.append(_case(apply_columns(row, mapping_for(tuple(row)), parse=parse), place, files, spellings))
+            cases.append(_case(mapper_for(tuple(row)).read(row, parse=parse), place, files, spellings))
         except ValueError as error:
             raise BadInput(f"{place}: {error}") from None
     if cases:
@@ -76,7 +87,7 @@ def needed_columns(path: Path, columns: Mapping[str, str]) -> Mapping[str, str]:
     """One mapping serves every tier, so it is set aside for a file that has our `input` and none of its columns."""
     if not any(name.startswith("input") and column for name, column in columns.items()):
         return columns
-    rows = [row for _, row in islice(read_rows(path, wanted_names(columns), max_bytes=MAX_FILE_BYTES), 100)]
+    rows = [row for _, row in islice(read_rows(path, CASE_FIELDS.wanted(columns), max_bytes=MAX_FILE_BYTES), 100)]
     is_ours = any(fold_name(key.partition(".")[0]) == "input" for row in rows for key in row)
     if not is_ours or any(has_column(row, column) for row in rows for column in columns.values() if column):
         return columns
@@ -98,7 +109,8 @@ def _check_file(
                 raise ValueError(f"the rows seem to be under the key '{key}'. Save that list alone as the file.")
     for name, column in unseen.items():
         raise ValueError(missing_column(name, column, [*examples, dict.fromkeys(keys)]))
-    check_overlooked(keys, given, columns)
+    covered = {name.partition(".")[0].removesuffix("_file") for name in (*given, *columns)}
+    refuse_overlooked({"input", "expected", "tenant"} - covered, keys, columns)
     if not has_input:
         raise ValueError(
             "there is no column `input`. Add a header that has one, or name the file's own, as in "

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict
 
-from eval_assets.cases.headers import full_mapping, our_name
+from eval_assets.cases.reading import CASE_FIELDS
 from eval_assets.model import Case, Json
 from eval_assets.tables.cells import fold_name
 
@@ -15,7 +15,7 @@ class RowFormat:
     def __init__(self, keys: Collection[str], columns: Mapping[str, str], *, table: bool) -> None:
         self._keys = {fold_name(key): key for key in keys}
         self._columns = columns
-        self._mapping = full_mapping(keys, columns)
+        self._mapping = CASE_FIELDS.complete(columns, keys)
         self._table = table
 
     def row(self, case: Case) -> dict[str, Json]:
@@ -68,7 +68,9 @@ class RowFormat:
             column = names.setdefault(spelling(name), name) if may_add else names.get(spelling(name))
             text = part.strip() if isinstance(part, str) else None
             survives = text != "" and (not self._table or text is not None or isinstance(part, dict | list))
-            if not name or not column or column in parts or not survives or (column == name and our_name(name) != name):
+            if not name or not column or column in parts or not survives:
+                return {root: value}
+            if column == name and CASE_FIELDS.field_of(name) != name:
                 return {root: value}
             parts[column] = part
         return parts or {root: value}

@@ -11,8 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from eval_assets.cases.headers import wanted_names
-from eval_assets.cases.reading import needed_columns, read_cases
+from eval_assets.cases.reading import CASE_FIELDS, needed_columns, read_cases
 from eval_assets.cases.row_format import RowFormat
 from eval_assets.cases.validation import is_empty
 from eval_assets.cases.variants import is_variant_id
@@ -59,7 +58,7 @@ def _append(path: Path, cases: Sequence[Case], columns: Mapping[str, str]) -> in
 
     layout = None
     if is_table(path):
-        layout = find_layout(path, text, wanted_names(columns))
+        layout = find_layout(path, text, CASE_FIELDS.wanted(columns))
         if layout is None:
             layout, text = Layout(separator="\t" if extension(path) == ".tsv" else ",", header=[]), ""
         keys = [name for name in layout.header if name.strip()]

@@ -11,10 +11,10 @@ from eval_assets.errors import BadInput
 from eval_assets.model import Json, Trace, Usage, as_text, digest, pick
 from eval_assets.production import signals
 from eval_assets.production.label_mix import corrections
-from eval_assets.production.source import NESTED, Production
+from eval_assets.production.source import TRACE_FIELDS, Production
 from eval_assets.production.times import read_time
 from eval_assets.tables.cells import parse_cell
-from eval_assets.tables.columns import apply_columns
+from eval_assets.tables.columns import ColumnMapper, cell_at
 
 REPLAY_COLUMN = "eval_run_id"
 REPLAYS = "replayed rows"
@@ -33,9 +33,9 @@ class RowMapper:
         self._zone, self._date_order = ZoneInfo(spec.timezone), spec.date_order
         self.needed = spec.columns | {f"personal.{n}": column for n, column in enumerate(spec.personal)}
         """Every column that must exist, by our name for it."""
-        self._nested = {name: column for name, column in spec.columns.items() if name.partition(".")[0] in NESTED}
-        shallow = all(name.count(".") < 2 and not name.startswith("input.") for name in self._nested)
-        self._shallow = [(column, *name.partition(".")[::2]) for name, column in self._nested.items() if shallow]
+        self._nested = ColumnMapper(
+            {name: column for name, column in spec.columns.items() if name.partition(".")[0] in TRACE_FIELDS.nested}
+        )
         self._id, self._time_column, self._replay = map(spec.columns.get, ("id", "time", REPLAY_COLUMN))
         readers: dict[str, Callable[[Json], Any]] = {
             **dict.fromkeys(("tenant", "user", "model", "variant"), signals.name),
@@ -81,21 +81,10 @@ class RowMapper:
                 return None
             raise ValueError(f"'{self._time_column}' {error}") from None
 
-    def _plain(self, row: Mapping[str, Json]) -> dict[str, Json] | None:
-        """What `apply_columns` gives for the usual row, of plain text and nulls, in a third of the time."""
-        cells: dict[str, Json] = {}
-        for column, root, key in self._shallow:
-            if (value := row.get(column, "")) is None:
-                continue
-            if type(value) is not str or value.rstrip()[-1:] in "}]":  # blank, absent or perhaps JSON
-                return None
-            cells[root] = {**cells.get(root, {}), key: value} if key else value
-        return cells
-
     def _built(
         self, row: Mapping[str, Json], moment: datetime | None, id: str | None, place: str, parse: bool
     ) -> Trace:
-        cells = self._plain(row) or apply_columns(row, self._nested, parse=parse)
+        cells = self._nested.read(row, parse=parse)
         for name, column, read in self._readers:
             if (value := _cell(row, column, _REAL_NAMES.get(name, ()))) is not None:
                 try:
@@ -163,7 +152,10 @@ def _cell(row: Mapping[str, Json], column: str | None, real: tuple[str, ...] = (
     """A cell that is neither input, output nor label, and in which a word such as `None` means that it is empty."""
     if column is None:
         return None
-    value = row[column] if column in row else apply_columns(row, {"cell": column}).get("cell")
+    if column in row:
+        value = row[column]
+    elif isinstance(value := cell_at(row, column), str) and not value.strip():
+        return None
     return None if type(value) is str and len(value) < 9 and signals.is_null(value) and value not in real else value
 
 

@@ -9,16 +9,20 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from eval_assets.errors import BadInput, suggest
+from eval_assets.errors import BadInput
 from eval_assets.model import Trace
 from eval_assets.production.importers import Format
 from eval_assets.support.spec import Spec, Zone
+from eval_assets.tables.columns import Fields
 
-NESTED = ("input", "output", "expected", "candidate")
-FLAT = (
-    *("id", "time", "tenant", "user", "error", "feedback", "complaint", "confidence", "handled", "latency"),
-    *("latency_ms", "usd", "input_tokens", "output_tokens", "model", "transcript", "eval_run_id"),
-    *("variant", "outcome", "candidate_error"),
+_NESTED = ("input", "output", "expected", "candidate")
+TRACE_FIELDS = Fields(
+    names=(
+        *("id", "time", "tenant", "user", "error", "feedback", "complaint", "confidence", "handled", "latency"),
+        *("latency_ms", "usd", "input_tokens", "output_tokens", "model", "transcript", "eval_run_id"),
+        *("variant", "outcome", "candidate_error", *_NESTED),
+    ),
+    nested=_NESTED,
 )
 
 
@@ -56,13 +60,7 @@ class Production(Spec):
     @field_validator("columns")
     @classmethod
     def _known_columns(cls, columns: dict[str, str]) -> dict[str, str]:
-        for key in columns:
-            parts = key.split(".")
-            if key not in FLAT and not (parts[0] in NESTED and all(parts)):
-                valid = [*FLAT, *NESTED, *(".".join([name, *(parts[1:] or ["*"])]) for name in NESTED)]
-                raise ValueError(f"unknown key '{key}'. {suggest(key, valid)}")
-            if inner := [other for other in columns if other.startswith(f"{key}.")]:
-                raise ValueError(f"`{key}` is mapped whole and also in parts, by `{inner[0]}`. Keep one of them.")
+        TRACE_FIELDS.check(columns)
         for one, other in (("feedback", "complaint"), ("latency", "latency_ms")):
             if one in columns and other in columns:
                 raise ValueError(f"`{one}` and `{other}` say the same thing. Keep one of them.")

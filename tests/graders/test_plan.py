@@ -20,9 +20,7 @@ def case(**parts):
 
 
 def test_a_case_without_the_label_is_not_applicable(plan):
-    rules = plan(
-        routing=[TEAM], form=[{"type": "valid_json"}], slots=[{"type": "fields", "expected": "fields"}]
-    )
+    rules = plan(routing=[TEAM], form=[{"type": "valid_json"}], slots=[{"type": "fields", "expected": "fields"}])
     assert [planned.skill for planned in rules.planned_grades(case(expected={"team": False}))] == ["routing", "form"]
     assert [
         planned.skill for planned in rules.planned_grades(case(expected={"team": None, "fields": {"a": None}}))

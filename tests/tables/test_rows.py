@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from eval_assets.errors import BadInput
 from eval_assets.support.limits import MAX_CELL_BYTES
 from eval_assets.tables.cells import csv_cell, parse_cell
-from eval_assets.tables.columns import apply_columns, has_column, missing_column
+from eval_assets.tables.columns import ColumnMapper, Fields, has_column, missing_column
 from eval_assets.tables.rows import read_rows
 
 WANTED = ("input", "expected")
@@ -159,12 +159,23 @@ def test_written_cells_are_no_formulas_and_read_back(tmp_path_factory, values):
 def test_columns_reach_into_nested_json_and_build_nested_values():
     row = {"Request": '{"messages": [{"text": "hi"}]}', "Team": "ops", "n": None, "reply": "[1]"}
     columns = {"input.body": "request.messages.0.text", "input.n": "n", "expected.a.b": "team", "output": "reply"}
-    assert apply_columns(row, columns | {"expected.n": "n", "tenant": "absent"}) == {
+    assert ColumnMapper(columns | {"expected.n": "n", "tenant": "absent"}).read(row) == {
         "input": {"body": "hi", "n": None},
         "expected": {"a": {"b": "ops"}},
         "output": [1],
     }
-    assert apply_columns(row, columns, parse=False)["output"] == "[1]"
+    assert ColumnMapper(columns).read(row, parse=False)["output"] == "[1]"
     assert has_column(row, "n")
     assert not has_column(row, "request.mesages")
     assert "Did you mean 'Request.messages'" in missing_column("input", "request.mesages", [row])
+
+
+def test_a_known_header_is_resolved_and_its_cells_are_selected_as_they_are():
+    fields = Fields(names=("case_id", "output", "error", "model"), nested=("output",))
+    row = {"Case ID": "7", "output.team": "[1]", "output.note": None, "meta": {"why": " "}, "model": "ignored"}
+    columns = fields.resolve({"error": "meta.why", "model": None}, list(row), "a.csv")
+    assert ColumnMapper(columns).select(row) == {"case_id": "7", "output": {"team": "[1]"}, "error": " "}
+    with pytest.raises(BadInput, match=r"a\.csv has no column 'eror', which columns\.error names"):
+        fields.resolve({"error": "eror"}, list(row), "a.csv")
+    with pytest.raises(ValueError, match="mapped whole and also in parts"):
+        fields.check({"output": "a", "output.team": "b"})
