@@ -11,7 +11,8 @@ from eval_assets.graders.facts import TargetFacts
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Case, Exchange, Json, Message, Trial, Usage, digest, pick
 from eval_assets.support import patterns
-from eval_assets.support.equality import listed, prose, structured
+from eval_assets.support.equality import listed, prose
+from eval_assets.support.json_text import structured
 from eval_assets.support.spec import Name, Share, Spec
 
 if TYPE_CHECKING:

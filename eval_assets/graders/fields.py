@@ -10,7 +10,8 @@ from eval_assets.graders.judging import Judged, Ruling, Subject, required
 from eval_assets.graders.labels import CountingSeveral, f1
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Json, Usage, as_text
-from eval_assets.support.equality import accepted, structured
+from eval_assets.support.equality import accepted
+from eval_assets.support.json_text import structured
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading

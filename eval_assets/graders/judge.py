@@ -12,7 +12,8 @@ from eval_assets.graders.base import Comparing, Decision, Evidence, Text
 from eval_assets.graders.judging import DATA_IN_RUBRIC, Judged, Section, Subject, asked, template_of
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Case, Json, Message, pick
-from eval_assets.support.equality import fold, structured
+from eval_assets.support.equality import fold
+from eval_assets.support.json_text import structured
 from eval_assets.support.spec import Share
 
 if TYPE_CHECKING:

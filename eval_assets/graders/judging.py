@@ -11,6 +11,7 @@ from eval_assets.errors import BadInput, Ungraded, Unreached, describe
 from eval_assets.graders.base import Decision, Evidence, Grader, Missing, PlannedGrade
 from eval_assets.llm import Caller, ModelSpec, Reply, TimedOut
 from eval_assets.model import Case, Json, Message, Trial, Usage, as_text, digest
+from eval_assets.support.json_text import object_with_unique_keys
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading
@@ -220,14 +221,9 @@ def _markup(content: Json | FilledRubric) -> str:
 def _read(reply: Reply, verdicts: Sequence[str], data: str) -> tuple[str | None, str]:
     if reply.stop != "answer":
         return None, "the judge refused" if reply.stop == "refusal" else "the judge was cut off; raise its max_tokens"
-    try:
-        # As pairs, so that a key given twice cannot overrule itself.
-        pairs = json.loads(reply.text, object_pairs_hook=tuple)
-    except (ValueError, RecursionError):
-        pairs = None
-    found = dict(pairs) if isinstance(pairs, tuple) and len(pairs) == 2 else {}
+    found = object_with_unique_keys(reply.text) or {}
     verdict, reasoning = found.get("verdict"), found.get("reasoning")
-    if verdict not in verdicts or not isinstance(reasoning, str):
+    if len(found) != 2 or verdict not in verdicts or not isinstance(reasoning, str):
         return None, f"the judge gave no verdict: {reply.text!r}"
     if _letters(reply.text) in data or ("verdict" in data and "reasoning" + _letters(reasoning) in data):
         return None, "the judge only repeated a verdict that stands in what it was judging"

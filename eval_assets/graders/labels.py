@@ -13,7 +13,8 @@ from eval_assets.graders.names import looks_like, split_names
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Json
 from eval_assets.support import patterns
-from eval_assets.support.equality import listed, normalised, structured
+from eval_assets.support.equality import listed, normalised
+from eval_assets.support.json_text import structured
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading

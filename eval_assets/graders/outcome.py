@@ -16,7 +16,8 @@ from eval_assets.graders.names import looks_like, split_names
 from eval_assets.graders.structure import check_keys_exist, check_subset
 from eval_assets.model import Case, Json, as_text, pick
 from eval_assets.support import patterns, threads
-from eval_assets.support.equality import accepted, difference, listed, normalised, same, structured
+from eval_assets.support.equality import accepted, difference, listed, normalised, same
+from eval_assets.support.json_text import structured
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading

@@ -12,7 +12,8 @@ from eval_assets.graders.facts import TargetFacts
 from eval_assets.graders.names import is_tool, looks_like, split_names, tool_names, without_namespace
 from eval_assets.model import Json, Message, ToolCall, pick
 from eval_assets.support import patterns
-from eval_assets.support.equality import difference, listed, prose, structured
+from eval_assets.support.equality import difference, listed, prose
+from eval_assets.support.json_text import structured
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading

@@ -7,7 +7,8 @@ from decimal import Decimal
 
 from eval_assets.model import Case, Json, as_text
 from eval_assets.support.dates import date_readings, iso_date, time_of_day
-from eval_assets.support.equality import fold, grouping_key, normalised, structured
+from eval_assets.support.equality import fold, grouping_key, normalised
+from eval_assets.support.json_text import structured
 from eval_assets.support.numerals import CURRENCY_SIGNS, MINUS, number, respell_numbers
 
 _TABLE_ROW = re.compile(r".*?\.[ct]sv(?:\.gz)? line \d", re.IGNORECASE)

@@ -17,7 +17,7 @@ from eval_assets.errors import BadInput, Ungraded, describe, suggest
 from eval_assets.graders.judging import FilledRubric
 from eval_assets.model import Json, as_text
 from eval_assets.support import templates
-from eval_assets.support.equality import structured
+from eval_assets.support.json_text import structured
 
 VARIABLES = ("input", "output", "expected")
 

@@ -1,7 +1,5 @@
 """Graders of JSON: that it is there, that it has a shape, that it equals a label."""
 
-import json
-import re
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,15 +10,12 @@ from eval_assets.graders.base import Comparing, Decision, Evidence, Grader, Miss
 from eval_assets.graders.names import looks_like
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Json
-from eval_assets.support.equality import difference, parse_json, structured
+from eval_assets.support.equality import difference
+from eval_assets.support.json_text import contains_json, parse_json, structured
 from eval_assets.support.limits import MAX_CELL_BYTES
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading
-
-# In prose, [1] is a footnote and [] a tick box.
-_OPENING = re.compile(r'\{\s*["}]|\[(?!\d*\])\s*(?:["{\[\d-]|true|false|null)')
-_MAX_OPENINGS = 500
 
 
 class ValidJson(Grader):
@@ -48,7 +43,7 @@ class ContainsJson(Grader):
 
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
         answer = seen.answer
-        found = _holds_json(answer) if isinstance(answer, str) else isinstance(answer, dict | list)
+        found = contains_json(answer) if isinstance(answer, str) else isinstance(answer, dict | list)
         return Decision(float(found), "holds JSON" if found else "holds no JSON object or list", actual=answer)
 
 
@@ -149,22 +144,6 @@ def _not_json(grader: Grader, error: ValueError, label: Json, answer: Json) -> D
 
 def _parsed(answer: Json) -> Json:
     return parse_json(answer) if isinstance(answer, str) else answer
-
-
-def _holds_json(text: str) -> bool:
-    position = 0
-    for _ in range(_MAX_OPENINGS):
-        if not (opening := _OPENING.search(text, position)):
-            return False
-        try:
-            _, position = json.JSONDecoder().raw_decode(text, opening.start())
-        except json.JSONDecodeError as error:
-            # Past all that was read: a whole list inside a cut-off object does not mend the object.
-            position = max(error.pos, opening.start() + 1)
-        else:
-            if not isinstance(structured(text[opening.start() : position]), str):
-                return True
-    raise Ungraded(f"the answer starts over {_MAX_OPENINGS} objects or lists that are not JSON")
 
 
 def _first_faults(items: list[tuple[Any, Json]]) -> list[str | None]:

@@ -13,16 +13,8 @@ from eval_assets.graders.resaved import is_from_table, python_list, resaving_dou
 from eval_assets.graders.slips import Wording, change_of_meaning
 from eval_assets.model import Json, as_text
 from eval_assets.support import dates, patterns
-from eval_assets.support.equality import (
-    accepted,
-    difference,
-    is_resaved_date,
-    listed,
-    plain_characters,
-    prose,
-    structured,
-    visible,
-)
+from eval_assets.support.equality import accepted, difference, is_resaved_date, listed, plain_characters, prose, visible
+from eval_assets.support.json_text import structured
 from eval_assets.support.numerals import CURRENCY_SIGNS, as_written
 
 if TYPE_CHECKING:

@@ -20,7 +20,8 @@ from eval_assets.llm import ModelSpec
 from eval_assets.model import Json, Trial, as_text
 from eval_assets.privacy.secret_values import is_name_of_secret
 from eval_assets.privacy.secrets import scrubber
-from eval_assets.support.equality import listed, prose, structured
+from eval_assets.support.equality import listed, prose
+from eval_assets.support.json_text import structured
 from eval_assets.support.spec import Spec
 
 if TYPE_CHECKING:

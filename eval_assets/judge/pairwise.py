@@ -19,8 +19,9 @@ from eval_assets.model import Case, Json, Run, Trial, as_text, pick
 from eval_assets.model.scorecard import Measure, Part, Validation
 from eval_assets.privacy.secrets import scrub
 from eval_assets.store import Store, datasets, open_store, results, runs
-from eval_assets.support.equality import normalised, structured
+from eval_assets.support.equality import normalised
 from eval_assets.support.event_loop import run_async
+from eval_assets.support.json_text import structured
 from eval_assets.support.limits import MAX_FILE_BYTES
 from eval_assets.tables.rows import read_rows
 

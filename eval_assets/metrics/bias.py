@@ -7,7 +7,8 @@ from statistics import fmean
 
 from eval_assets.model import Trial, pick
 from eval_assets.model.scorecard import Bias, Measure
-from eval_assets.support.equality import prose, structured
+from eval_assets.support.equality import prose
+from eval_assets.support.json_text import structured
 
 _GROUPS = {
     "gender": (

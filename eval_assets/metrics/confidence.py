@@ -9,7 +9,8 @@ from eval_assets.metrics.rates import Figure, undefined
 from eval_assets.metrics.rules import Skill
 from eval_assets.model import Json, Trial, digest, pick
 from eval_assets.model.scorecard import Calibration, Measure
-from eval_assets.support.equality import normalised, structured
+from eval_assets.support.equality import normalised
+from eval_assets.support.json_text import structured
 
 
 def skill_calibration(rows: Sequence[Row], skill: Skill) -> tuple[Calibration, Figure]:

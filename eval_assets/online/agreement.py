@@ -7,7 +7,8 @@ from typing import Literal, TypeAlias
 from eval_assets.metrics.rates import wilson
 from eval_assets.model import Json
 from eval_assets.model.scorecard import Measure, Part
-from eval_assets.support.equality import same, structured
+from eval_assets.support.equality import same
+from eval_assets.support.json_text import structured
 
 Signal: TypeAlias = Literal["agree", "disagree", "single"]
 

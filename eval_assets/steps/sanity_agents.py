@@ -13,7 +13,8 @@ from eval_assets.graders.base import Comparing
 from eval_assets.llm import Caller
 from eval_assets.model import Case, Json, Message, Turn, Usage, as_text, digest, pick
 from eval_assets.store import Store, datasets, runs
-from eval_assets.support.equality import listed, normalised, prose, structured
+from eval_assets.support.equality import listed, normalised, prose
+from eval_assets.support.json_text import structured
 from eval_assets.targets import RunTrial, Target
 from eval_assets.targets.attempt import Answer, Attempt
 

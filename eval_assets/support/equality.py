@@ -1,13 +1,11 @@
 """Decides when two values are the same, for graders, shadow runs and dataset checks alike."""
 
-import json
-import math
 import re
 import unicodedata
 
 from eval_assets.model import Json, as_text
 from eval_assets.support.dates import date_readings, iso_date
-from eval_assets.support.limits import MAX_DEPTH, too_deep
+from eval_assets.support.json_text import structured
 from eval_assets.support.numerals import formatted_number, number
 
 # Compatibility normalisation would do much of this too, but it also turns x² into x2.
@@ -24,7 +22,6 @@ _INVISIBLE = re.compile(
 # A true minus sign that stands apart from its number, and that is not a subtraction.
 _DETACHED_MINUS = re.compile(r"(?<![0-9)])(?<![0-9)] )(?<!\b\w )\u2212 (?=\W?[0-9])")
 _WRAPPERS = ("**", '"', "'", "`")
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 def visible(text: str) -> str:
@@ -124,36 +121,6 @@ def prose(value: Json) -> str:
 
 def listed(value: Json) -> list[Json]:
     return value if isinstance(value, list) else [value]
-
-
-def parse_json(text: str | bytes) -> Json:
-    """JSON as its standard defines it, so without NaN, and within the limits. Raises ValueError."""
-    try:
-        value = json.loads(text, parse_constant=_finite, parse_float=_finite)
-        if not too_deep(value):
-            as_text(value).encode()  # half a surrogate pair could not be stored
-            return value
-    except RecursionError:
-        pass
-    raise ValueError(f"nested more than {MAX_DEPTH} deep")
-
-
-def structured(value: Json) -> Json:
-    """The object or list that a text holds, alone or in a Markdown fence. Any other value stays as it is."""
-    if not isinstance(value, str):
-        return value
-    text = value.strip()
-    text = fenced[1].strip() if (fenced := _FENCED.fullmatch(text)) else text
-    try:
-        return parse_json(text) if text.startswith(("{", "[")) else value
-    except ValueError:
-        return value
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(value := float(text)):
-        raise ValueError(f"{text[:20]} is not a JSON number")
-    return value
 
 
 def _without_stop(text: str) -> str:

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eval_assets.errors import BadInput
-from eval_assets.support.equality import difference, normalised, parse_json, same, structured, visible
+from eval_assets.support.equality import difference, normalised, same, visible
+from eval_assets.support.json_text import parse_json, structured
 
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
