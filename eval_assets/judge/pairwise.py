@@ -12,6 +12,7 @@ from eval_assets.graders import JudgeSpec
 from eval_assets.graders.judging import FilledRubric, template_of
 from eval_assets.graders.pairwise import Pick, Preference, prefer
 from eval_assets.judge.session import asking
+from eval_assets.llm.providers import PROVIDERS
 from eval_assets.metrics.agreement import Side, pairwise_validation
 from eval_assets.metrics.rates import wilson
 from eval_assets.metrics.significance import paired_difference
@@ -166,7 +167,7 @@ def _filled(rubric: str | None, x: _Answered, y: _Answered) -> str | tuple[Fille
 def _refuse_own_model(judge: JudgeSpec, compared: Sequence[Run]) -> None:
     for run in compared:
         provider, _, model = run.target.partition(" ")  # how a chat target describes itself
-        own = provider in ("openai", "anthropic") and judge.same_model(judge.model_copy(update={"model": model}))
+        own = provider in PROVIDERS and judge.same_model(judge.model_copy(update={"model": model}))
         if own and not judge.allow_same_model:
             raise BadInput(
                 f"judge: {judge.model} also gave the answers of run {run.eval_run_id}, and models favour their own. "

@@ -49,6 +49,7 @@ class Asking:
 async def asking(project: Project, *, fresh: bool = False, unattended: bool = False) -> AsyncIterator[Asking]:
     judge: JudgeSpec = project.section("judge")
     judge.check()
+    judge.require_key()
     limits, store = project.file.limits, open_store(project.home)
     limits.check_price(judge)
     async with limits.unattended(unattended).caller(_Renewing(store) if fresh else StoreCache(store)) as caller:

@@ -162,7 +162,8 @@ async def _rulings(
     reached = [each for each in found if each and each.reached]
     if len(reached) < len(found):
         # Not the provider's own words, which may quote the request.
-        limit = ask.caller.exhausted if (ask.caller.exhausted or "").startswith("the limit of") else None
+        stopped = ask.caller.exhausted
+        limit = stopped.message if stopped and stopped.is_budget else None
         cause = limit or ("time ran out" if None in found else "the provider did not answer")
         raise _NotReached(f"Not measured: {len(reached):,} of {len(found):,} replies came while {title}, and {cause}.")
     return reached

@@ -3,7 +3,7 @@
 from eval_assets.llm.cache import Cache
 from eval_assets.llm.caller import Caller
 from eval_assets.llm.clock import Clock
-from eval_assets.llm.failures import CallFailed, TimedOut, Transient
+from eval_assets.llm.failures import CallFailed, StopCause, StopReason, TimedOut, Transient
 from eval_assets.llm.messages import Reply, ToolSchema, parse_messages
 from eval_assets.llm.model_spec import ModelSpec
 from eval_assets.llm.prices import price
@@ -15,6 +15,8 @@ __all__ = [
     "Clock",
     "ModelSpec",
     "Reply",
+    "StopCause",
+    "StopReason",
     "TimedOut",
     "ToolSchema",
     "Transient",

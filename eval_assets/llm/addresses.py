@@ -76,20 +76,24 @@ def without_tokens(text: str, url: str) -> str:
     return text
 
 
-def shown(url: str) -> str:
+def display_url(url: str) -> str:
     """The URL for people: no user, password, query or token."""
-    return scrub(without_tokens(bare(url), url))
+    return scrub(without_tokens(without_login_or_query(url), url))
 
 
-def bare(url: str) -> str:
+def without_login_or_query(url: str) -> str:
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}".rstrip("/")
 
 
-def identity(url: str, headers: Mapping[str, str]) -> Json:
+def url_identity(url: str, headers: Mapping[str, str]) -> Json:
     """What decides who answers, for a digest. A rotated secret leaves it unchanged."""
     query = sorted([name, value] for name, value in parse_qsl(urlsplit(url).query) if not _is_secret(name))
-    return [bare(url), query, {name.lower(): value for name, value in headers.items() if not _is_secret(name)}]
+    return [
+        without_login_or_query(url),
+        query,
+        {name.lower(): value for name, value in headers.items() if not _is_secret(name)},
+    ]
 
 
 def is_loopback(url: str) -> bool:

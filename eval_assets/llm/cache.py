@@ -1,22 +1,20 @@
-"""Keeps the cache off the event loop, where a wait for the store would count against every call in flight."""
+"""Reads and writes cached replies off the event loop, where a wait for the store would delay every call in flight."""
 
 import asyncio
-from collections.abc import Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from eval_assets.model import Json
+from eval_assets.support.batching import Batcher
 
-_PAUSE = 0.05
-"""Seconds for which replies gather after a write, unless one is looked up meanwhile."""
-
-_Lookup = tuple[str, timedelta | None]
-"""A key, and the greatest age at which its value is still wanted."""
+_WRITE_DELAY = 0.05
+"""Seconds for which new replies are collected, so that one commit stores many of them."""
 
 
 class Cache(Protocol):
+    """Where replies are kept between runs."""
+
     def get_many(self, keys: Collection[str], /) -> Mapping[str, Json]:
         """The values of those keys that it holds."""
 
@@ -26,80 +24,72 @@ class Cache(Protocol):
     def update(self, values: Mapping[str, Json], /) -> None: ...
 
 
-class BackgroundCache:
-    """Works in batches, on a thread of its own: whatever is asked or put during one goes into the next.
+class _Lookup(NamedTuple):
+    key: str
+    max_age: timedelta | None
 
-    A key may belong to a group, such as the requests of one prompt. Each write marks its groups as used, so that for
-    a new prompt one lookup stands for all, and no call has to wait for its own.
+
+class BackgroundCache:
+    """A cache for async code, which reads and writes in batches on a thread.
+
+    A key may belong to a group, such as all requests of one prompt. A write also stores a marker for its group. So
+    for a new prompt, one lookup of the marker shows that nothing is cached, and no call waits for a lookup of its own.
     """
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._asked: list[tuple[_Lookup, asyncio.Future[Json | None]]] = []
+        self._batcher = Batcher()
+        self._group_has_entries: dict[str, bool] = {}
+        """As it was when the group was first asked for."""
+        self._collected: dict[str, Json] = {}
+        self._write_timer: asyncio.TimerHandle | None = None
         self._unwritten: dict[str, Json] = {}
-        self._used: dict[str, bool] = {}
-        """Whether each group had been written to when it was first asked for."""
-        self._thread = ThreadPoolExecutor(1)
-        self._wanted = asyncio.Event()
-        self._working: asyncio.Task[None] | None = None
+        """Only the thread uses this. Values stay in it until a write succeeds."""
 
     async def get(self, key: str, group: str | None = None, max_age: timedelta | None = None) -> Json | None:
         if group is not None:
-            if group not in self._used:
-                self._used.setdefault(group, await self.get(group) is not None)
-            if not self._used[group]:
+            if group not in self._group_has_entries:
+                self._group_has_entries.setdefault(group, await self.get(group) is not None)
+            if not self._group_has_entries[group]:
                 return None
-        found = asyncio.get_running_loop().create_future()
-        self._asked.append(((key, max_age), found))
-        self._wanted.set()
-        self._wake()
-        return await found
+        if self._collected:  # The lookup must see what was put before it.
+            self._write()
+        return await self._batcher.submit(self._write_and_look_up, _Lookup(key, max_age))
 
     def put(self, key: str, value: Json, group: str | None = None) -> None:
-        """A reply that was paid for is not lost to a cache that cannot be written; `aclose` raises the error."""
-        self._unwritten[key] = value
+        """This never raises, so that a failing cache loses no reply that was paid for. `aclose` raises instead."""
+        self._collected[key] = value
         if group is not None:
-            self._unwritten[group] = True
-        self._wake()
+            self._collected[group] = True
+        if self._write_timer is None:
+            self._write_timer = asyncio.get_running_loop().call_later(_WRITE_DELAY, self._write)
 
     async def aclose(self) -> None:
-        with self._thread:
-            self._wanted.set()
-            if self._working:
-                await self._working
-            self._exchange(self._unwritten, [])
+        try:
+            await self._write()
+        finally:
+            await self._batcher.finish()
 
-    def _wake(self) -> None:
-        if not self._working or self._working.done():
-            self._working = asyncio.create_task(self._work())
+    def _write(self) -> asyncio.Future[Json]:
+        """Hand the collected values to the thread. If the write fails, the next batch tries again."""
+        if self._write_timer:
+            self._write_timer.cancel()
+        values, self._collected, self._write_timer = self._collected, {}, None
+        written = self._batcher.submit(self._write_and_look_up, values)
+        written.add_done_callback(lambda done: done.cancelled() or done.exception())  # Or asyncio would log the error.
+        return written
 
-    async def _work(self) -> None:
-        while self._asked or self._unwritten:
-            asked, values, self._asked, self._unwritten = self._asked, self._unwritten, [], {}
-            self._wanted.clear()
-            lookups = [lookup for lookup, _ in asked]
-            try:
-                held = await asyncio.wrap_future(self._thread.submit(self._exchange, values, lookups))
-            except Exception as error:
-                asked, self._asked, self._unwritten = asked + self._asked, [], values | self._unwritten
-                for _, found in asked:
-                    if not found.done():
-                        found.set_exception(error)
-                return
-            for lookup, found in asked:
-                if not found.done():
-                    found.set_result(held.get(lookup))
-            if values:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_PAUSE):
-                        await self._wanted.wait()
-
-    def _exchange(self, values: Mapping[str, Json], lookups: list[_Lookup]) -> dict[_Lookup, Json]:
-        if values:
-            self._cache.update(values)
-        held: dict[_Lookup, Json] = {}
-        for max_age in {max_age for _, max_age in lookups}:
-            keys = [key for key, age in lookups if age == max_age]
-            found = self._cache.get_many(keys) if max_age is None else self._cache.get_recent(keys, max_age)
-            held |= {(key, max_age): value for key, value in found.items()}
-        return held
+    def _write_and_look_up(self, items: Sequence[_Lookup | dict[str, Json]]) -> list[Json]:
+        """Each item is a lookup or a mapping of values to write. The writes of a batch come first."""
+        lookups = [item for item in items if isinstance(item, _Lookup)]
+        for item in items:
+            if isinstance(item, dict):
+                self._unwritten |= item
+        if self._unwritten:
+            self._cache.update(self._unwritten)
+            self._unwritten = {}
+        found: dict[timedelta | None, Mapping[str, Json]] = {}
+        for max_age in {lookup.max_age for lookup in lookups}:
+            keys = [lookup.key for lookup in lookups if lookup.max_age == max_age]
+            found[max_age] = self._cache.get_many(keys) if max_age is None else self._cache.get_recent(keys, max_age)
+        return [found[item.max_age].get(item.key) if isinstance(item, _Lookup) else None for item in items]

@@ -11,12 +11,13 @@ from typing import Self, TypeVar
 
 from eval_assets.errors import Unreached
 from eval_assets.llm.cache import BackgroundCache, Cache
-from eval_assets.llm.clients import Client, OutOfCredit
+from eval_assets.llm.client import ModelClient, OutOfCredit
 from eval_assets.llm.clock import Clock
 from eval_assets.llm.endpoint import Endpoint
-from eval_assets.llm.failures import CallFailed, TimedOut, Transient
+from eval_assets.llm.failures import CallFailed, StopCause, StopReason, TimedOut, Transient
 from eval_assets.llm.messages import Reply, ToolSchema
 from eval_assets.llm.model_spec import ModelSpec
+from eval_assets.llm.providers.base import ModelRequest
 from eval_assets.llm.reasoning import split_reasoning
 from eval_assets.model import Json, Message, ToolCall, Usage, digest, fields_of
 from eval_assets.privacy.secrets import scrub
@@ -49,13 +50,13 @@ class Caller:
         self.concurrency, self.retries, self.timeout, self.backoff = concurrency, retries, timeout, backoff
         self.max_calls, self.max_usd = max_calls, max_usd
         self.calls, self.spent_usd = calls, spent_usd
-        self.exhausted: str | None = None
-        """Why no further call will be made."""
+        self.exhausted: StopReason | None = None
+        """Why no further call will be made, or None while calls go on."""
         self.caches_any_url = False
         """Set for a tier that says `cache: true`."""
         self._cache = None if cache is None else BackgroundCache(cache)
         self._endpoints: dict[str, Endpoint] = {}
-        self._clients: dict[int, Client] = {}
+        self._clients: dict[int, ModelClient] = {}
         self._stopped = asyncio.Event()
         self._settled = asyncio.Event()
         self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
@@ -92,9 +93,10 @@ class Caller:
         A cached reply that is older than `max_age` is asked for again.
         Raises Unreached, BadInput where no request can succeed, or CallFailed for this request alone.
         """
-        client = self._clients.get(id(model)) or self._clients.setdefault(id(model), Client(model))
+        client = self._clients.get(id(model)) or self._clients.setdefault(id(model), ModelClient(model))
         clock = clock or Clock(self.timeout)
-        body = client.protocol.request(model, messages, schema, tools, logprobs)
+        request = ModelRequest(messages=messages, schema=schema, tools=tools, logprobs=logprobs)
+        body = client.provider.request_body(model, request)
         cache = None if cache_as is None else self._cache
         key = "" if cache is None else digest([client.digest, body, cache_as])
         if cache is not None and (stored := await cache.get(key, cache_group, max_age)) is not None:
@@ -118,7 +120,7 @@ class Caller:
         try:
             reply = await self.retrying(endpoint, attempt, clock, body)
         except OutOfCredit as error:
-            raise self.stop(str(error)) from None
+            raise self.stop(StopCause.OUT_OF_CREDIT, str(error)) from None
         reply.latency, reply.waited = clock.latency - latency, clock.waited - waited
         answer = _answer_apart(reply)
         if cache is not None and (keep is None or keep(answer)):
@@ -192,7 +194,7 @@ class Caller:
         if endpoint.answers == at_first and (
             failure.general or endpoint.is_down_after(clock.subject or digest(request))
         ):
-            raise self.stop(reason)
+            raise self.stop(StopCause.UNREACHABLE, reason)
         raise Unreached(scrub(reason))
 
     def charge(self, usd: float | None) -> None:
@@ -200,23 +202,23 @@ class Caller:
             self.spent_usd += usd
             self._dearest = max(self._dearest or 0.0, usd)
 
-    def stop(self, reason: str) -> Unreached:
+    def stop(self, cause: StopCause, message: str) -> Unreached:
         """Make no further call. Returns the error for the call at hand."""
-        self.exhausted = self.exhausted or scrub(reason)
+        self.exhausted = self.exhausted or StopReason(cause, scrub(message))
         self._stopped.set()
         self._settled.set()
-        return Unreached(self.exhausted)
+        return Unreached(self.exhausted.message)
 
     async def _afford(self) -> None:
         while not self.exhausted and self._may_overspend():
             self._settled.clear()
             await self._settled.wait()
         if self.exhausted:
-            raise Unreached(self.exhausted)
+            raise Unreached(self.exhausted.message)
         if self.max_calls is not None and self.calls >= self.max_calls:
-            raise self.stop(f"the limit of {self.max_calls} calls (max_calls) is reached")
+            raise self.stop(StopCause.CALL_LIMIT, f"the limit of {self.max_calls} calls (max_calls) is reached")
         if self.max_usd is not None and round(self.spent_usd, 9) >= self.max_usd:
-            raise self.stop(f"the limit of ${self.max_usd:g} (max_usd) is reached")
+            raise self.stop(StopCause.COST_LIMIT, f"the limit of ${self.max_usd:g} (max_usd) is reached")
         self.calls += 1
         self._in_flight += 1
 

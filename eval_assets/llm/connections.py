@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from eval_assets.errors import BadInput, describe
-from eval_assets.llm.addresses import shown, without_tokens
+from eval_assets.llm.addresses import display_url, without_tokens
 from eval_assets.llm.failures import CallFailed, Transient
 from eval_assets.llm.proxies import proxy_for
 from eval_assets.privacy.secrets import scrub
@@ -51,7 +51,7 @@ class Connections:
                         raise CallFailed(too_large("the reply"))
         except (aiohttp.ClientConnectorCertificateError, ValueError) as error:
             cure = "Check the URL; SSL_CERT_FILE can name a certificate authority of your own."
-            raise BadInput(scrub(f"{shown(self._url)} cannot be called: {self._cause(error)}. {cure}")) from None
+            raise BadInput(scrub(f"{display_url(self._url)} cannot be called: {self._cause(error)}. {cure}")) from None
         except (aiohttp.ClientError, OSError) as error:
             general = isinstance(error, aiohttp.ClientConnectorError)
             raise Transient(f"no connection: {self._cause(error)}", general=general) from None

@@ -4,12 +4,38 @@ import math
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from enum import Enum, auto
 from typing import Any
 
 from eval_assets.errors import describe
 from eval_assets.privacy.secrets import excerpt
+
+
+class StopCause(Enum):
+    """Why a caller makes no further call."""
+
+    CALL_LIMIT = auto()
+    COST_LIMIT = auto()
+    TIME_LIMIT = auto()
+    OUT_OF_CREDIT = auto()
+    UNREACHABLE = auto()
+    """A provider, a service or a table that the run needs has stopped answering."""
+
+
+@dataclass(frozen=True, slots=True)
+class StopReason:
+    """Code decides by `cause`. The `message` is for people, and may quote a provider's own words."""
+
+    cause: StopCause
+    message: str
+
+    @property
+    def is_budget(self) -> bool:
+        """Whether `max_calls` or `max_usd` was reached."""
+        return self.cause in (StopCause.CALL_LIMIT, StopCause.COST_LIMIT)
 
 
 class CallFailed(Exception):

@@ -140,13 +140,14 @@ def _call(call_id: Json, function: Any) -> ToolCall:
     arguments: Json = next((function[key] for key in ("arguments", "input", "args") if key in function), {})
     if isinstance(arguments, str):
         try:
-            arguments = json.loads(arguments or "{}", parse_float=_finite, parse_constant=_finite)
+            arguments = json.loads(arguments or "{}", parse_float=finite_number, parse_constant=finite_number)
         except (ValueError, RecursionError):
             arguments = str(arguments)  # a model's broken JSON stays as it was written
     return ToolCall(id=as_text(call_id), name=function["name"], arguments=arguments)
 
 
-def _finite(text: str) -> float:
+def finite_number(text: str) -> float:
+    """A hook for `json.loads`, which by itself accepts NaN and Infinity although they are not JSON."""
     if not math.isfinite(number := float(text)):
         raise ValueError(text)
     return number

@@ -1,20 +1,25 @@
-"""The config of one model: a chat target, a judge, or the player of a chain's user."""
+"""The config of one model: a chat target, a judge, or the model that plays the user in a chain."""
 
 import os
 import re
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, model_validator
 
 from eval_assets.errors import BadInput
-from eval_assets.llm.addresses import Headers, Url, identity, is_loopback, shown
+from eval_assets.llm.addresses import Headers, Url, display_url, is_loopback, url_identity
 from eval_assets.llm.prices import price
+from eval_assets.llm.providers import PROVIDERS
 from eval_assets.model import Usage, digest
 from eval_assets.privacy.secrets import declare
 from eval_assets.support.spec import Share, Spec
 
-_HOSTED = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
+if TYPE_CHECKING:
+    ProviderName = str
+else:
+    ProviderName = Literal[tuple(PROVIDERS)]
+
 _RESERVED = {"model", "messages", "system", "tools", "stream", "n"}
 
 
@@ -32,7 +37,7 @@ class Price(Spec):
 class ModelSpec(Spec):
     """A model behind OpenAI's chat completions protocol or Anthropic's messages protocol."""
 
-    provider: Literal["openai", "anthropic"]
+    provider: ProviderName
     """The SDK to call with. `openai` also serves any compatible server, through `base_url`."""
     model: Annotated[str, Field(min_length=1)]
     """The model's name, as the provider spells it."""
@@ -72,28 +77,31 @@ class ModelSpec(Spec):
 
     @property
     def url(self) -> str:
-        url = (self.base_url or self._default_url()).rstrip("/")
-        return url.removesuffix("/v1") if self.provider == "anthropic" else url  # its SDK adds that, unlike OpenAI's
+        """The base URL that is called."""
+        return PROVIDERS[self.provider].normalize_url(self.base_url or self._default_url())
 
     @property
     def key_name(self) -> str:
-        return self.api_key_env or f"{self.provider.upper()}_API_KEY"
+        """The environment variable that the key is read from."""
+        return self.api_key_env or PROVIDERS[self.provider].key_variable
 
     def _default_url(self) -> str:
-        return os.environ.get(f"{self.provider.upper()}_BASE_URL") or _HOSTED[self.provider]
+        provider = PROVIDERS[self.provider]
+        return os.environ.get(provider.url_variable) or provider.default_url
 
-    def _at(self, url: str) -> bool:
+    def _at_host_of(self, url: str) -> bool:
         return urlsplit(self.url)[:2] == urlsplit(url)[:2]
 
     @property
     def at_usual_host(self) -> bool:
-        """Whether what the provider's own variables hold is meant for this URL."""
-        return is_loopback(self.url) or self._at(self._default_url()) or self._at(_HOSTED[self.provider])
+        """Whether the key and headers in the provider's own variables, such as OPENAI_API_KEY, may go to this URL."""
+        usual = (self._default_url(), PROVIDERS[self.provider].default_url)
+        return is_loopback(self.url) or any(map(self._at_host_of, usual))
 
     @property
     def at_providers_api(self) -> bool:
-        """Whether it is called at OpenAI's or Anthropic's own API, after OPENAI_BASE_URL and the like are applied."""
-        return any(map(self._at, _HOSTED.values()))
+        """Whether it is called at some provider's own API, after OPENAI_BASE_URL and the like are applied."""
+        return any(self._at_host_of(provider.default_url) for provider in PROVIDERS.values())
 
     def api_key(self) -> str | None:
         """The key to send. One provider's key never goes to another's host unless the config names it."""
@@ -103,30 +111,35 @@ class ModelSpec(Spec):
 
     def digest(self) -> str:
         sampling = [self.max_tokens, self.temperature, self.top_p, self.seed, self.stop, self.options]
-        return digest([self.provider, self.model, identity(self.url, self.headers), sampling])
+        return digest([self.provider, self.model, url_identity(self.url, self.headers), sampling])
 
     def check(self) -> None:
-        if self.provider == "anthropic":
-            for name in ("temperature", "top_p", "seed"):
-                if getattr(self, name) is not None:
-                    raise BadInput(
-                        f"the anthropic SDK takes no '{name}', which is set for {self.model}. Remove it, or put it "
-                        "under `options` if your server accepts it."
-                    )
-        key = self.api_key()
-        if key is None and (self.api_key_env or self._at(_HOSTED[self.provider])):
-            raise BadInput(f"{self.model} at {shown(self.url)} needs a key. Set {self.key_name} in the environment.")
-        if key and not (key.isascii() and key.isprintable()):
+        """Raise BadInput for an option or a key that can never work. A missing key is for `require_key` to find."""
+        for name in PROVIDERS[self.provider].unsupported_options:
+            if getattr(self, name) is not None:
+                raise BadInput(
+                    f"the {self.provider} SDK takes no '{name}', which is set for {self.model}. Remove it, or put it "
+                    "under `options` if your server accepts it."
+                )
+        if (key := self.api_key()) and not (key.isascii() and key.isprintable()):
             raise BadInput(f"{self.key_name} holds a character that no key has. Set it again.")
 
+    def require_key(self) -> None:
+        """Raise BadInput if the model needs a key and none is set. A server of one's own may need none."""
+        if self.api_key() is None and (self.api_key_env or self._at_host_of(PROVIDERS[self.provider].default_url)):
+            raise BadInput(
+                f"{self.model} at {display_url(self.url)} needs a key. Set {self.key_name} in the environment."
+            )
+
     def same_model(self, other: "ModelSpec") -> bool:
-        """By name alone, since one model is served from many URLs: `openai/gpt-4o` is `gpt-4o-2024-08-06`."""
+        """Compares names only, since many URLs serve one model. `openai/gpt-4o` is the same as `gpt-4o-2024-08-06`."""
         return _family(self.model) == _family(other.model)
 
     def has_price(self) -> bool:
         return self.cost(Usage(input_tokens=1, output_tokens=1)) is not None
 
     def cost(self, usage: Usage, cache_write_tokens: int = 0) -> float | None:
+        """Dollars, at the config's `price` or else the list price. None if the price or a token count is unknown."""
         if self.price is None:
             return price(self.model, usage, self.provider, cache_write_tokens, url=self.url)
         if usage.input_tokens is None or usage.output_tokens is None:
@@ -138,5 +151,6 @@ class ModelSpec(Spec):
 
 
 def _family(model: str) -> str:
+    """The name without its vendor prefix and its date or `latest` suffix."""
     name = model.lower().rpartition("/")[2]
     return re.sub(r"[-@:](\d{4}-?\d\d-?\d\d|latest)$", "", name).replace(".", "-")

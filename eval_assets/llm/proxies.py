@@ -6,7 +6,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from eval_assets.errors import BadInput
-from eval_assets.llm.addresses import is_loopback, shown
+from eval_assets.llm.addresses import display_url, is_loopback
 
 
 def proxy_for(url: str) -> str | None:
@@ -20,7 +20,7 @@ def proxy_for(url: str) -> str | None:
         if via.scheme in ("http", "https") and via.hostname and via.port != 0 and "@" not in "".join(via[2:]):
             return proxy
     raise BadInput(  # without its value, which may hold a password
-        f"{kind.upper()}_PROXY is not the URL of an HTTP proxy, so {shown(url)} cannot be called. Write it as "
+        f"{kind.upper()}_PROXY is not the URL of an HTTP proxy, so {display_url(url)} cannot be called. Write it as "
         "http://user:password@host:port, with the password percent-encoded, or add the host to NO_PROXY."
     )
 

@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 from eval_assets.config import Project
 from eval_assets.errors import BadInput
 from eval_assets.judge import label_store
-from eval_assets.llm import Caller, ModelSpec
+from eval_assets.llm import Caller, ModelSpec, StopCause
 from eval_assets.model import Trace, digest
 from eval_assets.online import Experiment, Monitor, Shadow, daily_reports
 from eval_assets.online.ab import AbReport, ab
@@ -136,8 +136,8 @@ class Analysis:
         limits = self.project.file.limits
         limits.check_price(model)
         async with limits.unattended(self.unattended).caller(StoreCache(self.store)) as caller:
-            why = "the time limit (max_time) is reached"
-            timer = limits.max_time and asyncio.get_running_loop().call_later(limits.max_time, caller.stop, why)
+            why = (StopCause.TIME_LIMIT, "the time limit (max_time) is reached")
+            timer = limits.max_time and asyncio.get_running_loop().call_later(limits.max_time, caller.stop, *why)
             try:
                 yield caller
             finally:

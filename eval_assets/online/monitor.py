@@ -68,6 +68,8 @@ async def monitor(
     graders = named(spec.graders)
     for grader in graders.values():
         grader.check(judge)
+        if judge and grader.uses_judge:
+            judge.require_key()
     day, trailing = Period(spec.seed), Period(spec.seed)
     draw = Draw(spec.size if graders else 0, spec.seed, lambda trace: trace)
     by_day: Counter[int] = Counter()

@@ -99,6 +99,7 @@ async def shadow(
             for clean in map(redactor.trace, drawn)
         ]
         spec.candidate.check(cases)
+        spec.candidate.require_keys(cases)
         async with spec.candidate.open(caller, eval_run_id=eval_run_id, cache=cache) as run_trial:
             trials = await at_once(cases, lambda case: run_trial(case, 0, False), caller.concurrency)
     else:

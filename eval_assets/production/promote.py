@@ -184,7 +184,7 @@ class Promoter:
 
     @cached_property
     def _target_usable(self) -> bool:
-        """Promoting must not need the target's key."""
+        """Promoting must work even where the target cannot be loaded."""
         try:
             self.tier.target.check([])
         except BadInput:

@@ -1,8 +1,5 @@
-"""Finds all that would make a run refuse a tier, with no call to target or judge."""
+"""Finds whatever would make a run refuse a tier, without calling the target or the judge."""
 
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from eval_assets.config import Project, Tier
@@ -11,40 +8,40 @@ from eval_assets.steps.dataset import build_dataset
 from eval_assets.steps.grader_checks import check_graders
 from eval_assets.steps.launch import Launch
 from eval_assets.steps.planned_calls import PlannedCalls, planned_calls
-from eval_assets.steps.preflight import preflight, refuse_blocked
+from eval_assets.steps.preflight import preflight_without_keys, refuse_blocked, require_judge_key
 from eval_assets.store import datasets
 from eval_assets.tables.database import engine_for, explained
 
 
 @dataclass
-class Checked:
+class TierCheck:
+    """What the `check` command found out about one tier."""
+
     dataset: str | None = None
     planned: PlannedCalls | None = None
     warnings: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
-    """What this environment lacks: a variable, a key or a database."""
+    """What could not be checked, because this machine lacks a variable, a key or a database."""
     error: str | None = None
 
 
-def check_tier(launch: Launch) -> Checked:
-    tier, checked = launch.tier, Checked()
-    keys = _missing_keys(tier)
-    checked.unchecked += keys.values()
+def check_tier(launch: Launch) -> TierCheck:
+    tier, checked = launch.tier, TierCheck()
+    checked.unchecked += _missing_keys(tier)
     if isinstance(tier.target_or_problem, str):
         checked.unchecked.append(tier.target_or_problem)
-    if not launch.dataset and (why := _out_of_reach(launch.project)):
+    if not launch.dataset and (why := _why_production_is_unreachable(launch.project)):
         checked.unchecked.append(why)
         return checked
     try:
-        with _placeholders(keys):
-            _check(launch, checked)
+        _check(launch, checked)
     except BadInput as error:
         checked.error = str(error)
     return checked
 
 
-def _out_of_reach(project: Project) -> str | None:
-    """Why production cannot be opened from here."""
+def _why_production_is_unreachable(project: Project) -> str | None:
+    """None if the production database can be opened from here, or if there is none."""
     try:
         if url := project.production.url:
             engine = engine_for(url, project.root, read_only=True)
@@ -56,7 +53,7 @@ def _out_of_reach(project: Project) -> str | None:
     return None
 
 
-def _check(launch: Launch, checked: Checked) -> None:
+def _check(launch: Launch, checked: TierCheck) -> None:
     tier = launch.tier
     version = build_dataset(launch)
     checked.dataset = version.name
@@ -66,7 +63,12 @@ def _check(launch: Launch, checked: Checked) -> None:
     if isinstance(tier.target_or_problem, str):
         check_graders(tier, cases)
     else:
-        checked.warnings += preflight(tier, version, cases)
+        checked.warnings += preflight_without_keys(tier, version, cases)
+    if not tier.uses_judge:  # The key was not looked for above, although a case's own check may ask the judge.
+        try:
+            require_judge_key(tier, cases)
+        except BadInput as error:
+            checked.unchecked.append(str(error))
     launch.baseline.to_compare()
     checked.planned = planned_calls(tier, cases)
     if tier.limits.max_calls and checked.planned.total > tier.limits.max_calls:
@@ -76,26 +78,14 @@ def _check(launch: Launch, checked: Checked) -> None:
         )
 
 
-def _missing_keys(tier: Tier) -> dict[str, str]:
-    """By the name of each variable that should hold a key and is not set, the complaint."""
+def _missing_keys(tier: Tier) -> list[str]:
+    """A message for each variable that should hold a model's key and is not set."""
     models = [tier.rules.judge if tier.uses_judge else None]
     models += [] if isinstance(tier.target_or_problem, str) else [tier.target.model, tier.target.user]
-    missing = {}
+    by_variable = {}
     for model in filter(None, models):
         try:
-            model.check()
+            model.require_key()
         except BadInput as error:
-            if model.api_key() is None:
-                missing[model.key_name] = str(error)
-    return missing
-
-
-@contextmanager
-def _placeholders(keys: Mapping[str, str]) -> Iterator[None]:
-    """Nothing is sent, so any text will do for a key, and its absence need not hide the faults behind it."""
-    os.environ.update(dict.fromkeys(keys, "not-a-real-key"))
-    try:
-        yield
-    finally:
-        for name in keys:
-            del os.environ[name]
+            by_variable[model.key_name] = str(error)
+    return list(by_variable.values())

@@ -12,6 +12,19 @@ from eval_assets.store.datasets import DatasetVersion
 
 def preflight(tier: Tier, version: DatasetVersion, cases: Sequence[Case]) -> list[str]:
     """Raise BadInput for whatever would make the calls a waste. Returns warnings about the graders."""
+    warnings = preflight_without_keys(tier, version, cases)
+    require_judge_key(tier, cases)
+    tier.target.require_keys(cases)
+    return warnings
+
+
+def require_judge_key(tier: Tier, cases: Sequence[Case]) -> None:
+    if tier.rules.judge and uses_judge(tier, cases):
+        tier.rules.judge.require_key()
+
+
+def preflight_without_keys(tier: Tier, version: DatasetVersion, cases: Sequence[Case]) -> list[str]:
+    """All of `preflight` that needs no model's key, so that `check` finds the other faults where a key is missing."""
     refuse_blocked(version)
     tier.rules.check(trials=tier.spec.trials, variants=tier.variant_families)
     check_graders(tier, cases)

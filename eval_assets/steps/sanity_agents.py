@@ -16,7 +16,7 @@ from eval_assets.store import Store, datasets, runs
 from eval_assets.support.equality import listed, normalised, prose
 from eval_assets.support.json_text import structured
 from eval_assets.targets import RunTrial, Target
-from eval_assets.targets.attempt import Answer, Attempt
+from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
 
 NAMES = {SanityAgent.do_nothing: "do-nothing agent", SanityAgent.constant: "constant-answer agent"}
 
@@ -74,12 +74,12 @@ class _Agent:
         """It can answer any."""
 
     @asynccontextmanager
-    async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[Answer]:
+    async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[AnswerTurn]:
         cases = datasets.load(self.store, runs.get(self.store, eval_run_id).dataset_digest)
         self.output = answer_of(self.kind, self.tier.rules.plan, cases)
         reply = Message(role="assistant", text=as_text(self.output))
 
-        async def answer(attempt: Attempt, input: Json) -> Json:
+        async def answer(attempt: TrialAttempt, input: Json) -> Json:
             # It shows that it took no step and spent nothing, or graders of paths and costs could not decide.
             attempt.steps = [Message(role="user", text=as_text(input)), reply]
             attempt.usages.append(_FREE)

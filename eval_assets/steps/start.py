@@ -10,7 +10,7 @@ from eval_assets.steps import resuming
 from eval_assets.steps.code_digests import code_digests
 from eval_assets.steps.launch import Launch
 from eval_assets.steps.planned_calls import planned_calls
-from eval_assets.steps.preflight import preflight
+from eval_assets.steps.preflight import preflight, require_judge_key
 from eval_assets.steps.scoring import score
 from eval_assets.store import datasets, runs
 from eval_assets.store.datasets import DatasetVersion
@@ -104,7 +104,9 @@ def run_to_grade(launch: Launch, earlier: Run, eval_run_id: str, *, may_grade: b
     if not (same_graders or may_grade):
         raise BadInput(f"the graders changed since run {earlier.eval_run_id}. Materialize {tier.name}/grades too.")
     tier.rules.check(trials=earlier.trials, variants=tier.variant_families)
-    tier.rules.plan.check(datasets.load(store, earlier.dataset_digest), tier.rules.judge)
+    cases = datasets.load(store, earlier.dataset_digest)
+    tier.rules.plan.check(cases, tier.rules.judge)
+    require_judge_key(tier, cases)
     run = replace(
         _continued(earlier, launch, launch.checkout()),
         eval_run_id=eval_run_id,

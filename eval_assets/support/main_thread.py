@@ -38,7 +38,7 @@ def ordinary(error: BaseException) -> Exception:
     return RuntimeError(describe(error))
 
 
-class _Job(Future[Any]):
+class _MainThreadJob(Future[Any]):
     def __init__(self, function: Callable[[], Any]) -> None:
         super().__init__()
         self.function = function
@@ -59,7 +59,7 @@ class MainThread:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
-        self._job: _Job | None = None
+        self._job: _MainThreadJob | None = None
         self._inside = False
         """Whether the main thread is inside the job's function, where it may be interrupted."""
         self._loop_lock = threading.Lock()
@@ -78,7 +78,7 @@ class MainThread:
             await asyncio.sleep(_TICK)
 
     def submit(self, function: Callable[[], Any]) -> Future[Any]:
-        self._job = job = _Job(function)
+        self._job = job = _MainThreadJob(function)
         self._loop.stop()
         return job
 
@@ -100,7 +100,7 @@ class MainThread:
             if self._stand_in:
                 signal.signal(_INTERRUPT, self._earlier_handler or signal.SIG_DFL)
 
-    def _run(self, job: _Job, task: asyncio.Task[Any]) -> None:
+    def _run(self, job: _MainThreadJob, task: asyncio.Task[Any]) -> None:
         if self._stand_in is None:
             self._earlier_handler = signal.signal(_INTERRUPT, self._interrupt)
             self._stand_in = threading.Thread(target=self._run_loop_meanwhile, args=(task,), daemon=True)
@@ -141,7 +141,7 @@ class MainThread:
                     self._loop_lock.release()
             seen = job
 
-    def _watch(self, job: _Job, task: asyncio.Task[Any]) -> None:
+    def _watch(self, job: _MainThreadJob, task: asyncio.Task[Any]) -> None:
         if job.done():
             return
         if job.overdue >= _INTERRUPT_EVERY * (job.interrupts + 1):

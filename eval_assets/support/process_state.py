@@ -23,7 +23,7 @@ _STREAMS = {"stdout": 1, "stderr": 2}
 
 
 @dataclass(slots=True, eq=False)
-class Call:
+class TargetCall:
     """One call of a Python target."""
 
     streams: dict[str, Any] = field(default_factory=dict)
@@ -34,7 +34,7 @@ class Call:
     """How often it has changed the working folder."""
 
 
-current_call: ContextVar[Call | None] = ContextVar("current_call", default=None)
+current_call: ContextVar[TargetCall | None] = ContextVar("current_call", default=None)
 
 
 @dataclass
@@ -241,7 +241,7 @@ def streams_for_each_call() -> Iterator[None]:
         sys.__class__ = ModuleType
 
 
-def share_streams(call: Call) -> None:
+def share_streams(call: TargetCall) -> None:
     """A stream that a finished call has left in place is meant for the later calls too."""
     _shared_streams.update(call.streams)
 

@@ -14,7 +14,7 @@ MAX_REPLY_AGE = timedelta(days=7)
 
 
 @dataclass(kw_only=True, slots=True)
-class Attempt:
+class TrialAttempt:
     eval_run_id: str
     case: Case
     trial: int
@@ -46,7 +46,7 @@ class Attempt:
     def turn(self) -> int:
         return len(self.exchanges)
 
-    def unseen(self, account: list[Message]) -> list[Message]:
+    def new_steps(self, account: list[Message]) -> list[Message]:
         """This turn's part of a target's account, which may or may not repeat the turns before."""
         told = len(self.conversation)
         new = account[told:] if told < len(account) and account[:told] == self.conversation else account
@@ -66,5 +66,5 @@ class Attempt:
         }
 
 
-Answer: TypeAlias = Callable[[Attempt, Json], Awaitable[Json]]
+AnswerTurn: TypeAlias = Callable[[TrialAttempt, Json], Awaitable[Json]]
 """Gets one turn's output from the target. CallFailed is the target's crash."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, ModelSpec
 from eval_assets.model import Case, Json, Message, Turn, as_text
-from eval_assets.targets.attempt import MAX_REPLY_AGE, Attempt
+from eval_assets.targets.attempt import MAX_REPLY_AGE, TrialAttempt
 from eval_assets.targets.outputs import to_json
 
 _PART = (
@@ -29,7 +29,7 @@ def check_turns(cases: Sequence[Case]) -> None:
                 ) from None
 
 
-async def next_input(turn: Turn, attempt: Attempt, caller: Caller, user: ModelSpec | None) -> Json:
+async def next_input(turn: Turn, attempt: TrialAttempt, caller: Caller, user: ModelSpec | None) -> Json:
     if turn.user and user:
         return await _played(turn.user, attempt, caller, user)
     from eval_assets.support import templates
@@ -41,7 +41,7 @@ async def next_input(turn: Turn, attempt: Attempt, caller: Caller, user: ModelSp
         raise CallFailed(f"its input cannot be made from the earlier outputs: {describe(error)}") from None
 
 
-async def _played(part: str, attempt: Attempt, caller: Caller, user: ModelSpec) -> str:
+async def _played(part: str, attempt: TrialAttempt, caller: Caller, user: ModelSpec) -> str:
     so_far = [{"user": each.input, "assistant": each.output} for each in attempt.exchanges]
     messages = [Message(role="system", text=_PART + part), Message(role="user", text=as_text(so_far))]
     # Even a fresh run keeps the user's words under its own id: a resumed webhook chain must go on from what was said.

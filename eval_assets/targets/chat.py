@@ -11,11 +11,12 @@ from pydantic import ConfigDict, Field, JsonValue, PositiveInt, model_validator
 
 from eval_assets.errors import BadInput, Ungraded, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, ModelSpec, Reply, parse_messages
-from eval_assets.llm.messages import NativeMessage
+from eval_assets.llm.messages import NativeMessage, finite_number
+from eval_assets.llm.providers import PROVIDERS
 from eval_assets.model import Case, Json, Message, as_text, digest
 from eval_assets.privacy.secrets import excerpt
 from eval_assets.support import threads
-from eval_assets.targets.attempt import MAX_REPLY_AGE, Answer, Attempt
+from eval_assets.targets.attempt import MAX_REPLY_AGE, AnswerTurn, TrialAttempt
 from eval_assets.targets.outputs import encodable, to_output
 
 _JUST_INPUT = re.compile(r"\{\{\s*input\s*\}\}\n?")
@@ -49,8 +50,10 @@ class ChatTarget(ModelSpec):
         for name in ("prompt", "system"):
             if getattr(self, name) is not None and getattr(self, f"{name}_file") is not None:
                 raise ValueError(f"give either {name} or {name}_file, not both.")
-        if self.logprobs and self.provider == "anthropic":
-            raise ValueError("anthropic gives no logprobs. Have the model state its confidence in a field instead.")
+        if self.logprobs and not PROVIDERS[self.provider].gives_logprobs:
+            raise ValueError(
+                f"{self.provider} gives no logprobs. Have the model state its confidence in a field instead."
+            )
         return self
 
     def describe(self) -> str:
@@ -68,13 +71,13 @@ class ChatTarget(ModelSpec):
             opening(case)
 
     @asynccontextmanager
-    async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[Answer]:
+    async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[AnswerTurn]:
         opening, schema, validator = self._opening(), self._schema(), self._validator()
         # The model alone, so that the cache holds its replies whatever is done with them.
         model = ModelSpec.model_construct(**{name: getattr(self, name) for name in ModelSpec.model_fields})
         group = digest([model.digest(), self._text("prompt"), self._text("system")])
 
-        async def answer(attempt: Attempt, input: Json) -> Json:
+        async def answer(attempt: TrialAttempt, input: Json) -> Json:
             said = _messages(input) if attempt.turn else opening(attempt.case)
             attempt.conversation += said
             attempt.steps = [
@@ -88,7 +91,9 @@ class ChatTarget(ModelSpec):
 
         yield answer
 
-    async def _converse(self, attempt: Attempt, caller: Caller, model: ModelSpec, schema: Json, group: str) -> Reply:
+    async def _converse(
+        self, attempt: TrialAttempt, caller: Caller, model: ModelSpec, schema: Json, group: str
+    ) -> Reply:
         toolbox, clock, steps = attempt.toolbox, attempt.clock, attempt.steps
         assert steps is not None
         tools = [tool.schema for tool in toolbox.tools.values()] if toolbox else []
@@ -209,7 +214,7 @@ async def _parsed(reply: Reply, validator: Any) -> Json:
     if text.startswith("```") and text.endswith("```"):
         text = text[3:-3].removeprefix("json")
     try:
-        value = json.loads(text)
+        value = json.loads(text, parse_float=finite_number, parse_constant=finite_number)
     except (ValueError, RecursionError):
         raise CallFailed(f"the reply is not JSON: {excerpt(reply.text)!r}") from None
     if validator is None and not isinstance(value, dict):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from eval_assets.model import Exchange
-from eval_assets.targets.attempt import Attempt
+from eval_assets.targets.attempt import TrialAttempt
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -29,7 +29,7 @@ class Context:
     reports: list[dict[str, Any]] = field(default_factory=list, repr=False)
 
     @classmethod
-    def of(cls, attempt: Attempt) -> "Context":
+    def of(cls, attempt: TrialAttempt) -> "Context":
         toolbox = attempt.toolbox
         return cls(
             eval_run_id=attempt.eval_run_id,

@@ -19,7 +19,7 @@ from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
-Keep: TypeAlias = Callable[[Any], Any]
+RecordResult: TypeAlias = Callable[[Any], Any]
 """Records a call's result, and returns it."""
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -44,7 +44,7 @@ class Watcher:
 
     trial: object
     environment: Any
-    record: Callable[[tuple[Any, ...], dict[str, Any]], AbstractContextManager[Keep]]
+    record: Callable[[tuple[Any, ...], dict[str, Any]], AbstractContextManager[RecordResult]]
     """Records a call with these positional and named arguments as this trial's."""
     lose_track: Callable[[], None]
     """Notes that a call was made which may or may not be this trial's."""
@@ -98,7 +98,7 @@ class _Intercepted:
             return keep(await self.original(*positional, **named))
 
     @contextmanager
-    def _noticed(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Iterator[Keep]:
+    def _noticed(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Iterator[RecordResult]:
         caller = current_caller.get()
         watches = [] if caller is HARNESS else [each for each in tuple(self.watches) if each.covers(positional, named)]
         if caller is not HARNESS and os.getpid() != self._process:

@@ -18,7 +18,7 @@ from eval_assets.support.source_files import file_digest, source_digest
 from eval_assets.support.spec import Spec
 from eval_assets.support.threads import TrialThread
 from eval_assets.support.usercode import load_function
-from eval_assets.targets.attempt import Attempt
+from eval_assets.targets.attempt import TrialAttempt
 from eval_assets.targets.context import Context
 from eval_assets.targets.direct_calls import HARNESS, called_by
 from eval_assets.targets.outputs import to_json
@@ -73,10 +73,10 @@ class EnvironmentSpec(Spec):
         if for_model:
             _ = [tool.schema for tool in self._tools().values()]
 
-    def load(self) -> "Environments":
+    def load(self) -> "EnvironmentFactory":
         if self.function is None:
             make = partial(workspace, self._tools(), self._folder(), self.seed_database())
-            return Environments(make, takes_context=False)
+            return EnvironmentFactory(make, takes_context=False)
         function = load_function(self.function, self.root)
         parameters = inspect.signature(function).parameters.values()
         takes_context = any(
@@ -87,7 +87,7 @@ class EnvironmentSpec(Spec):
             function = contextmanager(function)
         elif inspect.isasyncgenfunction(function):
             function = asynccontextmanager(function)
-        return Environments(function, takes_context)
+        return EnvironmentFactory(function, takes_context)
 
     def arguments_by_tool(self) -> dict[str, list[str] | None] | None:
         """The built-in environment's tools with the names of their arguments, or None if it has no tool."""
@@ -95,7 +95,7 @@ class EnvironmentSpec(Spec):
 
     async def arguments_by_tool_for(self, case: Case, timeout: float) -> dict[str, list[str] | None] | None:
         """The same for any environment, which is set up for the case and torn down. None if that fails too."""
-        attempt = Attempt(eval_run_id="check", case=case, trial=0, clock=Clock(timeout))
+        attempt = TrialAttempt(eval_run_id="check", case=case, trial=0, clock=Clock(timeout))
         with suppress(Unreached, CallFailed):
             async with self.load().fresh(attempt):
                 pass
@@ -133,12 +133,12 @@ class EnvironmentSpec(Spec):
 
 
 @dataclass(frozen=True)
-class Environments:
+class EnvironmentFactory:
     make: Callable[..., Any]
     takes_context: bool
 
     @asynccontextmanager
-    async def fresh(self, attempt: Attempt) -> AsyncIterator[None]:
+    async def fresh(self, attempt: TrialAttempt) -> AsyncIterator[None]:
         """Only a final state that is too large or unreadable counts against the target."""
         thread, stack = TrialThread(), AsyncExitStack()
         patience = max(attempt.clock.timeout, _PATIENCE)
@@ -187,7 +187,7 @@ class Environments:
             finally:
                 thread.close()
 
-    async def _enter(self, attempt: Attempt, thread: TrialThread, stack: AsyncExitStack) -> tuple[Any, bool]:
+    async def _enter(self, attempt: TrialAttempt, thread: TrialThread, stack: AsyncExitStack) -> tuple[Any, bool]:
         """What the context manager yields, and whether it is async."""
         manager = await thread.run(self.make, *([Context.of(attempt)] if self.takes_context else []))
         if hasattr(manager, "__aenter__"):

@@ -8,12 +8,12 @@ from pydantic import JsonValue
 
 from eval_assets.errors import BadInput, describe
 from eval_assets.llm import Caller, CallFailed, Clock
-from eval_assets.llm.addresses import identity, shown
+from eval_assets.llm.addresses import display_url, url_identity
 from eval_assets.model import Case, Json, digest, pick
 from eval_assets.privacy.secrets import excerpt
-from eval_assets.targets.accounts import Account
-from eval_assets.targets.attempt import Answer, Attempt
-from eval_assets.targets.remote import RemoteSpec, Service
+from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
+from eval_assets.targets.remote import RemoteService, RemoteSpec
+from eval_assets.targets.target_report import TargetReport
 
 _PATHS = ("usage", "usd", "version", "transcript", "state")
 
@@ -38,31 +38,31 @@ class HttpTarget(RemoteSpec):
     """The path of the final state."""
 
     def describe(self) -> str:
-        return f"POST {shown(self.url)}"
+        return f"POST {display_url(self.url)}"
 
     def digest(self) -> str:
         paths = [getattr(self, name) for name in _PATHS]
-        return digest(["http", identity(self.url, self.headers), self.body, self.output, paths])
+        return digest(["http", url_identity(self.url, self.headers), self.body, self.output, paths])
 
     def check_cases(self, cases: Sequence[Case]) -> None:
         if self.body is not None:
             body = self._body()
             for case in cases:
-                body(Attempt(eval_run_id="", case=case, trial=0, clock=Clock(0)), case.input)
+                body(TrialAttempt(eval_run_id="", case=case, trial=0, clock=Clock(0)), case.input)
 
     @asynccontextmanager
-    async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[Answer]:
-        body = Attempt.request if self.body is None else self._body()
-        async with Service(self, caller) as service:
+    async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[AnswerTurn]:
+        body = TrialAttempt.request if self.body is None else self._body()
+        async with RemoteService(self, caller) as service:
 
-            async def answer(attempt: Attempt, input: Json) -> Json:
+            async def answer(attempt: TrialAttempt, input: Json) -> Json:
                 request = body(attempt, input)
 
                 async def post() -> Json:
                     async with caller.admitted(service.endpoint):
                         async with attempt.clock.running():
                             reply = await service.post(request, attempt.clock.subject)
-                        return self._account(*reply).settle(attempt, caller)
+                        return self._report(*reply).apply_to(attempt, caller)
 
                 output = await caller.retrying(service.endpoint, post, attempt.clock)
                 attempt.version = attempt.version or await service.version()
@@ -70,12 +70,12 @@ class HttpTarget(RemoteSpec):
 
             yield answer
 
-    def _body(self) -> Callable[[Attempt, Json], Json]:
+    def _body(self) -> Callable[[TrialAttempt, Json], Json]:
         from eval_assets.support import templates
 
         render = templates.body(self.body, "target.http.body")
 
-        def body(attempt: Attempt, input: Json) -> Json:
+        def body(attempt: TrialAttempt, input: Json) -> Json:
             values = attempt.request(input)
             try:
                 return render(values)
@@ -87,7 +87,7 @@ class HttpTarget(RemoteSpec):
 
         return body
 
-    def _account(self, text: str, is_json: bool) -> Account:
+    def _report(self, text: str, is_json: bool) -> TargetReport:
         if not text.strip():
             raise CallFailed("the reply is empty")
         try:
@@ -102,4 +102,4 @@ class HttpTarget(RemoteSpec):
         values = {name: pick(reply, getattr(self, name)) for name in names} | {"output": pick(reply, path)}
         if path and values["output"] is None:
             values["error"] = f"the reply has nothing at '{path}': {excerpt(text)!r}"
-        return Account.read(values)
+        return TargetReport.read(values)

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from eval_assets.support.process_state import Call, current_call
+from eval_assets.support.process_state import TargetCall, current_call
 
 _BLOCKING = 0.02
 """Seconds from one `await` to the next, from which on a call counts as blocking the event loop."""
@@ -46,7 +46,7 @@ class LoopTimer:
             return self._call_soon(self._timed, call, callback, arguments, context=context)
         return self._call_soon(callback, *arguments, context=context)
 
-    def _timed(self, call: Call, callback: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    def _timed(self, call: TargetCall, callback: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         started = time.perf_counter()
         try:
             callback(*arguments)
@@ -71,7 +71,7 @@ class WorkingFolder:
         self._alone = asyncio.Lock()
         self._repaired = False
 
-    def moved_under(self, call: Call, moves_before: int) -> bool:
+    def moved_under(self, call: TargetCall, moves_before: int) -> bool:
         """Whether another call changed the folder during this one. One move for good, as in a set-up, does no harm."""
         moved = WorkingFolder.moves - moves_before > call.moves and WorkingFolder.moves - self._moves_at_start > 1
         self.contested |= moved

@@ -11,9 +11,9 @@ from eval_assets.llm import Caller
 from eval_assets.model import Case, Json, digest
 from eval_assets.support import process_state, source_files, threads, usercode
 from eval_assets.support.spec import Spec
-from eval_assets.targets.attempt import Answer
+from eval_assets.targets.attempt import AnswerTurn
 from eval_assets.targets.context import Context
-from eval_assets.targets.python_calls import Calls
+from eval_assets.targets.python_calls import PythonCalls
 
 
 class PythonTarget(Spec):
@@ -35,11 +35,11 @@ class PythonTarget(Spec):
         self._load()
 
     @asynccontextmanager
-    async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[Answer]:
+    async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[AnswerTurn]:
         if caller.concurrency == 1:
             threads.use_main_thread()
         with (
-            closing(Calls(self.function, self.root, caller, *self._load())) as calls,
+            closing(PythonCalls(self.function, self.root, caller, *self._load())) as calls,
             process_state.streams_for_each_call() if caller.concurrency > 1 else nullcontext(),
         ):
             yield calls.answer

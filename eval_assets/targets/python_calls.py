@@ -18,15 +18,15 @@ from eval_assets.llm import Caller, CallFailed, TimedOut
 from eval_assets.llm.failures import Transient, transient_from_sdk
 from eval_assets.model import Json, Message, Usage, as_text
 from eval_assets.support import process_state, threads
-from eval_assets.support.process_state import Call, current_call
-from eval_assets.targets.accounts import usage_in
-from eval_assets.targets.attempt import Attempt
+from eval_assets.support.process_state import TargetCall, current_call
+from eval_assets.targets.attempt import TrialAttempt
 from eval_assets.targets.blocking import Unblocked, in_async_target
 from eval_assets.targets.context import Context
+from eval_assets.targets.cpu_throttle import CpuThrottle
 from eval_assets.targets.interference import LoopTimer, WorkingFolder
 from eval_assets.targets.outputs import to_output
+from eval_assets.targets.target_report import usage_in
 from eval_assets.targets.transcripts import corrected, read_transcript
-from eval_assets.targets.turnstile import Turnstile
 
 _NOTICEABLE = 0.1
 """Seconds for which other calls must have blocked the event loop before a call counts as held up."""
@@ -41,8 +41,8 @@ _MOVES = (
 
 
 @dataclass(slots=True)
-class _Outcome:
-    call: Call = field(default_factory=Call)
+class _CallOutcome:
+    call: TargetCall = field(default_factory=TargetCall)
     value: Any = None
     error: BaseException | None = None
     started: float = 0.0
@@ -55,14 +55,14 @@ class _Outcome:
     """The seconds for which other calls blocked the event loop meanwhile. Known once the call has ended."""
 
 
-class Calls:
+class PythonCalls:
     def __init__(
         self, name: str, root: Path, caller: Caller, function: Callable[[Json, Context], Any], is_async: bool
     ) -> None:
         self._name, self._root, self._caller = name, root, caller
         self._function, self._is_async = function, is_async
         self._endpoint = caller.endpoint(name)
-        self._turnstile = Turnstile(probe=not is_async)
+        self._throttle = CpuThrottle(probe=not is_async)
         self._timer, self._folder = LoopTimer(), WorkingFolder()
         self._repeated: set[tuple[str, int]] = set()
         self._told: set[str] = set()
@@ -72,7 +72,7 @@ class Calls:
     def close(self) -> None:
         self._timer.close()
 
-    async def answer(self, attempt: Attempt, input: Json) -> Json:
+    async def answer(self, attempt: TrialAttempt, input: Json) -> Json:
         context, output = Context.of(attempt), None
         async with self._caller.admitted(self._endpoint):
             try:
@@ -83,8 +83,8 @@ class Calls:
             raise CallFailed(f"ctx.report: {problem}")
         return output
 
-    async def _call(self, attempt: Attempt, input: Json, context: Context) -> Any:
-        clock, remaining, outcome = attempt.clock, attempt.clock.remaining(), _Outcome()
+    async def _call(self, attempt: TrialAttempt, input: Json, context: Context) -> Any:
+        clock, remaining, outcome = attempt.clock, attempt.clock.remaining(), _CallOutcome()
         await threads.wait_for_main_thread()
         async with self._folder.turn():
             moves_before, was_alone = WorkingFolder.moves, self._folder.contested
@@ -108,7 +108,7 @@ class Calls:
         raise transient_from_sdk(outcome.error) or CallFailed(describe(outcome.error) + self._place(outcome.error))
 
     async def _run_until(
-        self, seconds: float, outcome: _Outcome, attempt: Attempt, input: Json, context: Context
+        self, seconds: float, outcome: _CallOutcome, attempt: TrialAttempt, input: Json, context: Context
     ) -> bool:
         """Whether the call ended in time. It has a task of its own, in case it ignores its cancellation."""
 
@@ -120,7 +120,7 @@ class Calls:
         def time_left() -> float:
             return seconds + self._held_up(outcome) - (time.perf_counter() - outcome.started)
 
-        task = await self._turnstile.start(begin)
+        task = await self._throttle.start(begin)
         try:
             await asyncio.wait([task], timeout=seconds)
             while not task.done() and time_left() > 0:
@@ -129,10 +129,10 @@ class Calls:
             finished = not task.cancel()
         if finished:
             task.result()
-        self._turnstile.note(outcome.processor_seconds + outcome.call.blocked)
+        self._throttle.note(outcome.processor_seconds + outcome.call.blocked)
         return finished
 
-    async def _timed(self, outcome: _Outcome, attempt: Attempt, input: Json, context: Context) -> None:
+    async def _timed(self, outcome: _CallOutcome, attempt: TrialAttempt, input: Json, context: Context) -> None:
         """Timed where the function runs, so that the wait for the event loop's attention does not count."""
 
         def call() -> None:
@@ -159,7 +159,7 @@ class Calls:
         if inspect.isawaitable(outcome.value):
             await self._await(outcome)
 
-    async def _await(self, outcome: _Outcome) -> None:
+    async def _await(self, outcome: _CallOutcome) -> None:
         self._timer.start()  # a plain function may return something to await, too
         started, outcome.blocked_before = time.perf_counter(), self._timer.blocked
         outcome.on_own_thread = False
@@ -174,12 +174,12 @@ class Calls:
         outcome.seconds += time.perf_counter() - started
         outcome.held_up = self._held_up(outcome)
 
-    def _held_up(self, outcome: _Outcome) -> float:
+    def _held_up(self, outcome: _CallOutcome) -> float:
         if outcome.held_up is not None or outcome.blocked_before is None:
             return outcome.held_up or 0.0
         return max(self._timer.blocked - outcome.blocked_before - outcome.call.blocked, 0.0)
 
-    def _repeat_if_held_up(self, attempt: Attempt, outcome: _Outcome, remaining: float) -> None:
+    def _repeat_if_held_up(self, attempt: TrialAttempt, outcome: _CallOutcome, remaining: float) -> None:
         """How long a call would have taken alone cannot be worked out, so one that was held up is made once more."""
         if self._held_up(outcome) < max(_NOTICEABLE, outcome.seconds / 4):
             return
@@ -206,7 +206,7 @@ class Calls:
                 return f" ({path.relative_to(self._root).as_posix()} line {line})"
         return ""
 
-    def _take_reports(self, attempt: Attempt, context: Context, input: Json, output: Json) -> CallFailed | None:
+    def _take_reports(self, attempt: TrialAttempt, context: Context, input: Json, output: Json) -> CallFailed | None:
         """Enter what the function reported, however it ended. Returns the fault in a report, if there is one."""
         reports, problem = list(context.reports), None
         usage, account = Usage(), None
@@ -215,7 +215,7 @@ class Calls:
             for report in reports:
                 attempt.version = str(report["version"]) if report["version"] else attempt.version
             if transcripts := [report["transcript"] for report in reports if report["transcript"] is not None]:
-                account = attempt.unseen(read_transcript(transcripts[-1]))
+                account = attempt.new_steps(read_transcript(transcripts[-1]))
         except CallFailed as error:
             problem = error
         attempt.usages.append(usage)
@@ -239,7 +239,7 @@ def _total(usages: list[Usage]) -> Usage:
     return replace(Usage.total(counted), usd=sum(each.usd or 0.0 for each in usages))
 
 
-def _needs_the_loop_thread(attempt: Attempt) -> bool:
+def _needs_the_loop_thread(attempt: TrialAttempt) -> bool:
     """The async tools of an async environment must run on the thread that made it, so the target cannot have that."""
     toolbox = attempt.toolbox
     if toolbox is None or not (toolbox.made_on_loop and toolbox.thread.on_main):

@@ -16,9 +16,9 @@ from eval_assets.model import Case, Json, as_text, digest, pick
 from eval_assets.support.limits import MAX_FILE_BYTES
 from eval_assets.support.source_files import file_digest
 from eval_assets.support.spec import Spec
-from eval_assets.targets.accounts import FIELDS, Account
-from eval_assets.targets.attempt import Answer, Attempt
+from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
 from eval_assets.targets.columns import check_fields, find_column, has, resolve, values_in
+from eval_assets.targets.target_report import FIELDS, TargetReport
 
 _FIELDS = ("case_id", "input", "trial", "turn", *FIELDS)
 
@@ -68,15 +68,15 @@ class RecordedTarget(Spec):
             )
 
     @asynccontextmanager
-    async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[Answer]:
+    async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[AnswerTurn]:
         records = self._records()
 
-        async def answer(attempt: Attempt, input: Json) -> Json:
-            if (account := records.find(attempt.case, attempt.trial, attempt.turn)) is None:
+        async def answer(attempt: TrialAttempt, input: Json) -> Json:
+            if (report := records.find(attempt.case, attempt.trial, attempt.turn)) is None:
                 raise Unreached(f"{self.file} has no row for this trial")
-            attempt.timed &= account.latency is not None
-            attempt.clock.latency += account.latency or 0.0
-            return account.settle(attempt, None)
+            attempt.timed &= report.latency is not None
+            attempt.clock.latency += report.latency or 0.0
+            return report.apply_to(attempt, None)
 
         yield answer
 
@@ -146,7 +146,7 @@ class RecordedTarget(Spec):
 
 @dataclass
 class _Records:
-    rows: dict[tuple[str, int, int], list[tuple[str, Account]]]
+    rows: dict[tuple[str, int, int], list[tuple[str, TargetReport]]]
     by_id: bool
     has_turns: bool
     first_trial: int = 0
@@ -160,7 +160,7 @@ class _Records:
         subject = _cell(values.get("case_id")) if self.by_id else digest(values.get("input"))
         try:
             key = (subject, _whole(values, "trial"), _whole(values, "turn"))
-            self.rows[key].append((place, Account.read(values)))
+            self.rows[key].append((place, TargetReport.read(values)))
         except CallFailed as error:
             raise BadInput(f"{place}: {error}. Mend the row, or map another column under `columns`.") from None
         if self.inputs is not None and as_text(values.get("input")).strip():
@@ -193,20 +193,20 @@ class _Records:
             if case.stratum is None and (place := next(places(case), None)):
                 yield place, case
 
-    def find(self, case: Case, trial: int, turn: int) -> Account | None:
+    def find(self, case: Case, trial: int, turn: int) -> TargetReport | None:
         subject = case.id if self.by_id else digest(case.input)
         found = self.rows.get((subject, trial + min(self.first_trial, 1), turn + min(self.first_turn, 1)))
         if not found:
             return None
         # A file may be its own dataset, and then a repeated input is told apart by its line.
         own = [each for each in found if each[0] == case.source]
-        (first, account), *others = own or found
-        if other := next((place for place, each in others if each != account), None):
+        (first, report), *others = own or found
+        if other := next((place for place, each in others if each != report), None):
             raise BadInput(
                 f"{first} and {other} give different results for one trial of {case.source or case.id}. Tell them "
                 "apart with a `trial` or `case_id` column, or choose rows with `where`."
             )
-        return account
+        return report
 
 
 def _unmapped_input(

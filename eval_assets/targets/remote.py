@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from eval_assets.errors import BadInput
 from eval_assets.llm import Caller, CallFailed, Transient
-from eval_assets.llm.addresses import Headers, Url, shown, without_tokens
+from eval_assets.llm.addresses import Headers, Url, display_url, without_tokens
 from eval_assets.llm.endpoint import DOWN_AFTER
 from eval_assets.llm.failures import status_message
 from eval_assets.model import Json
@@ -28,14 +28,14 @@ class RemoteSpec(Spec):
     """A URL that answers GET with the deployed commit, as text or as `{"version": ...}`."""
 
 
-class Service:
+class RemoteService:
     """A 500 is the service raising. 429, 502, 503, 504 and a lost connection say that it was not reached."""
 
     def __init__(self, spec: RemoteSpec, caller: Caller) -> None:
         from eval_assets.llm.connections import Connections
 
         self._spec = spec
-        self.endpoint = caller.endpoint(shown(spec.url))
+        self.endpoint = caller.endpoint(display_url(spec.url))
         self._connections = {url: Connections(url) for url in (spec.url, spec.version_url) if url}
         self._sending = 0
         self._accepted = False
@@ -85,8 +85,8 @@ class Service:
                     version = _version_in(text) if status == 200 else None
                     if first and version is None and status < 500:
                         raise BadInput(
-                            f"version_url: {shown(url)} gave no version (HTTP {status}). It must answer GET with the "
-                            'commit, as one line of text or as {"version": ...}.'
+                            f"version_url: {display_url(url)} gave no version (HTTP {status}). It must answer GET "
+                            'with the commit, as one line of text or as {"version": ...}.'
                         )
                     self._version = version or self._version
                 self._version_due = time.monotonic() + _VERSION_SECONDS

@@ -10,12 +10,12 @@ from typing import Any, Self, TypeAlias
 import sqlalchemy as sql
 
 from eval_assets.errors import BadInput, Unreached, describe, suggest
-from eval_assets.llm import Caller, CallFailed
+from eval_assets.llm import Caller, CallFailed, StopCause
 from eval_assets.privacy.secrets import scrub
 from eval_assets.support import threads
 from eval_assets.tables.database import describe_url, engine_for, explained
-from eval_assets.targets.accounts import decoded
 from eval_assets.targets.columns import has, resolve, values_in
+from eval_assets.targets.target_report import decoded
 
 Key: TypeAlias = tuple[str, int, int]
 """Case, trial and turn."""
@@ -131,7 +131,8 @@ class Poller:
             except Exception as error:  # nobody can tell whether the rows came, so no trial has crashed
                 if loop.time() - last_read >= min(self._caller.timeout, _PATIENCE):
                     cause = scrub(describe(getattr(error, "orig", error)))
-                    reason = str(self._caller.stop(f"the table {self._table.name} cannot be read: {cause}"))
+                    message = f"the table {self._table.name} cannot be read: {cause}"
+                    reason = str(self._caller.stop(StopCause.UNREACHABLE, message))
                     for wait in pending.values():
                         if not wait.row.done():
                             wait.row.set_exception(Unreached(reason))

@@ -16,7 +16,7 @@ from eval_assets.targets.environment import EnvironmentSpec
 from eval_assets.targets.http import HttpTarget
 from eval_assets.targets.python import PythonTarget
 from eval_assets.targets.recorded import RecordedTarget
-from eval_assets.targets.trials import Trials
+from eval_assets.targets.trials import TrialRunner
 from eval_assets.targets.webhook import WebhookTarget
 
 RunTrial: TypeAlias = Callable[[Case, int, bool], Awaitable[Trial]]
@@ -83,7 +83,7 @@ class Target(Spec):
         return self._kind.describe()
 
     def check(self, cases: Sequence[Case]) -> None:
-        """Raise BadInput for whatever can be found wrong without a call."""
+        """Raise BadInput for whatever can be found wrong without a call, apart from a missing key."""
         played = next((case for case in cases if any(turn.user for turn in case.turns)), None)
         if played and (self.user is None or self.recorded):
             cure = "A recorded target takes only scripted turns." if self.recorded else "Name a model in target.user."
@@ -95,6 +95,13 @@ class Target(Spec):
             self.environment.check(for_model=self.chat is not None)
         self._kind.check_cases(cases)
 
+    def require_keys(self, cases: Sequence[Case]) -> None:
+        """Raise BadInput if a model that these cases would call has no key."""
+        if self.user and any(turn.user for case in cases for turn in case.turns):
+            self.user.require_key()
+        if self.model:
+            self.model.require_key()
+
     def check_new_run(self, eval_run_id: str) -> None:
         """Raise BadInput if the target holds answers under this id, although the run is only about to begin."""
         if self.webhook:
@@ -103,7 +110,7 @@ class Target(Spec):
     @asynccontextmanager
     async def open(self, caller: Caller, *, eval_run_id: str, cache: bool) -> AsyncIterator[RunTrial]:
         async with self._kind.open(caller, eval_run_id) as answer:
-            yield Trials(
+            yield TrialRunner(
                 caller=caller,
                 eval_run_id=eval_run_id,
                 cache=cache,

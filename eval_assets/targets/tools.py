@@ -17,7 +17,7 @@ from eval_assets.llm import CallFailed, ToolSchema
 from eval_assets.model import Json, Message, ToolCall, as_text
 from eval_assets.support.limits import MAX_OUTPUT_BYTES, too_large
 from eval_assets.support.threads import TrialThread, in_event_loop
-from eval_assets.targets.direct_calls import HARNESS, Keep, Watcher, called_by, watching
+from eval_assets.targets.direct_calls import HARNESS, RecordResult, Watcher, called_by, watching
 from eval_assets.targets.outputs import encodable, to_json
 from eval_assets.targets.transcripts import size
 
@@ -152,13 +152,13 @@ class Toolbox:
 
     def _recorded_direct_call(
         self, tool: Tool, positional: tuple[Any, ...], named: dict[str, Any]
-    ) -> AbstractContextManager[Keep]:
+    ) -> AbstractContextManager[RecordResult]:
         if tool.takes_env:
             positional, named = positional[1:], {name: value for name, value in named.items() if name != "env"}
         return self._recorded(tool, positional, named)
 
     @contextmanager
-    def _recorded(self, tool: Tool, positional: tuple[Any, ...], named: dict[str, Any]) -> Iterator[Keep]:
+    def _recorded(self, tool: Tool, positional: tuple[Any, ...], named: dict[str, Any]) -> Iterator[RecordResult]:
         if self.closed or self._size > MAX_OUTPUT_BYTES:
             raise RuntimeError("the trial is over" if self.closed else too_large("the transcript"))
         names = [each.name for each in tool.signature.parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]

@@ -8,20 +8,20 @@ from eval_assets.llm.endpoint import Endpoint
 from eval_assets.model import Case, Exchange, Message, Trial, TrialStatus, Usage, as_text
 from eval_assets.privacy.secrets import excerpt, scrub
 from eval_assets.support.limits import MAX_OUTPUT_BYTES, too_large
-from eval_assets.targets.attempt import Answer, Attempt
+from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
 from eval_assets.targets.chains import next_input
-from eval_assets.targets.environment import Environments
+from eval_assets.targets.environment import EnvironmentFactory
 from eval_assets.targets.outputs import encodable
 from eval_assets.targets.transcripts import size
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Trials:
+class TrialRunner:
     caller: Caller
     eval_run_id: str
     cache: bool
-    answer: Answer
-    environments: Environments | None
+    answer: AnswerTurn
+    environments: EnvironmentFactory | None
     user: ModelSpec | None
     restarts: Endpoint | None
     """Set where a retry starts the whole trial again, because the failed attempt may have left things half done."""
@@ -31,9 +31,9 @@ class Trials:
         cache_as = [case.id, trial] if self.cache and not fresh else None
         spent: list[float | None] = []
 
-        def start() -> Attempt:
+        def start() -> TrialAttempt:
             clock.latency = 0.0
-            return Attempt(
+            return TrialAttempt(
                 eval_run_id=self.eval_run_id, case=case, trial=trial, clock=clock, cache_as=cache_as, spent=spent
             )
 
@@ -56,7 +56,7 @@ class Trials:
             return _ended(attempt, "unreached", f"the harness failed: {describe(error)}")
         return _ended(attempt, "completed", None)
 
-    async def _play(self, attempt: Attempt) -> None:
+    async def _play(self, attempt: TrialAttempt) -> None:
         if self.environments is None:
             await self._turns(attempt)
         else:
@@ -65,7 +65,7 @@ class Trials:
         if sum(map(size, attempt.transcript)) > MAX_OUTPUT_BYTES:
             raise CallFailed(too_large("the transcript"))
 
-    async def _turns(self, attempt: Attempt) -> None:
+    async def _turns(self, attempt: TrialAttempt) -> None:
         case = attempt.case
         for turn in (None, *case.turns):
             input = case.input if turn is None else await next_input(turn, attempt, self.caller, self.user)
@@ -82,7 +82,7 @@ class Trials:
             attempt.exchanges.append(Exchange(input=input, output=output))
 
 
-def _ended(attempt: Attempt, status: TrialStatus, error: str | None) -> Trial:
+def _ended(attempt: TrialAttempt, status: TrialStatus, error: str | None) -> Trial:
     case, transcript, spent = attempt.case, attempt.transcript, attempt.spent
     if error and case.turns and attempt.turn <= len(case.turns):
         error = f"turn {attempt.turn + 1}: {error}"

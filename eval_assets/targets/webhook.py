@@ -10,13 +10,13 @@ from pydantic import PositiveFloat, field_validator, model_validator
 
 from eval_assets.errors import BadInput
 from eval_assets.llm import Caller
-from eval_assets.llm.addresses import identity, shown
+from eval_assets.llm.addresses import display_url, url_identity
 from eval_assets.model import Case, Json, digest
 from eval_assets.support.spec import Spec
-from eval_assets.targets.accounts import FIELDS, Account
-from eval_assets.targets.attempt import Answer, Attempt
+from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
 from eval_assets.targets.columns import check_fields
-from eval_assets.targets.remote import RemoteSpec, Service
+from eval_assets.targets.remote import RemoteService, RemoteSpec
+from eval_assets.targets.target_report import FIELDS, TargetReport
 
 _FIELDS = ("eval_run_id", "case_id", "trial", "turn", *FIELDS)
 
@@ -59,10 +59,10 @@ class WebhookTarget(RemoteSpec):
         return self
 
     def describe(self) -> str:
-        return f"webhook {shown(self.url)}"
+        return f"webhook {display_url(self.url)}"
 
     def digest(self) -> str:
-        return digest(["webhook", identity(self.url, self.headers), self.results.table, self.results.columns])
+        return digest(["webhook", url_identity(self.url, self.headers), self.results.table, self.results.columns])
 
     def check_cases(self, cases: Sequence[Case]) -> None:
         from eval_assets.targets.results_table import ResultsTable
@@ -90,19 +90,19 @@ class WebhookTarget(RemoteSpec):
                 )
 
     @asynccontextmanager
-    async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[Answer]:
+    async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[AnswerTurn]:
         from eval_assets.targets.results_table import Poller, ResultsTable
 
         with ResultsTable(self.results.url, self.results.table, self.results.columns, _FIELDS, self.root) as table:
             async with (
                 Poller(table, eval_run_id, self.poll_interval, caller) as poller,
-                Service(self, caller) as service,
+                RemoteService(self, caller) as service,
             ):
 
-                async def answer(attempt: Attempt, input: Json) -> Json:
+                async def answer(attempt: TrialAttempt, input: Json) -> Json:
                     key, clock = (attempt.case.id, attempt.trial, attempt.turn), attempt.clock
                     if (row := poller.earlier.pop(key, None)) is not None:
-                        return _settle(attempt, row, None, caller)
+                        return _apply_row(attempt, row, None, caller)
                     posts = 0
 
                     async def replay() -> Json:
@@ -110,7 +110,7 @@ class WebhookTarget(RemoteSpec):
                         async with caller.admitted(service.endpoint):
                             # The last POST may have been accepted although its reply was lost.
                             if posts and (row := await poller.look(key)) is not None:
-                                return _settle(attempt, row, None, caller)
+                                return _apply_row(attempt, row, None, caller)
                             posts += 1
                             before, started = clock.latency, time.perf_counter()
                             deadline = asyncio.get_running_loop().time() + clock.remaining()
@@ -120,7 +120,7 @@ class WebhookTarget(RemoteSpec):
                                 row = await poller.wait(key, deadline, clock.timeout)
                             finally:
                                 clock.latency = before + time.perf_counter() - started
-                            return _settle(attempt, row, before, caller)
+                            return _apply_row(attempt, row, before, caller)
 
                     output = await caller.retrying(service.endpoint, replay, clock)
                     attempt.version = attempt.version or await service.version()
@@ -129,11 +129,11 @@ class WebhookTarget(RemoteSpec):
                 yield answer
 
 
-def _settle(attempt: Attempt, row: Json, before: float | None, caller: Caller) -> Json:
+def _apply_row(attempt: TrialAttempt, row: Json, before: float | None, caller: Caller) -> Json:
     """`before` is the trial's latency before this turn, or None where the turn was not timed here."""
-    account = Account.read(row)
-    if account.latency is not None:
-        attempt.clock.latency = (attempt.clock.latency if before is None else before) + account.latency
+    report = TargetReport.read(row)
+    if report.latency is not None:
+        attempt.clock.latency = (attempt.clock.latency if before is None else before) + report.latency
     elif before is None:
         attempt.timed = False
-    return account.settle(attempt, caller)
+    return report.apply_to(attempt, caller)

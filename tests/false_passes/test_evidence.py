@@ -10,7 +10,7 @@ from helpers.model_server import ModelServer
 from sqlalchemy import select, update
 
 from eval_assets.errors import BadInput
-from eval_assets.llm import model_spec
+from eval_assets.llm.providers import PROVIDERS
 from eval_assets.store import open_store, tables
 from eval_assets.targets import Target
 
@@ -27,7 +27,7 @@ def server():
 @pytest.fixture
 def providers_api(server, monkeypatch):
     """The server stands for OpenAI's own API."""
-    monkeypatch.setitem(model_spec._HOSTED, "openai", f"{server.url}/v1")
+    monkeypatch.setattr(PROVIDERS["openai"], "default_url", f"{server.url}/v1")
     monkeypatch.setenv("OPENAI_API_KEY", "test")
     return {"provider": "openai", "model": "test-model"}
 

@@ -14,10 +14,10 @@ def model(**options):
 
 def test_a_hosted_model_needs_a_key_and_a_local_one_does_not():
     with pytest.raises(BadInput, match="OPENAI_API_KEY"):
-        model().check()
+        model().require_key()
     with pytest.raises(BadInput, match="UNSET_NAME"):
-        model(base_url="http://localhost:1/v1", api_key_env="UNSET_NAME").check()
-    model(base_url="http://localhost:1/v1").check()
+        model(base_url="http://localhost:1/v1", api_key_env="UNSET_NAME").require_key()
+    model(base_url="http://localhost:1/v1").require_key()
 
 
 def test_the_providers_key_goes_to_another_host_only_when_named(monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 from helpers.model_server import Answer, ModelServer
 
 from eval_assets.errors import Unreached
-from eval_assets.llm import Caller, ModelSpec
+from eval_assets.llm import Caller, ModelSpec, StopCause
 from eval_assets.llm.failures import retry_after
 from eval_assets.model import Message
 
@@ -57,7 +57,7 @@ def test_an_hour_is_not_waited_out():
     with ModelServer(Answer(status=429, headers={"Retry-After": "3600"})) as server:
         caller, replies = ask_all(server.spec(), range(50), concurrency=1)
     assert lost(replies) == 50
-    assert "3600 s" in caller.exhausted
+    assert "3600 s" in caller.exhausted.message
     assert len(server.requests) == 5
 
 
@@ -72,7 +72,8 @@ def test_a_provider_that_stays_down_is_given_up_on():
     with ModelServer(Answer(status=503)) as server:
         caller, replies = ask_all(server.spec(), range(2000), concurrency=8, retries=2)
     assert lost(replies) == 2000
-    assert "HTTP 503" in caller.exhausted
+    assert "HTTP 503" in caller.exhausted.message
+    assert (caller.exhausted.cause, caller.exhausted.is_budget) == (StopCause.UNREACHABLE, False)
     assert len(server.requests) <= (8 + 5) * 3
 
 
@@ -95,7 +96,7 @@ def test_max_calls_counts_retries_and_earlier_steps():
     with ModelServer([Answer(status=500), "ok"]) as server:
         caller, replies = ask_all(server.spec(), range(10), concurrency=1, max_calls=7, calls=2)
     assert (len(server.requests), lost(replies), caller.calls) == (5, 6, 7)
-    assert "max_calls" in caller.exhausted
+    assert (caller.exhausted.cause, caller.exhausted.is_budget) == (StopCause.CALL_LIMIT, True)
 
 
 def test_using_exactly_the_budget_is_not_running_out():

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eval_assets.llm import anthropic_protocol, openai_protocol, parse_messages
+from eval_assets.llm import parse_messages
+from eval_assets.llm.providers import PROVIDERS
 from eval_assets.llm.reasoning import split_reasoning, without_reasoning
 
 
@@ -88,12 +89,12 @@ def test_a_transcript_keeps_reasoning_only_on_request():
 
 
 def test_replies_that_providers_really_sent(public_data):
-    protocols, apart, inline = {"chat": openai_protocol, "messages": anthropic_protocol}, 0, 0
+    providers, apart, inline = {"chat": PROVIDERS["openai"], "messages": PROVIDERS["anthropic"]}, 0, 0
     with gzip.open(public_data / "provider_replies/replies.jsonl.gz") as lines:
         for row in map(json.loads, lines):
-            if row["api"] in protocols and row["status"] == 200 and not row["stream"]:
+            if row["api"] in providers and row["status"] == 200 and not row["stream"]:
                 try:
-                    reply, _ = protocols[row["api"]].reply(row["body"])
+                    reply, _ = providers[row["api"]].read_reply(row["body"])
                 except (ValueError, LookupError, TypeError):
                     continue
                 reasoning, answer = split_reasoning(reply.text)

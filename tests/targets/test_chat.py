@@ -71,6 +71,8 @@ def test_a_list_of_messages_is_sent_as_such(project, provider):
         ({"json": True}, Answer('```json\n{"team": "ops"}\n```'), {"team": "ops"}),
         ({"json": True}, Answer('Sure! {"team": "ops"}'), None),
         ({"json": True}, Answer('{"team": NaN}'), None),
+        ({"json": True}, Answer('{"team": [-Infinity]}'), None),
+        ({"json": True}, Answer('{"team": 1e999}'), None),
         ({"json": True}, Answer("7"), None),
         ({"json": True}, Answer("No.", stop="refusal"), None),
         ({"schema": {"type": "object", "required": ["team"]}}, Answer({"team": 1}), {"team": 1}),

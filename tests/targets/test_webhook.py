@@ -119,7 +119,7 @@ def test_a_chain_with_mapped_columns(project, system):
 def test_a_table_that_goes_away_leaves_trials_unreached(project, system):
     with ModelServer(lambda request: system.execute("DROP TABLE answers") or "ok") as server:
         assert project.one(system.config(server), timeout=0.5).status == "unreached"
-    assert "cannot be read" in project.caller.exhausted
+    assert "cannot be read" in project.caller.exhausted.message
 
 
 @pytest.mark.parametrize(

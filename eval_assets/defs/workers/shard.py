@@ -132,7 +132,7 @@ class _ShardLaunch(Launch):
     @asynccontextmanager
     async def caller(self, eval_run_id: str) -> AsyncIterator[Caller]:
         """A caller with this shard's share of the budget. The work inside is cancelled if the coordinator goes."""
-        work, limits = asyncio.current_task(), self.shard.limits
+        work = asyncio.current_task()
         assert work
 
         async def tether() -> None:
@@ -148,8 +148,7 @@ class _ShardLaunch(Launch):
                 yield caller
             finally:
                 watching.cancel()
-        at_limit = caller.calls == limits.max_calls or (limits.max_usd and round(caller.spent_usd, 9) >= limits.max_usd)
-        if caller.exhausted and at_limit:
+        if caller.exhausted and caller.exhausted.is_budget:
             self.endings.append("share_spent")
 
 
@@ -167,6 +166,9 @@ def _check(launch: _ShardLaunch, run: Run, cases: list[Case]) -> None:
         )
     if shard.step == "trials":
         tier.target.check(cases)
+        tier.target.require_keys(cases)
     else:
         for grader in tier.graders:
             grader.check(tier.rules.judge)
+        if tier.rules.judge and tier.uses_judge:
+            tier.rules.judge.require_key()

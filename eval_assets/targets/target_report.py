@@ -11,7 +11,7 @@ from eval_assets.llm import Caller, CallFailed, price
 from eval_assets.llm.messages import parse_usage
 from eval_assets.model import Json, Message, Usage, as_text
 from eval_assets.privacy.secrets import excerpt
-from eval_assets.targets.attempt import Attempt
+from eval_assets.targets.attempt import TrialAttempt
 from eval_assets.targets.outputs import to_json, to_output
 from eval_assets.targets.transcripts import read_transcript
 
@@ -21,7 +21,7 @@ FIELDS = ("output", "error", "latency", "usage", *_TOKENS, "usd", "model", "vers
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Account:
+class TargetReport:
     output: Any
     error: str | None
     latency: float | None
@@ -31,7 +31,7 @@ class Account:
     state: Json
 
     @classmethod
-    def read(cls, values: Mapping[str, Any]) -> "Account":
+    def read(cls, values: Mapping[str, Any]) -> "TargetReport":
         """From values under the names in FIELDS, which may be text. Raises CallFailed for one that makes no sense."""
         transcript, state = decoded(values.get("transcript")), values.get("state")
         error = as_text(to_json(values.get("error") or "", "the error")).strip()
@@ -46,14 +46,14 @@ class Account:
             state=None if state in (None, "") else to_json(decoded(state), "the final state"),
         )
 
-    def settle(self, attempt: Attempt, payer: Caller | None) -> Json:
+    def apply_to(self, attempt: TrialAttempt, payer: Caller | None) -> Json:
         """Enter it in the attempt, and return the output. Without a `payer`, the run paid nothing for it."""
         attempt.usages.append(self.usage)
         attempt.spent.append(self.usage.usd if payer else 0.0)
         if payer:
             payer.charge(self.usage.usd)
         attempt.version = self.version or attempt.version
-        attempt.steps = None if self.transcript is None else attempt.unseen(self.transcript)
+        attempt.steps = None if self.transcript is None else attempt.new_steps(self.transcript)
         if self.state is not None:
             attempt.state = self.state
         if self.error:

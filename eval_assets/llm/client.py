@@ -1,4 +1,4 @@
-"""Sends one request through a provider's SDK, and sorts what comes back."""
+"""Sends one request through a provider's SDK, and turns what comes back into a reply or one of our errors."""
 
 import asyncio
 import json
@@ -6,16 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 from eval_assets.errors import BadInput, describe
-from eval_assets.llm import anthropic_protocol, openai_protocol
-from eval_assets.llm.addresses import bare, shown, without_tokens
+from eval_assets.llm.addresses import display_url, without_login_or_query, without_tokens
 from eval_assets.llm.failures import CallFailed, Transient, sdk_message, status_message, transient_from_sdk
 from eval_assets.llm.messages import Reply
 from eval_assets.llm.model_spec import ModelSpec
+from eval_assets.llm.providers import PROVIDERS
 from eval_assets.model import Json
 from eval_assets.privacy.secrets import excerpt, scrub
 from eval_assets.support.limits import too_deep
 
-# The trial's clock ends a slow call. For each of these that is not given, the SDK makes a deep copy of its default.
+# The caller retries, and the trial's clock ends a slow call. `headers` is given because the SDK would otherwise make a
+# deep copy of its default for each request.
 _OPTIONS: Json = {"max_retries": 0, "timeout": None, "headers": {}}
 _BAD_SETTING = ("unsupported_parameter", "unsupported_value", "unknown_parameter", "model_not_found")
 
@@ -24,16 +25,19 @@ class OutOfCredit(Exception):
     """The account cannot pay, which waiting does not mend."""
 
 
-class Client:
-    """The SDK is imported only when a request has to be sent, so a run from the cache does not pay for it."""
+class ModelClient:
+    """The connection to one model.
+
+    The SDK is imported only when a request has to be sent, so a run from the cache does not wait for the import.
+    """
 
     def __init__(self, model: ModelSpec) -> None:
         self.model = model
-        self.protocol = openai_protocol if model.provider == "openai" else anthropic_protocol
+        self.provider = PROVIDERS[model.provider]
         self.digest = model.digest()
-        self.name = f"{model.model} at {shown(model.url)}"
-        # Whole, because the SDK spends a tenth of a request on joining a path to its base URL.
-        self._address = bare(model.url) + self.protocol.PATH
+        self.name = f"{model.model} at {display_url(model.url)}"
+        # The full address, because joining a path to the base URL takes a tenth of the SDK's time for a request.
+        self._address = without_login_or_query(model.url) + self.provider.path
         self._sdk: Any = None
         self._opening = asyncio.Lock()
 
@@ -41,7 +45,7 @@ class Client:
         if self._sdk is None:
             async with self._opening:
                 if self._sdk is None:
-                    # Seconds of imports, which on the event loop would count as the latency of calls in flight.
+                    # The imports take seconds. On the event loop, they would add to the latency of calls in flight.
                     self._sdk = await asyncio.to_thread(self._connect)
 
     async def close(self) -> None:
@@ -49,25 +53,30 @@ class Client:
             await self._sdk.close()
 
     def _connect(self) -> Any:
-        from eval_assets.llm.sdks import sdk_client
+        from eval_assets.llm.connections import Connections
+        from eval_assets.llm.sdk_transport import SdkHttpClient
 
         self.model.check()
-        self.model.has_price()  # loads the price list
-        return sdk_client(self.model)
+        self.model.require_key()
+        self.model.has_price()  # Loads the price list now, while it does not hold up the event loop.
+        return self.provider.sdk_client(self.model, SdkHttpClient(Connections(self.model.url)))
 
     async def post(self, body: Json, *, answered_before: bool) -> bytes:
-        """The typed methods cost a fifth more, and turn a reply of the wrong shape into an object of Nones."""
+        """Send the request, and return the reply's bytes. `answered_before` says whether the endpoint ever answered.
+
+        The SDKs' typed methods would cost a fifth more, and turn a reply of the wrong shape into an object of Nones.
+        """
         try:
             content: bytes = await self._sdk.post(
-                self._address, body=self.protocol.final(body), cast_to=bytes, options=_OPTIONS
+                self._address, body=self.provider.body_to_send(body), cast_to=bytes, options=_OPTIONS
             )
         except Exception as error:
-            raise self._sorted(error, answered_before) from None
+            raise self._classify(error, answered_before) from None
         return content
 
     def read(self, content: bytes) -> Reply:
         try:
-            reply, cache_write_tokens = self.protocol.reply(json.loads(content))
+            reply, cache_write_tokens = self.provider.read_reply(json.loads(content))
             if reply.native is not None and too_deep([reply.native, *(call.arguments for call in reply.tool_calls)]):
                 raise ValueError("nested too deeply")
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
@@ -76,9 +85,10 @@ class Client:
                 scrub(f"{self.name} did not reply in the {self.model.provider} format: {start!r}")
             ) from None
         reply.usage = replace(reply.usage, usd=self.model.cost(reply.usage, cache_write_tokens))
-        return reply  # type: ignore[no-any-return]
+        return reply
 
-    def _sorted(self, error: Exception, answered_before: bool) -> Exception:
+    def _classify(self, error: Exception, answered_before: bool) -> Exception:
+        """Our error for the SDK's. Its type says whether to retry, fail this request, or stop the run."""
         for each in (error, error.__cause__):
             if isinstance(each, CallFailed | BadInput | Transient):
                 return each

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 
-class Turnstile:
+class CpuThrottle:
     """Spaces out the starts of a function that computes.
 
     Threads share one interpreter, so 32 such calls at once would finish no sooner and each look 32 times slower.
