@@ -2,16 +2,17 @@
 
 import os
 import shutil
-import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
+import yaml
 from filelock import FileLock
-from sqlalchemy import Pool, event
 
 from eval_assets.config import Project
+from eval_assets.defs.sqlite_storage import storage_settings
 from eval_assets.errors import BadInput
 from eval_assets.privacy.secrets import scrub
 from eval_assets.tables.database import parse_url
@@ -33,7 +34,7 @@ def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
     home.mkdir(parents=True, exist_ok=True)
     if url := os.environ.get("EVALS_DATABASE_URL"):  # for deploy/dagster.yaml, with the driver that Dagster needs
         os.environ["EVALS_DAGSTER_URL"] = parse_url(url, Path.cwd()).render_as_string(hide_password=False)
-    with _fewer_flushes(home), _create(home, project.root / "dagster.yaml") as instance:
+    with _create(home, project.root / "dagster.yaml") as instance:
         yield instance
 
 
@@ -57,51 +58,29 @@ def _create(home: Path, project_settings: Path) -> dg.DagsterInstance:
             if not settings.exists() or settings.read_bytes() != wanted:
                 settings.write_bytes(wanted)
         try:
-            with _made_whole(home):
-                return dg.DagsterInstance.local_temp(str(home), overrides={"compute_logs": NO_CAPTURE})
+            with _first_launch_guarded(home):
+                return dg.DagsterInstance.local_temp(str(home), overrides=_overrides(home, settings))
         except Exception as error:
             raise BadInput(scrub(f"cannot open the Dagster instance that {settings} describes: {error}")) from None
 
 
+def _overrides(home: Path, settings: Path) -> dict[str, Any]:
+    written = yaml.safe_load(settings.read_bytes()) or {}
+    has_own_storage = any(key.endswith("storage") for key in written)
+    return {"compute_logs": NO_CAPTURE} | ({} if has_own_storage else storage_settings(home))
+
+
 @contextmanager
-def _made_whole(home: Path) -> Iterator[None]:
-    """Start again after a first launch that died here: Dagster would take its half-made tables for an old version's."""
-    if os.environ.get("DAGSTER_HOME"):  # other programs may have used a home of the user's own since
+def _first_launch_guarded(home: Path) -> Iterator[None]:
+    """Empty the folder if a first launch died in it. Dagster would take the half-made tables for an old version's."""
+    if os.environ.get("DAGSTER_HOME"):  # other programs may have used a home of the user's own since then
         yield
         return
-    unfinished = home / "unfinished"
+    unfinished, folders = home / "unfinished", [path for path in home.iterdir() if path.is_dir()]
     if unfinished.exists():
-        for folder in ("history", "schedules"):
-            shutil.rmtree(home / folder, ignore_errors=True)
-    elif not (home / "history").exists():
+        for folder in folders:
+            shutil.rmtree(folder, ignore_errors=True)
+    elif not folders:
         unfinished.touch()
     yield
     unfinished.unlink(missing_ok=True)
-
-
-@contextmanager
-def _fewer_flushes(home: Path) -> Iterator[None]:
-    """Saves seconds a run on a real disk.
-
-    Dagster opens a SQLite file for each event, and closing the last connection to one flushes its write-ahead log.
-    An idle connection to each file puts that off to the end. No commit is lost if the process dies.
-    """
-    idle: dict[str, sqlite3.Connection] = {}
-    folder = home.resolve()
-
-    def on_connect(connection: object, _: object) -> None:
-        if isinstance(connection, sqlite3.Connection):
-            file = connection.execute("PRAGMA database_list").fetchone()[2]
-            if Path(file).is_relative_to(folder / "history"):
-                connection.execute("PRAGMA synchronous=NORMAL")
-                if file not in idle:
-                    idle[file] = sqlite3.connect(file, timeout=30, check_same_thread=False)
-                    idle[file].executescript("PRAGMA journal_mode=WAL; PRAGMA schema_version")
-
-    event.listen(Pool, "connect", on_connect)
-    try:
-        yield
-    finally:
-        event.remove(Pool, "connect", on_connect)
-        for connection in idle.values():
-            connection.close()

@@ -20,22 +20,36 @@ def _url(store: Store) -> str:
     return store.engine.url.render_as_string(hide_password=False)
 
 
+def executor_settings(store: Store) -> dict[str, Any]:
+    """Celery's settings. Each machine makes them in memory, so that the password is in no run config and no message."""
+    options = {
+        "broker_transport_options": {"pool_pre_ping": True},
+        "broker_connection_max_retries": None,
+        "task_default_queue": "dagster",
+        "worker_prefetch_multiplier": 1,
+        "worker_enable_remote_control": False,  # it needs broadcasts, which a SQL broker lacks
+    }
+    return {"broker": f"sqla+{_url(store)}", "backend": f"db+{_url(store)}", "config_source": options}
+
+
 def celery_app(store: Store) -> Any:
-    """Made in memory on each machine, so that the password is in no run config and no message."""
+    settings = executor_settings(store)
     app = make_app({"set_as_current": False})
-    # Celery lets CELERY_BROKER_URL and CELERY_RESULT_BACKEND, which the target's own application may set, override
-    # `broker_url` and `result_backend`, but not these.
-    app.backend_cls = f"db+{_url(store)}"
-    app.conf.update(
-        broker_read_url=f"sqla+{_url(store)}",
-        broker_write_url=f"sqla+{_url(store)}",
-        broker_transport_options={"pool_pre_ping": True},
-        broker_connection_max_retries=None,
-        task_default_queue="dagster",
-        worker_prefetch_multiplier=1,
-        worker_enable_remote_control=False,  # it needs broadcasts, which a SQL broker lacks
-    )
+    # The target's own application may set CELERY_BROKER_URL and CELERY_RESULT_BACKEND. Celery lets those override
+    # `broker_url` and `result_backend`, but not the settings here.
+    app.backend_cls = settings["backend"]
+    app.conf.update(settings["config_source"], broker_read_url=settings["broker"], broker_write_url=settings["broker"])
     return app
+
+
+@contextmanager
+def without_celery_variables() -> Iterator[None]:
+    """dagster-celery's executor makes an app of its own, which would obey the variables meant for the target's app."""
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("CELERY_")}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 @contextmanager

@@ -11,8 +11,8 @@ import dagster as dg
 
 from eval_assets.defs.failures import failure
 from eval_assets.defs.instance import close_dead_runs
-from eval_assets.defs.workers.heartbeats import announced, present
-from eval_assets.defs.workers.shard import WORK, Shard, Step, activity, split, write_off
+from eval_assets.defs.workers.heartbeats import heartbeat, live_heartbeats
+from eval_assets.defs.workers.shard import WORK, Shard, Step, heartbeat_prefix, split, write_off
 from eval_assets.errors import BadInput, Interrupted
 from eval_assets.model import Run
 from eval_assets.steps.launch import Launch
@@ -44,7 +44,7 @@ def _wait_for_workers(store: Store, deadline: float | None = None) -> int:
     from eval_assets.defs.workers.shard_job import WORKER
 
     def count() -> int:
-        return sum(name.startswith(WORKER) for name in present(store))
+        return sum(name.startswith(WORKER) for name in live_heartbeats(store))
 
     if not count():
         print(f"Waiting up to {_WORKER_WAIT_SECONDS} s for a worker.", file=sys.stderr)
@@ -75,13 +75,16 @@ def _work_on_workers(launch: Launch, run: Run, step: Step, deadline: float | Non
     for _ in range(_LAUNCHES):
         workers = _wait_for_workers(store, deadline) if not _passed(deadline) else 0
         # The shards of an abandoned launch, even a killed coordinator's, must stop before their shares are given out.
-        _wait(lambda: not any(n.startswith(activity(run.eval_run_id)) for n in present(store)), _WIND_DOWN_SECONDS)
+        _wait(
+            lambda: not any(n.startswith(heartbeat_prefix(run.eval_run_id)) for n in live_heartbeats(store)),
+            _WIND_DOWN_SECONDS,
+        )
         if _passed(deadline):
             break
         if problem:
             print(f"Launching again for the {step} that are left: {problem}", file=sys.stderr)
-        coordinator = f"{activity(run.eval_run_id)} launch {uuid.uuid4().hex[:12]}"
-        with announced(store, coordinator):
+        coordinator = f"{heartbeat_prefix(run.eval_run_id)} launch {uuid.uuid4().hex[:12]}"
+        with heartbeat(store, coordinator):
             shards = split(launch, run, step, 1 if alone else workers, coordinator, deadline)
             endings, problem = _launch(launch, shards, deadline)
         if "share_spent" in endings and len(shards) > 1:
@@ -114,7 +117,7 @@ def _launch(launch: Launch, shards: list[Shard], deadline: float | None) -> tupl
         close_dead_runs(
             instance,
             dg.RunsFilter(job_name=shard_job.JOB, statuses=[dg.DagsterRunStatus.STARTED]),
-            lambda run: run.tags.get(_COORDINATOR_TAG) not in present(launch.store),
+            lambda run: run.tags.get(_COORDINATOR_TAG) not in live_heartbeats(launch.store),
             "The process that launched these shards died.",
         )
         events = dg.execute_job(job, instance, run_config=config, tags=tags).all_events

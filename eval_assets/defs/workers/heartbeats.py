@@ -1,4 +1,4 @@
-"""Signs of life between machines: a process says a name on a Postgres session of its own, and any other can list them.
+"""Heartbeats between machines. A process names a Postgres session of its own, and any other can list those names.
 
 The server ends the session at once if the process dies, and after `_SILENCE` if it freezes or its machine goes away.
 """
@@ -18,8 +18,8 @@ _NAMES = text("SELECT application_name FROM pg_stat_activity WHERE datname = cur
 
 
 @contextmanager
-def announced(store: Store, name: str) -> Iterator[Callable[[str], None]]:
-    """Be present under `name`, of up to 50 ASCII characters. Gives a function that changes the name."""
+def heartbeat(store: Store, name: str) -> Iterator[Callable[[str], None]]:
+    """Keep a heartbeat under `name`, of up to 50 ASCII characters. Gives a function that changes the name."""
     connection, turn, ended = store.engine.connect(), threading.Lock(), threading.Event()
 
     def say() -> None:
@@ -49,8 +49,8 @@ def announced(store: Store, name: str) -> Iterator[Callable[[str], None]]:
             connection.close()
 
 
-def present(store: Store) -> list[str]:
-    """The name of each process that is present now."""
+def live_heartbeats(store: Store) -> list[str]:
+    """The name of each process that is alive now."""
     return [name.removeprefix(_PREFIX) for (name,) in store.rows(_NAMES) if name and name.startswith(_PREFIX)]
 
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from eval_assets.config import Project, RunOptions, Tier
 from eval_assets.config.schema import Limits
-from eval_assets.defs.workers.heartbeats import announced, present, server_time
+from eval_assets.defs.workers.heartbeats import heartbeat, live_heartbeats, server_time
 from eval_assets.errors import BadInput, Interrupted
 from eval_assets.llm import Caller
 from eval_assets.model import Case, Run, Trial, digest
@@ -51,20 +51,20 @@ class Shard(BaseModel):
     number: int
     of: int
     coordinator: str
-    """The name that the process which launched it is present under, for as long as it wants the work done."""
+    """The heartbeat of the process that launched it. The shard stops when that heartbeat does."""
     code_digest: str
     options: RunOptions
     limits: Limits
     """The run's, but with this shard's share of the concurrency."""
     calls: int
     spent_usd: float
-    """Where its count of calls and dollars starts: its share short of the run's limit."""
+    """A shard starts its counters at the run's limit minus its own share, so it stops once it has spent that share."""
     deadline: float | None
     """On the database's clock."""
 
 
-def activity(eval_run_id: str) -> str:
-    """What the names of a run's coordinator and working shards begin with."""
+def heartbeat_prefix(eval_run_id: str) -> str:
+    """The prefix of the heartbeats of a run's coordinator and of its working shards."""
     return f"run {digest(eval_run_id)[:16]}"
 
 
@@ -105,8 +105,8 @@ def work_on(project: Project, shard: Shard) -> Ending:
     launch = _ShardLaunch(project, shard.tier, shard.options, shard=shard)
     store = launch.store
     # Announced before the coordinator is looked for, so that a later one either sees this shard or has stopped it.
-    with announced(store, f"{activity(shard.eval_run_id)} shard {shard.number}"):
-        if shard.coordinator not in present(store):
+    with heartbeat(store, f"{heartbeat_prefix(shard.eval_run_id)} shard {shard.number}"):
+        if shard.coordinator not in live_heartbeats(store):
             return "abandoned"
         run = runs.get(store, shard.eval_run_id)
         cases = launch.cases(run)[shard.number :: shard.of]
@@ -135,15 +135,15 @@ class _ShardLaunch(Launch):
         work = asyncio.current_task()
         assert work
 
-        async def tether() -> None:
-            while self.shard.coordinator in await asyncio.to_thread(present, self.store):
+        async def stop_with_coordinator() -> None:
+            while self.shard.coordinator in await asyncio.to_thread(live_heartbeats, self.store):
                 await asyncio.sleep(0.5)
             self.endings.append("abandoned")
             work.cancel()
 
         async with super().caller(eval_run_id) as caller:
             caller.calls, caller.spent_usd = self.shard.calls, self.shard.spent_usd
-            watching = asyncio.create_task(tether())
+            watching = asyncio.create_task(stop_with_coordinator())
             try:
                 yield caller
             finally:

@@ -1,29 +1,32 @@
-"""The job of one step a shard, and dagster-celery's executor with an eye on whether each worker is alive."""
+"""The job that has one step for each shard, and the executor that notices when a shard's worker has died."""
 
 import os
 import socket
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
-from dagster_celery.core_execution_loop import core_celery_execution_loop
-from dagster_celery.executor import CeleryExecutor, _submit_task
+from celery.signals import before_task_publish
+from dagster_celery.executor import CeleryExecutor
+from sqlalchemy.exc import DBAPIError
 
 from eval_assets.config import load_project
 from eval_assets.defs.failures import clean_errors
-from eval_assets.defs.workers.broker import celery_app
-from eval_assets.defs.workers.heartbeats import present
+from eval_assets.defs.workers.broker import celery_app, executor_settings, without_celery_variables
+from eval_assets.defs.workers.heartbeats import live_heartbeats
 from eval_assets.defs.workers.shard import Shard, work_on
 from eval_assets.errors import BadInput
 from eval_assets.store import Store, open_store
 
 JOB = "eval_assets_shards"
 WORKER = "worker "
-"""A worker is present under this, followed by `IDLE` or by the id of its task."""
+"""A worker's heartbeat is this, followed by `IDLE` or by the id of its task."""
 IDLE = "idle"
 
 _LOST_SECONDS = 10
@@ -58,57 +61,73 @@ def _executor(context: dg.InitExecutorContext) -> Any:
 
 
 class _Executor(CeleryExecutor):  # type: ignore[misc]
-    """The stock one waits for ever for the task of a worker that was killed."""
+    """dagster-celery's executor, which by itself would wait for ever for the task of a worker that was killed."""
 
     def __init__(self, store: Store, until: float | None) -> None:
-        super().__init__(CeleryExecutor.for_cli().retries)
-        self.store, self.until = store, until
-        self.said_busy = False
+        super().__init__(CeleryExecutor.for_cli().retries, **executor_settings(store))
+        self._store, self._until = store, until
 
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
-        app = celery_app(self.store)
-
-        def submit(_: Any, *arguments: Any) -> _Task:
-            with warnings.catch_warnings():  # dagster-celery defines its one task anew each time
-                warnings.filterwarnings("ignore", "Task name 'execute_plan' is already registered")
-                return _Task(self, _submit_task(app, *arguments))
-
-        with app:
-            for event in core_celery_execution_loop(plan_context, execution_plan, submit):
-                if event.is_step_failure:  # a refusal is to be heard now, not when the other shards have finished
-                    self.until = time.time()
+        with without_celery_variables(), warnings.catch_warnings(), _Watchdog(self._store, self._until) as watchdog:
+            # dagster-celery defines its one task anew for each step.
+            warnings.filterwarnings("ignore", "Task name 'execute_plan' is already registered")
+            for event in super().execute(plan_context, execution_plan):
+                is_interrupt = event.is_engine_event and "steps_interrupted" in event.engine_event_data.metadata
+                if is_interrupt or event.is_step_failure:  # the user should not have to wait for the other shards
+                    watchdog.give_up_all()
                 yield event
 
 
-class _Task:
-    """Celery's result as the executor's loop sees it: ready, with no events, once it is given up."""
+class _Watchdog:
+    """Gives up each task that no worker is working on or will take, and every task once the time is up."""
 
-    def __init__(self, executor: _Executor, result: Any) -> None:
-        self._executor, self._result = executor, result
-        self._sent = self._accounted_for = time.monotonic()
-        self._given_up = False
+    def __init__(self, store: Store, until: float | None) -> None:
+        self._store, self._until = store, until
+        self._app = celery_app(store)
+        self._last_accounted_for: dict[str, float] = {}
+        """By task id, when the task was last seen with a worker, or rightly waiting for one."""
+        self._started = time.monotonic()
+        self._said_busy = False
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._watch, daemon=True)
 
-    def ready(self) -> bool:
-        executor, now = self._executor, time.monotonic()
-        workers = [name.removeprefix(WORKER) for name in present(executor.store) if name.startswith(WORKER)]
-        if self._given_up or self._result.ready():
-            return True
-        if self._result.id in workers:
-            self._accounted_for = time.monotonic()
-        elif workers and IDLE not in workers:
-            self._accounted_for = time.monotonic()
-            if now - self._sent > _LOST_SECONDS and not executor.said_busy:
-                executor.said_busy = True
-                print("Every worker is busy; a shard is waiting for one.", file=sys.stderr)
-        if now - self._accounted_for > _LOST_SECONDS or (executor.until and time.time() >= executor.until):
-            self.revoke()
-        return self._given_up
+    def __enter__(self) -> "_Watchdog":
+        before_task_publish.connect(self._note_task)
+        self._thread.start()
+        return self
 
-    def get(self) -> Any:
-        # An error is not passed on, because the loop would then poll without a pause. The worker has logged it.
-        return self._result.result if self._result.successful() else []
+    def __exit__(self, *_: object) -> None:
+        before_task_publish.disconnect(self._note_task)
+        self._ended.set()
+        self._thread.join()
+        self._app.close()
 
-    def revoke(self) -> None:
-        """A SQL broker cannot broadcast this, so it is left where a worker looks before it starts a task."""
-        self._given_up = True
-        self._result.backend.mark_as_revoked(self._result.id)
+    def give_up_all(self) -> None:
+        self._until = time.time()
+
+    def _note_task(self, headers: dict[str, Any], **_: object) -> None:
+        self._last_accounted_for[headers["id"]] = time.monotonic()
+
+    def _watch(self) -> None:
+        while not self._ended.wait(0.5):
+            with suppress(DBAPIError):  # Postgres is restarting
+                workers = [
+                    name.removeprefix(WORKER) for name in live_heartbeats(self._store) if name.startswith(WORKER)
+                ]
+                for task in list(self._last_accounted_for):
+                    self._check(task, workers)
+
+    def _check(self, task: str, workers: list[str]) -> None:
+        now = time.monotonic()
+        if self._app.AsyncResult(task).ready():
+            del self._last_accounted_for[task]
+            return
+        must_wait = task not in workers and bool(workers) and IDLE not in workers
+        if task in workers or must_wait:
+            self._last_accounted_for[task] = now
+        if must_wait and now - self._started > _LOST_SECONDS and not self._said_busy:
+            self._said_busy = True
+            print("Every worker is busy; a shard is waiting for one.", file=sys.stderr)
+        if now - self._last_accounted_for[task] > _LOST_SECONDS or (self._until and time.time() >= self._until):
+            # A SQL broker cannot broadcast a revocation, so it is stored where executor and workers look.
+            self._app.backend.mark_as_revoked(task)

@@ -15,10 +15,10 @@ from dagster_celery.tasks import create_task
 
 from eval_assets.config import Project
 from eval_assets.defs.workers.broker import celery_app, shard_instance
-from eval_assets.defs.workers.heartbeats import announced
+from eval_assets.defs.workers.heartbeats import heartbeat
 from eval_assets.defs.workers.shard import loaded_code
 from eval_assets.defs.workers.shard_job import IDLE, WORKER
-from eval_assets.errors import Fault, describe
+from eval_assets.errors import Fault
 from eval_assets.privacy.secrets import scrub
 from eval_assets.store import Store
 
@@ -41,7 +41,7 @@ def serve(project: Project, store: Store) -> None:
     logging.basicConfig(handlers=[log])
     name = f"{os.getpid()}@{socket.gethostname()}"
 
-    with shard_instance(store), announced(store, WORKER + IDLE) as announce:
+    with shard_instance(store), heartbeat(store, WORKER + IDLE) as announce:
 
         class Watched(Task):  # type: ignore[misc]
             def __call__(self, **arguments: Any) -> Any:
@@ -55,8 +55,11 @@ def serve(project: Project, store: Store) -> None:
                 except (dg.DagsterExecutionInterruptedError, WorkerShutdown):
                     self.backend.mark_as_revoked(task)
                     _shut_down()
-                except Exception as error:  # Celery stores it
-                    raise RuntimeError(scrub(describe(error))) from None
+                except Exception:
+                    # With no events, the shard counts as lost and is launched again. An error would be stored by
+                    # Celery, secrets and all, and would make the executor poll without a pause.
+                    logging.exception("The shard failed.")
+                    return []
 
         app = celery_app(store)
         create_task(app, base=Watched, shared=False)

@@ -13,7 +13,7 @@ from helpers.project import CHECKOUT, Project, wait_for
 
 from eval_assets.definitions import build_definitions
 from eval_assets.defs.workers import coordinator
-from eval_assets.defs.workers.heartbeats import present
+from eval_assets.defs.workers.heartbeats import live_heartbeats
 from eval_assets.store import open_store
 
 pytest.importorskip("dagster_celery", reason="needs the celery extra")
@@ -71,7 +71,7 @@ def start(project, postgres_url, monkeypatch):
 
 
 def names(project):
-    return present(open_store(project.root / ".evals"))
+    return live_heartbeats(open_store(project.root / ".evals"))
 
 
 def wait_until_idle(project, workers):
