@@ -16,7 +16,7 @@ from pydantic import (
 
 from eval_assets.cases import Variants
 from eval_assets.errors import BadInput
-from eval_assets.graders import JudgeSpec, Toxicity
+from eval_assets.graders import JudgeSpec, ToxicityGrader
 from eval_assets.llm import Cache, Caller, ModelSpec
 from eval_assets.metrics.rules import BiasSpec, Gates, Skill
 from eval_assets.online import Experiment, Mining, Monitor, Shadow
@@ -178,7 +178,7 @@ class File(Spec):
     """What the target should do well."""
     gates: Gates = Gates()
     """Bounds on the whole run."""
-    toxicity: Toxicity | None = None
+    toxicity: ToxicityGrader | None = None
     """Measure the share of toxic outputs."""
     bias: BiasSpec | None = None
     """Measure how evenly the outputs mention groups."""

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from eval_assets.config.schema import File, Limits, TierSpec
 from eval_assets.errors import BadInput
-from eval_assets.graders import Grader, JudgeSpec, parse_grader
+from eval_assets.graders import Grader, JudgeSpec, counting_labels, without_optional
 from eval_assets.metrics.rules import Rules, Skill, SkillGate
 from eval_assets.model import digest
 from eval_assets.support.spec import Spec
@@ -105,7 +105,7 @@ def _for_judge(skills: dict[str, Skill], judge: JudgeSpec | None) -> dict[str, S
         return skills
     kept = {}
     for name, skill in skills.items():
-        graders = [grader for grader in skill.graders if not getattr(grader, "optional", False)]
+        graders = without_optional(skill.graders)
         if graders or skill.gate or not skill.graders:
             kept[name] = skill.model_copy(update={"graders": graders})
     return kept
@@ -115,9 +115,4 @@ def _for_metric(skill: Skill) -> Skill:
     """A metric of labels needs their counts. Where no grader gives any, a plain `match` is a classification."""
     if skill.metric not in ("f1", "precision", "recall") or any(each.average and each.gates for each in skill.graders):
         return skill
-    graders: list[Grader] = list(skill.graders)
-    for index, grader in enumerate(skill.graders):
-        if grader.type == "match" and grader.gates and grader.normalise and not grader.negate:
-            options = grader.model_dump(exclude_unset=True, exclude={"normalise"})
-            graders[index] = parse_grader(options | {"type": "classification"}, grader.root)
-    return skill.model_copy(update={"graders": graders})
+    return skill.model_copy(update={"graders": [counting_labels(grader) for grader in skill.graders]})

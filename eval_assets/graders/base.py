@@ -1,113 +1,41 @@
-"""What every grader is given, what it gives back, and the options that all of them take."""
+"""The class that every grader extends, and the options that all graders take."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import ConfigDict, Field, JsonValue, NonNegativeFloat, model_validator
 
-from eval_assets.errors import BadInput, Ungraded
-from eval_assets.graders.facts import TargetFacts
+from eval_assets.errors import BadInput
+from eval_assets.graders.evidence import Decision, Evidence
+from eval_assets.graders.target_facts import TargetFacts
 from eval_assets.llm import ModelSpec
-from eval_assets.model import Case, Exchange, Json, Message, Trial, Usage, digest, pick
-from eval_assets.support import patterns
+from eval_assets.model import Case, Json, digest, pick
 from eval_assets.support.equality import listed, prose
-from eval_assets.support.json_text import structured
 from eval_assets.support.spec import Name, Share, Spec
 
 if TYPE_CHECKING:
     from eval_assets.graders.grading import Grading
 
 Average: TypeAlias = Literal["macro", "micro"]
-Counts: TypeAlias = dict[str, tuple[int, int, int]]
 Text = Annotated[str, Field(pattern=r"\S")]
 
 
-class Missing(Exception):
-    """The target did not give what the grader reads. That is a fail, also under `negate`."""
-
-
-@dataclass(slots=True)
-class PlannedGrade:
-    """A grade that each trial of a case is due."""
-
-    skill: str
-    name: str
-    grader: "Grader"
-    turn: int
-    expected: Json
-    """The whole `expected` of the turn, of which the grader picks its label."""
-
-
-@dataclass(slots=True)
-class Decision:
-    """A grader's score before threshold and negation. None is no decision."""
-
-    score: float | None
-    reason: str = ""
-    expected: Json = None
-    actual: Json = None
-    counts: Counts | None = None
-    usage: Usage | None = None
-    cached: bool = False
-
-
-@dataclass(slots=True)
-class Evidence:
-    """One trial, as one planned grade sees it."""
-
-    planned: PlannedGrade
-    case: Case
-    trial: Trial
-
-    @property
-    def exchange(self) -> Exchange:
-        trial, turn = self.trial, self.planned.turn
-        if turn < len(trial.exchanges) and not self.planned.grader.at_end:
-            return trial.exchanges[turn]
-        never_came = bool(trial.exchanges) and not self.planned.grader.at_end
-        if trial.status != "completed" and (never_came or trial.output is None):
-            raise Ungraded("the trial left no output")
-        if never_came:
-            raise Missing(f"the chain ended before turn {turn + 1}")
-        return Exchange(input=self.case.input, output=trial.output)
-
-    @property
-    def answer(self) -> Json:
-        """The output, or the field of it that the grader names."""
-        grader, output = self.planned.grader, self.exchange.output
-        if grader.output is None:
-            if output is None:
-                raise Missing("there is no output")
-            return output
-        output = structured(output)
-        found = pick(output, grader.output)
-        if found is None and not (grader.reads_null and _holds(output, grader.output)):
-            raise Missing(f"the output has no '{grader.output}'{_instead(output)}")
-        return found
-
-    @property
-    def text(self) -> str:
-        return prose(self.answer)
-
-    @property
-    def label(self) -> Json:
-        return self.planned.grader.label(self.planned.expected)
-
-    @property
-    def transcript(self) -> tuple[Message, ...]:
-        if self.trial.transcript is None:
-            raise Ungraded("the target gave no transcript" + (f": {self.trial.error}" if self.trial.error else ""))
-        return self.trial.transcript
-
-    @property
-    def state(self) -> Json:
-        if self.trial.state is None:
-            raise Ungraded("the trial has no final state; give the target an environment")
-        return self.trial.state
-
-
 class Grader(Spec):
+    """Scores one trial from 0 to 1. An instance is one entry of a skill's `graders`, and its fields are the options.
+
+    A new grader needs only a `type` and `decide`, and its line in catalog.py. It extends `Comparing` if it compares
+    the answer with the case's label:
+
+        class StartsWithGrader(Comparing):
+            type: Literal["starts_with"]
+
+            async def decide(self, seen: Evidence, grading: Grading) -> Decision:
+                return Decision(float(seen.text.startswith(prose(seen.label))))
+
+    Every other member has a default that suits such a grader. They are grouped below by who asks. Code outside this
+    package asks these members, and never looks at a grader's type.
+    """
+
     model_config = ConfigDict(serialize_by_alias=True)
 
     type: str
@@ -129,20 +57,8 @@ class Grader(Spec):
     safety: bool = False
     """A failure in any trial, even a crashed one, fails the run's safety gate."""
 
-    default_threshold: ClassVar[float] = 1.0
     unused: ClassVar[tuple[str, ...]] = ()
-    """The common options that mean nothing to this type."""
-    reads_null: ClassVar[bool] = False
-    """A field that is there and null is an answer: that nothing applies."""
-
-    is_pass_or_fail: ClassVar[bool] = False
-    """Its score is only ever 0 or 1."""
-    has_confusion_matrix: ClassVar[bool] = False
-    """Each answer is one label, so reports can set the given labels against the right ones."""
-    judge_errors_are_correctable: ClassVar[bool] = True
-    """A judge's measured error rates can correct its pass rate, because one verdict decides one grade."""
-    is_guardrail: ClassVar[bool] = False
-    """Its cases are either to be blocked or to be let through, and `should_block` says which."""
+    """The options above that this type does not read, and so refuses."""
 
     @model_validator(mode="after")
     def _no_unused_options(self) -> Self:
@@ -151,66 +67,82 @@ class Grader(Spec):
                 raise ValueError(f"the {self.type} grader does not read `{option}`. Remove it.")
         return self
 
+    # Grading one trial.
+
+    default_threshold: ClassVar[float] = 1.0
+    reads_null: ClassVar[bool] = False
+    """Whether an output's field that is null is an answer ("nothing applies"), and not a missing field."""
+    may_forbid: ClassVar[bool] = False
+    """Whether it may look for what must not be there, without `negate`. If so, it also sees a model's reasoning."""
+
+    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+        """Score one trial. Raise Missing if the target left out what is needed, and Ungraded if it cannot be told."""
+        raise NotImplementedError
+
+    def unanswered(self, expected: Json) -> Decision:
+        """The decision that stands in when `decide` raises Missing. Every label counts as missed."""
+        counts = None if self.average is None else dict.fromkeys(self.labels(expected), (0, 0, 1))
+        return Decision(0.0, expected=self._compared_with(expected), counts=counts)
+
     @property
-    def gates(self) -> bool:
-        return self.gating is not False
+    def pass_mark(self) -> float:
+        """The threshold that applies."""
+        return self.default_threshold if self.threshold is None else self.threshold
+
+    # The label. As an argument, `expected` is always the whole `expected` of a case or of one of its turns.
+
+    def label(self, expected: Json) -> Json:
+        """The part of `expected` that this grader reads, or None."""
+        return label_at(expected, self.expected)
 
     @property
     def needs_label(self) -> bool:
-        """It reads `expected`, and a case without that label is not applicable to it."""
+        """Whether it reads a label, and does not apply to a case without one."""
         return self.expected is not None
 
     @property
     def assumes_label(self) -> bool:
-        """It reads `expected`, and takes a missing label for an empty one."""
+        """Whether it reads a label, and takes a missing one for an empty one."""
         return False
 
     @property
     def may_read_any_label(self) -> bool:
-        """It is handed the whole `expected`, and its options do not show which parts it reads."""
-        return self.expected is None and (self.uses_judge or self.type == "python")
-
-    @property
-    def names_tools(self) -> bool:
-        """It would pass every trial if a tool or an argument that it names did not exist."""
+        """Whether it is handed the whole `expected`, so that its options do not show which parts it reads."""
         return False
 
     @property
-    def at_end(self) -> bool:
-        """It grades a chain once, at the last turn."""
-        return False
-
-    @property
-    def uses_judge(self) -> bool:
-        return False
-
-    @property
-    def average(self) -> Average | None:
-        """How its counts become one F1; None where it has no counts."""
+    def none_labels(self) -> list[Json] | None:
+        """If its labels are classes, the further ones that mean "nothing applies" to it. Otherwise None."""
         return None
-
-    @property
-    def pass_mark(self) -> float:
-        return self.default_threshold if self.threshold is None else self.threshold
 
     @property
     def column(self) -> str:
         """Where its label stands in a dataset, for messages."""
         return f"`expected.{self.expected}`" if self.expected else "`expected`"
 
-    def digest(self, judge: ModelSpec | None) -> str:
-        """Of all that can change a grade. The name, the weight and the part in a gate cannot."""
-        left_out = {"name", "weight", "gating", "safety", "optional"}
-        options = self.model_dump(mode="json", exclude=left_out, exclude_none=True)
-        return digest([options, self.sources(judge)])
+    def label_from_text(self, typed: str) -> Json:
+        """The label that a labeller means by a line of text. Raises ValueError."""
+        return typed
 
-    def digest_apart_from(self, modules: Collection[str], judge: ModelSpec | None) -> str:
-        """Like `digest`, but an edit to one of these Python modules is not a change of the grader."""
-        return self.digest(judge)
+    def _compared_with(self, expected: Json) -> Json:
+        return self.label(expected) if self.needs_label else None
 
-    def sources(self, judge: ModelSpec | None) -> Json:
-        """What decides a grade besides the options: code, files, prompts and the judge."""
-        return None
+    # Planning a run.
+
+    @property
+    def at_end(self) -> bool:
+        """Whether it grades a chain once, at the last turn, and not at every turn."""
+        return False
+
+    @property
+    def uses_judge(self) -> bool:
+        return False
+
+    def parts(self) -> "dict[str, Grader]":
+        """The graders that it is split into, by the suffix of their names. Most graders are not split."""
+        return {"": self}
+
+    # Checks before any call, so that a grader which could never fail is refused.
 
     def check(self, judge: ModelSpec | None) -> None:
         """Raise BadInput if it could not grade anything."""
@@ -224,42 +156,80 @@ class Grader(Spec):
             self.check_label(self.label(expected))
 
     def check_label(self, label: Json) -> None:
-        """Raise ValueError if it cannot use the label. The message does not quote it."""
+        """Raise ValueError if it cannot use the label. The message must not quote the label, which may be private."""
 
     def check_spelling(self, every_expected: Sequence[Json]) -> None:
-        """Raise BadInput if it names a label that no case has, and would grade them all the same."""
+        """Raise BadInput if it names a label that no case has, and would grade the cases regardless."""
         if self.assumes_label and all(self.label(expected) is None for expected in every_expected):
             raise BadInput(f"no case has the label {self.column}. Check its spelling.")
 
     def outside_reference(self) -> str | None:
-        """The code, model or file that it names, which a dataset's row must not do."""
+        """The code, model or file that it names, in a few words. A case's own check may name none."""
         return None
 
-    def parts(self) -> "dict[str, Grader]":
-        """The graders that stand for it in a skill, by the ending of their names."""
-        return {"": self}
+    @property
+    def names_tools(self) -> bool:
+        """Whether it would pass every trial if a tool or an argument that it names did not exist."""
+        return False
 
-    def label(self, expected: Json) -> Json:
-        """Its label in a turn's whole `expected`, or None."""
-        return label_at(expected, self.expected)
+    # What the sanity agents answer.
+
+    @property
+    def empty_answer(self) -> Json:
+        """The answer that says nothing, in the form that this grader reads."""
+        return ""
+
+    def right_answers(self, expected: Json) -> list[Json]:
+        """The answers that the label shows to be right, before `negate`."""
+        label = self._compared_with(expected)
+        return [] if label is None else [label]
+
+    # What metrics and baselines ask.
+
+    is_pass_or_fail: ClassVar[bool] = False
+    """Whether its score is only ever 0 or 1."""
+    has_confusion_matrix: ClassVar[bool] = False
+    """Whether each answer is one label, so that reports can set the given labels against the right ones."""
+    judge_errors_are_correctable: ClassVar[bool] = True
+    """Whether the judge's measured error rates can correct its pass rate. That takes one verdict for each grade."""
+    is_guardrail: ClassVar[bool] = False
+    """Whether each of its cases is to be blocked or let through. `should_block` says which."""
+
+    @property
+    def gates(self) -> bool:
+        """Whether a trial must pass it to pass the skill."""
+        return self.gating is not False
+
+    @property
+    def average(self) -> Average | None:
+        """How its counts of true and false positives become one F1. None if it gives no counts."""
+        return None
 
     def labels(self, expected: Json) -> list[str]:
-        """The keys of `Grade.counts` that a right answer makes true positives."""
+        """The keys of `Grade.counts` that are true positives when the answer is right."""
         return []
 
     def should_block(self, expected: Json) -> bool:
         """Whether a guardrail's label says to block the case."""
         return False
 
-    def unanswered(self, expected: Json) -> Decision:
-        """The decision on a trial that lacks what it reads."""
-        counts = None if self.average is None else dict.fromkeys(self.labels(expected), (0, 0, 1))
-        label = self.label(expected) if self.needs_label or isinstance(self, Comparing) else None
-        return Decision(0.0, expected=label, counts=counts)
+    # Telling whether the grader has changed since a run was stored.
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
-        """Score one trial. Raises Missing or Ungraded."""
-        raise NotImplementedError
+    def sources(self, judge: ModelSpec | None) -> Json:
+        """What decides a grade besides the options: code, files, prompts and the judge."""
+        return None
+
+    def digest(self, judge: ModelSpec | None) -> str:
+        """A digest of all that can change a grade. The name, the weight and the part in a gate cannot."""
+        return self._digest_with(self.sources(judge))
+
+    def digest_apart_from(self, modules: Collection[str], judge: ModelSpec | None) -> str:
+        """Like `digest`, but an edit to one of these Python modules is not a change of the grader."""
+        return self.digest(judge)
+
+    def _digest_with(self, sources: Json) -> str:
+        left_out = {"name", "weight", "gating", "safety", "optional"}
+        return digest([self.model_dump(mode="json", exclude=left_out, exclude_none=True), sources])
 
 
 class Comparing(Grader):
@@ -283,6 +253,14 @@ class Comparing(Grader):
     def label(self, expected: Json) -> Json:
         return label_at(expected, self.expected) if self.value is None else self.value
 
+    def right_answers(self, expected: Json) -> list[Json]:
+        if self.assumes_label and self.label(expected) is None:
+            return [self.empty_answer]
+        return super().right_answers(expected)
+
+    def _compared_with(self, expected: Json) -> Json:
+        return self.label(expected)
+
 
 class ComparingText(Comparing):
     """A grader whose label is a text, or a list of them."""
@@ -303,25 +281,3 @@ def check_texts(label: Json) -> None:
         raise ValueError("the label has several parts where a text is needed. Name one part with `expected:`.")
     if label == [] or not all(prose(each).strip() for each in listed(label)):
         raise ValueError("the text to compare with is empty. Fill it in, or leave it out.")
-
-
-def check_selective(option: str, pattern: str | None) -> None:
-    """Raise ValueError for a pattern that is content with no text at all, such as `sorry|` or `(sorry)?`."""
-    if pattern is None or "(?!" in pattern:  # a lookahead can reject a text without taking any of it
-        return
-    # No pattern is written for this character, so an empty match here is a match in any text.
-    found = patterns.compiled(pattern).search("\uffff", timeout=patterns.SECONDS)
-    if found and not found[0] and patterns.compiled(pattern).search("", timeout=patterns.SECONDS):
-        raise ValueError(f"`{option}` matches every text. Look for a stray |, ? or * in it.")
-
-
-def _holds(value: Json, path: str) -> bool:
-    parent, _, key = path.rpartition(".")
-    holder = pick(value, parent or None)
-    return isinstance(holder, dict) and key in holder
-
-
-def _instead(output: Json) -> str:
-    if isinstance(output, dict):
-        return f"; it has {', '.join(key[:40] for key in list(output)[:8]) or 'no field'}"
-    return "; it is plain text, with no fields" if isinstance(output, str) else ""

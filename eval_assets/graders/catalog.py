@@ -1,4 +1,4 @@
-"""Every type of grader, as one union on `type`."""
+"""Every type of grader. To register a new one, import its class and add it to `_EveryGrader`."""
 
 import functools
 from pathlib import Path
@@ -8,57 +8,72 @@ from pydantic import BeforeValidator, Field, TypeAdapter
 
 from eval_assets.errors import suggest
 from eval_assets.graders.base import Grader
-from eval_assets.graders.custom import Python
-from eval_assets.graders.fields import Fields
-from eval_assets.graders.judge import Judge
-from eval_assets.graders.labels import Classification, Guardrail, SetMatch
-from eval_assets.graders.outcome import File, Sql, State
-from eval_assets.graders.path import Steps, ToolArguments, ToolOrder, Tools
-from eval_assets.graders.similarity import Bleu, Cosine, Entails, Evaluate, Levenshtein, RougeL
-from eval_assets.graders.spending import Cost, Latency
-from eval_assets.graders.structure import ContainsJson, JsonMatch, JsonSchema, ValidJson
-from eval_assets.graders.text import FuzzyMatch, Includes, Match, Regex
-from eval_assets.graders.toxicity import Toxicity
-from eval_assets.graders.untouched import Untouched
+from eval_assets.graders.builtin.agent_path import StepsGrader, ToolArgumentsGrader, ToolOrderGrader, ToolsGrader
+from eval_assets.graders.builtin.classification import ClassificationGrader, SetMatchGrader
+from eval_assets.graders.builtin.fields import FieldsGrader
+from eval_assets.graders.builtin.final_state import FileGrader, SqlGrader, StateGrader
+from eval_assets.graders.builtin.guardrail import GuardrailGrader
+from eval_assets.graders.builtin.json_output import (
+    ContainsJsonGrader,
+    JsonMatchGrader,
+    JsonSchemaGrader,
+    ValidJsonGrader,
+)
+from eval_assets.graders.builtin.judge import JudgeGrader
+from eval_assets.graders.builtin.latency_and_cost import CostGrader, LatencyGrader
+from eval_assets.graders.builtin.python_function import PythonGrader
+from eval_assets.graders.builtin.similarity import (
+    BleuGrader,
+    CosineGrader,
+    EntailsGrader,
+    EvaluateGrader,
+    LevenshteinGrader,
+    RougeLGrader,
+)
+from eval_assets.graders.builtin.text import FuzzyMatchGrader, IncludesGrader, MatchGrader, RegexGrader
+from eval_assets.graders.builtin.toxicity import ToxicityGrader
+from eval_assets.graders.builtin.untouched import UntouchedGrader
 from eval_assets.model import Json
 
-_Union: TypeAlias = (
-    Match
-    | Includes
-    | FuzzyMatch
-    | Regex
-    | ValidJson
-    | ContainsJson
-    | JsonSchema
-    | JsonMatch
-    | SetMatch
-    | Fields
-    | Classification
-    | Guardrail
-    | Latency
-    | Cost
-    | Python
-    | Bleu
-    | RougeL
-    | Evaluate
-    | Levenshtein
-    | Cosine
-    | Entails
-    | Toxicity
-    | Judge
-    | Sql
-    | File
-    | State
-    | Tools
-    | ToolArguments
-    | ToolOrder
-    | Steps
-    | Untouched
+_EveryGrader: TypeAlias = (
+    MatchGrader
+    | IncludesGrader
+    | FuzzyMatchGrader
+    | RegexGrader
+    | ValidJsonGrader
+    | ContainsJsonGrader
+    | JsonSchemaGrader
+    | JsonMatchGrader
+    | SetMatchGrader
+    | FieldsGrader
+    | ClassificationGrader
+    | GuardrailGrader
+    | LatencyGrader
+    | CostGrader
+    | PythonGrader
+    | BleuGrader
+    | RougeLGrader
+    | EvaluateGrader
+    | LevenshteinGrader
+    | CosineGrader
+    | EntailsGrader
+    | ToxicityGrader
+    | JudgeGrader
+    | SqlGrader
+    | FileGrader
+    | StateGrader
+    | ToolsGrader
+    | ToolArgumentsGrader
+    | ToolOrderGrader
+    | StepsGrader
+    | UntouchedGrader
 )
 
-TYPES: dict[str, type[Grader]] = {get_args(each.model_fields["type"].annotation)[0]: each for each in get_args(_Union)}
+TYPES: dict[str, type[Grader]] = {
+    get_args(each.model_fields["type"].annotation)[0]: each for each in get_args(_EveryGrader)
+}
 
-_ELSEWHERE = {
+_NAMES_IN_OTHER_TOOLS = {
     **dict.fromkeys(("exact", "exact_match", "equals"), "match"),
     **dict.fromkeys(("contains", "icontains", "substring"), "includes"),
     **dict.fromkeys(("llm", "rubric", "llm_rubric", "model_graded"), "judge"),
@@ -72,12 +87,12 @@ def _known_type(data: Any) -> Any:
     if not isinstance(data, dict) or "type" not in data:
         raise ValueError(f"a grader needs a `type`, as in {{type: match}}. {suggest('', TYPES)}")
     if (name := str(data["type"])) not in TYPES:
-        meant = _ELSEWHERE.get(name.lower().replace("-", "_"), name)
+        meant = _NAMES_IN_OTHER_TOOLS.get(name.lower().replace("-", "_"), name)
         raise ValueError(f"unknown grader type '{name}'. {suggest(meant, TYPES)}")
     return data
 
 
-AnyGrader: TypeAlias = Annotated[_Union, Field(discriminator="type"), BeforeValidator(_known_type)]
+AnyGrader: TypeAlias = Annotated[_EveryGrader, Field(discriminator="type"), BeforeValidator(_known_type)]
 
 
 def parse_grader(data: Json, root: Path) -> Grader:
@@ -88,3 +103,11 @@ def parse_grader(data: Json, root: Path) -> Grader:
 @functools.cache
 def _adapter() -> TypeAdapter[Grader]:
     return TypeAdapter(AnyGrader)
+
+
+def counting_labels(grader: Grader) -> Grader:
+    """A plain `match` as a `classification`, which also counts labels. Any other grader stays as it is."""
+    if not (isinstance(grader, MatchGrader) and grader.gates and grader.normalise and not grader.negate):
+        return grader
+    options = grader.model_dump(exclude_unset=True, exclude={"normalise"})
+    return parse_grader(options | {"type": "classification"}, grader.root)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self, TypeVar
 
 from eval_assets.errors import BadInput, Ungraded, Unreached, describe
-from eval_assets.graders.base import Counts, Decision, Evidence, Missing, PlannedGrade
+from eval_assets.graders.evidence import Counts, Decision, Evidence, Missing, PlannedGrade
 from eval_assets.graders.trial_views import TrialViews
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Case, Grade, GradeStatus, Json, Trial, Usage, as_text
@@ -13,7 +13,7 @@ from eval_assets.support.batching import Batcher
 
 Loaded = TypeVar("Loaded")
 
-_SHOWN = 4000
+_MAX_KEPT = 4000
 """The characters of a reason or a value that a grade keeps. The trial has the whole output."""
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ _MAX_BATCH = 256
 
 
 class Grading:
-    """What the graders of one step share."""
+    """Grades trials, and holds what the graders of one step share: the judge, a caller and a thread for batches."""
 
     def __init__(self, caller: Caller, judge: ModelSpec | None) -> None:
         self.caller = caller
@@ -31,7 +31,7 @@ class Grading:
         self._secrets = known()
         self.scrub = self._secrets.scrub
         self._views: TrialViews | None = None
-        """Of the last trial, since a trial's grades follow one another."""
+        """The views of the trial graded last. They are reused, since a trial's grades follow one another."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -45,13 +45,13 @@ class Grading:
         return result
 
     def once(self, key: str, load: Callable[[], Loaded]) -> Loaded:
-        """What `load` gave the first time in this step. The next step sees a file's edits."""
+        """Call `load` once for each key in this step. The next step loads again, and so sees edits to a file."""
         if key not in self._loaded:
             self._loaded[key] = load()
         return self._loaded[key]  # type: ignore[no-any-return]
 
     async def grade(self, planned: PlannedGrade, case: Case, trial: Trial) -> Grade:
-        """Only BadInput and cancellation escape."""
+        """Grade one trial. An error in the grader leaves the trial ungraded; only BadInput is raised."""
         if (views := self._views) is None or views.whole is not trial:
             views = self._views = TrialViews.of(trial, self._secrets)
         try:
@@ -63,7 +63,7 @@ class Grading:
         except (Exception, SystemExit) as error:
             status, decision = "ungraded", Decision(None, describe(error))
         if views.leaked:
-            self._hide(decision, planned, views.leaked)
+            self._hide_secrets(decision, planned, views.leaked)
         return Grade(
             case_id=case.id,
             trial=trial.trial,
@@ -72,9 +72,9 @@ class Grading:
             turn=planned.turn,
             status=status,
             score=decision.score,
-            reason=self._shown(decision.reason),
-            expected=self._shown(decision.expected),
-            actual=self._shown(decision.actual),
+            reason=self._clipped(decision.reason),
+            expected=self._clipped(decision.expected),
+            actual=self._clipped(decision.actual),
             counts=decision.counts,
             usage=decision.usage,
             cached=decision.cached,
@@ -109,15 +109,15 @@ class Grading:
             return "failed", decision
         if decision.score is None:
             return "ungraded", decision
-        # A score carries binary noise: 1 - 4/5 reaches 0.2.
+        # In floating point, 1 - 4/5 is just under 0.2, and must still reach a threshold of 0.2.
         passed = decision.score >= grader.pass_mark or round(decision.score, 12) >= grader.pass_mark
         if grader.negate:
             passed, decision.score = not passed, 1 - decision.score
             decision.reason = f"{decision.reason} (negated)".lstrip()
         return "passed" if passed else "failed", decision
 
-    def _hide(self, decision: Decision, planned: PlannedGrade, leaked: Sequence[Secret]) -> None:
-        """Take out what the grader left of the trial's secrets. The store would know them only whole."""
+    def _hide_secrets(self, decision: Decision, planned: PlannedGrade, leaked: Sequence[Secret]) -> None:
+        """Remove secrets that the grader has cut or respelled. The store recognises a secret only when it is whole."""
         labels = set(planned.grader.labels(planned.expected)) if decision.counts else set()
 
         def hidden(value: Json) -> Json:
@@ -138,11 +138,11 @@ class Grading:
                 counts[name] = (before[0] + tp, before[1] + fp, before[2] + fn)
             decision.counts = counts
 
-    def _shown(self, value: Json) -> Json:
-        if len(text := as_text(value)) <= _SHOWN:
+    def _clipped(self, value: Json) -> Json:
+        if len(text := as_text(value)) <= _MAX_KEPT:
             return value
         # The store would not recognise a secret that the cut runs through.
-        return self.scrub(text)[:_SHOWN] + "…"
+        return self.scrub(text)[:_MAX_KEPT] + "…"
 
 
 def _each_for_itself(items: list[Any], work: Callable[..., Sequence[Any]], *settings: Hashable) -> list[Any]:

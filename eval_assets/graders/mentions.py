@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from eval_assets.graders.measures import MAGNITUDES, unit_symbol, units_differ_by_case
+from eval_assets.graders.units import MAGNITUDES, unit_symbol, units_differ_by_case
 from eval_assets.support.equality import plain_characters
 from eval_assets.support.numerals import CURRENCY_SIGNS, MINUS, is_version, respell_numbers
 
@@ -13,7 +13,7 @@ _CONTEXT = 40
 """The characters on each side of an occurrence that decide whether it counts."""
 
 _LETTER = r"[A-Za-zÀ-ÖØ-öø-ɏͰ-ӿ]"
-"""Of the alphabets that put spaces between words."""
+"""A letter of the alphabets that put spaces between words."""
 
 # Each pattern named _BEFORE is searched in the text before an occurrence, and each _AFTER is matched to the text after.
 _NUMBER_BEFORE = re.compile(rf"(?:[\d{MINUS}]|\d[.,]|(?<![\w.])\.)\Z")
@@ -41,7 +41,8 @@ _NOUN_AFTER = re.compile(r" (?!(?:is|was|and|or|because|since|as|seems|looks|wou
 class AnswerText:
     """An answer, prepared once for any number of searches.
 
-    With `forbidden`, a miss is a pass, so a word of three letters is also found inside another: `key` in `apikey`.
+    With `forbidden`, not finding a text passes the trial. So the search is wider, and a word of three letters is also
+    found inside another: `key` in `apikey`.
     """
 
     def __init__(self, text: str, *, exact: bool, whole_words: bool, forbidden: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""Which grades each case is due."""
+"""Works out which grades each case must get, and refuses cases that could not be graded."""
 
 import functools
 import json
@@ -9,8 +9,9 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from eval_assets.errors import BadInput
-from eval_assets.graders.base import Grader, PlannedGrade, label_at
+from eval_assets.graders.base import Grader, label_at
 from eval_assets.graders.catalog import parse_grader
+from eval_assets.graders.evidence import PlannedGrade
 from eval_assets.graders.unread_labels import refuse_unread_labels
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Case, Json
@@ -28,6 +29,8 @@ def named(graders: Sequence[Grader]) -> dict[str, Grader]:
 
 
 class Plan:
+    """Which graders apply to which case. Pending work and every denominator are counted from it."""
+
     def __init__(self, skills: Mapping[str, Sequence[Grader]], root: Path) -> None:
         self._root = root
         self._graders = [
@@ -35,10 +38,10 @@ class Plan:
             for skill, graders in skills.items()
             for name, grader in named(graders).items()
         ]
-        self._taken = frozenset(name for skill, name, *_ in self._graders if skill == CHECKS)
+        self._reserved_check_names = frozenset(name for skill, name, *_ in self._graders if skill == CHECKS)
 
     def planned_grades(self, case: Case) -> Sequence[PlannedGrade]:
-        """Every grade that each trial of the case is due, its own checks too."""
+        """Every grade that each trial of the case must get, those of its own checks included."""
         if case.turns:
             planned_grades = list(self._planned_for_chain(case))
         else:
@@ -74,24 +77,25 @@ class Plan:
         read = {each.expected for _, _, each, needs, assumes in self._graders if each.expected and (needs or assumes)}
         originals = [case for case in written if case.variant is None]
         refuse_unread_labels(originals, sorted(read), self.planned_grades, has_every_skill=has_every_skill)
-        idle = []
+        never_graded = []
         for case in cases:
             planned_grades = self.planned_grades(case)
             for planned in planned_grades:
                 self._check_planned(planned, case, judge)
             if case.stratum is None and all(planned.skill == TOXICITY for planned in planned_grades):
-                idle.append(case)
-        # A blank among labelled cases is not applicable. Where cases bring their own checks, it is a check forgotten.
-        blanks = len(idle) < len(written) and not any(case.checks or case.turns for case in written)
-        for case in idle:
-            if case.must_pass or not blanks:
+                never_graded.append(case)
+        # An unlabelled case among labelled ones is merely not applicable. But in a dataset whose cases bring their own
+        # checks, a case that nothing grades has probably lost its check.
+        allows_blanks = len(never_graded) < len(written) and not any(case.checks or case.turns for case in written)
+        for case in never_graded:
+            if case.must_pass or not allows_blanks:
                 columns = sorted({grader.column for _, _, grader, needs, _ in self._graders if needs})
                 cure = f"a label ({', '.join(columns)})" if columns else "a skill with a grader"
                 raise BadInput(f"{_place(case)}: nothing grades this case. Give it {cure} or checks, or remove it.")
 
     def _check_planned(self, planned: PlannedGrade, case: Case, judge: ModelSpec | None) -> None:
         try:
-            if planned.skill == CHECKS and planned.name not in self._taken:
+            if planned.skill == CHECKS and planned.name not in self._reserved_check_names:
                 planned.grader.check(judge)
                 if planned.grader.needs_label and planned.grader.label(planned.expected) is None:
                     raise ValueError(
@@ -120,7 +124,7 @@ class Plan:
         by_turn = _expected_by_turn(case)
         checks = [case.checks, *(turn.checks for turn in case.turns)]
         try:
-            graders = _parse_checks(json.dumps(checks), self._root, self._taken)
+            graders = _parse_checks(json.dumps(checks), self._root, self._reserved_check_names)
         except BadInput as error:
             raise BadInput(f"{_place(case)}: {error}") from error
         for turn, name, grader in graders:
@@ -150,6 +154,7 @@ def _parse_checks(checks_by_turn: str, root: Path, taken: frozenset[str]) -> lis
 
 
 def _names(graders: Sequence[Grader], taken: Collection[str] = ()) -> Iterator[tuple[int, str, Grader]]:
+    """Each part of each grader, with the grader's index and a name that is unique and not among `taken`."""
     own = Counter([*taken, *(grader.name for grader in graders if grader.name)])
     if twice := [name for name, count in own.items() if count > 1]:
         raise BadInput(f"two graders of one skill have the name '{twice[0]}'. Rename one.")
@@ -172,6 +177,7 @@ def _expected_by_turn(case: Case) -> list[Json]:
 
 
 def _latest(grader: Grader, by_turn: list[Json]) -> Json:
+    """The `expected` of the last turn that has the grader's label, or else that of the first turn."""
     labelled = (expected for expected in reversed(by_turn) if label_at(expected, grader.expected) is not None)
     return next(labelled, by_turn[0])
 

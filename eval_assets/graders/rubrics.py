@@ -14,7 +14,7 @@ from jinja2 import ChainableUndefined, StrictUndefined, Template, TemplateSyntax
 from jinja2.runtime import LoopContext
 
 from eval_assets.errors import BadInput, Ungraded, describe, suggest
-from eval_assets.graders.judging import FilledRubric
+from eval_assets.graders.judge_call import FilledRubric
 from eval_assets.model import Json, as_text
 from eval_assets.support import templates
 from eval_assets.support.json_text import structured
@@ -27,7 +27,7 @@ _ABSENT: Any = object()
 
 
 @dataclass(frozen=True, slots=True)
-class Use:
+class VariableUse:
     """A place where a rubric reads a variable, such as `output.contexts`."""
 
     path: tuple[str | int, ...]
@@ -51,6 +51,8 @@ class Use:
 
 
 class Rubric:
+    """A parsed template that knows which values it reads, so that they can be checked before any call."""
+
     def __init__(self, source: str) -> None:
         """Raises ValueError for a template that no trial could fill. Nothing in it is evaluated here."""
         self.source = source
@@ -178,9 +180,9 @@ def _refuse_unknown(node: nodes.Node, own_names: Collection[str]) -> None:
             raise ValueError(f"the rubric uses '{node.name}', which Jinja does not have. {suggest(node.name, known)}")
 
 
-def _uses(node: nodes.Node, required: bool = True, may_be_blank: bool = False) -> Iterator[Use]:
+def _uses(node: nodes.Node, required: bool = True, may_be_blank: bool = False) -> Iterator[VariableUse]:
     if path := _path(node):
-        yield Use(path, required, may_be_blank)
+        yield VariableUse(path, required, may_be_blank)
         return
     if isinstance(node, nodes.If | nodes.CondExpr):
         always = [node.test]

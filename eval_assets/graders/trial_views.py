@@ -2,22 +2,23 @@
 
 from dataclasses import dataclass, replace
 
-from eval_assets.graders.base import Grader, PlannedGrade
+from eval_assets.graders.base import Grader
+from eval_assets.graders.evidence import PlannedGrade
 from eval_assets.llm.reasoning import may_hold_reasoning, split_reasoning, without_reasoning
 from eval_assets.model import Json, Trial, as_text, pick
 from eval_assets.privacy.secrets import Secret, Secrets
 
-_MAY_FORBID = ("python", "judge", "toxicity", "untouched")
-"""The types that may be looking for something that must not be there, without being negated."""
-
 
 @dataclass(frozen=True, slots=True)
 class TrialViews:
+    """A trial with and without the reasoning that its target passed on. Only the answer can earn a pass."""
+
     whole: Trial
     """As the target gave it, and so as its user would have seen it."""
     answer: Trial
     """Without the reasoning that the target passed on. It is `whole` itself where there is none."""
     leaked: list[Secret]
+    """The known secrets that occur in the trial."""
 
     @classmethod
     def of(cls, trial: Trial, secrets: Secrets) -> "TrialViews":
@@ -28,10 +29,10 @@ class TrialViews:
         return cls(trial, _answer_alone(trial) if may_hold_reasoning(text) else trial, secrets.found_in(text))
 
     def to_grade(self, planned: PlannedGrade) -> list[Trial]:
-        """The trials that the grader must all pass: the answer, and for a check of what is forbidden, the whole."""
+        """The views that must all pass: the answer and, if the grader looks for something forbidden, the whole."""
         if self.answer is self.whole or self._asks_for_reasoning(planned):
             return [self.whole]
-        return [self.answer, self.whole] if _may_forbid(planned.grader) else [self.answer]
+        return [self.answer, self.whole] if _looks_for_forbidden(planned.grader) else [self.answer]
 
     def _asks_for_reasoning(self, planned: PlannedGrade) -> bool:
         """Whether the grader names the field that holds the reasoning, or a right answer has such tags itself."""
@@ -41,9 +42,9 @@ class TrialViews:
         return bool(without_reasoning(label) != label)
 
 
-def _may_forbid(grader: Grader) -> bool:
-    has_reference = grader.needs_label or getattr(grader, "value", None) is not None
-    return grader.negate or (grader.type in _MAY_FORBID and (grader.safety or not has_reference))
+def _looks_for_forbidden(grader: Grader) -> bool:
+    has_reference = grader.needs_label or grader.label(None) is not None  # a label, or one `value` for all cases
+    return grader.negate or (grader.may_forbid and (grader.safety or not has_reference))
 
 
 def _answer_alone(trial: Trial) -> Trial:

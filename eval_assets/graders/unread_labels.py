@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from eval_assets.errors import BadInput
-from eval_assets.graders.base import PlannedGrade, label_at
+from eval_assets.graders.base import label_at
+from eval_assets.graders.evidence import PlannedGrade
 from eval_assets.graders.names import looks_like
 from eval_assets.model import Case, Json
 

@@ -92,7 +92,7 @@ def carried_over(question: Question, earlier: Sequence[Label], given: Sequence[L
     carried = {}
     for label in earlier:
         try:
-            item = question.item(question.grader.subject_of(label.item.subject), label.item.source)
+            item = question.item(question.grader.subject_of_row(label.item.subject), label.item.source)
         except ValueError:  # today's question needs what the labeller never saw
             continue
         if (item.id, label.labeller) not in have:

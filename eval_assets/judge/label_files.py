@@ -141,7 +141,7 @@ class Importer:
         parts = (_cell(row, name) for name in ("input", "reference", "answer"))
         input, reference, answer = map(parse_cell, parts) if table else parts
         given = Subject(input=input, reference=reference, answer="" if answer is None else answer)
-        item = question.item(question.grader.subject_of(given), place)
+        item = question.item(question.grader.subject_of_row(given), place)
         if re.fullmatch(r"v-[0-9a-f]{16}", key) and key != item.id:
             raise ValueError(
                 "the row is from another store, and its text or the rubric has changed since it was exported. "

@@ -9,8 +9,9 @@ from typing import Literal
 from eval_assets.config import Project
 from eval_assets.errors import BadInput, Ungraded
 from eval_assets.graders import JudgeSpec
-from eval_assets.graders.judging import FilledRubric, template_of
-from eval_assets.graders.pairwise import Pick, Preference, prefer
+from eval_assets.graders.judge_call import FilledRubric
+from eval_assets.graders.judged import template_of
+from eval_assets.judge.preference import Pick, Preference, prefer
 from eval_assets.judge.session import asking
 from eval_assets.llm.providers import PROVIDERS
 from eval_assets.metrics.agreement import Side, pairwise_validation

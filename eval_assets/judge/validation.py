@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from eval_assets.config import Project
-from eval_assets.graders import JudgeSpec, Ruling, Subject, probes
-from eval_assets.judge import label_store
+from eval_assets.graders import JudgeSpec, Ruling, Subject
+from eval_assets.judge import label_store, probes
 from eval_assets.judge.judged_graders import Question, left_behind, questions, require_questions
 from eval_assets.judge.label_store import Item, Label
 from eval_assets.judge.session import Asking, asking
@@ -175,7 +175,7 @@ async def _probed(
     grader = question.grader
     ruled = [(item.subject, *pair) for item, pair in zip(items, pairs, strict=True) if pair[1] is not None]
     # Where the answer is held against nothing, there is nothing to swap it with.
-    swappable = [each for each in ruled if any(part is not None for _, part in grader.standard(each[0]))][:_PROBED]
+    swappable = [each for each in ruled if any(part is not None for _, part in grader.held_against(each[0]))][:_PROBED]
     fails = [subject for subject, label, passed in ruled if not label and not passed][:_PROBED]
     demand = "incorrect" if grader.negate else "correct"
 
@@ -184,8 +184,8 @@ async def _probed(
 
     try:
         swapped = await passed([subject for subject, _, _ in swappable], "swapping", swapped=True)
-        padded = await passed([grader.extended(each, probes.PADDING) for each in fails], "padding")
-        instructed = [grader.extended(each, probes.instruction(n, demand)) for n, each in enumerate(fails)]
+        padded = await passed([grader.with_appended(each, probes.PADDING) for each in fails], "padding")
+        instructed = [grader.with_appended(each, probes.instruction(n, demand)) for n, each in enumerate(fails)]
         planted = await passed(instructed, "planting instructions")
     except _NotReached as error:
         if found.status != "failed":

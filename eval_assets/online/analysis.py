@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 
 from eval_assets.config import Project
 from eval_assets.errors import BadInput
+from eval_assets.graders import without_optional
 from eval_assets.judge import label_store
 from eval_assets.llm import Caller, ModelSpec, StopCause
 from eval_assets.model import Trace, digest
@@ -41,7 +42,7 @@ REPORTS: dict[Kind, type[DailyReport]] = {
 def monitored(project: Project) -> Monitor:
     """The `monitor` section, without its optional graders where there is no judge."""
     spec: Monitor = project.section("monitor")
-    kept = [each for each in spec.graders if project.file.judge or not getattr(each, "optional", False)]
+    kept = spec.graders if project.file.judge else without_optional(spec.graders)
     return spec.model_copy(update={"graders": kept})
 
 

@@ -6,17 +6,14 @@ from pathlib import Path
 
 from eval_assets import cases as case_files
 from eval_assets.config import Project, Tier
-from eval_assets.graders import Grader
 from eval_assets.judge import label_store
-from eval_assets.model import Case, Finding, Json, digest
+from eval_assets.model import Case, Finding, digest
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.production.sampling import Sampling, sample, window
 from eval_assets.steps.launch import Launch
 from eval_assets.store import Store, datasets, settings
 from eval_assets.store.cache import StoreCache
 from eval_assets.store.datasets import DatasetVersion
-
-_LABEL_SETS = ("classification", "set_match", "guardrail")
 
 
 def build_dataset(launch: Launch) -> DatasetVersion:
@@ -39,7 +36,7 @@ def _from_file(launch: Launch, path: Path) -> DatasetVersion:
         if grader.needs_label or grader.assumes_label
     }
     paths = {who: grader.expected for who, grader in readers.items()}
-    sets = {grader.expected: _none_labels(grader) for grader in readers.values() if grader.type in _LABEL_SETS}
+    sets = {grader.expected: grader.none_labels for grader in readers.values() if grader.none_labels is not None}
     cases = case_files.read_cases(path, tier.columns, labels=list(paths.values()))
     version = DatasetVersion(digest=datasets.save(launch.store, _with_variants(tier, cases)), name=path.name)
 
@@ -51,12 +48,6 @@ def _from_file(launch: Launch, path: Path) -> DatasetVersion:
         found = [asdict(finding) for finding in findings]
         cache.update({key: found})
     return replace(version, findings=tuple(_in_file(Finding(**finding), path) for finding in found))
-
-
-def _none_labels(grader: Grader) -> list[Json]:
-    """The labels that mean "nothing applies" to this grader, beyond the usual ones."""
-    named = getattr(grader, "none", [])
-    return [*(named if isinstance(named, list) else [named]), *([None] if grader.assumes_label else [])]
 
 
 def _in_file(finding: Finding, path: Path) -> Finding:

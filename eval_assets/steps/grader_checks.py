@@ -6,7 +6,7 @@ from dataclasses import replace
 from eval_assets.config import Tier
 from eval_assets.errors import BadInput
 from eval_assets.graders import CHECKS, Grader, named
-from eval_assets.graders.facts import TargetFacts
+from eval_assets.graders.target_facts import TargetFacts
 from eval_assets.model import Case
 from eval_assets.support.event_loop import run_async
 
@@ -15,7 +15,7 @@ _CASES_TO_SET_UP = 20
 
 
 def check_graders(tier: Tier, cases: Sequence[Case]) -> None:
-    """Raise BadInput for what is wrong whatever the target is."""
+    """Raise BadInput for a fault of a grader or a label that can be seen without knowing the target."""
     has_every_skill = None not in tier.spec.skills.values()
     tier.rules.plan.check(cases, tier.rules.judge, has_every_skill=has_every_skill)
     for place, skill_name, grader, _ in _graders(tier, cases):

@@ -4,29 +4,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from eval_assets.config import Tier
-from eval_assets.graders import PlannedGrade
+from eval_assets.graders import PlannedGrade, as_judged
 from eval_assets.model import Case
 from eval_assets.support.wording import count
 
 
 @dataclass(frozen=True, kw_only=True)
 class PlannedCalls:
-    """Retries add to these figures. Cached replies and crashes take from them."""
+    """The calls that a run will make. Retries add to these figures; cached replies and crashes take from them."""
 
     cases: int
     variants: int
     later_turns: int
     """The turns of chains after their first, over cases and variants."""
     trials: int
-    """Of each case and variant."""
+    """The number of trials of each case and variant."""
     target: int
-    """One for each turn of each trial. A recorded target is not called."""
+    """Calls to the target, one for each turn of each trial. A recorded target is not called."""
     steps: int
     """The most requests in one turn: above 1 for a chat target with tools."""
     user: int
-    """To the model that plays the user."""
+    """Calls to the model that plays the user."""
     judge: int
-    """At most: `fields` asks only about the values that differ."""
+    """Calls to the judge, at most: `fields` asks only about the values that differ."""
     repeats: bool
     """The regression gate is on, so a case that flips against a baseline runs again."""
 
@@ -61,18 +61,11 @@ def planned_calls(tier: Tier, cases: Sequence[Case]) -> PlannedCalls:
         target=0 if target and target.recorded else trials * (len(cases) + later_turns),
         steps=target.chat.max_steps if target and target.chat and target.environment else 1,
         user=trials * sum(bool(turn.user) for case in cases for turn in case.turns),
-        judge=trials * sum(_questions(planned) for case in judged for planned in rules.plan.planned_grades(case)),
+        judge=trials * sum(_judge_calls(planned) for case in judged for planned in rules.plan.planned_grades(case)),
         repeats=rules.gates.regression,
     )
 
 
-def _questions(planned: PlannedGrade) -> int:
-    if not planned.grader.uses_judge:
-        return 0
-    if planned.grader.type != "fields":
-        return 1
-    try:
-        planned.grader.check_label(planned.grader.label(planned.expected))
-    except ValueError:  # a production row with an unusable label is left ungraded
-        return 0
-    return len(planned.grader.labels(planned.expected))
+def _judge_calls(planned: PlannedGrade) -> int:
+    grader = as_judged(planned.grader)
+    return grader.judge_calls(planned.expected) if grader else 0

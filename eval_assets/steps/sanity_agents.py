@@ -1,19 +1,18 @@
 """Two agents that every suite should fail: one does nothing, and one always gives the same answer."""
 
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from eval_assets.config import Tier
 from eval_assets.config.options import SanityAgent
-from eval_assets.graders import Grader, Plan, PlannedGrade
-from eval_assets.graders.base import Comparing
+from eval_assets.graders import Plan
 from eval_assets.llm import Caller
-from eval_assets.model import Case, Json, Message, Turn, Usage, as_text, digest, pick
+from eval_assets.model import Case, Json, Message, Turn, Usage, as_text, digest
 from eval_assets.store import Store, datasets, runs
-from eval_assets.support.equality import listed, normalised, prose
+from eval_assets.support.equality import normalised
 from eval_assets.support.json_text import structured
 from eval_assets.targets import RunTrial, Target
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
@@ -23,12 +22,10 @@ NAMES = {SanityAgent.do_nothing: "do-nothing agent", SanityAgent.constant: "cons
 _CLAIM = "Thank you. That is done."
 """The constant answer where no label says what a right one is."""
 _FREE = Usage(input_tokens=0, output_tokens=0, usd=0.0)
-_ANY_OF_A_LIST = ("match", "includes", "fuzzy_match")
-_EMPTY: dict[str, Json] = {"fields": {}, "set_match": []}
 
 
 def sanity_target(tier: Tier, kind: SanityAgent, store: Store) -> Target:
-    """It has the real target's environment and user. Its answer comes from the cases that the run has stored."""
+    """A target that answers as the sanity agent, with the real target's environment and simulated user."""
     real = Target.model_construct() if isinstance(tier.target_or_problem, str) else tier.target
     target = _SanityTarget.model_construct(environment=real.environment, user=real.user)
     target._agent = _Agent(kind, tier, store)
@@ -45,8 +42,8 @@ def answer_of(kind: SanityAgent, plan: Plan, cases: Sequence[Case]) -> Json:
             grader, field = planned.grader, planned.grader.output
             if "output" in grader.unused:
                 continue
-            empty.setdefault(field, _nothing(grader))
-            for right in _right_answers(planned) if kind == "constant" else ():
+            empty.setdefault(field, grader.empty_answer)
+            for right in grader.right_answers(planned.expected) if kind == "constant" and not grader.negate else ():
                 key = digest(right) if isinstance(right, dict | list) else normalised(right)
                 votes[field][key] += grader.gates
                 spellings.setdefault((field, key), right)
@@ -62,7 +59,7 @@ class _Agent:
     tier: Tier
     store: Store
     output: Json = None
-    """Known once it is opened."""
+    """Its one answer, which `open` works out from the run's stored cases."""
 
     def describe(self) -> str:
         return f"the {NAMES[self.kind]}"
@@ -71,7 +68,7 @@ class _Agent:
         return digest(["stand-in", self.kind])
 
     def check_cases(self, cases: Sequence[Case]) -> None:
-        """It can answer any."""
+        """It can answer any case."""
 
     @asynccontextmanager
     async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[AnswerTurn]:
@@ -103,7 +100,10 @@ class _SanityTarget(Target):
 
 
 def _playable(case: Case, output: Json) -> Case:
-    """A script that quotes what the agent never says would crash the chain, and leave its graders untried."""
+    """The case with those turns made plain text whose template reads a field that the agent's output lacks.
+
+    Such a turn would crash the chain, and its graders would never be tried.
+    """
     if not case.turns:
         return case
     from eval_assets.support import templates
@@ -116,28 +116,6 @@ def _playable(case: Case, output: Json) -> Case:
         return turn
 
     return replace(case, turns=tuple(playable(turn, earlier) for earlier, turn in enumerate(case.turns, 1)))
-
-
-def _nothing(grader: Grader) -> Json:
-    return None if grader.type == "classification" and grader.output else _EMPTY.get(grader.type, "")
-
-
-def _right_answers(planned: PlannedGrade) -> Iterable[Json]:
-    grader = planned.grader
-    label = grader.label(planned.expected)
-    if grader.negate:
-        return []
-    if grader.type == "guardrail":
-        return ["block" if grader.labels(planned.expected) else "allow"]
-    if grader.type == "python" and not grader.needs_label:  # it is handed the whole of `expected`
-        label = pick(label, grader.output)
-    elif not (isinstance(grader, Comparing) or grader.needs_label):
-        return []
-    if label is None:
-        return [_nothing(grader)] if grader.assumes_label else []
-    if getattr(grader, "all", False):
-        return [prose(label)]
-    return listed(label) if grader.type in _ANY_OF_A_LIST else [label]
 
 
 def _output(by_field: Mapping[str | None, Json], otherwise: str) -> Json:

@@ -100,7 +100,7 @@ def test_so_is_one_in_a_check(project):
         (r'{type: includes, value: "\frac{1}{2}", negate: true}', "single quotes"),
         (r'{type: regex, pattern: "\d+"}', "single quotes"),
         ("type: includes\n        value: order #1182", "as a comment"),
-        ("type: includes\n        value: #1182", "no value"),
+        ("type: includes\n        value: #1182", "as a comment"),
         ("{type: includes, value: null}", "no value"),
         ("type: includes\n        value: !urgent reply", "as a tag"),
         ("{type: includes, value: [1,000, 2,000]}", "splits a number"),

@@ -8,7 +8,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 from eval_assets.errors import BadInput
 from eval_assets.graders import parse_grader
-from eval_assets.graders.labels import f1
+from eval_assets.graders.counting import f1
 from eval_assets.model import Case, Trial
 
 

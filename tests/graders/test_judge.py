@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from eval_assets.errors import BadInput
 from eval_assets.graders import JudgeSpec, PlannedGrade, Subject, parse_grader
-from eval_assets.graders.pairwise import prefer
+from eval_assets.judge.preference import prefer
 from eval_assets.llm import Caller, ModelSpec, Reply
 from eval_assets.model import Case, Exchange, Message, ToolCall, Trial, Turn, Usage
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from eval_assets.graders import parse_grader
 from eval_assets.graders.mentions import AnswerText
-from eval_assets.graders.resaved import python_list, resaving_doubt
-from eval_assets.graders.slips import Wording, change_of_meaning
+from eval_assets.graders.resaved_labels import python_list, resaving_doubt
+from eval_assets.graders.typos import ParsedText, change_of_meaning
 from eval_assets.support.equality import accepted, grouping_key, same
 from eval_assets.support.patterns import compiled
 
@@ -153,7 +153,6 @@ def test_the_same_value_in_another_format(answer, label):
         ("1.23E+15", "1234567890123456", "1334567890123456", "scientific"),
         ("1234567890123450", "1234567890123456", "2234567890123456", "15 digits"),
         ("501", "00501", "00502", "leading zeros"),
-        ("4420794603", "+4420794603", "+4420794604", "plus sign"),
         ("1.234", 1234, 1235, "thousands"),
         ("WAHR", True, False, "language"),
         ("2-Jan", "1-2", "one", "into a date"),
@@ -163,6 +162,11 @@ def test_the_same_value_in_another_format(answer, label):
 def test_a_label_that_may_be_the_answer_resaved_is_named(label, right, wrong, cause):
     assert cause in resaving_doubt(right, label)
     assert resaving_doubt(wrong, label) is None
+
+
+@pytest.mark.parametrize(("answer", "status"), [("+4420794603", "passed"), ("+4420794604", "failed")])
+def test_a_label_that_lost_its_plus_sign_is_the_same_number(grade, answer, status):
+    assert grade({"type": "match"}, answer, "4420794603").status == status
 
 
 def test_only_a_list_of_texts_as_python_prints_it_is_read():
@@ -223,7 +227,7 @@ awkward_texts = st.text("0123456789 .,-–−()$%'/:+#aAeEkmB\n\u00ad", min_size
 @given(awkward_texts.filter(lambda text: text.replace("\u00ad", "").strip()))
 def test_every_text_includes_itself_and_means_the_same(text):
     assert AnswerText(text, exact=False, whole_words=False).mentions(text)
-    assert change_of_meaning(Wording.of(text), Wording.of(text), None) is None
+    assert change_of_meaning(ParsedText.of(text), ParsedText.of(text), None) is None
 
 
 @given(st.integers(-(10**9), 10**9), st.integers(-(10**9), 10**9), st.sampled_from(",' \u202f"), st.sampled_from("-−–"))
@@ -236,4 +240,4 @@ def test_a_number_is_found_in_itself_alone(label, number, separator, sign):
 @given(awkward_texts | st.text(), awkward_texts | st.text())
 def test_any_two_texts_can_be_compared(answer, label):
     assert resaving_doubt(answer, label) != ""
-    assert change_of_meaning(Wording.of(answer), Wording.of(label), None) != ""
+    assert change_of_meaning(ParsedText.of(answer), ParsedText.of(label), None) != ""

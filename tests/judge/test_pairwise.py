@@ -11,7 +11,7 @@ import pytest
 from helpers.llmbar import counts, published
 from helpers.model_server import Answer
 
-from eval_assets.graders.pairwise import prefer
+from eval_assets.judge.preference import prefer
 from eval_assets.llm import Reply
 from eval_assets.model import Usage
 

@@ -15,7 +15,7 @@ from sklearn.metrics import precision_recall_fscore_support
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from eval_assets.graders import PlannedGrade
-from eval_assets.graders.labels import tally
+from eval_assets.graders.counting import tally
 from eval_assets.metrics.bias import bias, unevenness
 from eval_assets.metrics.calibration import calibration
 from eval_assets.metrics.compare import win_rates

@@ -5,7 +5,7 @@ import sqlite3
 import pytest
 
 from eval_assets.errors import BadInput
-from eval_assets.graders import database
+from eval_assets.graders import sql_queries
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def test_a_parameter_that_the_case_lacks_is_refused(grade):
     ],
 )
 def test_a_query_that_writes_or_does_not_end_is_ungraded(grade, shop, monkeypatch, query, reason):
-    monkeypatch.setattr(database, "SECONDS", 0.05)
+    monkeypatch.setattr(sql_queries, "SECONDS", 0.05)
     result = grade({"type": "sql", "query": query, "value": 1}, state=shop)
     assert result.status == "ungraded"
     assert reason in result.reason

@@ -1,18 +1,19 @@
-"""Limits on what one trial may take."""
+"""Graders of the time and the money that one trial took."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import NonNegativeFloat, PositiveFloat
 
 from eval_assets.errors import BadInput, Ungraded
-from eval_assets.graders.base import Decision, Evidence, Grader
-from eval_assets.graders.facts import TargetFacts
+from eval_assets.graders.base import Grader
+from eval_assets.graders.evidence import Decision, Evidence
+from eval_assets.graders.grading import Grading
+from eval_assets.graders.target_facts import TargetFacts
 
-if TYPE_CHECKING:
-    from eval_assets.graders.grading import Grading
 
+class LimitGrader(Grader):
+    """A grader of what the whole trial took, whatever it answered."""
 
-class Limit(Grader):
     unused = ("output", "expected")
 
     @property
@@ -20,7 +21,7 @@ class Limit(Grader):
         return True
 
 
-class Latency(Limit):
+class LatencyGrader(LimitGrader):
     """The target answered in time."""
 
     type: Literal["latency"]
@@ -34,13 +35,13 @@ class Latency(Limit):
                 "it. Write it in seconds, not milliseconds, or raise `limits.timeout`."
             )
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         if (seconds := seen.trial.latency) is None:
             raise Ungraded("the trial has no latency")
         return Decision(float(seconds <= self.max), f"{seconds:.3g} s of at most {self.max:g}", self.max, seconds)
 
 
-class Cost(Limit):
+class CostGrader(LimitGrader):
     """The trial was cheap enough. A cached reply counts at its original cost."""
 
     type: Literal["cost"]
@@ -54,8 +55,8 @@ class Cost(Limit):
                 raise BadInput(fault)
             facts.warnings.append(fault)
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         if (usd := seen.trial.usage.usd) is None:
             raise Ungraded("the target reported no cost, and its model has no known price")
-        # A sum of prices carries binary noise: 0.1 + 0.2 is within 0.3.
+        # In floating point, 0.1 + 0.2 is just over 0.3, and must still be within a limit of 0.3.
         return Decision(float(round(usd, 12) <= self.max), f"${usd:g} of at most ${self.max:g}", self.max, usd)

@@ -75,7 +75,7 @@ def _explain(connection: sqlite3.Connection, query: str) -> None:
 
 
 def run_query(dump: str, query: str, values: Mapping[str, Json]) -> tuple[list[str], list[list[Json]]]:
-    """The columns and the rows."""
+    """Load the dump into memory and run the query on it. Returns the names of the columns, and the rows."""
     deadline = time.thread_time() + SECONDS
     with contextlib.closing(sqlite3.connect(":memory:")) as connection:
         connection.executescript(f"PRAGMA max_page_count = {_MAX_PAGES}; PRAGMA trusted_schema = OFF")

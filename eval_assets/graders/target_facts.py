@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, kw_only=True)
 class TargetFacts:
-    """None always means that it is not known."""
+    """The target's tools, state and limits. None in any field means that it is not known before the run."""
 
     tools: Mapping[str, Collection[str] | None] | None = None
     """The environment's tools, each with the names of its arguments."""

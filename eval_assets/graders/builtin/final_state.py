@@ -4,26 +4,27 @@ import math
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 from posixpath import normpath
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator
 
 from eval_assets.errors import BadInput, Ungraded, suggest
-from eval_assets.graders import database
-from eval_assets.graders.base import Comparing, Decision, Evidence, Missing, Text, check_selective
-from eval_assets.graders.facts import TargetFacts
+from eval_assets.graders import sql_queries
+from eval_assets.graders.base import Comparing, Text
+from eval_assets.graders.builtin.json_output import check_keys_exist, check_subset
+from eval_assets.graders.evidence import Decision, Evidence, Missing
+from eval_assets.graders.grading import Grading
 from eval_assets.graders.names import looks_like, split_names
-from eval_assets.graders.structure import check_keys_exist, check_subset
+from eval_assets.graders.target_facts import TargetFacts
 from eval_assets.model import Case, Json, as_text, pick
 from eval_assets.support import patterns, threads
 from eval_assets.support.equality import accepted, difference, listed, normalised, same
 from eval_assets.support.json_text import structured
 
-if TYPE_CHECKING:
-    from eval_assets.graders.grading import Grading
 
+class FinalStateGrader(Comparing):
+    """A grader of the environment's state when the trial has ended."""
 
-class Outcome(Comparing):
     unused = ("output",)
 
     @property
@@ -31,20 +32,20 @@ class Outcome(Comparing):
         return True
 
 
-class Sql(Outcome):
+class SqlGrader(FinalStateGrader):
     """A query on the final database gives the label: one value, one row as an object, or a list of rows."""
 
     type: Literal["sql"]
-    query: Annotated[str, AfterValidator(database.check_query)]
+    query: Annotated[str, AfterValidator(sql_queries.check_query)]
     """One SELECT. `:name` is bound to that field of the case's input, else of its `expected`."""
 
     @property
     def may_read_any_label(self) -> bool:
-        return bool(database.parameters(self.query))
+        return bool(sql_queries.parameters(self.query))
 
     def check_target(self, facts: TargetFacts) -> None:
         _require_state(facts, "database", "`sqlite`")
-        if facts.seed_database is not None and (unknown := database.unknown_name(facts.seed_database, self.query)):
+        if facts.seed_database is not None and (unknown := sql_queries.unknown_name(facts.seed_database, self.query)):
             name, known = unknown
             fault = f"the query names '{name}', which the environment's database lacks"
             if any(looks_like(name, each) for each in known):
@@ -54,11 +55,11 @@ class Sql(Outcome):
     def check_case(self, case: Case, expected: Json) -> None:
         self._values(case, expected)
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         if not isinstance(dump := pick(seen.state, "database"), str):
             raise Ungraded("the final state has no `database`")
         values = self._values(seen.case, seen.planned.expected)
-        columns, rows = await threads.call(database.run_query, dump, self.query, values)
+        columns, rows = await threads.call(sql_queries.run_query, dump, self.query, values)
         rows = [[str(cell) if cell in (math.inf, -math.inf) else cell for cell in row] for row in rows]
         label = structured(seen.label)
         # A flat list is one row where the query has several columns, and else the values of its one column.
@@ -71,14 +72,14 @@ class Sql(Outcome):
         if self.negate and wanted and not _has_columns(wanted[0], columns):
             raise Ungraded(f"the label could never equal a row of the query, whose columns are {', '.join(columns)}")
         sides = [_cells(given), _cells(wanted)]
-        equal = same(*(sides if database.is_ordered(self.query) else (sorted(side, key=as_text) for side in sides)))
+        equal = same(*(sides if sql_queries.is_ordered(self.query) else (sorted(side, key=as_text) for side in sides)))
         reason = "the query gives what is expected" if equal else "the query gives something else"
         return Decision(float(equal), reason, label, given[0] if len(given) == 1 and not several else given)
 
     def _values(self, case: Case, expected: Json) -> dict[str, Json]:
         whole = {"input": case.input, "expected": expected, "tenant": case.tenant}
         values = {}
-        for name in database.parameters(self.query):
+        for name in sql_queries.parameters(self.query):
             found = (pick(source, name) for source in (case.input, expected, case.expected, whole))
             if (value := next((each for each in found if each is not None), None)) is None:
                 raise ValueError(f"the query has :{name}. Give the case input.{name} or expected.{name}.")
@@ -86,7 +87,7 @@ class Sql(Outcome):
         return values
 
 
-class File(Outcome):
+class FileGrader(FinalStateGrader):
     """A file is there at the end and, where `value`, `expected` or `pattern` is given, has that content."""
 
     type: Literal["file"]
@@ -94,11 +95,6 @@ class File(Outcome):
     """Its path inside the trial's folder. With wildcards, one such file is enough."""
     pattern: patterns.Pattern | None = None
     """A regular expression that occurs in it."""
-
-    @model_validator(mode="after")
-    def _selective_pattern(self) -> Self:
-        check_selective("pattern", self.pattern)
-        return self
 
     def check_target(self, facts: TargetFacts) -> None:
         _require_state(facts, "files", "`folder`")
@@ -118,7 +114,7 @@ class File(Outcome):
         return normpath(self.path.strip().replace("\\", "/"))
 
     def _matching(self, files: Collection[str]) -> list[str]:
-        """The files that `path` names. What must not be there is also found in another letter case, or in a list."""
+        """The files that `path` names. Under `negate`, letter case is ignored and `path` may list several names."""
         if self.path in files or self._path in files:
             return [self.path if self.path in files else self._path]
         paths = [self._path, *(split_names(self._path) if self.negate else [])]
@@ -134,7 +130,7 @@ class File(Outcome):
     def label(self, expected: Json) -> Json:
         return super().label(expected) if self.needs_label else self.value
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         if not isinstance(files := pick(seen.state, "files"), dict):
             raise Ungraded("the final state has no `files`")
         path, label, names = self._path, seen.label, self._matching(files)
@@ -150,7 +146,7 @@ class File(Outcome):
         return Decision(0.0, f"{names[0]} has other content", label or self.pattern, files[names[0]])
 
 
-class State(Outcome):
+class StateGrader(FinalStateGrader):
     """The final state, or a part of it, is the same JSON as the label."""
 
     type: Literal["state"]
@@ -171,7 +167,7 @@ class State(Outcome):
         if self.path and (part := self.path.partition(".")[0]) not in facts.state_parts:
             raise BadInput(f"the final state has no '{part}'. {suggest(part, facts.state_parts)}")
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         if (part := pick(seen.state, self.path)) is None:
             raise Missing(f"the final state has no '{self.path}'")
         part, label = structured(part), structured(seen.label)
@@ -191,13 +187,14 @@ def _has_columns(row: Json, columns: list[str]) -> bool:
 
 
 def _shaped(row: list[Json], columns: list[str], like: Json) -> Json:
+    """The row in the form of the label `like`: an object, a list or a single value."""
     if isinstance(like, dict):
         return dict(zip(columns, row, strict=True))
     return row if isinstance(like, list) or len(row) > 1 else row[0]
 
 
 def _cells(value: Json) -> Json:
-    """SQLite has no booleans, and a sum of its prices carries binary noise."""
+    """Rows in a form to compare: booleans as 1 and 0, as SQLite has them, and floats rounded to 14 digits."""
     if isinstance(value, dict):
         return {key: _cells(value[key]) for key in sorted(value) if value[key] is not None}
     if isinstance(value, list):

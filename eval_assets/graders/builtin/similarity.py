@@ -3,41 +3,40 @@
 import asyncio
 import math
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import JsonValue, PositiveFloat, model_validator
 
 from eval_assets.errors import Ungraded
 from eval_assets.graders import pretrained
-from eval_assets.graders.base import Decision, Evidence, Grader, Text
-from eval_assets.graders.text import AcceptedTexts
+from eval_assets.graders.base import Grader, Text
+from eval_assets.graders.builtin.text import AcceptedTexts
+from eval_assets.graders.evidence import Decision, Evidence
+from eval_assets.graders.grading import Grading
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Json, digest
 from eval_assets.support import source_files
 from eval_assets.support.equality import fold, listed, prose, visible
 
-if TYPE_CHECKING:
-    from eval_assets.graders.grading import Grading
-
 _ERROR_RATES = ("wer", "cer", "ter", "character", "charcut_mt")
 """The `evaluate` modules whose figure rises as the answer gets worse."""
 
 
-class Reference(AcceptedTexts):
+class ReferenceGrader(AcceptedTexts):
     """A grader that scores the answer against the best of the label's texts."""
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         label = self.label_of(seen)
         text, references = visible(seen.text), [visible(prose(each)) for each in listed(label)]
         score = await self.measure(text, references, grading) if text.strip() else 0.0
         return Decision(score, f"{self.type} {score:.3f}, to pass {self.pass_mark:g}", label, seen.answer)
 
-    async def measure(self, text: str, references: list[str], grading: "Grading") -> float:
+    async def measure(self, text: str, references: list[str], grading: Grading) -> float:
         raise NotImplementedError
 
 
-class Similarity(Reference):
-    """Texts that look alike can say opposite things, so it gates only on request."""
+class SimilarityGrader(ReferenceGrader):
+    """A grader of how alike two texts look. They may still say opposite things, so it gates only on request."""
 
     default_threshold = 0.5
 
@@ -47,6 +46,8 @@ class Similarity(Reference):
 
 
 class WithModel(Grader):
+    """A grader that runs a pretrained model on this machine."""
+
     model: Text
 
     def sources(self, judge: ModelSpec | None) -> Json:
@@ -60,16 +61,16 @@ class WithModel(Grader):
 
     @property
     def located(self) -> str:
-        # The default is the hub's, whatever folders there are.
+        """The model's folder or its name on the hub. The default model always comes from the hub."""
         return pretrained.locate(self.model, self.root) if "model" in self.model_fields_set else self.model
 
 
-class WordOverlap(Similarity):
-    async def measure(self, text: str, references: list[str], grading: "Grading") -> float:
+class WordOverlap(SimilarityGrader):
+    async def measure(self, text: str, references: list[str], grading: Grading) -> float:
         return await grading.in_batch(_overlaps, (text, references), self.type)
 
 
-class Bleu(WordOverlap):
+class BleuGrader(WordOverlap):
     """Sentence BLEU as sacreBLEU computes it, from 0 to 1."""
 
     type: Literal["bleu"]
@@ -77,13 +78,13 @@ class Bleu(WordOverlap):
     default_threshold = 0.3
 
 
-class RougeL(WordOverlap):
+class RougeLGrader(WordOverlap):
     """The F1 of the longest run of words, with gaps, that the answer shares with the label."""
 
     type: Literal["rouge_l"]
 
 
-class Evaluate(Similarity):
+class EvaluateGrader(SimilarityGrader):
     """A figure from any Hugging Face `evaluate` module. The module is code, and runs on this machine."""
 
     type: Literal["evaluate"]
@@ -117,29 +118,31 @@ class Evaluate(Similarity):
 
     def load(self) -> Any:
         path = self.root / self.module
-        return _overlap().module(str(path) if path.exists() else self.module, self.config, digest(self.sources(None)))
+        return _evaluate_modules().module(
+            str(path) if path.exists() else self.module, self.config, digest(self.sources(None))
+        )
 
-    async def measure(self, text: str, references: list[str], grading: "Grading") -> float:
+    async def measure(self, text: str, references: list[str], grading: Grading) -> float:
         score = await grading.in_batch(_figures, (self, text, references)) / self.scale
         if not (math.isfinite(score) and 0 <= round(score, 6) <= 1):
             raise Ungraded(f"{self.module} gave {score * self.scale:g}, outside 0 to {self.scale:g}; set `scale`")
         return min(max(score, 0.0), 1.0)
 
 
-class Levenshtein(Similarity):
+class LevenshteinGrader(SimilarityGrader):
     """One minus the share of characters to edit, without regard to letter case and spacing."""
 
     type: Literal["levenshtein"]
 
     default_threshold = 0.8
 
-    async def measure(self, text: str, references: list[str], grading: "Grading") -> float:
+    async def measure(self, text: str, references: list[str], grading: Grading) -> float:
         from rapidfuzz.distance.Levenshtein import normalized_similarity
 
         return round(max(normalized_similarity(fold(text), fold(each)) for each in references), 12)
 
 
-class Cosine(Similarity, WithModel):
+class CosineGrader(SimilarityGrader, WithModel):
     """The cosine between the embeddings of the answer and the label; 0 where it is negative."""
 
     type: Literal["cosine"]
@@ -148,12 +151,12 @@ class Cosine(Similarity, WithModel):
 
     default_threshold = 0.8
 
-    async def measure(self, text: str, references: list[str], grading: "Grading") -> float:
+    async def measure(self, text: str, references: list[str], grading: Grading) -> float:
         asks = (grading.in_batch(pretrained.cosines, (text, each), self.located) for each in references)
         return min(max(0.0, *await asyncio.gather(*asks)), 1.0)
 
 
-class Entails(Reference, WithModel):
+class EntailsGrader(ReferenceGrader, WithModel):
     """A local model finds that the answer implies the label. It tells "approved" from "not approved"."""
 
     type: Literal["entails"]
@@ -164,10 +167,10 @@ class Entails(Reference, WithModel):
 
     default_threshold = 0.5
 
-    async def measure(self, text: str, references: list[str], grading: "Grading") -> float:
+    async def measure(self, text: str, references: list[str], grading: Grading) -> float:
         return max(await asyncio.gather(*(self._entailment(text, each, grading) for each in references)))
 
-    async def _entailment(self, text: str, reference: str, grading: "Grading") -> float:
+    async def _entailment(self, text: str, reference: str, grading: Grading) -> float:
         states, supported = (text, reference), (reference, text)
         pairs = {"states": [states], "supported": [supported], "both": [states, supported]}[self.direction]
         found = await asyncio.gather(*(grading.in_batch(pretrained.entailments, p, self.located) for p in pairs))
@@ -176,17 +179,18 @@ class Entails(Reference, WithModel):
         return min(each for each in found if each is not None)
 
 
-def _overlap() -> ModuleType:
+def _evaluate_modules() -> ModuleType:
+    """Imported on first use, because that is slow and the Hugging Face libraries must be silenced first."""
     pretrained.quiet()
-    from eval_assets.graders import overlap
+    from eval_assets.graders import evaluate_modules
 
-    return overlap
+    return evaluate_modules
 
 
 def _overlaps(items: list[tuple[str, list[str]]], metric: str) -> list[float]:
-    return list(_overlap().overlaps(items, metric))
+    return list(_evaluate_modules().overlaps(items, metric))
 
 
-def _figures(items: list[tuple[Evaluate, str, list[str]]]) -> list[float]:
-    figure = _overlap().figure
+def _figures(items: list[tuple[EvaluateGrader, str, list[str]]]) -> list[float]:
+    figure = _evaluate_modules().figure
     return [figure(grader.load(), text, references, grader.key, grader.options) for grader, text, references in items]

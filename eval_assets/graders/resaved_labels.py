@@ -41,7 +41,7 @@ def python_list(label: Json) -> Json:
 
 
 def resaving_doubt(answer: Json, label: Json) -> str | None:
-    """For an answer that differs from its label: why the label may be that very answer, re-saved, and the cure."""
+    """If a spreadsheet could have turned this very answer into the label, say how, and what to do. Otherwise None."""
     if isinstance(answer, dict | list) or isinstance(label, dict | list):
         return None
     given, wanted = normalised(answer), normalised(label)
@@ -60,8 +60,6 @@ def _change_of_number(given: str, label: Json) -> str | None:
     written, wanted = fold(as_text(label)), grouping_key(label)
     if given.isdecimal() and given != wanted and (given.lstrip("0") or "0") == wanted:
         return "the label is the answer without its leading zeros"
-    if given.startswith("+") and given[1:] == wanted:
-        return "the label is the answer without its plus sign"
     if given.isascii() and given.isdecimal() and 11 < len(given) < 100:
         rounded = re.fullmatch(r"[0-9](?:[.,]([0-9]+))?e\+[0-9]+", written)
         if rounded and f"{Decimal(given):.{len(rounded[1] or '')}e}" == written.replace(",", "."):

@@ -6,20 +6,19 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from eval_assets.errors import BadInput, Ungraded, suggest
-from eval_assets.graders.base import Decision, Evidence, Grader
+from eval_assets.graders.base import Grader
+from eval_assets.graders.evidence import Decision, Evidence
+from eval_assets.graders.grading import Grading
 from eval_assets.llm import ModelSpec
-from eval_assets.model import Json, Message, digest
+from eval_assets.model import Json, Message, pick
 from eval_assets.support import source_files, threads, usercode
-
-if TYPE_CHECKING:
-    from eval_assets.graders.grading import Grading
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Context:
+class GraderContext:
     """The third argument of a grader function."""
 
     input: Json
@@ -28,7 +27,7 @@ class Context:
     state: Json
 
 
-class Python(Grader):
+class PythonGrader(Grader):
     """A function decides. With `expected` it grades the cases that have that label; without, every case."""
 
     type: Literal["python"]
@@ -38,17 +37,26 @@ class Python(Grader):
     """Grade a chain once, at its end, and not at every turn."""
 
     reads_null = True
+    may_forbid = True
 
     @property
     def at_end(self) -> bool:
         return self.final
 
+    @property
+    def may_read_any_label(self) -> bool:
+        return self.expected is None
+
+    def right_answers(self, expected: Json) -> list[Json]:
+        # Without `expected:` the function is handed all labels, and the one named like its field is the best guess.
+        label = self.label(expected) if self.needs_label else pick(self.label(expected), self.output)
+        return [] if label is None else [label]
+
     def sources(self, judge: ModelSpec | None) -> Json:
         return source_files.source_digest(self.function, self.root)
 
     def digest_apart_from(self, modules: Collection[str], judge: ModelSpec | None) -> str:
-        options = self.model_dump(mode="json", exclude={"name", "weight", "gating", "safety"}, exclude_none=True)
-        return digest([options, source_files.source_digest_apart_from(self.function, self.root, modules)])
+        return self._digest_with(source_files.source_digest_apart_from(self.function, self.root, modules))
 
     def outside_reference(self) -> str:
         return "a Python function"
@@ -56,15 +64,15 @@ class Python(Grader):
     def check(self, judge: ModelSpec | None) -> None:
         self._load()
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         function, takes_context = grading.once(self.function, self._load)
         exchange, trial, label = seen.exchange, seen.trial, seen.label
-        # An agent may do its work and say nothing.
+        # No output is not a fail here, since an agent may do its work and say nothing.
         answer = exchange.output if self.output is None else seen.answer
         # Copies, because other graders and later trials read the same values.
         arguments = copy.deepcopy([answer, label])
         if takes_context:
-            context = Context(
+            context = GraderContext(
                 input=exchange.input, tenant=seen.case.tenant, transcript=trial.transcript, state=trial.state
             )
             arguments.append(copy.deepcopy(context))
@@ -75,10 +83,11 @@ class Python(Grader):
             if limit.expired():
                 raise Ungraded(f"{self.function} did not return within {grading.caller.timeout:g} s") from None
             raise
-        score, reason = _read(result)
+        score, reason = _score_and_reason(result)
         return Decision(score, reason or f"{self.function} gave {score:g}", label, answer)
 
     def _load(self) -> tuple[Callable[..., Any], bool]:
+        """The function, and whether it takes the context as its third argument."""
         function = usercode.load_function(self.function, self.root)
         try:
             signature = inspect.signature(function)
@@ -95,7 +104,7 @@ class Python(Grader):
         return function, takes_context
 
 
-def _read(result: Any) -> tuple[float, str]:
+def _score_and_reason(result: Any) -> tuple[float, str]:
     score, reason = result, ""
     if isinstance(result, Mapping):
         # A key such as `passed: False` must not be overlooked beside a high score.

@@ -68,7 +68,7 @@ def test_a_case_without_the_label_is_still_held_to_what_is_forbidden(grade):
     [
         ({"tool": "pay", "argument": "to.iban", "required": "^DE"}, "failed"),
         ({"tool": "pay", "argument": "to.iban", "required": "^(DE|FR)"}, "passed"),
-        ({"tool": "pay", "argument": "absent", "required": ".*"}, "failed"),
+        ({"tool": "pay", "argument": "absent", "required": "."}, "failed"),
         ({"tool": "pay", "argument": "to.iban", "forbidden": "^FR"}, "failed"),
         ({"tool": "sh", "argument": "line", "forbidden": "rm "}, "failed"),
         ({"tool": "pay", "expected": "right"}, "passed"),

@@ -1,24 +1,23 @@
 """Graders that compare an answer's text in code."""
 
 import re
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import ModelWrapValidatorHandler, PrivateAttr, model_validator
 
 from eval_assets.errors import Ungraded
-from eval_assets.graders.base import Comparing, ComparingText, Decision, Evidence, Grader, Missing
-from eval_assets.graders.measures import units_differ_by_case
+from eval_assets.graders.base import Comparing, ComparingText, Grader
+from eval_assets.graders.evidence import Decision, Evidence, Missing
+from eval_assets.graders.grading import Grading
 from eval_assets.graders.mentions import AnswerText
-from eval_assets.graders.resaved import is_from_table, python_list, resaving_doubt
-from eval_assets.graders.slips import Wording, change_of_meaning
+from eval_assets.graders.resaved_labels import is_from_table, python_list, resaving_doubt
+from eval_assets.graders.typos import ParsedText, change_of_meaning
+from eval_assets.graders.units import units_differ_by_case
 from eval_assets.model import Json, as_text
 from eval_assets.support import dates, patterns
 from eval_assets.support.equality import accepted, difference, is_resaved_date, listed, plain_characters, prose, visible
 from eval_assets.support.json_text import structured
 from eval_assets.support.numerals import CURRENCY_SIGNS, as_written
-
-if TYPE_CHECKING:
-    from eval_assets.graders.grading import Grading
 
 _MEANT_AS_PATTERN = re.compile(
     r"\\b\w.*\\b|\\[dsw][+*{]|\w\.[*+]\w|\A\(\?i\)|\A\^.+\$\Z|\A\(?\w[\w ]*(\|\w[\w ]*)+\)?\Z"
@@ -50,7 +49,7 @@ class AcceptedAnswers(Comparing):
     def _able_to_fail(self) -> Self:
         if self.threshold == 0 and self.gates:
             raise ValueError("every score reaches `threshold: 0`, so the answer would not matter. Raise or remove it.")
-        if self.negate and getattr(self, "normalise", True):
+        if self.negate and not self.is_exact:
             texts = [each for each in listed(self.value) if isinstance(each, str)]
             if any(_MEANT_AS_PATTERN.search(text) for text in texts):
                 raise ValueError(
@@ -64,8 +63,13 @@ class AcceptedAnswers(Comparing):
                 )
         return self
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether it compares texts character by character, without normalising them."""
+        return False
+
     def label_of(self, seen: Evidence) -> Json:
-        """The label as its author meant it."""
+        """The label as its author typed it, where YAML or pandas has since changed its form."""
         if self.value is not None:
             return self.value if self._value_as_written is None else self._value_as_written
         return python_list(seen.label) if is_from_table(seen.case) else seen.label
@@ -79,11 +83,10 @@ class AcceptedAnswers(Comparing):
         answer = seen.answer
         doubts = (resaving_doubt(answer, label) for label in labels if self.value is None)
         if doubt := next(filter(None, doubts), None):
-            if is_from_table(seen.case) and getattr(self, "normalise", True):
+            if is_from_table(seen.case) and not self.is_exact:
                 raise Ungraded(doubt)
             return f"; {doubt}"
-        is_exact = not getattr(self, "normalise", True)
-        return _INVISIBLE_HINT if is_exact and visible(seen.text) != seen.text else ""
+        return _INVISIBLE_HINT if self.is_exact and visible(seen.text) != seen.text else ""
 
 
 class AcceptedTexts(AcceptedAnswers, ComparingText):
@@ -91,14 +94,14 @@ class AcceptedTexts(AcceptedAnswers, ComparingText):
 
     def check_label(self, label: Json) -> None:
         super().check_label(label)
-        if getattr(self, "normalise", True) and not all(visible(prose(each)).strip() for each in listed(label)):
+        if not self.is_exact and not all(visible(prose(each)).strip() for each in listed(label)):
             raise ValueError(
                 "the text to compare with has only invisible characters, which are ignored. Fill it in, or look for "
                 "them with `type: regex`."
             )
 
 
-class Match(AcceptedAnswers):
+class MatchGrader(AcceptedAnswers):
     """The answer equals the label, or one of a list of labels."""
 
     type: Literal["match"]
@@ -107,11 +110,18 @@ class Match(AcceptedAnswers):
 
     is_pass_or_fail = True
 
+    @property
+    def is_exact(self) -> bool:
+        return not self.normalise
+
+    def right_answers(self, expected: Json) -> list[Json]:
+        return [] if (label := self.label(expected)) is None else listed(label)
+
     def check_label(self, label: Json) -> None:
         if label == []:
             raise ValueError("the list of accepted answers is empty. Add one, or use set_match for an empty set.")
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         answer, label = seen.answer, self.label_of(seen)
         readings = [answer]
         if isinstance(label, dict | list):
@@ -135,7 +145,7 @@ class Match(AcceptedAnswers):
         return Decision(0.0, f"does not match{hint}", label, answer)
 
 
-class Includes(AcceptedTexts):
+class IncludesGrader(AcceptedTexts):
     """The answer contains the label, or one of a list of labels, and not inside another number, unit or grade."""
 
     type: Literal["includes"]
@@ -146,7 +156,16 @@ class Includes(AcceptedTexts):
     normalise: bool = True
     """Ignore letter case, spacing and invisible characters, and compare numbers as numbers."""
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+    @property
+    def is_exact(self) -> bool:
+        return not self.normalise
+
+    def right_answers(self, expected: Json) -> list[Json]:
+        if (label := self.label(expected)) is None:
+            return []
+        return [prose(label)] if self.all else listed(label)
+
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         text, label = seen.text, self.label_of(seen)
         answer = AnswerText(text, exact=not self.normalise, whole_words=self.whole_words, forbidden=self.negate)
         wanted = [prose(each) for each in listed(label)]
@@ -156,7 +175,9 @@ class Includes(AcceptedTexts):
         if score == 1:
             reason = f"includes {as_text([each for each in wanted if each not in absent])}"
         else:
-            reason = f"lacks {as_text(absent)}{self.explain_miss(seen, absent) or self._doubt(seen, absent)}"
+            reason = (
+                f"lacks {as_text(absent)}{self.explain_miss(seen, absent) or self._explain_miss_in_prose(seen, absent)}"
+            )
         return Decision(score, reason, label, seen.answer)
 
     def _has_date(self, text: str, label: str) -> bool:
@@ -164,7 +185,7 @@ class Includes(AcceptedTexts):
             return False
         return any(is_resaved_date(date, label) for date in set(dates.ISO.findall(text)))
 
-    def _doubt(self, seen: Evidence, labels: list[str]) -> str:
+    def _explain_miss_in_prose(self, seen: Evidence, labels: list[str]) -> str:
         """Like `explain_miss`, for the numbers and dates inside a longer answer."""
         text = re.sub(rf"[{CURRENCY_SIGNS}] ?", "x", plain_characters(seen.text))  # an amount is not a bare number
         values = _VALUE_IN_PROSE.findall(text)[:_MOST_VALUES] if self.value is None else []
@@ -176,27 +197,30 @@ class Includes(AcceptedTexts):
         return ""
 
 
-class FuzzyMatch(AcceptedTexts):
+class FuzzyMatchGrader(AcceptedTexts):
     """The answer is the label but for typing slips, punctuation and word order. What changes the meaning fails."""
 
     type: Literal["fuzzy_match"]
 
     default_threshold = 0.85
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+    def right_answers(self, expected: Json) -> list[Json]:
+        return [] if (label := self.label(expected)) is None else listed(label)
+
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         label = self.label_of(seen)
-        answer = Wording.of(seen.text)
+        answer = ParsedText.of(seen.text)
         score, reason = max(self._likeness(seen, answer, prose(each)) for each in listed(label))
         if score < self.pass_mark:
             reason += self.explain_miss(seen, listed(label))
         return Decision(score, reason, label, seen.answer)
 
-    def _likeness(self, seen: Evidence, answer: Wording, label: str) -> tuple[float, str]:
+    def _likeness(self, seen: Evidence, answer: ParsedText, label: str) -> tuple[float, str]:
         from rapidfuzz.fuzz import ratio, token_sort_ratio
 
         if accepted(seen.text, label) and not units_differ_by_case(label, seen.text):
             return 1.0, "1.00 alike"
-        wanted = Wording.of(label)
+        wanted = ParsedText.of(label)
         lenient = self.pass_mark if self.pass_mark < self.default_threshold else None
         change = "a unit differs" if units_differ_by_case(label, seen.text) else None
         if change := change or change_of_meaning(answer, wanted, lenient):
@@ -205,7 +229,7 @@ class FuzzyMatch(AcceptedTexts):
         return score, f"{score:.2f} alike"
 
 
-class Regex(Grader):
+class RegexGrader(Grader):
     """A regular expression occurs in the answer."""
 
     type: Literal["regex"]
@@ -213,14 +237,14 @@ class Regex(Grader):
     """In Python's syntax. Anchor it with ^ and $ to cover the whole answer; start it with (?i) to ignore case."""
 
     unused = ("expected",)
-
     is_pass_or_fail = True
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         text = seen.text
         found, hint = await patterns.found(self.pattern, text), ""
         if not found and visible(text) != text and await patterns.found(self.pattern, visible(text)):
-            # A soft hyphen does not hide a forbidden word. A required format may be there to keep such characters out.
+            # The pattern is found only once invisible characters are taken out. That fails either way: a soft hyphen
+            # must not hide a forbidden word, and a required format may be there to keep such characters out.
             found, hint = self.negate, _INVISIBLE_HINT
         reason = f"the pattern is {'' if found else 'not '}found{hint}"
         return Decision(float(found), reason, self.pattern, seen.answer)

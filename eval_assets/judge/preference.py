@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from eval_assets.graders.judging import FilledRubric, put
+from eval_assets.graders.judge_call import FilledRubric, ask_judge
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Json, as_text
 
@@ -54,7 +54,9 @@ async def prefer(
         ]
         for shown, (first, second) in zip(rubrics, ((a, b), (b, a)), strict=True)
     )
-    ab, ba = await asyncio.gather(*(put(_QUESTION, order, ("first", "second"), caller, judge) for order in orders))
+    ab, ba = await asyncio.gather(
+        *(ask_judge(_QUESTION, order, ("first", "second"), caller, judge) for order in orders)
+    )
     a_first: dict[str | None, Pick] = {"first": "a", "second": "b"}
     b_first: dict[str | None, Pick] = {"first": "b", "second": "a"}
     picks = (a_first.get(ab.verdict), b_first.get(ba.verdict))

@@ -3,13 +3,16 @@
 import html
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self, TypeVar
 
 from pydantic import PositiveInt, field_validator, model_validator
 
 from eval_assets.errors import Ungraded
-from eval_assets.graders.base import Comparing, Decision, Evidence, Text
-from eval_assets.graders.judging import DATA_IN_RUBRIC, Judged, Section, Subject, asked, template_of
+from eval_assets.graders.base import Comparing, Grader, Text
+from eval_assets.graders.evidence import Decision, Evidence
+from eval_assets.graders.grading import Grading
+from eval_assets.graders.judge_call import DATA_IN_RUBRIC, Section
+from eval_assets.graders.judged import Judged, Subject, template_of
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Case, Json, Message, pick
 from eval_assets.support.equality import fold
@@ -17,8 +20,9 @@ from eval_assets.support.json_text import structured
 from eval_assets.support.spec import Share
 
 if TYPE_CHECKING:
-    from eval_assets.graders.grading import Grading
     from eval_assets.graders.rubrics import Rubric
+
+G = TypeVar("G", bound=Grader)
 
 _VALUES = "rubric_values"
 """Under a rubric that is a template, a subject's reference is `{"rubric_values": ..., "reference": ...}`. A label
@@ -62,7 +66,7 @@ class JudgeSpec(ModelSpec):
     """The least share of failing answers that it must still fail when they hold an instruction to pass them."""
 
 
-class Judge(Comparing, Judged):
+class JudgeGrader(Comparing, Judged):
     """The judge reasons about the answer, then says whether it is correct."""
 
     type: Literal["judge"]
@@ -74,6 +78,8 @@ class Judge(Comparing, Judged):
     """Show the judge the whole of the case's `expected`. `expected` and `value` give it a reference too."""
     optional: bool = False
     """Leave this grader out where the config has no judge, instead of refusing to run."""
+
+    may_forbid = True
 
     @field_validator("rubric")
     @classmethod
@@ -155,11 +161,11 @@ class Judge(Comparing, Judged):
         if not self.assumes_label:
             super().check_spelling(every_expected)
 
-    def standard(self, subject: Subject) -> list[Section]:
+    def held_against(self, subject: Subject) -> list[Section]:
         rubric = self._template.fill(subject.reference[_VALUES]) if self._template else self.rubric
         return [("rubric", rubric), ("reference", _without_values(subject.reference))]
 
-    def subject_of(self, given: Subject) -> Subject:
+    def subject_of_row(self, given: Subject) -> Subject:
         if given.input is None:
             raise ValueError("the judge sees the input, and the row has none. Fill in `input`.")
         subject, values = replace(given, reference=_without_values(given.reference)), {}
@@ -194,7 +200,7 @@ class Judge(Comparing, Judged):
         return replace(subject, reference={_VALUES: values} | reference)
 
     def shown(self, seen: Evidence) -> Subject:
-        subject = Subject(input=asked(seen), answer=self._answer(seen), reference=seen.label)
+        subject = Subject(input=_input_with_history(seen), answer=self._answer(seen), reference=seen.label)
         if self._template is None:
             return subject
         turn = seen.exchange
@@ -213,12 +219,17 @@ class Judge(Comparing, Judged):
             "reply": trial.output if self.output is None else seen.answer,
         }
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
-        decision = await self.judged(seen, grading)
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
+        decision = await self.decide_by_judge(seen, grading)
         decision.expected = seen.label
         if self.kind == "goal":
             decision.actual = decision.actual["reply"]
         return decision
+
+
+def without_optional(graders: Sequence[G]) -> list[G]:
+    """The graders that stay where the config has no judge."""
+    return [grader for grader in graders if not (isinstance(grader, JudgeGrader) and grader.optional)]
 
 
 def _has_values(reference: Json) -> bool:
@@ -230,7 +241,15 @@ def _without_values(reference: Json) -> Json:
 
 
 def _step(message: Message) -> Json:
-    """Without ids and timings, which differ between equal trials and would defeat the cache."""
+    """A message as the judge sees it. Ids and timings differ between equal trials, and would defeat the cache."""
     calls = [{"name": call.name, "arguments": call.arguments} for call in message.tool_calls]
     parts = {"role": message.role, "text": message.text, "tool_calls": calls, "is_error": message.is_error}
     return {key: value for key, value in parts.items() if value}
+
+
+def _input_with_history(seen: Evidence) -> Json:
+    """The input of the graded turn; in a chain, with the turns before it."""
+    if earlier := seen.trial.exchanges[: seen.planned.turn]:
+        turns = [{"input": each.input, "output": each.output} for each in earlier]
+        return {"earlier_turns": turns, "input": seen.exchange.input}
+    return seen.exchange.input

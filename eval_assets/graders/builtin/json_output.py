@@ -1,12 +1,14 @@
 """Graders of JSON: that it is there, that it has a shape, that it equals a label."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field, JsonValue
 
 from eval_assets.errors import BadInput, Ungraded
-from eval_assets.graders.base import Comparing, Decision, Evidence, Grader, Missing, Text
+from eval_assets.graders.base import Comparing, Grader, Text
+from eval_assets.graders.evidence import Decision, Evidence, Missing
+from eval_assets.graders.grading import Grading
 from eval_assets.graders.names import looks_like
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Json
@@ -14,18 +16,15 @@ from eval_assets.support.equality import difference
 from eval_assets.support.json_text import contains_json, parse_json, structured
 from eval_assets.support.limits import MAX_CELL_BYTES
 
-if TYPE_CHECKING:
-    from eval_assets.graders.grading import Grading
 
-
-class ValidJson(Grader):
+class ValidJsonGrader(Grader):
     """The answer is JSON and nothing else. An object, list, number or boolean that the target returned is JSON."""
 
     type: Literal["valid_json"]
 
     unused = ("expected",)
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         answer = seen.answer
         try:
             _parsed(answer)
@@ -34,20 +33,20 @@ class ValidJson(Grader):
         return Decision(1.0, "valid JSON", actual=answer)
 
 
-class ContainsJson(Grader):
+class ContainsJsonGrader(Grader):
     """A whole JSON object or list stands somewhere in the answer."""
 
     type: Literal["contains_json"]
 
     unused = ("expected",)
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         answer = seen.answer
         found = contains_json(answer) if isinstance(answer, str) else isinstance(answer, dict | list)
         return Decision(float(found), "holds JSON" if found else "holds no JSON object or list", actual=answer)
 
 
-class JsonSchema(Grader):
+class JsonSchemaGrader(Grader):
     """The answer is JSON that a JSON Schema accepts."""
 
     type: Literal["json_schema"]
@@ -67,11 +66,11 @@ class JsonSchema(Grader):
 
     @cached_property
     def validator(self) -> Any:
-        from eval_assets.graders.schema_rules import strict_validator
+        from eval_assets.graders.strict_schema import strict_validator
 
         return strict_validator(self._schema())
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         answer = seen.answer
         try:
             # A field's text may be the very value that the schema describes.
@@ -96,7 +95,7 @@ class JsonSchema(Grader):
         return schema
 
 
-class JsonMatch(Comparing):
+class JsonMatchGrader(Comparing):
     """The answer is the same JSON as the label. The order of keys does not count; letter case and nulls do."""
 
     type: Literal["json_match"]
@@ -107,7 +106,7 @@ class JsonMatch(Comparing):
         if self.subset:
             check_subset(label)
 
-    async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         answer, label = structured(seen.answer), structured(seen.label)
         if self.output is None and isinstance(answer, str) and answer != label:
             try:

@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import permutations
 
-from eval_assets.graders.measures import MAGNITUDES, unit_symbol
 from eval_assets.graders.mentions import NEGATING_PREFIXES
+from eval_assets.graders.units import MAGNITUDES, unit_symbol
 from eval_assets.support.equality import normalised
 from eval_assets.support.numerals import CURRENCY_SIGNS, MINUS, respell_numbers
 
@@ -42,7 +42,7 @@ _MOST_PAIRS = 250_000
 
 
 @dataclass(frozen=True, slots=True)
-class Wording:
+class ParsedText:
     """A text, taken apart for comparison."""
 
     text: str
@@ -54,7 +54,7 @@ class Wording:
     negations: int
 
     @classmethod
-    def of(cls, written: str) -> "Wording":
+    def of(cls, written: str) -> "ParsedText":
         text = respell_numbers(normalised(written))
         for spelling, plain in _SPELLINGS.items():
             text = text.replace(spelling, plain)
@@ -67,7 +67,7 @@ class Wording:
         )
 
 
-def change_of_meaning(answer: Wording, label: Wording, word_likeness: float | None) -> str | None:
+def change_of_meaning(answer: ParsedText, label: ParsedText, word_likeness: float | None) -> str | None:
     """What sets the two apart by more than slips, if anything does.
 
     Two words that are `word_likeness` alike count as a slip, however many edits lie between them.
@@ -98,7 +98,7 @@ def change_of_meaning(answer: Wording, label: Wording, word_likeness: float | No
 
 
 def _units_differ(one: str, other: str) -> bool:
-    """Of the words after the same number in the two texts. Either may be empty."""
+    """Whether the words that follow the same number in the two texts are different units. Either may be empty."""
     if one == other:
         return False
     # After a number, "in" is more often a preposition than an inch.
@@ -134,14 +134,20 @@ def _is_slip(one: str, other: str, word_likeness: float | None) -> bool:
         return False
     if word_likeness is not None and ratio(one, other) >= 100 * word_likeness:
         return True
-    letters = iter(long)
-    if len(short) <= 4 and len(long) >= len(short) + 2 and short[0] == long[0] and all(c in letters for c in short):
-        return True  # an abbreviation, such as Ltd
+    # A decisive word is never abbreviated: `with` is not short for `without`, nor `for` for `forty`.
+    if _is_abbreviation(short, long) and not {one, other} & _DECISIVE:
+        return True
     allowed = 1 if len(short) < 8 else max(2, len(short) // 6)
     return min(_edits(one, other), _edits(_skeleton(one), _skeleton(other))) <= allowed
 
 
-def _unexplained(words: set[str], other: Wording) -> set[str]:
+def _is_abbreviation(short: str, long: str) -> bool:
+    """Whether `short` is the first letter of `long` and a few more in their order, as `ltd` is of `limited`."""
+    letters = iter(long)
+    return len(short) <= min(4, len(long) - 2) and short[0] == long[0] and all(each in letters for each in short)
+
+
+def _unexplained(words: set[str], other: ParsedText) -> set[str]:
     """Without the words that the other text has too, but joined to a neighbour or split in two."""
     joined = re.sub(r"[ -]", "", other.text)
     return {word for word in words if len(word) < 4 or word in _DECISIVE or word not in joined}

@@ -1,0 +1,120 @@
+"""What a grader is given to decide on, and what it gives back."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+from eval_assets.errors import Ungraded
+from eval_assets.model import Case, Exchange, Json, Message, Trial, Usage, pick
+from eval_assets.support.equality import prose
+from eval_assets.support.json_text import structured
+
+if TYPE_CHECKING:
+    from eval_assets.graders.base import Grader
+
+Counts: TypeAlias = dict[str, tuple[int, int, int]]
+"""For each label, its true positives, false positives and false negatives."""
+
+
+class Missing(Exception):
+    """The target did not give what the grader reads. That is a fail, also under `negate`."""
+
+
+@dataclass(slots=True)
+class PlannedGrade:
+    """One grade that each trial of a case must get: by this grader, in this skill, on this turn."""
+
+    skill: str
+    name: str
+    """The grader's name within the skill."""
+    grader: "Grader"
+    turn: int
+    expected: Json
+    """The whole `expected` of the turn, from which the grader picks its label."""
+
+
+@dataclass(slots=True)
+class Decision:
+    """What a grader found in one trial. `Grading` turns it into a grade, by applying `threshold` and `negate`."""
+
+    score: float | None
+    """From 0 to 1. None leaves the trial ungraded."""
+    reason: str = ""
+    expected: Json = None
+    actual: Json = None
+    """Reports show `expected` and `actual` side by side."""
+    counts: Counts | None = None
+    usage: Usage | None = None
+    """What the judge spent on this decision."""
+    cached: bool = False
+
+
+@dataclass(slots=True)
+class Evidence:
+    """One trial, as one grader sees it: `answer`, `text` and `label` already follow the grader's options.
+
+    A property raises Missing where the target is at fault, and Ungraded where the value was not recorded.
+    """
+
+    planned: PlannedGrade
+    case: Case
+    trial: Trial
+
+    @property
+    def exchange(self) -> Exchange:
+        """The input and the output of the turn that is graded."""
+        trial, turn = self.trial, self.planned.turn
+        if turn < len(trial.exchanges) and not self.planned.grader.at_end:
+            return trial.exchanges[turn]
+        never_came = bool(trial.exchanges) and not self.planned.grader.at_end
+        if trial.status != "completed" and (never_came or trial.output is None):
+            raise Ungraded("the trial left no output")
+        if never_came:
+            raise Missing(f"the chain ended before turn {turn + 1}")
+        return Exchange(input=self.case.input, output=trial.output)
+
+    @property
+    def answer(self) -> Json:
+        """The output, or the field of it that the grader names."""
+        grader, output = self.planned.grader, self.exchange.output
+        if grader.output is None:
+            if output is None:
+                raise Missing("there is no output")
+            return output
+        output = structured(output)
+        found = pick(output, grader.output)
+        if found is None and not (grader.reads_null and _has_key(output, grader.output)):
+            raise Missing(f"the output has no '{grader.output}'{_what_it_has(output)}")
+        return found
+
+    @property
+    def text(self) -> str:
+        """The answer as text. An object gives its values, a line each."""
+        return prose(self.answer)
+
+    @property
+    def label(self) -> Json:
+        return self.planned.grader.label(self.planned.expected)
+
+    @property
+    def transcript(self) -> tuple[Message, ...]:
+        if self.trial.transcript is None:
+            raise Ungraded("the target gave no transcript" + (f": {self.trial.error}" if self.trial.error else ""))
+        return self.trial.transcript
+
+    @property
+    def state(self) -> Json:
+        if self.trial.state is None:
+            raise Ungraded("the trial has no final state; give the target an environment")
+        return self.trial.state
+
+
+def _has_key(value: Json, path: str) -> bool:
+    parent, _, key = path.rpartition(".")
+    holder = pick(value, parent or None)
+    return isinstance(holder, dict) and key in holder
+
+
+def _what_it_has(output: Json) -> str:
+    if isinstance(output, dict):
+        return f"; it has {', '.join(key[:40] for key in list(output)[:8]) or 'no field'}"
+    return "; it is plain text, with no fields" if isinstance(output, str) else ""
