@@ -2,7 +2,6 @@
 
 import html
 import json
-import time
 import urllib.request
 from collections.abc import Mapping
 from typing import Any
@@ -12,10 +11,6 @@ import dagster as dg
 from eval_assets.config import Project
 from eval_assets.defs.failures import clean_errors
 from eval_assets.defs.resources import options_of
-from eval_assets.defs.sensing import sensor
-
-_LOOK_BACK_SECONDS = 600
-"""At the first tick, older failures are history."""
 
 # Only a verdict's own sentences are known to hold no case text; any other message stays in the UI.
 _CAUSES = {"bad_input": "It was refused: its config, its data or a service that it needs is at fault."}
@@ -48,30 +43,27 @@ def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | No
         meant_to_fail = options_of(run).get("sanity_agent")
         return (run.job_name in (*jobs, "evaluate_candidate") or by_asset) and not meant_to_fail
 
-    def tick(context: dg.SensorEvaluationContext, cursor: Any) -> tuple[list[dg.RunRequest], Any]:
-        cursor = cursor or {"since": time.time() - _LOOK_BACK_SECONDS, "event": None}
-        wanted = dg.RunStatusChangeRecordsFilter(
-            event_type=dg.DagsterEventType.RUN_FAILURE,
-            after_storage_id=cursor["event"],
-            after_timestamp=cursor["since"],
-        )
-        records = context.instance.fetch_run_status_changes(wanted, limit=100, ascending=True).records
-        failed = (context.instance.get_run_by_id(record.run_id) for record in records)
-        requests = [
-            dg.RunRequest(run.run_id, dg.RunConfig({post.name: Alert(text=_text(project, context.instance, run))}))
-            for run in failed
-            if run and is_ours(run) and run.tags.get("dagster/will_retry") != "true"
-        ]
-        return requests, cursor | ({"event": records[-1].storage_id} if records else {})
+    # A run from the command line belongs to no code location, so the sensor watches all runs and picks out ours.
+    @dg.run_failure_sensor(
+        name="eval_alert",
+        description="Posts one message for each run that did not pass.",
+        monitor_all_code_locations=True,
+        request_job=job,
+        minimum_interval_seconds=project.file.automation.sensor_seconds or 10,  # it sends one alert a tick
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def alert(context: dg.RunFailureSensorContext) -> dg.RunRequest | None:
+        run = context.dagster_run
+        if not is_ours(run) or run.tags.get("dagster/will_retry") == "true":
+            return None
+        return dg.RunRequest(run.run_id, dg.RunConfig({post.name: Alert(text=_text(project, context))}))
 
-    description = "Posts one message for each run that did not pass."
-    return sensor(project, "eval_alert", tick, jobs=[job], every=30, description=description, spends=False)
+    return alert
 
 
-def _text(project: Project, instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
-    causes = []
-    for record in instance.get_records_for_run(run.run_id, of_type=dg.DagsterEventType.STEP_FAILURE).records:
-        event = record.event_log_entry.get_dagster_event()
+def _text(project: Project, context: dg.RunFailureSensorContext) -> str:
+    run, causes = context.dagster_run, []
+    for event in context.get_step_failure_events():
         ours = event.step_failure_data.user_failure_data
         kind = str(ours.metadata["kind"].value) if ours and "kind" in ours.metadata else "fault"
         if ours and kind == "verdict":

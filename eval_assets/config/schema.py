@@ -1,6 +1,5 @@
 """The shape of evals.yaml. Sections that belong to one package, such as a grader's options, are defined there."""
 
-import re
 import time
 from typing import Annotated, Any, Literal, Self
 
@@ -27,19 +26,12 @@ from eval_assets.targets import Target
 
 MAX_TRIALS = 1000
 MAX_CONCURRENCY = 4096
-_CRON_RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 7))
-_CRON_WORDS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat"
-_CRON_FIELD = re.compile(rf"(?:[\d*?,#L-]|/[1-9]|{_CRON_WORDS})+", re.IGNORECASE)
 
 
 def _valid_cron(cron: str) -> str:
-    fields = cron.split()
-    in_range = all(
-        low <= int(number) <= high
-        for text, (low, high) in zip(fields, _CRON_RANGES, strict=False)
-        for number in re.findall(r"(?<![/#\d])\d+", text)
-    )
-    if len(fields) != len(_CRON_RANGES) or not in_range or not all(map(_CRON_FIELD.fullmatch, fields)):
+    from croniter import croniter  # the library that Dagster reads schedules with
+
+    if len(cron.split()) != 5 or not croniter.is_valid(cron, strict=True):
         raise ValueError(
             f"'{cron}' is not a cron expression. Its five fields are minute, hour, day, month and weekday: '0 3 * * *'."
         )
@@ -153,7 +145,7 @@ class Automation(Spec):
     online_schedule: Cron = "30 2 * * *"
     """When the last day's traffic is monitored, shadowed and mined."""
     sensor_seconds: PositiveInt | None = None
-    """The time between a sensor's ticks. By default 30 to 60, and 600 for the one that reads production."""
+    """The time between a sensor's ticks. By default 10 to 60, and 600 for the one that reads production."""
     history_days: PositiveInt = 90
     """How many daily partitions the UI offers."""
 

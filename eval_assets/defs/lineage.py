@@ -99,7 +99,7 @@ def describe(tier: Tier, days: dg.DailyPartitionsDefinition) -> dict[str, dict[s
             "check_specs": [
                 dg.AssetCheckSpec(name, asset=keys["scorecard"], description=_GATE) for name in tier.rules.gate_names()
             ],
-            "freshness_policy": freshness(tier.spec.schedule) if tier.spec.schedule else None,
+            "freshness_policy": freshness(tier.spec.schedule, days.timezone) if tier.spec.schedule else None,
         },
         "approval": {"deps": [keys["scorecard"]], "kinds": {"git"}},
     }

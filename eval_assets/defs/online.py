@@ -61,7 +61,7 @@ def _asset(project: Project, kind: Kind, days: dg.DailyPartitionsDefinition) -> 
         description=_DESCRIPTIONS[kind],
         partitions_def=days,
         code_version=code_version(lambda: version(project, kind)),
-        freshness_policy=freshness(project.file.automation.online_schedule),
+        freshness_policy=freshness(project.file.automation.online_schedule, project.file.timezone),
     )
     checks = [dg.AssetCheckSpec(name, asset=key) for name in _CHECKS.get(kind) or monitored(project).checks]
 

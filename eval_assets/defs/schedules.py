@@ -1,10 +1,16 @@
 """Schedules, and when the asset of one is late."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 import dagster as dg
+from croniter import croniter
 
 from eval_assets.config import Project
+
+_GRACE_HOURS = 12
+_LATEST_HOUR = 19
+"""A tick later in the day than this would leave its run under four hours until the day's end."""
 
 
 def schedule(project: Project, job: str, cron: str, *, daily: bool, on: bool) -> dg.ScheduleDefinition:
@@ -25,11 +31,17 @@ def schedule(project: Project, job: str, cron: str, *, daily: bool, on: bool) ->
     )
 
 
-def freshness(cron: str) -> dg.FreshnessPolicy:
-    """A scheduled asset is late once a whole period and half a day have passed."""
-    _, _, day, month, weekday = cron.split()
-    period = timedelta(days=366 if month != "*" else 31 if day != "*" else 7 if weekday != "*" else 1)
-    return dg.FreshnessPolicy.time_window(period + timedelta(hours=12), warn_window=period + timedelta(hours=3))
+def freshness(cron: str, timezone: str) -> dg.FreshnessPolicy:
+    """A scheduled asset is stale once a tick has been missed, and the run has had up to twelve hours to end."""
+    minute, hour, *days = cron.split()
+    if minute.isdecimal() and hour.isdecimal() and int(hour) <= _LATEST_HOUR:
+        # The deadline stays on the tick's own day, so that it falls on the same weekdays and dates.
+        grace = min(_GRACE_HOURS, 23 - int(hour))
+        deadline = " ".join([minute, str(int(hour) + grace), *days])
+        return dg.FreshnessPolicy.cron(deadline, timedelta(hours=grace), timezone)
+    ticks = croniter(cron, datetime(2024, 1, 1, tzinfo=UTC))
+    longest_gap = max(later - earlier for earlier, later in pairwise(ticks.get_next(datetime) for _ in range(200)))
+    return dg.FreshnessPolicy.time_window(longest_gap + timedelta(hours=_GRACE_HOURS))
 
 
 def tier_schedules(project: Project) -> list[dg.ScheduleDefinition]:

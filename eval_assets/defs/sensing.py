@@ -14,16 +14,16 @@ Tick = Callable[[dg.SensorEvaluationContext, Any], tuple[list[dg.RunRequest], An
 
 
 def sensor(
-    project: Project, name: str, tick: Tick, *, jobs: Sequence[Any], every: int, description: str, spends: bool = True
+    project: Project, name: str, tick: Tick, *, jobs: Sequence[Any], every: int, description: str
 ) -> dg.SensorDefinition:
-    """A sensor with a JSON cursor. One that can spend money is off until the config or the UI switches it on."""
+    """A sensor with a JSON cursor. It can spend money, so it is off until the config or the UI switches it on."""
 
     def evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         with clean_errors():
             requests, cursor = tick(context, json.loads(context.cursor) if context.cursor else None)
         return dg.SensorResult(requests, None if requests else "Nothing new.", cursor=json.dumps(cursor))
 
-    on = not spends or name in project.file.automation.start
+    on = name in project.file.automation.start
     return dg.SensorDefinition(
         name=name,
         evaluation_fn=evaluate,

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from dagster._core.storage.event_log import SqliteEventLogStorage
 from dagster._core.storage.runs import SqliteRunStorage
-from sqlalchemy import Connection, Engine, create_engine, event
+from sqlalchemy import Connection, Engine, create_engine, event, inspect
 
 _INDEX = "index"
 
@@ -60,7 +60,7 @@ class EventLogStorage(SqliteEventLogStorage):
         return cls(inst_data=inst_data, **config_value)
 
     def run_connection(self, run_id: str | None = None) -> AbstractContextManager[Connection]:
-        assert run_id
+        assert run_id is not None
         if run_id not in self._open_engines:
             with super().run_connection(run_id):  # creates the file's tables
                 self._open_engines[run_id] = _engine(self.conn_string_for_shard(run_id))
@@ -68,6 +68,10 @@ class EventLogStorage(SqliteEventLogStorage):
 
     def index_connection(self) -> AbstractContextManager[Connection]:
         return self.run_connection(_INDEX)
+
+    def has_table(self, table_name: str) -> bool:
+        with self.index_connection() as connection:
+            return inspect(connection).has_table(table_name)
 
     def delete_events(self, run_id: str) -> None:
         """Dagster empties a run's file, and would leave it behind."""

@@ -45,6 +45,8 @@ def load(project, text):
         (BASE + "tiers: {prime: {dataset: a.csv, schedule: daily}}\n", ["five fields"]),
         (BASE + "tiers: {prime: {dataset: a.csv, schedule: '61 25 * * *'}}\n", ["line 7", "cron"]),
         (BASE + "tiers: {prime: {dataset: a.csv, schedule: every day at 3 am}}\n", ["line 7", "cron"]),
+        (BASE + "tiers: {prime: {dataset: a.csv, schedule: 'mon 3 * * *'}}\n", ["line 7", "cron"]),
+        (BASE + "tiers: {prime: {dataset: a.csv, schedule: '0 3 31 2 *'}}\n", ["line 7", "cron"]),
         (BASE + "tiers: {prime: {dataset: a.csv, schedule: '*/0 * * * *'}}\n", ["line 7", "cron"]),
         (BASE.replace("0.85", '"${FLOOR_NOT_SET}"'), ["line 6", "FLOOR_NOT_SET is not set"]),
         (BASE + "\tlimits: {}\n", ["line 7", "not valid YAML"]),

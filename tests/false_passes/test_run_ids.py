@@ -1,6 +1,7 @@
 """A pass claims that the answers came from the target as it is now, so a stored run never stands in for a new one."""
 
 import pytest
+from helpers.model_server import ModelServer
 from helpers.project import AGENT
 
 WITH_HELPER = """
@@ -12,6 +13,13 @@ import routing_helper
 
 def handle(input):
     return routing_helper.route(input)
+"""
+REPORTS_VERSION = """
+import os
+
+def handle(input, ctx):
+    ctx.report(version=os.environ["DEPLOYED"])
+    return input.split()[0]
 """
 
 
@@ -72,3 +80,24 @@ def test_a_resume_is_refused_after_an_edit_to_a_helper_on_the_path(project, cut_
     project.write(f"{folder}/routing_helper.py", "def route(text): return 'wrong'")
     result = project.cli("--job-id", "j")
     assert result.code == 2 and "its project's code changed" in result.err
+
+
+def test_a_used_id_does_not_stand_in_for_a_service_that_broke_since(project):
+    with ModelServer() as server:
+        server.script = lambda request: request.body["input"].split()[0]
+        project.configure(target={"http": f"{server.url}/answer"})
+        assert project.cli("--job-id", "123X").code == 0
+        server.script = lambda request: "wrong"
+        again = project.cli("--job-id", "123X")
+        assert again.code == 2 and "eval-assets show 123X" in again.err
+        assert project.cli().code == 1
+
+
+@pytest.mark.parametrize(("version", "code"), [("v1", 0), ("v2", 2)])
+def test_a_resume_is_refused_if_the_target_reports_another_version(project, cut_short, monkeypatch, version, code):
+    project.write("agent.py", REPORTS_VERSION)
+    monkeypatch.setenv("DEPLOYED", "v1")
+    cut_short()
+    monkeypatch.setenv("DEPLOYED", version)
+    result = project.cli("--job-id", "j")
+    assert (result.code, "reported version 'v1' then, and reports 'v2' now" in result.err) == (code, bool(code))

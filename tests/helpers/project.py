@@ -8,6 +8,7 @@ import subprocess
 import sys
 import textwrap
 import time
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,6 +72,24 @@ class Project:
             patch.chdir(self.root)
             code = invoke([str(argument) for argument in arguments])
         return Result(code, out.getvalue(), err.getvalue())
+
+    def evaluate(self, tier="prime", *, job_id=None, day=None, **options):
+        """Take a tier through the steps of `Evaluation`, with no Dagster run, and give its scorecard."""
+        from eval_assets.config import RunOptions, load_project
+        from eval_assets.evaluation import Evaluation
+        from eval_assets.steps.launch import Launch
+
+        launch_id = uuid.uuid4().hex[:12]
+        launch = Launch(load_project(self.config), tier, RunOptions(**options), day)
+        evaluation = Evaluation(launch, launch_id, job_id or launch_id)
+        if not launch.options.regrade:
+            evaluation.dataset()
+            evaluation.trials()
+        evaluation.grades()
+        card, _ = evaluation.scorecard()
+        if launch.tier.spec.approval and card.verdict == "pass":
+            evaluation.approval()
+        return card
 
     def start(self, *arguments, **options):
         """Run a command in a process of its own."""

@@ -74,7 +74,7 @@ def test_each_configured_analysis_has_an_asset_a_job_and_a_schedule(project, sta
         first = days.subset_with_partition_keys([days.get_first_partition_key()])
         mapping = graph.get_partition_mapping(asset.key, traffic.key)
         read = mapping.get_upstream_mapped_partitions_result_for_partitions(first, days, traffic.partitions_def)
-        assert asset.freshness_policy.fail_window.to_timedelta() == timedelta(hours=36)
+        assert asset.freshness_policy.lower_bound_delta == timedelta(hours=12)
         assert not read.required_but_nonexistent_partition_keys
 
 

@@ -12,6 +12,7 @@ from helpers.project import CASES
 from eval_assets.config import load_project
 from eval_assets.definitions import build_definitions
 from eval_assets.defs.instance import open_instance
+from eval_assets.defs.schedules import freshness
 
 
 @pytest.fixture
@@ -133,7 +134,19 @@ def test_each_run_that_does_not_pass_is_one_alert_with_no_case_text(project, ins
     assert project.cli().code == 1
     project.write("agent.py", "raise ImportError('private words')")
     assert project.cli().code == 2
-    failed, refused = (request.run_config["ops"]["post_alert"]["config"]["text"] for request in tick())
+    failed, refused = (request.run_config["ops"]["post_alert"]["config"]["text"] for request in tick() + tick())
     assert "first:" in failed and "second:" in failed and "refused" in refused
     assert "private" not in failed + refused and "request" not in failed
     assert tick() == []
+
+
+@pytest.mark.parametrize(
+    ("cron", "deadline", "hours"),
+    [("0 3 * * 1-5", "0 15 * * 1-5", 12), ("30 3 */2 * *", "30 15 */2 * *", 12), ("0 18 1 * *", "0 23 1 * *", 5)],
+)
+def test_an_asset_is_stale_on_the_day_that_its_tick_is_missed(cron, deadline, hours):
+    assert freshness(cron, "Europe/Paris") == dg.FreshnessPolicy.cron(deadline, timedelta(hours=hours), "Europe/Paris")
+
+
+def test_with_several_ticks_a_day_it_is_stale_half_a_day_after_the_longest_gap():
+    assert freshness("0 9,17 * * *", "UTC") == dg.FreshnessPolicy.time_window(timedelta(hours=16 + 12))

@@ -144,5 +144,6 @@ def test_the_space_comes_back_and_dagsters_runs_go_too(project):
     assert sum(file.stat().st_size for file in home.glob("results.db*") if file.is_file()) < 500_000
     with open_instance(load_project(project.config)) as instance:
         assert instance.get_runs() == []
+    assert [file.name for file in (home / "dagster/history/runs").glob("*.db")] == ["index.db"]
     assert list((home / "runs").iterdir()) == []
     assert (project.cli("--job-id", "j").code, len(project.calls())) == (0, 20)
