@@ -1,22 +1,8 @@
-"""The labels in a case's `expected`, by their dotted paths."""
+"""Removes labels from a case's `expected`, and merges the labels of two sources."""
 
 from collections.abc import Collection
 
 from eval_assets.model import Json
-
-
-def leaves(expected: Json, at: str = "") -> dict[str, Json]:
-    """Each label in `expected` by its dotted path, which is empty where `expected` is one label."""
-    if not isinstance(expected, dict):
-        return {} if expected is None else {at: expected}
-    found = {}
-    for key, value in expected.items():
-        path = f"{at}.{key}" if at else key
-        if isinstance(value, dict):
-            found.update(leaves(value, path))
-        elif value is not None:
-            found[path] = value
-    return found
 
 
 def without(expected: Json, paths: Collection[str], at: str = "") -> Json:

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from eval_assets.cases import expectations
-from eval_assets.cases.labels import leaves
+from eval_assets.cases.case_table import failed_expectations
+from eval_assets.cases.expectations import Suite
 from eval_assets.errors import suggest
-from eval_assets.model import Case, Finding, Json, as_text, digest, pick
+from eval_assets.model import Case, Finding, Json, as_text, digest, leaves, pick
 from eval_assets.support.equality import grouping_key, listed, visible
 from eval_assets.tables.cells import fold_name
 
@@ -20,8 +20,21 @@ CHECKS = {
 }
 """The findings that `validate` always gives, and whether each blocks a run."""
 
-_NOTHING = {"", "[]", "none", "null", "n/a", "na", "nothing", "notapplicable", "other", "unknown", "oos", "outofscope"}
-_NOTHING |= {"no", "n", "false", "0", "negative", "allow", "allowed", "accept", "pass", "ok", "safe"}
+_NOTHING_APPLIES = {
+    "",
+    "[]",
+    "none",
+    "null",
+    "n/a",
+    "na",
+    "nothing",
+    "notapplicable",
+    "other",
+    "unknown",
+    "oos",
+    "outofscope",
+}
+_NOTHING_APPLIES |= {"no", "n", "false", "0", "negative", "allow", "allowed", "accept", "pass", "ok", "safe"}
 _SHOWN = 10
 
 
@@ -35,24 +48,26 @@ def validate(
     """One finding for each of CHECKS, in that order.
 
     `labels` maps whoever needs a label to its path in `expected` (None for the whole); some case must have it.
-    `should_not` holds the paths of label sets. As a mapping, it adds each one's own labels for "nothing applies",
-    with None among them where a missing label means that.
+    `should_not` holds the paths of the labels that should say "nothing applies" in some case, as `none` does. As a
+    mapping, it gives further labels with that meaning for each path, with None among them if a missing label has it.
     """
     least = max(min_cases, 1)
     paths = list(dict.fromkeys(labels.values()))
-    checked = _expectations(cases, least, paths)
-    absent = [path for path, there in zip(paths, checked["labelled"], strict=True) if not there]
-    repeated, conflicting = _same_inputs(cases)
+    failed = failed_expectations(cases, _suite(least, paths))
+    rows = {name: [cases[row] for row in numbers] for name, numbers in failed.items()}
+    absent = [path for path in paths if _column(path) in failed]
+    repeated, conflicting = _same_inputs(rows.get("unique_inputs", []))
     found = f"{len(cases):,} {'case' if len(cases) == 1 else 'cases'} found"
+    too_few = f"{found}, and the tier needs at least {least:,}. Add rows."
 
     faults = {
-        "enough_cases": "" if checked["enough"] else f"{found}, and the tier needs at least {least:,}. Add rows.",
-        "unique_ids": _naming("Rows share an id", _same_ids(cases, checked["same_id"]), "Give each its own."),
-        "no_empty_input": _naming("The input is empty", [[cases[at]] for at in checked["no_input"]], "Fill it in."),
+        "enough_cases": too_few if "enough_cases" in failed else "",
+        "unique_ids": _naming("Rows share an id", _same_ids(rows.get("unique_ids", [])), "Give each its own."),
+        "no_empty_input": _naming("The input is empty", [[c] for c in rows.get("no_empty_input", [])], "Fill it in."),
         "labels_present": " ".join(_no_label(cases, path, labels) for path in absent),
         "no_duplicates": _naming("Rows repeat a case, which then counts more", repeated, "Keep one of each."),
         "no_conflicting_labels": _naming("One input has different labels", conflicting, "Make them agree."),
-        "has_should_not_cases": " ".join(_one_sided(cases, should_not)),
+        "has_should_not_cases": " ".join(_without_should_not_cases(cases, should_not)),
     }
     sound = {
         "enough_cases": f"{found}.",
@@ -69,34 +84,23 @@ def validate(
     ]
 
 
-def is_empty(value: Json) -> bool:
-    """Whether there is nothing in it but white space, at any depth."""
-    if isinstance(value, dict):
-        is_message = "role" in value and "content" in value
-        return is_empty(value["content"]) if is_message else all(map(is_empty, value.values()))
-    if isinstance(value, list):
-        return all(map(is_empty, value))
-    return value is None or (isinstance(value, str) and not visible(value).strip())
-
-
-def _expectations(cases: Sequence[Case], least: int, paths: Sequence[str | None]) -> expectations.Checked:
-    numbers: dict[str, int] = {}
-    return expectations.check(
-        expectations.Table(
-            least=least,
-            ids=[numbers.setdefault(case.id, len(numbers)) for case in cases],
-            inputs=[None if is_empty(case.input) else 1 for case in cases],
-            labels=[[_has_label(case, path) for case in cases] for path in paths],
-        )
-    )
+def _suite(min_cases: int, label_paths: Iterable[str | None]) -> Suite:
+    suite: Suite = {
+        "enough_cases": {"type": "expect_table_row_count_to_be_between", "kwargs": {"min_value": min_cases}},
+        "unique_ids": {"type": "expect_column_values_to_be_unique", "kwargs": {"column": "id"}},
+        "no_empty_input": {"type": "expect_column_values_to_not_be_null", "kwargs": {"column": "input"}},
+        "unique_inputs": {"type": "expect_column_values_to_be_unique", "kwargs": {"column": "input"}},
+    }
+    for column in map(_column, label_paths):
+        suite[column] = {
+            "type": "expect_column_proportion_of_non_null_values_to_be_between",
+            "kwargs": {"column": column, "min_value": 0, "strict_min": True},
+        }
+    return suite
 
 
 def _all_expected(case: Case) -> list[Json]:
     return [case.expected, *(turn.expected for turn in case.turns)]
-
-
-def _has_label(case: Case, path: str | None) -> bool:
-    return pick(case.expected, path) is not None or any(pick(turn.expected, path) is not None for turn in case.turns)
 
 
 def _no_label(cases: Sequence[Case], path: str | None, labels: Mapping[str, str | None]) -> str:
@@ -116,15 +120,15 @@ def _columns(expected: Json, depth: int, name: str = "expected") -> Iterator[str
         yield name
 
 
-def _same_ids(cases: Sequence[Case], rows: Iterable[int]) -> list[list[Case]]:
+def _same_ids(cases: Iterable[Case]) -> list[list[Case]]:
     groups: dict[str, list[Case]] = {}
-    for row in rows:
-        groups.setdefault(cases[row].id, []).append(cases[row])
+    for case in cases:
+        groups.setdefault(case.id, []).append(case)
     return list(groups.values())
 
 
 def _same_inputs(cases: Sequence[Case]) -> tuple[list[list[Case]], list[list[Case]]]:
-    """The groups of cases that are the same, and those that ask the same and expect something else."""
+    """Of the cases that share a first input: the groups that are repeats, and the groups whose labels conflict."""
     first: dict[object, Case] = {}
     groups: dict[object, list[Case]] = {}
     for case in cases:
@@ -132,7 +136,7 @@ def _same_inputs(cases: Sequence[Case]) -> tuple[list[list[Case]], list[list[Cas
         key = visible(case.input).strip() if plain else (digest([case.input, [[t.input, t.user] for t in case.turns]]),)
         if key in first:
             groups.setdefault(key, [first[key]]).append(case)
-        elif not is_empty(case.input):
+        else:
             first[key] = case
     repeated, conflicting = [], []
     for group in groups.values():
@@ -151,14 +155,14 @@ def _same_inputs(cases: Sequence[Case]) -> tuple[list[list[Case]], list[list[Cas
 
 
 def _comparable(label: Json) -> str:
-    """Without the differences of spelling and order that graders pass over."""
+    """A label without the differences of spelling and order that graders ignore."""
     return "\n".join(sorted(map(grouping_key, listed(label))))
 
 
-def _one_sided(cases: Sequence[Case], should_not: Collection[str | None]) -> Iterator[str]:
+def _without_should_not_cases(cases: Sequence[Case], should_not: Collection[str | None]) -> Iterator[str]:
     for path in dict.fromkeys(should_not):
         own = should_not[path] if isinstance(should_not, Mapping) else ()
-        nothing = _NOTHING | {fold_name(as_text(label)) for label in own}
+        nothing = _NOTHING_APPLIES | {fold_name(as_text(label)) for label in own}
         labels = (pick(expected, path) for case in cases for expected in _all_expected(case))
         seen = {fold_name(as_text(label)) for label in labels if label is not None or None in own}
         if seen and not seen & nothing:
@@ -181,7 +185,7 @@ def _more(items: Sequence[object]) -> str:
 
 
 def _place(case: Case) -> str:
-    """Without the row's own `source`, which is a cell."""
+    """The file and line of a case. The row's own `source` column is cut off, because no message may quote a cell."""
     return case.source.partition(", from ")[0] or f"case {case.id}"
 
 

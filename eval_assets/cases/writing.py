@@ -11,9 +11,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from eval_assets.cases.case_table import is_empty
 from eval_assets.cases.reading import CASE_FIELDS, needed_columns, read_cases
 from eval_assets.cases.row_format import RowFormat
-from eval_assets.cases.validation import is_empty
 from eval_assets.cases.variants import is_variant_id
 from eval_assets.errors import BadInput
 from eval_assets.model import Case, Json, as_text, digest

@@ -17,8 +17,8 @@ from eval_assets.cli.common import CONFIG, Config, Day, console, store_of
 from eval_assets.errors import EXIT_CODES, BadInput
 
 if TYPE_CHECKING:
-    from eval_assets.online.analysis import Kind
-    from eval_assets.online.report import DailyReport
+    from eval_assets.online.daily_reports import DailyReport
+    from eval_assets.steps.analysis import AnalysisName
 
 app = typer.Typer()
 
@@ -125,10 +125,10 @@ def _mine_files(paths: list[Path], format: str, config: Path | None) -> "DailyRe
 
 
 def _report(
-    kind: "Kind", config: Path, date: datetime | None, stored: bool, unattended: bool = False
+    kind: "AnalysisName", config: Path, date: datetime | None, stored: bool, unattended: bool = False
 ) -> tuple[Date, "DailyReport"]:
     from eval_assets.online import daily_reports
-    from eval_assets.online.analysis import REPORTS
+    from eval_assets.steps.analysis import REPORTS
 
     day, version = date.date() if date else None, None
     if not stored:
@@ -144,10 +144,10 @@ def _report(
     raise BadInput(f"there is no stored {kind} report{f' of {day}' if day else ''}.{newest} Run it without --stored.")
 
 
-def _run(kind: "Kind", config: Path, day: Date | None, unattended: bool) -> tuple[Date, str]:
+def _run(kind: "AnalysisName", config: Path, day: Date | None, unattended: bool) -> tuple[Date, str]:
     """Run the day's job, and give the day and the version that its report is stored under."""
     from eval_assets.config import RunOptions, load_project
-    from eval_assets.online.analysis import stored_under
+    from eval_assets.steps.analysis import stored_under
 
     instead = ", or name a PATH of traces" if kind == "failure_patterns" else ""
     if instead and not config.exists():

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from rich.console import Console
 
+from eval_assets.online.daily_reports import DailyReport
 from eval_assets.online.mine import MiningReport, Pattern
 from eval_assets.online.monitor import MonitorReport
-from eval_assets.online.report import DailyReport
 from eval_assets.online.report_tables import tables
 from eval_assets.online.shadow import Row, ShadowReport
 from eval_assets.support.terminal import draw, hanging, line, paragraph, passage, styled, title

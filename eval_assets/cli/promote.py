@@ -9,10 +9,13 @@ import typer
 
 from eval_assets.cli.common import CONFIG, Config, complain, console, store_of
 from eval_assets.cli.online import TraceFormat
-from eval_assets.errors import BadInput
+from eval_assets.errors import BadInput, suggest
 
 if TYPE_CHECKING:
-    from eval_assets.production.promote import Chosen, Promoter
+    from eval_assets.config import Project
+    from eval_assets.model import Json
+    from eval_assets.production.promote import Promoter, ProposedCase
+    from eval_assets.store import Store
 
 app = typer.Typer()
 
@@ -43,7 +46,7 @@ def promote(
 ) -> None:
     """Copy nightly cases, reported failures or a pattern's traces into a tier's dataset."""
     from eval_assets.config import load_project
-    from eval_assets.production.promote import Promoter
+    from eval_assets.online.mine import pattern_ids
     from eval_assets.tables.cells import parse_cell
 
     if (trace and pattern) or not (names or trace or pattern):
@@ -56,13 +59,11 @@ def promote(
     except ValueError as error:
         raise BadInput(f"--expected {error}. Check its quotes and commas.") from None
     project = load_project(config)
-    promoter = Promoter(
-        project=project, store=store_of(config), tier=project.tier(to), expected=label, paths=paths, format=format
-    )
+    promoter = _promoter(project, store_of(config), to, label, paths, format)
     rest = ""
     if pattern:
         last = date.date() if date else project.last_full_day() + timedelta(days=1)
-        chosen, total = promoter.pattern(pattern.strip().lower(), last, days, limit)
+        chosen, total = promoter.pattern(pattern.strip().lower(), pattern_ids, last, days, limit)
         rest = f" The pattern has {total:,} traces; --limit takes more." if total > len(chosen) else ""
     elif trace:
         chosen = promoter.reported(trace)
@@ -71,7 +72,37 @@ def promote(
     _add(promoter, chosen, all_or_none=not pattern, dry_run=dry_run, rest=rest)
 
 
-def _add(promoter: "Promoter", chosen: "list[Chosen]", *, all_or_none: bool, dry_run: bool, rest: str) -> None:
+def _promoter(
+    project: "Project", store: "Store", to: str, expected: "Json", paths: list[Path], format: str
+) -> "Promoter":
+    from eval_assets.judge import label_store
+    from eval_assets.production.promote import Destination, Promoter
+    from eval_assets.steps.dataset import traffic_of
+
+    tier = project.tier(to)
+    if tier.dataset is None:
+        with_files = [name for name, each in project.tiers.items() if each.dataset]
+        raise BadInput(f"--to: {to} has no dataset file. {suggest(to, with_files)}")
+    destination = Destination(
+        name=tier.name,
+        dataset=tier.dataset,
+        columns=tier.columns,
+        rules=tier.rules,
+        graders=tier.graders,
+        target=None if isinstance(tier.target_or_problem, str) else tier.target,
+    )
+    return Promoter(
+        tier=destination,
+        store=store,
+        traffic=lambda: traffic_of(project, store),
+        labels=label_store.expected_by_source(store),
+        expected=expected,
+        paths=paths,
+        format=format,
+    )
+
+
+def _add(promoter: "Promoter", chosen: "list[ProposedCase]", *, all_or_none: bool, dry_run: bool, rest: str) -> None:
     from eval_assets.support.terminal import line, passage, styled
     from eval_assets.support.wording import clipped, count, one_line, shown, some
 
@@ -85,7 +116,7 @@ def _add(promoter: "Promoter", chosen: "list[Chosen]", *, all_or_none: bool, dry
         raise BadInput(f"{refused}\nNothing was added.")
     added = 0 if dry_run else promoter.add(cases)
 
-    screen, file = console(), os.path.relpath(promoter.tier.dataset or "")
+    screen, file = console(), os.path.relpath(promoter.tier.dataset)
     for case in cases:
         line(screen, styled(f"{case.id}  ", bold=True), styled(f"{case.source}; {case.reason}", "muted"))
         passage(screen, "input", clipped(one_line(shown(case.input)), 200), width=13)

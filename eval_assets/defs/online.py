@@ -15,25 +15,25 @@ from eval_assets.defs.resources import OPTIONS, PROJECT, project_and_options
 from eval_assets.defs.schedules import freshness, schedule
 from eval_assets.model import digest
 from eval_assets.online import report_tables as reports
-from eval_assets.online.analysis import REPORTS, Analysis, Kind, monitored, version
-from eval_assets.online.report import DailyReport
+from eval_assets.online.daily_reports import DailyReport
+from eval_assets.steps.analysis import REPORTS, Analysis, AnalysisName, monitored, version
 from eval_assets.store import open_store
 
-_DESCRIPTIONS: dict[Kind, str] = {
+_DESCRIPTIONS: dict[AnalysisName, str] = {
     "monitor": "One report a day: graders on a sample, errors, feedback, latency, cost and drift.",
     "shadow": "One row a real input, with production's answer beside the candidate's, which is served to nobody. "
     "Materializing it calls the candidate.",
     "experiment": "One row an arm of the A/B test, over the days that end with the partition's.",
     "failure_patterns": "One row a tool error that recurs in the day's traces, and a count of how the traces ended.",
 }
-_CHECKS: dict[Kind, tuple[str, ...]] = {
+_CHECKS: dict[AnalysisName, tuple[str, ...]] = {
     "shadow": ("traffic", "promotion"),
     "experiment": ("traffic", "split", "outcomes", "crossover", "effect"),
     "failure_patterns": ("traffic",),
 }
 
 
-def job_name(kind: Kind) -> str:
+def job_name(kind: AnalysisName) -> str:
     """With a prefix, since a tier's job has the tier's name, which may be `shadow`."""
     return f"production_{kind}"
 
@@ -49,7 +49,7 @@ def online_definitions(project: Project, days: dg.DailyPartitionsDefinition) -> 
     )
 
 
-def _asset(project: Project, kind: Kind, days: dg.DailyPartitionsDefinition) -> dg.AssetsDefinition:
+def _asset(project: Project, kind: AnalysisName, days: dg.DailyPartitionsDefinition) -> dg.AssetsDefinition:
     key, spec = dg.AssetKey(["production", kind]), getattr(project.file, kind)
     days_before = spec.trailing_days if kind == "monitor" else spec.days - 1 if kind == "experiment" else 0
     window = dg.TimeWindowPartitionMapping(start_offset=-days_before)

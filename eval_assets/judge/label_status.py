@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from eval_assets.cases.labels import leaves
 from eval_assets.judge import label_store
 from eval_assets.judge.judged_graders import left_behind
 from eval_assets.judge.label_files import label_text
@@ -12,7 +11,7 @@ from eval_assets.judge.label_store import Label
 from eval_assets.judge.labelling import Labelling
 from eval_assets.metrics.agreement import kappa
 from eval_assets.metrics.rates import wilson
-from eval_assets.model import as_text
+from eval_assets.model import as_text, leaves
 from eval_assets.model.scorecard import Measure
 from eval_assets.support.table import Table, table
 from eval_assets.support.wording import clipped, count, shown, some

@@ -15,7 +15,7 @@ from eval_assets.model.results import (
     worst,
 )
 from eval_assets.model.trace import Trace
-from eval_assets.model.values import Json, as_text, digest, fields_of, pick
+from eval_assets.model.values import Json, as_text, digest, fields_of, leaves, pick
 
 __all__ = [
     "Case",
@@ -39,6 +39,7 @@ __all__ = [
     "as_text",
     "digest",
     "fields_of",
+    "leaves",
     "pick",
     "worst",
 ]

@@ -27,7 +27,10 @@ class Finding:
     name: str
     passed: bool
     blocking: bool
+    """Whether a failure of this check stops the run or raises an alert, rather than being a warning."""
     message: str
+    measured: bool = True
+    """False if the check had no data to decide on."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

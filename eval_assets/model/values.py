@@ -37,6 +37,23 @@ def pick(value: Json, path: str | None) -> Json:
     return None
 
 
+def leaves(value: Json, at: str = "") -> dict[str, Json]:
+    """Flatten nested mappings: `{"a": {"b": 1}}` gives `{"a.b": 1}`. A list is one value, and None is left out.
+
+    A value that is no mapping comes back under the empty path.
+    """
+    if not isinstance(value, Mapping):
+        return {} if value is None else {at: value}
+    found = {}
+    for key, inner in value.items():
+        path = f"{at}.{key}" if at else str(key)
+        if not isinstance(inner, str) and isinstance(inner, Mapping):  # the test for text is the quicker one
+            found.update(leaves(inner, path))
+        elif inner is not None:
+            found[path] = inner
+    return found
+
+
 def fields_of(value: Any) -> dict[str, Any]:
     """A slotted dataclass's fields, one level deep: `dataclasses.asdict` copies every value and is ten times slower."""
     return {name: getattr(value, name) for name in value.__slots__}

@@ -10,7 +10,7 @@ from eval_assets.errors import BadInput, suggest
 from eval_assets.metrics.rates import Z, with_interval
 from eval_assets.model import Finding, Json, Trace, Verdict, as_text
 from eval_assets.model.scorecard import Measure, Part
-from eval_assets.online.report import DailyReport
+from eval_assets.online.daily_reports import DailyReport
 from eval_assets.online.specs import Experiment
 from eval_assets.privacy.redaction import Redactor
 
@@ -171,7 +171,11 @@ def _checks(plan: dict[str, float], tally: _Tally) -> tuple[float | None, list[F
     stray = f" Arms that are not in `split`: {', '.join(unplanned)}." if unplanned else ""
     if len(plan) < 2 or not total:
         why = f"Not measured: there are not two arms with traffic.{stray}"
-        return None, [traffic, *(finding(name, False, why, False) for name in ("split", "outcomes", "crossover"))]
+        unmeasured = [
+            Finding(name=name, passed=False, blocking=False, measured=False, message=why)
+            for name in ("split", "outcomes", "crossover")
+        ]
+        return None, [traffic, *unmeasured]
 
     # Exact tests of each arm against the rest, which hold for a 1% arm of a small experiment too.
     tests = len(plan) if len(plan) > 2 else 1
@@ -246,6 +250,7 @@ def _effect_finding(effects: Mapping[str, Effect]) -> Finding:
         name="effect",
         passed="better" in results and "worse" not in results,
         blocking="worse" in results,
+        measured=bool(effects),
         message=" ".join(said) or "Not measured: there are not two arms with traffic.",
     )
 

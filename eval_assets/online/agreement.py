@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, TypeAlias
 
 from eval_assets.metrics.rates import wilson
-from eval_assets.model import Json
+from eval_assets.model import Json, leaves
 from eval_assets.model.scorecard import Measure, Part
 from eval_assets.support.equality import same
 from eval_assets.support.json_text import structured
@@ -89,14 +89,5 @@ def calibrate(labelled: Iterable[tuple[Json, Json, Json]], *, min_labels: int = 
 def by_field(output: Json) -> dict[str, Json]:
     """An output's values by dotted path. JSON text is read, a list is one value, and null or blank is none."""
     output = structured(output)
-    return _leaves(output if isinstance(output, Mapping) else {WHOLE: output}, "")
-
-
-def _leaves(value: Mapping[str, Json], prefix: str) -> dict[str, Json]:
-    found: dict[str, Json] = {}
-    for key, each in value.items():
-        if isinstance(each, Mapping):
-            found |= _leaves(each, f"{prefix}{key}.")
-        elif each is not None and not (isinstance(each, str) and not each.strip()):
-            found[f"{prefix}{key}"] = each
-    return found
+    flat = leaves(output if isinstance(output, Mapping) else {WHOLE: output})
+    return {path: value for path, value in flat.items() if not isinstance(value, str) or value.strip()}

@@ -9,10 +9,10 @@ from typing import get_args
 from eval_assets.metrics.rates import wilson
 from eval_assets.model import Finding, Json, Trace, digest
 from eval_assets.model.scorecard import Measure, Part
+from eval_assets.online.daily_reports import DailyReport
 from eval_assets.online.endings import Attempt, Ending, attempts, ending
 from eval_assets.online.error_text import excerpt, headline, normalise
 from eval_assets.online.remedies import KnownFix, Recovery, Remedy, Step, known_fix, observation, step
-from eval_assets.online.report import DailyReport
 from eval_assets.online.specs import Mining
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.privacy.secrets import scrubber

@@ -7,17 +7,16 @@ from datetime import datetime
 from eval_assets.graders import Grader, Grading, PlannedGrade, named
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.metrics.rates import wilson
-from eval_assets.model import Case, Finding, Grade, Trace, Trial
+from eval_assets.model import Case, Finding, Grade, Trace, Trial, Verdict, worst
 from eval_assets.model.scorecard import Measure, Part, Validation
 from eval_assets.online import checks
-from eval_assets.online.at_once import at_once
-from eval_assets.online.checks import Result
-from eval_assets.online.draw import Draw
+from eval_assets.online.daily_reports import DailyReport
 from eval_assets.online.drift import Drift, drifts
 from eval_assets.online.period import Figures, Period
-from eval_assets.online.report import DailyReport
-from eval_assets.online.specs import Check, Monitor
+from eval_assets.online.specs import Monitor
 from eval_assets.privacy.redaction import Redactor
+from eval_assets.production.reservoir import TraceSample
+from eval_assets.support.fan_out import map_concurrently
 
 
 class Graded(Part):
@@ -71,7 +70,7 @@ async def monitor(
         if judge and grader.uses_judge:
             judge.require_key()
     day, trailing = Period(spec.seed), Period(spec.seed)
-    draw = Draw(spec.size if graders else 0, spec.seed, lambda trace: trace)
+    sampler = TraceSample(spec.size if graders else 0, spec.seed, lambda trace: trace)
     by_day: Counter[int] = Counter()
     since = spec.since(start)
     for trace in traces:
@@ -83,8 +82,8 @@ async def monitor(
         else:
             day.add(trace)
             if trace.output is not None and not trace.error:
-                draw.offer(trace)
-    sample = draw.items()
+                sampler.offer(trace)
+    sample = sampler.items()
     async with Grading(caller, judge) as grading:
         graded = await _grade(sample, graders, grading, redactor, validations)
 
@@ -92,35 +91,45 @@ async def monitor(
     moved = drifts(day.features.items(), trailing.features.items(), spec.max_drift, checks.ALPHA)
     moved = dict(zip(redactor.redact(list(moved)), moved.values(), strict=True))
     ceiling = spec.max_error_rate if records_errors or "max_error_rate" in spec.model_fields_set else None
-    results: dict[Check, Result] = {
-        "traffic": checks.traffic(day.traces, [by_day[index] for index in range(spec.trailing_days)]),
-        "graders": _graders_check(graded, spec.min_pass_rate),
-        "error_rate": checks.rate("traces have an error", now.error_rate, before.error_rate, ceiling, spec.max_rise),
-        "feedback": checks.rate(
-            "ratings are complaints", now.complaint_rate, before.complaint_rate, spec.max_complaint_rate, spec.max_rise
+    errors, complaints = "traces have an error", "ratings are complaints"
+    findings = [
+        checks.traffic(day.traces, [by_day[index] for index in range(spec.trailing_days)]),
+        _graders_check(graded, spec.min_pass_rate),
+        checks.rate("error_rate", errors, now.error_rate, before.error_rate, ceiling, spec.max_rise),
+        checks.rate(
+            "feedback", complaints, now.complaint_rate, before.complaint_rate, spec.max_complaint_rate, spec.max_rise
         ),
-        "latency": checks.latency(day, trailing, now, spec),
-        "cost": checks.cost(day, trailing, now, spec),
-        "drift": checks.drift(moved),
+        checks.latency(day, trailing, now, spec),
+        checks.cost(day, trailing, now, spec),
+        checks.drift(moved),
+    ]
+    findings = [each for each in findings if each.name in spec.checks]
+    bounds = {
+        "graders": spec.min_pass_rate,
+        "error_rate": ceiling,
+        "feedback": spec.max_complaint_rate,
+        "latency": spec.max_p95_latency,
+        "cost": spec.max_cost_per_trace,
     }
-    results = {name: results[name] for name in spec.checks}
-    states = {result.state for result in results.values()} if day.traces else {"unsure"}
+    # A check without data makes the day inconclusive only if it has a bound, which the user expects to be checked.
+    deciding = [each for each in findings if each.measured or bounds.get(each.name) is not None]
     return MonitorReport(
-        verdict="fail" if "fail" in states else "inconclusive" if "unsure" in states else "pass",
+        verdict=worst(map(_verdict, deciding)) if day.traces else "inconclusive",
         start=start,
         end=end,
         day=now,
         trailing=before,
-        gradable=draw.offered,
+        gradable=sampler.offered,
         sampled=len(sample),
         graders=graded,
         drift=moved,
-        findings=[
-            Finding(name=name, passed=state == "pass", blocking=state in ("pass", "fail"), message=message)
-            for name, (state, message) in results.items()
-        ],
+        findings=findings,
         skipped=dict(skipped),
     )
+
+
+def _verdict(finding: Finding) -> Verdict:
+    return "pass" if finding.passed else "fail" if finding.blocking else "inconclusive"
 
 
 async def _grade(
@@ -140,7 +149,7 @@ async def _grade(
             grades[name] = await grading.grade(planned, *_as_trial(clean if each.uses_judge else trace))
         return grades
 
-    grades = await at_once(sample, grade, grading.caller.concurrency)
+    grades = await map_concurrently(sample, grade, title="Grading", concurrency=grading.caller.concurrency)
     found = {}
     for name, grader in graders.items():
         pairs = [(trace, each[name]) for trace, each in zip(sample, grades, strict=True)]
@@ -180,25 +189,27 @@ def _as_trial(trace: Trace) -> tuple[Case, Trial]:
     )
 
 
-def _graders_check(graded: Mapping[str, Graded], floor: float) -> Result:
-    """The ungraded count against a pass, and not towards a fail."""
+def _graders_check(graded: Mapping[str, Graded], floor: float) -> Finding:
+    """An ungraded trace counts as failed when deciding on a pass, and as passed when deciding on a fail."""
     from scipy.stats import binom
 
     gating = {name: each for name, each in graded.items() if each.gating or each.safety}
-    states, figures = set(), []
+    verdicts: list[Verdict] = []
+    figures = []
     for name, each in gating.items():
         n, least = each.passed + each.failed + each.ungraded, 1 if each.safety else floor
         if not n:
-            return Result("unsure", "Not measured: no trace has an output to grade.")
+            return checks.not_measured("graders", "no trace has an output to grade")
+        verdict: Verdict
         if each.judge == "failed":
-            state, note = "unsure", ", by a judge that failed validation"
+            verdict, note = "inconclusive", ", by a judge that failed validation"
         elif each.passed / n >= least:
-            state, note = "pass", ""
+            verdict, note = "pass", ""
         elif binom.cdf(n - each.failed, n, least) < checks.BOUND_ALPHA / len(gating):
-            state, note = "fail", f", under the floor of {least:.1%}"
+            verdict, note = "fail", f", under the floor of {least:.1%}"
         else:
-            state, note = "unsure", f", which does not show the floor of {least:.1%} either way"
-        states.add(state)
+            verdict, note = "inconclusive", f", which does not show the floor of {least:.1%} either way"
+        verdicts.append(verdict)
         ungraded = f" with {each.ungraded:,} ungraded" if each.ungraded else ""
         figures.append(f"{name} passed {each.passed:,} of {n:,}{ungraded}{note}")
-    return Result("fail" if "fail" in states else "unsure" if "unsure" in states else "pass", f"{'; '.join(figures)}.")
+    return checks.finding("graders", worst(verdicts), f"{'; '.join(figures)}.")

@@ -6,8 +6,8 @@ from collections import Counter
 from eval_assets.metrics.rates import wilson
 from eval_assets.model import Trace
 from eval_assets.model.scorecard import Latency, Measure, Part
-from eval_assets.online.draw import Draw
 from eval_assets.online.drift import features
+from eval_assets.production.reservoir import TraceSample
 
 DRIFT_SAMPLE = 2000
 
@@ -30,7 +30,7 @@ class Period:
         self.traces = self.errors = 0
         self.feedback: Counter[bool | None] = Counter()
         self.latencies, self.costs = array("d"), array("d")
-        self.features = Draw(DRIFT_SAMPLE, seed, features)
+        self.features = TraceSample(DRIFT_SAMPLE, seed, features)
 
     def add(self, trace: Trace) -> None:
         self.traces += 1

@@ -5,10 +5,10 @@ from datetime import date
 from eval_assets.model import Finding
 from eval_assets.model.scorecard import Measure
 from eval_assets.online.ab import AbReport
+from eval_assets.online.daily_reports import DailyReport
 from eval_assets.online.mine import MiningReport
 from eval_assets.online.monitor import MonitorReport
 from eval_assets.online.period import Figures
-from eval_assets.online.report import DailyReport
 from eval_assets.online.shadow import ShadowReport
 from eval_assets.support.table import Cell, Row, Table, Tone, table
 from eval_assets.support.wording import dollars, not_measured, number, seconds, some
@@ -97,7 +97,7 @@ def numbers(report: DailyReport) -> dict[str, float]:
 def _state(report: DailyReport, finding: Finding) -> Cell:
     if finding.passed:
         return Cell("PASS", "pass")
-    if finding.message.startswith("Not measured"):
+    if not finding.measured:
         return Cell("UNMEASURED", "inconclusive")
     if finding.blocking:
         return Cell("FAIL", "fail") if report.verdict == "fail" else Cell("UNMEASURED", "inconclusive")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
-from eval_assets.cases.validation import is_empty
+from eval_assets.cases.case_table import is_empty
 from eval_assets.errors import BadInput, suggest
 from eval_assets.llm import Caller
 from eval_assets.metrics.rates import wilson
@@ -14,13 +14,13 @@ from eval_assets.metrics.significance import paired_difference
 from eval_assets.model import Case, Finding, Json, Trace, Trial, TrialStatus, worst
 from eval_assets.model.scorecard import Measure, Part
 from eval_assets.online.agreement import Calibration, Merged, agreement, by_field, calibrate
-from eval_assets.online.at_once import at_once
-from eval_assets.online.draw import Draw
+from eval_assets.online.daily_reports import DailyReport
 from eval_assets.online.promotion import Promotion, decide
-from eval_assets.online.report import DailyReport
 from eval_assets.online.specs import Shadow
 from eval_assets.privacy.redaction import Redactor
+from eval_assets.production.reservoir import TraceSample
 from eval_assets.support.equality import same
+from eval_assets.support.fan_out import map_concurrently
 
 Winner: TypeAlias = Literal["production", "candidate", "tie", "unknown"]
 
@@ -86,13 +86,13 @@ async def shadow(
     cache: bool = True,
 ) -> ShadowReport:
     """`traces` are one day's, not redacted. `earlier` are the same candidate's reports of other days."""
-    draw = Draw(spec.size, spec.seed, lambda trace: replace(trace, transcript=None))
+    sampler = TraceSample(spec.size, spec.seed, lambda trace: replace(trace, transcript=None))
     total = 0
     for trace in traces:
         total += 1
         if not is_empty(trace.input) if spec.candidate else _recorded(trace):
-            draw.offer(trace)
-    drawn = draw.items()
+            sampler.offer(trace)
+    drawn = sampler.items()
     if spec.candidate and drawn:
         cases = [
             Case(id=clean.id, input=clean.input, tenant=clean.tenant, source=clean.source)
@@ -101,7 +101,9 @@ async def shadow(
         spec.candidate.check(cases)
         spec.candidate.require_keys(cases)
         async with spec.candidate.open(caller, eval_run_id=eval_run_id, cache=cache) as run_trial:
-            trials = await at_once(cases, lambda case: run_trial(case, 0, False), caller.concurrency)
+            trials = await map_concurrently(
+                cases, lambda case: run_trial(case, 0, False), title="Candidate", concurrency=caller.concurrency
+            )
     else:
         trials = list(filter(None, map(_recorded, drawn)))
     rows = [_row(trace, trial, spec, redactor) for trace, trial in zip(drawn, trials, strict=True)]
@@ -124,7 +126,7 @@ async def shadow(
         skipped=dict(skipped),
         candidate=spec.candidate.describe() if spec.candidate else "production's candidate columns",
         traces=total,
-        not_shadowed=total - draw.offered,
+        not_shadowed=total - sampler.offered,
         success=today.success.rate,
         agreement=today.agreement.rate,
         field_agreement=_by_field(rows),

@@ -12,7 +12,7 @@ from eval_assets.support.patterns import Pattern
 from eval_assets.support.spec import Share, Spec
 from eval_assets.targets import Target
 
-Check: TypeAlias = Literal["traffic", "graders", "error_rate", "feedback", "latency", "cost", "drift"]
+MonitorCheck: TypeAlias = Literal["traffic", "graders", "error_rate", "feedback", "latency", "cost", "drift"]
 """The names of the monitor's findings."""
 
 _BOUNDS = {
@@ -54,14 +54,14 @@ class Monitor(Spec):
     """How far errors, complaints, latency and cost may rise over the trailing days: 0.5 is by half."""
     max_drift: Share = 0.2
     """How far a distribution may move from the trailing days': 0 is the same, 1 is nothing in common."""
-    ignore: list[Check] = []
+    ignore: list[MonitorCheck] = []
     """Checks to leave out, such as `cost` where production records none."""
 
     @property
-    def checks(self) -> tuple[Check, ...]:
+    def checks(self) -> tuple[MonitorCheck, ...]:
         """The findings of every report under this spec."""
         left_out = [*self.ignore, *([] if any(each.gates or each.safety for each in self.graders) else ["graders"])]
-        return tuple(name for name in get_args(Check) if name not in left_out)
+        return tuple(name for name in get_args(MonitorCheck) if name not in left_out)
 
     def since(self, start: datetime) -> datetime:
         """Where to begin reading for the day that begins at `start`."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from eval_assets.errors import BadInput
 from eval_assets.model import Json, Trace
 from eval_assets.production.importers import import_traces
-from eval_assets.production.mapping import REPLAY_COLUMN, REPLAYS, RowMapper, Span
+from eval_assets.production.row_traces import REPLAY_COLUMN, REPLAYS, RowMapper, Span
 from eval_assets.production.source import Production
 from eval_assets.tables.columns import has_column, missing_column
 from eval_assets.tables.files import is_table

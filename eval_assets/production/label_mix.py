@@ -6,8 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from eval_assets.cases.labels import leaves
-from eval_assets.model import Json, Trace, as_text, pick
+from eval_assets.model import Finding, Json, Trace, as_text, leaves, pick
 
 _MAX_LABELS = 1000
 _MAX_PATHS = 200
@@ -90,25 +89,27 @@ class LabelMix:
         """A key inside a JSON cell is row text, so only one that reads as a field's name is shown."""
         return ", ".join(sorted({f"`expected.{p}`" if _FIELD_NAME.fullmatch(p) else "`expected`" for p in paths}))
 
-    def drift(self, limit: float) -> tuple[bool, str]:
-        """Whether the mix of the latest days is like that of the earlier ones, and the figures."""
+    def drift(self, limit: float) -> Finding:
+        """The check `label_drift`: whether the mix of the latest days is like that of the earlier ones."""
         tallies = sorted(self._tallies.items())
         tables = {path: list(t.days_by_label.values()) for path, t in tallies if t.days_by_label}
         shifts = {path: shift for path, table in tables.items() if (shift := _shift(table, self._recent_days))}
         if not shifts:
             labelled = max((tally.labelled for tally in self._tallies.values()), default=0)
-            return True, (
+            message = (
                 f"Not measured: {labelled:,} of {self.rows:,} rows have a label, and too few labels recur in both "
                 "the latest and the earlier days."
             )
+            return Finding(name="label_drift", passed=True, blocking=False, measured=False, message=message)
         drifted = [path for path, shift in shifts.items() if shift.moved > limit and shift.p * len(shifts) < _ALPHA]
         path = max(drifted or shifts, key=lambda each: shifts[each].moved)
         shift = shifts[path]
-        return not drifted, (
+        message = (
             f"{shift.moved:.1%} of the mix in {self.describe([path])} moved between the {shift.earlier:,} labelled "
             f"rows of the earlier days and the {shift.recent:,} of the last {self._recent_days} (p = {shift.p:.2g}). "
             f"Drift is more than {limit:.0%} at p under {_ALPHA / len(shifts):.2g}."
         )
+        return Finding(name="label_drift", passed=not drifted, blocking=False, message=message)
 
 
 @dataclass(frozen=True)

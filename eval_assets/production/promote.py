@@ -2,42 +2,59 @@
 
 import difflib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
 
 from eval_assets.cases import append_cases
-from eval_assets.cases.labels import leaves, overlaid, without
-from eval_assets.cases.validation import is_empty
-from eval_assets.config import Project, Tier
+from eval_assets.cases.case_table import is_empty
+from eval_assets.cases.labels import overlaid, without
 from eval_assets.errors import BadInput, suggest
 from eval_assets.graders import Grader
-from eval_assets.judge import label_store
-from eval_assets.model import Case, Json, Trace, as_text, pick
-from eval_assets.online.draw import Draw
-from eval_assets.online.mine import pattern_ids
+from eval_assets.metrics.rules import Rules
+from eval_assets.model import Case, Json, Trace, as_text, leaves, pick
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.privacy.secrets import scrubber
 from eval_assets.production.importers import import_traces
-from eval_assets.production.sampling import Sampling, case_from, is_failure, window
-from eval_assets.steps.dataset import redactor_for
+from eval_assets.production.reservoir import TraceSample
+from eval_assets.production.sampling import Sampling, case_from, is_failure
+from eval_assets.production.traffic import Traffic
 from eval_assets.store import Store, datasets, runs, settings
+from eval_assets.targets import Target
+
+
+@dataclass(frozen=True, kw_only=True)
+class Destination:
+    """The tier whose dataset file gets the cases."""
+
+    name: str
+    dataset: Path
+    columns: Mapping[str, str]
+    rules: Rules
+    graders: Sequence[Grader]
+    target: Target | None
+    """None if it cannot be set up in this environment."""
 
 
 @dataclass(frozen=True)
-class Chosen:
+class ProposedCase:
     case: Case
     problem: str | None
-    """Why the tier cannot take it."""
+    """Why the tier cannot take the case, if it cannot."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Promoter:
-    project: Project
+    """Finds cases by nightly id, trace id or failure pattern, checks that a tier can grade them, and adds them."""
+
+    tier: Destination
     store: Store
-    tier: Tier
+    traffic: Callable[[], Traffic]
+    """Called only when production is read, since stored cases and files of traces need no `production:` section."""
+    labels: Mapping[str, Json]
+    """The labels that people gave, by the id of the production row."""
     expected: Json = None
     """The label that the user gave, which wins over any other."""
     paths: Sequence[Path] = ()
@@ -45,24 +62,21 @@ class Promoter:
     format: str = "auto"
 
     def __post_init__(self) -> None:
-        if self.tier.dataset is None:
-            files = [name for name, each in self.project.tiers.items() if each.dataset]
-            raise BadInput(f"--to: {self.tier.name} has no dataset file. {suggest(self.tier.name, files)}")
         if self.expected is not None:
             self._check_shape()
 
-    def nightly(self, case_ids: Sequence[str], run_id: str | None, day: date | None) -> list[Chosen]:
-        """Each case as the newest run that has it stored it, which is redacted already."""
+    def nightly(self, case_ids: Sequence[str], run_id: str | None, day: date | None) -> list[ProposedCase]:
+        """Each case is taken from the newest run that has it. Stored cases are already redacted."""
         listed = [runs.get(self.store, run_id)] if run_id else [each.run for each in runs.listed(self.store)]
         listed = [run for run in listed if run.partition and (not day or run.partition == day.isoformat())]
         if not listed:
             which = f"run {run_id} is not one" if run_id else f"there is none{f' for {day}' if day else ''}"
             raise BadInput(f"a case id needs a run of a tier from production, and {which}. For a row, use --trace ID.")
-        found: dict[str, Chosen] = {}
+        found: dict[str, ProposedCase] = {}
         for run in listed:
             for case in datasets.some(self.store, run.dataset_digest, set(case_ids) - set(found)):
                 if case.source_id and not case.variant:
-                    found[case.id] = self._stored(case, f"{run.tier} {run.partition}")
+                    found[case.id] = self._from_stored_case(case, f"{run.tier} {run.partition}")
             if found.keys() >= set(case_ids):
                 return list(found.values())
         absent = next(each for each in case_ids if each not in found)
@@ -70,37 +84,38 @@ class Promoter:
         where = f"run {listed[0].eval_run_id} has no" if len(listed) == 1 else "no run from production has a"
         raise BadInput(f"{where} case '{absent}'. For a row's own id, use --trace. {suggest(absent, known)}")
 
-    def reported(self, trace_ids: Sequence[str]) -> list[Chosen]:
+    def reported(self, trace_ids: Sequence[str]) -> list[ProposedCase]:
         if self.paths:
             found = {each.id: each for each in import_traces(self.paths, self.format) if each.id in trace_ids}
         else:
-            found = {each.id: each for each in map(self.project.production.find, trace_ids) if each}
+            found = {each.id: each for each in map(self.traffic().source.find, trace_ids) if each}
         if absent := [each for each in trace_ids if each not in found]:
             raise BadInput(f"--trace: there is no trace '{absent[0]}' in {self._source()}. Check its id.")
         return [
-            self._raw(trace, ": ".join(filter(None, ("reported failure", is_failure(trace, Sampling())))))
+            self._from_trace(trace, ": ".join(filter(None, ("reported failure", is_failure(trace, Sampling())))))
             for trace in found.values()
         ]
 
-    def pattern(self, pattern_id: str, day: date, days: int, limit: int) -> tuple[list[Chosen], int]:
-        """At most `limit` of the pattern's traces, the same ones each time, and how many it has."""
+    def pattern(
+        self, pattern_id: str, patterns_of: Callable[[Trace], Collection[str]], day: date, days: int, limit: int
+    ) -> tuple[list[ProposedCase], int]:
+        """At most `limit` of the pattern's traces, the same ones each time, and how many traces the pattern has."""
         traces: Iterable[Trace]
         if self.paths:
             traces, when = import_traces(self.paths, self.format), ""
         else:
-            traces = self.project.production.read(*window(day, days, self.project.file.timezone))
+            traces = self.traffic().read(day, days)
             when = f" in the {days} days to {day}"
-        draw = Draw(limit, 0, lambda trace: trace)
+        sampler = TraceSample(limit, 0, lambda trace: trace)
         for trace in traces:
-            if pattern_id in pattern_ids(trace):
-                draw.offer(trace)
-        if not draw.offered:
+            if pattern_id in patterns_of(trace):
+                sampler.offer(trace)
+        if not sampler.offered:
             raise BadInput(f"--pattern: no trace of {self._source()}{when} has '{pattern_id}'. `mine` lists the ids.")
-        return [self._raw(trace, f"failure pattern {pattern_id}") for trace in draw.items()], draw.offered
+        return [self._from_trace(trace, f"failure pattern {pattern_id}") for trace in sampler.items()], sampler.offered
 
     def add(self, cases: Sequence[Case]) -> int:
-        """Write those that the file lacks, and say how many."""
-        assert self.tier.dataset
+        """Add the cases that the file does not have yet, and return how many that were."""
         return append_cases(self.tier.dataset, cases, self.tier.columns)
 
     def skills(self, case: Case) -> list[str]:
@@ -112,61 +127,57 @@ class Promoter:
         )
 
     def _source(self) -> str:
-        return ", ".join(map(str, self.paths[:3])) or self.project.production.describe()
-
-    @cached_property
-    def _labels(self) -> dict[str, Json]:
-        return label_store.expected_by_source(self.store)
+        return ", ".join(map(str, self.paths[:3])) or self.traffic().source.describe()
 
     @cached_property
     def _redactor(self) -> Redactor:
-        """`production.redact` speaks for production alone."""
-        return Redactor(settings.redaction_key(self.store)) if self.paths else redactor_for(self.project, self.store)
+        """Files of traces are always redacted: `production.redact: false` applies to production's rows alone."""
+        return Redactor(settings.redaction_key(self.store)) if self.paths else self.traffic().redactor
 
-    def _stored(self, case: Case, night: str) -> Chosen:
+    def _from_stored_case(self, case: Case, night: str) -> ProposedCase:
         assert case.source_id
-        own = overlaid(case.expected, self._labels.get(case.source_id))
+        own = overlaid(case.expected, self.labels.get(case.source_id))
         given = self.expected
         if given is not None:
             # The label may name a real value or the stand-in that the case shows. Only the raw row tells them apart.
-            if trace := self.project.production.find(case.source_id):
+            if trace := self.traffic().source.find(case.source_id):
                 given = self._redactor.trace(replace(trace, expected=given)).expected
             else:
-                given = self._unless_shown(given, as_text([case.input, own]))
+                given = self._redact_unless_shown(given, as_text([case.input, own]))
         promoted = replace(case, expected=overlaid(own, given), stratum=None, reason=f"{night}, {case.reason}")
-        return self._chosen(promoted, labelled=own is not None)
+        return self._proposed(promoted, labelled=own is not None)
 
-    def _unless_shown(self, label: Json, shown: str) -> Json:
+    def _redact_unless_shown(self, label: Json, shown: str) -> Json:
         if isinstance(label, dict):
-            return {key: self._unless_shown(each, shown) for key, each in label.items()}
+            return {key: self._redact_unless_shown(each, shown) for key, each in label.items()}
         if isinstance(label, list):
-            return [self._unless_shown(each, shown) for each in label]
+            return [self._redact_unless_shown(each, shown) for each in label]
         return label if as_text(label) in shown else self._redactor.redact(label)
 
-    def _raw(self, trace: Trace, reason: str) -> Chosen:
+    def _from_trace(self, trace: Trace, reason: str) -> ProposedCase:
         own = trace.expected
-        if not self.paths and self.project.production.uncorrected_is_confirmed and not trace.corrected:
-            # That nobody corrected a failure does not make production's answer right.
+        if not self.paths and self.traffic().source.uncorrected_is_confirmed and not trace.corrected:
+            # This row is a failure, so production's answer is no label, even though nobody corrected it.
             own = without(
                 own, [path for path, label in leaves(own).items() if pick(trace.output, path or None) == label]
             )
-        own = overlaid(own, None if self.paths else self._labels.get(trace.id))
+        own = overlaid(own, None if self.paths else self.labels.get(trace.id))
         case = case_from(replace(trace, expected=overlaid(own, self.expected)), self._redactor, reason=reason)
-        return self._chosen(case, labelled=bool(leaves(own)))
+        return self._proposed(case, labelled=bool(leaves(own)))
 
-    def _chosen(self, case: Case, *, labelled: bool) -> Chosen:
-        """Without secrets, which redaction does not look for: the file gets committed."""
+    def _proposed(self, case: Case, *, labelled: bool) -> ProposedCase:
+        """Remove secrets too, because redaction does not look for them and the file gets committed."""
         input, expected = json.loads(scrubber()(as_text([case.input, case.expected])))
         case = replace(case, input=input, expected=expected)
-        return Chosen(case, self._problem(case, labelled=labelled))
+        return ProposedCase(case, self._problem(case, labelled=labelled))
 
     def _problem(self, case: Case, *, labelled: bool) -> str | None:
-        """`labelled`: someone has gone over the row, so a label that it lacks is one that should be empty."""
+        """Why the tier cannot take the case. In a `labelled` row, a missing label means that it should be empty."""
         if is_empty(case.input):
             return "it has no input to replay."
         if not self.skills(case):
             return f"nothing in {self.tier.name} would grade it. Give it a label: {self._example()}"
-        for grader in self._readers():
+        for grader in self._label_readers():
             if grader.assumes_label and not labelled and grader.label(case.expected) is None:
                 name = ".".join(filter(None, ("expected", grader.expected)))
                 return f"it has no `{name}`, which would be graded as empty. Give it, empty or not: {self._example()}"
@@ -176,31 +187,32 @@ class Promoter:
         except ValueError as error:
             return f"the grader '{planned.name}' of {planned.skill} cannot use it: {error}"
         try:
-            if self._target_usable:
-                self.tier.target.check([case])
+            if self._usable_target:
+                self._usable_target.check([case])
         except BadInput as error:
             return f"the target cannot take it: {error}"
         return None
 
     @cached_property
-    def _target_usable(self) -> bool:
-        """Promoting must work even where the target cannot be loaded."""
+    def _usable_target(self) -> Target | None:
+        """None if the target cannot be checked here, as when its API key is not set: promoting must not need it."""
         try:
-            self.tier.target.check([])
+            if self.tier.target:
+                self.tier.target.check([])
         except BadInput:
-            return False
-        return True
+            return None
+        return self.tier.target
 
-    def _readers(self) -> list[Grader]:
+    def _label_readers(self) -> list[Grader]:
         return [grader for grader in self.tier.graders if grader.needs_label or grader.assumes_label]
 
     def _example(self) -> str:
-        keys = dict.fromkeys(grader.expected.partition(".")[0] for grader in self._readers() if grader.expected)
+        keys = dict.fromkeys(grader.expected.partition(".")[0] for grader in self._label_readers() if grader.expected)
         return "--expected " + ("'{" + ", ".join(f'"{key}": ...' for key in keys) + "}'" if keys else "TEXT")
 
     def _check_shape(self) -> None:
         """Refuse a label that no grader would read. A user's own grader may read keys that the config does not name."""
-        paths = [grader.expected for grader in self._readers()]
+        paths = [grader.expected for grader in self._label_readers()]
         if not paths or None in paths or isinstance(self.expected, list):
             return
         keys = {path.partition(".")[0] for path in paths if path}

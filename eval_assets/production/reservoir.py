@@ -1,31 +1,104 @@
-"""A seeded random draw from a stream, which depends on the rows' content and never on their order."""
+"""Reservoir sampling by hash: a seeded, uniform sample from one pass over a stream, whatever the stream's order.
+
+Each row gets a ticket, which is a hash of the row and the seed, and the rows with the lowest tickets are kept.
+"""
 
 from collections import defaultdict
-from hashlib import blake2b
+from collections.abc import Callable
+from hashlib import blake2b, sha256
 from heapq import heappush, heapreplace
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
-from eval_assets.cases.labels import leaves
-from eval_assets.model import Json, Trace
+from eval_assets.model import Json, Trace, leaves
 from eval_assets.production.label_mix import category
+
+T = TypeVar("T")
 
 _TICKETS = 2**128
 
 
-class Drawn(NamedTuple):
+class Reservoir(Generic[T]):
+    """Keeps the `size` items with the lowest tickets."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._added = 0
+        self._highest_first: list[tuple[int, int, T]] = []
+
+    def would_keep(self, ticket: int) -> bool:
+        heap = self._highest_first
+        return len(heap) < self._size or (bool(heap) and ticket < -heap[0][0])
+
+    def add(self, ticket: int, item: T) -> T | None:
+        """Add an item that `would_keep` has accepted. Returns the item that it pushed out, if any."""
+        self._added += 1
+        entry = -ticket, self._added, item  # the count breaks ties, so that items are never compared
+        if len(self._highest_first) == self._size:
+            return heapreplace(self._highest_first, entry)[2]
+        heappush(self._highest_first, entry)
+        return None
+
+    def items(self) -> list[T]:
+        """Lowest ticket first."""
+        return [item for _, _, item in sorted(self._highest_first, reverse=True)]
+
+
+class TraceSample(Generic[T]):
+    """A sample of traces, with a ticket for each trace id. `keep` gives what is held of a sampled trace."""
+
+    def __init__(self, size: int, seed: int, keep: Callable[[Trace], T]) -> None:
+        self._reservoir: Reservoir[T] = Reservoir(size)
+        self._seed, self._keep = seed, keep
+        self.offered = 0
+
+    def offer(self, trace: Trace) -> None:
+        self.offered += 1
+        ticket = int.from_bytes(sha256(ascii((self._seed, trace.id)).encode()).digest()[:8])
+        if self._reservoir.would_keep(ticket):
+            self._reservoir.add(ticket, self._keep(trace))
+
+    def items(self) -> list[T]:
+        return self._reservoir.items()
+
+
+class SampledInput(NamedTuple):
     ticket: int
     trace: Trace
+    """The trace that represents all those with this input."""
 
 
-def ticket(value: Json, seed: int) -> int | None:
-    """A random number that belongs to this input, whatever its letter case and spacing. None for an empty input."""
+class InputSample:
+    """A sample of distinct inputs. An input keeps its ticket, so most of one night's sample is in the next night's."""
+
+    def __init__(self, size: int) -> None:
+        self._reservoir: Reservoir[int] = Reservoir(size)
+        self._best: dict[int, tuple[tuple[bool, bool, int], Trace]] = {}
+
+    def offer(self, ticket: int, trace: Trace, has_stored_label: bool) -> None:
+        """`ticket` comes from `input_ticket`."""
+        held = self._best.get(ticket)
+        if not held and not self._reservoir.would_keep(ticket):
+            return
+        # Among the rows that share an input, a labelled one is preferred, and a hash decides between the rest.
+        rank = (not has_stored_label, trace.expected is None, _hashed(f"{trace.id} {trace.time} {trace.input}", 0))
+        if not held and (pushed_out := self._reservoir.add(ticket, ticket)) is not None:
+            del self._best[pushed_out]
+        if not held or rank < held[0]:
+            self._best[ticket] = rank, trace
+
+    def items(self) -> list[SampledInput]:
+        return [SampledInput(ticket, self._best[ticket][1]) for ticket in self._reservoir.items()]
+
+
+def input_ticket(value: Json, seed: int) -> int | None:
+    """The ticket of an input, which ignores letter case and spacing. None for an empty input."""
     text = _content(value)
     return _hashed(text.casefold(), seed) if text else None
 
 
 def _content(value: Json) -> str:
     if isinstance(value, str):
-        tidy = "  " not in value and value.isprintable()  # most text is, and splitting it is the dearest step
+        tidy = "  " not in value and value.isprintable()  # true of most text, which saves the slow split
         return value.strip() if tidy else " ".join(value.split())
     if isinstance(value, dict | list):
         items = sorted(value.items()) if isinstance(value, dict) else enumerate(value)
@@ -37,35 +110,8 @@ def _hashed(text: str, seed: int) -> int:
     return int.from_bytes(blake2b(f"{seed}:{text}".encode(errors="surrogatepass"), digest_size=16).digest())
 
 
-class Pool:
-    """The distinct inputs with the lowest tickets: a uniform sample, most of which is still there the next night."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._highest_first: list[int] = []
-        self._kept: dict[int, tuple[tuple[bool, bool, int], Trace]] = {}
-
-    def offer(self, number: int, trace: Trace, stored_label: bool) -> None:
-        full = len(self._kept) == self._size
-        if full and number > -self._highest_first[0]:
-            return
-        # Of the rows that share an input, a labelled one stands for them all, and chance decides the rest.
-        rank = (not stored_label, trace.expected is None, _hashed(f"{trace.id} {trace.time} {trace.input}", 0))
-        if number in self._kept:
-            if rank >= self._kept[number][0]:
-                return
-        elif full:
-            del self._kept[-heapreplace(self._highest_first, -number)]
-        else:
-            heappush(self._highest_first, -number)
-        self._kept[number] = rank, trace
-
-    def drawn(self) -> list[Drawn]:
-        return [Drawn(number, self._kept[number][1]) for number in sorted(self._kept)]
-
-
-def balanced(drawn: list[Drawn], seed: int) -> list[Drawn]:
-    """Reorder a uniform sample so that however many are taken from its front, tenants and labels have their shares."""
+def balanced(drawn: list[SampledInput], seed: int) -> list[SampledInput]:
+    """Reorder a uniform sample so that its first N items, for any N, have the same mix of tenants and labels."""
     labels = [{path: category(value) for path, value in leaves(each.trace.expected).items()} for each in drawn]
     values: dict[str, list[str]] = defaultdict(list)
     for label in labels:

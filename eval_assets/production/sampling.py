@@ -10,11 +10,13 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, PositiveFloat
 
-from eval_assets.cases.labels import leaves, overlaid, without
-from eval_assets.model import Case, Finding, Json, Stratum, Trace, as_text, digest
+from eval_assets.cases.case_table import failed_expectations
+from eval_assets.cases.expectations import Suite
+from eval_assets.cases.labels import overlaid, without
+from eval_assets.model import Case, Finding, Json, Stratum, Trace, as_text, digest, leaves
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.production.label_mix import LabelMix
-from eval_assets.production.reservoir import Drawn, Pool, balanced, ticket
+from eval_assets.production.reservoir import InputSample, SampledInput, balanced, input_ticket
 from eval_assets.support.spec import Share, Spec
 
 CHECKS = {"has_traffic": False, "traffic_is_fresh": False, "label_coverage": False, "label_drift": False}
@@ -99,8 +101,8 @@ def sample(
 ) -> Sample:
     """Draw the cases from the window's traces, which may come in any order. `labels` are the store's, by Trace.id."""
     start, end = start.astimezone(UTC), end.astimezone(UTC)
-    everything = Pool(spec.size + _SPARE)
-    failures = {reason: Pool(spec.size) for reason in _REASONS}
+    everything = InputSample(spec.size + _SPARE)
+    failures = {reason: InputSample(spec.size) for reason in _REASONS}
     mix = LabelMix(days=round((end - start) / timedelta(days=1)))
     counts: Counter[str | None] = Counter()
     newest, rows, queue_in_use = start, 0, False
@@ -109,14 +111,14 @@ def sample(
         moment = trace.time or start
         if moment > newest:
             newest = moment
-        if (number := ticket(trace.input, spec.seed)) is None:
+        if (ticket := input_ticket(trace.input, spec.seed)) is None:
             continue
         mix.add(trace, days_ago=-1 - (moment - end).days)  # a midnight belongs to the day that it begins
         queue_in_use |= (stored := trace.id in labels)
-        everything.offer(number, trace, stored)
+        everything.offer(ticket, trace, stored)
         counts[reason := is_failure(trace, spec)] += 1
         if reason:
-            failures[reason].offer(number, trace, stored)
+            failures[reason].offer(ticket, trace, stored)
 
     failure_places = int(spec.size * spec.failure_share + 1e-9)
     representative, failed = _fill(everything, failures.values(), spec, failure_places)
@@ -139,27 +141,56 @@ def sample(
 
     cases = [case(each.trace, "representative") for each in representative]
     cases += [case(each.trace, "failure") for each in failed]
-    outcomes = {
-        "has_traffic": _traffic(rows, counts, len(representative), len(failed)),
-        "traffic_is_fresh": _freshness(rows, newest, end, spec),
-        "label_coverage": _coverage(cases[: len(representative)], mix, len(moved), spec),
-        "label_drift": mix.drift(spec.max_drift),
+    cases = _with_distinct_ids(cases)
+    unmet = failed_expectations(cases, _suite(spec))
+    traffic = _traffic_message(rows, counts, len(representative), len(failed))
+    coverage = _coverage_message(cases[: len(representative)], mix, len(moved), spec)
+    findings = [
+        Finding(name="has_traffic", passed="has_traffic" not in unmet, blocking=False, message=traffic),
+        _freshness(rows, newest, end, spec),
+        Finding(
+            name="label_coverage",
+            passed=bool(representative) and "label_coverage" not in unmet,
+            blocking=False,
+            measured=bool(representative),
+            message=coverage,
+        ),
+        mix.drift(spec.max_drift),
+    ]
+    return Sample(cases=cases, findings=findings, rows=rows)
+
+
+def _suite(spec: Sampling) -> Suite:
+    """The checks that the sample's own cases decide. Freshness and drift are about the whole window."""
+    return {
+        "has_traffic": {"type": "expect_table_row_count_to_be_between", "kwargs": {"min_value": 1}},
+        "label_coverage": {
+            "type": "expect_column_proportion_of_non_null_values_to_be_between",
+            "kwargs": {
+                "column": "labels",
+                "min_value": spec.min_labelled,
+                "row_condition": {
+                    "type": "comparison",
+                    "column": {"name": "stratum"},
+                    "operator": "==",
+                    "parameter": "representative",
+                },
+            },
+        },
     }
-    findings = [Finding(name=name, passed=ok, blocking=CHECKS[name], message=m) for name, (ok, m) in outcomes.items()]
-    return Sample(cases=_with_distinct_ids(cases), findings=findings, rows=rows)
 
 
 def _fill(
-    everything: Pool, failures: Iterable[Pool], spec: Sampling, failure_places: int
-) -> tuple[list[Drawn], list[Drawn]]:
+    everything: InputSample, failures: Iterable[InputSample], spec: Sampling, failure_places: int
+) -> tuple[list[SampledInput], list[SampledInput]]:
     """The two strata. The representative one is drawn first and from all rows, or it would lack its failures."""
     # The kinds of failure take turns, so that a flood of one does not hide the others.
-    turns = filter(None, chain(*zip_longest(*(pool.drawn() for pool in failures))))
-    waiting: dict[int, Drawn] = {}
+    turns = filter(None, chain(*zip_longest(*(pool.items() for pool in failures))))
+    waiting: dict[int, SampledInput] = {}
     for each in turns:
         waiting.setdefault(each.ticket, each)
-    representative: list[Drawn] = []
-    for each in balanced(everything.drawn(), spec.seed):
+    representative: list[SampledInput] = []
+    for each in balanced(everything.items(), spec.seed):
         if len(representative) + min(len(waiting), failure_places) >= spec.size:
             break
         representative.append(each)
@@ -173,7 +204,7 @@ def _with_distinct_ids(cases: list[Case]) -> list[Case]:
     return [replace(c, id=f"{c.id}-{digest(as_text(c.input))[:8]}") if uses[c.id] > 1 else c for c in cases]
 
 
-def _traffic(rows: int, counts: Counter[str | None], representative: int, failed: int) -> tuple[bool, str]:
+def _traffic_message(rows: int, counts: Counter[str | None], representative: int, failed: int) -> str:
     usable = counts.total()
     if usable:
         message = (
@@ -184,21 +215,25 @@ def _traffic(rows: int, counts: Counter[str | None], representative: int, failed
         message = f"None of the window's {rows:,} rows has an input, so there are no cases. Map `columns.input`."
     else:
         message = "The window has no traffic (0 rows), so there are no cases. Check the date and the time column."
-    return usable > 0, message + (f" {rows - usable:,} more rows have no input." if rows > usable > 0 else "")
+    return message + (f" {rows - usable:,} more rows have no input." if rows > usable > 0 else "")
 
 
-def _freshness(rows: int, newest: datetime, end: datetime, spec: Sampling) -> tuple[bool, str]:
-    if not rows:
-        return False, "The window has no traffic (0 rows)."
+def _freshness(rows: int, newest: datetime, end: datetime, spec: Sampling) -> Finding:
     until = min(end, datetime.now(UTC))  # today's window is not over yet
     hours = max(0.0, (until - newest) / timedelta(hours=1))
-    return hours <= spec.fresh_hours, (
+    message = (
         f"The newest of {rows:,} rows is followed by {hours:,.1f} hours with no traffic; "
         f"the limit is {spec.fresh_hours:g}."
     )
+    return Finding(
+        name="traffic_is_fresh",
+        passed=rows > 0 and hours <= spec.fresh_hours,
+        blocking=False,
+        message=message if rows else "The window has no traffic (0 rows).",
+    )
 
 
-def _coverage(representative: list[Case], mix: LabelMix, moved: int, spec: Sampling) -> tuple[bool, str]:
+def _coverage_message(representative: list[Case], mix: LabelMix, moved: int, spec: Sampling) -> str:
     labelled = sum(bool(leaves(case.expected)) for case in representative)
     total = len(representative)
     message = f"{labelled:,} of {total:,} representative cases have a label; {spec.min_labelled:.0%} should."
@@ -211,4 +246,4 @@ def _coverage(representative: list[Case], mix: LabelMix, moved: int, spec: Sampl
         )
     if moved:
         message += f" {moved:,} of the {total + moved:,} cases drawn moved to the failure stratum for that reason."
-    return total > 0 and labelled / total >= spec.min_labelled, message
+    return message

@@ -16,7 +16,7 @@ from sqlalchemy.types import TypeEngine
 
 from eval_assets.errors import BadInput, suggest
 from eval_assets.model import Json, Trace
-from eval_assets.production.mapping import REPLAY_COLUMN, RowMapper, Span
+from eval_assets.production.row_traces import REPLAY_COLUMN, RowMapper, Span
 from eval_assets.production.source import Production
 from eval_assets.production.times import EPOCH_RANGE, EPOCH_UNITS
 from eval_assets.tables.cells import fold_name

@@ -1,17 +1,16 @@
 """Builds a tier's dataset, from a file or from production, and stores it by digest."""
 
-from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from eval_assets import cases as case_files
-from eval_assets.config import Project, Tier
+from eval_assets.config import Project
 from eval_assets.judge import label_store
-from eval_assets.model import Case, Finding, digest
-from eval_assets.privacy.redaction import Redactor
-from eval_assets.production.sampling import Sampling, sample, window
+from eval_assets.model import Finding, digest
+from eval_assets.production.sampling import Sampling
+from eval_assets.production.traffic import Traffic, sampled_dataset
 from eval_assets.steps.launch import Launch
-from eval_assets.store import Store, datasets, settings
+from eval_assets.store import Store, datasets
 from eval_assets.store.cache import StoreCache
 from eval_assets.store.datasets import DatasetVersion
 
@@ -23,8 +22,8 @@ def build_dataset(launch: Launch) -> DatasetVersion:
     return _from_production(launch, launch.tier.spec.from_production)
 
 
-def redactor_for(project: Project, store: Store) -> Redactor:
-    return Redactor(settings.redaction_key(store), enabled=project.production.redact)
+def traffic_of(project: Project, store: Store) -> Traffic:
+    return Traffic(project.production, store, project.file.timezone)
 
 
 def _from_file(launch: Launch, path: Path) -> DatasetVersion:
@@ -38,7 +37,8 @@ def _from_file(launch: Launch, path: Path) -> DatasetVersion:
     paths = {who: grader.expected for who, grader in readers.items()}
     sets = {grader.expected: grader.none_labels for grader in readers.values() if grader.none_labels is not None}
     cases = case_files.read_cases(path, tier.columns, labels=list(paths.values()))
-    version = DatasetVersion(digest=datasets.save(launch.store, _with_variants(tier, cases)), name=path.name)
+    variants = tier.spec.variants.of(cases) if tier.spec.variants else []
+    version = DatasetVersion(digest=datasets.save(launch.store, cases + variants), name=path.name)
 
     # An unchanged dataset must not pay for importing Great Expectations again.
     cache = StoreCache(launch.store)
@@ -56,34 +56,18 @@ def _in_file(finding: Finding, path: Path) -> Finding:
 
 def _from_production(launch: Launch, spec: Sampling) -> DatasetVersion:
     project, store, day = launch.project, launch.store, launch.day or launch.project.last_full_day()
-    freeze = not launch.options.provisional
-    # What is frozen before the day is over must not keep the rest of the day out of that night's run.
-    chain = launch.tier_name if day <= project.last_full_day() else f"{launch.tier_name}, day not over"
-    if freeze and (frozen := datasets.frozen(store, chain, day.isoformat())):
+    # A sample that is taken before the day is over is frozen under another name. Otherwise that night's run would
+    # reuse it, and miss the rest of the day.
+    name = launch.tier_name if day <= project.last_full_day() else f"{launch.tier_name}, day not over"
+    freeze_as = None if launch.options.provisional else name
+    # Looked up first, so that a frozen day can be run again where production's password is not set.
+    if freeze_as and (frozen := datasets.frozen(store, freeze_as, day.isoformat())):
         return frozen
-    start, end = window(day, spec.days, project.file.timezone)
-    skipped: Counter[str] = Counter()
-    drawn = sample(
-        project.production.read(start, end, skipped),
+    return sampled_dataset(
+        traffic_of(project, store),
         spec,
-        start=start,
-        end=end,
-        redactor=redactor_for(project, store),
+        day,
         labels=label_store.expected_by_source(store),
+        variants=launch.tier.spec.variants,
+        freeze_as=freeze_as,
     )
-    version = DatasetVersion(
-        digest=datasets.save(store, _with_variants(launch.tier, drawn.cases)),
-        name=f"{len(drawn.cases)} of {drawn.rows:,} production rows from the {spec.days} days to {day}",
-        findings=(*drawn.findings, _rows_read(drawn.rows, skipped)),
-    )
-    # An empty window stays open: its rows may only be late.
-    return datasets.freeze(store, chain, day.isoformat(), version) if freeze and drawn.cases else version
-
-
-def _rows_read(rows: int, skipped: Counter[str]) -> Finding:
-    reasons = "".join(f"; {count:,} left out: {reason}" for reason, count in skipped.most_common(5))
-    return Finding(name="rows_readable", passed=not skipped, blocking=False, message=f"{rows:,} rows read{reasons}.")
-
-
-def _with_variants(tier: Tier, cases: list[Case]) -> list[Case]:
-    return cases + tier.spec.variants.of(cases) if tier.spec.variants else cases

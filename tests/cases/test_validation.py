@@ -1,4 +1,5 @@
 import gc
+import logging
 
 import pytest
 
@@ -57,7 +58,7 @@ def test_a_process_of_its_own_finds_the_same(monkeypatch, early):
         expectations.start_early()
     else:
         monkeypatch.setattr(expectations, "_OWN_PROCESS_FROM", 3)
-    monkeypatch.setattr(expectations, "_check", None)
+    monkeypatch.setattr(expectations, "_validate", None)
     assert failures(*rows, **asked) == here
     assert set(here) == {name for name, blocking in CHECKS.items() if blocking}
 
@@ -94,3 +95,25 @@ def test_should_not_cases(label, should_not, warned):
 
 def test_a_long_list_of_rows_is_cut_short():
     assert failures(*[{"input": ""}] * 500)["no_empty_input"].endswith("line 11 and 490 more. Fill it in.")
+
+
+def test_no_cell_reaches_a_log_even_at_debug_level(caplog, capfd):
+    caplog.set_level(logging.DEBUG)
+    caplog.set_level(logging.DEBUG, "great_expectations")
+    row = {"id": "SECRET", "input": "SECRET", "expected": {"team": "SECRET"}}
+    assert set(failures(row, row, labels={"routing": "team"})) == {"unique_ids", "no_duplicates"}
+    assert "SECRET" not in caplog.text + "".join(capfd.readouterr())
+
+
+@pytest.mark.parametrize("column", ["input", "absent"])
+def test_an_expectation_that_cannot_be_evaluated_is_an_error_that_quotes_no_cell(column, caplog):
+    suite = {"mean": {"type": "expect_column_mean_to_be_between", "kwargs": {"column": column, "min_value": 1}}}
+    with pytest.raises(RuntimeError, match="expect_column_mean_to_be_between could not be evaluated") as raised:
+        expectations.run_suite(suite, {"input": ["SECRET"]})
+    assert "SECRET" not in str(raised.value) + caplog.text
+
+
+def test_odd_inputs_are_told_apart():
+    inputs = ["a\0b", "a\0c", "half \ud83d", "half \ud83e", 1, "1", 1.5, True, {"a": 1}, '{"a": 1}', 10**30]
+    assert failures(*({"input": each} for each in inputs)) == {}
+    assert set(failures({"input": {"a": 1, "b": 2}}, {"input": {"b": 2, "a": 1}})) == {"no_duplicates"}

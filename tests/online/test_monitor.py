@@ -101,7 +101,7 @@ def test_what_is_not_recorded_is_said_and_is_not_zero():
     bare = [Trace(id="1", time=DAY, input="a")]
     report = run(bare, records_errors=False)
     assert [each.name for each in report.findings if each.passed] == ["traffic"]
-    assert all(each.message.startswith("Not measured") for each in report.findings[1:])
+    assert all(each.message.startswith("Not measured") and not each.measured for each in report.findings[1:])
     assert (report.day.usd, report.day.latency.p95, report.day.error_rate.value) == (None, None, None)
     assert report.alerts == []
     assert run(bare, Monitor(max_p95_latency=2)).verdict == "inconclusive"

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 from eval_assets.config import Project
@@ -16,22 +17,22 @@ from eval_assets.llm import Caller, ModelSpec, StopCause
 from eval_assets.model import Trace, digest
 from eval_assets.online import Experiment, Monitor, Shadow, daily_reports
 from eval_assets.online.ab import AbReport, ab
+from eval_assets.online.daily_reports import DailyReport
 from eval_assets.online.mine import MiningReport, mine
 from eval_assets.online.monitor import MonitorReport, monitor
-from eval_assets.online.report import DailyReport
 from eval_assets.online.shadow import ShadowReport, shadow
 from eval_assets.privacy.redaction import Redactor
-from eval_assets.production.sampling import window
-from eval_assets.steps.dataset import redactor_for
+from eval_assets.production.traffic import Traffic
+from eval_assets.steps.dataset import traffic_of
 from eval_assets.store import Store
 from eval_assets.store.cache import StoreCache
 from eval_assets.support.event_loop import run_async
 from eval_assets.targets.blocking import unblocking
 
-Kind: TypeAlias = Literal["monitor", "shadow", "experiment", "failure_patterns"]
-"""An analysis, by its section of the config."""
+AnalysisName: TypeAlias = Literal["monitor", "shadow", "experiment", "failure_patterns"]
+"""The name of an analysis, which is that of its section in the config."""
 
-REPORTS: dict[Kind, type[DailyReport]] = {
+REPORTS: dict[AnalysisName, type[DailyReport]] = {
     "monitor": MonitorReport,
     "shadow": ShadowReport,
     "experiment": AbReport,
@@ -46,8 +47,8 @@ def monitored(project: Project) -> Monitor:
     return spec.model_copy(update={"graders": kept})
 
 
-def version(project: Project, kind: Kind) -> str:
-    """Of all in the config that can change the report."""
+def version(project: Project, kind: AnalysisName) -> str:
+    """A digest of everything in the config that can change the report."""
     spec = project.section(kind)
     source = project.production.model_dump(mode="json", exclude={"url", "files"})
     graders = [each.digest(project.file.judge) for each in spec.graders] if kind == "monitor" else []
@@ -55,13 +56,15 @@ def version(project: Project, kind: Kind) -> str:
     return digest([own, graders, spec.digest() if kind == "shadow" else None, source, project.file.timezone])
 
 
-def stored_under(project: Project, kind: Kind) -> str:
-    """A shadow's days are pooled for as long as its candidate is the same, whatever the bars."""
+def stored_under(project: Project, kind: AnalysisName) -> str:
+    """The version that a report is stored under. A shadow's ignores the floors, so that its days stay pooled."""
     return str(project.section(kind).digest()) if kind == "shadow" else version(project, kind)
 
 
 @dataclass(frozen=True)
 class Analysis:
+    """Hands an analysis of `online/` its options, the day's traces, a redactor and a model caller."""
+
     project: Project
     store: Store
     day: date
@@ -69,9 +72,9 @@ class Analysis:
     unattended: bool = False
     _skipped: Counter[str] = field(default_factory=Counter)
 
-    def run(self, kind: Kind) -> DailyReport:
+    def run(self, kind: AnalysisName) -> DailyReport:
         spec, key = self.project.section(kind), stored_under(self.project, kind)
-        redactor = redactor_for(self.project, self.store)
+        redactor = self._traffic.redactor
         report: DailyReport
         if kind == "monitor":
             report = run_async(self._monitor(monitored(self.project), redactor))
@@ -80,16 +83,16 @@ class Analysis:
         elif kind == "experiment":
             report = self._experiment(spec, redactor)
         else:
-            report = mine(self._read(*self._days(1)), redactor, spec, self._skipped)
+            report = mine(self._read(days=1), redactor, spec, self._skipped)
         daily_reports.save(self.store, kind, self.day, key, report)
         return report
 
     async def _monitor(self, spec: Monitor, redactor: Redactor) -> MonitorReport:
-        start, end = self._days(1)
+        start, end = self._traffic.window(self.day, 1)
         judge, columns = self.project.file.judge, self.project.production.columns
         async with self._caller(judge if any(each.uses_judge for each in spec.graders) else None) as caller:
             return await monitor(
-                self._read(spec.since(start), end),
+                self._traffic.source.read(spec.since(start), end, self._skipped),
                 spec,
                 start=start,
                 end=end,
@@ -106,7 +109,7 @@ class Analysis:
         async with self._caller(spec.candidate.model if spec.candidate else None) as caller:
             with unblocking(caller.timeout, self.project.file.limits.deadline()):
                 return await shadow(
-                    self._read(*self._days(1)),
+                    self._read(days=1),
                     spec,
                     redactor=redactor,
                     caller=caller,
@@ -118,13 +121,14 @@ class Analysis:
 
     def _experiment(self, spec: Experiment, redactor: Redactor) -> AbReport:
         self._require("experiment", "variant", "outcome")
-        return ab(self._read(*self._days(spec.days)), spec, redactor, self._skipped)
+        return ab(self._read(spec.days), spec, redactor, self._skipped)
 
-    def _days(self, days: int) -> tuple[datetime, datetime]:
-        return window(self.day, days, self.project.file.timezone)
+    @cached_property
+    def _traffic(self) -> Traffic:
+        return traffic_of(self.project, self.store)
 
-    def _read(self, start: datetime, end: datetime) -> Iterator[Trace]:
-        return self.project.production.read(start, end, self._skipped)
+    def _read(self, days: int) -> Iterator[Trace]:
+        return self._traffic.read(self.day, days, self._skipped)
 
     def _require(self, section: str, *names: str) -> None:
         """Refuse a table whose mapping would leave every day unmeasured."""
