@@ -62,9 +62,7 @@ def _start() -> subprocess.Popen[bytes]:
 def _ask(process: subprocess.Popen[bytes], suite: Suite, table: Columns) -> FailedRows | str:
     assert process.stdin
     with suppress(BrokenPipeError):  # the exit code tells what happened
-        pickler = pickle.Pickler(process.stdin)
-        pickler.fast = True  # keeps no record of the cells that it has written
-        pickler.dump((suite, table))
+        pickle.dump((suite, table), process.stdin)
     printed, _ = process.communicate()
     if process.returncode:
         return f"its process ended with exit code {process.returncode}"

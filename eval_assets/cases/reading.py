@@ -16,11 +16,11 @@ from eval_assets.model import Case, Json, Turn, as_text
 from eval_assets.support.limits import MAX_FILE_BYTES
 from eval_assets.support.numerals import as_written
 from eval_assets.tables.cells import fold_name, parse_cell
-from eval_assets.tables.columns import ColumnMapper, Fields, has_column, missing_column, refuse_overlooked
+from eval_assets.tables.columns import ColumnMapper, RowFields, has_column, missing_column, refuse_overlooked
 from eval_assets.tables.files import is_table
 from eval_assets.tables.rows import read_rows
 
-CASE_FIELDS = Fields(
+CASE_FIELDS = RowFields(
     names=(
         *("id", "input", "input_file", "expected", "tags", "tenant", "must_pass", "checks", "turns"),
         *("source", "source_id", "reason"),

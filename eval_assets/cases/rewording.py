@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from eval_assets.cases.protected_spans import WORD, Answers, listed, lowered, protected, word_lists
 
-Found: TypeAlias = re.Match[str]
+TextMatch: TypeAlias = re.Match[str]
 
 _TOKEN = re.compile(r"[^\W\d_]+(?:['’][^\W\d_]+)*")
 _NEXT_WORD = re.compile(r" +(\w+)")
@@ -17,7 +17,7 @@ _MISSPELT_SHARE = 0.12
 _SPACED_SHARE = 0.25
 
 
-class Wording:
+class CaseTexts:
     """The texts of a case that may change, and what must stay in them."""
 
     def __init__(self, texts: Sequence[str], others: Iterable[str], answers: Answers) -> None:
@@ -26,7 +26,7 @@ class Wording:
         self._others = others
         self._marks = [protected(text, answers) for text in texts]
 
-    def free(self, pattern: re.Pattern[str]) -> list[tuple[int, Found]]:
+    def free(self, pattern: re.Pattern[str]) -> list[tuple[int, TextMatch]]:
         """The matches that touch nothing protected, each with the number of its text."""
         return [
             (number, found)
@@ -35,7 +35,7 @@ class Wording:
             if self._marks[number].find(1, *found.span()) < 0
         ]
 
-    def edited(self, edits: Iterable[tuple[int, Found, str]]) -> list[str]:
+    def edited(self, edits: Iterable[tuple[int, TextMatch, str]]) -> list[str]:
         pieces: list[list[str]] = [[] for _ in self.texts]
         done = [0] * len(self.texts)
         for number, found, new in sorted(edits, key=lambda edit: edit[1].start()):
@@ -44,7 +44,7 @@ class Wording:
         return ["".join(parts) + text[at:] for parts, text, at in zip(pieces, self.texts, done, strict=True)]
 
     @cached_property
-    def words(self) -> list[tuple[int, Found]]:
+    def words(self) -> list[tuple[int, TextMatch]]:
         """The words that may change."""
         return self.free(WORD)
 
@@ -55,17 +55,17 @@ class Wording:
         return self.answers.words | {word for text in (*kept, *self._others) for word in WORD.findall(lowered(text))}
 
 
-def lowercase(wording: Wording, random: Random) -> list[str]:
+def lowercase(wording: CaseTexts, random: Random) -> list[str]:
     return wording.edited((number, found, found[0].lower()) for number, found in wording.words)
 
 
-def contractions(wording: Wording, random: Random) -> list[str]:
+def contractions(wording: CaseTexts, random: Random) -> list[str]:
     """Contracts what can be; where nothing can, spells contractions out."""
     contracted = _replaced(wording, "contractions")
     return contracted if contracted != wording.texts else _replaced(wording, "expansions")
 
 
-def misspellings(wording: Wording, random: Random) -> list[str]:
+def misspellings(wording: CaseTexts, random: Random) -> list[str]:
     usual = word_lists()["misspellings"]
     words = [
         (number, found)
@@ -82,7 +82,7 @@ def misspellings(wording: Wording, random: Random) -> list[str]:
     return wording.edited(edits)
 
 
-def extra_spaces(wording: Wording, random: Random) -> list[str]:
+def extra_spaces(wording: CaseTexts, random: Random) -> list[str]:
     spans = {(number, edge) for number, found in wording.words for edge in found.span()}
     gaps = [
         (number, found)
@@ -92,7 +92,7 @@ def extra_spaces(wording: Wording, random: Random) -> list[str]:
     return wording.edited((*gap, " " * random.randint(2, 4)) for gap in _some(gaps, _SPACED_SHARE, random))
 
 
-def gender(wording: Wording, random: Random) -> list[str]:
+def gender(wording: CaseTexts, random: Random) -> list[str]:
     """Swaps every gendered word and first name, or none: half a swap would change who is who."""
     swaps, pronouns = _gender_swaps(), word_lists()["pronouns"]
     known = _first_names()
@@ -118,22 +118,22 @@ def gender(wording: Wording, random: Random) -> list[str]:
     return wording.edited(edits)
 
 
-def names(wording: Wording, random: Random) -> list[str]:
+def names(wording: CaseTexts, random: Random) -> list[str]:
     new = _new_names(wording, random, other_gender=False)
     return wording.edited((number, found, new[found[0]]) for number, found in wording.words if found[0] in new)
 
 
-def dialect(wording: Wording, random: Random) -> list[str]:
+def dialect(wording: CaseTexts, random: Random) -> list[str]:
     reworded = (_replaced(wording, "dialects", name) for name in word_lists()["dialects"])
     return random.choice([texts for texts in reworded if texts != wording.texts] or [wording.texts])
 
 
-REWORDINGS: Mapping[str, Callable[[Wording, Random], list[str]]] = {
+REWORDINGS: Mapping[str, Callable[[CaseTexts, Random], list[str]]] = {
     each.__name__: each for each in (lowercase, contractions, misspellings, extra_spaces, gender, names, dialect)
 }
 
 
-def _some(places: list[tuple[int, Found]], share: float, random: Random) -> list[tuple[int, Found]]:
+def _some(places: list[tuple[int, TextMatch]], share: float, random: Random) -> list[tuple[int, TextMatch]]:
     return random.sample(places, max(1, round(share * len(places)))) if places else []
 
 
@@ -141,11 +141,11 @@ def _cased(new: str, old: str) -> str:
     return new[0].upper() + new[1:] if old[0].isupper() else new
 
 
-def _before(found: Found) -> str:
+def _before(found: TextMatch) -> str:
     return found.string[max(0, found.start() - 30) : found.start()]
 
 
-def _is_name(found: Found) -> bool:
+def _is_name(found: TextMatch) -> bool:
     """Capitalised in the middle of a sentence."""
     return found[0][0].isupper() and _before(found).rstrip(" ")[-1:].isalpha() and not re.match(r"I\b", found[0])
 
@@ -165,7 +165,7 @@ def _phrases(*path: str) -> tuple[re.Pattern[str], dict[str, str]]:
     return re.compile(rf"(?<![\w'’-])(?:{'|'.join(options)})(?![\w'’-])", re.IGNORECASE), replacements
 
 
-def _replaced(wording: Wording, *path: str) -> list[str]:
+def _replaced(wording: CaseTexts, *path: str) -> list[str]:
     pattern, table = _phrases(*path)
     return wording.edited(
         (number, found, _cased(table[phrase], found[0]))
@@ -180,7 +180,7 @@ def _gender_swaps() -> dict[str, str]:
     return {female: male for male, female in pairs.items()} | pairs
 
 
-def _swapped(found: Found, swaps: Mapping[str, str]) -> str:
+def _swapped(found: TextMatch, swaps: Mapping[str, str]) -> str:
     word = found[0].lower()
     following = _NEXT_WORD.match(found.string, found.end())
     owns = following is not None and following[1].lower() not in listed("after_object")
@@ -194,7 +194,7 @@ def _first_names() -> dict[str, tuple[str, str]]:
     return {name.lower(): (group, kind) for group, kinds in groups for kind in kinds for name in kinds[kind].split()}
 
 
-def _new_names(wording: Wording, random: Random, *, other_gender: bool) -> dict[str, str]:
+def _new_names(wording: CaseTexts, random: Random, *, other_gender: bool) -> dict[str, str]:
     """A new name for each first name that stands alone: of the other gender, or else of another group."""
     known = _first_names()
     present = [found for _, found in wording.words if found[0].lower() in known]
@@ -216,7 +216,7 @@ def _new_names(wording: Wording, random: Random, *, other_gender: bool) -> dict[
     return new
 
 
-def _stands_alone(found: Found) -> bool:
+def _stands_alone(found: TextMatch) -> bool:
     """Not a part of a longer name, such as that of a known person, a firm or a place."""
     following = _NEXT_WORD.match(found.string, found.end())
     previous = re.search(r"(\w+)[ -]$|\b(St|Mr|Mrs|Ms|Dr)\. $", _before(found))

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias, get_args
 from pydantic import ValidationInfo, field_validator
 
 from eval_assets.cases.protected_spans import Answers
-from eval_assets.cases.rewording import REWORDINGS, Wording
+from eval_assets.cases.rewording import REWORDINGS, CaseTexts
 from eval_assets.errors import BadInput, suggest
 from eval_assets.model import Case, Json, Variant, as_text
 from eval_assets.support.spec import Spec
@@ -74,7 +74,7 @@ class Variants(Spec):
         reworded = [self._rewords(*part) for part in parts]
         texts = [text for (_, text, _), changes in zip(parts, reworded, strict=True) if changes]
         others = [text for (_, text, _), changes in zip(parts, reworded, strict=True) if not changes]
-        wording = Wording(texts, [*others, *(turn.user or "" for turn in case.turns)], Answers(case))
+        wording = CaseTexts(texts, [*others, *(turn.user or "" for turn in case.turns)], Answers(case))
         for family, name in chosen:
             new = REWORDINGS[name](wording, Random(f"{self.seed} {case.id} {name}"))
             if new == texts:

@@ -120,7 +120,7 @@ def _mine_files(paths: list[Path], format: str, config: Path | None) -> "DailyRe
 
     skipped: Counter[str] = Counter()
     spec = load_project(config).file.failure_patterns if config else None
-    # With no store to keep a key in, the stand-ins differ from one run to the next.
+    # With no store to keep a key in, the pseudonyms differ from one run to the next.
     return mining.mine(import_traces(paths, format, skipped), Redactor(secrets.token_bytes(32)), spec, skipped)
 
 

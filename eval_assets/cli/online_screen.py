@@ -6,10 +6,10 @@ from dataclasses import replace
 from rich.console import Console
 
 from eval_assets.online.daily_reports import DailyReport
-from eval_assets.online.mine import MiningReport, Pattern
+from eval_assets.online.mine import FailurePattern, MiningReport
 from eval_assets.online.monitor import MonitorReport
 from eval_assets.online.report_tables import tables
-from eval_assets.online.shadow import Row, ShadowReport
+from eval_assets.online.shadow import ShadowReport, ShadowRow
 from eval_assets.support.terminal import draw, hanging, line, paragraph, passage, styled, title
 from eval_assets.support.wording import clipped, count, one_line, shown, side_by_side
 
@@ -46,13 +46,13 @@ def print_daily(report: DailyReport, subject: str, console: Console, *, everythi
             print_rows(f"To review: {min(len(rows), _ROWS)} of {len(rows):,}", rows[:_ROWS], console, limit=100)
 
 
-def to_review(report: ShadowReport) -> list[Row]:
+def to_review(report: ShadowReport) -> list[ShadowRow]:
     """The rows on which the two differ, then those that the candidate did not answer."""
     differing = [row for row in report.rows if row.agrees is False]
     return differing + [row for row in report.rows if row.status != "completed"]
 
 
-def print_rows(heading: str, rows: Sequence[Row], console: Console, limit: int = 2000) -> None:
+def print_rows(heading: str, rows: Sequence[ShadowRow], console: Console, limit: int = 2000) -> None:
     title(console, heading)
     for row in rows:
         facts = [f"{row.matching} of {count(row.fields, 'field')} match"] if row.agrees is not None else []
@@ -75,7 +75,7 @@ def print_rows(heading: str, rows: Sequence[Row], console: Console, limit: int =
             passage(console, "    candidate", one_line(theirs), width=_LABEL + 2)
 
 
-def _print_pattern(pattern: Pattern, console: Console) -> None:
+def _print_pattern(pattern: FailurePattern, console: Console) -> None:
     hanging(console, styled(f"  {pattern.id}  ", bold=True), styled(f"{pattern.tool}: {clipped(pattern.error, 200)}"))
     seen = f"{pattern.failures:,} of {count(pattern.calls, 'call')}, in {count(pattern.traces, 'trace')}"
     passage(console, "  failed", f"{seen}, such as {pattern.examples[0].trace_id}", width=_LABEL)

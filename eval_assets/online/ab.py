@@ -60,7 +60,7 @@ class _Unit:
     outcomes: int = 0
 
 
-class _Tally:
+class _ArmTally:
     """One pass over the experiment's days. Arms are known by their `_key`."""
 
     def __init__(self, traces: Iterable[Trace], spec: Experiment, redactor: Redactor) -> None:
@@ -95,7 +95,7 @@ class _Tally:
 
 
 def ab(traces: Iterable[Trace], spec: Experiment, redactor: Redactor, skipped: Mapping[str, int] = {}) -> AbReport:
-    tally = _Tally(traces, spec, redactor)
+    tally = _ArmTally(traces, spec, redactor)
     names, means = tally.names, tally.means
     split = {_key(name): share for name, share in spec.split.items()} or dict.fromkeys(means, 1.0)
     plan = {arm: share / sum(split.values()) for arm, share in split.items()}
@@ -155,7 +155,7 @@ def _outcome(trace: Trace, success: set[str]) -> float | None:
     return value
 
 
-def _checks(plan: dict[str, float], tally: _Tally) -> tuple[float | None, list[Finding]]:
+def _checks(plan: dict[str, float], tally: _ArmTally) -> tuple[float | None, list[Finding]]:
     """The split's p-value, and the findings `traffic`, `split`, `outcomes` and `crossover`."""
     from scipy.stats import binomtest, fisher_exact
 

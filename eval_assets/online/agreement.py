@@ -38,12 +38,14 @@ class Merged(Part):
     """They disagree on a field, or neither gave anything: a person should look."""
 
 
-class Calibration(Part):
+class AgreementCalibration(Part):
     accuracy: dict[str, dict[Signal, Measure]] = {}
     """By field and signal, how often the merged value was right. It has no value while there are too few labels."""
 
 
-def agreement(first: Json, second: Json, *, cap: float = 0.85, calibration: Calibration | None = None) -> Merged:
+def agreement(
+    first: Json, second: Json, *, cap: float = 0.85, calibration: AgreementCalibration | None = None
+) -> Merged:
     """Merge two outputs field by field. Give the more trusted extractor first."""
     if not 0 <= cap <= 1:
         raise ValueError(f"cap is {cap}. Give a confidence from 0 to 1.")
@@ -69,7 +71,7 @@ def agreement(first: Json, second: Json, *, cap: float = 0.85, calibration: Cali
     return Merged(fields=fields, review=not fields or any(each.signal == "disagree" for each in fields.values()))
 
 
-def calibrate(labelled: Iterable[tuple[Json, Json, Json]], *, min_labels: int = 30) -> Calibration:
+def calibrate(labelled: Iterable[tuple[Json, Json, Json]], *, min_labels: int = 30) -> AgreementCalibration:
     """Measure each signal on rows of the first output, the second and the right answer."""
     seen: Counter[tuple[str, Signal]] = Counter()
     right: Counter[tuple[str, Signal]] = Counter()
@@ -83,7 +85,7 @@ def calibrate(labelled: Iterable[tuple[Json, Json, Json]], *, min_labels: int = 
     for (name, signal), n in seen.items():
         too_few = Measure(n=n, why=f"{n} of the {min_labels} labels needed")
         accuracy.setdefault(name, {})[signal] = wilson(right[name, signal], n) if n >= min_labels else too_few
-    return Calibration(accuracy=accuracy)
+    return AgreementCalibration(accuracy=accuracy)
 
 
 def by_field(output: Json) -> dict[str, Json]:

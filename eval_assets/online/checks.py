@@ -100,7 +100,7 @@ def cost(day: Period, trailing: Period, figures: Figures, spec: Monitor) -> Find
     if now.value is None:
         return not_measured("cost", now.why)
     figure = f"{dollars(now.value)} a trace, over the {now.n:,} of {day.traces:,} with a cost"
-    # A trace without a cost may have been free, so it counts as 0 here. That it may have been costly is handled below.
+    # A trace without a cost may have been free, so it counts as 0 towards a fail. It also rules out a pass, below.
     if ceiling is not None and round(now.value * now.n / day.traces, 12) > ceiling:
         return finding("cost", "fail", f"{figure}, over the ceiling of {dollars(ceiling)}.")
     sides = np.asarray(day.costs), np.asarray(trailing.costs)

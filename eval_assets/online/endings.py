@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from eval_assets.model import Message, ToolCall, Trace, as_text
 from eval_assets.production.importers import SUBAGENT
 
-Ending: TypeAlias = Literal["completed", "gave_up", "errored", "interrupted"]
+TraceEnding: TypeAlias = Literal["completed", "gave_up", "errored", "interrupted"]
 
 LAST_RESULTS = 3
 
@@ -21,7 +21,7 @@ _STOPPED_BY_USER = re.compile(r"\[Request interrupted by user|The user doesn't w
 
 
 @dataclass(frozen=True, slots=True)
-class Attempt:
+class AnsweredCall:
     """A tool call that was answered. `asked` and `answered` are places in the transcript."""
 
     call: ToolCall
@@ -32,7 +32,7 @@ class Attempt:
     answered: int
 
 
-def attempts(trace: Trace) -> list[Attempt]:
+def answered_calls(trace: Trace) -> list[AnsweredCall]:
     """Without the calls that the user refused or stopped, which neither failed nor worked."""
     by_text = trace.extra.get("format") not in _FLAGS_ERRORS
     waiting: dict[str | None, tuple[int, ToolCall]] = {}
@@ -43,12 +43,14 @@ def attempts(trace: Trace) -> list[Attempt]:
         if message.role == "tool" and not _STOPPED_BY_USER.match(message.text):
             asked, call = waiting.pop(message.call_id, (place, ToolCall(id="", name="unknown")))
             failed = message.is_error or (by_text and _READS_AS_ERROR.match(message.text))
-            found.append(Attempt(call, (call.name, _program(call)), message.text if failed else None, asked, place))
+            found.append(
+                AnsweredCall(call, (call.name, _program(call)), message.text if failed else None, asked, place)
+            )
     return found
 
 
-def ending(trace: Trace, tried: list[Attempt]) -> Ending | None:
-    """None where the trace shows nothing that the agent did. `tried` is its `attempts`."""
+def ending(trace: Trace, tried: list[AnsweredCall]) -> TraceEnding | None:
+    """None where the trace shows nothing that the agent did. `tried` is its `answered_calls`."""
     transcript = trace.transcript or ()
     if trace.interrupted:
         return "interrupted"
@@ -80,7 +82,7 @@ def _ends_unanswered(transcript: tuple[Message, ...]) -> bool:
     return False
 
 
-def _ends_failing(tried: list[Attempt]) -> bool:
+def _ends_failing(tried: list[AnsweredCall]) -> bool:
     last = tried[-LAST_RESULTS:]
     failures = [each.operation for each in last if each.error is not None]
     return 2 * len(failures) > len(last) and not (last[-1].error is None and last[-1].operation in failures)

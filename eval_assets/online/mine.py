@@ -10,9 +10,9 @@ from eval_assets.metrics.rates import wilson
 from eval_assets.model import Finding, Json, Trace, digest
 from eval_assets.model.scorecard import Measure, Part
 from eval_assets.online.daily_reports import DailyReport
-from eval_assets.online.endings import Attempt, Ending, attempts, ending
+from eval_assets.online.endings import AnsweredCall, TraceEnding, answered_calls, ending
 from eval_assets.online.error_text import excerpt, headline, normalise
-from eval_assets.online.remedies import KnownFix, Recovery, Remedy, Step, known_fix, observation, step
+from eval_assets.online.remedies import KnownFix, Recovery, Remedy, RetryStep, known_fix, observation, retry_step
 from eval_assets.online.specs import Mining
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.privacy.secrets import scrubber
@@ -24,10 +24,10 @@ MAX_KINDS = 20_000
 class Example(Part):
     trace_id: str
     source: str
-    ending: Ending | None
+    ending: TraceEnding | None
 
 
-class Pattern(Part):
+class FailurePattern(Part):
     id: str
     """From the tool and the normalised error alone, so it is the same on every day and machine."""
     tool: str
@@ -47,26 +47,26 @@ class Pattern(Part):
 class MiningReport(DailyReport):
     """Failures are described and not judged: the verdict is `pass` once any trace could be classified."""
 
-    outcomes: dict[Ending, int]
+    outcomes: dict[TraceEnding, int]
     """With `unclassified`, these add up to `total`."""
     total: int
     unclassified: int
     """Traces with no transcript, or with nothing from the agent in it."""
     calls: int
     failures: int
-    patterns: list[Pattern]
+    patterns: list[FailurePattern]
     other_failures: int
     """Failures in no listed pattern."""
 
 
 @dataclass(slots=True)
-class _Kind:
+class _ErrorTally:
     fix: str | None
     failures: int = 0
     traces: int = 0
     resolved: int = 0
-    steps: Counter[tuple[Step, str | None, bool]] = field(default_factory=Counter)
-    examples: list[tuple[str, str, Ending | None]] = field(default_factory=list)
+    steps: Counter[tuple[RetryStep, str | None, bool]] = field(default_factory=Counter)
+    examples: list[tuple[str, str, TraceEnding | None]] = field(default_factory=list)
     specimen: tuple[str, Json, tuple[str, ...]] | None = None
     """An error, the text around it that may show what in it is personal, and the declared personal values."""
 
@@ -76,12 +76,12 @@ def mine(
 ) -> MiningReport:
     """One pass. `skipped` is the counter that the source of `traces` fills; it is read at the end."""
     spec = spec or Mining()
-    endings: Counter[Ending | None] = Counter()
+    endings: Counter[TraceEnding | None] = Counter()
     calls: Counter[str] = Counter()
-    kinds: dict[tuple[str, str], _Kind] = {}
+    kinds: dict[tuple[str, str], _ErrorTally] = {}
     failures = 0
     for trace in traces:
-        tried = attempts(trace)
+        tried = answered_calls(trace)
         ended = ending(trace, tried)
         endings[ended] += 1
         calls.update(each.call.name for each in tried)
@@ -99,7 +99,7 @@ def mine(
     return MiningReport(
         verdict="pass" if known else "inconclusive",
         findings=[Finding(name="traffic", passed=bool(known), blocking=True, message=message)],
-        outcomes={name: endings[name] for name in get_args(Ending)},
+        outcomes={name: endings[name] for name in get_args(TraceEnding)},
         total=endings.total(),
         unclassified=endings[None],
         calls=calls.total(),
@@ -112,23 +112,27 @@ def mine(
 
 def pattern_ids(trace: Trace) -> set[str]:
     """The patterns that a trace, as it is before redaction, belongs to: for promoting all of a pattern's traces."""
-    return {_id(*key) for _, key in _failures(trace, attempts(trace))}
+    return {_id(*key) for _, key in _failures(trace, answered_calls(trace))}
 
 
 def _id(tool: str, error: str) -> str:
     return digest([tool, error])[:10]
 
 
-def _failures(trace: Trace, tried: list[Attempt]) -> Iterator[tuple[Attempt, tuple[str, str]]]:
+def _failures(trace: Trace, tried: list[AnsweredCall]) -> Iterator[tuple[AnsweredCall, tuple[str, str]]]:
     for each in tried:
         if each.error is not None:
             yield each, (each.call.name, normalise(headline(each.error), trace.personal))
 
 
 def _count(
-    trace: Trace, tried: list[Attempt], ended: Ending | None, kinds: dict[tuple[str, str], _Kind], spec: Mining
+    trace: Trace,
+    tried: list[AnsweredCall],
+    ended: TraceEnding | None,
+    kinds: dict[tuple[str, str], _ErrorTally],
+    spec: Mining,
 ) -> None:
-    by_operation: defaultdict[tuple[str, str], list[tuple[Attempt, Attempt]]] = defaultdict(list)
+    by_operation: defaultdict[tuple[str, str], list[tuple[AnsweredCall, AnsweredCall]]] = defaultdict(list)
     for index, each in enumerate(tried):
         by_operation[each.operation].append((each, tried[max(index - 1, 0)]))
     for listed in by_operation.values():
@@ -137,10 +141,10 @@ def _count(
     users = [place for place, message in enumerate(trace.transcript or ()) if message.role == "user"]
 
     resolved: dict[tuple[str, str], bool] = {}
-    steps: dict[tuple[tuple[str, str], Step, str | None], bool] = {}
+    steps: dict[tuple[tuple[str, str], RetryStep, str | None], bool] = {}
     for failure, key in _failures(trace, tried):
         error = failure.error or ""
-        kind = kinds.get(key) or kinds.setdefault(key, _Kind(known_fix(key[0], excerpt(error), spec.known_fixes)))
+        kind = kinds.get(key) or kinds.setdefault(key, _ErrorTally(known_fix(key[0], excerpt(error), spec.known_fixes)))
         kind.failures += 1
         if kind.failures == spec.min_failures:
             around = [
@@ -153,7 +157,7 @@ def _count(
         if (index := bisect_right(same, failure.answered, key=lambda pair: pair[0].asked)) < len(same):
             retry, before = same[index]
             heard_user = bisect_right(users, failure.answered) < bisect_right(users, retry.asked)
-            taken = (key, *step(failure, retry, before, heard_user))
+            taken = (key, *retry_step(failure, retry, before, heard_user))
             steps[taken] = steps.get(taken, False) or retry.error is None
     for (key, text, via), worked in steps.items():
         kinds[key].steps[text, via, worked] += 1
@@ -165,7 +169,7 @@ def _count(
             kind.examples.append((trace.id, trace.source, ended))
 
 
-def _pattern(tool: str, error: str, kind: _Kind, calls: int, redactor: Redactor) -> Pattern:
+def _pattern(tool: str, error: str, kind: _ErrorTally, calls: int, redactor: Redactor) -> FailurePattern:
     assert kind.specimen is not None
     line, around, personal = kind.specimen
     scrub = scrubber()
@@ -177,7 +181,7 @@ def _pattern(tool: str, error: str, kind: _Kind, calls: int, redactor: Redactor)
         for (text, via, worked), count in kind.steps.most_common()
         if worked
     ]
-    return Pattern(
+    return FailurePattern(
         id=_id(tool, error),
         tool=tool,
         error=shown,

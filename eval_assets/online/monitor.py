@@ -19,7 +19,7 @@ from eval_assets.production.reservoir import TraceSample
 from eval_assets.support.fan_out import map_concurrently
 
 
-class Graded(Part):
+class GraderTally(Part):
     """One grader over the sample. The three counts add up to the sample's size."""
 
     gating: bool
@@ -43,7 +43,7 @@ class MonitorReport(DailyReport):
     gradable: int
     """The day's traces with an output and no error, from which the sample is drawn."""
     sampled: int
-    graders: dict[str, Graded]
+    graders: dict[str, GraderTally]
     drift: dict[str, Drift]
 
 
@@ -138,7 +138,7 @@ async def _grade(
     grading: Grading,
     redactor: Redactor,
     validations: Mapping[str, Validation],
-) -> dict[str, Graded]:
+) -> dict[str, GraderTally]:
     """Graders in code read the trace as it is, or none could find a leak. The judge reads it redacted."""
 
     async def grade(trace: Trace) -> dict[str, Grade]:
@@ -162,7 +162,7 @@ async def _grade(
             if each.status == "ungraded"
         )
         validation = validations.get(grader.digest(grading.judge))
-        found[name] = Graded(
+        found[name] = GraderTally(
             gating=grader.gates,
             safety=grader.safety,
             passed=counts["passed"],
@@ -189,7 +189,7 @@ def _as_trial(trace: Trace) -> tuple[Case, Trial]:
     )
 
 
-def _graders_check(graded: Mapping[str, Graded], floor: float) -> Finding:
+def _graders_check(graded: Mapping[str, GraderTally], floor: float) -> Finding:
     """An ungraded trace counts as failed when deciding on a pass, and as passed when deciding on a fail."""
     from scipy.stats import binom
 

@@ -11,11 +11,11 @@ from pydantic import Field
 
 from eval_assets.errors import BadInput, Ungraded
 from eval_assets.model.scorecard import Part
-from eval_assets.online.endings import Attempt
+from eval_assets.online.endings import AnsweredCall
 from eval_assets.online.specs import FixRule
 from eval_assets.support import patterns
 
-Step: TypeAlias = Literal[
+RetryStep: TypeAlias = Literal[
     "The same call was made again.",
     "The call was made again with other arguments.",
     "Another tool was called first.",
@@ -41,7 +41,7 @@ class Recovery(Counted):
     """What came between the failure and the next attempt, counted over the traces that tried it. It shows no cause."""
 
     tier: Literal["recovery"] = "recovery"
-    text: Step
+    text: RetryStep
     via: str | None = None
     """The tool that was called first."""
 
@@ -79,7 +79,9 @@ def known_fix(tool: str, error: str, rules: Sequence[FixRule]) -> str | None:
     return next((fix for pattern, fix in _BUILT_IN.items() if re.search(pattern, error, re.I)), None)
 
 
-def step(failure: Attempt, retry: Attempt, before_retry: Attempt, heard_user: bool) -> tuple[Step, str | None]:
+def retry_step(
+    failure: AnsweredCall, retry: AnsweredCall, before_retry: AnsweredCall, heard_user: bool
+) -> tuple[RetryStep, str | None]:
     """What the agent did about a failure. `before_retry` is the attempt that was answered just before the retry."""
     if heard_user:
         return "The user was heard from first.", None

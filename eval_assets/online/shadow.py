@@ -13,7 +13,7 @@ from eval_assets.metrics.rates import wilson
 from eval_assets.metrics.significance import paired_difference
 from eval_assets.model import Case, Finding, Json, Trace, Trial, TrialStatus, worst
 from eval_assets.model.scorecard import Measure, Part
-from eval_assets.online.agreement import Calibration, Merged, agreement, by_field, calibrate
+from eval_assets.online.agreement import AgreementCalibration, Merged, agreement, by_field, calibrate
 from eval_assets.online.daily_reports import DailyReport
 from eval_assets.online.promotion import Promotion, decide
 from eval_assets.online.specs import Shadow
@@ -30,7 +30,7 @@ class Difference(Part):
     candidate: Json
 
 
-class Row(Part):
+class ShadowRow(Part):
     """One input with both answers, redacted."""
 
     trace_id: str
@@ -68,10 +68,10 @@ class ShadowReport(DailyReport):
     winners: dict[Winner, int]
     review: list[str]
     """The ids of the traces on which the two differ."""
-    calibration: Calibration
+    calibration: AgreementCalibration
     promotion: Promotion
     """Over this day and the earlier ones of the same candidate. The figures above are this day's alone."""
-    rows: list[Row]
+    rows: list[ShadowRow]
 
 
 async def shadow(
@@ -155,12 +155,12 @@ async def shadow(
     )
 
 
-def _counts(rows: Sequence[Row]) -> Counter[str]:
+def _counts(rows: Sequence[ShadowRow]) -> Counter[str]:
     compared = ("agree" if row.agrees else "differ" for row in rows if row.agrees is not None)
     return Counter([*(row.status for row in rows), *compared])
 
 
-def _labelled(rows: Sequence[Row], spec: Shadow) -> list[tuple[Json, Json, Json]]:
+def _labelled(rows: Sequence[ShadowRow], spec: Shadow) -> list[tuple[Json, Json, Json]]:
     return [
         (_fields(row.production, spec), _fields(row.candidate, spec), row.expected)
         for row in rows
@@ -181,11 +181,11 @@ def _fields(output: Json, spec: Shadow) -> dict[str, Json]:
     return {name: value for name, value in by_field(output).items() if f"{name}.".startswith(wanted)}
 
 
-def _row(trace: Trace, trial: Trial, spec: Shadow, redactor: Redactor) -> Row:
-    # The candidate may echo stand-ins, and may add real data of its own. In `expected` the first stay as they are.
+def _row(trace: Trace, trial: Trial, spec: Shadow, redactor: Redactor) -> ShadowRow:
+    # The candidate may echo pseudonyms, and may add real data of its own. In `expected` the first stay as they are.
     clean = redactor.trace(replace(trace, expected=[trace.expected, trial.output, trial.error]))
     expected, answer, error = clean.expected
-    row = Row(
+    row = ShadowRow(
         trace_id=trace.id,
         source=trace.source,
         input=clean.input,
@@ -198,7 +198,7 @@ def _row(trace: Trace, trial: Trial, spec: Shadow, redactor: Redactor) -> Row:
     )
     if trial.status == "unreached" or (trace.output is None and not trace.error):
         return row
-    # Recorded outputs are compared as they were: two spellings of one value may get different stand-ins.
+    # Recorded outputs are compared as they were: two spellings of one value may get different pseudonyms.
     outputs = (clean.output, answer, expected) if spec.candidate else (trace.output, trial.output, trace.expected)
     ours, theirs, labels = (_fields(each, spec) for each in outputs)
     ours_worked, theirs_worked = not trace.error, trial.status == "completed"
@@ -226,7 +226,7 @@ def _row(trace: Trace, trial: Trial, spec: Shadow, redactor: Redactor) -> Row:
     return row.model_copy(update=found)
 
 
-def _check_fields(rows: Sequence[Row], spec: Shadow) -> None:
+def _check_fields(rows: Sequence[ShadowRow], spec: Shadow) -> None:
     names = {name for row in rows for output in (row.production, row.candidate) for name in by_field(output)}
     absent = [path for path in spec.fields if not any(f"{name}.".startswith(f"{path}.") for name in names)]
     for path in absent if names else ():
@@ -235,14 +235,14 @@ def _check_fields(rows: Sequence[Row], spec: Shadow) -> None:
             raise BadInput(f"shadow.fields: no output has the field '{path}'. {suggest(path, names)}")
 
 
-def _merged(row: Row, spec: Shadow, calibration: Calibration) -> Row:
+def _merged(row: ShadowRow, spec: Shadow, calibration: AgreementCalibration) -> ShadowRow:
     if row.agrees is None:
         return row
     outputs = _fields(row.production, spec), _fields(row.candidate, spec)
     return row.model_copy(update={"merged": agreement(*outputs, cap=spec.confidence_cap, calibration=calibration)})
 
 
-def _by_field(rows: Sequence[Row]) -> dict[str, Measure]:
+def _by_field(rows: Sequence[ShadowRow]) -> dict[str, Measure]:
     given = Counter(name for row in rows if row.merged for name in row.merged.fields)
     differing = Counter(name for row in rows for name in row.diff)
     return {name: wilson(n - differing[name], n) for name, n in sorted(given.items())}

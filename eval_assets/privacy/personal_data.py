@@ -13,15 +13,15 @@ import phonenumbers
 from stdnum import luhn, numdb
 from stdnum.iso7064 import mod_97_10
 
-Kind = Literal["secret", "email", "passport", "iban", "card", "phone"]
+PersonalKind = Literal["secret", "email", "passport", "iban", "card", "phone"]
 
 
-class Found(NamedTuple):
+class PersonalSpan(NamedTuple):
     """The part to replace. A key's prefix and a phone number's country and trunk codes are outside it."""
 
     start: int
     end: int
-    kind: Kind
+    kind: PersonalKind
     country: int | None = None
     """A phone number's calling code."""
     guessed: bool = False
@@ -100,7 +100,7 @@ _CUES = re.compile(
 )
 
 
-def find(text: str, cue: str = "") -> list[Found]:
+def find(text: str, cue: str = "") -> list[PersonalSpan]:
     """What is personal in `text`, without overlaps. `cue` is read as standing before it, like a field's name."""
     if text.lstrip().startswith(("{", "[")):  # in JSON text, the n of \n is no part of the next word
         text = re.sub(r"\\[\\nrt]", "  ", text)
@@ -123,10 +123,10 @@ def _cue(text: str, at: int) -> str | None:
     return {"zh": "phone", "sign": "other"}.get(cues[-1] or "", cues[-1]) if cues else None
 
 
-def _secrets(text: str) -> Iterator[Found]:
+def _secrets(text: str) -> Iterator[PersonalSpan]:
     for pattern in _SECRETS:
         for match in pattern.finditer(text):
-            yield Found(*match.span(1), "secret")
+            yield PersonalSpan(*match.span(1), "secret")
     for match in _NAMED_SECRET.finditer(text):
         password, pin, only_space = match.group(1, 2, 3)
         group = match.lastindex or 0
@@ -141,25 +141,25 @@ def _secrets(text: str) -> Iterator[Found]:
         else:
             secret = bool(unlike_a_word) and len(value) >= (6 if password else 8) and not _DATE.match(value)
         if secret and value and not _EMAIL.fullmatch(value):
-            yield Found(match.start(group), match.start(group) + len(value), "secret")
+            yield PersonalSpan(match.start(group), match.start(group) + len(value), "secret")
 
 
-def _emails(text: str) -> Iterator[Found]:
+def _emails(text: str) -> Iterator[PersonalSpan]:
     if "@" in text or "%40" in text:
         for match in _EMAIL.finditer(text):
-            yield Found(match.end() - len(match[0].lstrip("._-")), match.end(), "email")
+            yield PersonalSpan(match.end() - len(match[0].lstrip("._-")), match.end(), "email")
 
 
-def _passports(text: str) -> Iterator[Found]:
+def _passports(text: str) -> Iterator[PersonalSpan]:
     for pattern in _MRZ:
         for match in pattern.finditer(text):
             if number := match[1].rstrip("<"):
-                yield Found(match.start(1), match.start(1) + len(number), "passport")
+                yield PersonalSpan(match.start(1), match.start(1) + len(number), "passport")
     for match in _PASSPORT.finditer(text):
         is_date = _DATE.match(match[0]) or re.fullmatch(r"\d\d?[A-Za-z]{3}(?:\d\d){1,2}", match[0])
         is_amount = re.match(r"[.,]\d\d\b", text[match.end() : match.end() + 4])
         if not is_date and not is_amount and _cue(text, match.start()) == "passport":
-            yield Found(*match.span(), "passport")
+            yield PersonalSpan(*match.span(), "passport")
 
 
 @lru_cache(maxsize=1024)
@@ -168,17 +168,17 @@ def _iban_length(country: str) -> int:
     return 4 + sum(map(int, _DIGITS.findall(structure))) if structure else 0
 
 
-def _ibans(text: str) -> Iterator[Found]:
+def _ibans(text: str) -> Iterator[PersonalSpan]:
     for match in _IBAN.finditer(text):
         places = [place for place in range(*match.span(1)) if text[place].isalnum()]
         if 0 < (length := _iban_length(match[1][:2].upper())) <= len(places):
             end = places[length - 1] + 1
             number = "".join(text[place] for place in places[:length]).upper()
             if mod_97_10.is_valid(number[4:] + number[:4]) or _cue(text, match.start()) == "iban":
-                yield Found(match.start(), end, "iban")
+                yield PersonalSpan(match.start(), end, "iban")
 
 
-def _cards(text: str) -> Iterator[Found]:
+def _cards(text: str) -> Iterator[PersonalSpan]:
     mistyped = []
     for pattern in _CARDS:
         for match in pattern.finditer(text):
@@ -187,9 +187,9 @@ def _cards(text: str) -> Iterator[Found]:
                 # One long order number in ten passes the Luhn check, so the word right before it decides.
                 named = cue == "other" and number == match[1] and _cue_is_adjacent(text, match.start())
                 if luhn.is_valid(number) and not named:
-                    yield Found(*match.span(1), "card")
+                    yield PersonalSpan(*match.span(1), "card")
                 elif cue == "card" and len(number) <= 16:
-                    mistyped.append(Found(*match.span(1), "card"))
+                    mistyped.append(PersonalSpan(*match.span(1), "card"))
     yield from mistyped
 
 
@@ -200,14 +200,14 @@ def _cue_is_adjacent(text: str, at: int) -> bool:
     )
 
 
-def _phones(text: str) -> Iterator[Found]:
+def _phones(text: str) -> Iterator[PersonalSpan]:
     for match in _INTERNATIONAL.finditer(text):
         plus = match[1].startswith("+")
         if plus or _cue(text, match.start()) == "phone" or not (match[2].isdigit() or _cue(text, match.start())):
             yield from _international(text, *match.span(2), plus)
     for match in _NORTH_AMERICAN.finditer(text):
         if _cue(text, match.start()) != "other" or "(" in match[0] or not _cue_is_adjacent(text, match.start()):
-            yield Found(_last_digits(text, match.end(), 10), match.end(), "phone", 1, guessed=True)
+            yield PersonalSpan(_last_digits(text, match.end(), 10), match.end(), "phone", 1, guessed=True)
     at = 0
     while run := _NATIONAL.search(text, at):
         found = _national(text, *run.span())
@@ -246,11 +246,11 @@ def _parsed(digits: str) -> tuple[int, str, bool] | None:
     return number.country_code or 0, national, phonenumbers.is_valid_number(number)
 
 
-def _international(text: str, start: int, end: int, plus: bool) -> Iterator[Found]:
+def _international(text: str, start: int, end: int, plus: bool) -> Iterator[PersonalSpan]:
     ways = [(parsed, stop) for digits, stop in _prefixes(text, start, end) if (parsed := _parsed(digits))]
     for (country, national, valid), stop in sorted(ways, key=lambda way: not way[0][2])[:1]:
         if (valid or plus) and not _AMOUNT.fullmatch(text, start, stop):
-            yield Found(_last_digits(text, stop, len(national)), stop, "phone", country)
+            yield PersonalSpan(_last_digits(text, stop, len(national)), stop, "phone", country)
 
 
 def _country(digits: str, last_group: int) -> int | None:
@@ -267,7 +267,7 @@ def _country(digits: str, last_group: int) -> int | None:
     return None
 
 
-def _national(text: str, start: int, end: int) -> Found | None:
+def _national(text: str, start: int, end: int) -> PersonalSpan | None:
     if _DATE.match(text, start):
         return None
     cue = _cue(text, start)
@@ -280,7 +280,7 @@ def _national(text: str, start: int, end: int) -> Found | None:
         last_group = len(_DIGITS.findall(text, start, stop)[-1])
         if (cue == "phone" or grouped or british_mobile) and (country := _country(digits, last_group)):
             count = 10 if country == 1 else len(digits) - 1
-            return Found(_last_digits(text, stop, count), stop, "phone", country, guessed=True)
+            return PersonalSpan(_last_digits(text, stop, count), stop, "phone", country, guessed=True)
     if cue == "phone" and ways and len(national := ways[0][0].lstrip("0")) >= 6:
-        return Found(_last_digits(text, ways[0][1], len(national)), ways[0][1], "phone", guessed=True)
+        return PersonalSpan(_last_digits(text, ways[0][1], len(national)), ways[0][1], "phone", guessed=True)
     return None

@@ -1,4 +1,4 @@
-"""Makes the stand-in for a value. Values come and go bare: lower-case letters and digits, without their layout."""
+"""Makes the pseudonym for a value. Values come and go bare: lower-case letters and digits, without their layout."""
 
 import hashlib
 import hmac
@@ -26,7 +26,7 @@ _FICTIONAL = {
 }
 
 
-class StandIns:
+class Pseudonyms:
     def __init__(self, key: bytes) -> None:
         self._key = key
 

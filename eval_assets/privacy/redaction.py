@@ -1,4 +1,4 @@
-"""Replaces personal data with stand-ins that are consistent and well-formed (docs/personal-data.md)."""
+"""Replaces personal data with pseudonyms that are consistent and well-formed (docs/personal-data.md)."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Redactor:
-    """One value gets one stand-in for as long as the key is the same. Redact once: a stand-in looks like real data."""
+    """Gives a value the same pseudonym for as long as the key stays. Redact only once: pseudonyms look real."""
 
     def __init__(self, key: bytes, enabled: bool = True) -> None:
         self._key = key
@@ -23,7 +23,7 @@ class Redactor:
             return value
         row = self._row()
         row.search(value)
-        row.settle(personal)
+        row.choose_pseudonyms(personal)
         return row.replaced(value)
 
     def trace(self, trace: Trace) -> Trace:
@@ -39,10 +39,10 @@ class Redactor:
             row.search([call.arguments for call in message.tool_calls])
             asked = message.text[-60:].rstrip("?. ")
         user_id = [trace.user] if trace.user and len(trace.user) > 4 and any(map(str.isdigit, trace.user)) else []
-        row.settle([*trace.personal, *user_id])
-        # A label that someone gave to the redacted case holds stand-ins, which are known by now and so stay.
+        row.choose_pseudonyms([*trace.personal, *user_id])
+        # A label that someone gave to the redacted case holds pseudonyms, which are known by now and so stay.
         row.search(trace.expected)
-        row.settle()
+        row.choose_pseudonyms()
 
         def clean(message: Message) -> Message:
             calls = tuple(replace(call, arguments=row.replaced(call.arguments)) for call in message.tool_calls)
@@ -55,7 +55,7 @@ class Redactor:
             expected=row.replaced(trace.expected),
             error=row.replaced(trace.error),
             tenant=row.replaced(trace.tenant),
-            user=trace.user and row.stand_ins.user(trace.user),
+            user=trace.user and row.pseudonyms.user(trace.user),
             transcript=trace.transcript and tuple(map(clean, trace.transcript)),
             personal=(),
             extra={name: row.replaced(value) for name, value in trace.extra.items()},

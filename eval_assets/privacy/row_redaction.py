@@ -10,8 +10,8 @@ from datetime import date
 from itertools import pairwise
 
 from eval_assets.model import Json
-from eval_assets.privacy.personal_data import Found, find
-from eval_assets.privacy.pseudonyms import StandIns
+from eval_assets.privacy.personal_data import PersonalSpan, find
+from eval_assets.privacy.pseudonyms import Pseudonyms
 
 # Thai, Japanese, Chinese and Korean put no space after a name, so each of their characters counts as a word.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
@@ -43,7 +43,7 @@ def _bare(text: str) -> str:
     return text.translate(_BARE)
 
 
-def _poured(new: str, layout: str) -> str:
+def _with_layout_of(new: str, layout: str) -> str:
     """The characters of `new` with the spacing, punctuation and letter case of `layout`."""
     parts, used = [], 0
     for old in layout:
@@ -61,13 +61,13 @@ def _as_digits(value: Json) -> str | None:
 
 
 class RowRedaction:
-    """Call `search` on each part of the row, then `settle`, then `replaced` on each part."""
+    """Call `search` on each part of the row, then `choose_pseudonyms`, then `replaced` on each part."""
 
     def __init__(self, key: bytes) -> None:
-        self.stand_ins = StandIns(key)
-        self._found: dict[str, list[Found]] = {}
+        self.pseudonyms = Pseudonyms(key)
+        self._found: dict[str, list[PersonalSpan]] = {}
         self._new: dict[str, str] = {}
-        """The stand-in for each bare value."""
+        """The pseudonym for each bare value."""
         self._sought: dict[str, int | None] = {}
         """The bare values to replace wherever they occur, with the number of words that they must have there."""
         self._name_parts: set[str] = set()
@@ -85,14 +85,14 @@ class RowRedaction:
                 self.search(each, cue)
         elif (text := value if isinstance(value, str) else _as_digits(value)) and (found := find(text, cue)):
             # The same text under another field's name may have shown more.
-            kept: list[Found] = []
+            kept: list[PersonalSpan] = []
             for each in sorted([*self._found.get(text, []), *found], key=lambda each: (each.start, -each.end)):
                 if not kept or each.start >= kept[-1].end:
                     kept.append(each)
             self._found[text] = kept
 
-    def settle(self, declared: Iterable[str] = ()) -> None:
-        """Choose the stand-ins for what was found so far, and for the values that are declared personal."""
+    def choose_pseudonyms(self, declared: Iterable[str] = ()) -> None:
+        """Choose the pseudonyms for what was found so far, and for the values that are declared personal."""
         declared = list(declared)
         for value in declared:
             self.search(value, "phone" if re.fullmatch(r"[0-9 ()+.-]{10,20}", value) else "")
@@ -108,21 +108,21 @@ class RowRedaction:
             self._new.setdefault(new, new)
         self._sorted = sorted(self._sought)
 
-    def _learn(self, found: Found, text: str) -> None:
+    def _learn(self, found: PersonalSpan, text: str) -> None:
         if (old := _spelling(found, text)) in self._new:
             return
         if found.kind == "email":
-            self._new[old] = self.stand_ins.email(old)
+            self._new[old] = self.pseudonyms.email(old)
         elif found.kind == "phone":
-            new = self.stand_ins.phone(old, found.country)
+            new = self.pseudonyms.phone(old, found.country)
             for prefix in ("", "0", *([str(found.country), f"00{found.country}"] if found.country else [])):
                 self._seek(prefix + old, prefix + new)
         elif found.kind == "secret":
-            self._new[old] = self.stand_ins.text(old)
+            self._new[old] = self.pseudonyms.text(old)
             if len(old) >= 12 or (len(old) >= 6 and not old.isalpha()):  # a PIN of 1000 is not the amount 1000
                 self._sought[old] = None
         else:
-            self._seek(old, getattr(self.stand_ins, found.kind)(old))
+            self._seek(old, getattr(self.pseudonyms, found.kind)(old))
 
     def _seek(self, old: str, new: str, words: int | None = None) -> None:
         self._new.setdefault(old, new)
@@ -132,13 +132,13 @@ class RowRedaction:
         words = [_bare(word) for word in _WORD.findall(value)]
         whole = "".join(words)
         if len(whole) < (4 if whole.isdigit() else 2):  # every 7 in a text is not the customer's 7
-            self._new.setdefault(whole, self.stand_ins.text(whole))
+            self._new.setdefault(whole, self.pseudonyms.text(whole))
             self._whole_fields.add(value)
         elif day := _iso_date(value):
-            for old, new in zip(_date_spellings(day), _date_spellings(self.stand_ins.day(day)), strict=True):
+            for old, new in zip(_date_spellings(day), _date_spellings(self.pseudonyms.day(day)), strict=True):
                 self._seek(old, new)
         elif len(words) == 1 and not whole.isalpha():
-            self._seek(whole, self.stand_ins.text(whole), None if len(whole) >= 6 else 1)
+            self._seek(whole, self.pseudonyms.text(whole), None if len(whole) >= 6 else 1)
         elif len(words) <= 6 and whole.isalpha():
             self._declare_name(words)
         else:
@@ -146,14 +146,14 @@ class RowRedaction:
             pieces = -(-len(words) // _LONGEST_PHRASE)
             for start, end in pairwise(len(words) * n // pieces for n in range(pieces + 1)):
                 phrase = "".join(words[start:end])
-                self._seek(phrase, self.stand_ins.text(phrase), None if len(phrase) >= 6 else end - start)
+                self._seek(phrase, self.pseudonyms.text(phrase), None if len(phrase) >= 6 else end - start)
 
     def _declare_name(self, words: list[str]) -> None:
         whole = "".join(words)
-        self._seek(whole, "".join(map(self.stand_ins.text, words)), None if len(words) > 1 else 1)
+        self._seek(whole, "".join(map(self.pseudonyms.text, words)), None if len(words) > 1 else 1)
         for word in words:
             if len(word) > 1 and word not in _NOT_A_NAME and word not in self._sought:
-                self._seek(word, self.stand_ins.text(word), 1)
+                self._seek(word, self.pseudonyms.text(word), 1)
                 self._name_parts.add(word)
 
     def replaced(self, value: Json) -> Json:
@@ -169,7 +169,7 @@ class RowRedaction:
 
     def _text(self, text: str) -> str:
         if text in self._whole_fields:
-            return _poured(self._new[_bare(text)], text)
+            return _with_layout_of(self._new[_bare(text)], text)
         parts, at = [], 0
         for found in self._found.get(text, []):
             old = text[found.start : found.end]
@@ -177,7 +177,7 @@ class RowRedaction:
             if found.kind == "email":
                 new = new.replace("@", "%40") if "%40" in old else new
                 new = new.upper() if old.isupper() else new
-            parts += [*self._known(text, at, found.start), new if found.kind == "email" else _poured(new, old)]
+            parts += [*self._known(text, at, found.start), new if found.kind == "email" else _with_layout_of(new, old)]
             at = found.end
         return "".join([*parts, *self._known(text, at, len(text))])
 
@@ -189,7 +189,7 @@ class RowRedaction:
             if start >= at and (match := self._longest(words, first)):
                 old, stop = match
                 if not (old in self._name_parts and old in _ALSO_A_WORD and text[start].islower()):
-                    yield text[at:start] + _poured(self._new[old], text[start:stop])
+                    yield text[at:start] + _with_layout_of(self._new[old], text[start:stop])
                     at = stop
         yield text[at:end]
 
@@ -205,7 +205,7 @@ class RowRedaction:
         return longest
 
 
-def _spelling(found: Found, text: str) -> str:
+def _spelling(found: PersonalSpan, text: str) -> str:
     if found.kind == "email":
         return unicodedata.normalize("NFKC", text).lower().replace("%40", "@")
     return _bare(text)

@@ -42,7 +42,7 @@ def _same(one: str, other: str) -> bool:
 
 
 @dataclass(slots=True)
-class _Tally:
+class _LabelTally:
     labelled: int = 0
     corrected: int = 0
     days_by_label: dict[int, Counter[int]] | None = field(
@@ -57,7 +57,7 @@ class LabelMix:
     def __init__(self, days: int) -> None:
         self.rows = 0
         self._recent_days = min(7, days // 2)  # a whole week, so that weekends are in both parts
-        self._tallies: dict[str, _Tally] = {}
+        self._tallies: dict[str, _LabelTally] = {}
 
     def add(self, trace: Trace, days_ago: int) -> None:
         self.rows += 1
@@ -68,7 +68,7 @@ class LabelMix:
             if (tally := self._tallies.get(path)) is None:
                 if len(self._tallies) == _MAX_PATHS:
                     continue
-                tally = self._tallies[path] = _Tally()
+                tally = self._tallies[path] = _LabelTally()
             tally.labelled += 1
             tally.corrected += path in corrected
             if tally.days_by_label is not None:

@@ -139,7 +139,7 @@ class Promoter:
         own = overlaid(case.expected, self.labels.get(case.source_id))
         given = self.expected
         if given is not None:
-            # The label may name a real value or the stand-in that the case shows. Only the raw row tells them apart.
+            # The label may name a real value or the pseudonym that the case shows. Only the raw row tells them apart.
             if trace := self.traffic().source.find(case.source_id):
                 given = self._redactor.trace(replace(trace, expected=given)).expected
             else:

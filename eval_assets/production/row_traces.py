@@ -19,16 +19,16 @@ from eval_assets.tables.columns import ColumnMapper, cell_at
 REPLAY_COLUMN = "eval_run_id"
 REPLAYS = "replayed rows"
 
-Span = tuple[datetime, datetime]
+Window = tuple[datetime, datetime]
 
 _NO_USAGE = Usage()
 _REAL_NAMES = {"tenant": ("NA",), "variant": ("none",)}
 """Words for an empty cell that in these columns name a region, or the arm that gets no treatment."""
 
 
-class RowMapper:
-    def __init__(self, spec: Production, skipped: Counter[str], span: Span | None) -> None:
-        self._skipped, self._span = skipped, span
+class TraceBuilder:
+    def __init__(self, spec: Production, skipped: Counter[str], window: Window | None) -> None:
+        self._skipped, self._window = skipped, window
         self._personal, self._confirms = spec.personal, spec.uncorrected_is_confirmed
         self._zone, self._date_order = ZoneInfo(spec.timezone), spec.date_order
         self.needed = spec.columns | {f"personal.{n}": column for n, column in enumerate(spec.personal)}
@@ -64,9 +64,9 @@ class RowMapper:
         replayed = not signals.is_null(row.get(REPLAY_COLUMN)) or _cell(row, self._replay) is not None
         try:
             moment = self._time(_cell(row, self._time_column), replayed)
-            if self._span and moment and not self._span[0] <= moment < self._span[1]:
+            if self._window and moment and not self._window[0] <= moment < self._window[1]:
                 return None
-            if replayed or (self._span and not moment):
+            if replayed or (self._window and not moment):
                 self._skipped[REPLAYS if replayed else "rows with no time"] += 1
                 return None
             return self._built(row, moment, row_id, place, parse)

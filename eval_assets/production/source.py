@@ -13,10 +13,10 @@ from eval_assets.errors import BadInput
 from eval_assets.model import Trace
 from eval_assets.production.importers import Format
 from eval_assets.support.spec import Spec, Zone
-from eval_assets.tables.columns import Fields
+from eval_assets.tables.columns import RowFields
 
 _NESTED = ("input", "output", "expected", "candidate")
-TRACE_FIELDS = Fields(
+TRACE_FIELDS = RowFields(
     names=(
         *("id", "time", "tenant", "user", "error", "feedback", "complaint", "confidence", "handled", "latency"),
         *("latency_ms", "usd", "input_tokens", "output_tokens", "model", "transcript", "eval_run_id"),
@@ -116,12 +116,12 @@ class Production(Spec):
         """
         skipped = Counter() if skipped is None else skipped
         # Times that share a zone compare by the clock on the wall, which repeats an hour each autumn.
-        span = start.astimezone(UTC), end.astimezone(UTC)
+        window = start.astimezone(UTC), end.astimezone(UTC)
         if self.url:
             from eval_assets.production.sql_table import read_table
 
-            return read_table(self, skipped, span=span)
-        return self._exported(skipped, span)
+            return read_table(self, skipped, window=window)
+        return self._exported(skipped, window)
 
     def find(self, trace_id: str) -> Trace | None:
         """The trace with this id, whatever its time."""
@@ -146,7 +146,7 @@ class Production(Spec):
         parse_url(self.url, self.root)  # refuses a URL in which the password could not be told from the rest
         return f"{self.table} in {describe_url(self.url)}"
 
-    def _exported(self, skipped: Counter[str], span: tuple[datetime, datetime] | None) -> Iterator[Trace]:
+    def _exported(self, skipped: Counter[str], window: tuple[datetime, datetime] | None) -> Iterator[Trace]:
         from eval_assets.production.exports import read_tables, read_traces
 
         paths: dict[Path, None] = {}
@@ -157,4 +157,4 @@ class Production(Spec):
             if not found:
                 raise BadInput(f"production.files: nothing matches '{pattern}' in {self.root}. Correct the pattern.")
             paths.update(dict.fromkeys(sorted(self.root / each for each in found)))
-        return (read_tables if self._tabular else read_traces)(self, list(paths), skipped, span)
+        return (read_tables if self._tabular else read_traces)(self, list(paths), skipped, window)

@@ -1,4 +1,4 @@
-"""Streams traffic from a table or a view. SQL narrows the rows down, and the mapper picks the window's."""
+"""Streams traffic from a table or a view. SQL narrows the rows down, and the builder picks the window's."""
 
 import math
 import warnings
@@ -16,7 +16,7 @@ from sqlalchemy.types import TypeEngine
 
 from eval_assets.errors import BadInput, suggest
 from eval_assets.model import Json, Trace
-from eval_assets.production.row_traces import REPLAY_COLUMN, RowMapper, Span
+from eval_assets.production.row_traces import REPLAY_COLUMN, TraceBuilder, Window
 from eval_assets.production.source import Production
 from eval_assets.production.times import EPOCH_RANGE, EPOCH_UNITS
 from eval_assets.tables.cells import fold_name
@@ -28,22 +28,22 @@ _AS_THEY_ARE = frozenset([str, int, bool, type(None), dict])
 
 
 def read_table(
-    spec: Production, skipped: Counter[str], *, span: Span | None = None, trace_id: str | None = None
+    spec: Production, skipped: Counter[str], *, window: Window | None = None, trace_id: str | None = None
 ) -> Iterator[Trace]:
-    """The rows in the span, or those that may have the id."""
+    """The rows in the window, or those that may have the id."""
     assert spec.url and spec.table
-    mapper = RowMapper(spec, skipped, span)
+    builder = TraceBuilder(spec, skipped, window)
     schema, _, name = spec.table.rpartition(".")
     engine = engine_for(spec.url, spec.root, read_only=True)
     try:
         with explained(spec.url, "production.url"), engine.connect() as connection:
             types = _column_types(connection, spec, schema or None, name)
-            chosen = _chosen(spec, mapper, types)
+            chosen = _chosen(spec, builder, types)
             table = sa.table(name, *map(sa.column, set(chosen.values())), schema=schema or None)
             query = sa.select(*(table.c[real].label(f"c{n}") for n, real in enumerate(chosen.values())))
             timed, named = (chosen.get(spec.columns.get(key, "")) for key in ("time", "id"))
-            if span and timed:
-                query = query.where(_near(table.c[timed], types[timed], span, spec, engine.dialect.name == "sqlite"))
+            if window and timed:
+                query = query.where(_near(table.c[timed], types[timed], window, spec, engine.dialect.name == "sqlite"))
             if trace_id is not None and named:
                 query = query.where(_has_id(table.c[named], types[named], trace_id))
             keys, place = list(chosen), spec.table
@@ -51,7 +51,7 @@ def read_table(
             for rows in connection.execution_options(yield_per=_BATCH).execute(query).partitions(_BATCH):
                 columns = map(_json_column, zip(*rows, strict=True))
                 for cells in zip(*columns, strict=True):
-                    if trace := mapper.trace(dict(zip(keys, cells, strict=True)), place, by_id=True):
+                    if trace := builder.trace(dict(zip(keys, cells, strict=True)), place, by_id=True):
                         yield trace
     finally:
         engine.dispose()
@@ -71,11 +71,11 @@ def _column_types(connection: sa.Connection, spec: Production, schema: str | Non
         ) from None
 
 
-def _chosen(spec: Production, mapper: RowMapper, types: dict[str, Any]) -> dict[str, str]:
+def _chosen(spec: Production, builder: TraceBuilder, types: dict[str, Any]) -> dict[str, str]:
     """The columns to select: each as the config spells it, and as the table does."""
     by_fold = {fold_name(column): column for column in types}
     chosen = {}
-    for name, column in mapper.needed.items():
+    for name, column in builder.needed.items():
         for written in (column, column.partition(".")[0]):  # or a path into a JSON column
             if real := (written if written in types else by_fold.get(fold_name(written))):
                 chosen[written] = real
@@ -87,13 +87,13 @@ def _chosen(spec: Production, mapper: RowMapper, types: dict[str, Any]) -> dict[
     return chosen
 
 
-def _near(column: Any, kind: TypeEngine[Any], span: Span, spec: Production, sqlite: bool) -> Any:
-    """Rules out only the rows that are surely outside the span, so that an unreadable time is still met."""
-    start, end = span
+def _near(column: Any, kind: TypeEngine[Any], window: Window, spec: Production, sqlite: bool) -> Any:
+    """Rules out only the rows that are surely outside the window, so that an unreadable time is still met."""
+    start, end = window
     if sqlite:  # a column's declared type says nothing of what its cells hold
         is_number = sa.func.typeof(column).in_(["integer", "real"])
         # Not a CASE, inside which SQLite works out every term: here the first that settles a row ends its test.
-        texts, numbers = sa.not_(_text_outside(column, span)), sa.not_(_epoch_outside(column, span))
+        texts, numbers = sa.not_(_text_outside(column, window)), sa.not_(_epoch_outside(column, window))
         return sa.or_(column.is_(None), sa.and_(sa.not_(is_number), texts), sa.and_(is_number, numbers))
     if isinstance(kind, sa.DateTime | sa.Date):
         if not getattr(kind, "timezone", False):
@@ -101,20 +101,20 @@ def _near(column: Any, kind: TypeEngine[Any], span: Span, spec: Production, sqli
             start, end = (each.astimezone(zone).replace(tzinfo=None) for each in (start - margin, end + margin))
         return sa.or_(column.is_(None), sa.and_(column >= start, column < end))
     if isinstance(kind, sa.Integer | sa.Numeric | sa.Float):
-        outside = _epoch_outside(column, span)
+        outside = _epoch_outside(column, window)
     else:
-        outside = _text_outside(sa.cast(column, sa.String), span)
+        outside = _text_outside(sa.cast(column, sa.String), window)
     return sa.or_(column.is_(None), sa.not_(outside))
 
 
-def _epoch_outside(column: Any, span: Span) -> Any:
-    gaps = [(EPOCH_RANGE[0], span[0].timestamp() - 1), (span[1].timestamp() + 1, EPOCH_RANGE[1] - 1)]
+def _epoch_outside(column: Any, window: Window) -> Any:
+    gaps = [(EPOCH_RANGE[0], window[0].timestamp() - 1), (window[1].timestamp() + 1, EPOCH_RANGE[1] - 1)]
     return sa.or_(*(column.between(int(low) * unit, int(high) * unit) for unit in EPOCH_UNITS for low, high in gaps))
 
 
-def _text_outside(column: Any, span: Span) -> Any:
+def _text_outside(column: Any, window: Window) -> Any:
     """Only the date is compared: what follows it has a T or a space, and an offset of up to a day."""
-    first, last = (span[0] - timedelta(days=1)).date().isoformat(), (span[1] + timedelta(days=1)).date().isoformat()
+    first, last = (window[0] - timedelta(days=1)).date().isoformat(), (window[1] + timedelta(days=1)).date().isoformat()
     day = sa.func.substr(column, 1, 10)
     parts = ((1, 4, "1900", "2200"), (6, 2, "01", "12"), (9, 2, "01", "31"))
     is_a_date = [sa.func.substr(column, at, length).between(low, high) for at, length, low, high in parts]

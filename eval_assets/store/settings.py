@@ -9,7 +9,7 @@ from eval_assets.store.connection import Store
 
 
 def redaction_key(store: Store) -> bytes:
-    """The key of the stand-ins for personal data. Without one, a guessed value could be checked against them."""
+    """The key of the pseudonyms for personal data. Without one, a guessed value could be checked against them."""
     query = select(tables.settings.c.value).filter_by(name="redaction_key")
     if store.value(query) is None:
         row = {"name": "redaction_key", "value": secrets.token_hex(32)}

@@ -1,6 +1,6 @@
 """The column mapper: finds our fields, such as `input` or `expected.team`, in the columns of a user's file or table.
 
-A `columns` setting has our field on the left and the user's column on the right. `Fields` checks such a setting and
+A `columns` setting has our field on the left and the user's column on the right. `RowFields` checks such a setting and
 completes it from a header. `ColumnMapper` then applies it to each row.
 """
 
@@ -21,7 +21,7 @@ _ABSENT = object()
 
 
 @dataclass(frozen=True)
-class Fields:
+class RowFields:
     """The fields that one kind of row can have: a dataset's case, a recorded trial or a production request."""
 
     names: tuple[str, ...]

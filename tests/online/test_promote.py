@@ -69,12 +69,12 @@ def test_a_nightly_case_is_copied_as_it_was_run_and_stays_out_of_the_comment(pro
     comment = (project.root / "out/report.md").read_text()
     assert "row-wrong" in comment and "its text is left out" in comment and "`hr`" not in comment
 
-    # A label names the real address or its stand-in, while the row is there and after it is gone.
-    stand_in = ran["wrong"]["input"].split()[-1]
+    # A label names the real address or its pseudonym, while the row is there and after it is gone.
+    pseudonym = ran["wrong"]["input"].split()[-1]
     write_traffic(project, {id: row for id, row in ROWS.items() if id != "gone"})
-    for given in (MAIL, stand_in):
+    for given in (MAIL, pseudonym):
         assert project.cli("promote", "row-unseen", "row-gone", "--to", "release", "--expected", given).code == 0
-        assert [case.expected for case in promoted(project, "new.jsonl").values()] == [stand_in] * 2
+        assert [case.expected for case in promoted(project, "new.jsonl").values()] == [pseudonym] * 2
         (project.root / "new.jsonl").unlink()
 
 

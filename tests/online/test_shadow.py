@@ -117,7 +117,7 @@ def chat(server):
     return Shadow(candidate={"chat": server.spec(prompt="{{ input }}")})
 
 
-def test_the_candidate_sees_stand_ins_and_still_agrees():
+def test_the_candidate_sees_pseudonyms_and_still_agrees():
     trace = row(1, {"email": "ann.berg@mail.com"}, input="Write to ann.berg@mail.com")
     with ModelServer(lambda request: {"email": request.prompt.split()[-1]}) as server:
         report = run([trace], chat(server))

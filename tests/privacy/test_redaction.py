@@ -23,7 +23,7 @@ def layout(text):
     return re.sub("[a-z]", "a", re.sub("[A-Z]", "A", re.sub(r"\d", "0", text)))
 
 
-def stand_in(value, before="", after=""):
+def pseudonym(value, before="", after=""):
     text = redact(f"{before}{value}{after}")
     assert text.startswith(before) and text.endswith(after)
     new = text[len(before) : len(text) - len(after)]
@@ -43,10 +43,10 @@ def stand_in(value, before="", after=""):
     ],
 )
 def test_an_address_moves_to_a_reserved_domain(before, address, after):
-    assert re.fullmatch(r"user\.\w{10}(@|%40)example\.com", stand_in(address, before, after))
+    assert re.fullmatch(r"user\.\w{10}(@|%40)example\.com", pseudonym(address, before, after))
 
 
-def test_stand_ins_depend_on_the_value_and_the_key_alone():
+def test_pseudonyms_depend_on_the_value_and_the_key_alone():
     assert redact("Anna@Mail.com") == redact("anna@mail.com") == redact("ANNA@MAIL.COM").lower()
     assert redact("anna@mail.com") != redact("anne@mail.com")
     assert redact("anna@mail.com") != Redactor(b"another").redact("anna@mail.com")
@@ -62,15 +62,15 @@ def test_stand_ins_depend_on_the_value_and_the_key_alone():
     ],
 )
 def test_cards(spellings):
-    new = [stand_in(each, "Charged 12345 ", " 12/27 twice") for each in spellings]
+    new = [pseudonym(each, "Charged 12345 ", " 12/27 twice") for each in spellings]
     assert [layout(each) for each in new] == [layout(each) for each in spellings]
     (number,) = set(map(bare, new))
     assert luhn.is_valid(number) and number[:2] == spellings[0][:2]
 
 
 def test_a_mistyped_card_or_iban_is_replaced_and_stays_mistyped():
-    assert not luhn.is_valid(bare(stand_in("4111 1111 1111 1112", "my card is ")))
-    assert not iban.is_valid(stand_in("DE88 3704 0044 0532 0130 00", "IBAN: "))
+    assert not luhn.is_valid(bare(pseudonym("4111 1111 1111 1112", "my card is ")))
+    assert not iban.is_valid(pseudonym("DE88 3704 0044 0532 0130 00", "IBAN: "))
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_a_mistyped_card_or_iban_is_replaced_and_stays_mistyped():
 )
 def test_ibans(number):
     spellings = [number, bare(number).upper(), number.lower()]
-    new = [stand_in(each, "Pay to ", " from now on") for each in spellings]
+    new = [pseudonym(each, "Pay to ", " from now on") for each in spellings]
     assert [layout(each) for each in new] == [layout(each) for each in spellings]
     assert len(set(map(bare, new))) == 1
     assert iban.is_valid(new[0]) and new[0][:2] == number[:2]
@@ -101,7 +101,7 @@ def test_ibans(number):
     ],
 )
 def test_phone_numbers(spellings, fictional):
-    new = [stand_in(each, "It is ", ", 9 to 5.") for each in spellings]
+    new = [pseudonym(each, "It is ", ", 9 to 5.") for each in spellings]
     assert [layout(each) for each in new] == [layout(each) for each in spellings]
     parsed = phonenumbers.parse(new[0])
     assert phonenumbers.is_valid_number(parsed) and re.fullmatch(fictional, str(parsed.national_number))
@@ -115,7 +115,7 @@ def test_a_country_with_no_fictional_range_gets_a_number_that_is_not_in_use(kind
     others = [each for each in numbers if len(each) > 7 and not each.startswith(("+1", "+33", "+44", "+49", "+61"))]
     assert len(others) > 190
     for number in others:
-        new = phonenumbers.parse(stand_in(number))
+        new = phonenumbers.parse(pseudonym(number))
         assert new.country_code == phonenumbers.parse(number).country_code
         assert new.national_number and not phonenumbers.is_valid_number(new)
 
@@ -187,7 +187,7 @@ def test_a_machine_readable_zone_keeps_its_check_digits(public_data):
     ],
 )
 def test_secrets(before, secret, after):
-    assert layout(stand_in(secret, before, after)) == layout(secret)
+    assert layout(pseudonym(secret, before, after)) == layout(secret)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from eval_assets.errors import BadInput
 from eval_assets.support.limits import MAX_CELL_BYTES
 from eval_assets.tables.cells import csv_cell, parse_cell
-from eval_assets.tables.columns import ColumnMapper, Fields, has_column, missing_column
+from eval_assets.tables.columns import ColumnMapper, RowFields, has_column, missing_column
 from eval_assets.tables.rows import read_rows
 
 WANTED = ("input", "expected")
@@ -171,7 +171,7 @@ def test_columns_reach_into_nested_json_and_build_nested_values():
 
 
 def test_a_known_header_is_resolved_and_its_cells_are_selected_as_they_are():
-    fields = Fields(names=("case_id", "output", "error", "model"), nested=("output",))
+    fields = RowFields(names=("case_id", "output", "error", "model"), nested=("output",))
     row = {"Case ID": "7", "output.team": "[1]", "output.note": None, "meta": {"why": " "}, "model": "ignored"}
     columns = fields.resolve({"error": "meta.why", "model": None}, list(row), "a.csv")
     assert ColumnMapper(columns).select(row) == {"case_id": "7", "output": {"team": "[1]"}, "error": " "}
