@@ -28,7 +28,7 @@ def json_schema() -> dict[str, Json]:
             option = sections[section]["properties"][key]
             forms = option.pop("anyOf", None) or [{"type": option.pop("type"), "items": option.pop("items")}]
             option["anyOf"] = forms + [deepcopy(form["items"]) for form in forms if "items" in form]
-    sections["ToxicitySection"] = deepcopy(sections["ToxicityGrader"]) | {"required": []}
+    sections["ToxicityGraderSection"] = deepcopy(sections["ToxicityGrader"]) | {"required": []}
     schema["properties"]["toxicity"]["anyOf"][0]["$ref"] += "Section"
     judge_model = sections["JudgeSpec"]["properties"]["model"]  # an empty one means no judge
     judge_model["type"] = ["string", "null"]
