@@ -1,4 +1,4 @@
-"""URLs and headers from the config: checked, and told apart from the secrets that they may hold."""
+"""Validates the URLs and headers of the config, and keeps the secrets in them out of messages and digests."""
 
 import ipaddress
 import re
@@ -18,6 +18,7 @@ _SECRET_NAME = re.compile(
     r"|auth|credential|signature|session|secret|token$|^(?:sig|code)$",
     re.I,
 )
+# These names are hidden as secrets too, but their values do count in digests.
 _ALSO_HIDDEN = re.compile(r"(?:key|pass|pwd|password|jwt)$", re.I)
 # Webhook services put the token in the path, as a long run of letters and digits or as a UUID.
 _PATH_TOKEN = re.compile(r"[^\W_]{20,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.I)
@@ -28,6 +29,7 @@ def _is_secret(name: str) -> bool:
 
 
 def _url(url: str) -> str:
+    """Validate a URL, and declare the secrets in it."""
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not re.search(r"\s", url)
@@ -48,6 +50,7 @@ def _url(url: str) -> str:
 
 
 def _headers(headers: dict[str, str]) -> dict[str, str]:
+    """Validate headers, and declare the secrets in them."""
     headers = {name: value.strip() for name, value in headers.items()}
     for name, value in headers.items():
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not (value.isascii() and value.isprintable()):
@@ -69,7 +72,10 @@ def basic_login(url: str) -> str | None:
 
 
 def without_tokens(text: str, url: str) -> str:
-    """Hide what looks like a token in the URL's path. It may also be a commit, so it is not hidden in outputs."""
+    """Hide in `text` each part of the URL's path that looks like a token.
+
+    This is for errors only. Such a part may also be a commit's hash, which a target's output must keep.
+    """
     for segment in urlsplit(url).path.split("/"):
         if _PATH_TOKEN.search(segment):
             text = text.replace(segment, "***")
@@ -77,7 +83,7 @@ def without_tokens(text: str, url: str) -> str:
 
 
 def display_url(url: str) -> str:
-    """The URL for people: no user, password, query or token."""
+    """The URL to show to people, without its user, password, query or any token."""
     return scrub(without_tokens(without_login_or_query(url), url))
 
 
@@ -87,7 +93,7 @@ def without_login_or_query(url: str) -> str:
 
 
 def url_identity(url: str, headers: Mapping[str, str]) -> Json:
-    """What decides who answers, for a digest. A rotated secret leaves it unchanged."""
+    """The parts of an address that go into a digest. Secrets are left out, so rotating a key changes no digest."""
     query = sorted([name, value] for name, value in parse_qsl(urlsplit(url).query) if not _is_secret(name))
     return [
         without_login_or_query(url),

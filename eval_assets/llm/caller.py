@@ -27,12 +27,16 @@ T = TypeVar("T")
 LONGEST_WAIT = 120.0
 """A Retry-After beyond this many seconds is not waited out."""
 _STARTS_AT_ONCE = 4
-"""In one turn of the event loop. Calls that start together also end together: each would wait for the others to be
-built and read, which counts as its latency, while the provider has nothing to do."""
+"""The most calls that start in one turn of the event loop. Calls that start together also end together. Each would
+then wait while the others' replies are read, and that wait would count as its latency."""
 
 
 class Caller:
-    """One for each step of a run. `calls` and `spent_usd` start from what earlier steps used."""
+    """Makes calls within a run's limits on concurrency, retries, calls and dollars.
+
+    Each step of a run has its own caller, whose `calls` and `spent_usd` start from what the earlier steps used.
+    `complete` asks a model. Other targets wrap their own calls in `admitted` and `retrying`.
+    """
 
     def __init__(
         self,
@@ -53,15 +57,15 @@ class Caller:
         self.exhausted: StopReason | None = None
         """Why no further call will be made, or None while calls go on."""
         self.caches_any_url = False
-        """Set for a tier that says `cache: true`."""
+        """Whether replies from any URL may be reused, as in a tier that says `cache: true`."""
         self._cache = None if cache is None else BackgroundCache(cache)
         self._endpoints: dict[str, Endpoint] = {}
         self._clients: dict[int, ModelClient] = {}
         self._stopped = asyncio.Event()
-        self._settled = asyncio.Event()
+        self._call_ended = asyncio.Event()
         self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
         self._in_flight = 0
-        self._dearest: float | None = None
+        self._highest_cost: float | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -88,10 +92,12 @@ class Caller:
     ) -> Reply:
         """Ask a model once.
 
-        `cache_as` joins the whole request in the cache's key, and None bypasses the cache; `keep` can veto storing.
+        The cache's key is made of the whole request and `cache_as`. If `cache_as` is None, the cache is not used.
+        A reply for which `keep` returns False is not stored.
         `cache_group` is a digest that many requests share. If none of them was ever stored, none is looked up.
         A cached reply that is older than `max_age` is asked for again.
-        Raises Unreached, BadInput where no request can succeed, or CallFailed for this request alone.
+
+        Raises Unreached if no answer came, BadInput if no request can succeed, and CallFailed if only this one failed.
         """
         client = self._clients.get(id(model)) or self._clients.setdefault(id(model), ModelClient(model))
         clock = clock or Clock(self.timeout)
@@ -102,7 +108,7 @@ class Caller:
         if cache is not None and (stored := await cache.get(key, cache_group, max_age)) is not None:
             reply = _from_cache(stored, model)
             clock.latency += reply.latency
-            return _answer_apart(reply)
+            return _separate_reasoning(reply)
 
         endpoint = self.endpoint(client.name)
         latency, waited = clock.latency, clock.waited
@@ -122,7 +128,7 @@ class Caller:
         except OutOfCredit as error:
             raise self.stop(StopCause.OUT_OF_CREDIT, str(error)) from None
         reply.latency, reply.waited = clock.latency - latency, clock.waited - waited
-        answer = _answer_apart(reply)
+        answer = _separate_reasoning(reply)
         if cache is not None and (keep is None or keep(answer)):
             cache.put(key, _for_cache(reply), cache_group)
         return answer
@@ -130,7 +136,8 @@ class Caller:
     def may_reuse(self, model: ModelSpec) -> bool:
         """Whether a trial may take this model's replies from the cache.
 
-        What answers at any URL but a provider's own can change, or stop, without a change to the config.
+        By default it may only at a provider's own API. The server at any other URL can change or stop while the config
+        stays the same.
         """
         return self.caches_any_url or model.at_providers_api
 
@@ -139,12 +146,12 @@ class Caller:
 
     @asynccontextmanager
     async def admitted(self, endpoint: Endpoint) -> AsyncIterator[None]:
-        """Surrounds one real call: waits for a place, counts it, and learns from how it ends."""
+        """Wrap one real call: wait until the limits allow it, count it, and tell the endpoint how it ended."""
         await endpoint.enter()
         try:
             async with self._starting:
                 await asyncio.sleep(0)
-            await self._afford()
+            await self._take_from_budget()
             try:
                 yield
             except Transient as failure:
@@ -157,19 +164,22 @@ class Caller:
                 raise
             else:
                 endpoint.answered()
-                self._dearest = self._dearest or 0.0
+                self._highest_cost = self._highest_cost or 0.0
             finally:
                 self._in_flight -= 1
-                self._settled.set()
+                self._call_ended.set()
         finally:
             endpoint.leave()
 
     async def retrying(
         self, endpoint: Endpoint, attempt: Callable[[], Awaitable[T]], clock: Clock, request: Json = None
     ) -> T:
-        """Repeat `attempt` while it raises Transient, and raise Unreached when that no longer makes sense."""
-        at_first = seen = endpoint.answers
-        failures = attempts = 0
+        """Repeat `attempt` while it raises Transient, and raise Unreached once the retries are used up.
+
+        If the endpoint seems to be down for all requests, the caller stops too.
+        """
+        answers_at_start = seen = endpoint.answers
+        tenths_used = attempts = 0
         while True:
             started = time.perf_counter()
             try:
@@ -177,21 +187,21 @@ class Caller:
             except Transient as error:
                 failure = error
             attempts += 1
-            # Being turned away while others are served is queueing, and uses up the retries ten times more slowly.
+            # A 429 while other calls are being served is only queueing, so it costs a tenth of a retry.
             queueing = failure.throttled and (endpoint.answers > seen or endpoint.active > 0)
-            failures += 1 if queueing else 10
+            tenths_used += 1 if queueing else 10
             seen = endpoint.answers
-            if failures > self.retries * 10 or failure.wait > LONGEST_WAIT:
+            if tenths_used > self.retries * 10 or failure.wait > LONGEST_WAIT:
                 clock.waited += time.perf_counter() - started
                 break
-            backoff = self.backoff * 2 ** min(max(failures // 10 - 1, 0), 4) * random.uniform(0.75, 1)
+            backoff = self.backoff * 2 ** min(max(tenths_used // 10 - 1, 0), 4) * random.uniform(0.75, 1)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopped.wait(), max(failure.wait, backoff))
             clock.waited += time.perf_counter() - started
 
         asks = f", and asks to wait {failure.wait:.0f} s" if failure.wait > LONGEST_WAIT else ""
         reason = f"{endpoint.name} gave no answer in {attempts} attempt{'s' * (attempts > 1)}{asks} ({failure})"
-        if endpoint.answers == at_first and (
+        if endpoint.answers == answers_at_start and (
             failure.general or endpoint.is_down_after(clock.subject or digest(request))
         ):
             raise self.stop(StopCause.UNREACHABLE, reason)
@@ -200,19 +210,20 @@ class Caller:
     def charge(self, usd: float | None) -> None:
         if usd is not None:
             self.spent_usd += usd
-            self._dearest = max(self._dearest or 0.0, usd)
+            self._highest_cost = max(self._highest_cost or 0.0, usd)
 
     def stop(self, cause: StopCause, message: str) -> Unreached:
-        """Make no further call. Returns the error for the call at hand."""
+        """Make no further call. The first reason is kept. Returns the error that the current call should raise."""
         self.exhausted = self.exhausted or StopReason(cause, scrub(message))
         self._stopped.set()
-        self._settled.set()
+        self._call_ended.set()
         return Unreached(self.exhausted.message)
 
-    async def _afford(self) -> None:
+    async def _take_from_budget(self) -> None:
+        """Count one call, or raise Unreached at a limit. Near `max_usd`, first wait for the calls in flight to end."""
         while not self.exhausted and self._may_overspend():
-            self._settled.clear()
-            await self._settled.wait()
+            self._call_ended.clear()
+            await self._call_ended.wait()
         if self.exhausted:
             raise Unreached(self.exhausted.message)
         if self.max_calls is not None and self.calls >= self.max_calls:
@@ -223,18 +234,21 @@ class Caller:
         self._in_flight += 1
 
     def _may_overspend(self) -> bool:
-        """Whether the calls in flight could use up the money, if each costs as much as the dearest so far."""
+        """Whether the calls in flight could use up the money, if each costs as much as the costliest so far."""
         if self.max_usd is None or not self._in_flight:
             return False
-        return self._dearest is None or round(self.spent_usd + self._in_flight * self._dearest, 9) >= self.max_usd
+        return (
+            self._highest_cost is None
+            or round(self.spent_usd + self._in_flight * self._highest_cost, 9) >= self.max_usd
+        )
 
 
-def _answer_apart(reply: Reply) -> Reply:
-    """Move reasoning out of the text. The cache holds the text as it came, so this is done after it."""
+def _separate_reasoning(reply: Reply) -> Reply:
+    """Move reasoning out of the text. The cache holds the text as it came, so cached replies pass here too."""
     reasoning, answer = split_reasoning(reply.text)
     if answer == reply.text:
         return reply
-    # The logprobs of the thoughts say nothing of how sure the answer is.
+    # The logprobs cover the reasoning too, so they do not say how sure the model is of its answer.
     confidence = None if reasoning else reply.confidence
     reasoning = "\n\n".join(filter(None, [reply.reasoning, reasoning]))
     return replace(reply, text=answer, reasoning=reasoning, confidence=confidence)

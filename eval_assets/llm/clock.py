@@ -1,4 +1,4 @@
-"""Keeps a trial's own time apart from the time that it spends waiting."""
+"""Measures a trial's latency, and enforces its time-out."""
 
 import asyncio
 import time
@@ -11,13 +11,15 @@ from eval_assets.llm.failures import TimedOut, Transient
 
 @dataclass(slots=True)
 class Clock:
-    """One for each trial, shared by all its calls."""
+    """The time that one trial has used, over all its calls."""
 
     timeout: float
     subject: str | None = None
-    """The case at stake. However often one case fails, that does not show a provider to be down."""
+    """The id of the trial's case. A provider counts as down only when several different cases get no answer."""
     latency: float = 0.0
+    """Seconds that count towards the time-out."""
     waited: float = 0.0
+    """Seconds lost to failed attempts and to the pauses between them, which are not the target's fault."""
 
     def remaining(self) -> float:
         if self.latency >= self.timeout:
@@ -26,7 +28,7 @@ class Clock:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Count the block as latency, unless it has to be tried again, and end it when the time is up."""
+        """Add the block's time to the latency, unless it raises Transient. Raise TimedOut when the time is up."""
         started, limit = time.perf_counter(), asyncio.timeout(self.remaining())
         counts = True
         try:

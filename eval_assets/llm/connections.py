@@ -18,18 +18,21 @@ from eval_assets.support.limits import MAX_OUTPUT_BYTES, too_large
 
 
 class Connections:
-    """They follow no redirect, keep no cookie and wait as long as the caller does, which also limits how many."""
+    """A pool of connections that follows no redirect and keeps no cookie.
+
+    It has no limit on a reply's time or on the number of connections, because the `Caller` sets both.
+    """
 
     def __init__(self, url: str) -> None:
         self._url = url
         self._proxy = proxy_for(url)
-        self._trusted = _trusted() if urlsplit(url).scheme == "https" else True
+        self._ssl = _ssl_context() if urlsplit(url).scheme == "https" else True
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
             # Many servers drop a connection after five idle seconds.
-            connector=aiohttp.TCPConnector(limit=0, ssl=self._trusted, keepalive_timeout=4),
+            connector=aiohttp.TCPConnector(limit=0, ssl=self._ssl, keepalive_timeout=4),
             cookie_jar=aiohttp.DummyCookieJar(),  # one trial's cookie must not reach the next
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=5),
             proxy=self._proxy,
@@ -41,7 +44,7 @@ class Connections:
     async def send(
         self, method: str, url: str, headers: Mapping[str, str] | Iterable[tuple[str, str]], body: bytes | None
     ) -> tuple[aiohttp.ClientResponse, bytes]:
-        """The reply of any status, and its decompressed content. Raises Transient if there is none."""
+        """The reply, whatever its status, and its decompressed content. Raises Transient if no reply came."""
         try:
             async with self._session.request(method, url, data=body, headers=headers, allow_redirects=False) as reply:
                 content = bytearray()
@@ -51,19 +54,24 @@ class Connections:
                         raise CallFailed(too_large("the reply"))
         except (aiohttp.ClientConnectorCertificateError, ValueError) as error:
             cure = "Check the URL; SSL_CERT_FILE can name a certificate authority of your own."
-            raise BadInput(scrub(f"{display_url(self._url)} cannot be called: {self._cause(error)}. {cure}")) from None
+            raise BadInput(
+                scrub(f"{display_url(self._url)} cannot be called: {self._describe(error)}. {cure}")
+            ) from None
         except (aiohttp.ClientError, OSError) as error:
             general = isinstance(error, aiohttp.ClientConnectorError)
-            raise Transient(f"no connection: {self._cause(error)}", general=general) from None
+            raise Transient(f"no connection: {self._describe(error)}", general=general) from None
         return reply, bytes(content)
 
-    def _cause(self, error: Exception) -> str:
-        """aiohttp quotes the proxy's URL whole, and a user name alone may be a token."""
+    def _describe(self, error: Exception) -> str:
+        """The error for people. aiohttp quotes a proxy's URL with its login, so any login is removed."""
         return without_tokens(re.sub(r"(?<=://)[^/\s]*@", "", describe(error)), self._url)
 
 
-def _trusted() -> ssl.SSLContext:
-    """The authorities that the variables name or else the system's, which httpx2 finds on macOS too."""
+def _ssl_context() -> ssl.SSLContext:
+    """Trust the certificate authorities in SSL_CERT_FILE or SSL_CERT_DIR, or else the system's.
+
+    httpx2 finds the system's on macOS too, where the standard library does not.
+    """
     if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
         return ssl.create_default_context()
     import httpx2

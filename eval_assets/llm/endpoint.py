@@ -4,11 +4,14 @@ import asyncio
 from collections import deque
 
 DOWN_AFTER = 5
-"""Different cases that must each use up their retries, with no answer to anyone meanwhile."""
+"""An endpoint counts as down once this many different cases have used up their retries, with no answer in between."""
 
 
 class Endpoint:
-    """An adaptive limit on calls at once. A 429 lowers it to the number still being served; answers raise it again."""
+    """An adaptive limit on the calls at once to one model or service.
+
+    A 429 lowers the limit to the number of calls that are still being served. Each answer raises it a little.
+    """
 
     def __init__(self, name: str, concurrency: int) -> None:
         self.name = name
@@ -23,6 +26,7 @@ class Endpoint:
         self._given_up: set[str] = set()
 
     async def enter(self) -> None:
+        """Wait for a free place. Calls are admitted in the order in which they came."""
         if not self._queue and self.active + 1 <= self.limit:
             self.active += 1
             return
@@ -44,17 +48,17 @@ class Endpoint:
         self.answers += 1
         self._given_up.clear()
         self._proven = max(self._proven, self.active)
-        if self._queue:  # a limit that holds nobody back has not been tested
+        if self._queue:  # Raise the limit only while it holds calls back.
             ceiling = self._most if asyncio.get_running_loop().time() >= self._next_probe else self._proven
             self.limit = max(self.limit, min(self.limit + max(1 / self.limit, 0.25), ceiling))
 
     def throttled(self, wait: float) -> None:
-        if self.active > self._proven:  # each try for more costs a case a wait, so the next is put off
+        if self.active > self._proven:  # Each try above the proven level delays a case, so put off the next try.
             self._next_probe = asyncio.get_running_loop().time() + min(5 * max(wait, 0.5), 60)
         self.limit = max(min(self.limit, self.active) - 1, 1)
 
     def is_down_after(self, subject: str) -> bool:
-        """Note a call during all of whose attempts nobody was answered."""
+        """Note that this case used up its retries while no call was answered. Returns whether the endpoint is down."""
         self._given_up.add(subject)
         return len(self._given_up) >= DOWN_AFTER
 

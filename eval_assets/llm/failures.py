@@ -39,7 +39,7 @@ class StopReason:
 
 
 class CallFailed(Exception):
-    """This request alone failed, and would fail again. The message is complete as it stands."""
+    """Only this request failed, and a retry would not help. For a target's call, the trial has crashed."""
 
 
 class TimedOut(CallFailed):
@@ -48,15 +48,15 @@ class TimedOut(CallFailed):
 
 
 class Transient(Exception):
-    """The other side is down or busy. The retry policy takes it from here."""
+    """The other side is down or busy, so `Caller.retrying` tries again."""
 
     def __init__(self, message: str, *, throttled: bool = False, wait: float = 0.0, general: bool = False) -> None:
         super().__init__(message)
         self.throttled = throttled
         self.wait = wait
-        """What Retry-After asked for."""
+        """The seconds that Retry-After asked for."""
         self.general = general
-        """It cannot be the fault of one request, as with a refused connection."""
+        """Whether every request would fail in the same way, as when the connection is refused."""
 
     @classmethod
     def from_status(cls, status: int, headers: Mapping[str, str], text: str) -> "Transient":

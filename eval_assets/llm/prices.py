@@ -7,7 +7,7 @@ from typing import Any
 
 from eval_assets.model import Usage
 
-# Below this many input tokens no model has reached a second tier, so its price is a sum of rates.
+# Some models cost more for long inputs, but none below this many tokens. Up to here a price is linear in the counts.
 _FIRST_TIER = 30_000
 
 
@@ -29,7 +29,10 @@ def price(
 
 @lru_cache(maxsize=1024)
 def _listed(model: str, provider: str | None, url: str | None) -> tuple[str, Decimal, list[Decimal]] | None:
-    """The seller, the price of a request and that of each kind of token: the library takes 0.2 ms to add them up."""
+    """The seller, its fixed price for a request, and its price for each kind of token.
+
+    These are cached because the library takes 0.2 ms to work out one price.
+    """
     # A gateway's URL names no seller, and a trace's provider may be spelt in a way that the list does not know.
     for where in ({"provider_api_url": url}, {"provider_id": provider}, {}):
         if None not in where.values():

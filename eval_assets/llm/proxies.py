@@ -1,4 +1,4 @@
-"""Which proxy a URL goes through. aiohttp can find that out too, but on a thread for each request."""
+"""Which proxy a URL goes through. aiohttp could work that out too, but would use a thread for each request."""
 
 import ipaddress
 import urllib.request
@@ -26,7 +26,7 @@ def proxy_for(url: str) -> str | None:
 
 
 def _excluded(url: str, no_proxy: str) -> bool:
-    """The SDKs also take a URL, a network and a `*` among other entries, which the standard library does not."""
+    """Whether NO_PROXY lists the host. As in the SDKs, an entry may also be a URL, a network or `*`."""
     parts = urlsplit(url)
     host = parts.netloc.rpartition("@")[2]
     entries = [each.strip().rpartition("://")[2].removeprefix("*.").rstrip("/") for each in no_proxy.split(",")]

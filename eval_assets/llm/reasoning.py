@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from eval_assets.model import Json
+from eval_assets.support.json_text import parse_json
 
 _TAGS = {
     "<think>": "</think>",  # DeepSeek, Qwen, GLM and most other open models
@@ -22,7 +23,7 @@ _TAGS = {
     "<scratchpad>": "</scratchpad>",
 }
 _ONLY_FIRST = ("<reasoning>", "<scratchpad>")
-"""Further into a text, these are more likely elements of an XML answer."""
+"""These tags mark reasoning only at the start of a text. Further on, they are more likely part of an XML answer."""
 _TAG = re.compile("|".join(re.escape(tag) for pair in _TAGS.items() for tag in pair), re.I | re.A)
 _OPENING = {closing: opening for opening, closing in _TAGS.items()}
 _AROUND_ANSWER = re.compile(r"<\|(?:(?:begin|end)_of_solution|(?:START|END)_(?:RESPONSE|TEXT)|return|end)\|>")
@@ -31,7 +32,7 @@ _QUOTES = ("``", '""', "''")
 
 
 def may_hold_reasoning(text: str) -> bool:
-    """A quick test that is never wrong when it says no. The text may be JSON."""
+    """A quick first test: if it is False, the text holds no reasoning. It works on JSON text too."""
     lowered = text.lower()
     return any(word in lowered for word in ("think", "thought", "reasoning", "scratchpad", "channel|>"))
 
@@ -60,7 +61,7 @@ def split_reasoning(text: str) -> tuple[str, str]:
         if text[start - 1 : start] + text[end : end + 1] in _QUOTES:
             continue
         if tag in _TAGS:
-            is_mentioned = has_spoken and text[start - 1] == " " and not _is_closed(text, tag, end)
+            is_mentioned = has_spoken and text[start - 1] == " " and not _begins_block(text, tag, end)
             if in_code or is_mentioned or (has_spoken and tag in _ONLY_FIRST):
                 continue
             said.append(text[position:start])
@@ -75,13 +76,13 @@ def split_reasoning(text: str) -> tuple[str, str]:
 
 
 def without_reasoning(value: Json) -> Json:
-    """An output without the reasoning in its texts, and in any provider's message that it passes on whole."""
+    """An output with all reasoning removed: from its texts, and from any provider's message that it contains."""
     if isinstance(value, str):
         if may_hold_reasoning(value) and (parsed := _as_json(value)) is not None:
             answer = without_reasoning(parsed)
             return value if answer == parsed else json.dumps(answer, ensure_ascii=False)
         return split_reasoning(value)[1]
-    if isinstance(value, list):  # a block leaves an empty one, so that a path such as content.1.text still holds
+    if isinstance(value, list):  # A removed block becomes {}, so that a path such as content.1.text still works.
         return [{} if is_reasoning_block(each) else without_reasoning(each) for each in value]
     if isinstance(value, dict):
         left_out = _FIELDS if value.get("role") == "assistant" else ("reasoning_content", "reasoning_details")
@@ -119,8 +120,8 @@ def _joined(texts: list[str]) -> str:
     return "\n\n".join(filter(None, map(str.strip, texts)))
 
 
-def _is_closed(text: str, opening: str, position: int) -> bool:
-    """Whether the next tag closes this one, or else text follows it at once, as in a block that was cut off."""
+def _begins_block(text: str, opening: str, position: int) -> bool:
+    """Whether the tag begins a block: the next tag closes it, or text follows at once, as in a cut-off block."""
     following = _TAG.search(text, position)
     if following and following[0].lower() == _TAGS[opening]:
         return True
@@ -129,6 +130,6 @@ def _is_closed(text: str, opening: str, position: int) -> bool:
 
 def _as_json(text: str) -> Json:
     if text.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            return json.loads(text)
+        with suppress(ValueError):
+            return parse_json(text)
     return None

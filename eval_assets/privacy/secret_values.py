@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
-# These words tell wherever they stand in a name. The next ones tell only at its end: DB_PASS, but not PASS_RATE.
-_TELLS = re.compile(r"(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|(?:PG)?PASSWORD|PASSWD|AUTHORIZATION|COOKIE)(?:$|_)")
+# These words mark a secret anywhere in a variable's name. The words in the next two patterns do so only at the end of
+# the name: DB_PASS is a secret, but PASS_RATE is not.
+_SECRET_WORD = re.compile(r"(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|(?:PG)?PASSWORD|PASSWD|AUTHORIZATION|COOKIE)(?:$|_)")
 _KEY_AT_END = re.compile(
     r"(?:(?:^|_)(?:KEYS?|PAT|AUTH|JWT|BEARER|CREDS|CREDENTIALS?|WEBHOOK(?:_URL)?)"
     r"|TOKENS?|SECRETS?|(?:API|ACCESS|SECRET|PRIVATE)KEY)_?\d*$"
@@ -19,10 +20,12 @@ _SETTING = re.compile(r"""(?:^|[\s;?&])(?:password|pwd|\w*(?:key|token|secret)|s
 _PART = re.compile(r"""[^\s,;:"'\\{}\[\]]{16,}""")
 
 _LONG = 12
-"""A shorter value may be an ordinary word, such as the password `postgres`, so it must also look like none."""
+"""A value shorter than this is a secret only if it looks like no ordinary word. The password `postgres` is not."""
 
 
 class SecretValue(NamedTuple):
+    """A value to hide, under the name of the variable or the setting that holds it."""
+
     name: str
     value: str
     before: str = ""
@@ -40,7 +43,7 @@ def secrets_among(variables: Iterable[tuple[str, str]], declared: Iterable[tuple
         is_file = is_key and value.startswith("/") and os.access(value, os.F_OK)  # GOOGLE_APPLICATION_CREDENTIALS
         if (is_password or is_key) and not is_file:
             yield from _with_parts(name, value, is_password)
-        elif _TELLS.search(words) and len(value) >= _LONG:
+        elif _SECRET_WORD.search(words) and len(value) >= _LONG:
             yield from _with_parts(name, value, is_password=False)
         yield from _in_address(name, value)
     for name, value in declared:
@@ -59,7 +62,7 @@ def _with_parts(name: str, value: str, is_password: bool) -> Iterator[SecretValu
         for part in _PART.findall(value) if "://" not in value or value.startswith("{") else ():
             if _has_letter_and_digit(part) and not part.startswith("//"):
                 yield SecretValue(name, part)
-    elif _is_no_word(value, is_password):
+    elif _looks_like_secret(value, is_password):
         # Not inside a longer word, although it may follow an escape such as \n or %20.
         yield SecretValue(name, value, r"(?:(?<![a-z\d])|(?<=\\[nrt])|(?<=%[\da-f]{2}))", r"(?![a-z\d])")
 
@@ -81,7 +84,7 @@ def _in_address(name: str, value: str) -> Iterator[SecretValue]:
                 yield from _with_parts(name, spelling.strip("'\""), is_password)
 
 
-def _is_no_word(value: str, is_password: bool) -> bool:
+def _looks_like_secret(value: str, is_password: bool) -> bool:
     """Whether a short value, or one of digits alone, is unlikely to be part of a right answer."""
     if not is_password:
         return len(value) >= 8 and _has_letter_and_digit(value)
@@ -99,4 +102,4 @@ def _has_letter_and_digit(value: str) -> bool:
 def is_name_of_secret(name: str) -> bool:
     """Whether an environment variable with this name would be taken to hold a secret."""
     words = _words(name)
-    return any(pattern.search(words) for pattern in (_TELLS, _KEY_AT_END, _PASSWORD_AT_END))
+    return any(pattern.search(words) for pattern in (_SECRET_WORD, _KEY_AT_END, _PASSWORD_AT_END))

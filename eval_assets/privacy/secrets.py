@@ -25,18 +25,21 @@ _RESPELLINGS: dict[str, Callable[[str], str]] = {
     "|url": lambda value: quote(value, safe="", errors="replace"),
     "|json": lambda value: json.dumps(value)[1:-1],
 }
-"""The spellings that a mark can record, so that a grader gets back exactly what the target said."""
+"""A secret is replaced by a mark, such as `[secret:NAME|lower]`. The suffix records how the secret was spelt, so that
+a grader gets back exactly what the target said."""
 
 _declared: dict[tuple[str, str], None] = {}
 
 
 def declare(name: str, value: str) -> None:
-    """Treat `value` as a secret, although no environment variable with a telling name holds it."""
+    """Treat `value` as a secret from now on. This is for those from the config, such as a password in a URL."""
     _declared[name, value] = None
 
 
 @dataclass(frozen=True)
 class Secret:
+    """One secret value, with the pattern that finds it and the marks that replace it."""
+
     name: str
     value: str
     number: int
@@ -57,7 +60,7 @@ class Secret:
 
     @cached_property
     def anchor(self) -> str:
-        """Its longest run of letters and digits, which no escaping changes. Looking for it is much faster."""
+        """Its longest run of letters and digits. No escaping changes that, so it is a quick test before `pattern`."""
         return str(max(re.findall("[a-z0-9]+", self.value.lower()), key=len, default=""))
 
     @cached_property
@@ -97,7 +100,7 @@ class Secret:
 
 
 class Secrets:
-    """The secrets that were known at one moment."""
+    """Finds the secrets that were known at one moment in texts, and replaces them by marks."""
 
     def __init__(self, secrets: Iterable[Secret]) -> None:
         self._all = list(secrets)
@@ -129,7 +132,7 @@ class Secrets:
         return _JSON_STRING.sub(scrubbed, document)
 
     def restore_json(self, document: str) -> str:
-        """The reverse of `scrub_json`: a grader that looks for a leaked key must see what was really said."""
+        """Undo `scrub_json`, because a grader that looks for a leaked key must see what was really said."""
         if "[secret:" not in document:
             return document
         return _MARK.sub(lambda mark: self._spelled.get(mark[0], mark[0]), document)

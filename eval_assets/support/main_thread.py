@@ -23,22 +23,25 @@ _INTERRUPT = signal.SIGURG  # programs have no use for it, and by default it doe
 _TICK = 0.01
 _INTERRUPT_EVERY = 0.25
 _GENTLE_INTERRUPTS = 4
+"""After this many interrupts the call seems to catch everything, so `_raise_in_except_clause` is used too."""
 STUCK_AFTER = 5.0
-"""Seconds after which a call that was given up on, and still has not ended, is no longer waited for."""
+"""The seconds for which we wait for a call to end after it has timed out or was cancelled."""
 
 
 class Abandoned(BaseException):
     """Raised inside a call that has timed out or was cancelled. Its own `except Exception` must not catch it."""
 
 
-def ordinary(error: BaseException) -> Exception:
-    """The error in a form that asyncio passes on to the task that waits for it."""
+def as_exception(error: BaseException) -> Exception:
+    """The error as a plain Exception. asyncio does not pass SystemExit or StopIteration on to a waiting task."""
     if isinstance(error, Exception) and not isinstance(error, StopIteration):
         return error
     return RuntimeError(describe(error))
 
 
 class _MainThreadJob(Future[Any]):
+    """One call on the main thread. It cannot be cancelled, so `cancel` marks it to be interrupted."""
+
     def __init__(self, function: Callable[[], Any]) -> None:
         super().__init__()
         self.function = function
@@ -65,7 +68,7 @@ class MainThread:
         self._loop_lock = threading.Lock()
         """Held by the thread that may run the loop."""
         self._ended = threading.Event()
-        self._stand_in: threading.Thread | None = None
+        self._loop_thread: threading.Thread | None = None
         self._earlier_handler: Any = None
 
     @property
@@ -97,14 +100,14 @@ class MainThread:
         finally:
             task.remove_done_callback(stop)
             self._ended.set()
-            if self._stand_in:
+            if self._loop_thread:
                 signal.signal(_INTERRUPT, self._earlier_handler or signal.SIG_DFL)
 
     def _run(self, job: _MainThreadJob, task: asyncio.Task[Any]) -> None:
-        if self._stand_in is None:
+        if self._loop_thread is None:
             self._earlier_handler = signal.signal(_INTERRUPT, self._interrupt)
-            self._stand_in = threading.Thread(target=self._run_loop_meanwhile, args=(task,), daemon=True)
-            self._stand_in.start()
+            self._loop_thread = threading.Thread(target=self._run_loop_meanwhile, args=(task,), daemon=True)
+            self._loop_thread.start()
         tracer, result, failure = sys.gettrace(), None, None
         handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
         self._loop_lock.release()
@@ -128,7 +131,7 @@ class MainThread:
         if failure is None:
             job.set_result(result)
         else:
-            job.set_exception(ordinary(failure))
+            job.set_exception(as_exception(failure))
 
     def _run_loop_meanwhile(self, task: asyncio.Task[Any]) -> None:
         seen = None
@@ -182,4 +185,4 @@ def _raise_in_except_clause(frame: FrameType | None, attempt: int) -> None:
 
 
 running: ContextVar[MainThread | None] = ContextVar("main_thread", default=None)
-"""Set for the tasks of a loop that runs on the main thread."""
+"""The `MainThread` of the current task's event loop, or None if that loop runs on another thread."""

@@ -1,8 +1,7 @@
-"""What a user's code shares with the harness because both are in one process: the working folder, stdout and stderr,
-and the handlers of signals.
+"""Keeps a user's code and the harness from disturbing each other's working folder, stdout, stderr and signal handlers.
 
-The user's code may change all of these. The harness gets its own back whenever that code has finished, and the code
-finds its changes again the next time it runs.
+Both run in one process, and the user's code may change any of these. The harness's settings are restored whenever that
+code has finished. The code's own changes are applied again the next time it runs.
 """
 
 import fcntl
@@ -27,7 +26,7 @@ class TargetCall:
     """One call of a Python target."""
 
     streams: dict[str, Any] = field(default_factory=dict)
-    """What it has put in `sys.stdout` and `sys.stderr`, while each call has its own."""
+    """The streams that it has assigned to `sys.stdout` and `sys.stderr`, under `streams_for_each_call`."""
     blocked: float = 0.0
     """The seconds for which it has blocked the event loop."""
     moves: int = 0
@@ -38,7 +37,7 @@ current_call: ContextVar[TargetCall | None] = ContextVar("current_call", default
 
 
 @dataclass
-class _State:
+class _ProcessState:
     """The working folder, the stream objects by name, and copies of the file descriptors. Any may be left out."""
 
     folder: Path | None = None
@@ -46,7 +45,7 @@ class _State:
     descriptors: dict[int, int] = field(default_factory=dict)
 
     @classmethod
-    def now(cls) -> "_State":
+    def now(cls) -> "_ProcessState":
         state = cls(streams={name: getattr(sys, name) for name in _STREAMS})
         with suppress(OSError):  # the folder may have been deleted
             state.folder = Path.cwd()
@@ -68,7 +67,7 @@ class _State:
                 stream = open(_STREAMS[name], "w", 1, errors="backslashreplace", closefd=False)  # noqa: SIM115
             setattr(sys, name, stream)
 
-    def keep_changes(self, before: "_State", after: "_State") -> None:
+    def keep_changes(self, before: "_ProcessState", after: "_ProcessState") -> None:
         if after.folder != before.folder:
             self.folder = after.folder
         for name, stream in after.streams.items():
@@ -97,11 +96,11 @@ def _is_closed(stream: Any) -> bool:
         return True
 
 
-class _Loan:
-    """The time during which the user's code has the process."""
+class _UserCodePeriod:
+    """A period during which the user's code runs, with the harness's state to restore at its end."""
 
     def __init__(self) -> None:
-        self.harness = _State.now()
+        self.harness = _ProcessState.now()
         self.handlers = [signal.getsignal(number) for number in STOP_SIGNALS]
         self.owners: set[Hashable] = set()
         """The projects, and the pairs of project and module, whose earlier changes have been put back."""
@@ -109,28 +108,28 @@ class _Loan:
 
 
 _lock = threading.RLock()
-_loan: _Loan | None = None
-_changes: dict[Hashable, _State] = {}
+_period: _UserCodePeriod | None = None
+_changes: dict[Hashable, _ProcessState] = {}
 """What imports changed, by project, and what calls changed, by the pair of project and module."""
 
 
 @contextmanager
 def lent() -> Iterator[None]:
-    """Surrounds user code. Such blocks may nest, and the harness has its state back when the outermost ends."""
-    global _loan
+    """Lend the process to the user's code. Blocks may nest; the harness's state is restored after the outermost."""
+    global _period
     with _lock:
-        loan = _loan = _loan or _Loan()
-        loan.depth += 1
+        period = _period = _period or _UserCodePeriod()
+        period.depth += 1
     try:
         yield
     finally:
         with _lock:
-            loan.depth -= 1
-            if not loan.depth:
-                _loan = None
-                _keep_changes(loan.owners, loan.harness)
-                loan.harness.apply()
-                loan.harness.close()
+            period.depth -= 1
+            if not period.depth:
+                _period = None
+                _keep_changes(period.owners, period.harness)
+                period.harness.apply()
+                period.harness.close()
 
 
 @contextmanager
@@ -142,53 +141,53 @@ def importing(project: Hashable, module: str) -> Iterator[None]:
     """
     with lent():
         with _lock:
-            assert _loan
-            in_a_step, owners = _loan.depth > 1, _loan.owners
+            assert _period
+            in_a_step, owners = _period.depth > 1, _period.owners
             for owner in (project, (project, module)) if in_a_step else (project,):
                 if owner not in owners and owner in _changes:
                     _changes[owner].apply()
             owners |= {project, (project, module)} if in_a_step else set()
-            before = _State.now()
+            before = _ProcessState.now()
         try:
             yield
         finally:
             with _lock:
-                _changes.setdefault(project, _State()).keep_changes(before, after := _State.now())
+                _changes.setdefault(project, _ProcessState()).keep_changes(before, after := _ProcessState.now())
                 before.close()
                 after.close()
 
 
 def forget(project: Hashable) -> None:
-    """The project's code is about to be imported afresh."""
+    """Drop the changes that a project's code has made, because it is about to be imported afresh."""
     with _lock:
         for owner in [each for each in _changes if each == project or (isinstance(each, tuple) and each[0] == project)]:
             _changes.pop(owner).close()
 
 
-def _keep_changes(owners: set[Hashable], harness: _State) -> None:
-    after = _State.now()
+def _keep_changes(owners: set[Hashable], harness: _ProcessState) -> None:
+    after = _ProcessState.now()
     for owner in owners:
         if isinstance(owner, tuple):
-            _changes.setdefault(owner, _State()).keep_changes(harness, after)
+            _changes.setdefault(owner, _ProcessState()).keep_changes(harness, after)
     after.close()
 
 
 def tell(message: str) -> None:
     """Print a line on the harness's own stderr, wherever the user's code has pointed `sys.stderr`."""
     with suppress(OSError, ValueError):
-        print(message, file=_loan.harness.streams["stderr"] if _loan else sys.stderr, flush=True)
+        print(message, file=_period.harness.streams["stderr"] if _period else sys.stderr, flush=True)
 
 
 def terminal() -> int | None:
-    """A file descriptor of the harness's stderr, if that is a terminal, which the user's code cannot close."""
+    """If the harness's stderr is a terminal, a copy of its file descriptor that the user's code cannot close."""
     with suppress(AttributeError, KeyError, OSError, ValueError):
-        if _loan and _loan.harness.streams["stderr"].isatty():
-            return _loan.harness.descriptors[2]
+        if _period and _period.harness.streams["stderr"].isatty():
+            return _period.harness.descriptors[2]
     return None
 
 
 class _Forwarder:
-    """Stands in `vars(sys)`, where `print` looks, and passes everything to the stream of the call at hand."""
+    """Forwards to the current call's stream. It is needed because `print` reads `vars(sys)`, not the property."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -242,7 +241,7 @@ def streams_for_each_call() -> Iterator[None]:
 
 
 def share_streams(call: TargetCall) -> None:
-    """A stream that a finished call has left in place is meant for the later calls too."""
+    """Give later calls the streams that this finished call has left in place."""
     _shared_streams.update(call.streams)
 
 
@@ -250,8 +249,8 @@ _fork = threading.local()
 
 
 def _hold_signals() -> None:
-    """Python drops a signal that reaches a new process before it is ready, and `Pool.terminate` would then hang."""
-    _fork.mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS) if _loan else None
+    """Block the stop signals during a fork. Python drops one that comes too early, and `Pool.terminate` then hangs."""
+    _fork.mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS) if _period else None
 
 
 def _release_signals() -> None:
@@ -265,7 +264,7 @@ def _drop_harness_handlers() -> None:
     _lock = threading.RLock()
     defaults: tuple[Any, ...] = (signal.default_int_handler, signal.SIG_DFL)
     for number, default in zip(STOP_SIGNALS, defaults, strict=True):
-        if _loan and signal.getsignal(number) in _loan.handlers:
+        if _period and signal.getsignal(number) in _period.handlers:
             signal.signal(number, default)
     _release_signals()
 

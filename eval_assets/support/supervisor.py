@@ -60,7 +60,7 @@ def report_run(eval_run_id: str) -> None:
 
 
 def give_up(reason: str) -> None:
-    """End the command with no verdict, from any thread. In a process that is the user's own, do nothing."""
+    """End the command with no verdict, from any thread. Does nothing under `eval_assets.run()`."""
     if _shared is not None:
         _say(f"{reason}{_how_to_resume(_shared)}")
         report_exit_code(EXIT_INCONCLUSIVE)
@@ -69,7 +69,7 @@ def give_up(reason: str) -> None:
 
 @contextmanager
 def exit_guarded() -> Iterator[None]:
-    """For a run in the user's own process, which has no supervisor: `os._exit` cannot end it with a code of its choice.
+    """Keep `os._exit` from choosing the exit code of a run in the user's own process, which has no supervisor.
 
     Inside a trial the call raises SystemExit, which crashes that trial. Anywhere else the process exits with 3.
     """
@@ -129,7 +129,7 @@ def _exit_as_reported(ending: int, shared: mmap.mmap) -> NoReturn:
 
 
 def _die_with(parent: int) -> None:
-    """`kill -9` reaches only the parent, and must stop the work too."""
+    """End this process when its parent ends, because `kill -9` of the command reaches only the parent."""
 
     def watch() -> NoReturn:
         while os.getppid() == parent:

@@ -31,7 +31,7 @@ def _written(value: Any) -> Any:
 
 class _Sandbox(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """A key comes first, so that `input.items` is the field of that name."""
+        """Look for a key before an attribute, so that `input.items` is the field `items` and not the method."""
         return obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
 
 
@@ -58,22 +58,24 @@ Render = Callable[[Mapping[str, Json]], Json]
 
 
 def prompt(source: str, key: str) -> Callable[[Mapping[str, Json]], str]:
+    """Compile a template from the config. `key` names the option in the message for a syntax error."""
     with _explained(key):
         return _TRUSTED.from_string(source).render
 
 
 def uses(source: str, name: str) -> bool:
+    """Whether the template mentions the variable."""
     return any(node.name == name for node in _TRUSTED.parse(source).find_all(nodes.Name))
 
 
 def body(template: Json, key: str) -> Render:
-    """JSON in which each text is a template. One that is just `{{ name }}` keeps the type of its value."""
+    """Compile JSON in which each text is a template. A text that is just `{{ name }}` keeps its value's type."""
     with _explained(key):
         return _structure(template, _body_text)
 
 
 def turn(template: Json) -> Render:
-    """JSON in which each text is a template from a dataset. Raises for one that could run code, loop or grow."""
+    """Like `body`, for a dataset's turn. Raises ValueError for a template that could run code, loop or grow."""
     return _structure(template, _turn_text)
 
 

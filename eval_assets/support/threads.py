@@ -1,4 +1,4 @@
-"""Runs synchronous code that may never return, such as a user's, where it holds up neither other calls nor the exit."""
+"""Runs synchronous code, such as a user's, on daemon threads. A call that hangs blocks neither others nor the exit."""
 
 import asyncio
 import contextvars
@@ -26,7 +26,7 @@ _main: contextvars.ContextVar[main_thread.MainThread | None] = contextvars.Conte
 
 
 def use_main_thread() -> None:
-    """For a task that makes one call at a time: from now on its synchronous user code runs on the main thread."""
+    """From now on, run this task's synchronous user code on the main thread. It must make one call at a time."""
     _main.set(main_thread.running.get())
 
 
@@ -36,7 +36,7 @@ async def wait_for_main_thread() -> None:
 
 
 def wrong_thread(error: BaseException) -> str | None:
-    """The cause and the cure, if the error says that the code works only on the thread that imported it."""
+    """A message with the cause and the fix, if the error says that the code was called on the wrong thread."""
     cause: BaseException | None = error
     for _ in range(10):  # a framework may have wrapped it
         if cause is None:
@@ -54,8 +54,8 @@ def wrong_thread(error: BaseException) -> str | None:
 class TrialThread:
     """One thread for a trial's environment, tools and target, since a sqlite3 connection works only where it was made.
 
-    After `use_main_thread`, that is the main thread. While the thread is taken by a call that has not returned, and may
-    never, a new one takes over.
+    After `use_main_thread`, it is the main thread, unless `own` is set. If the thread is still busy with a call that
+    timed out, a new thread takes over.
     """
 
     def __init__(self, *, own: bool = False) -> None:
@@ -74,7 +74,7 @@ class TrialThread:
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         if self._main and current_call.get() and threading.current_thread() is threading.main_thread():
-            done: Future[Any] = Future()  # a target calls a tool and waits for it, on the thread that the tool needs
+            done: Future[Any] = Future()  # A target is calling a tool, and is already on the tool's thread.
             done.set_result(function(*arguments))
             return done
         return self._start(function, *arguments)
@@ -116,7 +116,7 @@ def _work(jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]) -> No
         try:
             outcome.set_result(job())
         except BaseException as error:
-            outcome.set_exception(main_thread.ordinary(error))
+            outcome.set_exception(main_thread.as_exception(error))
 
 
 async def call(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -53,13 +53,13 @@ class _Imports:
         sys.path[:] = [path for path in sys.path if path not in self._paths]
 
     def forget(self) -> None:
-        """A long-lived process must not evaluate the code that it imported before an edit."""
+        """Unload the project's modules, so that a long-lived process does not evaluate code from before an edit."""
         for name, (path, _) in self.sources.items():
             sys.modules.pop(name, None)
             parent, _, child = name.rpartition(".")
             if parent in sys.modules:  # a namespace package has no source, so it stays
                 vars(sys.modules[parent]).pop(child, None)
-            # Bytecode is trusted by size and whole seconds, which a quick edit can leave unchanged.
+            # Python reuses bytecode if the source's size and time in seconds match, as they can after a quick edit.
             with contextlib.suppress(OSError):
                 Path(importlib.util.cache_from_source(str(path))).unlink()
         self.sources.clear()
@@ -80,7 +80,7 @@ class _Imports:
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _projects: dict[Path, _Imports] = {}
-"""By root. The last is the one whose modules are importable now."""
+"""Each project's imports, by its root folder. Only the last project's modules are importable now."""
 
 
 def load_function(reference: str, root: Path) -> Callable[..., Any]:
@@ -123,7 +123,7 @@ def load_function(reference: str, root: Path) -> Callable[..., Any]:
 
 
 def prefer_installed(name: str) -> None:
-    """From now on `import name` gives the installed package, where the project has one of that name too."""
+    """Make `import name` give the installed package, even if the project has a module of the same name."""
     loaded = sys.modules.get(name)
     found = loaded.__spec__ if loaded else importlib.util.find_spec(name)
     installed = PathFinder.find_spec(name, [path for path in sys.path if path.endswith("-packages")])

@@ -1,4 +1,7 @@
-"""The system under test, in its five kinds, behind one function that runs a trial."""
+"""The system under test: a Python function, a chat model, an HTTP endpoint, a webhook or a recorded file.
+
+`Target.open` gives one function that runs a trial, whatever the kind. Start reading at target.py, then trials.py.
+"""
 
 from eval_assets.targets.context import Context
 from eval_assets.targets.environment import Environment

@@ -1,4 +1,4 @@
-"""What a trial has gathered so far. It outlives a crash, so that the usage and the steps before it are kept."""
+"""The state of a trial while it runs."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -15,24 +15,29 @@ MAX_REPLY_AGE = timedelta(days=7)
 
 @dataclass(kw_only=True, slots=True)
 class TrialAttempt:
+    """What one attempt at a trial has gathered so far. It becomes the stored `Trial` when the attempt ends.
+
+    The target's code fills it in as it goes, so the usage and the steps before a crash are kept.
+    """
+
     eval_run_id: str
     case: Case
     trial: int
     clock: Clock
     cache_as: Json = None
-    """None where the cache is bypassed."""
+    """What sets this trial's cache keys apart from those of other trials. None bypasses the cache."""
     spent: list[float | None] = field(default_factory=list)
-    """What each call really cost, those of abandoned attempts and of the user's model included."""
+    """The dollars paid for each call. This includes earlier attempts, and the model that plays the user."""
     usages: list[Usage] = field(default_factory=list)
     cached: list[bool] = field(default_factory=list)
     exchanges: list[Exchange] = field(default_factory=list)
     steps: list[Message] | None = None
-    """The steps of the turn at hand, where the target shows them."""
+    """The steps of the current turn, or None if the target does not show them."""
     transcript: list[Message] = field(default_factory=list)
-    """The steps of the turns before it."""
+    """The steps of the earlier turns."""
     shows_steps: bool = False
     conversation: list[Message] = field(default_factory=list)
-    """All turns as the target has them: what a chat target sends, or what any other has reported."""
+    """The messages of all turns: those that a chat target sends to its model, or those that another has reported."""
     toolbox: Toolbox | None = None
     timed: bool = True
     """False where the output comes from a record that holds no latency."""
@@ -40,16 +45,17 @@ class TrialAttempt:
     version: str | None = None
     state: Json = None
     remarks: list[str] = field(default_factory=list)
-    """Faults of the environment that leave the trial's status as it is."""
+    """Faults of the environment. They are added to the trial's error, but do not change its status."""
 
     @property
     def turn(self) -> int:
         return len(self.exchanges)
 
-    def new_steps(self, account: list[Message]) -> list[Message]:
-        """This turn's part of a target's account, which may or may not repeat the turns before."""
-        told = len(self.conversation)
-        new = account[told:] if told < len(account) and account[:told] == self.conversation else account
+    def new_steps(self, reported: list[Message]) -> list[Message]:
+        """Add this turn's steps to the conversation, and return them. A target may report the earlier turns again."""
+        known = len(self.conversation)
+        repeats_earlier_turns = known < len(reported) and reported[:known] == self.conversation
+        new = reported[known:] if repeats_earlier_turns else reported
         self.conversation += new
         return new
 
@@ -67,4 +73,4 @@ class TrialAttempt:
 
 
 AnswerTurn: TypeAlias = Callable[[TrialAttempt, Json], Awaitable[Json]]
-"""Gets one turn's output from the target. CallFailed is the target's crash."""
+"""What each kind of target provides: a function from one turn's input to its output. CallFailed means a crash."""

@@ -1,4 +1,4 @@
-"""Ends an `async` target that blocks the event loop, where no time-out of asyncio's can reach it."""
+"""Interrupts an `async` target that blocks the event loop. asyncio's own time-outs cannot fire while it is blocked."""
 
 import asyncio
 import signal
@@ -20,7 +20,7 @@ class Unblocked(BaseException):
 @contextmanager
 def unblocking(timeout: float, deadline: float | None) -> Iterator[None]:
     """Raise Unblocked inside a target that has held the loop for `timeout` seconds, or holds it past the deadline."""
-    if threading.current_thread() is not threading.main_thread():  # only that one can be sent a signal
+    if threading.current_thread() is not threading.main_thread():  # Only the main thread handles signals.
         yield
         return
     loop, done, turned = asyncio.get_running_loop(), threading.Event(), threading.Event()

@@ -11,11 +11,12 @@ from pydantic import ConfigDict, Field, JsonValue, PositiveInt, model_validator
 
 from eval_assets.errors import BadInput, Ungraded, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, ModelSpec, Reply, parse_messages
-from eval_assets.llm.messages import NativeMessage, finite_number
+from eval_assets.llm.messages import NativeMessage
 from eval_assets.llm.providers import PROVIDERS
 from eval_assets.model import Case, Json, Message, as_text, digest
 from eval_assets.privacy.secrets import excerpt
 from eval_assets.support import threads
+from eval_assets.support.json_text import parse_json, without_fence
 from eval_assets.targets.attempt import MAX_REPLY_AGE, AnswerTurn, TrialAttempt
 from eval_assets.targets.outputs import encodable, to_output
 
@@ -73,7 +74,7 @@ class ChatTarget(ModelSpec):
     @asynccontextmanager
     async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[AnswerTurn]:
         opening, schema, validator = self._opening(), self._schema(), self._validator()
-        # The model alone, so that the cache holds its replies whatever is done with them.
+        # Only the model's own options, so that changing one such as `json` or `max_steps` keeps the cached replies.
         model = ModelSpec.model_construct(**{name: getattr(self, name) for name in ModelSpec.model_fields})
         group = digest([model.digest(), self._text("prompt"), self._text("system")])
 
@@ -94,6 +95,7 @@ class ChatTarget(ModelSpec):
     async def _converse(
         self, attempt: TrialAttempt, caller: Caller, model: ModelSpec, schema: Json, group: str
     ) -> Reply:
+        """Ask the model and run the tools that it calls, until it replies without a tool call."""
         toolbox, clock, steps = attempt.toolbox, attempt.clock, attempt.steps
         assert steps is not None
         tools = [tool.schema for tool in toolbox.tools.values()] if toolbox else []
@@ -130,7 +132,7 @@ class ChatTarget(ModelSpec):
         raise CallFailed(f"no answer within {self.max_steps} steps (max_steps)")
 
     def _opening(self) -> Callable[[Case], list[Message]]:
-        """Gives the messages that a case begins with."""
+        """A function that gives the first messages for a case: the system prompt and the user's message."""
         source = self._text("prompt")
         system = self._template("system")
         prompt = None if source is None or _JUST_INPUT.fullmatch(source) else self._template("prompt")
@@ -194,11 +196,11 @@ class ChatTarget(ModelSpec):
 def _messages(input: Json) -> list[Message]:
     if isinstance(input, list) and input:
         with suppress(ValueError):
-            return [message for entry in input for message in _as_written(entry)]
+            return [message for entry in input for message in _input_messages(entry)]
     return [Message(role="user", text=as_text(input))]
 
 
-def _as_written(entry: Json) -> Sequence[Message]:
+def _input_messages(entry: Json) -> Sequence[Message]:
     """Text and tool calls are translated for the provider; a message with an image or a file is sent untouched."""
     messages = parse_messages([entry])
     content = entry.get("content")
@@ -210,12 +212,9 @@ def _as_written(entry: Json) -> Sequence[Message]:
 async def _parsed(reply: Reply, validator: Any) -> Json:
     if reply.stop != "answer":
         raise CallFailed(f"the model {'refused' if reply.stop == 'refusal' else 'was cut off'} and gave no JSON")
-    text = reply.text.strip()
-    if text.startswith("```") and text.endswith("```"):
-        text = text[3:-3].removeprefix("json")
     try:
-        value = json.loads(text, parse_float=finite_number, parse_constant=finite_number)
-    except (ValueError, RecursionError):
+        value = parse_json(without_fence(reply.text))
+    except ValueError:
         raise CallFailed(f"the reply is not JSON: {excerpt(reply.text)!r}") from None
     if validator is None and not isinstance(value, dict):
         raise CallFailed(f"the reply is not a JSON object: {excerpt(reply.text)!r}")

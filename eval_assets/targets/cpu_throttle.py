@@ -12,22 +12,22 @@ class CpuThrottle:
     """Spaces out the starts of a function that computes.
 
     Threads share one interpreter, so 32 such calls at once would finish no sooner and each look 32 times slower.
-    A call keeps the others back for about the processor time that calls have needed, and a function that mostly waits
-    is not held up. For an async function, the time for which it blocks the event loop counts as processor time.
+    So each call holds back the next for about twice the CPU time of a typical call. A function that mostly waits is
+    not held back. For an async function, the time for which it blocks the event loop counts as CPU time.
     """
 
     def __init__(self, *, probe: bool) -> None:
-        """With `probe`, the first calls are spaced out too, for as long as they keep the process busy."""
+        """With `probe`, calls are also spaced out before any has been measured, while they keep the process busy."""
         self._probe = probe
         self._lock = asyncio.Lock()
         self._used: deque[float] = deque(maxlen=9)
         self._holding: asyncio.Task[None] | None = None
 
-    def note(self, processor_seconds: float) -> None:
-        self._used.append(processor_seconds)
+    def record(self, cpu_seconds: float) -> None:
+        self._used.append(cpu_seconds)
 
     async def start(self, begin: Callable[[], asyncio.Task[Any]]) -> asyncio.Task[Any]:
-        if self._light():
+        if self._mostly_waits():
             return begin()
         await self._lock.acquire()
         task = begin()
@@ -37,7 +37,7 @@ class CpuThrottle:
     def _typical(self) -> float:
         return statistics.median_low(self._used.copy())  # other threads append to it
 
-    def _light(self) -> bool:
+    def _mostly_waits(self) -> bool:
         return self._typical() < 0.001 if self._used else not self._probe
 
     async def _hold(self, task: asyncio.Task[Any]) -> None:
@@ -48,7 +48,7 @@ class CpuThrottle:
                     await asyncio.wait([task], timeout=0.005)
                     if task.done() or time.process_time() - before < 0.001:
                         break
-            elif not self._light():
+            elif not self._mostly_waits():
                 await asyncio.wait([task], timeout=2 * self._typical())
         finally:
             self._lock.release()

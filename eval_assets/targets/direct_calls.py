@@ -40,7 +40,7 @@ def called_by(caller: object) -> Iterator[None]:
 
 @dataclass(frozen=True, eq=False)
 class Watcher:
-    """One trial's interest in one tool."""
+    """How one trial is told of the direct calls of one tool."""
 
     trial: object
     environment: Any
@@ -52,7 +52,10 @@ class Watcher:
 
 @dataclass(frozen=True, eq=False)
 class _Watch:
-    """A watcher, with the arguments by which a method or a partial function is told from others of the same code."""
+    """A watcher, and the arguments that are bound to its tool.
+
+    Bound methods and partial functions share one function's code. These arguments tell their calls apart.
+    """
 
     watcher: Watcher
     positional: tuple[Any, ...]
@@ -124,7 +127,7 @@ _lock = threading.Lock()
 
 _MARK_BYTES = 8
 _marks_of_forks: WeakKeyDictionary[FunctionType, mmap.mmap] = WeakKeyDictionary()
-"""For each function, memory that a forked process shares with this one, and changes whenever it calls the function."""
+"""Shared memory for each function. A forked process that calls the function changes it, so that we can tell."""
 
 
 @contextmanager
@@ -174,7 +177,7 @@ def _underlying(tool: Any) -> tuple[FunctionType | None, tuple[Any, ...], dict[s
 
 @functools.cache
 def _forwarding_code(is_async: bool, free_variables: int) -> CodeType:
-    """The body that hands a call to `_handler`. A function takes only code with as many free variables as its own."""
+    """Code that passes a call on to `_handler`. It must have as many free variables as the code that it replaces."""
     names = ", ".join(f"v{number}" for number in range(free_variables))
     source = (
         f"def enclosing({names}):\n"

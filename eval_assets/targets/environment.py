@@ -25,7 +25,7 @@ from eval_assets.targets.outputs import to_json
 from eval_assets.targets.tools import Tool, Toolbox
 from eval_assets.targets.workspace import Workspace, seed_database, workspace
 
-_PATIENCE = 60.0
+_MIN_TIMEOUT = 60.0
 """The least time that set-up, the final state and tear-down each get, however short the trial's time-out is."""
 
 
@@ -94,7 +94,7 @@ class EnvironmentSpec(Spec):
         return {name: tool.argument_names for name, tool in self._tools().items()} or None
 
     async def arguments_by_tool_for(self, case: Case, timeout: float) -> dict[str, list[str] | None] | None:
-        """The same for any environment, which is set up for the case and torn down. None if that fails too."""
+        """Like `arguments_by_tool`, for any environment. It is set up for the case to see its tools, then torn down."""
         attempt = TrialAttempt(eval_run_id="check", case=case, trial=0, clock=Clock(timeout))
         with suppress(Unreached, CallFailed):
             async with self.load().fresh(attempt):
@@ -134,18 +134,24 @@ class EnvironmentSpec(Spec):
 
 @dataclass(frozen=True)
 class EnvironmentFactory:
+    """Makes a fresh environment for each trial, from a function that returns a context manager."""
+
     make: Callable[..., Any]
     takes_context: bool
 
     @asynccontextmanager
     async def fresh(self, attempt: TrialAttempt) -> AsyncIterator[None]:
-        """Only a final state that is too large or unreadable counts against the target."""
+        """Set up an environment for the block. Afterwards read its final state, and tear it down.
+
+        The environment's own faults are not the target's. Only a final state that is too large or unreadable crashes
+        the trial.
+        """
         thread, stack = TrialThread(), AsyncExitStack()
-        patience = max(attempt.clock.timeout, _PATIENCE)
+        timeout = max(attempt.clock.timeout, _MIN_TIMEOUT)
         stack.enter_context(called_by(HARNESS))  # set-up, `state` and tear-down may use the tools too
         try:
             try:
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(timeout):
                     entered, on_loop = await self._enter(attempt, thread, stack)
                 toolbox = Toolbox(_tools_of(entered), entered, thread, attempt.clock.timeout, made_on_loop=on_loop)
                 attempt.toolbox = toolbox
@@ -170,7 +176,7 @@ class EnvironmentFactory:
                 if isinstance(entered, Workspace):
                     entered.in_use = thread.busy
             try:
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(timeout):
                     attempt.state = await _state_of(toolbox)
             except CallFailed as error:
                 crash = crash or error
@@ -180,7 +186,7 @@ class EnvironmentFactory:
                 raise crash
         finally:
             try:
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(timeout):
                     await stack.aclose()
             except Exception as error:
                 attempt.remarks.append(f"the environment could not be torn down: {describe(error)}")
@@ -201,7 +207,7 @@ class EnvironmentFactory:
         finally:
             if entering.done():
                 stack.push_async_callback(thread.run, inner.close)
-            else:  # given up on half way: it is torn down whenever its set-up ends
+            else:  # The set-up timed out and is still running. Tear it down as soon as it ends.
                 entering.add_done_callback(lambda _: inner.close())
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from eval_assets.support.process_state import TargetCall, current_call
 
 _BLOCKING = 0.02
-"""Seconds from one `await` to the next, from which on a call counts as blocking the event loop."""
+"""A call counts as blocking the event loop if it runs for this many seconds between two awaits."""
 
 
 class LoopTimer:
@@ -72,13 +72,14 @@ class WorkingFolder:
         self._repaired = False
 
     def moved_under(self, call: TargetCall, moves_before: int) -> bool:
-        """Whether another call changed the folder during this one. One move for good, as in a set-up, does no harm."""
+        """Whether another call changed the folder during this one. A single change, as in a set-up, does not count."""
         moved = WorkingFolder.moves - moves_before > call.moves and WorkingFolder.moves - self._moves_at_start > 1
         self.contested |= moved
         return moved
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
+        """Wrap one call. Once the folder is contested, wait until no other call is running."""
         if not self.contested:
             self._running += 1
             try:
@@ -89,7 +90,7 @@ class WorkingFolder:
         async with self._alone:
             while self._running:
                 await asyncio.sleep(0.01)
-            if not self._repaired:  # a call may have "gone back" to the folder that another had moved to
+            if not self._repaired:  # A call may have restored a folder that was really another call's.
                 self._repaired = True
                 os.chdir(self._start)
             yield

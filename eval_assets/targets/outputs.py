@@ -54,7 +54,7 @@ def encodable(text: str) -> str:
 
 
 def _plain(value: Any, depth: int = 0) -> Json:
-    """The value in JSON's types, with every name and digit that it holds."""
+    """The value in JSON's types, without losing a field's name or a number's digits."""
     kind = type(value)
     if value is None or kind is str or kind is int or kind is bool:
         return value
@@ -82,7 +82,7 @@ def _not_finite(number: float) -> str | None:
 
 
 def _simpler(value: Any) -> Any:
-    """One step from any other type towards JSON's."""
+    """Convert a value of any other type one level down. Its parts may still need converting."""
     library = type(value).__module__.partition(".")[0]
     if isinstance(value, Enum):
         return value.value
@@ -136,7 +136,7 @@ def _simpler(value: Any) -> Any:
 
 
 def _with_names(dumped: Any, original: Any) -> Any:
-    """pydantic dumps a namedtuple as a plain tuple, so the original takes its place again."""
+    """Put the original namedtuples back into a pydantic dump, which has turned them into plain tuples."""
     if isinstance(dumped, tuple) and hasattr(original, "_asdict"):
         return original
     if isinstance(dumped, dict):

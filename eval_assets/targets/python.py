@@ -45,7 +45,7 @@ class PythonTarget(Spec):
             yield calls.answer
 
     def _load(self) -> tuple[Callable[[Json, Context], Any], bool]:
-        """The function with both parameters, and whether it is async."""
+        """The user's function, wrapped so that it always takes (input, ctx), and whether it is async."""
         function = usercode.load_function(self.function, self.root)
         is_async = inspect.iscoroutinefunction(function)
         try:

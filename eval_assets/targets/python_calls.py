@@ -42,12 +42,14 @@ _MOVES = (
 
 @dataclass(slots=True)
 class _CallOutcome:
+    """What one call returned or raised, and how long it took."""
+
     call: TargetCall = field(default_factory=TargetCall)
     value: Any = None
     error: BaseException | None = None
     started: float = 0.0
     seconds: float = 0.0
-    processor_seconds: float = 0.0
+    cpu_seconds: float = 0.0
     on_own_thread: bool = False
     blocked_before: float | None = None
     """The loop timer's total when the call was first awaited."""
@@ -56,6 +58,8 @@ class _CallOutcome:
 
 
 class PythonCalls:
+    """Calls one Python target for all trials of a step, and keeps calls at once from distorting each other."""
+
     def __init__(
         self, name: str, root: Path, caller: Caller, function: Callable[[Json, Context], Any], is_async: bool
     ) -> None:
@@ -90,14 +94,14 @@ class PythonCalls:
             moves_before, was_alone = WorkingFolder.moves, self._folder.contested
             finished = await self._run_until(remaining, outcome, attempt, input, context)
         if not was_alone and self._folder.moved_under(outcome.call, moves_before):
-            raise Transient(self._tell(_MOVES))
+            raise Transient(self._warn_once(_MOVES))
         if not finished or outcome.seconds - self._held_up(outcome) > remaining:
             clock.latency += remaining
             raise TimedOut(clock.timeout)
         process_state.share_streams(outcome.call)
         self._repeat_if_held_up(attempt, outcome, remaining)
         clock.latency += outcome.seconds
-        if attempt.case.turns:  # the time that it was held up is not taken from the later turns
+        if attempt.case.turns:  # The later turns keep the time for which this one was held up.
             clock.timeout += self._held_up(outcome)
         if outcome.error is None:
             return outcome.value
@@ -110,7 +114,7 @@ class PythonCalls:
     async def _run_until(
         self, seconds: float, outcome: _CallOutcome, attempt: TrialAttempt, input: Json, context: Context
     ) -> bool:
-        """Whether the call ended in time. It has a task of its own, in case it ignores its cancellation."""
+        """Make the call, and return whether it ended in time. It gets its own task, since it may ignore a cancel."""
 
         def begin() -> asyncio.Task[None]:
             variables = contextvars.copy_context()
@@ -129,11 +133,11 @@ class PythonCalls:
             finished = not task.cancel()
         if finished:
             task.result()
-        self._throttle.note(outcome.processor_seconds + outcome.call.blocked)
+        self._throttle.record(outcome.cpu_seconds + outcome.call.blocked)
         return finished
 
     async def _timed(self, outcome: _CallOutcome, attempt: TrialAttempt, input: Json, context: Context) -> None:
-        """Timed where the function runs, so that the wait for the event loop's attention does not count."""
+        """Call the function and time it on its own thread, so that waiting for the event loop does not count."""
 
         def call() -> None:
             process, started, used = os.getpid(), time.perf_counter(), time.thread_time()
@@ -144,7 +148,7 @@ class PythonCalls:
             if os.getpid() != process:  # the function has forked, and its child must not go on as a second harness
                 os._exit(_exit_code(outcome.error))
             outcome.seconds = time.perf_counter() - started
-            outcome.processor_seconds = 0.0 if self._is_async else time.thread_time() - used
+            outcome.cpu_seconds = 0.0 if self._is_async else time.thread_time() - used
 
         outcome.started = time.perf_counter()
         if self._is_async:
@@ -185,13 +189,13 @@ class PythonCalls:
             return
         timed_out = outcome.seconds > remaining or "timeout" in type(outcome.error).__name__.lower()
         if self._timer.blockers > 1 or timed_out:  # not for one call that blocks once, as when it imports a library
-            cause, trial = self._tell(_BLOCKS), (attempt.case.id, attempt.trial)
+            cause, trial = self._warn_once(_BLOCKS), (attempt.case.id, attempt.trial)
             misleading = timed_out or self._held_up(outcome) > outcome.seconds / 3
             if misleading and trial not in self._repeated and (self._caller.retries or outcome.error):
                 self._repeated.add(trial)
                 raise Transient(cause)
 
-    def _tell(self, note: str) -> str:
+    def _warn_once(self, note: str) -> str:
         message = note.format(self._name)
         if note not in self._told:
             self._told.add(note)
@@ -199,7 +203,7 @@ class PythonCalls:
         return message
 
     def _place(self, error: BaseException) -> str:
-        """The innermost line of the project's own code."""
+        """The file and line where the project's own code raised the error, as a suffix for its message."""
         for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
             path = Path(frame.f_code.co_filename)
             if path.is_relative_to(self._root) and not {"site-packages", "eval_assets"} & set(path.parts):
@@ -207,15 +211,15 @@ class PythonCalls:
         return ""
 
     def _take_reports(self, attempt: TrialAttempt, context: Context, input: Json, output: Json) -> CallFailed | None:
-        """Enter what the function reported, however it ended. Returns the fault in a report, if there is one."""
+        """Record what the function gave to `ctx.report`, even if it crashed. Returns the error of a bad report."""
         reports, problem = list(context.reports), None
-        usage, account = Usage(), None
+        usage, steps = Usage(), None
         try:
             usage = _total([each for each in map(usage_in, reports) if each is not None])
             for report in reports:
                 attempt.version = str(report["version"]) if report["version"] else attempt.version
             if transcripts := [report["transcript"] for report in reports if report["transcript"] is not None]:
-                account = attempt.new_steps(read_transcript(transcripts[-1]))
+                steps = attempt.new_steps(read_transcript(transcripts[-1]))
         except CallFailed as error:
             problem = error
         attempt.usages.append(usage)
@@ -223,16 +227,16 @@ class PythonCalls:
             attempt.spent.append(usage.usd)
         self._caller.charge(usage.usd)
         if attempt.toolbox and attempt.toolbox.tools:
-            if account is None:
-                account = [Message(role="user", text=as_text(input))]
-                account += [] if output is None else [Message(role="assistant", text=as_text(output))]
-            account = corrected(account, attempt.toolbox.take_seen(), attempt.toolbox.tools)
-        attempt.steps = account
+            if steps is None:
+                steps = [Message(role="user", text=as_text(input))]
+                steps += [] if output is None else [Message(role="assistant", text=as_text(output))]
+            steps = corrected(steps, attempt.toolbox.take_seen(), attempt.toolbox.tools)
+        attempt.steps = steps
         return problem
 
 
 def _total(usages: list[Usage]) -> Usage:
-    """A report of dollars alone adds to the cost, and leaves the token counts known."""
+    """The sum of the reports. One that gives only dollars does not make the total of tokens unknown."""
     counted = [each for each in usages if each != Usage(usd=each.usd)]
     if len(counted) == len(usages):
         return Usage.total(usages)
@@ -240,7 +244,7 @@ def _total(usages: list[Usage]) -> Usage:
 
 
 def _needs_the_loop_thread(attempt: TrialAttempt) -> bool:
-    """The async tools of an async environment must run on the thread that made it, so the target cannot have that."""
+    """Whether the main thread must stay free for the event loop, because an async environment has async tools."""
     toolbox = attempt.toolbox
     if toolbox is None or not (toolbox.made_on_loop and toolbox.thread.on_main):
         return False

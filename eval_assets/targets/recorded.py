@@ -16,11 +16,11 @@ from eval_assets.model import Case, Json, as_text, digest, pick
 from eval_assets.support.limits import MAX_FILE_BYTES
 from eval_assets.support.source_files import file_digest
 from eval_assets.support.spec import Spec
+from eval_assets.tables.columns import ColumnMapper, Fields, find_column, is_mapped
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
-from eval_assets.targets.columns import check_fields, find_column, has, resolve, values_in
 from eval_assets.targets.target_report import FIELDS, TargetReport
 
-_FIELDS = ("case_id", "input", "trial", "turn", *FIELDS)
+_FIELDS = Fields(("case_id", "input", "trial", "turn", *FIELDS), nested=("input", "output"))
 
 Cell = str | bool | int | float
 
@@ -40,7 +40,8 @@ class RecordedTarget(Spec):
     @field_validator("columns")
     @classmethod
     def _known_fields(cls, columns: dict[str, str | None]) -> dict[str, str | None]:
-        return check_fields(columns, _FIELDS)
+        _FIELDS.check(columns)
+        return columns
 
     def describe(self) -> str:
         return f"recorded in {Path(self.file).name}"
@@ -99,25 +100,26 @@ class RecordedTarget(Spec):
         columns = self._columns(list(present))
         records = _Records(defaultdict(list), by_id="case_id" in columns, has_turns="turn" in columns)
         if cases and records.by_id:
-            records.inputs, records.inputs_in_parts = {}, has(columns, "input") and "input" not in columns
+            records.inputs, records.inputs_in_parts = {}, is_mapped(columns, "input") and "input" not in columns
             unused = [name for name in present if name not in columns.values()]
-            if unused and not has(columns, "input") and "input" not in self.columns:
+            if unused and not is_mapped(columns, "input") and "input" not in self.columns:
                 columns |= _unmapped_input(self._kept(rows(), list(present)), columns["case_id"], unused, cases)
+        mapper = ColumnMapper(columns)
         for place, row in self._kept(rows(), list(present)):
             if row.get("status") != "unreached":  # as in the trials.jsonl of another run
-                records.add(place, values_in(row, columns))
+                records.add(place, mapper.select(row))
         records.first_trial = min((trial for _, trial, _ in records.rows), default=0)
         records.first_turn = min((turn for _, _, turn in records.rows), default=0)
         return records
 
     def _columns(self, present: list[str]) -> dict[str, str]:
-        columns = resolve(self.columns, _FIELDS, present, self.file)
-        if has(self.columns, "input") and "case_id" not in self.columns:
+        columns = _FIELDS.resolve(self.columns, present, self.file)
+        if is_mapped(self.columns, "input") and "case_id" not in self.columns:
             columns.pop("case_id", None)
         elif "case_id" not in (columns | self.columns) and (plain_id := find_column("id", present)):
             columns["case_id"] = plain_id
-        for field in ("output", *([] if "case_id" in columns or has(columns, "input") else ["case_id"])):
-            if not has(columns, field):
+        for field in ("output", *([] if "case_id" in columns or is_mapped(columns, "input") else ["case_id"])):
+            if not is_mapped(columns, field):
                 raise BadInput(
                     f"{self.file} has no column '{field}'. Name it under `columns`. {suggest(field, present)}"
                 )
@@ -146,6 +148,8 @@ class RecordedTarget(Spec):
 
 @dataclass
 class _Records:
+    """The rows of a recorded file, by case, trial and turn. Each comes with its place in the file."""
+
     rows: dict[tuple[str, int, int], list[tuple[str, TargetReport]]]
     by_id: bool
     has_turns: bool
@@ -198,7 +202,7 @@ class _Records:
         found = self.rows.get((subject, trial + min(self.first_trial, 1), turn + min(self.first_turn, 1)))
         if not found:
             return None
-        # A file may be its own dataset, and then a repeated input is told apart by its line.
+        # The file may be the dataset too. Then cases with the same input each take the row on their own line.
         own = [each for each in found if each[0] == case.source]
         (first, report), *others = own or found
         if other := next((place for place, each in others if each != report), None):

@@ -10,7 +10,7 @@ from eval_assets.tables.cells import parse_cell
 
 
 def input_column(rows: Iterable[tuple[Case, Mapping[str, Json]]], unused: Sequence[str]) -> str | None:
-    """The column that holds the inputs under another name: it has most cases' own, or it is called `question`."""
+    """The unmapped column that holds the inputs: one that equals most cases' inputs, or else one named `question`."""
     agreeing, total, are_texts = Counter[str](), 0, True
     for case, row in rows:
         total += 1
@@ -35,7 +35,7 @@ def inputs_of_turn(case: Case, outputs: Sequence[Json]) -> list[Json]:
 
 
 def same_input(recorded: Json, given: Json, *, in_parts: bool = False) -> bool:
-    """Whether they differ only in how a file spells them. `in_parts`, the file need not hold every field."""
+    """Whether two inputs differ only in how a file spells them. With `in_parts`, `recorded` may lack fields."""
     if recorded == given:
         return True
     recorded, given = parse_cell(recorded), parse_cell(given)

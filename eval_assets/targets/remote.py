@@ -20,6 +20,8 @@ _VERSION_SECONDS = 2.0
 
 
 class RemoteSpec(Spec):
+    """The options that the http and webhook targets share."""
+
     url: Url
     """Where to POST each case."""
     headers: Headers = {}
@@ -29,7 +31,11 @@ class RemoteSpec(Spec):
 
 
 class RemoteService:
-    """A 500 is the service raising. 429, 502, 503, 504 and a lost connection say that it was not reached."""
+    """Sends requests to the team's service, and decides whose fault a failure is.
+
+    A 500 means that the service's own code failed, so the trial crashes. A 408, 429, 502, 503, 504 or a lost
+    connection means that the service was not reached, so the call is retried.
+    """
 
     def __init__(self, spec: RemoteSpec, caller: Caller) -> None:
         from eval_assets.llm.connections import Connections
@@ -74,7 +80,7 @@ class RemoteService:
         raise CallFailed(said)
 
     async def version(self, *, first: bool = False) -> str | None:
-        """Asked again every few seconds, so that a deploy in the middle of a run shows in its trials."""
+        """The deployed version. It is asked for every few seconds, so that a deploy during a run shows in its trials."""
         if (url := self._spec.version_url) is None:
             return None
         async with self._asking:
@@ -93,7 +99,7 @@ class RemoteService:
         return self._version
 
     async def _refuses_all(self, subject: str | None) -> bool:
-        """One case may well be forbidden or not found. When all are, the URL or the key is wrong."""
+        """Whether the service has refused several cases and accepted none, which means a wrong URL or key."""
         self._refused.add(subject)
         while self._sending and not self._accepted:
             await asyncio.sleep(0.01)

@@ -13,23 +13,23 @@ from eval_assets.errors import BadInput, Unreached, describe, suggest
 from eval_assets.llm import Caller, CallFailed, StopCause
 from eval_assets.privacy.secrets import scrub
 from eval_assets.support import threads
+from eval_assets.tables.cells import parse_cell
+from eval_assets.tables.columns import ColumnMapper, Fields, is_mapped
 from eval_assets.tables.database import describe_url, engine_for, explained
-from eval_assets.targets.columns import has, resolve, values_in
-from eval_assets.targets.target_report import decoded
 
 Key: TypeAlias = tuple[str, int, int]
 """Case, trial and turn."""
 Row: TypeAlias = dict[str, Any]
 
 _WHAT = "target.webhook.results.url"
-_PATIENCE = 30.0
-"""Seconds for one query, and the least time that a database gets to come back."""
+_QUERY_TIMEOUT = 30.0
+"""The most seconds for one query. It is also the longest that the database may stay unreadable before the run stops."""
 
 
 class ResultsTable:
-    def __init__(
-        self, url: str, name: str, given: Mapping[str, str | None], fields: Collection[str], root: Path
-    ) -> None:
+    """The table to which a webhook's system writes its answers. It is opened read-only."""
+
+    def __init__(self, url: str, name: str, given: Mapping[str, str | None], fields: Fields, root: Path) -> None:
         self.url, self.name = url, name
         self._given, self._fields = given, fields
         self._engine = engine_for(url, root, read_only=True)
@@ -53,9 +53,9 @@ class ResultsTable:
             hint = suggest(name, inspector.get_table_names(schema or None))
             raise BadInput(f"target.webhook.results.table: {describe_url(self.url)} has no table '{self.name}'. {hint}")
         present = [column["name"] for column in inspector.get_columns(name, schema or None)]
-        self.columns = resolve(self._given, self._fields, present, f"the table {self.name}")
+        self.columns = self._fields.resolve(self._given, present, f"the table {self.name}")
         for field in ("eval_run_id", "case_id", "trial", "output"):
-            if not has(self.columns, field):
+            if not is_mapped(self.columns, field):
                 raise BadInput(
                     f"the table {self.name} has no column '{field}'. Name it in target.webhook.results.columns. "
                     f"{suggest(field, present)}"
@@ -70,10 +70,13 @@ class ResultsTable:
         if case_ids is not None:
             query = query.where(column[self.columns["case_id"]].in_(list(case_ids)))
         rows: dict[Key, Row] = {}
+        mapper = ColumnMapper(self.columns)
         with self._engine.connect() as connection:
             for row in connection.execute(query).mappings():
-                cells = {name: cell if name == self.columns["case_id"] else decoded(cell) for name, cell in row.items()}
-                values = values_in(cells, self.columns)
+                cells = {
+                    name: cell if name == self.columns["case_id"] else parse_cell(cell) for name, cell in row.items()
+                }
+                values = mapper.select(cells)
                 if "output" in values or values.get("error"):
                     with suppress(KeyError, ValueError):  # a row without its case or trial belongs to no trial
                         rows.setdefault(
@@ -89,6 +92,8 @@ class _Wait:
 
 
 class Poller:
+    """Queries the table at intervals, and hands each row to the trial that waits for it."""
+
     def __init__(self, table: ResultsTable, eval_run_id: str, interval: float, caller: Caller) -> None:
         self._table, self._eval_run_id, self._interval, self._caller = table, eval_run_id, interval, caller
         self._pending: dict[Key, _Wait] = {}
@@ -125,11 +130,11 @@ class Poller:
             await asyncio.sleep(self._interval)
             pending, began = dict(self._pending), loop.time()
             try:
-                async with asyncio.timeout(_PATIENCE):
+                async with asyncio.timeout(_QUERY_TIMEOUT):
                     ids = {case_id for case_id, _, _ in pending}
                     rows = await threads.call(self._table.read, self._eval_run_id, ids) if ids else {}
             except Exception as error:  # nobody can tell whether the rows came, so no trial has crashed
-                if loop.time() - last_read >= min(self._caller.timeout, _PATIENCE):
+                if loop.time() - last_read >= min(self._caller.timeout, _QUERY_TIMEOUT):
                     cause = scrub(describe(getattr(error, "orig", error)))
                     message = f"the table {self._table.name} cannot be read: {cause}"
                     reason = str(self._caller.stop(StopCause.UNREACHABLE, message))

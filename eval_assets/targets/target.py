@@ -20,13 +20,15 @@ from eval_assets.targets.trials import TrialRunner
 from eval_assets.targets.webhook import WebhookTarget
 
 RunTrial: TypeAlias = Callable[[Case, int, bool], Awaitable[Trial]]
-"""Takes a case, the trial's number, and whether to bypass the cache. Only BadInput and cancellation escape it."""
+"""Runs a trial, given the case, the trial's number and whether to bypass the cache.
+
+A crash or an unreached provider becomes the trial's status. It raises only BadInput, or an error for a cancellation."""
 
 _KINDS = ("python", "chat", "http", "webhook", "recorded")
 
 
-def _or_just(key: str, section: Any) -> BeforeValidator:
-    """Let a text stand for the section with only that key."""
+def _shorthand_for(key: str, section: Any) -> BeforeValidator:
+    """Accept a plain text as short for a section with only `key`, as in `python: agent:handle`."""
     return BeforeValidator(
         lambda value: {key: value} if isinstance(value, str) else value, json_schema_input_type=str | section | None
     )
@@ -35,17 +37,17 @@ def _or_just(key: str, section: Any) -> BeforeValidator:
 class Target(Spec):
     """The system under test: exactly one of `python`, `chat`, `http`, `webhook` and `recorded`."""
 
-    python: Annotated[PythonTarget | None, _or_just("function", PythonTarget)] = None
+    python: Annotated[PythonTarget | None, _shorthand_for("function", PythonTarget)] = None
     """A function, as `module:function`."""
     chat: ChatTarget | None = None
     """A model and a prompt."""
-    http: Annotated[HttpTarget | None, _or_just("url", HttpTarget)] = None
+    http: Annotated[HttpTarget | None, _shorthand_for("url", HttpTarget)] = None
     """An endpoint that answers each case in its reply."""
     webhook: WebhookTarget | None = None
     """A system that accepts each case and writes its answer to a table later."""
-    recorded: Annotated[RecordedTarget | None, _or_just("file", RecordedTarget)] = None
+    recorded: Annotated[RecordedTarget | None, _shorthand_for("file", RecordedTarget)] = None
     """A file of outputs that were produced earlier."""
-    environment: Annotated[EnvironmentSpec | None, _or_just("function", EnvironmentSpec)] = None
+    environment: Annotated[EnvironmentSpec | None, _shorthand_for("function", EnvironmentSpec)] = None
     """What each trial of a `python` or `chat` target gets afresh: a folder, a database and tools, or your own."""
     user: ModelSpec | None = None
     """The model that plays the `user` turns of chains."""
@@ -103,7 +105,7 @@ class Target(Spec):
             self.model.require_key()
 
     def check_new_run(self, eval_run_id: str) -> None:
-        """Raise BadInput if the target holds answers under this id, although the run is only about to begin."""
+        """Raise BadInput if the target already holds answers under the id of a run that has not begun."""
         if self.webhook:
             self.webhook.check_new_run(eval_run_id)
 

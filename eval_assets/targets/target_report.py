@@ -1,6 +1,5 @@
-"""What a target says of a turn besides its output, whether through `ctx.report`, a reply or a row."""
+"""Reads what a target reports about one turn, from `ctx.report`, an HTTP reply, or a row of a table or file."""
 
-import json
 import math
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,6 +10,7 @@ from eval_assets.llm import Caller, CallFailed, price
 from eval_assets.llm.messages import parse_usage
 from eval_assets.model import Json, Message, Usage, as_text
 from eval_assets.privacy.secrets import excerpt
+from eval_assets.tables.cells import parse_cell
 from eval_assets.targets.attempt import TrialAttempt
 from eval_assets.targets.outputs import to_json, to_output
 from eval_assets.targets.transcripts import read_transcript
@@ -22,6 +22,8 @@ FIELDS = ("output", "error", "latency", "usage", *_TOKENS, "usd", "model", "vers
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class TargetReport:
+    """One turn as the target reports it: its output or its error, and what that took."""
+
     output: Any
     error: str | None
     latency: float | None
@@ -32,8 +34,8 @@ class TargetReport:
 
     @classmethod
     def read(cls, values: Mapping[str, Any]) -> "TargetReport":
-        """From values under the names in FIELDS, which may be text. Raises CallFailed for one that makes no sense."""
-        transcript, state = decoded(values.get("transcript")), values.get("state")
+        """Read values under the names in FIELDS. Any may be text. Raises CallFailed for one that makes no sense."""
+        transcript, state = parse_cell(values.get("transcript")), values.get("state")
         error = as_text(to_json(values.get("error") or "", "the error")).strip()
         error = error and excerpt(error, 2000)
         return cls(
@@ -43,11 +45,14 @@ class TargetReport:
             usage=usage_in(values) or Usage(),
             version=None if values.get("version") is None else str(values["version"]).strip()[:200] or None,
             transcript=None if transcript in (None, "") else read_transcript(transcript),
-            state=None if state in (None, "") else to_json(decoded(state), "the final state"),
+            state=None if state in (None, "") else to_json(parse_cell(state), "the final state"),
         )
 
     def apply_to(self, attempt: TrialAttempt, payer: Caller | None) -> Json:
-        """Enter it in the attempt, and return the output. Without a `payer`, the run paid nothing for it."""
+        """Record the report in the attempt, and return the output. Raises CallFailed if it reports an error.
+
+        The cost is charged to `payer`. That is None for a recorded output, which costs this run nothing.
+        """
         attempt.usages.append(self.usage)
         attempt.spent.append(self.usage.usd if payer else 0.0)
         if payer:
@@ -62,8 +67,8 @@ class TargetReport:
 
 
 def usage_in(values: Mapping[str, Any]) -> Usage | None:
-    """None where the values say nothing of usage."""
-    raw = {} if values.get("usage") in (None, "") else to_json(decoded(values["usage"]), "usage")
+    """The tokens and the cost among the reported values, or None if they have neither."""
+    raw = {} if values.get("usage") in (None, "") else to_json(parse_cell(values["usage"]), "usage")
     if not isinstance(raw, dict):
         raise CallFailed("usage must be a mapping of token counts")
     raw |= {name: count for name in _TOKENS if (count := _number(values, name)) is not None}
@@ -74,14 +79,6 @@ def usage_in(values: Mapping[str, Any]) -> Usage | None:
     if usd is None and values.get("model"):
         usd = price(str(values["model"]), usage, None, written)
     return replace(usage, usd=usd)
-
-
-def decoded(value: Any) -> Any:
-    """The list or mapping that a text column holds as JSON; any other value as it is."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            return json.loads(value)
-    return value
 
 
 def _number(values: Mapping[str, Any], name: str) -> float | None:

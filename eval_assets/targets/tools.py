@@ -1,4 +1,4 @@
-"""An environment's tools: handed to a Python target with each call recorded, or described to a model and run for it."""
+"""An environment's tools. A Python target calls them itself, and a chat target's model asks us to run them."""
 
 import asyncio
 import functools
@@ -34,7 +34,7 @@ class Tool:
 
     @property
     def argument_names(self) -> list[str] | None:
-        """None if it takes any."""
+        """The names of its parameters, or None if it takes `*args` or `**kwargs`."""
         parameters = self.signature.parameters.values()
         takes_any = any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in parameters)
         return None if takes_any else [each.name for each in parameters]
@@ -74,13 +74,13 @@ class Tool:
 
 
 class Toolbox:
-    """The tools of one trial."""
+    """The tools of one trial. It runs them, and records each call with its result."""
 
     def __init__(
         self, tools: Mapping[str, Tool], environment: Any, thread: TrialThread, timeout: float, *, made_on_loop: bool
     ) -> None:
         self.made_on_loop = made_on_loop
-        """The environment is async, so what it opened belongs to the event loop's thread."""
+        """Whether the environment is async. What such an environment opened belongs to the event loop's thread."""
         self.tools, self.environment, self.thread = tools, environment, thread
         self.closed = False
         self.lost_track_of: str | None = None
@@ -122,7 +122,7 @@ class Toolbox:
                 yield
 
     def take_seen(self) -> list[list[Message]]:
-        """Each call since the last look, with its result if it has returned."""
+        """The calls recorded since this was last called, each with its result if it has returned."""
         with self._lock:
             seen, self._seen = self._seen, []
         return [list(each) for each in seen]
@@ -163,7 +163,9 @@ class Toolbox:
             raise RuntimeError("the trial is over" if self.closed else too_large("the transcript"))
         names = [each.name for each in tool.signature.parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
         names += [str(place) for place in range(len(names), len(positional))]
-        arguments = {name: _loosely(value) for name, value in (*zip(names, positional, strict=False), *named.items())}
+        arguments = {
+            name: _json_or_text(value) for name, value in (*zip(names, positional, strict=False), *named.items())
+        }
         with self._lock:
             self._calls += 1
             call = ToolCall(id=f"env_{self._calls}", name=tool.name, arguments=arguments)
@@ -175,7 +177,7 @@ class Toolbox:
             return result
 
         try:
-            with called_by(HARNESS):  # what a tool calls in turn is no step of the target
+            with called_by(HARNESS):  # If this tool calls another, that is not a step of the target.
                 yield keep
         except Exception as error:
             messages.append(_result(call, started, describe(error), is_error=True))
@@ -186,10 +188,10 @@ class Toolbox:
 
 def _result(call: ToolCall, started: float, value: Any, *, is_error: bool = False) -> Message:
     seconds = time.perf_counter() - started
-    return Message(role="tool", text=as_text(_loosely(value)), call_id=call.id, is_error=is_error, seconds=seconds)
+    return Message(role="tool", text=as_text(_json_or_text(value)), call_id=call.id, is_error=is_error, seconds=seconds)
 
 
-def _loosely(value: Any) -> Json:
+def _json_or_text(value: Any) -> Json:
     try:
         return to_json(value, "a tool's value")
     except CallFailed:

@@ -1,4 +1,4 @@
-"""Reads a target's own account of its steps, and holds it to the tool calls that the harness saw."""
+"""Reads the transcript that a target reports, and corrects it by the tool calls that the harness saw."""
 
 from collections import deque
 from collections.abc import Collection, Sequence
@@ -18,20 +18,21 @@ def read_transcript(raw: Any) -> list[Message]:
 
 
 def size(message: Message) -> int:
-    """About how many bytes it takes to store."""
+    """About how many bytes the message takes in the store."""
     arguments = sum(len(as_text(call.arguments)) for call in message.tool_calls)
     return 200 + len(message.text) + len(message.reasoning) + arguments
 
 
-def corrected(account: Sequence[Message], seen: Sequence[Sequence[Message]], tools: Collection[str]) -> list[Message]:
-    """The account, with its calls to `tools` replaced by those that were `seen`, each a call and then its result.
+def corrected(reported: Sequence[Message], seen: Sequence[Sequence[Message]], tools: Collection[str]) -> list[Message]:
+    """The reported steps, with their calls to `tools` replaced by the calls that the harness has `seen`.
 
-    So a call that the account leaves out appears, and one that it only claims does not.
+    Each entry of `seen` is a call followed by its result. A call that the target left out is added, and a call that it
+    only claimed is removed.
     """
     real = deque(seen)
     claimed: set[str | None] = set()
     steps: list[Message] = []
-    for message in account:
+    for message in reported:
         if message.role == "tool" and message.call_id in claimed:
             claimed.remove(message.call_id)
         elif claims := [call.id for call in message.tool_calls if call.name in tools]:

@@ -17,6 +17,8 @@ from eval_assets.targets.transcripts import size
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class TrialRunner:
+    """Turns a target's `answer` for one turn into whole trials."""
+
     caller: Caller
     eval_run_id: str
     cache: bool
@@ -24,7 +26,7 @@ class TrialRunner:
     environments: EnvironmentFactory | None
     user: ModelSpec | None
     restarts: Endpoint | None
-    """Set where a retry starts the whole trial again, because the failed attempt may have left things half done."""
+    """Set for a Python target, whose retries start the whole trial again: a failed attempt may leave work half done."""
 
     async def run(self, case: Case, trial: int, fresh: bool) -> Trial:
         clock = Clock(self.caller.timeout, subject=case.variant.of if case.variant else case.id)
@@ -49,12 +51,12 @@ class TrialRunner:
         except BadInput:
             raise
         except CallFailed as error:
-            return _ended(attempt, "crashed", str(error))
+            return _to_trial(attempt, "crashed", str(error))
         except Unreached as error:
-            return _ended(attempt, "unreached", str(error) or "the target's provider was not reached")
+            return _to_trial(attempt, "unreached", str(error) or "the target's provider was not reached")
         except Exception as error:  # such as a full disk under the cache, which says nothing of the target
-            return _ended(attempt, "unreached", f"the harness failed: {describe(error)}")
-        return _ended(attempt, "completed", None)
+            return _to_trial(attempt, "unreached", f"the harness failed: {describe(error)}")
+        return _to_trial(attempt, "completed", None)
 
     async def _play(self, attempt: TrialAttempt) -> None:
         if self.environments is None:
@@ -82,7 +84,7 @@ class TrialRunner:
             attempt.exchanges.append(Exchange(input=input, output=output))
 
 
-def _ended(attempt: TrialAttempt, status: TrialStatus, error: str | None) -> Trial:
+def _to_trial(attempt: TrialAttempt, status: TrialStatus, error: str | None) -> Trial:
     case, transcript, spent = attempt.case, attempt.transcript, attempt.spent
     if error and case.turns and attempt.turn <= len(case.turns):
         error = f"turn {attempt.turn + 1}: {error}"

@@ -13,12 +13,12 @@ from eval_assets.llm import Caller
 from eval_assets.llm.addresses import display_url, url_identity
 from eval_assets.model import Case, Json, digest
 from eval_assets.support.spec import Spec
+from eval_assets.tables.columns import Fields
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
-from eval_assets.targets.columns import check_fields
 from eval_assets.targets.remote import RemoteService, RemoteSpec
 from eval_assets.targets.target_report import FIELDS, TargetReport
 
-_FIELDS = ("eval_run_id", "case_id", "trial", "turn", *FIELDS)
+_FIELDS = Fields(("eval_run_id", "case_id", "trial", "turn", *FIELDS), nested=("output",))
 
 
 class ResultsSpec(Spec):
@@ -36,7 +36,8 @@ class ResultsSpec(Spec):
     @field_validator("columns")
     @classmethod
     def _known_fields(cls, columns: dict[str, str | None]) -> dict[str, str | None]:
-        return check_fields(columns, _FIELDS)
+        _FIELDS.check(columns)
+        return columns
 
 
 class WebhookTarget(RemoteSpec):
@@ -75,7 +76,7 @@ class WebhookTarget(RemoteSpec):
                 )
 
     def check_new_run(self, eval_run_id: str) -> None:
-        """Rows under this id would be taken for the run's own, as in a resume, although an older system wrote them."""
+        """Refuse an id that the table already has. Its rows may be an older system's, and would be graded as new."""
         from eval_assets.tables.database import explained
         from eval_assets.targets.results_table import ResultsTable
 
@@ -130,7 +131,10 @@ class WebhookTarget(RemoteSpec):
 
 
 def _apply_row(attempt: TrialAttempt, row: Json, before: float | None, caller: Caller) -> Json:
-    """`before` is the trial's latency before this turn, or None where the turn was not timed here."""
+    """Record a turn's row in the attempt, and return its output.
+
+    `before` is the trial's latency before this turn, or None if we did not time the turn.
+    """
     report = TargetReport.read(row)
     if report.latency is not None:
         attempt.clock.latency = (attempt.clock.latency if before is None else before) + report.latency

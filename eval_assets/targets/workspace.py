@@ -46,7 +46,7 @@ def workspace(tools: Mapping[str, Tool], folder: Path | bool, database: bytes | 
         if folder:
             space.folder = home.resolve() / "files"
             space.folder.mkdir()
-            if isinstance(folder, Path):  # links are copied as files, or trials would write to what they share
+            if isinstance(folder, Path):  # Links are copied as files, so that no two trials write to one file.
                 shutil.copytree(folder, space.folder, dirs_exist_ok=True)
         if database is not None:
             space.database = home / "database.db"
@@ -58,7 +58,7 @@ def workspace(tools: Mapping[str, Tool], folder: Path | bool, database: bytes | 
 
 
 def _release(space: Workspace, connection: sqlite3.Connection) -> None:
-    """Closing a connection under a running statement can crash the interpreter, so that one is left to be collected."""
+    """Close the connection, or only interrupt it if it is in use: closing it then could crash the interpreter."""
     with suppress(sqlite3.ProgrammingError):  # the target closed it
         connection.interrupt() if space.in_use else connection.close()
 
@@ -98,7 +98,7 @@ def _files(folder: Path) -> dict[str, str]:
 
 
 def _dump(path: Path) -> str:
-    """What was committed, so it is read through a connection of its own."""
+    """The database as SQL. It is read through a new connection, so it shows only what was committed."""
     lines, total = [], 0
     try:
         with closing(_read_only(path)) as database:

@@ -71,3 +71,8 @@ values = st.recursive(
 def test_no_input_raises_anything_but_a_value_error(raw):
     with suppress(ValueError):
         assert all(isinstance(message.text, str) for message in parse_messages(raw))
+
+
+def test_an_empty_function_call_is_no_call():
+    entry = {"role": "assistant", "content": "Paris", "function_call": {"name": "", "arguments": ""}}
+    assert parse_messages([entry]) == (Message(role="assistant", text="Paris"),)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from eval_assets.llm.messages import NativeMessage, Reply, parse_messages, parse_usage
+from eval_assets.llm.message_parser import parse_messages
+from eval_assets.llm.messages import NativeMessage, Reply, parse_usage
 from eval_assets.llm.providers.base import ModelRequest, Provider, client_options, header_names_in
 from eval_assets.model import Json, Message, as_text
 

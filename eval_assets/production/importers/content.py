@@ -1,24 +1,14 @@
-"""Reads messages as tracing libraries record them: OpenTelemetry's parts, LangChain's, and each vendor's own."""
+"""Finds the messages in what tracing libraries record: OpenTelemetry's format, LangChain's, and each vendor's own."""
 
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Literal, TypeAlias
 
-from eval_assets.model import Json, Message, ToolCall, as_text
+from eval_assets.llm.message_parser import CALL_TYPES, RESULT_TYPES, ROLES, TEXT_TYPES, MessageParser, MessageRole
+from eval_assets.model import Json, Message, as_text
 from eval_assets.production.importers.reader import decoded, first
 
-Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
-
-_ROLES: dict[str, Role] = {
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "ai", "model"), "assistant"),
-    **dict.fromkeys(("tool", "function"), "tool"),
-}
-_CALLS = ("tool_call", "tool_use", "function_call", "custom_tool_call", "local_shell_call")
-_RESULTS = ("tool_call_response", "tool_result", "function_call_output", "custom_tool_call_output")
-_TEXTS = ("text", "input_text", "output_text", "refusal", None)
+_ROLES: dict[str, MessageRole] = ROLES | {"human": "user", "ai": "assistant", "model": "assistant"}
 
 
 def messages_in(value: Json) -> list[Message]:
@@ -28,11 +18,11 @@ def messages_in(value: Json) -> list[Message]:
         return [message for item in value if isinstance(item, dict | list) for message in messages_in(item)]
     if not isinstance(value, dict):
         return []
-    if value.get("type") in _CALLS + _RESULTS:
-        return list(_message("assistant", {"content": [value]}))
+    if value.get("type") in CALL_TYPES + RESULT_TYPES:
+        return _read("assistant", {"content": [value]})
     role = _ROLES.get(str(first(value, "role", "type")).lower())
     if role and not value.keys().isdisjoint(("content", "parts", "tool_calls")):
-        return list(_message(role, value))
+        return _read(role, value)
     for key in ("choices", "candidates"):
         if isinstance(value.get(key), list):
             return messages_in(value[key][:1])
@@ -50,49 +40,58 @@ def text_of(content: Json) -> str:
     return as_text(content)
 
 
-def _message(role: Role, raw: dict[str, Json]) -> Iterator[Message]:
-    content = first(raw, "parts", "content")
-    if role == "tool" and "parts" not in raw:
-        # Langfuse lists the tools' definitions as messages of this role; they answer no call.
-        if call_id := first(raw, "tool_call_id", "id", "name"):
-            failed = raw.get("status") == "error"
-            yield Message(role="tool", text=text_of(content), call_id=_id(call_id), is_error=failed)
-        return
-    texts: list[str] = []
-    listed = decoded(raw.get("tool_calls") or (raw.get("additional_kwargs") or {}).get("tool_calls"))
-    calls = [_call(each) for each in listed or ()]
-    for block in content if isinstance(content, list) else [as_text(content)]:
-        if not isinstance(block, dict):
-            texts.append(as_text(block))
-        elif block.get("type") in _CALLS or block.get("function_call"):
-            calls.append(_call(block.get("function_call") or block))
-        elif block.get("type") in _RESULTS or block.get("function_response"):
-            yield _result(block.get("function_response") or block)
-        elif block.get("type") in _TEXTS and not block.get("thought"):
-            texts.append(as_text(first(block, "text", "content", "refusal")))
-    said = "\n".join(filter(None, texts))
-    if role != "tool" and (said or calls):
-        yield Message(role=role, text=said, tool_calls=tuple({(c.id, repr(c)): c for c in calls}.values()))
+def _read(role: MessageRole, raw: dict[str, Json]) -> list[Message]:
+    """The parser's messages for one logged message, without those that say nothing."""
+    calls = decoded(raw.get("tool_calls") or (raw.get("additional_kwargs") or {}).get("tool_calls"))
+    entry = raw | {"content": first(raw, "parts", "content"), "tool_calls": calls}
+    if role == "tool" and "parts" in raw:  # OpenTelemetry wraps a result in a part, as Anthropic does in a block.
+        return [message for message in _PARSER.read("user", entry) if message.role == "tool"]
+    messages = []
+    for message in _PARSER.read(role, entry):
+        # Langfuse lists the tools' definitions as messages with the role `tool`. They have no call's id.
+        is_result = message.role == "tool"
+        if (is_result and message.call_id is not None) or (not is_result and (message.text or message.tool_calls)):
+            # LangChain lists a call both in `tool_calls` and among the content blocks.
+            distinct = {repr(call): call for call in message.tool_calls}
+            messages.append(replace(message, tool_calls=tuple(distinct.values())))
+    return messages
 
 
-def _call(raw: dict[str, Json]) -> ToolCall:
-    function = raw.get("function") or raw
-    name = str(function.get("name") or raw.get("type") or "unknown").removesuffix("_call" * ("name" not in function))
-    arguments = decoded(first(function, "arguments", "input", "args", "action"))
-    return ToolCall(id=_id(first(raw, "call_id", "id") or name), name=name, arguments=arguments)
+class _LogParser(MessageParser):
+    """Reads what it can from a logged message, in which names and ids may be missing and JSON may hold NaN."""
+
+    def blocks(self, content: list[Json]) -> list[Json]:
+        """Only texts, calls and results. Images and reasoning are left out."""
+        return list(filter(None, map(_standard_block, content)))
+
+    def required(self, value: Json, fallback: str) -> str:
+        return fallback if value in (None, "") else as_text(value)
+
+    def call_id(self, written: Json, name: str) -> str:
+        return as_text(decoded(written or name))
+
+    def arguments(self, written: Json) -> Json:
+        return decoded(written)
+
+    def result_text(self, content: Json) -> str:
+        return text_of(content)
 
 
-def _result(raw: dict[str, Json]) -> Message:
-    return Message(
-        role="tool",
-        text=text_of(first(raw, "response", "result", "output", "content")),
-        call_id=_id(first(raw, "tool_use_id", "call_id", "id", "name")),
-        is_error=raw.get("is_error") is True,
-    )
+_PARSER = _LogParser()
 
 
-def _id(raw: Json) -> str:
-    return as_text(decoded(raw))
+def _standard_block(block: Json) -> Json:
+    """The block in a form that the parser knows, or None. Gemini's blocks have no type, and wrap their content."""
+    if not isinstance(block, dict):
+        return as_text(block)
+    if block.get("function_call"):
+        return block["function_call"] | {"type": "function_call"}
+    if block.get("function_response"):
+        return block["function_response"] | {"type": "function_call_output"}
+    if block.get("type") in CALL_TYPES + RESULT_TYPES:
+        return block
+    is_text = block.get("type") in (*TEXT_TYPES, None) and not block.get("thought")
+    return as_text(first(block, "text", "content", "refusal")) if is_text else None
 
 
 def exchange(transcript: tuple[Message, ...]) -> tuple[str | None, str | None]:

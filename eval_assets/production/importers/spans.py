@@ -6,8 +6,9 @@ from dataclasses import replace
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from eval_assets.llm.message_parser import MessageRole
 from eval_assets.model import Json, Message, ToolCall, Trace, Usage, as_text
-from eval_assets.production.importers.content import Role, Transcript, messages_in, text_of
+from eval_assets.production.importers.content import Transcript, messages_in, text_of
 from eval_assets.production.importers.reader import Call, decoded, moment
 
 MAX_SPANS = 200_000
@@ -81,7 +82,7 @@ def from_spans(id: str, source: str, spans: Iterable[object], skipped: Counter[s
     )
 
 
-def plain(value: Json, role: Role) -> Json:
+def plain(value: Json, role: MessageRole) -> Json:
     """A request or a reply without its wrapping: the last text of this role, or a traced function's one argument."""
     value = decoded(value)
     if isinstance(value, dict) and value.keys() <= {"args", "kwargs"} and not value.get("kwargs"):
@@ -219,7 +220,7 @@ def _quietly(value: Json) -> list[Message]:
         return []
 
 
-def _as_messages(value: Json, role: Role) -> Iterator[Message]:
+def _as_messages(value: Json, role: MessageRole) -> Iterator[Message]:
     if messages := _quietly(value):
         yield from messages
     elif (said := plain(value, role)) not in (None, "", {}, []):
