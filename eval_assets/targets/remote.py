@@ -80,7 +80,7 @@ class RemoteService:
         raise CallFailed(said)
 
     async def version(self, *, first: bool = False) -> str | None:
-        """The deployed version. It is asked for every few seconds, so that a deploy during a run shows in its trials."""
+        """The deployed version. We ask every few seconds, so that a deploy during a run shows in its trials."""
         if (url := self._spec.version_url) is None:
             return None
         async with self._asking:
