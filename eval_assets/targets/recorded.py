@@ -16,11 +16,11 @@ from eval_assets.model import Case, Json, as_text, digest, pick
 from eval_assets.support.limits import MAX_FILE_BYTES
 from eval_assets.support.source_files import file_digest
 from eval_assets.support.spec import Spec
-from eval_assets.tables.columns import ColumnMapper, Fields, find_column, is_mapped
+from eval_assets.tables.columns import ColumnMapper, RowFields, find_column, is_mapped
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
 from eval_assets.targets.target_report import FIELDS, TargetReport
 
-_FIELDS = Fields(("case_id", "input", "trial", "turn", *FIELDS), nested=("input", "output"))
+_FIELDS = RowFields(("case_id", "input", "trial", "turn", *FIELDS), nested=("input", "output"))
 
 Cell = str | bool | int | float
 

@@ -14,7 +14,7 @@ from eval_assets.llm import Caller, CallFailed, StopCause
 from eval_assets.privacy.secrets import scrub
 from eval_assets.support import threads
 from eval_assets.tables.cells import parse_cell
-from eval_assets.tables.columns import ColumnMapper, Fields, is_mapped
+from eval_assets.tables.columns import ColumnMapper, RowFields, is_mapped
 from eval_assets.tables.database import describe_url, engine_for, explained
 
 Key: TypeAlias = tuple[str, int, int]
@@ -29,7 +29,7 @@ _QUERY_TIMEOUT = 30.0
 class ResultsTable:
     """The table to which a webhook's system writes its answers. It is opened read-only."""
 
-    def __init__(self, url: str, name: str, given: Mapping[str, str | None], fields: Fields, root: Path) -> None:
+    def __init__(self, url: str, name: str, given: Mapping[str, str | None], fields: RowFields, root: Path) -> None:
         self.url, self.name = url, name
         self._given, self._fields = given, fields
         self._engine = engine_for(url, root, read_only=True)

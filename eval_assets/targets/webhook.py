@@ -13,12 +13,12 @@ from eval_assets.llm import Caller
 from eval_assets.llm.addresses import display_url, url_identity
 from eval_assets.model import Case, Json, digest
 from eval_assets.support.spec import Spec
-from eval_assets.tables.columns import Fields
+from eval_assets.tables.columns import RowFields
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
 from eval_assets.targets.remote import RemoteService, RemoteSpec
 from eval_assets.targets.target_report import FIELDS, TargetReport
 
-_FIELDS = Fields(("eval_run_id", "case_id", "trial", "turn", *FIELDS), nested=("output",))
+_FIELDS = RowFields(("eval_run_id", "case_id", "trial", "turn", *FIELDS), nested=("output",))
 
 
 class ResultsSpec(Spec):
