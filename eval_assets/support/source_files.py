@@ -5,13 +5,18 @@ import contextlib
 import hashlib
 import importlib.util
 import os
+import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from eval_assets.model import digest
 
 _STARTING_PATH = frozenset(sys.path)
+_PROMPT_FILE = re.compile(
+    r"(?<!report)\.(md|j2|jinja2?|prompty?|tmpl|ya?ml|toml)$|(prompt|system|instruction|template|config).*\.(txt|json)$",
+    re.IGNORECASE,
+)
 
 
 def source_digest(reference: str, root: Path) -> str:
@@ -48,15 +53,29 @@ def import_folders() -> list[Path]:
 
 
 def folder_digest(folder: Path) -> str:
-    """A digest of every Python file that could be imported from the folder. Virtual environments are passed over."""
+    """A digest of every Python file that could be imported from the folder."""
+    return _digest_of(folder, str.isidentifier, lambda path: path.suffix == ".py")
+
+
+def prompts_digest(folder: Path, skipped: Collection[Path]) -> str:
+    """A digest of the files that look like prompts or settings. What a target writes, such as a log, does not."""
+
+    def is_prompt(path: Path) -> bool:
+        return bool(_PROMPT_FILE.search(path.relative_to(folder).as_posix())) and path.resolve() not in skipped
+
+    return _digest_of(folder, lambda name: not name.startswith((".", "__")), is_prompt)
+
+
+def _digest_of(folder: Path, enters: Callable[[str], bool], takes: Callable[[Path], bool]) -> str:
+    """Virtual environments and installed packages are passed over."""
     files = {}
     for parent, folders, names in os.walk(folder):
         if "pyvenv.cfg" in names:
             folders.clear()
             continue
-        folders[:] = [name for name in folders if name.isidentifier() and name not in ("node_modules", "eval_assets")]
-        for path in (Path(parent, name) for name in names if name.endswith(".py")):
-            with contextlib.suppress(OSError):  # a file that cannot be read cannot be imported either
+        folders[:] = [name for name in folders if enters(name) and name not in ("node_modules", "eval_assets")]
+        for path in filter(takes, (Path(parent, name) for name in names)):
+            with contextlib.suppress(OSError):  # the target cannot read such a file either
                 files[path.relative_to(folder).as_posix()] = file_digest(path)
     return digest(files)
 
