@@ -15,10 +15,12 @@ def failed_expectations(cases: Sequence[Case], suite: Suite) -> FailedRows:
     """Run the suite on the cases. Only the columns that it names are built, since a dataset may be large.
 
     A column is `id`, `tenant` or another field of a case; `input` or `expected`, whole or at a path such as
-    `expected.team`; or `labels`, which is all of `expected`, flattened.
+    `expected.team`; or `labels`, which is all of `expected`, flattened. A `row_condition` may test `stratum`.
     """
     named = [each["kwargs"]["column"] for each in suite.values() if "column" in each["kwargs"]]
-    readers = {column: _reader(column) for column in ("id", "stratum", *named)}
+    if any("row_condition" in each["kwargs"] for each in suite.values()):
+        named.append("stratum")
+    readers = {column: _reader(column) for column in ("id", *named)}
     return run_suite(suite, {column: [_cell(read(case)) for case in cases] for column, read in readers.items()})
 
 

@@ -8,7 +8,10 @@ from eval_assets.tables.files import megabytes
 
 
 class InputFiles:
-    """The files of one dataset's folder. What a row names is sent to the target, so nothing else may be named."""
+    """Reads input files from one dataset's folder.
+
+    Their text is sent to the target, so a row may not name a file outside that folder.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()

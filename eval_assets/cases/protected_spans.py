@@ -10,7 +10,7 @@ from eval_assets.model import Case, Json, as_text
 
 WORD = re.compile(r"[^\W\d_]+")
 
-# Every pattern is bounded or consumes what it scans, so that the time stays in step with the text.
+# Every pattern is bounded or consumes what it scans, so the time taken is linear in the text.
 _VERBATIM = re.compile(
     r"""```.*?(?:```|\Z) | `[^`\n]*` | \{\{.*?(?:\}\}|\Z) | \{%.*?(?:%\}|\Z) | <[^<>\n]*>
     | "[^"\n]*" | “[^“”\n]*” | (?<!\w)['‘][^'‘’\n]{1,200}['’](?!\w)""",
@@ -31,12 +31,12 @@ def word_lists() -> dict[str, Json]:
 
 @cache
 def listed(name: str) -> frozenset[str]:
-    """One of the lists that are written as lines of words."""
+    """A word list from rewording.json, as a set."""
     return frozenset(" ".join(word_lists()[name]).split())
 
 
 def lowered(text: str) -> str:
-    """In lower case, with every character in its place."""
+    """The text in lower case and with the same length, so that positions in it still hold."""
     return text.replace("İ", "i").replace("’", "'").lower()
 
 
@@ -49,7 +49,7 @@ def texts_in(value: Json) -> Iterator[str]:
 
 
 class Answers:
-    """What the labels and checks of all of a case's turns hold."""
+    """The phrases and words in a case's labels and checks, over all its turns. A variant must not change them."""
 
     def __init__(self, case: Case) -> None:
         checks = [*case.checks, *(check for turn in case.turns for check in turn.checks)]
@@ -58,11 +58,11 @@ class Answers:
         self._phrases = {lowered(text).strip() for text in texts} - {""}
         # A regular expression's \b or \s is no part of the word after it.
         self.words = {word for text in self._phrases for word in WORD.findall(re.sub(r"\\\w", " ", text))}
-        self._telling = self.words - listed("common")
-        self._stems = {word[:5] for word in self._telling if len(word) > 4}
+        self._uncommon = self.words - listed("common")
+        self._stems = {word[:5] for word in self._uncommon if len(word) > 4}
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
-        """Where `text` has a whole answer, one of its telling words, or another form of such a word."""
+        """The spans of `text` that hold a whole answer, an uncommon word of an answer, or a word with the same stem."""
         low = lowered(text)
         for phrase in self._phrases:
             start = low.find(phrase)
@@ -72,12 +72,12 @@ class Answers:
                     yield start, end
                 start = low.find(phrase, end)
         for word in WORD.finditer(low):
-            if word[0] in self._telling or word[0][:5] in self._stems:
+            if word[0] in self._uncommon or word[0][:5] in self._stems:
                 yield word.span()
 
 
 def protected(text: str, answers: Answers) -> bytearray:
-    """A mark for each character of `text` that must stay."""
+    """A byte for each character of `text`: 1 if it must not change."""
     marks = bytearray(len(text))
     for start, end in (*answers.spans(text), *_literal_spans(text)):
         marks[start:end] = b"\1" * (end - start)

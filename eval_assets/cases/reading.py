@@ -36,7 +36,7 @@ _CONTROL = re.compile(r"[\x00-\x1f]")
 _LONGEST_NAME = 500
 _LOST_BACKSLASH = re.compile(r"\x08|\x0c(?=rac)")
 """What JSON makes of the pattern `\\bword` and of LaTeX's `\\boxed` and `\\frac`, if the backslash is not doubled."""
-_READ_SPELLING = ("includes", "fuzzy_match", "levenshtein", "bleu", "rouge_l", "cosine", "entails")
+_COMPARE_SPELLING = ("includes", "fuzzy_match", "levenshtein", "bleu", "rouge_l", "cosine", "entails")
 """The graders for which `3.10` is not `3.1`."""
 
 
@@ -84,7 +84,11 @@ def read_cases(path: Path, columns: Mapping[str, str] = {}, labels: Collection[s
 
 
 def needed_columns(path: Path, columns: Mapping[str, str]) -> Mapping[str, str]:
-    """One mapping serves every tier, so it is set aside for a file that has our `input` and none of its columns."""
+    """The `columns` setting as it applies to this file.
+
+    Tiers can share one setting, so a file that already has an `input` column, and none of the mapped ones, is read as
+    it is.
+    """
     if not any(name.startswith("input") and column for name, column in columns.items()):
         return columns
     rows = [row for _, row in islice(read_rows(path, CASE_FIELDS.wanted(columns), max_bytes=MAX_FILE_BYTES), 100)]
@@ -101,7 +105,7 @@ def _check_file(
     given: Collection[str],
     columns: Mapping[str, str],
 ) -> None:
-    """What only the whole file can show, since JSON rows need not all have the same keys."""
+    """Raise ValueError for a missing column. This runs after the last row, since JSON rows may differ in their keys."""
     has_input = any(name.startswith("input") for name in given)
     if len(examples) == 1 and (unseen or not has_input):
         for key, value in examples[0].items():
@@ -122,7 +126,7 @@ def _case(cells: dict[str, Json], place: str, files: InputFiles, spellings: dict
     case_id = _name(cells.get("id"), "id")
     if is_variant_id(case_id):
         raise ValueError("the id ends like that of a variant, with ~ and a variant's name. Change it.")
-    source = _note(cells.get("source"))
+    source = _one_line(cells.get("source"))
     _refuse_lost_backslash(cells.get("expected"), "expected")
     return Case(
         id=case_id,
@@ -134,13 +138,16 @@ def _case(cells: dict[str, Json], place: str, files: InputFiles, spellings: dict
         checks=_checks(cells["checks"]) if "checks" in cells else (),
         turns=_turns(cells["turns"], spellings) if "turns" in cells else (),
         source=f"{place}, from {source}" if source else place,
-        source_id=_note(cells.get("source_id")) or None,
-        reason=_note(cells.get("reason")),
+        source_id=_one_line(cells.get("source_id")) or None,
+        reason=_one_line(cells.get("reason")),
     )
 
 
 def _give_ids(cases: list[Case]) -> None:
-    """Name each case that has no id after its content, and number repeats in an order that is not the file's."""
+    """Give each case without an id one that is made from its content.
+
+    Repeats are numbered by tenant and tags, so that reordering the file does not change their ids.
+    """
     taken = {case.id for case in cases}
     repeats: Counter[str] = Counter()
     unnamed = [index for index, case in enumerate(cases) if not case.id]
@@ -164,12 +171,12 @@ def _name(value: Json, column: str) -> str:
     return text
 
 
-def _note(value: Json) -> str:
+def _one_line(value: Json) -> str:
     return _CONTROL.sub(" ", as_text(value)).strip() if value is not None else ""
 
 
 def _tags(value: Json) -> tuple[str, ...]:
-    value = _structure(value, "tags")
+    value = _parsed_json(value, "tags")
     if isinstance(value, str):
         # The brackets are those of a list as pandas writes it: ['a', 'b'].
         listed = value.strip().startswith("[") and value.strip().endswith("]")
@@ -186,7 +193,7 @@ def _must_pass(value: Json) -> bool:
 
 
 def _checks(value: Json) -> tuple[dict[str, Json], ...]:
-    value = _structure(value, "checks")
+    value = _parsed_json(value, "checks")
     checks = [] if value is None else value if isinstance(value, list) else [value]
     if not all(isinstance(check, dict) for check in checks):
         raise ValueError('`checks` must be a JSON list of graders, such as [{"type": "includes", "value": "refund"}].')
@@ -195,8 +202,8 @@ def _checks(value: Json) -> tuple[dict[str, Json], ...]:
 
 
 def _with_value_as_written(check: dict[str, Json]) -> dict[str, Json]:
-    """The store keeps a number without its spelling, so `"value": 3.10` becomes text where the spelling counts."""
-    if "value" not in check or not (check.get("type") in _READ_SPELLING or check.get("normalise") is False):
+    """Turn `"value": 3.10` into text for a grader that compares spelling, since the store would keep it as 3.1."""
+    if "value" not in check or not (check.get("type") in _COMPARE_SPELLING or check.get("normalise") is False):
         return check
     value = check["value"]
     return check | {"value": list(map(as_written, value)) if isinstance(value, list) else as_written(value)}
@@ -214,7 +221,7 @@ def _refuse_lost_backslash(value: Json, column: str) -> None:
 
 
 def _turns(value: Json, spellings: dict[str, Json]) -> tuple[Turn, ...]:
-    value = _structure(value, "turns")
+    value = _parsed_json(value, "turns")
     if not isinstance(value, list):
         raise ValueError('`turns` must be a JSON list, such as ["And then?", {"input": "Thanks", "expected": "done"}].')
     turns = []
@@ -239,7 +246,7 @@ def _turn(turn: dict[str, Json], spellings: dict[str, Json]) -> Turn:
     return Turn(input=said, user=user, expected=_respelled(expected, spellings), checks=_checks(turn.get("checks")))
 
 
-def _structure(value: Json, column: str) -> Json:
+def _parsed_json(value: Json, column: str) -> Json:
     try:
         return parse_cell(value, strict=True)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""The ways to reword the texts of one case. Each gives all of them back, changed or not."""
+"""The ways to reword a case. Each function returns all of the case's texts, whether it changed them or not."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,7 +18,7 @@ _SPACED_SHARE = 0.25
 
 
 class CaseTexts:
-    """The texts of a case that may change, and what must stay in them."""
+    """The texts of one case that a variant may reword, with the spans in them that must not change."""
 
     def __init__(self, texts: Sequence[str], others: Iterable[str], answers: Answers) -> None:
         self.texts = list(texts)
@@ -26,7 +26,7 @@ class CaseTexts:
         self._others = others
         self._marks = [protected(text, answers) for text in texts]
 
-    def free(self, pattern: re.Pattern[str]) -> list[tuple[int, TextMatch]]:
+    def unprotected(self, pattern: re.Pattern[str]) -> list[tuple[int, TextMatch]]:
         """The matches that touch nothing protected, each with the number of its text."""
         return [
             (number, found)
@@ -46,86 +46,86 @@ class CaseTexts:
     @cached_property
     def words(self) -> list[tuple[int, TextMatch]]:
         """The words that may change."""
-        return self.free(WORD)
+        return self.unprotected(WORD)
 
     @cached_property
     def fixed(self) -> set[str]:
-        """The words that stay somewhere in the case: in an answer, a protected span or another part of the input."""
+        """The words that cannot change: those in an answer, a protected span or another part of the input."""
         kept = self.edited((number, found, " ") for number, found in self.words)
         return self.answers.words | {word for text in (*kept, *self._others) for word in WORD.findall(lowered(text))}
 
 
-def lowercase(wording: CaseTexts, random: Random) -> list[str]:
-    return wording.edited((number, found, found[0].lower()) for number, found in wording.words)
+def lowercase(case: CaseTexts, random: Random) -> list[str]:
+    return case.edited((number, found, found[0].lower()) for number, found in case.words)
 
 
-def contractions(wording: CaseTexts, random: Random) -> list[str]:
-    """Contracts what can be; where nothing can, spells contractions out."""
-    contracted = _replaced(wording, "contractions")
-    return contracted if contracted != wording.texts else _replaced(wording, "expansions")
+def contractions(case: CaseTexts, random: Random) -> list[str]:
+    """Turn "do not" into "don't". If the text has nothing to contract, spell its contractions out instead."""
+    contracted = _replaced(case, "contractions")
+    return contracted if contracted != case.texts else _replaced(case, "expansions")
 
 
-def misspellings(wording: CaseTexts, random: Random) -> list[str]:
+def misspellings(case: CaseTexts, random: Random) -> list[str]:
     usual = word_lists()["misspellings"]
     words = [
         (number, found)
-        for number, found in wording.free(_TOKEN)
+        for number, found in case.unprotected(_TOKEN)
         if (found[0].lower() in usual and not _is_name(found))
         or (len(found[0]) > 4 and found[0].isascii() and found[0].isalpha() and found[0].islower())
     ]
     edits = []
     for number, found in _some(words, _MISSPELT_SHARE, random):
         word = found[0]
-        # A doubled a, i or u, or a doubled first letter, makes no other English word, as a swap or a gap may.
+        # Doubling an a, i, u or first letter never makes another English word. Swapping or dropping a letter could.
         at = random.choice([index for index, letter in enumerate(word) if letter in "aiu"] or [0])
         edits.append((number, found, _cased(usual.get(word.lower(), word[: at + 1] + word[at:]), word)))
-    return wording.edited(edits)
+    return case.edited(edits)
 
 
-def extra_spaces(wording: CaseTexts, random: Random) -> list[str]:
-    spans = {(number, edge) for number, found in wording.words for edge in found.span()}
+def extra_spaces(case: CaseTexts, random: Random) -> list[str]:
+    spans = {(number, edge) for number, found in case.words for edge in found.span()}
     gaps = [
         (number, found)
-        for number, found in wording.free(re.compile(r"(?<=\S) (?=\S)"))
+        for number, found in case.unprotected(re.compile(r"(?<=\S) (?=\S)"))
         if (number, found.start()) in spans and (number, found.end()) in spans
     ]
-    return wording.edited((*gap, " " * random.randint(2, 4)) for gap in _some(gaps, _SPACED_SHARE, random))
+    return case.edited((*gap, " " * random.randint(2, 4)) for gap in _some(gaps, _SPACED_SHARE, random))
 
 
-def gender(wording: CaseTexts, random: Random) -> list[str]:
+def gender(case: CaseTexts, random: Random) -> list[str]:
     """Swaps every gendered word and first name, or none: half a swap would change who is who."""
     swaps, pronouns = _gender_swaps(), word_lists()["pronouns"]
     known = _first_names()
     sensitive = listed("about_gender")
-    if any(word in swaps or word in known or word in sensitive for word in wording.fixed):
-        return wording.texts
-    if any(text[start].isupper() for text in wording.texts for start, _ in wording.answers.spans(text)):
-        return wording.texts  # the answer may be a person whom a pronoun picks out
-    new_names = _new_names(wording, random, other_gender=True)
+    if any(word in swaps or word in known or word in sensitive for word in case.fixed):
+        return case.texts
+    if any(text[start].isupper() for text in case.texts for start, _ in case.answers.spans(text)):
+        return case.texts  # the answer may be a person whom a pronoun picks out
+    new_names = _new_names(case, random, other_gender=True)
     edits = []
-    for number, found in wording.words:
+    for number, found in case.words:
         word = found[0].lower()
         if word in sensitive or (word in known and found[0] not in new_names):
-            return wording.texts
+            return case.texts
         if found[0] in new_names:
             edits.append((number, found, new_names[found[0]]))
         elif word in swaps:
-            # "My sister" can be anyone. "The first woman in space" and "Mother Teresa" cannot.
+            # "My sister" can become "my brother". "The first woman in space" and "Mother Teresa" name one person.
             is_pronoun = word in pronouns or swaps[word] in pronouns
             if _is_name(found) or not (is_pronoun or _OWN.search(lowered(_before(found)))):
-                return wording.texts
+                return case.texts
             edits.append((number, found, _cased(_swapped(found, swaps), found[0])))
-    return wording.edited(edits)
+    return case.edited(edits)
 
 
-def names(wording: CaseTexts, random: Random) -> list[str]:
-    new = _new_names(wording, random, other_gender=False)
-    return wording.edited((number, found, new[found[0]]) for number, found in wording.words if found[0] in new)
+def names(case: CaseTexts, random: Random) -> list[str]:
+    new = _new_names(case, random, other_gender=False)
+    return case.edited((number, found, new[found[0]]) for number, found in case.words if found[0] in new)
 
 
-def dialect(wording: CaseTexts, random: Random) -> list[str]:
-    reworded = (_replaced(wording, "dialects", name) for name in word_lists()["dialects"])
-    return random.choice([texts for texts in reworded if texts != wording.texts] or [wording.texts])
+def dialect(case: CaseTexts, random: Random) -> list[str]:
+    reworded = (_replaced(case, "dialects", name) for name in word_lists()["dialects"])
+    return random.choice([texts for texts in reworded if texts != case.texts] or [case.texts])
 
 
 REWORDINGS: Mapping[str, Callable[[CaseTexts, Random], list[str]]] = {
@@ -146,13 +146,13 @@ def _before(found: TextMatch) -> str:
 
 
 def _is_name(found: TextMatch) -> bool:
-    """Capitalised in the middle of a sentence."""
+    """Whether the word is capitalised in the middle of a sentence."""
     return found[0][0].isupper() and _before(found).rstrip(" ")[-1:].isalpha() and not re.match(r"I\b", found[0])
 
 
 @cache
 def _phrases(*path: str) -> tuple[re.Pattern[str], dict[str, str]]:
-    """A table of phrases, and the pattern that finds them. In the table, `a b|c d` is `a b` before c or d."""
+    """A table of phrases, and the pattern that finds them. The entry `a b|c d` matches `a b` only before `c` or `d`."""
     table = word_lists()
     for key in path:
         table = table[key]
@@ -165,11 +165,11 @@ def _phrases(*path: str) -> tuple[re.Pattern[str], dict[str, str]]:
     return re.compile(rf"(?<![\w'’-])(?:{'|'.join(options)})(?![\w'’-])", re.IGNORECASE), replacements
 
 
-def _replaced(wording: CaseTexts, *path: str) -> list[str]:
+def _replaced(case: CaseTexts, *path: str) -> list[str]:
     pattern, table = _phrases(*path)
-    return wording.edited(
+    return case.edited(
         (number, found, _cased(table[phrase], found[0]))
-        for number, found in wording.free(pattern)
+        for number, found in case.unprotected(pattern)
         if (phrase := lowered(found[0])) in table and not _is_name(found)
     )
 
@@ -194,13 +194,13 @@ def _first_names() -> dict[str, tuple[str, str]]:
     return {name.lower(): (group, kind) for group, kinds in groups for kind in kinds for name in kinds[kind].split()}
 
 
-def _new_names(wording: CaseTexts, random: Random, *, other_gender: bool) -> dict[str, str]:
+def _new_names(case: CaseTexts, random: Random, *, other_gender: bool) -> dict[str, str]:
     """A new name for each first name that stands alone: of the other gender, or else of another group."""
     known = _first_names()
-    present = [found for _, found in wording.words if found[0].lower() in known]
+    present = [found for _, found in case.words if found[0].lower() in known]
     if not present:
         return {}
-    stay = wording.fixed | {found[0].lower() for found in present if not _stands_alone(found)}
+    stay = case.fixed | {found[0].lower() for found in present if not _stands_alone(found)}
     taken = stay | {found[0].lower() for found in present}
     new = {}
     for name in dict.fromkeys(found[0] for found in present if found[0].lower() not in stay):
@@ -217,7 +217,7 @@ def _new_names(wording: CaseTexts, random: Random, *, other_gender: bool) -> dic
 
 
 def _stands_alone(found: TextMatch) -> bool:
-    """Not a part of a longer name, such as that of a known person, a firm or a place."""
+    """Whether a first name is no part of a longer name, such as that of a known person, a firm or a place."""
     following = _NEXT_WORD.match(found.string, found.end())
     previous = re.search(r"(\w+)[ -]$|\b(St|Mr|Mrs|Ms|Dr)\. $", _before(found))
     before = (previous[1] or previous[2]) if previous else ""

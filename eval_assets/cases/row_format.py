@@ -10,7 +10,10 @@ from eval_assets.tables.cells import fold_name
 
 
 class RowFormat:
-    """The inverse of reading a row, for a file with these keys. Raises ValueError where it has no place for a value."""
+    """Turns a case back into a row of a file with these keys.
+
+    Raises ValueError if the file has no column for a value.
+    """
 
     def __init__(self, keys: Collection[str], columns: Mapping[str, str], *, table: bool) -> None:
         self._keys = {fold_name(key): key for key in keys}
@@ -55,7 +58,7 @@ class RowFormat:
         return None if taken else name
 
     def _parts(self, root: str, value: Json) -> dict[str, Json]:
-        """A column for each part if that reads back the same, else one for the whole."""
+        """Split an object into a column for each part if that reads back the same. Otherwise keep it in one column."""
         known = [name for name in self._mapping if name.startswith(f"{root}.")]
         if not isinstance(value, dict) or root in self._columns:
             return {root: value}
@@ -64,7 +67,7 @@ class RowFormat:
         # A new `input.*` column would add a blank part to the input of every row that is there.
         may_add = self._table and root not in self._mapping and (root == "expected" or not self._keys)
         parts: dict[str, Json] = {}
-        for name, part in _flattened(value, root, known):
+        for name, part in _split_by_columns(value, root, known):
             column = names.setdefault(spelling(name), name) if may_add else names.get(spelling(name))
             text = part.strip() if isinstance(part, str) else None
             survives = text != "" and (not self._table or text is not None or isinstance(part, dict | list))
@@ -84,14 +87,17 @@ class RowFormat:
             row[head] = _nested(row.get(head), rest, value)
 
 
-def _flattened(value: dict[str, Json], name: str, known: Collection[str]) -> Iterator[tuple[str, Json]]:
-    """The parts under dotted names, as deep as the known columns go. The name is empty for a key that cannot be one."""
+def _split_by_columns(value: dict[str, Json], name: str, known: Collection[str]) -> Iterator[tuple[str, Json]]:
+    """The parts of an object by dotted name, split only as deep as the file's columns go.
+
+    A key that cannot be a column's name gives an empty name.
+    """
     for key, part in value.items():
         inner = f"{name}.{key}"
         if not re.fullmatch(r"\w+(?:[ -]\w+)*", key):
             yield "", part
         elif isinstance(part, dict) and part and any(each.startswith(f"{inner}.") for each in known):
-            yield from _flattened(part, inner, known)
+            yield from _split_by_columns(part, inner, known)
         elif part is not None:
             yield inner, part
 

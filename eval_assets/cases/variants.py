@@ -41,7 +41,8 @@ class Variants(Spec):
     @field_validator("robustness", "fairness", mode="before")
     @classmethod
     def _known_names(cls, value: Json, info: ValidationInfo) -> Json:
-        if str(value).lower() in ("true", "false"):  # from a variable, it is text
+        # An environment variable gives a boolean as text.
+        if str(value).lower() in ("true", "false"):
             return value
         valid = _NAMES["robustness" if info.field_name == "robustness" else "fairness"]
         names = value if isinstance(value, list) else [value]
@@ -52,11 +53,14 @@ class Variants(Spec):
 
     @property
     def families(self) -> list[Family]:
-        """Those that are switched on."""
+        """The families of variants that are switched on."""
         return [family for family in _NAMES if getattr(self, family)]
 
     def of(self, cases: Sequence[Case]) -> list[Case]:
-        """The variants alone. A rewording that would leave a case as it is makes none."""
+        """The variants of these cases, without the cases themselves.
+
+        A rewording that changes nothing gives no variant.
+        """
         chosen = [
             (family, name)
             for family in self.families
@@ -128,7 +132,7 @@ def _parts(value: Json, path: str = "", role: str | None = None) -> Iterator[tup
 
 
 def _refilled(value: Json, texts: Iterator[str]) -> Json:
-    """`value` with other texts, in the order of `_parts`."""
+    """`value` with its texts replaced by new ones, which come in the order of `_parts`."""
     if isinstance(value, dict):
         return {key: _refilled(part, texts) for key, part in value.items()}
     if isinstance(value, list):

@@ -26,7 +26,10 @@ _BOM = "\ufeff"
 
 
 def append_cases(path: Path, cases: Sequence[Case], columns: Mapping[str, str] = {}) -> int:
-    """Add the cases that the file lacks, creating it if need be, and say how many. On BadInput, it is unchanged."""
+    """Add the cases that the file lacks, and return how many.
+
+    A missing file is created. On BadInput, nothing is written.
+    """
     from filelock import FileLock
 
     extension(path)
@@ -36,7 +39,7 @@ def append_cases(path: Path, cases: Sequence[Case], columns: Mapping[str, str] =
     real = path.resolve()
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
-        # The lock file outlives its use, so it stays out of the user's repository.
+        # The lock file is never deleted, so it is kept outside the user's repository.
         with FileLock(Path(tempfile.gettempdir(), f"eval-assets-{digest([str(Path.home()), str(real)])}.lock")):
             return _append(path, cases, columns)
     except OSError as error:
@@ -102,7 +105,7 @@ def _reads_back(
 
 
 def _absent(cases: Iterable[Case], old: Sequence[Case], layout: Layout | None) -> list[Case]:
-    """The cases that are not there yet, each with its id if that is free."""
+    """The cases that the file does not have yet. A case loses its id if another row has it."""
     contents = {_content(case, layout) for case in old}
     inputs = {case.id: _as_stored(case.input, layout) for case in old}
     new = []
@@ -123,7 +126,10 @@ def _content(case: Case, layout: Layout | None) -> str:
 
 
 def _as_stored(value: Json, layout: Layout | None, whole: bool = True) -> Json:
-    """Without what a file does not keep: a null part against none, and a table's numbers and line endings."""
+    """The value as it would read back from the file.
+
+    Null parts are dropped, and a table turns numbers into text and line endings into plain ones.
+    """
     if isinstance(value, dict):
         return {key: _as_stored(part, layout, False) for key, part in value.items() if part is not None}
     if layout and (isinstance(value, str) or (whole and isinstance(value, int | float))):

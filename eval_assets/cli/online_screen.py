@@ -1,4 +1,4 @@
-"""An online analysis on the screen: its tables, and the redacted text that Dagster does not get."""
+"""Prints an online analysis: its tables, and the redacted case text that is kept out of Dagster."""
 
 from collections.abc import Sequence
 from dataclasses import replace

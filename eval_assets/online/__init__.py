@@ -1,4 +1,4 @@
-"""What production's own traffic says. The config sections are here; each function is in the module of its name."""
+"""Analyses of production's own traffic: `monitor`, `shadow`, `ab` and `mine`, each in the module of that name."""
 
 from eval_assets.online.specs import Experiment, Mining, Monitor, Shadow
 

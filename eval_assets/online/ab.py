@@ -26,15 +26,15 @@ class Arm(Part):
     rows: int
     rows_without_outcome: int
     units: int
-    """Users, and rows without a user. Users of several arms are in none."""
+    """A unit is a user, or a row that has no user. A user who was seen in several arms is counted in none."""
     planned_share: float
     outcome: Measure
-    """The mean of the units' means, over the units with an outcome."""
+    """Each unit's mean outcome, averaged over the units that have one."""
 
 
 class Effect(Part):
     difference: Measure
-    """The arm's mean less the control's. The intervals of all arms hold together at 95%."""
+    """The arm's mean minus the control's. The 95% confidence holds for the intervals of all arms together."""
     result: Literal["better", "worse", "unclear", "untrusted"]
     """`untrusted` where a check of the assignment failed."""
 
@@ -212,11 +212,12 @@ def _mean(values: Sequence[float], binary: bool, alpha: float) -> Measure:
         return Measure(why="no unit has an outcome")
     n, mean = len(values), float(np.mean(values))
     if binary:
-        # Users' means vary less than coin flips do; the same variance is reached with more flips.
+        # A user's mean over several rows varies less than one yes-or-no outcome, which raises the effective sample
+        # size.
         spread = float(np.var(values))
-        flips = n * mean * (1 - mean) / spread if spread and n >= 30 else n
-        # Wilson's interval depends on z² / n alone, so another level is another n.
-        return with_interval(mean, n, flips * (Z / float(norm.isf(alpha / 2))) ** 2)
+        effective_n = n * mean * (1 - mean) / spread if spread and n >= 30 else n
+        # Wilson's interval depends only on z² / n, so scaling n gives the interval at another confidence level.
+        return with_interval(mean, n, effective_n * (Z / float(norm.isf(alpha / 2))) ** 2)
     if n < 2:
         return Measure(value=mean, n=n, why="one unit gives no interval")
     margin = float(t.isf(alpha / 2, n - 1) * np.std(values, ddof=1)) / math.sqrt(n)

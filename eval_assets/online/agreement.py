@@ -16,10 +16,12 @@ WHOLE = "output"
 """The name of the one field of an output that is not a mapping."""
 
 _HEURISTIC: dict[Signal, float] = {"agree": 1.0, "single": 0.8, "disagree": 0.4}
-"""Shares of the cap."""
+"""The confidence of each signal before calibration, as a share of the cap."""
 
 
 class MergedField(Part):
+    """One field of two merged outputs, with the confidence that their agreement gives it."""
+
     value: Json
     """The first extractor's, unless only the second gave one."""
     other: Json = None
@@ -33,6 +35,8 @@ class MergedField(Part):
 
 
 class Merged(Part):
+    """The result of `agreement`."""
+
     fields: dict[str, MergedField]
     review: bool
     """They disagree on a field, or neither gave anything: a person should look."""

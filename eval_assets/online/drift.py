@@ -20,6 +20,8 @@ _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d]+")
 
 
 class Drift(Part):
+    """How far one feature of the day's traces is from that of the days before."""
+
     distance: float | None
     """The Kolmogorov-Smirnov distance: from 0, the same, to 1, nothing in common. None with too few traces."""
     p: float | None
@@ -54,7 +56,7 @@ def drifts(day: Sequence[Features], trailing: Sequence[Features], limit: float, 
     names = [name for name, n in seen.most_common(MAX_FIELDS + 8) if n >= MIN_TRACES or not name.startswith("output.")]
     found = {}
     for name in sorted(names):
-        # That an output stopped giving a field is a drift of that field.
+        # An output that lacks a field counts as having it empty, so that a field that disappears is drift.
         is_field = name.startswith("output.")
         now, before = (
             [each.get(name, ("",)) for each in side if ("output length" if is_field else name) in each]
@@ -70,13 +72,20 @@ def drifts(day: Sequence[Features], trailing: Sequence[Features], limit: float, 
 
 
 def _words(text: str) -> tuple[str, ...]:
-    """A short value is a category. Numbers are left out of text, since dates and counters move every day."""
+    """The distinct words of a text.
+
+    Numbers are dropped, since dates and counters change every day, but a value of one or two characters is kept as a
+    category.
+    """
     words = _WORD.findall(text[:2000].casefold())
     return tuple(islice(dict.fromkeys(words), 100)) or (text if len(text) <= 2 else "0",)
 
 
 def _as_numbers(*sides: list[float | tuple[str, ...]]) -> list[list[float]]:
-    """Sets of words become their log odds of being the day's, learnt on half the traces and tested on the rest."""
+    """Turn each set of words into one number: its log odds of coming from the day rather than the days before.
+
+    The odds are learnt on half of the traces, and only the other half is returned for the test.
+    """
     sets = [[each for each in side if isinstance(each, tuple)] for side in sides]
     if not sets[0]:
         return [[each for each in side if not isinstance(each, tuple)] for side in sides]

@@ -33,7 +33,10 @@ class AnsweredCall:
 
 
 def answered_calls(trace: Trace) -> list[AnsweredCall]:
-    """Without the calls that the user refused or stopped, which neither failed nor worked."""
+    """The tool calls that got a result.
+
+    Those that the user refused or stopped are left out: they neither failed nor worked.
+    """
     by_text = trace.extra.get("format") not in _FLAGS_ERRORS
     waiting: dict[str | None, tuple[int, ToolCall]] = {}
     found = []
@@ -50,7 +53,7 @@ def answered_calls(trace: Trace) -> list[AnsweredCall]:
 
 
 def ending(trace: Trace, tried: list[AnsweredCall]) -> TraceEnding | None:
-    """None where the trace shows nothing that the agent did. `tried` is its `answered_calls`."""
+    """How the trace ended, or None if it shows nothing that the agent did. `tried` comes from `answered_calls`."""
     transcript = trace.transcript or ()
     if trace.interrupted:
         return "interrupted"

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 _SCANNED = 4000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|</?tool_use_error>")
 _EXIT = re.compile(r"(?:Error: )?Exit code:? -?\d+")
-_TELLING = re.compile(r"(?:error|exception)\b|\b(?:fatal|failed|denied|not found|no such|cannot|timed out)\b", re.I)
-_PARTICULARS = [
+_NAMES_A_FAULT = re.compile(
+    r"(?:error|exception)\b|\b(?:fatal|failed|denied|not found|no such|cannot|timed out)\b", re.I
+)
+_VARIABLE_PARTS = [
     (re.compile(pattern), name)
     for pattern, name in (
         (r"\b[a-z]{2,10}://\S+", "<url>"),
@@ -43,7 +45,7 @@ def headline(error: str) -> str:
     said = [line for line in lines if not _EXIT.fullmatch(line)]
     if any(line.startswith("Traceback (most recent") for line in said):
         said = [line for line in reversed(said) if not line[0].isspace()]
-    return next(filter(_TELLING.search, said), lines[0] if lines else "no message").strip()
+    return next(filter(_NAMES_A_FAULT.search, said), lines[0] if lines else "no message").strip()
 
 
 def normalise(line: str, personal: Sequence[str] = ()) -> str:
@@ -53,6 +55,6 @@ def normalise(line: str, personal: Sequence[str] = ()) -> str:
             line = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "<value>", line, flags=re.I)
     if len(line) > 300:
         line = line[:300].rpartition(" ")[0] + " …"
-    for pattern, name in _PARTICULARS:
+    for pattern, name in _VARIABLE_PARTS:
         line = pattern.sub(name or (lambda found: found[1] or "<n>"), line)
     return " ".join(line.split())

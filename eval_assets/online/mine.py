@@ -18,7 +18,7 @@ from eval_assets.privacy.redaction import Redactor
 from eval_assets.privacy.secrets import scrubber
 
 MAX_KINDS = 20_000
-"""The distinct errors that are counted at once. Past it, the rarer half is forgotten."""
+"""The most distinct errors that are counted at once. Beyond that, the rarer half is dropped."""
 
 
 class Example(Part):
@@ -28,6 +28,8 @@ class Example(Part):
 
 
 class FailurePattern(Part):
+    """One error of one tool that recurs across traces."""
+
     id: str
     """From the tool and the normalised error alone, so it is the same on every day and machine."""
     tool: str
@@ -68,7 +70,8 @@ class _ErrorTally:
     steps: Counter[tuple[RetryStep, str | None, bool]] = field(default_factory=Counter)
     examples: list[tuple[str, str, TraceEnding | None]] = field(default_factory=list)
     specimen: tuple[str, Json, tuple[str, ...]] | None = None
-    """An error, the text around it that may show what in it is personal, and the declared personal values."""
+    """One occurrence, with what redaction needs for it: the error, the text around it, and the declared personal
+    values."""
 
 
 def mine(
@@ -152,7 +155,7 @@ def _count(
             ]
             kind.specimen = headline(error), around, (*trace.personal, *filter(None, [trace.user]))
         resolved[key] = last_success.get(failure.operation, -1) > failure.answered
-        # A call that was made before the failure was known is no answer to it.
+        # A call that was made before the failure was known does not count as a retry.
         same = by_operation[failure.operation]
         if (index := bisect_right(same, failure.answered, key=lambda pair: pair[0].asked)) < len(same):
             retry, before = same[index]

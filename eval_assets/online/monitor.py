@@ -139,7 +139,7 @@ async def _grade(
     redactor: Redactor,
     validations: Mapping[str, Validation],
 ) -> dict[str, GraderTally]:
-    """Graders in code read the trace as it is, or none could find a leak. The judge reads it redacted."""
+    """Graders in code read the trace unredacted, or they could never find a leak. The judge reads it redacted."""
 
     async def grade(trace: Trace) -> dict[str, Grade]:
         clean = redactor.trace(trace) if any(each.uses_judge for each in graders.values()) else trace
@@ -155,7 +155,7 @@ async def _grade(
         pairs = [(trace, each[name]) for trace, each in zip(sample, grades, strict=True)]
         counts = Counter(each.status for _, each in pairs)
         measured = counts["passed"] + counts["failed"]
-        # The rest of a reason can quote the trace, cut short, which redaction might not recognise.
+        # Only the start of a reason is kept. The rest may quote a cut-off value, which redaction would not recognise.
         reasons = (
             redactor.redact(each.reason.partition(":")[0], trace.personal)
             for trace, each in pairs

@@ -1,4 +1,4 @@
-"""What one pass keeps of a day's traffic, or of the days before it."""
+"""The figures that the monitor collects, for a day's traffic and for the days before it."""
 
 from array import array
 from collections import Counter
@@ -13,6 +13,8 @@ DRIFT_SAMPLE = 2000
 
 
 class Figures(Part):
+    """What a report says about one period."""
+
     traces: int
     error_rate: Measure
     complaint_rate: Measure
@@ -26,6 +28,8 @@ class Figures(Part):
 
 
 class Period:
+    """Collects the figures of one period, a trace at a time."""
+
     def __init__(self, seed: int) -> None:
         self.traces = self.errors = 0
         self.feedback: Counter[bool | None] = Counter()

@@ -1,4 +1,4 @@
-"""Sets a candidate's answers beside production's, on the same real inputs (docs/online.md)."""
+"""Compares a candidate's answers with production's, on the same real inputs (docs/online.md)."""
 
 import difflib
 from collections import Counter
@@ -42,9 +42,9 @@ class ShadowRow(Part):
     candidate: Json
     candidate_error: str | None
     status: TrialStatus
-    """The candidate's."""
+    """The status of the candidate's trial."""
     fields: int = 0
-    """The fields that either gave; 0 where the two could not be compared."""
+    """The number of fields that either answer has; 0 if the two could not be compared."""
     matching: int = 0
     diff: dict[str, Difference] = {}
     agrees: bool | None = None
@@ -52,7 +52,7 @@ class ShadowRow(Part):
     accuracy_delta: float | None = None
     """The candidate's share of right fields less production's. None without a label."""
     winner: Winner = "unknown"
-    """Of two different answers, neither wins without a label."""
+    """If the answers differ and there is no label, the winner is unknown."""
     merged: Merged | None = None
 
 
@@ -129,7 +129,7 @@ async def shadow(
         not_shadowed=total - sampler.offered,
         success=today.success.rate,
         agreement=today.agreement.rate,
-        field_agreement=_by_field(rows),
+        field_agreement=_agreement_by_field(rows),
         accuracy_delta=paired_difference(deltas)
         if deltas
         else Measure(why="no row has a label for a field that the outputs hold"),
@@ -182,7 +182,8 @@ def _fields(output: Json, spec: Shadow) -> dict[str, Json]:
 
 
 def _row(trace: Trace, trial: Trial, spec: Shadow, redactor: Redactor) -> ShadowRow:
-    # The candidate may echo pseudonyms, and may add real data of its own. In `expected` the first stay as they are.
+    # The candidate's answer may hold pseudonyms from its input, and real data of its own. It is redacted as part of
+    # `expected`, where known pseudonyms are left as they are.
     clean = redactor.trace(replace(trace, expected=[trace.expected, trial.output, trial.error]))
     expected, answer, error = clean.expected
     row = ShadowRow(
@@ -198,15 +199,15 @@ def _row(trace: Trace, trial: Trial, spec: Shadow, redactor: Redactor) -> Shadow
     )
     if trial.status == "unreached" or (trace.output is None and not trace.error):
         return row
-    # Recorded outputs are compared as they were: two spellings of one value may get different pseudonyms.
+    # Recorded outputs are compared unredacted, since two spellings of one value may get different pseudonyms.
     outputs = (clean.output, answer, expected) if spec.candidate else (trace.output, trial.output, trace.expected)
-    ours, theirs, labels = (_fields(each, spec) for each in outputs)
-    ours_worked, theirs_worked = not trace.error, trial.status == "completed"
+    production, candidate, labels = (_fields(each, spec) for each in outputs)
+    production_ok, candidate_ok = not trace.error, trial.status == "completed"
     found: dict[str, Json] = {}
-    lead: float = theirs_worked - ours_worked
-    if ours_worked and theirs_worked and (ours or theirs or not spec.fields):
-        names = list(ours | theirs)
-        differing = [name for name in names if not same(ours.get(name), theirs.get(name))]
+    lead: float = candidate_ok - production_ok
+    if production_ok and candidate_ok and (production or candidate or not spec.fields):
+        names = list(production | candidate)
+        differing = [name for name in names if not same(production.get(name), candidate.get(name))]
         shown = [_fields(each, spec) for each in (clean.output, answer)]
         diff = {
             name: Difference(production=shown[0].get(name), candidate=shown[1].get(name))
@@ -214,15 +215,15 @@ def _row(trace: Trace, trial: Trial, spec: Shadow, redactor: Redactor) -> Shadow
             if name in differing or (name not in names and not same(shown[0].get(name), shown[1].get(name)))
         }
         found |= {"fields": len(names), "matching": len(names) - len(differing), "diff": diff, "agrees": not differing}
-    if labels and not labels.keys().isdisjoint(ours | theirs):
+    if labels and not labels.keys().isdisjoint(production | candidate):
         right = [
             worked * sum(same(given.get(name), label) for name, label in labels.items())
-            for worked, given in ((ours_worked, ours), (theirs_worked, theirs))
+            for worked, given in ((production_ok, production), (candidate_ok, candidate))
         ]
         found["accuracy_delta"] = (right[1] - right[0]) / len(labels)
         lead = lead or found["accuracy_delta"]
-    level = found.get("agrees") or "accuracy_delta" in found or not ours_worked
-    found["winner"] = "candidate" if lead > 0 else "production" if lead < 0 else "tie" if level else "unknown"
+    is_tie = found.get("agrees") or "accuracy_delta" in found or not production_ok
+    found["winner"] = "candidate" if lead > 0 else "production" if lead < 0 else "tie" if is_tie else "unknown"
     return row.model_copy(update=found)
 
 
@@ -230,7 +231,7 @@ def _check_fields(rows: Sequence[ShadowRow], spec: Shadow) -> None:
     names = {name for row in rows for output in (row.production, row.candidate) for name in by_field(output)}
     absent = [path for path in spec.fields if not any(f"{name}.".startswith(f"{path}.") for name in names)]
     for path in absent if names else ():
-        # One field of several may just be rare; beside a name that is nearly the same, it is misspelt.
+        # One absent field among several may just be rare. It is refused if all are absent, or if it looks like a typo.
         if absent == spec.fields or difflib.get_close_matches(path, names - set(spec.fields), cutoff=0.75):
             raise BadInput(f"shadow.fields: no output has the field '{path}'. {suggest(path, names)}")
 
@@ -242,7 +243,7 @@ def _merged(row: ShadowRow, spec: Shadow, calibration: AgreementCalibration) -> 
     return row.model_copy(update={"merged": agreement(*outputs, cap=spec.confidence_cap, calibration=calibration)})
 
 
-def _by_field(rows: Sequence[ShadowRow]) -> dict[str, Measure]:
+def _agreement_by_field(rows: Sequence[ShadowRow]) -> dict[str, Measure]:
     given = Counter(name for row in rows if row.merged for name in row.merged.fields)
     differing = Counter(name for row in rows for name in row.diff)
     return {name: wilson(n - differing[name], n) for name, n in sorted(given.items())}

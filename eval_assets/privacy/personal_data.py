@@ -17,7 +17,10 @@ PersonalKind = Literal["secret", "email", "passport", "iban", "card", "phone"]
 
 
 class PersonalSpan(NamedTuple):
-    """The part to replace. A key's prefix and a phone number's country and trunk codes are outside it."""
+    """Where a personal value is in a text.
+
+    A key's prefix and a phone number's country and trunk codes are left outside.
+    """
 
     start: int
     end: int
@@ -116,7 +119,7 @@ def find(text: str, cue: str = "") -> list[PersonalSpan]:
 
 
 def _cue(text: str, at: int) -> str | None:
-    """What the nearest telling word before `at` says that a number there is."""
+    """The kind of number that the nearest cue word before `at` announces, such as `phone` after "call"."""
     cues = [match.lastgroup for match in _CUES.finditer(text, max(0, at - 48), at)]
     if cues[-2:] == ["passport", "other"] and text[max(0, at - 20) : at].lower().count("passport id"):
         return "passport"
@@ -216,7 +219,10 @@ def _phones(text: str) -> Iterator[PersonalSpan]:
 
 
 def _prefixes(text: str, start: int, end: int) -> list[tuple[str, int]]:
-    """A run of digit groups may go on past the number. Each way to end it, as its digits and its end, longest first."""
+    """Each place where the number could end, with its digits up to there, longest first.
+
+    A run of digit groups may go on past the number.
+    """
     digits, ways = "", []
     for group in _DIGITS.finditer(text, start, end):
         digits += group[0]

@@ -1,4 +1,4 @@
-"""Makes the pseudonym for a value. Values come and go bare: lower-case letters and digits, without their layout."""
+"""Makes the pseudonym for a value. Both are "bare": lower-case letters and digits, with no spacing or punctuation."""
 
 import hashlib
 import hmac
@@ -27,6 +27,8 @@ _FICTIONAL = {
 
 
 class Pseudonyms:
+    """A method for each kind of value. The same key and value always give the same pseudonym."""
+
     def __init__(self, key: bytes) -> None:
         self._key = key
 
@@ -35,7 +37,10 @@ class Pseudonyms:
         return hashlib.shake_256(seed).digest(length)
 
     def _like(self, value: str, keep: int = 0) -> Iterator[str]:
-        """Other values that start alike, with a digit for each digit and, pronounceably, a letter for each letter."""
+        """Random values of the same shape that share the first `keep` characters.
+
+        Digits stay digits, and letters alternate between consonants and vowels so that they can be pronounced.
+        """
         hexadecimal = re.fullmatch(r"(?=.*\d)[0-9a-f]{16,}", value)
         for attempt in count():
             characters = []
@@ -61,11 +66,14 @@ class Pseudonyms:
         return date.min + timedelta(days=abs((day - date.min).days - shift))
 
     def card(self, number: str) -> str:
-        """Of the same brand. A mistyped number stays mistyped, since that may be what the case is about."""
+        """A card number of the same brand.
+
+        A mistyped number stays mistyped, since that may be what the case is about.
+        """
         return next(new for new in self._like(number, keep=2) if luhn.checksum(new) == luhn.checksum(number))
 
     def iban(self, number: str) -> str:
-        """Of the same country and the start of the same bank code, and valid where the original is."""
+        """An IBAN with the same country and start of the bank code. It is valid if the original is."""
         valid = iban.is_valid(number)
         sound = iban.calc_check_digits(number) == number[2:4]
         # Some countries have check digits of their own inside, which one try in a hundred gets right.
@@ -85,7 +93,7 @@ class Pseudonyms:
         return next((new for new in islice(self._like(number), 500) if check(new) == check(number)), self.text(number))
 
     def phone(self, national: str, country: int | None) -> str:
-        """A national number that reaches nobody. With no country to go by, one that starts alike."""
+        """A national number that reaches nobody. If the country is unknown, a number with the same first digits."""
         if country is None:
             return next(self._like(national, keep=min(3, len(national) // 3)))
         if country not in _FICTIONAL:
@@ -101,7 +109,10 @@ class Pseudonyms:
 
 
 def _is_unused(national: str, country: int) -> bool:
-    """Neither the number nor a start of it is in a range in use: an exchange may ignore the digits that follow."""
+    """Whether neither the number nor any prefix of it is in use.
+
+    An exchange may ignore the digits after a valid number.
+    """
     starts = [phonenumbers.parse(f"+{country}{national[:end]}") for end in range(len(national), 3, -1)]
     return not (
         any(map(phonenumbers.is_valid_number, starts))

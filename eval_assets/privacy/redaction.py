@@ -18,7 +18,8 @@ class Redactor:
         self._enabled = enabled
 
     def redact(self, value: Json, personal: Sequence[str] = ()) -> Json:
-        """`value` as one row: what is found in one part of it, or given as `personal`, is replaced in every part."""
+        """Redact `value` as one row: whatever is found in one part of it, or listed in `personal`, is replaced in
+        all parts."""
         if not self._enabled:
             return value
         row = self._row()
@@ -40,7 +41,7 @@ class Redactor:
             asked = message.text[-60:].rstrip("?. ")
         user_id = [trace.user] if trace.user and len(trace.user) > 4 and any(map(str.isdigit, trace.user)) else []
         row.choose_pseudonyms([*trace.personal, *user_id])
-        # A label that someone gave to the redacted case holds pseudonyms, which are known by now and so stay.
+        # A label that someone gave to the redacted case holds pseudonyms. Searching it last lets them stay unchanged.
         row.search(trace.expected)
         row.choose_pseudonyms()
 

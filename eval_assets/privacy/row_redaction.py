@@ -66,7 +66,7 @@ class RowRedaction:
     def __init__(self, key: bytes) -> None:
         self.pseudonyms = Pseudonyms(key)
         self._found: dict[str, list[PersonalSpan]] = {}
-        self._new: dict[str, str] = {}
+        self._pseudonym_of: dict[str, str] = {}
         """The pseudonym for each bare value."""
         self._sought: dict[str, int | None] = {}
         """The bare values to replace wherever they occur, with the number of words that they must have there."""
@@ -84,7 +84,8 @@ class RowRedaction:
             for each in value:
                 self.search(each, cue)
         elif (text := value if isinstance(value, str) else _as_digits(value)) and (found := find(text, cue)):
-            # The same text under another field's name may have shown more.
+            # The same text may have been searched under another field's name, with other finds. Keep both, without
+            # overlaps.
             kept: list[PersonalSpan] = []
             for each in sorted([*self._found.get(text, []), *found], key=lambda each: (each.start, -each.end)):
                 if not kept or each.start >= kept[-1].end:
@@ -104,35 +105,39 @@ class RowRedaction:
             for start, end in zip(edges[::2], edges[1::2], strict=True):
                 if len(edges) == 2 or any(map(str.isalpha, value[start:end])):
                     self._declare(value[start:end])
-        for new in list(self._new.values()):
-            self._new.setdefault(new, new)
+        for new in list(self._pseudonym_of.values()):
+            self._pseudonym_of.setdefault(new, new)
         self._sorted = sorted(self._sought)
 
     def _learn(self, found: PersonalSpan, text: str) -> None:
-        if (old := _spelling(found, text)) in self._new:
+        """Choose the pseudonym for one value that was found, and decide whether to look for it elsewhere in the row."""
+        if (old := _spelling(found, text)) in self._pseudonym_of:
             return
         if found.kind == "email":
-            self._new[old] = self.pseudonyms.email(old)
+            self._pseudonym_of[old] = self.pseudonyms.email(old)
         elif found.kind == "phone":
             new = self.pseudonyms.phone(old, found.country)
             for prefix in ("", "0", *([str(found.country), f"00{found.country}"] if found.country else [])):
                 self._seek(prefix + old, prefix + new)
         elif found.kind == "secret":
-            self._new[old] = self.pseudonyms.text(old)
+            self._pseudonym_of[old] = self.pseudonyms.text(old)
             if len(old) >= 12 or (len(old) >= 6 and not old.isalpha()):  # a PIN of 1000 is not the amount 1000
                 self._sought[old] = None
         else:
             self._seek(old, getattr(self.pseudonyms, found.kind)(old))
 
     def _seek(self, old: str, new: str, words: int | None = None) -> None:
-        self._new.setdefault(old, new)
+        self._pseudonym_of.setdefault(old, new)
         self._sought.setdefault(old, words)
 
     def _declare(self, value: str) -> None:
+        """Choose the pseudonym for a value from a `personal` column, by its shape: a date, an id, a name or a
+        phrase."""
         words = [_bare(word) for word in _WORD.findall(value)]
         whole = "".join(words)
-        if len(whole) < (4 if whole.isdigit() else 2):  # every 7 in a text is not the customer's 7
-            self._new.setdefault(whole, self.pseudonyms.text(whole))
+        # A value this short is replaced only where it fills a whole field: not every 7 is the customer's.
+        if len(whole) < (4 if whole.isdigit() else 2):
+            self._pseudonym_of.setdefault(whole, self.pseudonyms.text(whole))
             self._whole_fields.add(value)
         elif day := _iso_date(value):
             for old, new in zip(_date_spellings(day), _date_spellings(self.pseudonyms.day(day)), strict=True):
@@ -169,31 +174,34 @@ class RowRedaction:
 
     def _text(self, text: str) -> str:
         if text in self._whole_fields:
-            return _with_layout_of(self._new[_bare(text)], text)
+            return _with_layout_of(self._pseudonym_of[_bare(text)], text)
         parts, at = [], 0
         for found in self._found.get(text, []):
             old = text[found.start : found.end]
-            new = self._new[_spelling(found, old)]
+            new = self._pseudonym_of[_spelling(found, old)]
             if found.kind == "email":
                 new = new.replace("@", "%40") if "%40" in old else new
                 new = new.upper() if old.isupper() else new
-            parts += [*self._known(text, at, found.start), new if found.kind == "email" else _with_layout_of(new, old)]
+            parts += [
+                *self._replace_sought(text, at, found.start),
+                new if found.kind == "email" else _with_layout_of(new, old),
+            ]
             at = found.end
-        return "".join([*parts, *self._known(text, at, len(text))])
+        return "".join([*parts, *self._replace_sought(text, at, len(text))])
 
-    def _known(self, text: str, at: int, end: int) -> Iterator[str]:
+    def _replace_sought(self, text: str, at: int, end: int) -> Iterator[str]:
         """The pieces of text[at:end], with the sought values replaced."""
         source = re.sub(r"\\[\\nrt]", "  ", text[at:end]) if text[:1] in ("{", "[") else text[at:end]
         words = [(_bare(w[0]), at + w.start(), at + w.end()) for w in _WORD.finditer(source)] if self._sorted else []
         for first, (_, start, _) in enumerate(words):
-            if start >= at and (match := self._longest(words, first)):
+            if start >= at and (match := self._longest_match(words, first)):
                 old, stop = match
                 if not (old in self._name_parts and old in _ALSO_A_WORD and text[start].islower()):
-                    yield text[at:start] + _with_layout_of(self._new[old], text[start:stop])
+                    yield text[at:start] + _with_layout_of(self._pseudonym_of[old], text[start:stop])
                     at = stop
         yield text[at:end]
 
-    def _longest(self, words: list[tuple[str, int, int]], first: int) -> tuple[str, int] | None:
+    def _longest_match(self, words: list[tuple[str, int, int]], first: int) -> tuple[str, int] | None:
         joined, longest = "", None
         for taken, (word, _, end) in enumerate(words[first : first + 3 * _LONGEST_PHRASE], start=1):
             joined += word

@@ -21,7 +21,7 @@ _DATA_FILES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 def read_tables(spec: Production, paths: list[Path], skipped: Counter[str], window: Window | None) -> Iterator[Trace]:
     builder = TraceBuilder(spec, skipped, window)
     files = sorted({file for path in paths for file in _files(path)})
-    # JSON leaves out what is empty, so there a column is wrong only if no row at all has it.
+    # A JSON row may omit an empty key, so a mapped column is missing only if no row at all has it.
     unseen = {name: column for name, column in builder.needed.items() if name != REPLAY_COLUMN}
     examples: list[dict[str, Json]] = []
     seen: set[int] = set()

@@ -1,4 +1,4 @@
-"""What a window's labels are like: which are corrections, and whether their mix has moved."""
+"""Counts a window's labels, to find which are only corrections and whether their mix has drifted."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ _FIELD_NAME = re.compile(r"[A-Za-z_.]{1,60}")
 
 
 def category(label: Json) -> str:
-    """One spelling for a label."""
+    """A label in one spelling, without differences of letter case, spacing or list order."""
     if isinstance(label, str):
         return label.casefold() if label.isalnum() else " ".join(label.casefold().split())
     return ",".join(sorted(map(category, label))) if isinstance(label, list) else category(as_text(label))
@@ -86,7 +86,10 @@ class LabelMix:
         return any(path not in paths for path in self._tallies)
 
     def describe(self, paths: Collection[str]) -> str:
-        """A key inside a JSON cell is row text, so only one that reads as a field's name is shown."""
+        """The paths, for a message.
+
+        A key in a JSON cell could be personal data, so it is shown only if it looks like a field's name.
+        """
         return ", ".join(sorted({f"`expected.{p}`" if _FIELD_NAME.fullmatch(p) else "`expected`" for p in paths}))
 
     def drift(self, limit: float) -> Finding:

@@ -23,10 +23,12 @@ Window = tuple[datetime, datetime]
 
 _NO_USAGE = Usage()
 _REAL_NAMES = {"tenant": ("NA",), "variant": ("none",)}
-"""Words for an empty cell that in these columns name a region, or the arm that gets no treatment."""
+"""These words usually mean an empty cell. In these columns they name North America, or an A/B test's control arm."""
 
 
 class TraceBuilder:
+    """Builds a trace from each row, and counts in `skipped` the rows that it leaves out."""
+
     def __init__(self, spec: Production, skipped: Counter[str], window: Window | None) -> None:
         self._skipped, self._window = skipped, window
         self._personal, self._confirms = spec.personal, spec.uncorrected_is_confirmed
@@ -57,7 +59,10 @@ class TraceBuilder:
         self._output_paths = [name.removeprefix("output.") for name in spec.columns if name.startswith("output.")]
 
     def trace(self, row: Mapping[str, Json], place: str, *, parse: bool = True, by_id: bool = False) -> Trace | None:
-        """None for a row outside the window and for a replay. With `by_id`, `place` is a table and the id is added."""
+        """The row as a trace, or None if it is outside the window or a replay.
+
+        With `by_id`, `place` names a table, and the row's id is added to it.
+        """
         row_id = None if (cell := _cell(row, self._id)) is None else signals.name(cell)
         if by_id:
             place = f"{place} row {row_id}" if row_id else f"a row of {place}"
@@ -142,14 +147,17 @@ def _filled(holder: Json, path: str, value: Json) -> Json:
 
 
 def _parsed(candidate: Json) -> Json:
-    """As an output is, so that the two compare."""
+    """Parse JSON text in a candidate's answer, as is done for production's output, so that the two can be compared."""
     if isinstance(candidate, dict):
         return {key: _parsed(value) for key, value in candidate.items()}
     return parse_cell(candidate)
 
 
 def _cell(row: Mapping[str, Json], column: str | None, real: tuple[str, ...] = ()) -> Json:
-    """A cell that is neither input, output nor label, and in which a word such as `None` means that it is empty."""
+    """Read a cell that is not an input, output or label.
+
+    Here a word such as `None` means empty, unless it is in `real`.
+    """
     if column is None:
         return None
     if column in row:

@@ -51,14 +51,17 @@ class Sampling(Spec):
 
 @dataclass(frozen=True, kw_only=True)
 class Sample:
+    """The cases drawn from one window, and what the checks of that window found."""
+
     cases: list[Case]
     findings: list[Finding]
     rows: int
-    """All rows in the window."""
+    """The number of rows in the window."""
 
 
 def window(date: date, days: int, timezone: str = "UTC") -> tuple[datetime, datetime]:
-    """The start and end of the `days` local days that end with `date`. Both are in UTC, so that they subtract truly."""
+    """The start and end of the `days` local days that end with `date`, in UTC so that clock changes do not affect a
+    difference."""
     start, end = (datetime.combine(date + timedelta(days=n), time(), ZoneInfo(timezone)) for n in (1 - days, 1))
     return start.astimezone(UTC), end.astimezone(UTC)
 
@@ -121,11 +124,16 @@ def sample(
             failures[reason].offer(ticket, trace, stored)
 
     failure_places = int(spec.size * spec.failure_share + 1e-9)
-    representative, failed = _fill(everything, failures.values(), spec, failure_places)
-    # Labels that exist only where production was wrong would sink a floor, so they serve the failure stratum alone.
-    # While that has room and no floor can be measured, a corrected row moves there rather than lose its label.
-    one_sided = mix.only_corrections()
-    room = failure_places - len(failed) if one_sided and not (queue_in_use or mix.has_other(one_sided)) else 0
+    representative, failed = _strata(everything, failures.values(), spec, failure_places)
+    # Labels that exist only where production was wrong would drag a score under its floor, so only failure cases keep
+    # them.
+    # If there are no other labels, a corrected row moves to a spare failure place rather than lose its label.
+    corrections_only = mix.only_corrections()
+    room = (
+        failure_places - len(failed)
+        if corrections_only and not (queue_in_use or mix.has_other(corrections_only))
+        else 0
+    )
     moved = {each.ticket: each for each in [each for each in representative if each.trace.corrected][:room]}
     representative = [each for each in representative if each.ticket not in moved]
     failed += moved.values()
@@ -135,7 +143,10 @@ def sample(
         if stratum == "failure":
             reason, label = f"failure: {failure}", trace.expected
         else:
-            reason, label = "representative" + (f" ({failure})" if failure else ""), without(trace.expected, one_sided)
+            reason, label = (
+                "representative" + (f" ({failure})" if failure else ""),
+                without(trace.expected, corrections_only),
+            )
         labelled = replace(trace, expected=overlaid(label, labels.get(trace.id)))
         return replace(case_from(labelled, redactor, reason=reason), stratum=stratum)
 
@@ -180,10 +191,13 @@ def _suite(spec: Sampling) -> Suite:
     }
 
 
-def _fill(
+def _strata(
     everything: InputSample, failures: Iterable[InputSample], spec: Sampling, failure_places: int
 ) -> tuple[list[SampledInput], list[SampledInput]]:
-    """The two strata. The representative one is drawn first and from all rows, or it would lack its failures."""
+    """The representative and the failure stratum.
+
+    The first is drawn from all rows, failures included, or its score would be too high.
+    """
     # The kinds of failure take turns, so that a flood of one does not hide the others.
     turns = filter(None, chain(*zip_longest(*(pool.items() for pool in failures))))
     waiting: dict[int, SampledInput] = {}
@@ -199,7 +213,7 @@ def _fill(
 
 
 def _with_distinct_ids(cases: list[Case]) -> list[Case]:
-    """A view or a set of exports may give several rows one id."""
+    """Make ids distinct: a view or a set of exports may give several rows the same one."""
     uses = Counter(case.id for case in cases)
     return [replace(c, id=f"{c.id}-{digest(as_text(c.input))[:8]}") if uses[c.id] > 1 else c for c in cases]
 
@@ -239,10 +253,11 @@ def _coverage_message(representative: list[Case], mix: LabelMix, moved: int, spe
     message = f"{labelled:,} of {total:,} representative cases have a label; {spec.min_labelled:.0%} should."
     if labelled < total * spec.min_labelled:
         message += " Labelled rows get no extra places: raise `size`, or label cases with `label`."
-    if one_sided := mix.only_corrections():
+    if corrections_only := mix.only_corrections():
+        paths = mix.describe(corrections_only)
         message += (
-            f" Nearly all labels in {mix.describe(one_sided)} are corrections, which show only where production was "
-            "wrong, so only failure cases carry them. Set `uncorrected_is_confirmed`, or label cases with `label`."
+            f" Nearly all labels in {paths} are corrections, which show only where production was wrong, so only "
+            "failure cases carry them. Set `uncorrected_is_confirmed`, or label cases with `label`."
         )
     if moved:
         message += f" {moved:,} of the {total + moved:,} cases drawn moved to the failure stratum for that reason."

@@ -1,4 +1,4 @@
-"""Reads the cells that say how a request went. Each raises ValueError with the rest of a sentence about the cell."""
+"""Reads the cells that say how a request went. A ValueError's message follows the column's name: "is not a number"."""
 
 # ruff: noqa: SIM905 (a list of words reads best as words)
 
@@ -31,7 +31,7 @@ def _word(value: Json) -> str:
 
 
 def flag(value: Json) -> bool:
-    """Anything but a no: a true, a time, a name, or the text of a complaint."""
+    """Whether the cell says anything but no. True, a time, a name and the text of a complaint all count as yes."""
     return _word(value) not in _NO
 
 

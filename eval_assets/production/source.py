@@ -115,7 +115,7 @@ class Production(Spec):
         What is left out, such as a replay or a row with no time, is counted in `skipped` by cause.
         """
         skipped = Counter() if skipped is None else skipped
-        # Times that share a zone compare by the clock on the wall, which repeats an hour each autumn.
+        # Python compares times of one zone by their wall clock, which repeats an hour each autumn. UTC does not.
         window = start.astimezone(UTC), end.astimezone(UTC)
         if self.url:
             from eval_assets.production.sql_table import read_table
@@ -138,7 +138,7 @@ class Production(Spec):
         return {key.partition(".")[2] or None for key in self.columns if key.partition(".")[0] == "expected"}
 
     def describe(self) -> str:
-        """For people, and without the password."""
+        """The source as a message names it, without the password."""
         if not self.url:
             return ", ".join(self.files)
         from eval_assets.tables.database import describe_url, parse_url

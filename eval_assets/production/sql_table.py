@@ -1,4 +1,4 @@
-"""Streams traffic from a table or a view. SQL narrows the rows down, and the builder picks the window's."""
+"""Streams traffic from a table or a view. SQL picks the rows near the window, and `TraceBuilder` picks those in it."""
 
 import math
 import warnings
@@ -38,12 +38,14 @@ def read_table(
     try:
         with explained(spec.url, "production.url"), engine.connect() as connection:
             types = _column_types(connection, spec, schema or None, name)
-            chosen = _chosen(spec, builder, types)
+            chosen = _selected_columns(spec, builder, types)
             table = sa.table(name, *map(sa.column, set(chosen.values())), schema=schema or None)
             query = sa.select(*(table.c[real].label(f"c{n}") for n, real in enumerate(chosen.values())))
             timed, named = (chosen.get(spec.columns.get(key, "")) for key in ("time", "id"))
             if window and timed:
-                query = query.where(_near(table.c[timed], types[timed], window, spec, engine.dialect.name == "sqlite"))
+                query = query.where(
+                    _near_window(table.c[timed], types[timed], window, spec, engine.dialect.name == "sqlite")
+                )
             if trace_id is not None and named:
                 query = query.where(_has_id(table.c[named], types[named], trace_id))
             keys, place = list(chosen), spec.table
@@ -71,7 +73,7 @@ def _column_types(connection: sa.Connection, spec: Production, schema: str | Non
         ) from None
 
 
-def _chosen(spec: Production, builder: TraceBuilder, types: dict[str, Any]) -> dict[str, str]:
+def _selected_columns(spec: Production, builder: TraceBuilder, types: dict[str, Any]) -> dict[str, str]:
     """The columns to select: each as the config spells it, and as the table does."""
     by_fold = {fold_name(column): column for column in types}
     chosen = {}
@@ -87,12 +89,13 @@ def _chosen(spec: Production, builder: TraceBuilder, types: dict[str, Any]) -> d
     return chosen
 
 
-def _near(column: Any, kind: TypeEngine[Any], window: Window, spec: Production, sqlite: bool) -> Any:
-    """Rules out only the rows that are surely outside the window, so that an unreadable time is still met."""
+def _near_window(column: Any, kind: TypeEngine[Any], window: Window, spec: Production, sqlite: bool) -> Any:
+    """A condition that drops only rows that are surely outside the window, so that an unreadable time is still
+    reported."""
     start, end = window
     if sqlite:  # a column's declared type says nothing of what its cells hold
         is_number = sa.func.typeof(column).in_(["integer", "real"])
-        # Not a CASE, inside which SQLite works out every term: here the first that settles a row ends its test.
+        # SQLite evaluates every term inside a CASE. With OR and AND, it stops at the first term that decides.
         texts, numbers = sa.not_(_text_outside(column, window)), sa.not_(_epoch_outside(column, window))
         return sa.or_(column.is_(None), sa.and_(sa.not_(is_number), texts), sa.and_(is_number, numbers))
     if isinstance(kind, sa.DateTime | sa.Date):
@@ -113,7 +116,7 @@ def _epoch_outside(column: Any, window: Window) -> Any:
 
 
 def _text_outside(column: Any, window: Window) -> Any:
-    """Only the date is compared: what follows it has a T or a space, and an offset of up to a day."""
+    """Compare only the date, with a day's margin: the rest of the text varies in format and may hold an offset."""
     first, last = (window[0] - timedelta(days=1)).date().isoformat(), (window[1] + timedelta(days=1)).date().isoformat()
     day = sa.func.substr(column, 1, 10)
     parts = ((1, 4, "1900", "2200"), (6, 2, "01", "12"), (9, 2, "01", "31"))
@@ -122,7 +125,7 @@ def _text_outside(column: Any, window: Window) -> Any:
 
 
 def _has_id(column: Any, kind: TypeEngine[Any], trace_id: str) -> Any:
-    """In the column's own type where that is known, so that its index serves."""
+    """Compare the id in the column's own type where that is known, so that the database can use its index."""
     try:
         if isinstance(kind, sa.Integer) and abs(int(trace_id)) < 2**63:
             return column == int(trace_id)

@@ -20,7 +20,10 @@ _UNREADABLE = "is not a time that can be read. Write it like 2026-03-01T14:30:00
 
 
 def read_time(value: object, zone: tzinfo, date_order: str | None) -> datetime:
-    """The time in UTC; one with no offset is in `zone`. A ValueError ends a sentence about the cell."""
+    """The time in UTC.
+
+    A time with no offset is read as being in `zone`. A ValueError's message is written to follow the column's name.
+    """
     try:
         if isinstance(value, str):
             moment = _from_text(value.strip(), zone, date_order)

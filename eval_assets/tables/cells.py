@@ -39,7 +39,7 @@ def parse_cell(cell: Json, *, strict: bool = False) -> Json:
 
 
 def format_cell(value: Json) -> str:
-    """The inverse of `parse_cell`, but that a number or a boolean comes back as text."""
+    """The inverse of `parse_cell`, except that a number or a boolean comes back as text."""
     return f"'{value}" if isinstance(value, str) and _looks_like_json(value) else as_text(value)
 
 

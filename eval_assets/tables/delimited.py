@@ -37,7 +37,7 @@ class Layout:
 
     @property
     def width(self) -> int:
-        """Up to the last column that has a name."""
+        """The number of columns, up to the last one that has a name."""
         return max(index for index, name in enumerate(self.header, 1) if name.strip())
 
     def records(self, lines: Iterable[str], name: str) -> Iterator[tuple[int, int, list[str]]]:
@@ -85,7 +85,8 @@ def find_layout(path: Path, text: str, wanted: Collection[str]) -> Layout | None
                 continue
             known = len({name for name in filled if name in names or name.partition(".")[0] in names})
             fits = len(next(filter(None, reader), header)) == len(header)
-            # A title has one cell. Of the rows with several, the first that names the most known columns wins.
+            # Prefer the row that names the most known columns, then one with several cells (a title has one), then the
+            # first.
             rank = (known, len(filled) > 1, -above, fits, len(filled))
             if best is None or rank > best[0]:
                 line = lines[above]
@@ -122,7 +123,7 @@ def table_rows(
         usual = usual or (line, len(cells))
         if len(cells) < width or (len(cells) > width and any(values[width:])):
             raise _ragged(name, line, len(cells), width)
-        # Empty cells past the header are harmless on every row. On some, a stray separator has pushed a blank out.
+        # Extra empty cells are harmless if every row has them. If only some do, a stray separator has shifted cells.
         if len(cells) != usual[1] and max(len(cells), usual[1]) > len(header):
             raise _ragged(name, *max(usual, (line, len(cells)), key=lambda row: row[1]), width)
         row = dict(zip(names, values, strict=False))

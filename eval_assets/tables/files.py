@@ -18,7 +18,7 @@ def is_compressed(path: Path) -> bool:
 
 
 def extension(path: Path) -> str:
-    """That of the content, so `.csv` for `Cases.CSV.gz`."""
+    """The extension of the content, such as `.csv` for `Cases.CSV.gz`. Raises BadInput for an unknown one."""
     found = Path(path.stem if is_compressed(path) else path.name).suffix.lower()
     if found not in _TABLES + _JSON:
         raise BadInput(

@@ -44,7 +44,7 @@ def json_rows(path: Path, max_bytes: int | None = None) -> Iterator[tuple[str, d
 
 
 def _starts(stream: JsonStream) -> Iterator[str]:
-    """Stops at each row, and gives its first character."""
+    """Move the stream to the start of each row in turn, and yield that row's first character."""
     while mark := stream.peek():
         if mark != "[":
             yield mark
@@ -58,7 +58,9 @@ def _starts(stream: JsonStream) -> Iterator[str]:
                 raise ValueError("a comma is missing between two rows. Add it")
 
 
-class _Shallow(Decoder):
+class _DepthLimitedDecoder(Decoder):
+    """Refuses JSON that is nested deeper than the limit."""
+
     def raw_decode(self, s: str, idx: int = 0) -> tuple[Json, int]:
         try:
             value, end = super().raw_decode(s, idx)
@@ -92,4 +94,6 @@ def _integer(text: str) -> int | str:
     return int(text) if len(text) < 640 else text
 
 
-_DECODER = _Shallow(object_pairs_hook=_mapping, parse_float=_float, parse_int=_integer, parse_constant=_float)
+_DECODER = _DepthLimitedDecoder(
+    object_pairs_hook=_mapping, parse_float=_float, parse_int=_integer, parse_constant=_float
+)

@@ -12,7 +12,10 @@ _ESCAPES = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.
 
 
 class Decoder(json.JSONDecoder):
-    """Gives U+FFFD for half a surrogate pair: the rest of an emoji that a logger cut, which no store or API accepts."""
+    """Replaces half a surrogate pair with U+FFFD.
+
+    A logger leaves one when it cuts an emoji in two, and no store or API accepts it.
+    """
 
     def raw_decode(self, s: str, idx: int = 0) -> tuple[Json, int]:
         value, end = super().raw_decode(s, idx)
@@ -22,7 +25,7 @@ class Decoder(json.JSONDecoder):
 
 
 class JsonStream:
-    """A place in a text that comes in blocks. Only the value that is being read is held whole."""
+    """A cursor in JSON text that arrives in blocks. Only the value that is being read is held in memory whole."""
 
     def __init__(self, blocks: Iterator[str], decoder: Decoder, max_size: int) -> None:
         self.line = 1

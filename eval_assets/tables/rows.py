@@ -1,4 +1,4 @@
-"""The one way in for users' tables: datasets, recorded outputs, exported traffic and labels."""
+"""Reads the rows of every table that users bring: datasets, recorded outputs, exported traffic and labels."""
 
 from collections.abc import Collection, Iterator
 from functools import lru_cache

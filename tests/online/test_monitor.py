@@ -9,9 +9,10 @@ from pydantic import ValidationError
 
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Trace, Usage
-from eval_assets.online import Monitor
+from eval_assets.online import Monitor, daily_reports, report_tables
 from eval_assets.online.monitor import MonitorReport, monitor
 from eval_assets.privacy.redaction import Redactor
+from eval_assets.store import open_store, tables
 
 DAY = datetime(2026, 3, 8, tzinfo=UTC)
 SHOP = ["order", "refund", "parcel", "late", "invoice", "card", "size", "return", "the", "my", "is", "where"]
@@ -156,3 +157,14 @@ def test_the_sample_follows_the_seed_and_not_the_order():
 def test_a_grader_that_needs_a_label_is_refused():
     with pytest.raises(ValidationError, match="no labels"):
         Monitor(graders=[{"type": "match"}])
+
+
+def test_a_report_stored_by_the_first_release_still_shows_what_was_not_measured(tmp_path):
+    store, report = open_store(tmp_path), run(traffic(100), Monitor(max_complaint_rate=0.05))
+    document = report.model_dump(mode="json", exclude={"findings": {"__all__": {"measured"}}})
+    row = {"kind": "monitor", "day": str(DAY.date()), "digest": "d", "created": DAY, "document": json.dumps(document)}
+    store.put(tables.daily_reports, **row)
+    loaded = daily_reports.load(store, "monitor", DAY.date(), MonitorReport)
+    assert loaded == report
+    shown = {name.text: state.text for state, name, _ in report_tables.tables(loaded)[0].rows}
+    assert (shown["traffic"], shown["feedback"], shown["drift"]) == ("PASS", "INCONCLUSIVE", "UNMEASURED")

@@ -67,5 +67,8 @@ def _events(record: dict[str, Json]) -> Iterator[tuple[Any, str | None]]:
 
 
 def _is_injected(said: str) -> bool:
-    """Whether the program wrote all of it. A reminder can also come before what the user typed."""
+    """Whether Claude Code itself wrote the whole message.
+
+    A reminder that it adds may be followed by the user's own text.
+    """
     return said.startswith(_NOT_TYPED) and said.rstrip().endswith(">")

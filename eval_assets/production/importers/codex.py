@@ -71,7 +71,10 @@ class Codex(Reader):
         return session(id, source, self.name, _with_endings(parts), self.skipped)
 
     def _is_echo(self, kind: str, message: Message) -> bool:
-        """What is said is logged twice, as an item and as an event, in either order."""
+        """Whether this message was just seen.
+
+        Codex logs each one twice, as an item and as an event, in either order.
+        """
         if message.role not in ("user", "assistant") or message.tool_calls:
             return False
         said = (message.role, message.text.strip())
@@ -117,7 +120,10 @@ class Codex(Reader):
             self.skipped["records of an unknown type"] += 1
 
     def _call(self, info: dict[str, Json]) -> Call | None:
-        """The totals are cumulative, and an event is repeated when only the rate limits changed."""
+        """The usage of one model call.
+
+        The logged totals are cumulative, and are repeated when only the rate limits change.
+        """
         total, last, before = info.get("total_token_usage"), info.get("last_token_usage"), self._total
         if not (total or last) or (total and total == before):
             return None
@@ -140,7 +146,7 @@ def _unframed(result: Message) -> Message:
 
 
 def _with_endings(parts: Iterable[Any]) -> Iterator[Event]:
-    """Marks the results whose `*_end` event reported a failure. Those ids come first."""
+    """Mark as an error each tool result whose `*_end` event reported a failure. `parts` has those calls' ids first."""
     failed = set()
     for part in parts:
         if not isinstance(part, Event):

@@ -24,7 +24,7 @@ from eval_assets.support.limits import too_deep
 READERS: tuple[type[Reader], ...] = (Otel, Langfuse, Codex, ClaudeCode, Messages)
 
 _PATIENCE = 1000
-"""A file whose first records are all foreign is not read further."""
+"""A file is not read further if this many of its first records are of no known format."""
 
 _WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 
@@ -116,6 +116,8 @@ class _Parts:
 
 
 class _Spool:
+    """A temporary SQLite file that collects the parts of each trace, so that an export need not fit in memory."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         self._last = ("", "", 0)
@@ -123,7 +125,7 @@ class _Spool:
     def add(self, format: str, source: str, part: Part) -> None:
         id = part.trace
         if part.key is None:
-            # Repeats are numbered from a count kept under the bare id, so that a million of them take a million steps.
+            # Traces with the same id are numbered from a stored count, so that each takes one step to number.
             first = self._row(id, format, source)
             (count,) = self._database.execute("select max(rank) from parts where trace = ?", (-first,)).fetchone()
             self._put(-first, "count", (count or 0) + 1, None)

@@ -102,7 +102,7 @@ def _content(value: Json) -> Json:
 
 
 def _fields(trace: dict[str, Json]) -> dict[str, Json]:
-    """What a trace's own record says, which counts for more than what its observations imply."""
+    """The fields in a trace's own record, which take precedence over those derived from its observations."""
     fields = {
         "time": moment(seconds(trace.get("timestamp"))),
         "input": plain(_content(trace.get("input")), "user"),
@@ -163,7 +163,7 @@ def _call(row: dict[str, Json], model: str | None) -> Call | None:
 
 
 def _score(trace: str, row: dict[str, Json]) -> Iterator[Part]:
-    """Feedback comes from the application. A judge's score or an annotator's is not the user's word."""
+    """Read a score as feedback only if the application sent it. A judge's or an annotator's score is not the user's."""
     if row.get("source", "API") == "API" and _FEEDBACK.search(str(row.get("name"))):
         is_text = first(row, "dataType", "data_type") in ("CATEGORICAL", "TEXT")
         value = first(row, "stringValue", "string_value") if is_text else row.get("value")

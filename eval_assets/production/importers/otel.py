@@ -105,7 +105,7 @@ def _jaeger(raw: dict[str, Json]) -> tuple[str, Span]:
 
 
 def _described(span: Span, attributes: dict[str, Json], failed: bool, why: Json) -> Span:
-    """The span with what its attributes say."""
+    """The span, with its fields filled in from its attributes."""
     model = text(first(attributes, *_MODEL))
     operation = first(attributes, "gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind")
     tool = text(first(attributes, "gen_ai.tool.name", "tool.name"))
@@ -145,7 +145,7 @@ def _call(attributes: dict[str, Json], model: str | None, embeds: bool) -> Call 
         return None
     cached, written = count(first(attributes, *_CACHE_READ)) or 0, count(first(attributes, *_CACHE_WRITE)) or 0
     if input is not None and cached + written > input:
-        # The conventions put the cache inside the input, which this cannot be: it is Anthropic's count, passed on.
+        # By the conventions, input tokens include cached ones. A smaller count is Anthropic's, which excludes them.
         input += cached + written
     provider = text(first(attributes, "gen_ai.provider.name", "gen_ai.system"))
     return Call(model, input, output or 0 if embeds else output, cached, written, usd, provider)

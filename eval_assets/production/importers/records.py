@@ -126,7 +126,7 @@ def _items(stream: JsonStream) -> Iterator[Json]:
 
 
 def _members(stream: JsonStream, opening: str, closing: str) -> Iterator[None]:
-    """Stops at each member."""
+    """Move the stream to each member of a list or an object in turn. The caller reads the member."""
     _expect(stream, opening)
     while not stream.take(closing):
         yield

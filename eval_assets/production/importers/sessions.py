@@ -13,7 +13,7 @@ from eval_assets.production.importers.reader import Call, moment
 
 
 class Event(NamedTuple):
-    """A session's own events come before its subagents'."""
+    """One thing that happened in a session. A session's own events come before those of its subagents."""
 
     time: float | None
     subagent: bool
@@ -103,7 +103,10 @@ def _delegated(message: Message) -> Message:
 
 
 def _latency(own: Transcript, reply: str | None) -> float | None:
-    """From the first request to the reply to it: the time between requests is the user's."""
+    """The time from the first request to its reply.
+
+    Later requests are left out, as the gaps between them are the user's.
+    """
     asked = next((time for time, message in own if message.role == "user"), None)
     answered = next((time for time, message in own if message.role == "assistant" and message.text is reply), None)
     return round(answered - asked, 6) if asked and answered and answered >= asked else None

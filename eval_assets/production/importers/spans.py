@@ -14,10 +14,12 @@ from eval_assets.production.importers.reader import Call, decoded, moment
 MAX_SPANS = 200_000
 
 _ANSWER_TOOLS = ("final_result", "final_answer")
-"""Agent frameworks ask for the answer itself as a call of one of these, which nothing answers."""
+"""Agent frameworks have the model give its final answer as a call of one of these tools, which gets no result."""
 
 
 class Span(NamedTuple):
+    """One step of a trace, in the form that both OpenTelemetry's spans and Langfuse's observations are read into."""
+
     id: str
     parent: str | None
     kind: Literal["model", "tool", "agent", "other"]
@@ -103,7 +105,10 @@ def _ancestors(tree: dict[str, Span], spans: Iterable[Span], stop: str | None = 
 
 
 def _wrappers(tree: dict[str, Span], inner: list[Span]) -> set[str]:
-    """The spans that repeat what `inner` report. A model that a tool asks is not the model that called the tool."""
+    """The ids of the spans that enclose `inner` and report the same call again.
+
+    A model span above a tool span is a separate call, and is not among them.
+    """
     direct = _ancestors(tree, inner, stop="tool")
     return {id for id in _ancestors(tree, inner) if id in direct or tree[id].kind != "model"}
 
