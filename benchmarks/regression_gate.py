@@ -11,7 +11,7 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import fmean
 
-from eval_assets.model.scorecard import CaseScores, Outcomes
+from eval_assets.model.outcomes import FAILED, PASSED, CaseScores, Outcomes
 from eval_assets.regression.next_baseline import BASELINE_TRIALS
 from eval_assets.regression.repeats_due import repeats_due
 from eval_assets.regression.verdict import regression
@@ -53,7 +53,7 @@ class SimulatedCase:
 
 
 @dataclass(frozen=True)
-class Tally:
+class RunCounts:
     red: float
     inconclusive: float
     calls: float
@@ -88,7 +88,7 @@ SCENARIOS = [
 ]
 
 
-def simulate(scenario: Scenario, runs: int, seed: int = 0) -> Tally:
+def simulate(scenario: Scenario, runs: int, seed: int = 0) -> RunCounts:
     draws = random.Random(seed)
     counts: Counter[str] = Counter()
     for _ in range(runs):
@@ -107,7 +107,7 @@ def simulate(scenario: Scenario, runs: int, seed: int = 0) -> Tally:
         counts[regression(now, baseline).verdict] += 1
         counts["calls"] += sum(map(len, scores["skill0"].values()))
     planned = runs * scenario.cases * scenario.trials
-    return Tally(
+    return RunCounts(
         counts["fail"] / runs, counts["inconclusive"] / runs, counts["calls"] / planned, counts["floor"] / runs
     )
 
@@ -153,7 +153,7 @@ def _outcomes(scores: Scores, planned: int, scenario: Scenario) -> Outcomes:
         cases={case: case for case in scores["skill0"]},
         skills={skill: skill for skill in scores},
         results={
-            skill: {case: "".join(["p" if each >= PASS_MARK else "f" for each in cases[case]]) for case in cases}
+            skill: {case: tuple([PASSED if each >= PASS_MARK else FAILED for each in cases[case]]) for case in cases}
             for skill, cases in scores.items()
         },
         scores={skill: CaseScores(metric="mean", digest="mean", cases=cases) for skill, cases in graded.items()},

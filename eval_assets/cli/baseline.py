@@ -34,7 +34,7 @@ def accept(run_id: RunId, config: Config = CONFIG) -> None:
 def show(config: Config = CONFIG, tier: TierName = "prime") -> None:
     """Say which run the tier's baseline is, and how it did."""
     from eval_assets.config import load_project
-    from eval_assets.metrics.rates import tally
+    from eval_assets.model.outcomes import Tally
     from eval_assets.steps.launch import Launch
 
     kept = Launch(load_project(config), tier).baseline.current()
@@ -43,10 +43,9 @@ def show(config: Config = CONFIG, tier: TierName = "prime") -> None:
         return
     print(f"The baseline of {tier} is run {kept.eval_run_id}, commit {(kept.commit or 'unknown')[:12]}.")
     for skill, by_case in kept.results.items():
-        letters = "".join(by_case.values())
-        passed, measured = tally(letters)
-        rest = f"; {len(letters) - measured} more not measured" if measured < len(letters) else ""
-        print(f"  {skill}: {passed}/{measured} trials passed, on {len(by_case)} cases{rest}")
+        tally = Tally.total(map(Tally.of, by_case.values()))
+        rest = f"; {tally.unmeasured} more not measured" if tally.unmeasured else ""
+        print(f"  {skill}: {tally.passed}/{tally.measured} trials passed, on {len(by_case)} cases{rest}")
 
 
 def _keep(config: Path, how: Literal["record", "accept"], job_id: str | None, tier: str, day: Date | None) -> None:

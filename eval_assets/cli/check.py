@@ -98,6 +98,7 @@ def sanity(config: Config = CONFIG, tier: TierName = "prime") -> None:
 def _passed_by(card: "Scorecard", store: "Store") -> Iterator[str]:
     """The gates and cases that a sanity agent passed. It passes a case if it does in every trial and every skill."""
     from eval_assets.graders import TOXICITY
+    from eval_assets.model.outcomes import Tally
     from eval_assets.store import datasets, runs
     from eval_assets.support.wording import count, some
 
@@ -109,7 +110,7 @@ def _passed_by(card: "Scorecard", store: "Store") -> Iterator[str]:
         if gate.verdict == "inconclusive":
             yield f"gate {gate.name} is inconclusive: {gate.reason}"
     by_skill = {
-        skill: {case: not letters[: outcomes.planned].strip("p") for case, letters in cases.items()}
+        skill: {case: Tally.of(each[: outcomes.planned]).all_passed for case, each in cases.items()}
         for skill, cases in outcomes.results.items()
         if skill != TOXICITY
     }

@@ -17,7 +17,8 @@ from eval_assets.cases import Variants
 from eval_assets.errors import BadInput
 from eval_assets.graders import JudgeSpec, ToxicityGrader
 from eval_assets.llm import Cache, Caller, ModelSpec
-from eval_assets.metrics.rules import BiasSpec, Gates, Skill
+from eval_assets.metrics.builtin.bias import BiasSpec
+from eval_assets.metrics.rules import Gates, Skill
 from eval_assets.online import Experiment, Mining, Monitor, Shadow
 from eval_assets.production.sampling import Sampling
 from eval_assets.production.source import Production

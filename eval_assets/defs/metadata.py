@@ -8,7 +8,7 @@ import dagster as dg
 from eval_assets.defs.context import RUN_ID_TAG
 from eval_assets.model import Finding, Grade, Run, Trial, digest
 from eval_assets.model.scorecard import Gate, Scorecard
-from eval_assets.reports import dashboard
+from eval_assets.reports import dashboard, plotted_numbers
 from eval_assets.steps.launch import Launch
 from eval_assets.store import datasets, results
 from eval_assets.store.datasets import DatasetVersion
@@ -47,20 +47,7 @@ def of_grades(launch: Launch, run: Run) -> dg.MaterializeResult[None]:
 def of_scorecard(
     launch: Launch, card: Scorecard, checks: Sequence[str], note: str | None
 ) -> dg.MaterializeResult[None]:
-    numbers: dict[str, float | int | None] = {
-        "cases": card.cases,
-        "weighted score": card.weighted_score.value,
-        "crash rate": card.crash_rate.value,
-        "latency p50 (s)": card.latency.p50,
-        "latency p95 (s)": card.latency.p95,
-        "cost (USD)": card.cost.usd,
-    }
-    for name, skill in card.skills.items():
-        numbers |= {
-            f"{name} score": skill.score.value,
-            f"{name} n": skill.score.n,
-            f"{name} ECE": skill.calibration.ece,
-        }
+    numbers = {"cases": card.cases, **plotted_numbers(card)}
     gates = {gate.name: gate for gate in card.gates}
     details = {
         "verdict": card.verdict,
@@ -72,7 +59,7 @@ def of_scorecard(
     }
     return _recorded(
         card.run,
-        {name: value for name, value in numbers.items() if value is not None},
+        numbers,
         details | ({"note": note} if note else {}),
         [_gate_result(gates[name]) if name in gates else _absent_gate(name) for name in checks],
     )

@@ -1,6 +1,7 @@
 """What one job of the workflow hands to the next. No I/O."""
 
-from eval_assets.model.scorecard import Outcomes, Part, Scorecard, Validation
+from eval_assets.model.outcomes import Outcomes
+from eval_assets.model.scorecard import Part, Scorecard, Validation
 from eval_assets.reports.markdown import Trouble
 
 RESULT_FILE = "result.json"

@@ -9,7 +9,7 @@ from eval_assets.metrics.rates import EPSILON, Z, wilson
 from eval_assets.model.scorecard import Measure, Validation
 
 Side = Literal[1, 2]
-"""One of two outputs, by its place in the original order, also where the judge saw them swapped."""
+"""The first or the second of two outputs. It refers to their original order, even if the judge saw them swapped."""
 
 
 def kappa(pairs: Iterable[tuple[Hashable, Hashable]]) -> Measure:
@@ -29,7 +29,7 @@ def kappa(pairs: Iterable[tuple[Hashable, Hashable]]) -> Measure:
 
 
 def sensitivity_specificity(pairs: Iterable[tuple[bool, bool]]) -> tuple[Measure, Measure]:
-    """Of (label, verdict): the share of labelled passes that the judge passed, and of labelled fails that it failed."""
+    """From (label, verdict) pairs, the share of the passes that the judge passed and of the fails that it failed."""
     cells = Counter(pairs)
     sensitivity, specificity = (
         wilson(cells[label, label], cells[label, True] + cells[label, False]) for label in (True, False)
@@ -44,7 +44,10 @@ def validation(
     min_labels: int = 15,
     classes: tuple[str, str] = ("passes", "fails"),
 ) -> Validation:
-    """From (label, verdict), with True for a pass and None for no verdict. `min_labels` is for each class."""
+    """Validate a judge on (label, verdict) pairs, in which True is a pass and None is no verdict.
+
+    It takes `min_labels` judged labels of each of the two `classes`.
+    """
     given = list(pairs)
     ruled = [(label, verdict) for label, verdict in given if verdict is not None]
     sensitivity, specificity = sensitivity_specificity(ruled)
@@ -96,7 +99,10 @@ def winner(original: Side | None, swapped: Side | None) -> Side | None:
 def pairwise_validation(
     rows: Iterable[tuple[Side, Side | None, Side | None]], *, min_kappa: float = 0.6, min_labels: int = 15
 ) -> Validation:
-    """A judge that changes its mind with the order is wrong on that pair: leaving ties out would flatter it."""
+    """Validate a judge on rows of the labelled winner, its choice in the original order, and its choice when swapped.
+
+    A judge that changes its mind with the order is wrong on that pair. Leaving such pairs out would flatter it.
+    """
     pairs = list(rows)
     verdicts = [
         (label == 1, None if None in (original, swapped) else (label == 1) == (winner(original, swapped) == label))

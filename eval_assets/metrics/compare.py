@@ -1,19 +1,17 @@
 """Sets scorecards side by side."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from eval_assets.metrics.metric import ComparedFigure, Unit
 from eval_assets.metrics.rates import EPSILON
-from eval_assets.model.scorecard import Measure, Scorecard, SkillScore
-
-Unit = Literal["share", "seconds", "usd", "tokens"]
-_Metric = tuple[str, Measure, bool, Unit]
-"""A name, its measure, whether more is better, and its unit."""
+from eval_assets.metrics.registry import RUN_METRICS, SKILL_METRICS
+from eval_assets.model.scorecard import Measure, Scorecard
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class MetricRow:
+class ComparisonRow:
     """One metric in two runs, each on its own cases. The paired test is `regression`."""
 
     skill: str | None
@@ -30,7 +28,7 @@ class MetricRow:
 
     @property
     def better(self) -> Literal["a", "b", "tie"] | None:
-        """By the values alone, which says nothing of chance."""
+        """Which run has the better value. This does not say whether the difference is more than chance."""
         if self.difference is None:
             return None
         return (
@@ -38,20 +36,20 @@ class MetricRow:
         )
 
 
-def compare(a: Scorecard, b: Scorecard) -> list[MetricRow]:
+def compare(a: Scorecard, b: Scorecard) -> list[ComparisonRow]:
     """A row for every metric that either run measured."""
-    first, second = _metrics(a), _metrics(b)
+    in_a, in_b = _figures(a), _figures(b)
     absent = Measure(why="the run does not have it")
     rows = [
-        MetricRow(
-            skill=key[0],
-            metric=metric,
-            a=first[key][1] if key in first else absent,
-            b=second[key][1] if key in second else absent,
-            higher_is_better=higher_is_better,
-            unit=unit,
+        ComparisonRow(
+            skill=skill,
+            metric=name,
+            a=in_a[skill, name].measure if (skill, name) in in_a else absent,
+            b=in_b[skill, name].measure if (skill, name) in in_b else absent,
+            higher_is_better=figure.higher_is_better,
+            unit=figure.unit,
         )
-        for key, (metric, _, higher_is_better, unit) in (first | second).items()
+        for (skill, name), figure in (in_a | in_b).items()
     ]
     return [row for row in rows if row.a.value is not None or row.b.value is not None]
 
@@ -77,54 +75,11 @@ def mean_win_rates(scorecards: Sequence[Scorecard]) -> list[Measure]:
     return [Measure(value=sum(rates) / len(rates), n=len(rates)) for rates in zip(*by_skill, strict=True)]
 
 
-def _metrics(scorecard: Scorecard) -> dict[tuple[str | None, str], _Metric]:
-    found: dict[tuple[str | None, str], _Metric] = {(None, each[0]): each for each in _of_run(scorecard)}
-    for name, skill in scorecard.skills.items():
-        found |= {(name, each[0]): each for each in _of_skill(skill)}
+def _figures(card: Scorecard) -> dict[tuple[str | None, str], ComparedFigure]:
+    """By skill and name. The figures of the whole run have no skill."""
+    found: dict[tuple[str | None, str], ComparedFigure] = {
+        (None, figure.name): figure for metric in RUN_METRICS for figure in metric.compared(card)
+    }
+    for skill, score in card.skills.items():
+        found |= {(skill, figure.name): figure for metric in SKILL_METRICS for figure in metric.compared(score)}
     return found
-
-
-def _of_run(scorecard: Scorecard) -> Iterator[_Metric]:
-    yield "weighted score", scorecard.weighted_score, True, "share"
-    yield "crash rate", scorecard.crash_rate, False, "share"
-    latency = scorecard.latency
-    for name, seconds in (("p50", latency.p50), ("p95", latency.p95), ("p99", latency.p99)):
-        yield f"{name} latency", Measure(value=seconds, n=latency.n, why=latency.why), False, "seconds"
-    for name, cost in (("cost per trial", scorecard.cost), ("judge cost per trial", scorecard.judge_cost)):
-        yield name, Measure(value=cost.per_case, n=cost.n, why=cost.why), False, "usd"
-    cost = scorecard.cost
-    for name, tokens in (("input", cost.input_tokens), ("output", cost.output_tokens)):
-        per_trial = Measure(why="not reported") if tokens is None else Measure(value=tokens / cost.n, n=cost.n)
-        yield f"{name} tokens per trial", per_trial, False, "tokens"
-    yield "toxicity", scorecard.toxicity, False, "share"
-    for name, by_kind in (
-        ("representation", scorecard.bias.representation),
-        ("association", scorecard.bias.association),
-    ):
-        for kind, measure in by_kind.items():
-            yield f"bias in {kind} {name}", measure, False, "share"
-
-
-def _of_skill(skill: SkillScore) -> Iterator[_Metric]:
-    higher = {skill.metric.replace("_", " "): skill.score, "pass rate": skill.pass_rate}
-    for sign, by_k in (("^", skill.pass_k), ("@", skill.pass_at_k)):
-        higher |= {f"pass{sign}{k}": Measure(value=by_k[k], n=skill.pass_k_n.get(k, 0)) for k in by_k if k != "1"}
-    higher |= {"robustness": skill.robustness.score, "fairness": skill.fairness.score}
-    for name, grader in skill.graders.items():
-        if len(skill.graders) > 1:
-            higher |= {f"{name} pass rate": grader.pass_rate, f"{name} mean": grader.mean}
-        if labels := grader.labels:
-            higher |= {f"{name} precision": labels.precision, f"{name} recall": labels.recall, f"{name} f1": labels.f1}
-        if grader.corrected:
-            higher[f"{name} corrected pass rate"] = grader.corrected
-    for kind, by_value in skill.slices.items():
-        higher |= {f"{skill.metric.replace('_', ' ')} for {kind} {value}": each for value, each in by_value.items()}
-    found = skill.calibration
-    errors = {"ECE": found.ece, "equal-mass ECE": found.equal_mass_ece, "Brier score": found.brier}
-    lower = {name: Measure(value=value, n=found.n, why=found.why) for name, value in errors.items()}
-    higher["accuracy when most confident"] = found.top_accuracy
-    higher["area under accuracy by confidence"] = Measure(value=found.coverage_area, n=found.n, why=found.why)
-    if skill.guardrail:
-        lower |= {"miss rate": skill.guardrail.miss_rate, "over-blocking rate": skill.guardrail.over_block_rate}
-    yield from ((name, measure, True, "share") for name, measure in higher.items())
-    yield from ((name, measure, False, "share") for name, measure in lower.items())

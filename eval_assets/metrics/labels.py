@@ -9,29 +9,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eval_assets.graders import Grader
-from eval_assets.metrics.ledger import Row
+from eval_assets.metrics.ledger import LedgerRow
 from eval_assets.metrics.rates import Figure, undefined, with_interval
 from eval_assets.model import as_text
+from eval_assets.model.outcomes import CRASHED, FAILED, PASSED, UNGRADED, UNMEASURED, TrialOutcome
 from eval_assets.model.scorecard import LabelScore, LabelScores, Measure
 
-CRASHED = "(crashed)"
-NO_ANSWER = "(no answer)"
+_CRASH_LABEL = "(crashed)"
+_NO_ANSWER_LABEL = "(no answer)"
 
 _METRICS = {"precision": (1.0, 1.0, 0.0), "recall": (1.0, 0.0, 1.0), "f1": (2.0, 1.0, 1.0)}
-"""Each is a x tp / (a x tp + b x fp + c x fn)."""
+"""The weights (a, b, c) that make each metric a * tp / (a * tp + b * fp + c * fn)."""
 
 Array = NDArray[np.float64]
+_Counts = dict[str, tuple[int, int, int]]
+"""By label, the true positives, false positives and false negatives."""
 
 
 class LabelCounts:
     """The counts of the grader `name` over the planned trials of some cases.
 
-    With `for_skill`, they are counted for the skill's score. A trial that another gating grader failed is then a wrong
+    `with_other_graders` counts them for the skill's score. A trial that another gating grader failed is then a wrong
     answer, whatever labels it gave: each right one becomes a false positive and a false negative.
     """
 
-    def __init__(self, rows: Sequence[Row], name: str, grader: Grader, planned: int, for_skill: bool = False) -> None:
-        self._for_skill = for_skill
+    def __init__(
+        self, rows: Sequence[LedgerRow], name: str, grader: Grader, planned: int, with_other_graders: bool = False
+    ) -> None:
+        self._with_other_graders = with_other_graders
         self.average: Literal["macro", "micro"] = grader.average or "micro"
         self._rows, self._name, self._planned = rows, name, planned
         self._places: dict[str, int] = {}
@@ -52,7 +57,7 @@ class LabelCounts:
         self.n = len(weights)
         table = np.array(flat, dtype=np.int64).reshape(-1, 5)
         self._case, self._label, counts = table[:, 0], table[:, 1], table[:, 2:]
-        # The unit is the case: the measured trials of one stand for all of its trials.
+        # Every case weighs the same, so the counts of its measured trials are scaled up to all its planned ones.
         self._weighted = counts * np.array(weights)[self._case, None]
         self._pooled, self._totals = self._by_label(counts.astype(float)), self._by_label(self._weighted)
         self._scored = self._spread(self._totals)
@@ -66,7 +71,7 @@ class LabelCounts:
         least = _least(worst, self._wrong, metric, self.average)
         return Figure(self._measure(metric), least, 1.0 if most is None else most, most is not None)
 
-    def scores(self, confusion: bool) -> LabelScores:
+    def scores(self, with_confusion: bool) -> LabelScores:
         return LabelScores(
             average=self.average,
             precision=self._measure("precision"),
@@ -79,35 +84,33 @@ class LabelCounts:
                 for label, place in sorted(self._places.items())
                 if self._pooled[place].any()
             },
-            confusion=self._confusion() if confusion else None,
+            confusion=self._confusion() if with_confusion else None,
         )
 
-    def _add(self, row: Row, case: int, flat: list[int]) -> tuple[int, int]:
-        """Append (case, label, tp, fp, fn) for each count. Returns the grades that are due, and those measured."""
+    def _add(self, row: LedgerRow, case: int, flat: list[int]) -> tuple[int, int]:
+        """Append (case, label, tp, fp, fn) for each count. Returns how many grades are due, and how many measured."""
         due = measured = 0
-        for place, planned_grade in enumerate(row.planned_grades):
-            for number in range(self._planned if planned_grade.name == self._name else 0):
+        for place in row.places_of(self._name):
+            planned = row.planned_grades[place]
+            for number in range(self._planned):
                 due += 1
-                letter, grade = row.letter_of(number, place), row.grades[number][place]
-                counts = grade.counts if grade and letter != "c" else None
-                others = row.uncounted_letter(number) if self._for_skill and letter in "pf" else "p"
+                outcome, grade = row.grade_outcome(number, place), row.grades[number][place]
+                counts = grade.counts if grade and outcome is not CRASHED else None
+                others = PASSED
+                if self._with_other_graders and outcome in (PASSED, FAILED):
+                    others = _outcome_in_other_graders(row, number)
                 # An answer with nothing right in it counts the same whatever the other graders make of it.
-                all_wrong = others == "u" and letter == "f" and not any(tp for tp, _, _ in (counts or {}).values())
-                if letter in "un" or (others == "u" and not all_wrong):
-                    labels = planned_grade.grader.labels(planned_grade.expected)
+                if outcome in UNMEASURED or (others is UNGRADED and not _has_nothing_right(outcome, counts)):
+                    labels = planned.grader.labels(planned.expected)
                     self._unmeasured.update(labels)
                     self._wrong += max(1, len(labels), sum(tp + fp for tp, fp, _ in (counts or {}).values()))
                     continue
                 measured += 1
-                if counts is None or (letter == "f" and not counts):
-                    counts = dict.fromkeys(
-                        planned_grade.grader.labels(planned_grade.expected), (1, 0, 0) if letter == "p" else (0, 0, 1)
-                    )
-                    if letter != "p" and not counts:
-                        counts = {CRASHED if letter == "c" else NO_ANSWER: (0, 1, 0)}
-                if others == "f":
+                if counts is None or (outcome is FAILED and not counts):
+                    counts = _counts_from_outcome(outcome, planned.grader.labels(planned.expected))
+                if others is FAILED:
                     counts = {label: (0, tp + fp, tp + fn) for label, (tp, fp, fn) in counts.items() if tp + fp + fn}
-                    counts = counts or {NO_ANSWER: (0, 1, 0)}
+                    counts = counts or {_NO_ANSWER_LABEL: (0, 1, 0)}
                 for label, count in counts.items():
                     flat += (case, self._places.setdefault(label, len(self._places)), *count)
         return due, measured
@@ -116,15 +119,22 @@ class LabelCounts:
         return np.stack([np.bincount(self._label, column, len(self._places)) for column in counts.T], 1).astype(float)
 
     def _spread(self, counts: Array) -> Array:
-        """Share the false positives that name no label among the labels. As a label, one would sink a macro average."""
-        nameless = np.array([label in (CRASHED, NO_ANSWER) for label in self._places], dtype=bool)
+        """Share out among the labels the false positives of crashes and empty answers.
+
+        Counted as a label of their own, with a score of 0, a single one would pull a macro average far down.
+        """
+        nameless = np.array([label in (_CRASH_LABEL, _NO_ANSWER_LABEL) for label in self._places], dtype=bool)
         named = counts.any(axis=1) & ~nameless
         if not named.any():
             return counts
         return np.where(named[:, None], counts + counts[nameless].sum(axis=0) / named.sum(), 0.0)
 
     def _measure(self, metric: str) -> Measure:
-        """The metric is a weighted mean of values from 0 to 1, one a case: Wilson's interval at Kish's sample size."""
+        """The metric with its interval.
+
+        The metric is a weighted mean of one value from 0 to 1 for each case, so the interval is Wilson's at Kish's
+        effective sample size.
+        """
         value = _score(self._scored, metric, self.average)
         if value is None:
             return Measure(n=self.n, why="no label was expected or given" if self.n else "nothing was measured")
@@ -144,16 +154,44 @@ class LabelCounts:
     def _confusion(self) -> dict[str, dict[str, int]]:
         cells: Counter[tuple[str, str]] = Counter()
         for row in self._rows:
-            for place, planned_grade in enumerate(row.planned_grades):
-                for number in range(self._planned if planned_grade.name == self._name else 0):
-                    if row.letter_of(number, place) == "c":
-                        cells[as_text(planned_grade.grader.unanswered(planned_grade.expected).expected), CRASHED] += 1
+            for place, planned in enumerate(row.planned_grades):
+                for number in range(self._planned if planned.name == self._name else 0):
+                    if row.grade_outcome(number, place) is CRASHED:
+                        cells[as_text(planned.grader.unanswered(planned.expected).expected), _CRASH_LABEL] += 1
                     elif grade := row.grades[number][place]:
-                        cells[as_text(grade.expected), as_text(grade.actual) or NO_ANSWER] += 1
+                        cells[as_text(grade.expected), as_text(grade.actual) or _NO_ANSWER_LABEL] += 1
         matrix: dict[str, dict[str, int]] = {}
         for (expected, given), count in sorted(cells.items()):
             matrix.setdefault(expected, {})[given] = count
         return matrix
+
+
+def _outcome_in_other_graders(row: LedgerRow, number: int) -> TrialOutcome:
+    """A completed trial's outcome in the gating graders that give no label counts.
+
+    A trial that passed the skill passes here too, since the skill's `threshold` may excuse one grader.
+    """
+    in_skill = row.outcomes[number] if row.outcomes else None
+    if in_skill is PASSED:
+        return PASSED
+    others = {
+        row.grade_outcome(number, place) for place in row.deciding if not row.planned_grades[place].grader.average
+    }
+    if FAILED in others and in_skill is FAILED:
+        return FAILED
+    return UNGRADED if others & {FAILED, UNGRADED} else PASSED
+
+
+def _has_nothing_right(outcome: TrialOutcome, counts: _Counts | None) -> bool:
+    return outcome is FAILED and not any(tp for tp, _, _ in (counts or {}).values())
+
+
+def _counts_from_outcome(outcome: TrialOutcome, labels: Iterable[str]) -> _Counts:
+    """The counts of a trial whose grade has none: it found all its labels or missed them all."""
+    if outcome is PASSED:
+        return dict.fromkeys(labels, (1, 0, 0))
+    missed = dict.fromkeys(labels, (0, 0, 1))
+    return missed or {_CRASH_LABEL if outcome is CRASHED else _NO_ANSWER_LABEL: (0, 1, 0)}
 
 
 def _divide(top: Array, bottom: Array) -> Array:
@@ -161,7 +199,7 @@ def _divide(top: Array, bottom: Array) -> Array:
 
 
 def _score(counts: Array, metric: str, average: str) -> float | None:
-    """As scikit-learn has it: over the labels that were expected or given, with 0 / 0 as 0."""
+    """The metric as scikit-learn defines it: over the labels that were expected or given, with 0 / 0 as 0."""
     counts = counts[counts.any(axis=1)]
     if not len(counts):
         return None
@@ -176,7 +214,7 @@ def _least(counts: Array, wrong: int, metric: str, average: str) -> float:
         return _score(np.vstack([counts, (0, wrong, 0)]), metric, average) or 0.0
     counts = counts[counts.any(axis=1)]
     tops, bottoms = counts[:, 0] * _METRICS[metric][0], counts @ _METRICS[metric]
-    # Each falls on the label that it harms most, or is a label of its own that scores 0.
+    # Each false positive either goes to the label that it harms most, or makes a new label that scores 0.
     sums = [float(_divide(tops, bottoms).sum())]
     for loss in _losses(zip(tops.tolist(), bottoms.tolist(), strict=True), wrong if _METRICS[metric][1] else 0):
         sums.append(sums[-1] - loss)

@@ -1,74 +1,111 @@
-"""Sets a run's trials and grades against its plan, so that whatever is missing has a place and a name."""
+"""Sets a run's trials and grades against its plan, and decides the outcome of each trial in each skill."""
 
 import gc
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from eval_assets.graders import Grader, PlannedGrade
-from eval_assets.metrics.rates import EPSILON
 from eval_assets.metrics.rules import Rules, Skill
+from eval_assets.metrics.three_way import at_least
 from eval_assets.model import Case, Grade, Results, Trial
+from eval_assets.model.outcomes import (
+    CRASHED,
+    FAILED,
+    PASSED,
+    UNGRADED,
+    UNREACHED,
+    CaseOutcomes,
+    Tally,
+    TrialOutcome,
+    shared,
+)
+from eval_assets.model.results import GradedTrial
+
+_TrialGrades: TypeAlias = dict[tuple[str, str, int], Grade]
+"""One trial's grades by skill, grader and turn."""
+
+_OUTCOME_AT_THRESHOLD = {"pass": PASSED, "fail": FAILED, "inconclusive": UNGRADED}
+_NO_TRIALS = Tally()
 
 
 @dataclass(slots=True)
-class Row:
-    """One case in one skill."""
+class LedgerRow:
+    """One case in one skill. A trial is named by its `number`, and one of its planned grades by its `place`."""
 
     case: Case
     planned_grades: tuple[PlannedGrade, ...]
+    """The grades that each trial is due."""
     deciding: tuple[int, ...]
-    """The places of the slots that have a part in the skill's score. With none, the case is not applicable."""
+    """The places of the planned grades that have a part in the skill's score. With none, the case is not applicable."""
     trials: list[Trial | None]
-    """By number, extra trials too; None is unreached."""
+    """The planned trials, then the extra ones. None is a trial that was not reached."""
     grades: tuple[tuple[Grade | None, ...], ...]
-    """By trial, then by slot; None is ungraded."""
-    letters: str = ""
-    """The outcomes of the planned trials."""
-    extra: str = ""
+    """By trial, then by place. None is ungraded."""
+    outcomes: CaseOutcomes = ()
+    """The outcomes of the planned trials. It is empty if the case is not applicable."""
+    outcomes_with_extra: CaseOutcomes = ()
+    tally: Tally = _NO_TRIALS
+    """The tally of `outcomes`."""
+
+    def places_of(self, grader: str) -> list[int]:
+        """The places of the grader with this name. In a chain it has a planned grade for each turn that it grades."""
+        return [place for place, planned in enumerate(self.planned_grades) if planned.name == grader]
+
+    def score(self, number: int, place: int) -> float | None:
+        """A trial's score in one planned grade, or None if it is ungraded."""
+        grade = self.grades[number][place]
+        if grade is None:
+            return None
+        return float(grade.status == "passed") if grade.score is None else grade.score
 
     def score_range(self, number: int) -> tuple[float, float]:
-        """A trial's weighted score with what is unmeasured at 0, then at 1."""
+        """The least and the most that a trial's weighted score can be, with what is unmeasured at 0 and then at 1."""
         trial = self.trials[number]
         if trial is None or trial.status == "crashed":
             return 0.0, float(trial is None)
         weights = [self.planned_grades[place].grader.weight for place in self.deciding]
         weights = weights if any(weights) else [1.0] * len(weights)
-        scores = [score_of(self.grades[number][place]) for place in self.deciding]
+        scores = [self.score(number, place) for place in self.deciding]
         known = math.fsum(weight * score for weight, score in zip(weights, scores, strict=True) if score is not None)
         unknown = math.fsum(weight for weight, score in zip(weights, scores, strict=True) if score is None)
         return known / math.fsum(weights), (known + unknown) / math.fsum(weights)
 
-    def letter_of(self, number: int, place: int) -> str:
-        """A trial's outcome in one slot."""
+    def grade_outcome(self, number: int, place: int) -> TrialOutcome:
+        """A trial's outcome in one planned grade."""
         trial, grade = self.trials[number], self.grades[number][place]
         if trial is None:
-            return "n"
-        return "c" if trial.status == "crashed" else "u" if grade is None else grade.status[0]
+            return UNREACHED
+        if trial.status == "crashed":
+            return CRASHED
+        if grade is None:
+            return UNGRADED
+        return PASSED if grade.status == "passed" else FAILED
 
-    def uncounted_letter(self, number: int) -> str:
-        """A completed trial's outcome in the gating graders that give no label counts: `p`, `f` or `u`.
-
-        It is `p` for a trial that passed the skill, since the skill's `threshold` may excuse one grader.
-        """
-        letter = (self.letters + self.extra)[number : number + 1]
-        if letter == "p":
-            return "p"
-        others = {
-            self.letter_of(number, place) for place in self.deciding if not self.planned_grades[place].grader.average
-        }
-        return "f" if "f" in others and letter == "f" else "u" if others & {"f", "u"} else "p"
-
-
-def score_of(grade: Grade | None) -> float | None:
-    if grade is None:
-        return None
-    return float(grade.status == "passed") if grade.score is None else grade.score
+    def skill_outcome(self, number: int, threshold: float | None) -> TrialOutcome:
+        """A trial passes if each deciding grader passed it or, given a `threshold`, if their score reaches that."""
+        trial = self.trials[number]
+        if trial is None:
+            return UNREACHED
+        if trial.status == "crashed":
+            return CRASHED
+        if threshold is not None:
+            least, most = self.score_range(number)
+            return _OUTCOME_AT_THRESHOLD[at_least(threshold, least=least, most=most)]
+        outcome = PASSED
+        for place in self.deciding:
+            grade = self.grades[number][place]
+            if grade is None:
+                outcome = UNGRADED
+            elif grade.status == "failed":
+                return FAILED
+        return outcome
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
+def _without_garbage_collection() -> Iterator[None]:
     """Rows hold no cycles, and looking for some among millions of new objects takes longer than making them."""
     enabled = gc.isenabled()
     gc.disable()
@@ -80,101 +117,73 @@ def _without_collection() -> Iterator[None]:
 
 
 class Ledger:
-    """The grades of a grader that `distrusts` names are left ungraded."""
+    """Every trial and grade that the plan calls for, including the missing ones. All figures are counted from it.
 
-    @_without_collection()
-    def __init__(self, results: Results, rules: Rules, distrusts: Callable[[Grader], bool] | None = None) -> None:
+    `is_distrusted` says whether a grader's judge failed validation. Such a grader's grades count as ungraded.
+    Raises ValueError, a fault of the harness, if the results do not add up to the plan.
+    """
+
+    @_without_garbage_collection()
+    def __init__(self, results: Results, rules: Rules, is_distrusted: Callable[[Grader], bool] | None = None) -> None:
+        self.results, self.cases, self.is_distrusted = results, results.cases, is_distrusted
         self.planned = results.run.trials
-        self.distrusts = distrusts
-        self.cases = results.cases
-        self.trials = _trials_by_case(results)
+        """The number of planned trials for each case."""
         self.failure_stratum = {case.id for case in self.cases if case.stratum == "failure"}
+        """The ids of the cases that were sampled because they failed in production, and of their variants."""
         self.failure_stratum.update(
             case.id for case in self.cases if case.variant and case.variant.of in self.failure_stratum
         )
         self.core = [case for case in self.cases if self.is_core(case)]
-        """The cases that floors rest on: originals outside the failure stratum."""
-        self.rows: dict[str, list[Row]] = {name: [] for name in rules.scored}
-        grades = {(each.case_id, each.trial, each.skill, each.grader, each.turn): each for each in results.grades}
-        if len(grades) != len(results.grades):
-            raise ValueError("the grades do not add up to the plan: a slot has two")
-        for key in [key for key, grade in grades.items() if grade.status == "ungraded"]:
-            del grades[key]
-        self._shared: dict[tuple[int, ...], tuple[int, ...]] = {}
+        self.trials: dict[str, list[Trial | None]] = {}
+        """By case, its trials by number. None is a trial that was not reached."""
+        self.rows: dict[str, list[LedgerRow]] = {name: [] for name in rules.scored}
+        """By skill, a row for each case that is due a grade in it."""
+        self._shared_places: dict[tuple[int, ...], tuple[int, ...]] = {}
+        by_case = results.by_case
         for case in self.cases:
+            self.trials[case.id], grades = _by_number(by_case[case.id])
             by_skill: dict[str, list[PlannedGrade]] = {}
-            for planned_grade in rules.plan.planned_grades(case):
-                by_skill.setdefault(planned_grade.skill, []).append(planned_grade)
+            for planned in rules.plan.planned_grades(case):
+                by_skill.setdefault(planned.skill, []).append(planned)
             for name, planned_grades in by_skill.items():
                 self.rows[name].append(self._row(case, rules.scored[name], planned_grades, grades))
 
     def is_core(self, case: Case) -> bool:
+        """Whether scores and floors count the case. They leave out variants and the failure stratum."""
         return case.variant is None and case.stratum != "failure"
 
     def planned_trials(self, cases: Sequence[Case]) -> list[Trial | None]:
         return [trial for case in cases for trial in self.trials[case.id][: self.planned]]
 
     def _row(
-        self,
-        case: Case,
-        skill: Skill,
-        planned_grades: list[PlannedGrade],
-        grades: dict[tuple[str, int, str, str, int], Grade],
-    ) -> Row:
-        trials = self.trials[case.id]
-        deciding = tuple(
-            [place for place, planned_grade in enumerate(planned_grades) if skill.decides(planned_grade.grader)]
-        )
-        distrusts = self.distrusts
-        by_trial = [
-            tuple(
-                [
-                    grades.get((case.id, number, planned_grade.skill, planned_grade.name, planned_grade.turn))
-                    if trial and not (distrusts and distrusts(planned_grade.grader))
-                    else None
-                    for planned_grade in planned_grades
-                ]
-            )
-            for number, trial in enumerate(trials)
-        ]
-        row = Row(case, tuple(planned_grades), self._shared.setdefault(deciding, deciding), trials, tuple(by_trial))
+        self, case: Case, skill: Skill, planned_grades: list[PlannedGrade], grades: list[_TrialGrades]
+    ) -> LedgerRow:
+        deciding = tuple([place for place, planned in enumerate(planned_grades) if skill.decides(planned.grader)])
+        deciding = self._shared_places.setdefault(deciding, deciding)
+        by_trial = tuple([tuple([self._grade(planned, of_trial) for planned in planned_grades]) for of_trial in grades])
+        row = LedgerRow(case, tuple(planned_grades), deciding, self.trials[case.id], by_trial)
         if deciding:
-            letters = "".join([_letter(row, number, skill.threshold) for number in range(len(trials))])
-            row.letters, row.extra = letters[: self.planned], letters[self.planned :]
+            outcomes = shared(tuple([row.skill_outcome(number, skill.threshold) for number in range(len(grades))]))
+            row.outcomes, row.outcomes_with_extra = outcomes[: self.planned], outcomes
+            row.tally = Tally.of(row.outcomes)
         return row
 
-
-def _letter(row: Row, number: int, threshold: float | None) -> str:
-    trial = row.trials[number]
-    if trial is None:
-        return "n"
-    if trial.status == "crashed":
-        return "c"
-    if threshold is not None:
-        least, most = row.score_range(number)
-        return "p" if least >= threshold - EPSILON else "f" if most < threshold - EPSILON else "u"
-    letter = "p"
-    for place in row.deciding:
-        grade = row.grades[number][place]
-        if grade is None:
-            letter = "u"
-        elif grade.status == "failed":
-            return "f"
-    return letter
+    def _grade(self, planned: PlannedGrade, grades: _TrialGrades) -> Grade | None:
+        grade = grades.get((planned.skill, planned.name, planned.turn))
+        if grade is None or grade.status == "ungraded" or (self.is_distrusted and self.is_distrusted(planned.grader)):
+            return None
+        return grade
 
 
-def _trials_by_case(results: Results) -> dict[str, list[Trial | None]]:
-    """Raises ValueError, a fault of the harness, unless each row has a place of its own in the plan."""
-    by_case: dict[str, list[Trial | None]] = {case.id: [None] * results.run.trials for case in results.cases}
-    if len(by_case) != len(results.cases):
-        raise ValueError("the plan holds two cases with one id")
-    if len({(trial.case_id, trial.trial) for trial in results.trials}) != len(results.trials):
-        raise ValueError("the trials do not add up to the plan: one has two rows")
-    for trial in results.trials:
-        trials = by_case.get(trial.case_id)
-        if trials is None or trial.trial < 0:
-            raise ValueError(f"the trials do not add up to the plan: it has no trial {trial.trial} of {trial.case_id}")
-        trials.extend([None] * (trial.trial + 1 - len(trials)))
+def _by_number(graded: list[GradedTrial]) -> tuple[list[Trial | None], list[_TrialGrades]]:
+    """One case's trials and their grades, in lists that are indexed by the trial's number."""
+    length = graded[-1].trial.trial + 1
+    trials: list[Trial | None] = [None] * length
+    grades: list[_TrialGrades] = [{}] * length
+    for trial, own in graded:
+        by_key = {(grade.skill, grade.grader, grade.turn): grade for grade in own}
+        if len(by_key) != len(own):
+            raise ValueError("the grades do not add up to the plan: a planned grade was given twice")
         if trial.status != "unreached":
-            trials[trial.trial] = trial
-    return by_case
+            trials[trial.trial], grades[trial.trial] = trial, by_key
+    return trials, grades

@@ -7,15 +7,19 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import TypeAlias
 
+from eval_assets.model.outcomes import Tally
 from eval_assets.model.scorecard import Measure
 
 Z = NormalDist().inv_cdf(0.975)
 
 EPSILON = 1e-12
-"""Above the rounding error of any figure here, and below what one trial in a billion changes."""
+"""Figures that differ by less are equal. It exceeds any rounding error here, and one trial in a billion exceeds it."""
 
 CaseValue: TypeAlias = tuple[float | None, float, float]
 """One case's result on its measured trials, then the least and the most that it can be with all of them."""
+
+Estimator: TypeAlias = Callable[[int, int, int], float]
+"""`pass_k` or `pass_at_k`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,7 @@ class Figure:
 
 
 def undefined(why: str) -> Figure:
+    """A figure for which there is nothing to measure. A gate on it is inconclusive."""
     return Figure(Measure(why=why), defined=False)
 
 
@@ -51,6 +56,7 @@ def with_interval(rate: float, n: int, effective_n: float) -> Measure:
 
 
 def case_mean(cases: Iterable[CaseValue]) -> Figure:
+    """The mean of a value from 0 to 1 over the cases."""
     counts = Counter(cases)
     total = counts.total()
     if not total:
@@ -64,7 +70,7 @@ def case_mean(cases: Iterable[CaseValue]) -> Figure:
 
 
 def weighted_mean(parts: Sequence[tuple[float, Figure]], n: int) -> Figure:
-    """The intervals' ends are averaged too, which is wide enough however the parts are correlated."""
+    """The mean of (weight, figure) pairs. Averaging the intervals' ends is safe however the parts are correlated."""
     weights = [weight for weight, _ in parts] if any(weight for weight, _ in parts) else [1.0] * len(parts)
     figures = [figure for _, figure in parts]
 
@@ -84,12 +90,6 @@ def weighted_mean(parts: Sequence[tuple[float, Figure]], n: int) -> Figure:
     )
 
 
-def tally(letters: str) -> tuple[int, int]:
-    """The passes and the measured trials among a case's outcomes."""
-    passes = letters.count("p")
-    return passes, passes + letters.count("f") + letters.count("c")
-
-
 def pass_k(passes: int, trials: int, k: int) -> float:
     """The chance that k trials drawn from these all pass."""
     return math.comb(passes, k) / math.comb(trials, k)
@@ -100,19 +100,22 @@ def pass_at_k(passes: int, trials: int, k: int) -> float:
     return 1 - math.comb(trials - passes, k) / math.comb(trials, k)
 
 
-def chance(letters: str, k: int = 1, estimator: Callable[[int, int, int], float] = pass_k) -> CaseValue:
+def pass_chance(tally: Tally, k: int = 1, estimator: Estimator = pass_k) -> CaseValue:
     """One case's pass^k or pass@k. At k = 1 either is its pass rate."""
-    passes, measured = tally(letters)
-    planned = len(letters)
-    if planned < k:
+    if tally.trials < k:
         return None, 0.0, 1.0
-    value = estimator(passes, measured, k) if measured >= k else None
-    return value, estimator(passes, planned, k), estimator(passes + planned - measured, planned, k)
+    value = estimator(tally.passed, tally.measured, k) if tally.measured >= k else None
+    return value, estimator(tally.passed, tally.trials, k), estimator(tally.passed + tally.unmeasured, tally.trials, k)
 
 
-def pass_rate(cases: Iterable[str], k: int = 1, estimator: Callable[[int, int, int], float] = pass_k) -> Figure:
-    """The mean of `chance` over cases, each given as its letters."""
+def pass_rate(cases: Iterable[Tally], k: int = 1, estimator: Estimator = pass_k) -> Figure:
+    """The mean of `pass_chance` over the cases, given a tally for each."""
     values: Counter[CaseValue] = Counter()
-    for letters, count in Counter(cases).items():
-        values[chance(letters, k, estimator)] += count
+    for tally, count in Counter(cases).items():
+        values[pass_chance(tally, k, estimator)] += count
     return case_mean(values)
+
+
+def score_name(metric: str) -> str:
+    """A skill's `metric` as a sentence names it."""
+    return {"pass_rate": "pass rate", "f1": "F1", "mean": "mean score"}.get(metric, metric)

@@ -19,7 +19,7 @@ _MOST_EXACT_CASES = 500
 
 @functools.lru_cache(maxsize=4096)
 def fisher(before: int, before_trials: int, after: int, after_trials: int) -> float:
-    """One-sided: the chance that the later trials hold so few of the successes if nothing has changed."""
+    """Fisher's one-sided test: the chance that the later trials hold so few successes if nothing has changed."""
     return min(1.0, math.fsum(_hypergeometric(before + after, before_trials, after_trials)[: after + 1]))
 
 
@@ -69,7 +69,10 @@ def rank_drop_p(cases: Counter[tuple[tuple[float, ...], tuple[float, ...]]]) -> 
 
 
 def _chance_of_at_most(observed: int, kinds: Counter[tuple[float, ...]]) -> float:
-    """For a sum of independent whole numbers. `kinds` counts the terms that have each distribution over 0, 1, 2..."""
+    """The chance that a sum of independent whole numbers is at most `observed`.
+
+    Each key of `kinds` is a distribution over 0, 1, 2 and so on, and its count is the number of terms that follow it.
+    """
     if not kinds:
         return 1.0
     import numpy as np

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, TypeAlias
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
 
 from eval_assets.model.case import Case
 from eval_assets.model.messages import NO_USAGE, Message, Usage
@@ -123,7 +124,12 @@ class Run:
     """The project's modules that a Python target imports. An edit to one of them is no change of a grader."""
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+class GradedTrial(NamedTuple):
+    trial: Trial
+    grades: list[Grade]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Results:
     """Everything that the store holds of one run. A planned trial with no row is unreached."""
 
@@ -131,3 +137,31 @@ class Results:
     cases: list[Case]
     trials: list[Trial]
     grades: list[Grade]
+
+    @cached_property
+    def by_case(self) -> dict[str, list[GradedTrial]]:
+        """Each case's trials with their grades: every planned trial in order, and then the extra ones that ran.
+
+        The gates and the reports both read this join. It raises ValueError, a fault of the harness, unless each trial
+        has a place of its own in the plan.
+        """
+        numbered: dict[str, dict[int, GradedTrial]] = {case.id: {} for case in self.cases}
+        if len(numbered) != len(self.cases):
+            raise ValueError("the plan holds two cases with one id")
+        for trial in self.trials:
+            own = numbered.get(trial.case_id)
+            if own is None or trial.trial < 0:
+                raise ValueError(
+                    f"the trials do not add up to the plan: it has no trial {trial.trial} of {trial.case_id}"
+                )
+            if trial.trial in own:
+                raise ValueError("the trials do not add up to the plan: one has two rows")
+            own[trial.trial] = GradedTrial(trial, [])
+        for case_id, own in numbered.items():
+            for number in range(self.run.trials):
+                if number not in own:
+                    own[number] = GradedTrial(Trial(case_id=case_id, trial=number, status="unreached"), [])
+        for grade in self.grades:
+            if (own := numbered.get(grade.case_id)) and grade.trial in own:
+                own[grade.trial].grades.append(grade)
+        return {case_id: [own[number] for number in sorted(own)] for case_id, own in numbered.items()}

@@ -1,6 +1,6 @@
 """The shape of a scorecard, which is also the format of `scorecard.json`. No I/O."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -8,6 +8,8 @@ from eval_assets.model import Finding, Run, Verdict
 
 
 class Part(BaseModel):
+    """The base of every JSON document that a run stores, and of its parts: frozen, and strict about keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
@@ -22,6 +24,8 @@ class Measure(Part):
 
 
 class Gate(Part):
+    """The result of one gate. The worst verdict among a run's gates is the verdict of the run."""
+
     name: str
     """Letters, digits and underscores, and known from the config alone: it is also the name of an asset check."""
     verdict: Verdict
@@ -82,6 +86,8 @@ class Validation(Part):
 
 
 class GraderScore(Part):
+    """How the planned trials did under one grader of a skill. `failed` includes the crashed trials."""
+
     type: str
     gating: bool
     passed: int
@@ -96,7 +102,9 @@ class GraderScore(Part):
     """The pass rate corrected for the judge's measured errors."""
 
 
-class Bin(Part):
+class ConfidenceBin(Part):
+    """The trials whose confidence is between `low` and `high`: their mean confidence, and the share that passed."""
+
     low: float
     high: float
     n: int
@@ -105,6 +113,8 @@ class Bin(Part):
 
 
 class Calibration(Part):
+    """How well the confidence of a skill's trials matches how often they pass."""
+
     source: str | None = None
     n: int = 0
     missing: int = 0
@@ -117,7 +127,7 @@ class Calibration(Part):
     brier: float | None = None
     top_accuracy: Measure = Measure()
     coverage_area: float | None = None
-    bins: list[Bin] = []
+    bins: list[ConfidenceBin] = []
     why: str | None = None
 
 
@@ -129,15 +139,16 @@ class WorstCase(Part):
     """By variant name, the ids of the cases that did worse under it."""
 
 
-class Guardrail(Part):
+class GuardrailRates(Part):
     miss_rate: Measure
     over_block_rate: Measure
 
 
 class SkillScore(Part):
-    """`passed`, `failed`, `ungraded` and `unreached` count planned trials; `not_applicable` counts cases.
+    """All the figures of one skill.
 
-    All of them, and the score, leave out variants and the failure stratum, which have their own places.
+    `passed`, `failed`, `ungraded` and `unreached` count planned trials; `not_applicable` counts cases. These counts and
+    the score leave out variants and the failure stratum, which have their own fields.
     """
 
     weight: float
@@ -160,12 +171,14 @@ class SkillScore(Part):
     calibration: Calibration = Calibration()
     robustness: WorstCase = WorstCase()
     fairness: WorstCase = WorstCase()
-    guardrail: Guardrail | None = None
+    guardrail: GuardrailRates | None = None
     slices: dict[str, dict[str, Measure]] = {}
     """By `tenant`, `tag` or `stratum`, then by its value."""
+    metrics: dict[str, Measure] = {}
+    """By name, the figures of the metrics that have no field of their own."""
 
 
-class Latency(Part):
+class LatencySummary(Part):
     """In seconds, over completed trials."""
 
     n: int = 0
@@ -176,7 +189,7 @@ class Latency(Part):
     why: str | None = None
 
 
-class Cost(Part):
+class CostSummary(Part):
     """A total is None unless every one of the `n` trials or judge grades reported its part."""
 
     n: int = 0
@@ -200,7 +213,7 @@ class Bias(Part):
 
 
 class Flip(Part):
-    """A case whose result differs from the baseline's. Each pair is passes, then measured trials."""
+    """A case whose result differs from the baseline's. `before` and `after` are (passes, measured trials)."""
 
     skill: str
     case_id: str
@@ -215,7 +228,7 @@ class Flip(Part):
 
 
 class SkillChange(Part):
-    """The mean over the paired cases of each one's own result, in the baseline and in the run."""
+    """A skill's result in the baseline and in the run, each averaged over the cases that both of them measured."""
 
     metric: str = "pass_rate"
     before: Measure
@@ -225,6 +238,8 @@ class SkillChange(Part):
 
 
 class Regression(Part):
+    """The comparison of a run with a baseline. `baseline` is the id of the baseline's run."""
+
     baseline: str
     verdict: Verdict
     rule: str
@@ -246,11 +261,11 @@ class Power(Part):
 
     n: int
     variance: float
-    """Of one case's difference from the baseline when nothing has changed."""
+    """The variance of one case's difference from the baseline when nothing has changed."""
     smallest_drop: float | None
     """The smallest drop, spread over the cases, that is seen four times in five."""
     cases_needed: dict[str, int]
-    """By drop, such as `0.05`."""
+    """By the size of a drop, such as `0.05`, the cases that it takes to see it."""
     one_case: float | None = None
     """The drop from one steady case that breaks outright, which repeats confirm whatever the size of the dataset."""
     variance_measured: bool = True
@@ -258,81 +273,30 @@ class Power(Part):
 
 
 class Scorecard(Part):
+    """The result of a run: its figures, its gates and its verdict. Every report is drawn from it."""
+
     format: Literal[1, 2] = 2
     eval_run_id: str
     verdict: Verdict
     run: Run
     cases: int
-    """Without variants."""
+    """The number of cases, not counting variants."""
     unlabelled: int
     gates: list[Gate]
     trials: TrialCounts
     crash_rate: Measure
     weighted_score: Measure
-    """After the crash penalty."""
+    """The crash penalty has already been taken off."""
     crash_penalty: float
     skills: dict[str, SkillScore]
-    latency: Latency
-    cost: Cost
-    judge_cost: Cost
+    latency: LatencySummary
+    cost: CostSummary
+    judge_cost: CostSummary
     toxicity: Measure
     bias: Bias
+    metrics: dict[str, Measure] = {}
+    """By name, the figures of the metrics that have no field of their own."""
     regression: Regression | None = None
     power: dict[str, Power] = {}
     findings: list[Finding] = []
     """The dataset's warnings."""
-
-
-class CaseScores(Part):
-    """Each trial's score in a skill whose metric is a mean, an F1, a precision or a recall."""
-
-    metric: str
-    digest: str
-    """Of the metric and the graders' weights. Scores with different digests cannot be compared."""
-    cases: dict[str, tuple[float | None, ...]]
-    """By case, a score for each trial. None is a trial that was not measured."""
-
-
-class TrialOrigin(NamedTuple):
-    """Where in the store a baseline's outputs for one case are."""
-
-    eval_run_id: str
-    case_id: str
-    first_trial: int
-
-
-class Outcomes(Part):
-    """How each trial did in each skill. A run leaves one behind, and a baseline is one."""
-
-    format: Literal[1, 2] = 2
-    eval_run_id: str
-    tier: str
-    commit: str | None = None
-    planned: int
-    """The trials a case in the plan. Letters after these are extra trials."""
-    cases: dict[str, str]
-    """Content digests by case id."""
-    inputs: dict[str, str] = {}
-    """Input digests by case id. They show that a case with other content has only been given other labels."""
-    skills: dict[str, str]
-    """By skill, a digest of how it is graded."""
-    skills_apart_from_target: dict[str, str] = {}
-    """The same, without the code that the target also imports."""
-    results: dict[str, dict[str, str]]
-    """By skill, then by each case that it applies to, a letter a trial.
-
-    `p` passed, `f` failed, `c` crashed, `u` ungraded, `n` unreached.
-    """
-    scores: dict[str, CaseScores] = {}
-    """By skill, for the skills whose trials have a score that says more than pass or fail."""
-    gated: list[str] | None = None
-    """The skills that the run's regression gate covers; None is all of them."""
-    origins: dict[str, TrialOrigin] = {}
-    """By case, for a baseline in the store, which gathers its cases from many runs."""
-
-    def origin_of(self, case_id: str) -> TrialOrigin:
-        return self.origins.get(case_id) or TrialOrigin(self.eval_run_id, case_id, 0)
-
-    def source_runs(self) -> set[str]:
-        """The ids of the runs that hold its outputs."""
-        return {self.eval_run_id, *(origin.eval_run_id for origin in self.origins.values())}

@@ -5,7 +5,7 @@ from collections import Counter
 
 from eval_assets.metrics.rates import wilson
 from eval_assets.model import Trace
-from eval_assets.model.scorecard import Latency, Measure, Part
+from eval_assets.model.scorecard import LatencySummary, Measure, Part
 from eval_assets.online.drift import features
 from eval_assets.production.reservoir import TraceSample
 
@@ -19,7 +19,7 @@ class Figures(Part):
     error_rate: Measure
     complaint_rate: Measure
     """Among the traces with feedback."""
-    latency: Latency
+    latency: LatencySummary
     """Over the traces without an error."""
     cost_per_trace: Measure
     """In dollars, over the traces with a known cost."""
@@ -51,10 +51,10 @@ class Period:
 
         rated = self.feedback[True] + self.feedback[False]
         errors = Measure(why="production records no errors" if self.traces else "there is no traffic")
-        latency, cost = Latency(why="no trace has a latency"), Measure(why="no trace has a cost")
+        latency, cost = LatencySummary(why="no trace has a latency"), Measure(why="no trace has a cost")
         if self.latencies:
             p50, p95, p99 = map(float, np.percentile(self.latencies, [50, 95, 99]))
-            latency = Latency(n=len(self.latencies), p50=p50, p95=p95, p99=p99)
+            latency = LatencySummary(n=len(self.latencies), p50=p50, p95=p95, p99=p99)
         if self.costs:
             cost = Measure(value=float(np.mean(self.costs)), n=len(self.costs))
         return Figures(

@@ -10,7 +10,7 @@ from eval_assets.online.mine import MiningReport
 from eval_assets.online.monitor import MonitorReport
 from eval_assets.online.period import Figures
 from eval_assets.online.shadow import ShadowReport
-from eval_assets.support.table import Cell, Row, Table, Tone, table
+from eval_assets.support.table import Cell, Table, TableRow, Tone, table
 from eval_assets.support.wording import dollars, not_measured, number, seconds, some
 
 _COMMANDS = {MonitorReport: "monitor", ShadowReport: "shadow", AbReport: "ab", MiningReport: "mine"}
@@ -105,7 +105,7 @@ def _state(report: DailyReport, finding: Finding) -> Cell:
 
 
 def _monitor(report: MonitorReport) -> list[Table]:
-    def column(figures: Figures) -> Row:
+    def column(figures: Figures) -> TableRow:
         latency, cost = figures.latency, figures.cost_per_trace
         return (
             f"{figures.traces:,}",
@@ -149,7 +149,7 @@ def _monitor(report: MonitorReport) -> list[Table]:
 
 def _shadow(report: ShadowReport) -> list[Table]:
     pooled, winners = report.promotion, report.winners
-    figures: list[Row] = [
+    figures: list[TableRow] = [
         ("successful runs", report.success, pooled.success.rate if pooled.days > 1 else ""),
         ("agreement", report.agreement, pooled.agreement.rate if pooled.days > 1 else ""),
         ("accuracy delta", report.accuracy_delta, ""),

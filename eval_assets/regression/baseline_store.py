@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import select
 
 from eval_assets.model import Trial
-from eval_assets.model.scorecard import Outcomes
+from eval_assets.model.outcomes import Outcomes
 from eval_assets.store import datasets, results, runs, tables
 from eval_assets.store.connection import Store
 
@@ -40,7 +40,7 @@ def outputs(
 
 
 def input_digests(store: Store, baseline: Outcomes) -> dict[str, str]:
-    """The input digests of a baseline of format 1, which does not hold them, from the dataset of its run."""
+    """A baseline of format 1 holds no input digests. This works them out from the dataset of its run."""
     run = runs.find(store, baseline.eval_run_id)
     cases = datasets.load(store, run.dataset_digest) if run else []
     return {case.id: case.input_digest() for case in cases if case.id in baseline.cases}

@@ -14,8 +14,18 @@ from typing import Literal
 
 from eval_assets.metrics.rates import EPSILON
 from eval_assets.metrics.significance import discoveries, drop_p, fisher, rank_drop_p
-from eval_assets.model.scorecard import Flip, Outcomes
-from eval_assets.regression.pairing import PASS_RATE, Pair, Pairing, Series, Values, all_series, gated_series, measured
+from eval_assets.model.outcomes import Outcomes
+from eval_assets.model.scorecard import Flip
+from eval_assets.regression.pairing import (
+    PASS_RATE,
+    PairedCase,
+    Pairing,
+    Series,
+    Values,
+    all_series,
+    gated_series,
+    measured,
+)
 
 FLIP_LEVEL = 0.01
 """The significance level that all flips in one direction share, over all skills."""
@@ -51,7 +61,7 @@ class Move:
 class FlipTest:
     """Whether the repeats confirm one case's move, in one scenario."""
 
-    pair: Pair
+    pair: PairedCase
     move: Move
     repeats_needed: int
     """The repeats with which it could be confirmed even if no other flip is."""
@@ -67,11 +77,11 @@ class FlipTest:
 class Scenario:
     """The comparison if every unknown trial turns out to have the value `unknown`, which is 0 or 1."""
 
-    def __init__(self, pairs: Mapping[Series, list[Pair]], unknown: float) -> None:
+    def __init__(self, pairs: Mapping[Series, list[PairedCase]], unknown: float) -> None:
         self.flips: dict[tuple[Series, str], FlipTest] = {}
         self.p_drop: dict[Series, float] = {}
         self.drop_levels = {series: _drop_level(series, len(pairs)) for series in pairs}
-        moved: dict[bool, list[tuple[Series, Pair, Move]]] = {True: [], False: []}
+        moved: dict[bool, list[tuple[Series, PairedCase, Move]]] = {True: [], False: []}
         for series, cases in pairs.items():
             filled = {values: _filled(values, unknown) for values in {pair.planned for pair in cases}}
             self.p_drop[series] = broad_drop_p(
@@ -83,10 +93,12 @@ class Scenario:
         for down, flips in moved.items():
             self._test(flips, unknown_supports_them=down != bool(unknown))
         self.dropped = [series for series, p in self.p_drop.items() if p <= self.drop_levels[series]]
+        """The series with a broad drop."""
         self.broke = [series for series in pairs if self.weight(series, True) > self.weight(series, False) + EPSILON]
+        """The series in which the broken cases outweigh the fixed ones."""
 
     @property
-    def red(self) -> bool:
+    def regressed(self) -> bool:
         return bool(self.dropped or self.broke)
 
     def confirmed(self, series: Series, down: bool) -> list[FlipTest]:
@@ -97,8 +109,8 @@ class Scenario:
     def weight(self, series: Series, down: bool) -> float:
         return math.fsum(test.move.size for test in self.confirmed(series, down))
 
-    def _test(self, flips: list[tuple[Series, Pair, Move]], unknown_supports_them: bool) -> None:
-        """A case was picked out for its planned trials, so only its repeats are evidence that it has changed."""
+    def _test(self, flips: list[tuple[Series, PairedCase, Move]], unknown_supports_them: bool) -> None:
+        """Test each flip on its repeats alone. Its planned trials made it a suspect, so they would bias the test."""
         tests = []
         for _, pair, move in flips:
             old, trials = move.at_old_level(pair.before), len(pair.before)
@@ -109,7 +121,7 @@ class Scenario:
             tests.append((needed, fisher(old, trials, against, size), against))
         found = discoveries([p for _, p, _ in tests], FLIP_LEVEL)
         for (series, pair, move), (needed, _, against), significant in zip(flips, tests, found, strict=True):
-            # A baseline can be too short to confirm anything. That does not clear a flip that no repeat contradicts.
+            # A short baseline may confirm nothing. A flip that no repeat contradicts must still stay possible.
             confirmed = significant or (unknown_supports_them and not against)
             self.flips[series, pair.case_id] = FlipTest(pair, move, needed, confirmed)
 
@@ -147,7 +159,10 @@ def broad_drop_p(series: Series, cases: Counter[tuple[tuple[float, ...], tuple[f
 
 
 def _drop_level(series: Series, tests: int) -> float:
-    """Scores have few ties, so their test reaches its level exactly, where one on passes stays well under it."""
+    """One series' share of the significance level. It is halved for scores.
+
+    A test on passes has many ties, and raises far fewer false alarms than its level allows. One on scores does not.
+    """
     return DROP_LEVEL / tests / (1 if series.metric == PASS_RATE else 2)
 
 
@@ -157,7 +172,11 @@ def _filled(values: Values, unknown: float) -> tuple[float, ...]:
 
 @functools.lru_cache(maxsize=4096)
 def _move(before: tuple[float, ...], now: tuple[float, ...], are_scores: bool) -> Move | None:
-    """A case has flipped if four in five baseline trials are on one side of a boundary, and half now on the other."""
+    """The case's move, if it has flipped.
+
+    It has if at least four in five of its baseline trials are on one side of a boundary, and at least half of its
+    trials are now on the other.
+    """
     old, new = fmean(before), fmean(now)
     if are_scores:
         spread = math.sqrt(math.fsum((value - old) ** 2 for value in before) / max(1, len(before) - 1))
@@ -189,5 +208,6 @@ def _flip(series: Series, test: FlipTest, change: Literal["broken", "fixed", "fl
 
 @functools.lru_cache(maxsize=1024)
 def _repeats_needed(old: int, trials: int, flips: int) -> int:
+    """The repeats that could confirm one of `flips` flips, if `old` of its baseline `trials` were at the old level."""
     most = min(_MOST_REPEATS, REPEATS * trials)
     return next((size for size in range(REPEATS, most) if fisher(old, trials, 0, size) <= FLIP_LEVEL / flips), most)

@@ -1,8 +1,15 @@
 """The baseline that a passing run leaves behind, and the extra trials that it takes to make it."""
 
 from collections.abc import Mapping, Sized
+from functools import lru_cache
 
-from eval_assets.model.scorecard import Outcomes, TrialOrigin
+from eval_assets.model.outcomes import (
+    UNMEASURED,
+    CaseOutcomes,
+    Outcomes,
+    Tally,
+    TrialOrigin,
+)
 from eval_assets.regression.flips import Comparison
 from eval_assets.regression.pairing import Pairing, Series, Values, measured
 
@@ -12,13 +19,13 @@ BASELINE_TRIALS = 5
 def top_up_due(now: Outcomes, baseline: Outcomes | None) -> dict[str, int]:
     """By case, the trials that it needs in all for `next_baseline` to hold five of it in every skill.
 
-    An ungraded trial has had its turn, so that a case that a grader cannot decide does not hold up the baseline.
+    An ungraded trial counts as one of the five. Otherwise a case that cannot be graded would hold up the baseline.
     """
     kept = _CarriedOver(now, baseline)
     counts = [
-        (case, len(kept.letters[skill].get(case, "")), len(letters) - letters.count("n"))
+        (case, len(kept.outcomes[skill].get(case, ())), len(outcomes) - Tally.of(outcomes).unreached)
         for skill, cases in now.results.items()
-        for case, letters in cases.items()
+        for case, outcomes in cases.items()
     ] + [
         (case, len(kept.scores[skill].get(case, ())), len(values))
         for skill, scores in now.scores.items()
@@ -39,7 +46,7 @@ def next_baseline(now: Outcomes, baseline: Outcomes | None) -> Outcomes:
     """
     kept = _CarriedOver(now, baseline)
     results = {
-        skill: {case: _first_letters(kept.letters[skill].get(case, "") + cases[case]) for case in sorted(cases)}
+        skill: {case: _first_outcomes(kept.outcomes[skill].get(case, ()) + cases[case]) for case in sorted(cases)}
         for skill, cases in sorted(now.results.items())
     }
     scores = {
@@ -50,13 +57,14 @@ def next_baseline(now: Outcomes, baseline: Outcomes | None) -> Outcomes:
     for skill, case in _at_a_new_level(now, baseline) if baseline else ():
         origins[case] = TrialOrigin(now.eval_run_id, case, now.planned)
         if skill in results:
-            results[skill][case] = _first_letters(now.results[skill][case][now.planned :])
+            results[skill][case] = _first_outcomes(now.results[skill][case][now.planned :])
         if skill in scores:
             scores[skill][case] = _first_scores(now.scores[skill].cases[case][now.planned :])
     return now.model_copy(
         update={
             "planned": BASELINE_TRIALS,
             "results": results,
+            "variants": None,
             "scores": {skill: now.scores[skill].model_copy(update={"cases": each}) for skill, each in scores.items()},
             "origins": origins,
         }
@@ -82,7 +90,7 @@ class _CarriedOver:
     """The baseline's trials of unchanged cases, by skill and then by today's case id."""
 
     def __init__(self, now: Outcomes, baseline: Outcomes | None) -> None:
-        self.letters: dict[str, dict[str, str]] = {skill: {} for skill in now.results}
+        self.outcomes: dict[str, dict[str, CaseOutcomes]] = {skill: {} for skill in now.results}
         self.scores: dict[str, dict[str, Values]] = {skill: {} for skill in now.scores}
         self.origins: dict[str, TrialOrigin] = {}
         if baseline is None:
@@ -91,21 +99,22 @@ class _CarriedOver:
         # A resumed run must not add its trials to a baseline that already holds them.
         fewest = BASELINE_TRIALS if baseline.eval_run_id == now.eval_run_id else 0
         for skill in now.results:
-            letters = {case: _first_letters(each) for case, each in pairing.earlier_letters(skill).items()}
-            self.letters[skill] = {case: each for case, each in letters.items() if len(each) >= fewest}
+            outcomes = {case: _first_outcomes(each) for case, each in pairing.earlier_outcomes(skill).items()}
+            self.outcomes[skill] = {case: each for case, each in outcomes.items() if len(each) >= fewest}
         for skill, scores in now.scores.items():
             earlier = pairing.earlier_values(Series(skill, scores.metric))
             values = {case: _first_scores(each) for case, each in earlier.items()}
             self.scores[skill] = {case: each for case, each in values.items() if len(each) >= fewest}
-        by_skill: list[Mapping[str, Sized]] = [*self.letters.values(), *self.scores.values()]
+        by_skill: list[Mapping[str, Sized]] = [*self.outcomes.values(), *self.scores.values()]
         for case, old in pairing.same_cases.items():
             # Where this run supplies most of a case's trials, its outputs are the ones to grade again later.
             if any(2 * len(cases.get(case, ())) > BASELINE_TRIALS for cases in by_skill):
                 self.origins[case] = baseline.origin_of(old)
 
 
-def _first_letters(letters: str) -> str:
-    return letters.replace("u", "").replace("n", "")[:BASELINE_TRIALS]
+@lru_cache(maxsize=4096)
+def _first_outcomes(outcomes: CaseOutcomes) -> CaseOutcomes:
+    return tuple(outcome for outcome in outcomes if outcome not in UNMEASURED)[:BASELINE_TRIALS]
 
 
 def _first_scores(values: Values) -> Values:

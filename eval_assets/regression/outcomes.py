@@ -4,26 +4,34 @@ from collections.abc import Callable, Collection
 from statistics import fmean
 
 from eval_assets.graders import CHECKS, TOXICITY, Grader, named
-from eval_assets.metrics.ledger import Ledger, Row
+from eval_assets.metrics.ledger import Ledger, LedgerRow
 from eval_assets.metrics.rules import Rules, Skill
-from eval_assets.model import Results, Run, digest
-from eval_assets.model.scorecard import CaseScores, Outcomes
-
-_ALL_OR_NOTHING = ("classification", "guardrail", "match", "regex")
+from eval_assets.model import Results, digest
+from eval_assets.model.outcomes import (
+    CRASHED,
+    FAILED,
+    PASSED,
+    UNGRADED,
+    UNREACHED,
+    CaseScores,
+    Outcomes,
+)
 
 
 def outcomes(results: Results, rules: Rules) -> Outcomes:
-    return outcomes_of(Ledger(results, rules), results.run, rules)
+    return outcomes_of(Ledger(results, rules), rules)
 
 
-def outcomes_of(ledger: Ledger, run: Run, rules: Rules) -> Outcomes:
-    """Variants are left out. A skill whose graders only inform has scores, but no passes and fails."""
+def outcomes_of(ledger: Ledger, rules: Rules) -> Outcomes:
+    """A skill whose graders only inform has scores, but no passes and fails."""
+    run = ledger.results.run
     rows = {
-        name: [row for row in rows if row.letters and row.case.variant is None]
+        name: [row for row in rows if row.outcomes and row.case.variant is None]
         for name, rows in ledger.rows.items()
         if rows or name in rules.skills
     }
     skills = {name: rules.scored[name] for name in rows}
+    with_pass_rate = [name for name, skill in skills.items() if skill.has_pass_rate]
     originals = [case for case in ledger.cases if case.variant is None]
 
     def digests(of_grader: Callable[[Grader], str]) -> dict[str, str]:
@@ -38,10 +46,10 @@ def outcomes_of(ledger: Ledger, run: Run, rules: Rules) -> Outcomes:
         inputs={case.id: case.input_digest() for case in originals},
         skills=digests(lambda grader: grader.digest(rules.judge)),
         skills_apart_from_target=digests(lambda grader: grader.digest_apart_from(run.target_modules, rules.judge)),
-        results={
-            name: {row.case.id: row.letters + row.extra for row in rows[name]}
-            for name, skill in skills.items()
-            if skill.has_pass_rate
+        results={name: {row.case.id: row.outcomes_with_extra for row in rows[name]} for name in with_pass_rate},
+        variants={
+            name: {row.case.id: row.outcomes for row in ledger.rows[name] if row.outcomes and row.case.variant}
+            for name in with_pass_rate
         },
         scores={name: _scores(skill, rows[name]) for name, skill in skills.items() if _has_own_scores(skill)},
         gated=_gated_skills(rules, rows),
@@ -58,7 +66,7 @@ def _gated_skills(rules: Rules, present: Collection[str]) -> list[str]:
     return [name for name in present if name != TOXICITY and (is_gated(rules.scored[name]) or not any_gated)]
 
 
-def _grading_digest(name: str, rows: list[Row], rules: Rules, of_grader: Callable[[Grader], str]) -> str:
+def _grading_digest(name: str, rows: list[LedgerRow], rules: Rules, of_grader: Callable[[Grader], str]) -> str:
     """A digest of what decides whether a trial passes. Names, order, gates and graders that only inform do not."""
     skill = rules.scored[name]
     graders = sorted((of_grader(each), 1.0 if skill.threshold is None else each.weight) for each in _deciding(skill))
@@ -76,11 +84,11 @@ def _deciding(skill: Skill) -> list[Grader]:
 def _has_own_scores(skill: Skill) -> bool:
     """Whether a trial's score under the skill's metric says more than its pass or fail does."""
     graders = _deciding(skill)
-    is_pass_or_fail = len(graders) == 1 and graders[0].type in _ALL_OR_NOTHING and skill.has_pass_rate
+    is_pass_or_fail = len(graders) == 1 and graders[0].is_pass_or_fail and skill.has_pass_rate
     return skill.shown_metric != "pass_rate" and not is_pass_or_fail
 
 
-def _scores(skill: Skill, rows: list[Row]) -> CaseScores:
+def _scores(skill: Skill, rows: list[LedgerRow]) -> CaseScores:
     metric = skill.shown_metric
     weights = sorted((grader.type, grader.output or "", grader.weight) for grader in _deciding(skill))
     return CaseScores(
@@ -90,20 +98,20 @@ def _scores(skill: Skill, rows: list[Row]) -> CaseScores:
     )
 
 
-def _score(row: Row, number: int, metric: str) -> float | None:
-    """One trial's score, to four places so that rounding noise is no change. None unless it was measured whole."""
-    letters = [row.letter_of(number, place) for place in row.deciding]
-    if "n" in letters or "u" in letters:
+def _score(row: LedgerRow, number: int, metric: str) -> float | None:
+    """One trial's score, or None if any part is unmeasured. It has four places, so rounding noise is no change."""
+    by_place = [row.grade_outcome(number, place) for place in row.deciding]
+    if UNREACHED in by_place or UNGRADED in by_place:
         return None
-    if metric == "mean" or "c" in letters:
+    if metric == "mean" or CRASHED in by_place:
         return round(row.score_range(number)[0], 4)
     scores, weights = [], []
-    for place, letter in zip(row.deciding, letters, strict=True):
+    for place, outcome in zip(row.deciding, by_place, strict=True):
         grade, grader = row.grades[number][place], row.planned_grades[place].grader
         if grade and grader.average:
-            scores.append(_from_counts(grade.counts or {}, metric, passed=letter == "p"))
+            scores.append(_from_counts(grade.counts or {}, metric, passed=outcome is PASSED))
             weights.append(grader.weight)
-        elif letter == "f":
+        elif outcome is FAILED:
             return 0.0
     return round(fmean(scores, weights if any(weights) else None), 4) if scores else 1.0
 

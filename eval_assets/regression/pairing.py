@@ -4,28 +4,34 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
-from eval_assets.model.scorecard import Outcomes
+from eval_assets.metrics.rates import score_name
+from eval_assets.model.outcomes import (
+    CRASHED,
+    FAILED,
+    PASSED,
+    CaseOutcomes,
+    Outcomes,
+)
 
 PASS_RATE = "pass_rate"
 
 Values: TypeAlias = tuple[float | None, ...]
 """One case's trials in order: each one's score, or 1 for a pass and 0 for a fail. None is a trial not measured."""
 
-_VALUE_OF_LETTER = {"p": 1.0, "f": 0.0, "c": 0.0}
+_VALUE_OF_OUTCOME = {PASSED: 1.0, FAILED: 0.0, CRASHED: 0.0}
 
 
 class Series(NamedTuple):
-    """What the gate tests. Each skill has its passes and fails, and a skill with a graded metric has its scores too."""
+    """One set of values that the gate tests: a skill's passes and fails, or its scores under a metric such as F1."""
 
     skill: str
     metric: str = PASS_RATE
 
     def __str__(self) -> str:
-        names = {"f1": "F1", "mean": "mean score"}
-        return self.skill if self.metric == PASS_RATE else f"the {names.get(self.metric, self.metric)} of {self.skill}"
+        return self.skill if self.metric == PASS_RATE else f"the {score_name(self.metric)} of {self.skill}"
 
 
-class Pair(NamedTuple):
+class PairedCase(NamedTuple):
     """One case in one series, in the baseline and in the run."""
 
     case_id: str
@@ -42,8 +48,8 @@ def measured(values: Values) -> tuple[float, ...]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _values_of(letters: str) -> Values:
-    return tuple(map(_VALUE_OF_LETTER.get, letters))
+def _values_of(outcomes: CaseOutcomes) -> Values:
+    return tuple(map(_VALUE_OF_OUTCOME.get, outcomes))
 
 
 def all_series(outcomes: Outcomes) -> list[Series]:
@@ -56,7 +62,7 @@ def gated_series(outcomes: Outcomes) -> list[Series]:
 
 def values_by_case(outcomes: Outcomes, series: Series) -> Mapping[str, Values]:
     if series.metric == PASS_RATE:
-        return {case: _values_of(letters) for case, letters in outcomes.results[series.skill].items()}
+        return {case: _values_of(each) for case, each in outcomes.results[series.skill].items()}
     return outcomes.scores[series.skill].cases
 
 
@@ -101,11 +107,11 @@ class Pairing:
                 return Series(name, series.metric)
         return None
 
-    def earlier_letters(self, skill: str) -> dict[str, str]:
+    def earlier_outcomes(self, skill: str) -> dict[str, CaseOutcomes]:
         """The baseline's passes and fails in a skill, under today's case ids."""
         counterpart = self.counterpart(Series(skill))
-        letters = self.baseline.results[counterpart.skill] if counterpart else {}
-        return {case: letters[old] for case in self.now.results[skill] if (old := self.same_cases.get(case)) in letters}
+        before = self.baseline.results[counterpart.skill] if counterpart else {}
+        return {case: before[old] for case in self.now.results[skill] if (old := self.same_cases.get(case)) in before}
 
     def earlier_values(self, series: Series, matched: Mapping[str, str] | None = None) -> dict[str, Values]:
         """The baseline's values in a series, under today's case ids. By default, those of the unchanged cases."""
@@ -114,14 +120,14 @@ class Pairing:
         matched = self.same_cases if matched is None else matched
         return {case: values[old] for case, old in matched.items() if old in values}
 
-    def pairs(self, series: Series) -> list[Pair]:
-        """The cases that the baseline measured."""
+    def pairs(self, series: Series) -> list[PairedCase]:
+        """The run's cases in this series that the baseline also measured."""
         earlier, planned = self.earlier_values(series), self.now.planned
         # A stored run can be the baseline. Its trials past those that every case had are repeats of flipped cases.
         depth = max(self.baseline.planned, min(map(len, earlier.values()), default=0))
         sides = {values: (measured(values), measured(values[:depth])) for values in set(earlier.values())}
         return [
-            Pair(case, *sides[earlier[case]], values[:planned], values[planned:])
+            PairedCase(case, *sides[earlier[case]], values[:planned], values[planned:])
             for case, values in values_by_case(self.now, series).items()
             if case in earlier and sides[earlier[case]][1]
         ]
@@ -139,7 +145,7 @@ class Pairing:
             if min(measured(now.get(case, ())[: self.now.planned]), default=1.0) < before:
                 yield case
 
-    def left_out(self, pairs: Mapping[Series, list[Pair]]) -> list[str]:
+    def left_out(self, pairs: Mapping[Series, list[PairedCase]]) -> list[str]:
         """Sentences on the cases and skills that are not in the comparison."""
         now, baseline, same = self.now, self.baseline, self.same_cases
         sentences = []

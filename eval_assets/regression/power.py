@@ -4,13 +4,17 @@ import math
 from collections import Counter
 from statistics import NormalDist
 
-from eval_assets.metrics.rates import Z, tally
-from eval_assets.model.scorecard import Outcomes, Power
+from eval_assets.metrics.rates import Z
+from eval_assets.model.outcomes import (
+    Outcomes,
+    Tally,
+)
+from eval_assets.model.scorecard import Power
 from eval_assets.regression.next_baseline import BASELINE_TRIALS
 from eval_assets.regression.pairing import Pairing
 
 _DROPS = (0.01, 0.02, 0.05, 0.1)
-_REACH = (Z + NormalDist().inv_cdf(0.8)) ** 2
+_Z_SUM_SQUARED = (Z + NormalDist().inv_cdf(0.8)) ** 2
 """(z(a/2) + z(b))^2 for a level of 0.05 and a power of 0.8."""
 
 
@@ -19,17 +23,13 @@ def power(now: Outcomes, baseline: Outcomes | None) -> dict[str, Power]:
     pairing = baseline and Pairing(now, baseline)
     found = {}
     for skill, cases in now.results.items():
-        planned = Counter(letters[: now.planned] for letters in cases.values())
-        earlier = Counter(pairing.earlier_letters(skill).values() if pairing else ())
-        tallies = [(*tally(each), count) for each, count in (planned + earlier).items()]
-        repeated = [(passes, trials, count) for passes, trials, count in tallies if trials > 1]
+        tallies = Counter(Tally.of(outcomes[: now.planned]) for outcomes in cases.values())
+        tallies.update(map(Tally.of, pairing.earlier_outcomes(skill).values() if pairing else ()))
+        repeated = Counter({tally: count for tally, count in tallies.items() if tally.measured > 1})
         if repeated:
-            spreads = sum(
-                count * passes * (trials - passes) / (trials**2 - trials) for passes, trials, count in repeated
-            )
-            spread = spreads / sum(count for _, _, count in repeated)
-        elif measured := sum(trials * count for _, trials, count in tallies):
-            rate = sum(passes * count for passes, _, count in tallies) / measured
+            spread = math.fsum(_sample_variance(tally) * count for tally, count in repeated.items()) / repeated.total()
+        elif (total := Tally.total(tallies)).measured:
+            rate = total.passed / total.measured
             spread = rate * (1 - rate)
         else:
             continue
@@ -46,11 +46,17 @@ def power(now: Outcomes, baseline: Outcomes | None) -> dict[str, Power]:
     return found
 
 
+def _sample_variance(case: Tally) -> float:
+    """The variance of one case's measured trials, with a pass as 1 and a fail as 0."""
+    return case.passed * case.failed_or_crashed / (case.measured * (case.measured - 1))
+
+
 def cases_needed(variance: float, drop: float) -> int:
-    """To see `drop` four times in five, where `variance` is that of one case's difference."""
-    return math.ceil(_REACH * variance / drop**2)
+    """The cases that it takes to see `drop` four times in five, where `variance` is that of one case's difference."""
+    return math.ceil(_Z_SUM_SQUARED * variance / drop**2)
 
 
 def smallest_drop(noise: float, n: int) -> float:
-    """The d for which `n` cases are enough. A drop adds d (1 - d) to the variance, as it hits only some cases."""
-    return (_REACH + math.sqrt(_REACH**2 + 4 * (n + _REACH) * _REACH * noise)) / (2 * (n + _REACH))
+    """The least drop d that `n` cases show. A drop hits only some cases, so it adds d (1 - d) to the variance."""
+    z2 = _Z_SUM_SQUARED
+    return (z2 + math.sqrt(z2**2 + 4 * (n + z2) * z2 * noise)) / (2 * (n + z2))

@@ -6,7 +6,7 @@ from typing import TypeAlias, TypeVar
 
 from eval_assets.metrics.rules import Rules
 from eval_assets.model import Case, Grade, Results, Run, Trial
-from eval_assets.model.scorecard import Outcomes
+from eval_assets.model.outcomes import Outcomes
 from eval_assets.regression import baseline_store
 from eval_assets.regression.outcomes import outcomes
 from eval_assets.regression.pairing import Pairing, Series, gated_series, measured, values_by_case

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from eval_assets.metrics.rules import Rules
 from eval_assets.model import Run
-from eval_assets.model.scorecard import Outcomes
+from eval_assets.model.outcomes import Outcomes
 from eval_assets.regression.next_baseline import top_up_due
 from eval_assets.regression.outcomes import outcomes
 from eval_assets.regression.regrading import GradeOutputs, regraded

@@ -1,6 +1,6 @@
 """Which cases the regression gate needs more trials of."""
 
-from eval_assets.model.scorecard import Outcomes
+from eval_assets.model.outcomes import Outcomes
 from eval_assets.regression.flips import REPEATS, Comparison, FlipTest
 from eval_assets.regression.pairing import Series, measured
 
@@ -31,10 +31,10 @@ def repeats_due(now: Outcomes, baseline: Outcomes) -> dict[str, int]:
 
 
 def _worth_clearing(comparison: Comparison) -> list[FlipTest]:
-    """Of the falls that the baseline is too short to confirm, those whose repeats could still let the gate pass.
+    """The cases to repeat among those that got worse, but have too few baseline trials for that to be confirmed.
 
     Repeats can only show that such a case is flaky. One that never recovers leaves the gate inconclusive whatever the
-    others do, so they take turns: one at first, and one more for each that has been cleared.
+    others do. So they are repeated one at first, and one more for each that has proved flaky.
     """
     waiting: list[FlipTest] = []
     never_recovered: dict[Series, float] = {}

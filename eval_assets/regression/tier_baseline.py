@@ -10,7 +10,8 @@ from pydantic import ValidationError
 from eval_assets.errors import BadInput
 from eval_assets.metrics.rules import Gates
 from eval_assets.model import Run, Trial
-from eval_assets.model.scorecard import Gate, Outcomes, Scorecard
+from eval_assets.model.outcomes import Outcomes
+from eval_assets.model.scorecard import Gate, Scorecard
 from eval_assets.regression import BaselineAction, baseline_store
 from eval_assets.regression.next_baseline import next_baseline, top_up_due
 from eval_assets.store import Store, runs
@@ -144,7 +145,8 @@ class TierBaseline:
 
     def _crashed_too_often(self, card: Scorecard, trials: Sequence[Trial]) -> bool:
         """A baseline that was recorded during an outage would make every later run look like an improvement."""
-        planned, ceiling = card.run.trials, self.gates.max_crash_rate
+        planned = card.run.trials
+        ceiling: float = self.gates.max_crash_rate
         # The crash rate already counts the cases that crashed in their planned trials.
         counted = {trial.case_id for trial in trials if trial.trial < planned and trial.status == "crashed"}
         extra = [trial.status for trial in trials if trial.trial >= planned and trial.case_id not in counted]
@@ -174,5 +176,5 @@ def _says_the_same(before: Outcomes, after: Outcomes) -> bool:
 def _write_file(path: Path, baseline: Outcomes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.tmp")
-    draft.write_text(json.dumps(baseline.model_dump(exclude={"origins"}), indent=1, sort_keys=True) + "\n")
+    draft.write_text(json.dumps(baseline.model_dump(exclude={"origins", "variants"}), indent=1, sort_keys=True) + "\n")
     draft.replace(path)

@@ -6,11 +6,13 @@ from statistics import fmean
 from eval_assets.graders import CHECKS
 from eval_assets.metrics.rates import EPSILON, wilson
 from eval_assets.metrics.significance import paired_difference
+from eval_assets.metrics.three_way import three_way
 from eval_assets.model import Verdict
-from eval_assets.model.scorecard import Flip, Outcomes, Regression, SkillChange
+from eval_assets.model.outcomes import Outcomes
+from eval_assets.model.scorecard import Flip, Regression, SkillChange
 from eval_assets.regression.flips import Comparison, broad_drop_p
 from eval_assets.regression.next_baseline import BASELINE_TRIALS
-from eval_assets.regression.pairing import PASS_RATE, Pair, Series, Values, gated_series, measured, values_by_case
+from eval_assets.regression.pairing import PASS_RATE, PairedCase, Series, Values, gated_series, measured, values_by_case
 
 _WORST_FIRST = ("broken", "unconfirmed", "fixed", "flaky")
 
@@ -21,7 +23,7 @@ def regression(now: Outcomes, baseline: Outcomes, cure: str | None = None) -> Re
     `cure` is the sentence that tells the user what to do if a gated skill cannot be compared.
     """
     comparison = Comparison(now, baseline)
-    flips = _one_flip_a_case(comparison)
+    flips = _worst_flip_of_each_case(comparison)
     compared = len({pair.case_id for cases in comparison.tested.values() for pair in cases})
     verdict, rule, cases = _verdict(comparison, flips, compared)
     gaps, unknown_cases = _not_compared(comparison)
@@ -37,7 +39,7 @@ def regression(now: Outcomes, baseline: Outcomes, cure: str | None = None) -> Re
         baseline=baseline.eval_run_id,
         verdict=verdict,
         rule=rule,
-        # A skill's scores come after its passes, and so take their place.
+        # Where a skill has a series of scores, it comes after the series of passes and replaces it here.
         skills={series.skill: _change(series, cases) for series, cases in comparison.pairs.items() if cases},
         flips=flips,
         left_out=comparison.pairing.left_out(comparison.pairs),
@@ -47,7 +49,7 @@ def regression(now: Outcomes, baseline: Outcomes, cure: str | None = None) -> Re
     )
 
 
-def _one_flip_a_case(comparison: Comparison) -> list[Flip]:
+def _worst_flip_of_each_case(comparison: Comparison) -> list[Flip]:
     """The flips, worst first. Where a case's passes and its scores both flipped, the worse of the two is listed."""
     flips: dict[tuple[str, str], Flip] = {}
     for flip in sorted((flip for flip, _ in comparison.flips()), key=lambda flip: _WORST_FIRST.index(flip.change)):
@@ -84,7 +86,7 @@ def _ungraded(values: Values) -> bool:
     return bool(values) and not measured(values)
 
 
-def _change(series: Series, cases: list[Pair]) -> SkillChange:
+def _change(series: Series, cases: list[PairedCase]) -> SkillChange:
     both = Counter((pair.before_unselected, now) for pair in cases if (now := measured(pair.planned)))
     means = {key: (fmean(key[0]), fmean(key[1])) for key in both}
     by_case = [means[key] for key in both.elements()]
@@ -100,7 +102,8 @@ def _change(series: Series, cases: list[Pair]) -> SkillChange:
 def _verdict(comparison: Comparison, flips: list[Flip], compared: int) -> tuple[Verdict, str, list[str]]:
     """The verdict on what could be compared, the rule that gave it, and the cases that count against it."""
     best, worst, tested = comparison.best, comparison.worst, comparison.tested
-    if best.red and worst.red:
+    verdict = three_way(holds_at_worst=not worst.regressed, holds_at_best=not best.regressed)
+    if verdict == "fail":
         rules = [_broke(comparison, series) for series in best.broke] + [
             f"{series} dropped across its {len(tested[series])} cases (p = {max(best.p_drop[series], 1e-12):.2g}, "
             f"at most {best.drop_levels[series]:.2g})"
@@ -109,7 +112,7 @@ def _verdict(comparison: Comparison, flips: list[Flip], compared: int) -> tuple[
         cases = [test.pair.case_id for series in best.broke for test in best.confirmed(series, down=True)]
         cases += [pair.case_id for series in best.dropped for pair in tested[series] if _did_worse(pair)]
         return "fail", f"Against the baseline, {'; '.join(rules)}.", cases
-    if not best.red and not worst.red:
+    if verdict == "pass":
         counts = Counter(flip.change for flip in flips)
         listed = ", ".join(f"{counts[change]} {change}" for change in ("broken", "fixed", "flaky"))
         return "pass", f"No skill has more cases broken than fixed, or a broad drop ({compared} cases: {listed}).", []
@@ -118,6 +121,7 @@ def _verdict(comparison: Comparison, flips: list[Flip], compared: int) -> tuple[
 
 
 def _broke(comparison: Comparison, series: Series) -> str:
+    """The clause which says that more broke in a series than was fixed."""
     best, total = comparison.best, len(comparison.tested[series])
     broken, fixed = len(best.confirmed(series, down=True)), len(best.confirmed(series, down=False))
     if series.metric == PASS_RATE:
@@ -127,6 +131,7 @@ def _broke(comparison: Comparison, series: Series) -> str:
 
 
 def _doubts(comparison: Comparison, at_stake: set[Series], compared: int) -> tuple[str, list[str]]:
+    """Why the verdict on the series `at_stake` is still open, and the ids of the cases that keep it open."""
     doubts: dict[str, list[str]] = {}
     for flip, test in comparison.flips():
         if flip.change == "unconfirmed" and Series(flip.skill, flip.metric) in at_stake:
@@ -145,6 +150,6 @@ def _doubts(comparison: Comparison, at_stake: set[Series], compared: int) -> tup
     return f"A regression cannot be ruled out: {reasons}.", [case for cases in doubts.values() for case in cases]
 
 
-def _did_worse(pair: Pair) -> bool:
+def _did_worse(pair: PairedCase) -> bool:
     now = measured(pair.planned)
     return bool(now) and fmean(now) < fmean(pair.before_unselected) - EPSILON

@@ -5,19 +5,15 @@ from dataclasses import replace
 
 from rich.console import Console
 
+from eval_assets.metrics.compare import compare
+from eval_assets.metrics.metric import WRITE_IN_UNIT
 from eval_assets.model.scorecard import Measure, Regression, Scorecard
-from eval_assets.reports import breakdown, summary
+from eval_assets.regression import tables as regression_tables
+from eval_assets.reports import summary
 from eval_assets.support.table import Cell, Table, table
 from eval_assets.support.terminal import draw, hanging, paragraph, styled
-from eval_assets.support.wording import dollars, number, seconds
 
-_FLIPS = 50
-_UNITS: dict[str, Callable[[float], str]] = {
-    "share": number,
-    "seconds": seconds,
-    "usd": dollars,
-    "tokens": "{:,.1f}".format,
-}
+_MOST_FLIPS = 50
 
 
 def print_comparison(a: Scorecard, b: Scorecard, regression: Regression, console: Console) -> None:
@@ -28,9 +24,9 @@ def print_comparison(a: Scorecard, b: Scorecard, regression: Regression, console
         hanging(console, styled(f"{letter}  ", bold=True), styled(facts))
     for each in _metrics(a, b):
         draw(console, each)
-    changes = breakdown.changes(regression).only("skill", "change", "p of a drop")
-    draw(console, replace(changes, title="Pass rate of B less A, on the cases that both have"))
-    draw(console, breakdown.flips(regression).first(_FLIPS))
+    changes = regression_tables.changes(regression).only("skill", "metric", "change", "p of a drop")
+    draw(console, replace(changes, title="B less A, on the cases that both have"))
+    draw(console, regression_tables.flips(regression).first(_MOST_FLIPS))
     console.line()
     for note in dict.fromkeys([*summary.judge_notes(a), *summary.judge_notes(b)]):
         paragraph(console, note.text, note.tone)
@@ -38,11 +34,9 @@ def print_comparison(a: Scorecard, b: Scorecard, regression: Regression, console
 
 
 def _metrics(a: Scorecard, b: Scorecard) -> list[Table]:
-    from eval_assets.metrics.compare import compare
-
     by_skill: dict[str | None, list[tuple[Cell | str, ...]]] = {}
     for row in compare(a, b):
-        write, change = _UNITS[row.unit], Cell("")
+        write, change = WRITE_IN_UNIT[row.unit], Cell("")
         if row.better == "tie":
             change = Cell("same", "muted")
         elif row.difference is not None:
@@ -53,5 +47,5 @@ def _metrics(a: Scorecard, b: Scorecard) -> list[Table]:
 
 
 def _short(measure: Measure, write: Callable[[float], str]) -> Cell:
-    """Without the interval: two that overlap say little, and the paired test has one for the difference."""
+    """A measure without its interval. Overlapping intervals say little; the paired test gives that of the change."""
     return Cell("not measured", "muted") if measure.value is None else Cell(f"{write(measure.value)} n={measure.n:,}")

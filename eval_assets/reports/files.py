@@ -16,7 +16,7 @@ from eval_assets.reports.report import Report
 
 
 def write_reports(report: Report, folder: Path) -> None:
-    """`scorecard.json` goes first and comes back last, so that it never stands beside another run's files."""
+    """`scorecard.json` is removed first and written last, so that it never stands beside another run's files."""
     book = Casebook(report)
     remove(folder / "scorecard.json")
     write(folder / "trials.jsonl", lines(book, extra=False))

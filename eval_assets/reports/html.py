@@ -7,12 +7,15 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
-from eval_assets.reports import breakdown, heatmap, plots, summary
+from eval_assets.metrics.builtin.latency import latency_cell
+from eval_assets.metrics.builtin.slices import slice_tables
+from eval_assets.regression import tables as regression_tables
+from eval_assets.reports import grader_tables, heatmap, plots, summary
 from eval_assets.reports.cases import TONES, Casebook
 from eval_assets.reports.listing import Listing
 from eval_assets.reports.report import Report
 from eval_assets.support import wording
-from eval_assets.support.table import figure
+from eval_assets.support.table import figure, interval_and_n
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -71,7 +74,11 @@ def _environment() -> "Environment":
         policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
         "img-src data:; base-uri 'none'; form-action 'none'",
         tones=TONES,
-        breakdown=breakdown,
+        grader_tables=grader_tables,
+        regression_tables=regression_tables,
+        slice_tables=slice_tables,
+        latency_cell=latency_cell,
+        interval_and_n=interval_and_n,
         heatmap=heatmap,
         plots=plots,
         summary=summary,

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from pydantic_core import to_json
 
 from eval_assets.model import Case, Grade, Json, Trial
-from eval_assets.reports.cases import Casebook, status_of
+from eval_assets.model.outcomes import (
+    UNREACHED,
+)
+from eval_assets.reports.cases import Casebook
 
 # JSON allows these raw, but `str.splitlines` breaks at some and terminals act on others.
 _RAW = re.compile("[\x7f-\x9f\u2028\u2029]")
@@ -23,9 +26,8 @@ def lines(book: Casebook, *, extra: bool) -> Iterator[str]:
 
 
 def _row(book: Casebook, case: Case, trial: Trial, grades: list[Grade]) -> dict[str, Json]:
-    at = slice(trial.trial, trial.trial + 1)
-    results = book.outcomes.results.items()
-    skills = {skill: status_of(cases[case.id][at] or "n") for skill, cases in results if case.id in cases}
+    by_skill = {skill: cases[case.id] for skill, cases in book.outcomes.results.items() if case.id in cases}
+    skills = {skill: each[trial.trial] if trial.trial < len(each) else UNREACHED for skill, each in by_skill.items()}
     row = {
         "eval_run_id": book.card.eval_run_id,
         "case_id": case.id,

@@ -15,7 +15,7 @@ from eval_assets.support.wording import one_line, printable, some
 
 _ELEMENTS = {"fail": "failure", "inconclusive": "error", "pass": ""}
 _EXPLAINED = 2000
-"""The cases of each kind that get their faults spelt out. CI viewers refuse files of tens of megabytes."""
+"""How many cases of each kind have their faults spelt out. CI viewers refuse files of tens of megabytes."""
 
 
 def junit(book: Casebook) -> Iterator[str]:
@@ -48,20 +48,21 @@ def junit(book: Casebook) -> Iterator[str]:
 
 
 def _element(book: Casebook, case: Case) -> str:
+    """The name of the element that marks the case's test. A test that passed has none."""
     if gates := book.gates.get(case.id):
         return "failure" if any(gate.verdict == "fail" for gate in gates) else "error"
     return "" if book.status(case) == "passed" else "skipped"
 
 
 def _message(book: Casebook, case: Case) -> str:
-    wrong = [f"{status} in {skill}" for skill, status in book.marks(case.id).statuses.items() if status != "passed"]
+    wrong = [f"{status} in {skill}" for skill, status in book.result(case.id).statuses.items() if status != "passed"]
     gates = [gate.name for gate in book.gates.get(case.id, ())]
     effect = f"counts against {some(gates)}" if gates else "does not change the verdict"
     return f"{', '.join(wrong) or book.status(case)}; {effect}"
 
 
 def _faults(book: Casebook, case: Case) -> Iterator[str]:
-    yield from filter(None, [book.row(case), *book.remarks(case)])
+    yield from filter(None, [book.source_row(case), *book.remarks(case)])
     # Many CI viewers copy failures into the pull request.
     if book.from_production(case):
         yield WITHHELD

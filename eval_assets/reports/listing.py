@@ -6,21 +6,23 @@ from collections.abc import Iterable, Iterator
 from pydantic_core import to_json
 
 from eval_assets.model import Case, Grade, Json, Trial
-from eval_assets.model.scorecard import Outcomes
+from eval_assets.model.outcomes import Outcomes
 from eval_assets.reports import story
 from eval_assets.reports.cases import TONES, Casebook, grader_of, passes, sides, status_of, went_wrong
 from eval_assets.support.wording import clipped, count, number, one_line, printable, shown
 
 MAX_CASES = 20_000
-"""Without their variants. Past this a page lists the worst alone."""
+"""The most cases that a page lists, with as many again for variants. Past this it lists only the worst."""
 
 MAX_DETAIL = 50_000_000
 """The characters of transcripts and grades in one page. They go to the worst cases first."""
 
-_PASSAGE = 6000
+_MOST_PASSAGE_CHARACTERS = 6000
 
 
 class Listing:
+    """The cases that the page lists, the worst first."""
+
     def __init__(self, book: Casebook, baseline: Outcomes | None) -> None:
         self._book, self._baseline = book, baseline
         room = MAX_CASES + min(sum(case.variant is not None for case in book.cases.values()), MAX_CASES)
@@ -29,7 +31,7 @@ class Listing:
         self.statuses = set(map(book.status, self.cases))
 
     def note(self) -> str:
-        """On the cases that are not listed."""
+        """A sentence on the cases that are not listed, if there are any."""
         left_out = Counter(map(self._book.status, self._left_out))
         if not left_out:
             return ""
@@ -48,8 +50,8 @@ class Listing:
             yield f"{',' if at else ''}[{to_json(self._summary(case)).decode()},{detail}]\n".replace("<", "\\u003c")
 
     def _rank(self, case: Case) -> tuple[int, bool, int, int]:
-        ground, worst, wrong = self._book.rank(case.id)
-        return ground, case.variant is not None, worst, wrong
+        reason_to_look, worst, not_passed = self._book.rank(case.id)
+        return reason_to_look, case.variant is not None, worst, not_passed
 
     def _summary(self, case: Case) -> dict[str, Json]:
         book = self._book
@@ -59,7 +61,7 @@ class Listing:
             "id": one_line(case.id),
             "status": book.status(case),
             "input": one_line(clipped(" ".join(_values(case.input).split()), 160)),
-            "skills": book.marks(case.id).statuses,
+            "skills": book.result(case.id).statuses,
             "gates": [gate.name for gate in book.gates.get(case.id, ())],
             "changes": [flip.change for flip in book.flips.get(case.id, ())],
             "groups": _groups(case),
@@ -85,21 +87,21 @@ class Listing:
             ]
             for grade in sorted(grades, key=lambda grade: (grade.status == "passed", grade.turn))
         ]
-        return went_wrong(trial, grades), _passages(story.told(case, trial, grades)), rows
+        return went_wrong(trial, grades), _passages(story.events(case, trial, grades)), rows
 
     def _changes(self, case: Case) -> Iterator[story.Passage]:
-        """How the case did in the baseline, in each skill where that was otherwise."""
+        """How the case did in the baseline, in each skill where its status was different."""
         before, now = self._baseline, self._book.outcomes
         if before is None:
             return
         if before.cases.get(case.id) != now.cases.get(case.id):
-            yield "baseline", "the case is new, or has changed since", "muted", ""
+            yield story.Passage("baseline", "the case is new, or has changed since", "muted")
             return
-        for skill, status in self._book.marks(case.id).statuses.items():
-            letters = before.results.get(skill, {}).get(case.id)
-            if letters and before.skills.get(skill) == now.skills.get(skill) and status_of(letters) != status:
-                text = f"{skill}: passed {passes(letters)} before, {passes(now.results[skill][case.id])} now"
-                yield "baseline", text, TONES[status], ""
+        for skill, status in self._book.result(case.id).statuses.items():
+            earlier = before.results.get(skill, {}).get(case.id)
+            if earlier and before.skills.get(skill) == now.skills.get(skill) and status_of(earlier) != status:
+                text = f"{skill}: passed {passes(earlier)} before, {passes(now.results[skill][case.id])} now"
+                yield story.Passage("baseline", text, TONES[status])
 
 
 def _values(value: Json) -> str:
@@ -114,7 +116,8 @@ def _groups(case: Case) -> list[str]:
 
 def _passages(passages: Iterable[story.Passage]) -> Json:
     rows = []
-    for label, text, tone, aside in passages:
-        row = [label, printable(story.abridged(text, _PASSAGE))]
-        rows.append([*row, tone, one_line(aside)] if tone or aside else row)
+    for each in passages:
+        row = [each.label, printable(story.abridged(each.text, _MOST_PASSAGE_CHARACTERS))]
+        css_classes = f"{each.tone} tool".strip() if each.is_tool_use else each.tone
+        rows.append([*row, css_classes, one_line(each.aside)] if css_classes or each.aside else row)
     return rows

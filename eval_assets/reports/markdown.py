@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from eval_assets.model import Case
 from eval_assets.model.scorecard import Part, Scorecard
-from eval_assets.reports import breakdown, summary
+from eval_assets.regression import tables as regression_tables
+from eval_assets.reports import summary
 from eval_assets.reports.cases import WITHHELD, Casebook, labelled
 from eval_assets.support.table import Cell, Table
 from eval_assets.support.wording import clipped, one_line
@@ -42,7 +43,7 @@ def markdown(book: Casebook) -> str:
 
 
 def cut(text: str, limit: int, *, rest: str) -> str:
-    """Within `limit` bytes. No construct spans a line end, so a cut between lines leaves nothing open."""
+    """The text cut to `limit` bytes, between two lines. No markup here spans lines, so none is left open."""
     if len(text.encode()) <= limit:
         return text
     note = f"\n\n_Cut to fit. {rest} has the rest._\n"
@@ -50,6 +51,7 @@ def cut(text: str, limit: int, *, rest: str) -> str:
 
 
 def opening(card: Scorecard) -> Iterator[str]:
+    """The lines before the cases: the verdict, the gates, the skills and the changes from the baseline."""
     run = card.run
     yield f"## {_MARKS[card.verdict]} {card.verdict.upper()}: {prose(run.tier)}"
     yield from ("", prose(summary.headline(card)), "")
@@ -60,11 +62,12 @@ def opening(card: Scorecard) -> Iterator[str]:
         yield from ("", f"> {_cell(note)}")
     yield from tables([summary.gates(card), summary.skills(card)])
     if card.regression:
-        yield from tables([breakdown.changes(card.regression), breakdown.flips(card.regression)])
+        yield from tables([regression_tables.changes(card.regression), regression_tables.flips(card.regression)])
 
 
 def closing(card: Scorecard) -> Iterator[str]:
-    return tables([summary.metrics(card), breakdown.power(card)])
+    """The lines after the cases: the other metrics, and what the regression gate can detect."""
+    return tables([summary.metrics(card), regression_tables.power(card)])
 
 
 def tables(each: Iterable[Table]) -> Iterator[str]:
@@ -109,7 +112,7 @@ def trouble(book: Casebook, case: Case) -> Trouble:
         values = labelled(fault.sides) | ({"reason": fault.reason} if fault.reason else {})
         faults.append((fault.where, {} if withheld else values))
     remarks += [WITHHELD] if withheld else []
-    return Trouble(case_id=case.id, remarks=", ".join(remarks), row=book.row(case), faults=faults)
+    return Trouble(case_id=case.id, remarks=", ".join(remarks), row=book.source_row(case), faults=faults)
 
 
 def troubles(title: str, cases: Sequence[Trouble]) -> Iterator[str]:

@@ -7,11 +7,12 @@ from urllib.parse import quote
 
 from rich.console import Console
 
+from eval_assets.metrics.compare import mean_win_rates
 from eval_assets.model.scorecard import Measure, Scorecard
 from eval_assets.reports import plots, summary
 from eval_assets.reports.files import remove, write, write_json
 from eval_assets.reports.html import render
-from eval_assets.support.table import Cell, Row, Table, cell, table, verdict_cell
+from eval_assets.support.table import Cell, Table, TableRow, cell, table, verdict_cell
 from eval_assets.support.terminal import draw, paragraph
 from eval_assets.support.wording import dollars, seconds
 
@@ -32,7 +33,7 @@ def print_matrix(cards: Mapping[str, Scorecard], console: Console) -> None:
 
 
 def write_matrix(cards: Mapping[str, Scorecard], folder: Path) -> None:
-    """`matrix.html` expects each target's own reports in `folder / name`."""
+    """Write `matrix.html` and `matrix.json`. The page expects each target's own reports in `folder / name`."""
     ranked = _ranked(cards)
     tradeoffs = {
         "cost a trial": _tradeoff(cards, "cost a trial", dollars, lambda card: card.cost.per_case),
@@ -55,14 +56,12 @@ def write_matrix(cards: Mapping[str, Scorecard], folder: Path) -> None:
 
 
 def clear_matrix(folder: Path) -> None:
-    """If the coming matrix is refused, an older one must not be read as its result."""
+    """Remove an older matrix, so that it is not taken for the result of a new one that gets refused."""
     remove(folder / "matrix.html")
     remove(folder / "matrix.json")
 
 
 def _ranked(cards: Mapping[str, Scorecard]) -> list[tuple[str, Scorecard, Measure]]:
-    from eval_assets.metrics.compare import mean_win_rates
-
     rows = zip(cards, cards.values(), mean_win_rates(list(cards.values())), strict=True)
     return sorted(rows, key=lambda row: (-(row[2].value or 0), -(row[1].weighted_score.value or 0)))
 
@@ -86,10 +85,10 @@ def _ranking(cards: Mapping[str, Scorecard]) -> Table:
 
 
 def _beside(cards: Mapping[str, Scorecard]) -> Table:
-    """A column a target, and a row for each skill and each other metric that some target has."""
+    """A column for each target, and a row for each skill and each other metric that some target has."""
     ranked = _ranked(cards)
     figures = [dict(_figures(card)) for _, card, _ in ranked]
-    rows: list[Row] = [
+    rows: list[TableRow] = [
         (name, *(each.get(name, Cell("not measured", "muted")) for each in figures))
         for name in dict.fromkeys(name for each in figures for name in each)
         if any(name in each and each[name].tone != "muted" for each in figures)
@@ -100,14 +99,14 @@ def _beside(cards: Mapping[str, Scorecard]) -> Table:
 def _figures(card: Scorecard) -> Iterator[tuple[str, Cell]]:
     for name, skill in card.skills.items():
         yield f"{name} {summary.metric_name(skill)}", cell(skill.score)
-    for metric, of, found, _ in summary.metric_rows(card):
-        yield f"{metric} of {of}" if of else metric, cell(found)
+    for row in summary.metric_rows(card):
+        yield f"{row.metric} of {row.of}" if row.of else row.metric, cell(row.figure)
 
 
 def _tradeoff(
     cards: Mapping[str, Scorecard], across: str, unit: Callable[[float], str], of: Callable[[Scorecard], float | None]
 ) -> tuple[str, list[str]]:
-    """The plot, and the targets that it lacks."""
+    """A plot of the weighted score against another figure, and the names of the targets that lack either."""
     points, missing = [], []
     for place, (name, card, _) in enumerate(_ranked(cards), 1):
         if (value := of(card)) is None or card.weighted_score.value is None:

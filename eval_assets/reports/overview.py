@@ -1,9 +1,11 @@
-"""The scorecard as Markdown for Dagster's metadata."""
+"""The scorecard for Dagster's metadata: as Markdown, and as numbers to plot over time."""
 
 import base64
 
+from eval_assets.metrics.builtin.slices import slice_tables
+from eval_assets.metrics.registry import RUN_METRICS, SKILL_METRICS
 from eval_assets.model.scorecard import Scorecard
-from eval_assets.reports import breakdown, markdown, plots
+from eval_assets.reports import grader_tables, markdown, plots
 from eval_assets.reports.html import asset
 
 
@@ -15,8 +17,17 @@ def dashboard(card: Scorecard) -> str:
             diagram = _image("reliability diagram", plots.reliability(skill.calibration))
             lines += ["", f"### Reliability of {markdown.prose(name)}", "", diagram]
     lines += markdown.closing(card)
-    lines += markdown.tables([breakdown.graders(card), breakdown.judges(card), *breakdown.slices(card)])
+    lines += markdown.tables([grader_tables.graders(card), grader_tables.judges(card), *slice_tables(card)])
     return "\n".join(lines) + "\n"
+
+
+def plotted_numbers(card: Scorecard) -> dict[str, float]:
+    """By name, the numbers of every metric that was measured."""
+    numbers = {name: value for metric in RUN_METRICS for name, value in metric.plotted(card).items()}
+    for skill, score in card.skills.items():
+        for metric in SKILL_METRICS:
+            numbers |= {f"{skill} {name}": value for name, value in metric.plotted(score).items()}
+    return {name: value for name, value in numbers.items() if value is not None}
 
 
 def _image(name: str, svg: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from html import escape
 
-from eval_assets.model.scorecard import Calibration, Latency, Measure, Scorecard
+from eval_assets.model.scorecard import Calibration, LatencySummary, Measure, Scorecard
 from eval_assets.support.table import figure
 from eval_assets.support.wording import clipped, number, one_line, seconds
 
@@ -97,7 +97,7 @@ def reliability(found: Calibration) -> str:
     return frame.plot("confidence", QUARTERS, "accuracy", QUARTERS, marks)
 
 
-def latencies(values: Sequence[float], found: Latency) -> str:
+def latencies(values: Sequence[float], found: LatencySummary) -> str:
     frame, bars = Frame(top=30), 24
     place, ticks = axis(values, seconds)
     counts = Counter(min(int(place(value) * bars), bars - 1) for value in values)

@@ -1,16 +1,24 @@
-"""One case and its trials as labelled passages, which `show` and the HTML report both tell."""
+"""One case and its trials as labelled passages, for `show --case` and the HTML report."""
 
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from typing import NamedTuple
 
 from eval_assets.model import Case, Grade, Json, Message, Trial, Usage, as_text
 from eval_assets.support.table import Tone
 from eval_assets.support.wording import dollars, seconds, shown, tokens
 
-_STATE = 2000
+_MOST_STATE_CHARACTERS = 2000
 
-Passage: TypeAlias = tuple[str, str, Tone, str]
-"""A label, a text, its tone and an aside."""
+
+class Passage(NamedTuple):
+    """A labelled piece of text in the account of a case."""
+
+    label: str
+    text: str
+    tone: Tone = ""
+    aside: str = ""
+    """A short remark that is set below the text."""
+    is_tool_use: bool = False
 
 
 def about(case: Case) -> Iterator[Passage]:
@@ -28,10 +36,10 @@ def about(case: Case) -> Iterator[Passage]:
     }
     for label, fact in facts.items():
         if fact:
-            yield label, fact, "muted", ""
-    yield "input", spread(case.input), "", ""
+            yield Passage(label, fact, "muted")
+    yield Passage("input", readable(case.input))
     if case.expected is not None:
-        yield "expected", spread(case.expected), "", ""
+        yield Passage("expected", readable(case.expected))
 
 
 def heading(trial: Trial, grades: Sequence[Grade], planned: int) -> str:
@@ -45,28 +53,28 @@ def heading(trial: Trial, grades: Sequence[Grade], planned: int) -> str:
     return f"Trial {trial.trial}{' (extra, not in the score)' if trial.trial >= planned else ''}: {', '.join(parts)}"
 
 
-def told(case: Case, trial: Trial, grades: Sequence[Grade]) -> Iterator[Passage]:
+def events(case: Case, trial: Trial, grades: Sequence[Grade]) -> Iterator[Passage]:
     """What happened in the trial, in order."""
     messages = trial.transcript or ()
     yield from _transcript(messages)
     for turn, exchange in enumerate(trial.exchanges):
         failed = [f"{each.skill}/{each.grader}" for each in grades if each.turn == turn and each.status == "failed"]
-        yield f"turn {turn + 1} input", spread(exchange.input), "", ""
+        yield Passage(f"turn {turn + 1} input", readable(exchange.input))
         aside = f"failed {', '.join(failed)}" if failed else ""
-        yield f"turn {turn + 1} output", spread(exchange.output), "fail" if failed else "", aside
-    said = bool(messages) and messages[-1].role == "assistant" and messages[-1].text == trial.output
-    if not trial.exchanges and not said and (trial.status == "completed" or trial.output is not None):
-        yield "output", spread(trial.output), "", ""
+        yield Passage(f"turn {turn + 1} output", readable(exchange.output), "fail" if failed else "", aside)
+    output_is_last_message = bool(messages) and messages[-1].role == "assistant" and messages[-1].text == trial.output
+    if not trial.exchanges and not output_is_last_message and (trial.status == "completed" or trial.output is not None):
+        yield Passage("output", readable(trial.output))
     if trial.error:
         crashed = trial.status == "crashed"
         aside = f"in turn {len(trial.exchanges) + 1}" if case.turns and crashed else ""
-        yield "error", trial.error, "fail" if crashed else "inconclusive", aside
+        yield Passage("error", trial.error, "fail" if crashed else "inconclusive", aside)
     if trial.state is not None:
         # It may be the dump of a whole database, and each grade shows the part that it read.
-        yield "final state", abridged(spread(trial.state), _STATE), "", ""
+        yield Passage("final state", abridged(readable(trial.state), _MOST_STATE_CHARACTERS))
 
 
-def spread(value: Json) -> str:
+def readable(value: Json) -> str:
     """A value for reading: a mapping gets a line a key, so that long texts in it keep their line breaks."""
     if not isinstance(value, dict) or not value:
         return shown(value)
@@ -86,14 +94,16 @@ def _transcript(messages: Sequence[Message]) -> Iterator[Passage]:
         if message.role == "tool":
             aside = ", ".join(filter(None, [tools.get(message.call_id), aside]))
             label = "tool error" if message.is_error else "tool result"
-            yield label, shown(message.text), "fail" if message.is_error else "muted", aside
+            yield Passage(label, shown(message.text), "fail" if message.is_error else "muted", aside, is_tool_use=True)
             continue
+        if message.reasoning:
+            yield Passage("reasoning", message.reasoning, "muted", "not graded")
         if message.text or not message.tool_calls:
-            yield message.role, shown(message.text), "muted" if message.role == "system" else "", aside
+            yield Passage(message.role, shown(message.text), "muted" if message.role == "system" else "", aside)
             aside = ""
         for call in message.tool_calls:
             tools[call.id] = call.name
-            yield "tool call", f"{call.name}({as_text(call.arguments)})", "", aside
+            yield Passage("tool call", f"{call.name}({as_text(call.arguments)})", aside=aside, is_tool_use=True)
             aside = ""
 
 

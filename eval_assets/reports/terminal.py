@@ -1,8 +1,7 @@
 """A run on one screen, and one case in full."""
 
 import shlex
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -10,20 +9,21 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from eval_assets.metrics.metric import SummaryRow
 from eval_assets.model import Case, Grade, Results
-from eval_assets.model.scorecard import Regression, Scorecard, Validation
-from eval_assets.reports import breakdown, story, summary
-from eval_assets.reports.cases import TONES, Casebook, graded_trials, grader_of, labelled, sides
+from eval_assets.model.scorecard import Scorecard, Validation
+from eval_assets.regression import tables as regression_tables
+from eval_assets.reports import story, summary
+from eval_assets.reports.cases import TONES, Casebook, grader_of, labelled, sides
 from eval_assets.reports.report import Report
 from eval_assets.support.table import Cell, Table, cell, table
 from eval_assets.support.terminal import draw, hanging, line, paragraph, passage, styled, title
 from eval_assets.support.wording import count, number
 
 CASES = 5
-"""The most that a report lists."""
+"""The most cases that the terminal report lists."""
 
-_LABEL = 17
-_ON_REQUEST = ("fairness", "bias", "toxicity")
+_LABEL_WIDTH = 17
 
 
 def print_report(
@@ -34,9 +34,9 @@ def print_report(
     *,
     full: bool = False,
 ) -> None:
-    """One screen, or `full`; a log cannot be asked for more later, so piped output is always full.
+    """Print the run on one screen, or in `full`. Piped output is always full, since a log cannot be asked for more.
 
-    `report.results` need hold no more than the worst `CASES`. `show` is that command, as it can be pasted.
+    `report.results` need only hold the worst `CASES` cases. `show` is the command that the user can paste to see more.
     """
     card, run, full = report.card, report.card.run, full or not console.is_terminal
     verdict = styled(card.verdict.upper(), card.verdict, bold=True)
@@ -67,27 +67,25 @@ def print_report(
 def _print_all_figures(card: Scorecard, console: Console) -> None:
     draw(console, summary.gates(card), header=False)
     draw(console, _skills(card))
-    draw(console, table("Metrics", ["metric", "figure"], _metrics(card).items()), header=False)
+    metrics = _metric_lines(card, summary.metric_rows(card))
+    draw(console, table("Metrics", ["metric", "figure"], metrics.items()), header=False)
     if card.regression:
-        changes = breakdown.changes(card.regression).only("skill", "change")
-        draw(console, replace(changes, columns=["skill", "change in pass rate"]))
-        draw(console, replace(breakdown.flips(card.regression), title="").first(CASES))
+        draw(console, regression_tables.changes(card.regression).only("skill", "metric", "change"))
+        draw(console, replace(regression_tables.flips(card.regression), title="").first(CASES))
 
 
 def _print_main_figures(card: Scorecard, console: Console) -> None:
-    """Without the gates that passed, and the figures that say only that nothing happened."""
+    """The short report, which leaves out the gates that passed and the metrics that have nothing to say."""
     gates = summary.gates(card)
     draw(console, replace(gates, rows=[row for row in gates.rows if row[0].tone != "pass"]), header=False)
     console.line()
     draw(console, replace(_skills(card), title=""))
-    metrics = _metrics(card)
-    if not card.trials.crashed:
-        del metrics["crash rate"]
-    if absent := [name for name in _ON_REQUEST if metrics[name].text.startswith("not measured")]:
-        metrics = {name: found for name, found in metrics.items() if name not in absent}
+    rows = summary.metric_rows(card)
+    metrics = _metric_lines(card, (row for row in rows if row.on_one_screen == "shown"))
+    if absent := [row.metric for row in rows if row.on_one_screen == "listed as not measured"]:
         metrics["not measured"] = Cell(", ".join(absent), "muted")
     if card.regression:
-        metrics["baseline"] = _against(card.regression)
+        metrics["baseline"] = Cell(regression_tables.one_line_summary(card.regression))
     console.line()
     draw(console, table("", ["metric", "figure"], metrics.items()), header=False)
 
@@ -100,17 +98,15 @@ def print_case(results: Results, case: Case, card: Scorecard | None, console: Co
     run = results.run
     line(console, styled(f"Case {case.id}", bold=True))
     for label, fact in summary.lineage(run).items():
-        passage(console, label, fact, width=_LABEL)
-    for label, text, _, _ in story.about(case):
-        passage(console, label, text, width=_LABEL)
-    own_trials = [trial for trial in results.trials if trial.case_id == case.id]
-    own_grades = [grade for grade in results.grades if grade.case_id == case.id]
-    for trial, grades in graded_trials(case, run.trials, own_trials, own_grades):
+        passage(console, label, fact, width=_LABEL_WIDTH)
+    for each in story.about(case):
+        passage(console, each.label, each.text, width=_LABEL_WIDTH)
+    for trial, grades in results.by_case[case.id]:
         title(console, story.heading(trial, grades, run.trials))
-        for label, text, tone, aside in story.told(case, trial, grades):
-            passage(console, label, text, tone, width=_LABEL)
-            if aside:
-                hanging(console, Text(" " * _LABEL), styled(f"({aside})", "muted"))
+        for each in story.events(case, trial, grades):
+            passage(console, each.label, each.text, each.tone, width=_LABEL_WIDTH)
+            if each.aside:
+                hanging(console, Text(" " * _LABEL_WIDTH), styled(f"({each.aside})", "muted"))
         if grades:
             console.line()
         elif trial.status == "completed":
@@ -124,15 +120,15 @@ def print_case(results: Results, case: Case, card: Scorecard | None, console: Co
 def _print_grade(case: Case, grade: Grade, card: Scorecard | None, console: Console) -> None:
     text = grader_of(case, grade)
     text += "" if grade.score is None else f", score {number(grade.score)}"
-    hanging(console, styled(f"  {grade.status}".ljust(_LABEL), TONES[grade.status]), styled(text))
+    hanging(console, styled(f"  {grade.status}".ljust(_LABEL_WIDTH), TONES[grade.status]), styled(text))
     for label, value in (*labelled(sides(grade)).items(), ("reason", grade.reason)):
         if value:
-            passage(console, f"  {label}", value, width=_LABEL)
+            passage(console, f"  {label}", value, width=_LABEL_WIDTH)
     if card is None and grade.usage:
-        passage(console, "  judge", "may not be validated; the finished run says", "inconclusive", width=_LABEL)
+        passage(console, "  judge", "may not be validated; the finished run says", "inconclusive", width=_LABEL_WIDTH)
     elif card and (found := _validation(card, grade)) and found.status != "validated":
         standing = summary.judge_standing(found)
-        passage(console, "  judge", standing.text, standing.tone, width=_LABEL)
+        passage(console, "  judge", standing.text, standing.tone, width=_LABEL_WIDTH)
 
 
 def _validation(card: Scorecard, grade: Grade) -> Validation | None:
@@ -142,41 +138,26 @@ def _validation(card: Scorecard, grade: Grade) -> Validation | None:
 
 
 def _skills(card: Scorecard) -> Table:
-    skills = summary.skills(card).only("skill", "metric", summary.SCORE, "trials")
-    # A sentence on why there is no score would push the other rows' counts off the screen.
-    rows = [
-        [*row[:2], Cell("not measured", "muted"), Cell(f"{row[2].text.partition(': ')[2]}; {row[3].text}".strip("; "))]
-        if row[2].measure is None
-        else row
-        for row in skills.rows
-    ]
-    return replace(skills, rows=rows)
+    return summary.skills(card, narrow=True).only("skill", "metric", summary.SCORE, "trials")
 
 
-def _metrics(card: Scorecard) -> dict[str, Cell]:
-    """A line a metric, for the skill that does worst in it."""
-    rows = {}
-    for name, group in groupby(summary.metric_rows(card), key=lambda row: row[0]):
-        (_, of, figure, detail), *others = group
-        of = f"{of} (worst of {len(others) + 1}): " if others else f"{of}: " if of else ""
-        found = cell(figure)
-        rows[name] = Cell(of + found.text + (f"; {detail}" if detail else ""), found.tone)
-    return rows | {"this run": Cell(summary.spending(card))}
-
-
-def _against(regression: Regression) -> Cell:
-    """How many cases changed in each way. One that did so in several skills counts once."""
-    tally = Counter[str](change for change, _ in {(flip.change, flip.case_id) for flip in regression.flips})
-    flips = "".join(f", {tally[change]:,} {change}" for change in breakdown.FLIP_TONES if tally[change])
-    text = f"run {regression.baseline}: {count(regression.compared, 'case')} compared{flips}."
-    return Cell(" ".join([text, *regression.left_out]))
+def _metric_lines(card: Scorecard, rows: Iterable[SummaryRow]) -> dict[str, Cell]:
+    """One line for each metric, which gives its worst row, and a last line on what the run spent."""
+    lines = {}
+    for name, group in groupby(rows, key=lambda row: row.metric):
+        worst, *others = group
+        of = f"{worst.of} (worst of {len(others) + 1})" if others else worst.of
+        figure = cell(worst.figure)
+        text = (f"{of}: " if of else "") + figure.text + (f"; {worst.detail}" if worst.detail else "")
+        lines[name] = Cell(text, figure.tone)
+    return lines | {"this run": Cell(summary.spending(card))}
 
 
 def _print_faults(book: Casebook, case: Case, console: Console, most: int) -> None:
     status, faults = book.status(case), book.faults(case)
     more = [count(len(faults) - most, "more fault")] if len(faults) > most else []
     remarks = "".join(f", {remark}" for remark in (*book.remarks(case), *more))
-    source = styled(f" ({row})" if (row := book.row(case)) else "", "muted")
+    source = styled(f" ({row})" if (row := book.source_row(case)) else "", "muted")
     hanging(console, styled(f"  {case.id}  ", bold=True), styled(status + remarks, TONES[status]) + source)
     for whole in faults[:most]:
         fault = whole.within(120)

@@ -2,6 +2,7 @@
 
 from eval_assets.errors import BadInput
 from eval_assets.model import Grade, Run, Trial
+from eval_assets.model.outcomes import UNGRADED
 from eval_assets.regression.next_baseline import top_up_due
 from eval_assets.regression.regrading import regrading_due
 from eval_assets.regression.repeats_due import repeats_due
@@ -33,7 +34,8 @@ def has_work_left(launch: Launch, run: Run) -> bool:
         return True
     now, against = runs.outcomes(store, run.eval_run_id), runs.baseline(store, run.eval_run_id)
     if card.regression and card.regression.verdict == "inconclusive" and against:
-        ungraded = launch.baseline.has_outputs and any("u" in "".join(of.values()) for of in against.results.values())
+        earlier = (outcomes for cases in against.results.values() for outcomes in cases.values())
+        ungraded = launch.baseline.has_outputs and any(UNGRADED in outcomes for outcomes in earlier)
         if repeats_due(now, against) or (ungraded and regrading_due(now, against)):
             return True
     # A run that was to become the baseline may have been cut short while it gave its cases five trials each.

@@ -1,22 +1,22 @@
 """Turns a run's results into its scorecard."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from eval_assets.graders import Grader
 from eval_assets.graders.base import label_at
-from eval_assets.metrics import spending
-from eval_assets.metrics.gates import doubted, rests_on_distrusted
+from eval_assets.metrics.gates import downgrade_if_judge_failed, rests_on_failed_judge
 from eval_assets.metrics.ledger import Ledger
+from eval_assets.metrics.registry import RUN_METRICS, SKILL_METRICS
 from eval_assets.metrics.rules import Rules
-from eval_assets.metrics.whole_run import RunFigures
+from eval_assets.metrics.run_gates import measured_gate, run_gates
+from eval_assets.metrics.scored import ScoredRun, ScoredSkill
 from eval_assets.model import Case, Finding, Results, worst
-from eval_assets.model.scorecard import Gate, Outcomes, Regression, Scorecard, TrialCounts, Validation
+from eval_assets.model.outcomes import Outcomes, Tally
+from eval_assets.model.scorecard import Gate, Part, Regression, Scorecard, SkillScore, TrialCounts, Validation
 from eval_assets.regression.outcomes import outcomes_of
 from eval_assets.regression.power import power
 from eval_assets.regression.verdict import regression
-
-_BLIND_TO_ANSWERS = ("crash_rate", "p95_latency", "cost_per_case")
-"""The gates that a target passes however wrong its answers are."""
 
 _NOT_VALIDATED = Validation(
     status="not_validated", reason="This judge and rubric have not been checked against labels."
@@ -38,32 +38,24 @@ def build_scorecard(
     """
     judges = _Judges(rules, validations)
     ledger = Ledger(results, rules)
-    now = outcomes_of(ledger, results.run, rules)
-    shown = trusted = RunFigures(ledger, rules)
-    skills = {name: figures.scorecard(judges.validation) for name, figures in shown.skills.items()}
+    now = outcomes_of(ledger, rules)
+    shown = trusted = ScoredRun(ledger, rules, judges.validation)
     if any(each.status == "failed" for each in validations.values()):
         # The scorecard shows what such a judge said, and the gates do without it.
-        trusted = RunFigures(Ledger(results, rules, judges.failed), rules)
-    gates, compared = list(trusted.gates()), None
+        trusted = ScoredRun(Ledger(results, rules, judges.failed), rules, judges.validation)
+    gates, compared = list(run_gates(trusted)), None
     record = f"`eval-assets baseline record --tier {results.run.tier}`"
     if baseline and rules.gates.regression:
-        vouched = now if trusted is shown else outcomes_of(trusted.ledger, results.run, rules)
-        compared = regression(vouched, baseline)
-        gates.append(found := _regression_gate(compared, vouched, trusted.ledger))
-        compared = compared.model_copy(update={"verdict": found.verdict, "rule": found.reason, "cases": found.cases})
+        compared = _compared(trusted.ledger, now if trusted is shown else outcomes_of(trusted.ledger, rules), baseline)
+        gates.append(_regression_gate(compared))
     elif missing_baseline and rules.gates.regression:
         reason = f"The tier's baseline file {missing_baseline} does not exist. Correct the path, or make it: {record}."
         gates.append(Gate(name="regression", verdict="inconclusive", reason=reason))
-    gates.extend(shown.unmeasured())
-    if all(gate.name in _BLIND_TO_ANSWERS for gate in gates):
-        reason = (
-            "No gate depends on the answers, so no wrong answer could have failed this run. Give a skill a gate, such "
-            "as `gate: {min: 0.9}`, or `gate: {min: 0}` to only look at its score"
-        )
-        if rules.gates.regression:
-            gates.append(Gate(name="regression", verdict="inconclusive", reason=f"{reason}; or run {record}."))
-        else:
-            gates.append(Gate(name="measured", verdict="inconclusive", reason=f"{reason}."))
+    if measured := measured_gate(shown):
+        gates.append(measured)
+    blind_to_answers = {gate.name for gate in rules.configured_gates() if not gate.metric.depends_on_answers}
+    if all(gate.name in blind_to_answers for gate in gates):
+        gates.append(_unable_to_fail_gate(rules, record))
     originals = [case for case in results.cases if case.variant is None]
     scorecard = Scorecard(
         eval_run_id=results.run.eval_run_id,
@@ -73,20 +65,35 @@ def build_scorecard(
         unlabelled=sum(map(_is_unlabelled, originals)),
         gates=gates,
         trials=_trial_counts(ledger),
-        crash_rate=shown.crash_rate.measure,
-        weighted_score=shown.weighted_score.measure,
-        crash_penalty=shown.penalty(shown.crash_rate.measure.value),
-        skills=skills,
-        latency=spending.latency(ledger.planned_trials(results.cases)),
-        cost=spending.target_cost(results),
-        judge_cost=spending.judge_cost(results),
-        toxicity=shown.toxicity.measure,
-        bias=shown.bias,
+        skills={name: _skill_score(skill) for name, skill in shown.skills.items()},
         regression=compared,
         power=power(now, baseline),
         findings=list(findings),
+        **_as_fields(Scorecard, (metric.measure(shown) for metric in RUN_METRICS)),
     )
     return scorecard, now
+
+
+def _skill_score(skill: ScoredSkill) -> SkillScore:
+    tally = Tally.total(row.tally for row in skill.rows)
+    return SkillScore(
+        weight=skill.spec.weight,
+        metric=skill.spec.shown_metric,
+        passed=tally.passed,
+        failed=tally.failed_or_crashed,
+        crashed=tally.crashed,
+        ungraded=tally.ungraded,
+        unreached=tally.unreached,
+        not_applicable=len(skill.ledger.core) - len(skill.rows),
+        **_as_fields(SkillScore, (metric.measure(skill) for metric in SKILL_METRICS)),
+    )
+
+
+def _as_fields(model: type[Part], measured: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """The metrics' values as fields of the model. Those that have no field of their own go under `metrics`."""
+    values = {name: value for of_metric in measured for name, value in of_metric.items()}
+    others = {name: values.pop(name) for name in list(values) if name not in model.model_fields}
+    return values | {"metrics": others}
 
 
 class _Judges:
@@ -108,10 +115,26 @@ class _Judges:
         return found is not None and found.status == "failed"
 
 
-def _regression_gate(compared: Regression, now: Outcomes, ledger: Ledger) -> Gate:
-    found = Gate(name="regression", verdict=compared.verdict, reason=compared.rule, cases=compared.cases)
+def _compared(ledger: Ledger, now: Outcomes, baseline: Outcomes) -> Regression:
+    """The comparison with the baseline. It cannot pass if it rests on a judge that failed validation."""
+    compared = regression(now, baseline)
     rows = (row for skill in now.gated or () for row in ledger.rows[skill])
-    return doubted(found, rests_on_distrusted(rows, ledger))
+    gate = downgrade_if_judge_failed(_regression_gate(compared), rests_on_failed_judge(rows, ledger))
+    return compared.model_copy(update={"verdict": gate.verdict, "rule": gate.reason, "cases": gate.cases})
+
+
+def _regression_gate(compared: Regression) -> Gate:
+    return Gate(name="regression", verdict=compared.verdict, reason=compared.rule, cases=compared.cases)
+
+
+def _unable_to_fail_gate(rules: Rules, record_command: str) -> Gate:
+    reason = (
+        "No gate depends on the answers, so no wrong answer could have failed this run. Give a skill a gate, such "
+        "as `gate: {min: 0.9}`, or `gate: {min: 0}` to only look at its score"
+    )
+    if rules.gates.regression:
+        return Gate(name="regression", verdict="inconclusive", reason=f"{reason}; or run {record_command}.")
+    return Gate(name="measured", verdict="inconclusive", reason=f"{reason}.")
 
 
 def _is_unlabelled(case: Case) -> bool:

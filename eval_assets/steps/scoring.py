@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from eval_assets.judge import label_store
 from eval_assets.model import Case, Run
-from eval_assets.model.scorecard import Outcomes
+from eval_assets.model.outcomes import Outcomes
 from eval_assets.reports import Report
 from eval_assets.steps.launch import Launch
 from eval_assets.steps.scorecard import build_scorecard

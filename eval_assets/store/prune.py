@@ -11,7 +11,7 @@ from pathlib import Path
 from sqlalchemy import Connection, delete, func, select
 
 from eval_assets.errors import BadInput
-from eval_assets.model.scorecard import Outcomes
+from eval_assets.model.outcomes import Outcomes
 from eval_assets.store import tables
 from eval_assets.store.connection import Store
 from eval_assets.support.home import report_folder

@@ -9,7 +9,8 @@ from sqlalchemy import Connection, literal, select, update
 
 from eval_assets.errors import BadInput
 from eval_assets.model import Finding, Run, Verdict
-from eval_assets.model.scorecard import Outcomes, Scorecard
+from eval_assets.model.outcomes import Outcomes
+from eval_assets.model.scorecard import Scorecard
 from eval_assets.store import tables
 from eval_assets.store.connection import Store
 from eval_assets.store.documents import decode, encode

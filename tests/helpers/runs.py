@@ -6,9 +6,10 @@ from pathlib import Path
 
 from eval_assets.graders import Grading, parse_grader
 from eval_assets.llm import Caller, ModelSpec
-from eval_assets.metrics.rules import BiasSpec, Gates, Rules, Skill
+from eval_assets.metrics.builtin.bias import BiasSpec
+from eval_assets.metrics.rules import Gates, Rules, Skill
 from eval_assets.model import Case, Grade, Results, Run, Trial
-from eval_assets.model.scorecard import Outcomes
+from eval_assets.model.outcomes import Outcomes
 from eval_assets.steps.scorecard import build_scorecard
 
 CRASH, UNREACHED = object(), object()
@@ -101,6 +102,11 @@ def verdicts(scorecard):
 
 def gate_of(scorecard, name):
     return next(gate for gate in scorecard.gates if gate.name == name)
+
+
+def letters_of(outcomes):
+    """The results as a baseline file spells them: by skill and case, a letter for each trial."""
+    return outcomes.model_dump()["results"]
 
 
 def outcomes_with(letters, planned=1, eval_run_id="now"):

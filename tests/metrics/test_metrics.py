@@ -16,14 +16,13 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 from eval_assets.graders import PlannedGrade
 from eval_assets.graders.counting import tally
-from eval_assets.metrics.bias import bias, unevenness
-from eval_assets.metrics.calibration import calibration
+from eval_assets.metrics.builtin.bias import bias, unevenness
+from eval_assets.metrics.builtin.calibration import calibration, stated_confidences
+from eval_assets.metrics.builtin.latency import percentile
 from eval_assets.metrics.compare import win_rates
-from eval_assets.metrics.confidence import stated_confidences
 from eval_assets.metrics.labels import LabelCounts
-from eval_assets.metrics.ledger import Row
+from eval_assets.metrics.ledger import LedgerRow
 from eval_assets.metrics.rates import wilson
-from eval_assets.metrics.spending import percentile
 from eval_assets.model import Grade, Trial
 
 approx = pytest.approx
@@ -145,7 +144,7 @@ def test_the_f1_interval_keeps_its_coverage_on_30_cases(draw, average):
         wanted, answer = draw(draws)
         status = "passed" if wanted == answer else "failed"
         grade = Grade(case_id="c", trial=0, skill="s", grader="g", status=status, counts=tally(answer, wanted))
-        return Row(case(0), (PlannedGrade("s", "g", grader, 0, None),), (0,), [trial], ((grade,),))
+        return LedgerRow(case(0), (PlannedGrade("s", "g", grader, 0, None),), (0,), [trial], ((grade,),))
 
     population = [row() for _ in range(3000)]
     truth = LabelCounts(population, "g", grader, 1).figure("f1").measure.value

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import combinations, product
 
 import pytest
-from helpers.runs import JUDGE, card, case, gate_of, lettered, outcomes_with, rules_of
+from helpers.runs import JUDGE, card, case, gate_of, lettered, letters_of, outcomes_with, rules_of
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -12,7 +12,7 @@ from scipy import stats
 from benchmarks.regression_gate import Scenario, simulate
 from eval_assets.metrics.significance import discoveries, drop_p, fisher, rank_drop_p
 from eval_assets.model import Variant
-from eval_assets.model.scorecard import CaseScores, Outcomes
+from eval_assets.model.outcomes import CRASHED, FAILED, PASSED, UNGRADED, UNREACHED, CaseScores, Outcomes
 from eval_assets.regression.next_baseline import next_baseline, top_up_due
 from eval_assets.regression.outcomes import outcomes
 from eval_assets.regression.power import cases_needed, power
@@ -21,6 +21,7 @@ from eval_assets.regression.verdict import regression
 
 RULES = rules_of({"s": {}})
 STEADY = ["ppppp"] * 10
+OUTCOMES = {"p": PASSED, "f": FAILED, "c": CRASHED, "u": UNGRADED, "n": UNREACHED}
 
 
 def baseline_with(letters, planned=5):
@@ -34,7 +35,7 @@ def repeated(now, baseline, letter_of):
         asked |= new
         for results in now.results.values():
             for name, trials in new.items():
-                results[name] += "".join(letter_of(name) for _ in range(trials - len(results[name])))
+                results[name] += tuple(OUTCOMES[letter_of(name)] for _ in range(trials - len(results[name])))
     return regression(now, baseline)
 
 
@@ -77,13 +78,13 @@ def test_one_broken_case_is_red_and_the_rule_says_so():
     found = repeated(now, baseline_with(STEADY), lambda _: "f")
     assert (found.verdict, found.cases, found.flips[0].before, found.flips[0].after) == ("fail", ["c0"], (5, 5), (0, 8))
     assert "more cases broke than were fixed in s (1 against 0, of 10)" in found.rule
-    assert (found.skills["s"].difference.value, now.results["s"]["c1"]) == (pytest.approx(-0.1), "p")
+    assert (found.skills["s"].difference.value, letters_of(now)["s"]["c1"]) == (pytest.approx(-0.1), "p")
 
 
 def test_a_flaky_case_is_cleared_after_half_the_repeats():
     now = outcomes_with("f" + "p" * 9)
     found = repeated(now, baseline_with(STEADY), lambda _: "p")
-    assert (found.verdict, changes(found), now.results["s"]["c0"]) == ("pass", {"c0": "flaky"}, "fpppp")
+    assert (found.verdict, changes(found), letters_of(now)["s"]["c0"]) == ("pass", {"c0": "flaky"}, "fpppp")
 
 
 @pytest.mark.parametrize("letter", "nu")
@@ -120,14 +121,14 @@ def test_a_broad_drop_is_red_though_no_case_broke():
 def test_repeats_grow_when_a_flip_is_one_of_many():
     now = outcomes_with("f" * 20 + "p" * 20)
     found = repeated(now, baseline_with(["ppppp"] * 20 + ["ppfpf"] * 20), lambda name: "f" if name == "c0" else "p")
-    assert (changes(found)["c0"], len(now.results["s"]["c0"]), len(now.results["s"]["c1"])) == ("broken", 10, 5)
+    assert (changes(found)["c0"], len(letters_of(now)["s"]["c0"]), len(letters_of(now)["s"]["c1"])) == ("broken", 10, 5)
 
 
 def test_a_wholesale_change_needs_few_repeats():
     assert repeats_due(outcomes_with("f" * 500), baseline_with(["ppppp"] * 500)) == {}
     now = outcomes_with("p" * 500)
     found = repeated(now, baseline_with(["fffff"] * 500), lambda _: "p")
-    assert (set(changes(found).values()), set(now.results["s"].values())) == ({"fixed"}, {"p" * 9})
+    assert (set(changes(found).values()), set(letters_of(now)["s"].values())) == ({"fixed"}, {"p" * 9})
 
 
 def test_a_fix_in_one_skill_does_not_pay_for_a_break_in_another():
@@ -152,7 +153,7 @@ def test_repeats_that_cannot_decide_are_not_paid_for():
     assert repeats_due(outcomes_with("p" * 100), single) == {}
     now = outcomes_with("fff" + "p" * 57 + "f" * 40)
     assert repeated(now, single, lambda _: "f").verdict == "inconclusive"
-    assert sum(map(len, now.results["s"].values())) == 100 + 8
+    assert sum(map(len, letters_of(now)["s"].values())) == 100 + 8
 
 
 def scored(cases, planned=1):
@@ -247,14 +248,14 @@ def test_the_gate_covers_the_failure_stratum_and_can_be_switched_off():
 
 def test_a_baseline_takes_the_first_five_measured_trials_and_survives_json():
     found = next_baseline(outcomes_with(["fpupcppppp", "pn"]), None)
-    assert (found.results, found.planned) == ({"s": {"c0": "fppcp", "c1": "p"}}, 5)
+    assert (letters_of(found), found.planned) == ({"s": {"c0": "fppcp", "c1": "p"}}, 5)
     assert Outcomes.model_validate_json(found.model_dump_json()) == found
 
 
 def test_slow_decay_and_flaky_repeats_do_not_enter_the_baseline():
     baseline = baseline_with(["ppppp", "pfpfp", "fffff", "ppppp"])
     now = outcomes_with(["ffpfpfpfp", "f", "ppfpfpfpf"])
-    assert next_baseline(now, baseline).results == {"s": {"c0": "ppppp", "c1": "pfpfp", "c2": "fffff"}}
+    assert letters_of(next_baseline(now, baseline)) == {"s": {"c0": "ppppp", "c1": "pfpfp", "c2": "fffff"}}
 
 
 def test_a_fix_enters_the_baseline_with_the_break_that_it_paid_for():
@@ -262,10 +263,10 @@ def test_a_fix_enters_the_baseline_with_the_break_that_it_paid_for():
     now = outcomes_with(["f" * 9, "p" * 9, "p"])
     assert regression(now, baseline).verdict == "pass"
     after = next_baseline(now, baseline)
-    assert after.results == {"s": {"c0": "fffff", "c1": "ppppp", "c2": "ppppp"}}
+    assert letters_of(after) == {"s": {"c0": "fffff", "c1": "ppppp", "c2": "ppppp"}}
     assert regression(outcomes_with("fpp"), after).verdict == "pass"
     unpaid = next_baseline(outcomes_with(["f" * 9, "p" * 9, "f" * 9]), baseline)
-    assert unpaid.results == {"s": dict.fromkeys(["c0", "c1", "c2"], "ppppp")}
+    assert letters_of(unpaid) == {"s": dict.fromkeys(["c0", "c1", "c2"], "ppppp")}
 
 
 def test_new_and_short_cases_are_topped_up_once():
@@ -275,7 +276,7 @@ def test_new_and_short_cases_are_topped_up_once():
     assert top_up_due(outcomes_with("p"), None) == {"c0": 5}
     now = outcomes_with(["p", "fff", "fn"])
     once = next_baseline(now, baseline)
-    assert once.results == {"s": {"c0": "ppppp", "c1": "ppfff", "c2": "f"}}
+    assert letters_of(once) == {"s": {"c0": "ppppp", "c1": "ppfff", "c2": "f"}}
     assert next_baseline(now, once) == once
 
 

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eval_assets.model.scorecard import Latency
+from eval_assets.model.scorecard import LatencySummary
 from eval_assets.reports import plots
 from eval_assets.reports.heatmap import MAX_LABELS, heatmap
 
@@ -16,7 +16,7 @@ def tips(svg, shape):
 def test_the_latency_bars_hold_every_trial(values):
     place, ticks = plots.axis(values, str)
     assert all(0 <= at <= 1 + 1e-9 for at in [*map(place, values), *(at for at, _ in ticks)])
-    assert sum(int(tip.split()[0]) for tip in tips(plots.latencies(values, Latency()), "rect")) == len(values)
+    assert sum(int(tip.split()[0]) for tip in tips(plots.latencies(values, LatencySummary()), "rect")) == len(values)
 
 
 def test_free_text_answers_share_one_column_of_the_confusion_matrix():

@@ -71,7 +71,7 @@ def test_what_one_screen_leaves_out_is_in_the_full_report_and_in_a_log(lettered,
     report = lettered({"a": "p", "b": "p" * 17}, baseline=before.outcomes)
     screen = printed(lambda console: print_report(report, console, None), width=200, terminal=True)
     full = printed(lambda console: print_report(report, console, None, full=True), width=200, terminal=True)
-    assert "not measured  fairness, bias, toxicity" in screen
+    assert "not measured  fairness, toxicity, bias" in screen
     assert "run old: 2 cases compared, 1 fixed." in screen
     for part in (*(gate.reason for gate in report.card.gates), report.card.toxicity.why, "change in pass rate"):
         assert (part in screen, part in full) == (False, True)
@@ -190,7 +190,7 @@ def test_a_comparison_shows_metrics_flips_and_the_rule(lettered, printed):
     text = printed(lambda console: print_comparison(a.card, b.card, found, console))
     assert re.search(r"pass rate +1.000 n=2 +0.667 n=3 +-0.333 worse", text)
     assert re.search(r"p99 latency +200 ms n=10 +396 ms n=3 +\+196 ms worse", text)
-    assert re.search(r"broken +two +routing +5 of 5 +0 of \d+", text)
+    assert re.search(r"broken +two +routing +5 of 5 passed +0 of \d+ passed", text)
     assert found.left_out[0] in text
     assert text.endswith(f"FAIL  {found.rule}\n")
 

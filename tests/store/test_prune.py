@@ -10,7 +10,7 @@ from eval_assets.defs.instance import open_instance
 from eval_assets.errors import BadInput
 from eval_assets.judge import label_store
 from eval_assets.model import Case, Grade, Run, Trial
-from eval_assets.model.scorecard import Outcomes
+from eval_assets.model.outcomes import Outcomes
 from eval_assets.regression import baseline_store
 from eval_assets.release import approval_store
 from eval_assets.store import datasets, open_store, results, runs, tables

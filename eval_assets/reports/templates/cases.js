@@ -18,9 +18,9 @@ const chip = (status, text = status) => element("span", `chip ${tones[status]}`,
 const isWrong = (status) => status !== "passed" && status !== "no pass mark";
 
 function passages(rows) {
-  return element("dl", "", rows.flatMap(([label, text, tone = "", aside]) => [
+  return element("dl", "", rows.flatMap(([label, text, classes = "", aside]) => [
     element("dt", "", label),
-    element("dd", `${tone} ${label.startsWith("tool") ? "tool" : ""}`, text, aside && element("small", "", aside)),
+    element("dd", classes, text, aside && element("small", "", aside)),
   ]));
 }
 

@@ -1,0 +1,94 @@
+"""How the trials did under each of a skill's graders. These figures have no gate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from eval_assets.metrics.agreement import corrected
+from eval_assets.metrics.builtin.score import label_counts
+from eval_assets.metrics.metric import (
+    ComparedFigure,
+    SkillMetric,
+)
+from eval_assets.metrics.rates import (
+    case_mean,
+    pass_rate,
+)
+from eval_assets.model.outcomes import CRASHED, Tally
+from eval_assets.model.scorecard import (
+    GraderScore,
+    Measure,
+    SkillScore,
+    Validation,
+)
+
+if TYPE_CHECKING:
+    from eval_assets.metrics.scored import ScoredSkill
+
+
+_MOST_TRUSTED_FIRST = ("validated", "not_validated", "failed")
+
+
+class GraderScoresMetric(SkillMetric):
+    def measure(self, skill: ScoredSkill) -> dict[str, Any]:
+        return {"graders": {name: _grader_score(skill, name) for name in skill.graders}}
+
+    def compared(self, score: SkillScore) -> Iterator[ComparedFigure]:
+        for name, grader in score.graders.items():
+            measures = {"pass rate": grader.pass_rate, "mean": grader.mean} if len(score.graders) > 1 else {}
+            if labels := grader.labels:
+                measures |= {"precision": labels.precision, "recall": labels.recall, "f1": labels.f1}
+            if grader.corrected:
+                measures["corrected pass rate"] = grader.corrected
+            for what, measure in measures.items():
+                yield ComparedFigure(f"{name} {what}", measure, higher_is_better=True)
+
+
+def _grader_score(skill: ScoredSkill, name: str) -> GraderScore:
+    grader = skill.graders[name]
+    validations = [skill.validation_of(each) for each in skill.graders_named[name].values()]
+    validation = max(filter(None, validations), key=lambda each: _MOST_TRUSTED_FIRST.index(each.status), default=None)
+    is_correctable = grader.judge_errors_are_correctable and all(each == validation for each in validations)
+    cases, means = _tallies_and_mean_scores(skill, name)
+    total = Tally.total(cases)
+    return GraderScore(
+        type=grader.type,
+        gating=grader.gates,
+        passed=total.passed,
+        failed=total.failed_or_crashed,
+        ungraded=total.ungraded,
+        pass_rate=pass_rate(cases).measure,
+        mean=case_mean((mean, 0.0, 1.0) for mean in means).measure,
+        labels=label_counts(skill, name, False).scores(grader.has_confusion_matrix) if grader.average else None,
+        validation=validation,
+        corrected=_corrected_pass_rate(cases, validation) if validation and is_correctable else None,
+    )
+
+
+def _tallies_and_mean_scores(skill: ScoredSkill, name: str) -> tuple[list[Tally], list[float | None]]:
+    """For each case, its tally under one grader and the mean score of its measured trials. A crash scores 0."""
+    tallies, means, planned = [], [], range(skill.ledger.planned)
+    for row in skill.rows_by_grader[name]:
+        outcomes, total = [], 0.0
+        for place in row.places_of(name):
+            for trial in planned:
+                outcomes.append(outcome := row.grade_outcome(trial, place))
+                if outcome is not CRASHED:
+                    total += row.score(trial, place) or 0.0
+        tallies.append(tally := Tally.of(tuple(outcomes)))
+        means.append(total / measured if (measured := tally.measured) else None)
+    return tallies, means
+
+
+def _corrected_pass_rate(cases: Sequence[Tally], validation: Validation) -> Measure | None:
+    """The judge never saw the crashed trials, so they stay fails and only the rest is corrected."""
+    if validation.sensitivity.value is None or validation.specificity.value is None:
+        return None
+    judged = pass_rate(Tally(case.passed, case.failed) for case in cases).measure
+    found = corrected(judged, validation.sensitivity, validation.specificity)
+    completed = pass_rate(Tally(passed=case.passed + case.failed, crashed=case.crashed) for case in cases).measure
+    if found.value is None or found.low is None or found.high is None or completed.value is None:
+        return found
+    share = completed.value
+    return Measure(value=found.value * share, n=completed.n, low=found.low * share, high=found.high * share)

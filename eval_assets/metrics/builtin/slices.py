@@ -1,0 +1,147 @@
+"""A skill's score for each tenant, tag and stratum."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pydantic import field_validator
+
+from eval_assets.errors import suggest
+from eval_assets.metrics.builtin.score import fail_if_a_grader_never_passed, score_of_rows
+from eval_assets.metrics.gates import Bound, cases_not_passing
+from eval_assets.metrics.metric import (
+    ComparedFigure,
+    SkillMetric,
+    computed_once,
+)
+from eval_assets.metrics.rates import (
+    Figure,
+    score_name,
+    undefined,
+)
+from eval_assets.model.scorecard import (
+    Gate,
+    Scorecard,
+    SkillScore,
+)
+from eval_assets.support.spec import Share, Spec
+from eval_assets.support.table import Cell, Table, TableRow, table
+
+if TYPE_CHECKING:
+    from eval_assets.metrics.coverage import SkillCoverage
+    from eval_assets.metrics.ledger import LedgerRow
+    from eval_assets.metrics.scored import ScoredSkill
+
+
+_GATED_KINDS = ("tenant", "tag")
+
+
+class SliceOptions(Spec):
+    slices: dict[str, Share] = {}
+    """Floors for parts of the dataset: `tenant` or `tag` for each value of it, `tenant:acme` for one."""
+
+    @field_validator("slices")
+    @classmethod
+    def _known_slices(cls, slices: dict[str, float]) -> dict[str, float]:
+        for key in slices:
+            kind, value = _kind_and_value(key)
+            if kind not in _GATED_KINDS:
+                raise ValueError(f"unknown slice '{kind}'. {suggest(kind, _GATED_KINDS)}")
+            if value == "":
+                raise ValueError(f"the slice '{key}' names no {kind}. Write {kind}:NAME, or {kind} for each of them.")
+        return slices
+
+
+class SlicesMetric(SkillMetric):
+    options = SliceOptions
+    depends_on_answers = True
+
+    @property
+    def gate_names(self) -> Mapping[str, str]:
+        return {"slices": "slices"}
+
+    def measure(self, skill: ScoredSkill) -> dict[str, Any]:
+        by_kind = _slices(skill).items()
+        return {"slices": {kind: {value: each.score.measure for value, each in own.items()} for kind, own in by_kind}}
+
+    def bounds(self, skill: ScoredSkill, key: str, limit: dict[str, float]) -> list[Bound]:
+        """A floor for one tenant or tag replaces the floor for all of them."""
+        what, bounds = f"the {score_name(skill.spec.shown_metric)}", []
+        written = {_kind_and_value(name): floor for name, floor in limit.items()}
+        for kind in _GATED_KINDS:
+            slices = _slices(skill).get(kind, {})
+            if kind in limit and not slices:
+                bounds.append(Bound(f"{what} by {kind}", undefined(f"no case has a {kind}"), limit[kind]))
+            floors = dict.fromkeys(slices, limit[kind]) if kind in limit else {}
+            floors |= {value: floor for (its_kind, value), floor in written.items() if its_kind == kind and value}
+            for value, floor in floors.items():
+                score, rows = slices.get(value) or _Slice(undefined("no case applies"), [])
+                bounds.append(Bound(f"{what} for {kind} {value}", score, floor, cases=cases_not_passing(rows)))
+        return bounds
+
+    def gate(self, name: str, skill: ScoredSkill, key: str, limit: dict[str, float]) -> Gate:
+        gate = super().gate(name, skill, key, limit)
+        return fail_if_a_grader_never_passed(gate, [skill]) if any(limit.values()) else gate
+
+    def dataset_problems(self, coverage: SkillCoverage, key: str, limit: dict[str, float]) -> Iterator[str]:
+        for name in limit:
+            kind, value = _kind_and_value(name)
+            if not coverage.slices[kind]:
+                yield f"no case of the skill has a {kind}. Give the cases one, or remove '{name}'."
+            elif value and value not in coverage.slices[kind]:
+                yield f"no case of the skill has the {kind} '{value}'. {suggest(value, sorted(coverage.slices[kind]))}"
+
+    def compared(self, score: SkillScore) -> Iterator[ComparedFigure]:
+        metric = score.metric.replace("_", " ")
+        for kind, by_value in score.slices.items():
+            for value, measure in by_value.items():
+                yield ComparedFigure(f"{metric} for {kind} {value}", measure, higher_is_better=True)
+
+
+def slice_tables(card: Scorecard) -> list[Table]:
+    """A table each for tenants, tags and strata, with a column for each skill. The weakest slices come first."""
+    tables = []
+    for kind in dict.fromkeys(kind for skill in card.skills.values() for kind in skill.slices):
+        by_skill = {name: skill.slices[kind] for name, skill in card.skills.items() if skill.slices.get(kind)}
+        lowest: dict[str, float] = {}
+        for measures in by_skill.values():
+            for value, measure in measures.items():
+                lowest[value] = min(lowest.get(value, 1), 1 if measure.value is None else measure.value)
+        rows: list[TableRow] = [
+            (value or '""', *(measures.get(value, Cell("n/a", "muted")) for measures in by_skill.values()))
+            for value in sorted(lowest, key=lambda value: (lowest[value], value))
+        ]
+        note = "The failure stratum is expected to score low, and no floor applies to it." if kind == "stratum" else ""
+        tables.append(table(f"By {kind}", [kind, *by_skill], rows, note))
+    return tables
+
+
+class _Slice(NamedTuple):
+    score: Figure
+    rows: list[LedgerRow]
+
+
+@computed_once
+def _slices(skill: ScoredSkill) -> dict[str, dict[str, _Slice]]:
+    """By kind, then by value. Only the slices by stratum include the failure stratum."""
+    groups: dict[str, dict[str, list[LedgerRow]]] = {"tenant": {}, "tag": {}, "stratum": {}}
+    for row in skill.rows:
+        if row.case.tenant is not None:
+            groups["tenant"].setdefault(row.case.tenant, []).append(row)
+        for tag in set(row.case.tags):
+            groups["tag"].setdefault(tag, []).append(row)
+    for row in skill.all_rows:
+        if row.case.stratum and row.outcomes and row.case.variant is None:
+            groups["stratum"].setdefault(row.case.stratum, []).append(row)
+    return {
+        kind: {value: _Slice(score_of_rows(skill, rows), rows) for value, rows in sorted(by_value.items())}
+        for kind, by_value in groups.items()
+        if by_value
+    }
+
+
+def _kind_and_value(key: str) -> tuple[str, str | None]:
+    """The two parts of `tenant:acme`. A bare `tenant` has no value."""
+    kind, colon, value = key.partition(":")
+    return kind, value.strip() if colon else None

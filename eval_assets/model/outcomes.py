@@ -1,0 +1,166 @@
+"""How each trial did in each skill: the outcome of one trial, a tally of several, and the outcomes of a whole run."""
+
+from collections import Counter
+from collections.abc import Iterable
+from enum import StrEnum, auto
+from functools import lru_cache
+from typing import Annotated, Final, Literal, NamedTuple, TypeAlias
+
+from pydantic import PlainSerializer, PlainValidator
+
+from eval_assets.model.scorecard import Part
+
+
+class TrialOutcome(StrEnum):
+    """What became of one trial, in one skill or under one grader. The last two are not measured."""
+
+    PASSED = auto()
+    FAILED = auto()
+    CRASHED = auto()
+    UNGRADED = auto()
+    UNREACHED = auto()
+
+
+PASSED: Final = TrialOutcome.PASSED
+FAILED: Final = TrialOutcome.FAILED
+CRASHED: Final = TrialOutcome.CRASHED
+UNGRADED: Final = TrialOutcome.UNGRADED
+UNREACHED: Final = TrialOutcome.UNREACHED
+UNMEASURED: Final = (UNGRADED, UNREACHED)
+
+CaseOutcomes: TypeAlias = tuple[TrialOutcome, ...]
+"""The outcomes of one case's trials, in order."""
+
+
+@lru_cache(maxsize=4096)
+def shared(outcomes: CaseOutcomes) -> CaseOutcomes:
+    """An equal tuple that is already in memory. A large run has many cases, but few different results."""
+    return outcomes
+
+
+class Tally(NamedTuple):
+    """How many trials had each outcome. Every trial is in exactly one field."""
+
+    passed: int = 0
+    failed: int = 0
+    crashed: int = 0
+    ungraded: int = 0
+    unreached: int = 0
+
+    @staticmethod
+    @lru_cache(maxsize=4096)
+    def of(outcomes: CaseOutcomes) -> "Tally":
+        return Tally(*map(outcomes.count, TrialOutcome))
+
+    @staticmethod
+    def total(tallies: Iterable["Tally"]) -> "Tally":
+        scaled = ([trials * times for trials in tally] for tally, times in Counter(tallies).items())
+        return Tally(*map(sum, zip(*scaled, strict=True)))
+
+    @property
+    def failed_or_crashed(self) -> int:
+        """The trials that count as fails in a score."""
+        return self.failed + self.crashed
+
+    @property
+    def measured(self) -> int:
+        return self.passed + self.failed + self.crashed
+
+    @property
+    def unmeasured(self) -> int:
+        return self.ungraded + self.unreached
+
+    @property
+    def trials(self) -> int:
+        return sum(self)
+
+    @property
+    def all_passed(self) -> bool:
+        return self.passed == sum(self)
+
+    @property
+    def is_flaky(self) -> bool:
+        return self.passed > 0 and self.failed_or_crashed > 0
+
+
+_LETTERS = {PASSED: "p", FAILED: "f", CRASHED: "c", UNGRADED: "u", UNREACHED: "n"}
+_OUTCOMES = {letter: outcome for outcome, letter in _LETTERS.items()}
+
+
+@lru_cache(maxsize=4096)
+def _to_letters(outcomes: CaseOutcomes) -> str:
+    return "".join(_LETTERS[outcome] for outcome in outcomes)
+
+
+@lru_cache(maxsize=4096)
+def _from_letters(letters: str) -> CaseOutcomes:
+    return tuple(_OUTCOMES[letter] for letter in letters)
+
+
+def _read(value: object) -> CaseOutcomes:
+    if isinstance(value, tuple):
+        return shared(value)
+    if isinstance(value, str) and _OUTCOMES.keys() >= set(value):
+        return _from_letters(value)
+    raise ValueError(f"a case's result must be a text with one of the letters {', '.join(_OUTCOMES)} for each trial")
+
+
+_StoredAsLetters: TypeAlias = Annotated[CaseOutcomes, PlainValidator(_read), PlainSerializer(_to_letters)]
+"""The store and baseline files spell a case's outcomes with a letter for each trial, such as `ppfpc`."""
+
+
+class CaseScores(Part):
+    """Each trial's score in a skill whose metric is a mean, an F1, a precision or a recall."""
+
+    metric: str
+    digest: str
+    """A digest of the metric and the graders' weights. Scores with different digests cannot be compared."""
+    cases: dict[str, tuple[float | None, ...]]
+    """By case, a score for each trial. None is a trial that was not measured."""
+
+
+class TrialOrigin(NamedTuple):
+    """Where in the store a baseline's outputs for one case are."""
+
+    eval_run_id: str
+    case_id: str
+    first_trial: int
+
+
+class Outcomes(Part):
+    """What the ledger decided about each trial, kept so that it can be read later without the config.
+
+    Every finished run stores one, which its reports and later comparisons read. A baseline has the same form.
+    """
+
+    format: Literal[1, 2] = 2
+    eval_run_id: str
+    tier: str
+    commit: str | None = None
+    planned: int
+    """The number of planned trials for each case. Any outcomes after these are those of extra trials."""
+    cases: dict[str, str]
+    """Content digests by case id."""
+    inputs: dict[str, str] = {}
+    """Input digests by case id. They show that a case with other content has only been given other labels."""
+    skills: dict[str, str]
+    """By skill, a digest of how it is graded."""
+    skills_apart_from_target: dict[str, str] = {}
+    """The same digests, without the code that the target also imports."""
+    results: dict[str, dict[str, _StoredAsLetters]]
+    """By skill, then by each original case that the skill applies to, the outcome of each trial."""
+    variants: dict[str, dict[str, _StoredAsLetters]] | None = None
+    """The same for variants, which only reports read. It is None in a baseline, and in format 1."""
+    scores: dict[str, CaseScores] = {}
+    """By skill, for the skills whose trials have a score that says more than pass or fail."""
+    gated: list[str] | None = None
+    """The skills that the run's regression gate covers; None is all of them."""
+    origins: dict[str, TrialOrigin] = {}
+    """By case, where its outputs are. A baseline in the store gathers its cases from many runs."""
+
+    def origin_of(self, case_id: str) -> TrialOrigin:
+        return self.origins.get(case_id) or TrialOrigin(self.eval_run_id, case_id, 0)
+
+    def source_runs(self) -> set[str]:
+        """The ids of the runs that hold its outputs."""
+        return {self.eval_run_id, *(origin.eval_run_id for origin in self.origins.values())}
