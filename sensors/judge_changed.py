@@ -8,7 +8,8 @@ import dagster as dg
 from eval_assets.config import Project, load_project
 from eval_assets.defs.judge import JOB
 from eval_assets.defs.sensing import sensor
-from eval_assets.judge.validation import judge_version, labels_version
+from eval_assets.judge.validation import labels_version
+from eval_assets.steps.judge_setup import judge_version
 from eval_assets.store import open_store
 
 
@@ -21,10 +22,10 @@ def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | No
         given = labels_version(open_store(now.home))
         cursor = cursor or {"changes": 0, "validated": None, "labels": given}
         content = f"{judge_version(now)}:{given}"
-        # Labels that differ from the last tick's are still coming in.
+        # If the labels differ from the last tick's, someone is still labelling. Wait until they stop.
         if content == cursor["validated"] or given != cursor["labels"]:
             return [], cursor | {"labels": given}
-        changes = cursor["changes"] + 1  # makes a change back to an earlier content a change too
+        changes = cursor["changes"] + 1  # in the run key, so that going back to an earlier state also starts a run
         return [dg.RunRequest(f"{changes}:{content}")], {"changes": changes, "validated": content, "labels": given}
 
     description = "Validates the judge again when its model, a prompt, a rubric or the labels change."

@@ -9,8 +9,8 @@ from eval_assets.cli.common import CONFIG, Config, console, store_of
 from eval_assets.errors import EXIT_CODES, EXIT_INCONCLUSIVE, BadInput
 
 if TYPE_CHECKING:
-    from eval_assets.judge.pairwise import Pairwise
-    from eval_assets.judge.validation import Attempts
+    from eval_assets.judge.pairwise import PairwiseReport
+    from eval_assets.judge.validation import ValidationReport
 
 app = typer.Typer(name="judge", help="Check the judge against labels, or have it compare two runs.")
 
@@ -41,16 +41,17 @@ def validate(
     from tempfile import TemporaryDirectory
 
     from eval_assets.config import load_project
-    from eval_assets.judge.judged_graders import require_questions
+    from eval_assets.judge.judged_graders import require_some
+    from eval_assets.steps.judge_setup import questions
 
     project = load_project(config)
-    require_questions(project)
+    require_some(questions(project))
 
     from eval_assets.config import RunOptions
     from eval_assets.defs.execute import execute
     from eval_assets.defs.judge import JOB
     from eval_assets.defs.launcher import new_run_id
-    from eval_assets.judge.validation import FILE, Attempts
+    from eval_assets.judge.validation import FILE, ValidationReport
 
     with TemporaryDirectory() as scratch:
         folder = (out or Path(scratch)).absolute()
@@ -62,8 +63,8 @@ def validate(
         run_id = new_run_id()
         with store_of(config).hold(run_id):  # the next command can then tell if this process died
             execute(project, JOB, RunOptions(job_id=run_id, out=str(folder), fresh=fresh, unattended=unattended))
-        found = Attempts.model_validate_json((folder / FILE).read_bytes())
-    _print_attempts(found)
+        found = ValidationReport.model_validate_json((folder / FILE).read_bytes())
+    _print_validation(found)
     raise typer.Exit(_EXIT[found.status])
 
 
@@ -83,8 +84,20 @@ def pairwise(
     """Have the judge compare two runs' answers, in both orders. Exits with 3 if the result cannot be relied on."""
     from eval_assets.config import load_project
     from eval_assets.judge.pairwise import judge_pairwise
+    from eval_assets.steps.judge_setup import open_session
+    from eval_assets.store import open_store
+    from eval_assets.support.event_loop import run_async
 
-    found = judge_pairwise(load_project(config), a, b, rubric=rubric, output=output, reference=reference, labels=labels)
+    project = load_project(config)
+    store = open_store(project.home)
+
+    async def compare() -> "PairwiseReport":
+        async with open_session(project, store) as session:
+            return await judge_pairwise(
+                session, store, a, b, rubric=rubric, output=output, reference=reference, labels=labels
+            )
+
+    found = run_async(compare())
     if as_json:
         print(found.model_dump_json(indent=2))
     else:
@@ -93,17 +106,17 @@ def pairwise(
     raise typer.Exit(EXIT_INCONCLUSIVE if distrusted or found.counts["no_verdict"] else 0)
 
 
-def _print_attempts(found: "Attempts") -> None:
+def _print_validation(found: "ValidationReport") -> None:
     from eval_assets.support import terminal
     from eval_assets.support.table import Tone, table
     from eval_assets.support.wording import clipped, count, dollars, shown
 
     screen = console()
-    for name, attempt in found.graders.items():
-        if attempt.validation.agreement.n:
-            figures = [(title, getattr(attempt.validation, key)) for key, title in _FIGURES.items()]
+    for name, result in found.graders.items():
+        if result.validation.agreement.n:
+            figures = [(title, getattr(result.validation, key)) for key, title in _FIGURES.items()]
             terminal.draw(screen, table(name, ["check", "figure"], figures), header=False)
-        if misses := attempt.misses:
+        if misses := result.misses:
             more = "; the first 3, and --out writes all" if len(misses) > 3 else ""
             terminal.title(screen, f"The judge of {name} missed {count(len(misses), 'label')}{more}")
         for miss in misses[:3]:
@@ -113,12 +126,12 @@ def _print_attempts(found: "Attempts") -> None:
             terminal.passage(screen, "  reasoning", clipped(miss.reasoning, 300), width=15)
     screen.line()
     tones: dict[str, Tone] = {"validated": "pass", "failed": "fail", "not_validated": "inconclusive"}
-    for sentence, attempt in zip(found.sentences(), found.graders.values(), strict=True):
-        terminal.line(screen, terminal.styled(sentence, tones[attempt.validation.status]))
+    for sentence, result in zip(found.sentences(), found.graders.values(), strict=True):
+        terminal.line(screen, terminal.styled(sentence, tones[result.validation.status]))
     terminal.line(screen, f"{count(found.calls, 'call')} to the judge; cost {dollars(found.spent_usd)}.")
 
 
-def _print_pairwise(found: "Pairwise") -> None:
+def _print_pairwise(found: "PairwiseReport") -> None:
     from collections import Counter
 
     from eval_assets.support import terminal
@@ -128,7 +141,7 @@ def _print_pairwise(found: "Pairwise") -> None:
     screen, total = console(), len(found.pairs)
     titles = {"a": f"A wins ({found.a})", "b": f"B wins ({found.b})", "tie": "ties", "no_verdict": "no verdict"}
     rows = [(title, f"{found.counts[key]:,} of {total:,}", found.rates.get(key, "")) for key, title in titles.items()]
-    terminal.draw(screen, table("Pairwise", ["", "pairs", "share of those with a verdict"], rows))
+    terminal.draw(screen, table("PairwiseReport", ["", "pairs", "share of those with a verdict"], rows))
     screen.line()
     lines = [f"B's lead: {figure(found.lead)}. Same pick in both orders: {figure(found.swap_consistency)}."]
     if unasked := Counter(pair.why for pair in found.pairs if pair.why != "judged"):

@@ -8,8 +8,8 @@ from rich.console import Console
 
 from eval_assets.judge import label_store
 from eval_assets.judge.label_files import label_text
-from eval_assets.judge.label_store import Item, Label, MadeBy
 from eval_assets.judge.labelling import Labelling
+from eval_assets.judge.labels import Item, Label, MadeBy
 from eval_assets.model import Json, as_text
 from eval_assets.support import terminal
 from eval_assets.support.wording import clipped, count, shown
@@ -18,7 +18,9 @@ _DIGITS = "123456789"
 
 
 @dataclass
-class Queue:
+class LabelQueue:
+    """Shows one labeller the items in turn. Each label is saved at once, so quitting loses nothing."""
+
     labelling: Labelling
     labeller: str
     made_by: MadeBy
@@ -95,7 +97,7 @@ class Queue:
         return self._typed(item) if key in ("t", "\r") else dict(zip(_DIGITS, self._known(item), strict=False)).get(key)
 
     def _typed(self, item: Item) -> Json:
-        """None if the line is left empty."""
+        """Read an expected answer from the keyboard. None if the line is left empty."""
         import readline
 
         known = self._known(item)

@@ -17,28 +17,30 @@ app = typer.Typer()
 group = typer.Typer(name="labels", help="Export, import and count labels.")
 app.add_typer(group)
 
-Labeller = Annotated[str | None, typer.Option("--as", metavar="NAME", help="The labeller; by default your login.")]
-ByModel = Annotated[bool, typer.Option("--model", help="The labeller is a model, which --as names.")]
-Tier = Annotated[str | None, typer.Option(metavar="NAME", help="Only this tier's newest run.")]
-Run = Annotated[str | None, typer.Option(metavar="ID", help="Only this run.")]
-Only = Annotated[str | None, typer.Option(metavar="WHAT", help="`verdicts`, `expected`, or one judge grader.")]
-New = Annotated[bool, typer.Option("--new", help="Leave out what others have labelled.")]
-File = Annotated[Path, typer.Argument(metavar="FILE")]
+LabellerOption = Annotated[
+    str | None, typer.Option("--as", metavar="NAME", help="The labeller; by default your login.")
+]
+ByModelOption = Annotated[bool, typer.Option("--model", help="The labeller is a model, which --as names.")]
+TierOption = Annotated[str | None, typer.Option(metavar="NAME", help="Only this tier's newest run.")]
+RunOption = Annotated[str | None, typer.Option(metavar="ID", help="Only this run.")]
+OnlyOption = Annotated[str | None, typer.Option(metavar="WHAT", help="`verdicts`, `expected`, or one judge grader.")]
+NewOption = Annotated[bool, typer.Option("--new", help="Leave out what others have labelled.")]
+FileArgument = Annotated[Path, typer.Argument(metavar="FILE")]
 
 
 @app.command()
 def label(
     config: Config = CONFIG,
-    labeller: Labeller = None,
-    tier: Tier = None,
-    run: Run = None,
-    only: Only = None,
-    new: New = False,
+    labeller: LabellerOption = None,
+    tier: TierOption = None,
+    run: RunOption = None,
+    only: OnlyOption = None,
+    new: NewOption = False,
     disputed: Annotated[bool, typer.Option("--disputed", help="Look again at what the labellers differ on.")] = False,
-    by_model: ByModel = False,
+    by_model: ByModelOption = False,
 ) -> None:
     """Label judged answers and production cases, a key for each, blind to the judge and to other labellers."""
-    from eval_assets.cli.label_queue import Queue
+    from eval_assets.cli.label_queue import LabelQueue
 
     if new and disputed:
         raise BadInput("--new leaves out what has labels, and --disputed takes only that. Keep one.")
@@ -48,18 +50,18 @@ def label(
     elif not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise BadInput("`label` needs a terminal. Without one, use `labels export` and `labels import`.")
     else:
-        Queue(labelling, name, "model" if by_model else "person", console()).work(items)
+        LabelQueue(labelling, name, "model" if by_model else "person", console()).work(items)
 
 
 @group.command()
 def export(
-    file: File,
+    file: FileArgument,
     config: Config = CONFIG,
-    labeller: Labeller = None,
-    tier: Tier = None,
-    run: Run = None,
-    only: Only = None,
-    new: New = False,
+    labeller: LabellerOption = None,
+    tier: TierOption = None,
+    run: RunOption = None,
+    only: OnlyOption = None,
+    new: NewOption = False,
     given: Annotated[bool, typer.Option("--given", help="Write everyone's labels instead of the queue.")] = False,
 ) -> None:
     """Write the queue as CSV, with a blank `label` column to fill in."""
@@ -80,20 +82,22 @@ def export(
 
 @group.command("import")
 def import_(
-    file: File,
+    file: FileArgument,
     config: Config = CONFIG,
-    labeller: Labeller = None,
-    by_model: ByModel = False,
+    labeller: LabellerOption = None,
+    by_model: ByModelOption = False,
     grader: Annotated[str | None, typer.Option(metavar="NAME", help="The judge grader of rows that name none.")] = None,
 ) -> None:
     """Read a filled-in export, or your own rows of `input`, `answer` and `verdict`. One bad row stops all of it."""
     from eval_assets.judge import label_store
-    from eval_assets.judge.judged_graders import left_behind
-    from eval_assets.judge.label_files import Importer, changes
+    from eval_assets.judge.judged_graders import note_on_outdated_labels
+    from eval_assets.judge.label_files import LabelImporter, changes
     from eval_assets.support.wording import count
 
     labelling = _labelling(config)
-    found, blank = Importer(labelling, _name(labeller, by_model), "model" if by_model else "person", grader).read(file)
+    found, blank = LabelImporter(labelling, _name(labeller, by_model), "model" if by_model else "person", grader).read(
+        file
+    )
     added, changed = changes(found, label_store.load(labelling.store))
     label_store.save(labelling.store, found)
     who = f" by {', '.join(sorted({each.labeller for each in found}))}" if found else ""
@@ -103,17 +107,20 @@ def import_(
     asked = {each.about for each in labelling.questions}
     outdated = {each.item.name for each in found if each.item.kind == "verdict" and each.item.about not in asked}
     for question in (each for each in labelling.questions if each.name in outdated):
-        print(left_behind(question, label_store.load(labelling.store, "verdict")))
+        print(note_on_outdated_labels(question, label_store.load(labelling.store, "verdict")))
 
 
 @group.command()
 def status(config: Config = CONFIG) -> None:
     """Count the labels by class, and show how far the labellers agree and what they dispute."""
+    from eval_assets.config import load_project
     from eval_assets.judge import label_status
+    from eval_assets.steps import judge_setup
     from eval_assets.support.terminal import draw
 
-    labelling = _labelling(config)
-    for table in label_status.status(labelling):
+    project = load_project(config)
+    labelling = judge_setup.labelling(project, store_of(config))
+    for table in label_status.status(labelling, project.file.judge):
         draw(console(), table)
     if not labelling.given:
         print("No labels count yet. Give some with `eval-assets label`.")
@@ -160,11 +167,11 @@ def remove(labeller: Annotated[str, typer.Argument(metavar="NAME")], config: Con
 
 def _labelling(config: Path, tier: str | None = None, run: str | None = None, only: str | None = None) -> "Labelling":
     from eval_assets.config import load_project
-    from eval_assets.judge.labelling import Labelling
+    from eval_assets.steps import judge_setup
 
     if tier and run:
         raise BadInput("--tier and --run both say which run to label. Keep one.")
-    return Labelling(load_project(config), store_of(config), tier, run, only)
+    return judge_setup.labelling(load_project(config), store_of(config), tier, run, only)
 
 
 def _name(labeller: str | None, by_model: bool = False) -> str:

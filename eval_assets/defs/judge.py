@@ -12,8 +12,9 @@ from eval_assets.defs.lineage import JUDGE_VALIDATION
 from eval_assets.defs.resources import OPTIONS, PROJECT, project_and_options
 from eval_assets.defs.schedules import schedule
 from eval_assets.judge import label_store
-from eval_assets.judge.validation import FILE, Attempts, judge_version, labels_version, validate
+from eval_assets.judge.validation import FILE, ValidationReport, labels_version
 from eval_assets.model import digest
+from eval_assets.steps.judge_setup import judge_version, validate_judge
 from eval_assets.store import Store, open_store
 
 JOB = "judge_validation"
@@ -49,9 +50,10 @@ def judge_definitions(project: Project) -> dg.Definitions:
         with clean_errors(context):
             current, options = project_and_options(context)
             context.log_event(_observed(open_store(current.home)))
-            # A schedule looks for drift behind the model's name. The sensor need only pay for what has changed.
+            # A scheduled run skips the cache, to notice a model that has changed under the same name. A run
+            # from the sensor uses the cache, and so pays only for the labels and prompts that have changed.
             fresh = options.fresh or (options.unattended and "dagster/sensor_name" not in context.run.tags)
-            found = validate(current, fresh=fresh, unattended=options.unattended)
+            found = validate_judge(current, fresh=fresh, unattended=options.unattended)
             if options.out:
                 (current.root / options.out / FILE).write_text(found.model_dump_json(indent=2), encoding="utf-8")
         measured = [each.measured for each in found.graders.values()]
@@ -82,11 +84,11 @@ def _observed(store: Store) -> dg.AssetObservation:
     return dg.AssetObservation(LABELS, metadata=counts, tags={"dagster/data_version": labels_version(store)})
 
 
-def _metadata(found: Attempts) -> dict[str, Any]:
+def _metadata(found: ValidationReport) -> dict[str, Any]:
     numbers: dict[str, Any] = {"calls": found.calls, "cost (USD)": found.spent_usd}
-    for name, attempt in found.graders.items():
-        if attempt.measured:
-            for figure, value in attempt.validation.model_dump(exclude={"status", "reason"}).items():
+    for name, result in found.graders.items():
+        if result.measured:
+            for figure, value in result.validation.model_dump(exclude={"status", "reason"}).items():
                 title = f"{name} {figure.replace('_', ' ')}"
                 numbers |= (
                     {title: value["value"], f"{title} n": value["n"]} if isinstance(value, dict) else {title: value}

@@ -7,11 +7,13 @@ import importlib.util
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from eval_assets.errors import BadInput, describe
 from eval_assets.model import Json
 from eval_assets.support.usercode import prefer_installed
+
+Input = TypeVar("Input", str, tuple[str, str])
 
 _BATCH = 32
 _QUIET = {
@@ -26,7 +28,7 @@ _QUIET = {
 
 
 def quiet() -> None:
-    """Call before importing any Hugging Face library."""
+    """Turn off Hugging Face's telemetry and progress bars. Call it before importing any of those libraries."""
     for name, value in _QUIET.items():
         os.environ.setdefault(name, value)
     for name in ("datasets", "evaluate"):  # a team's own `datasets` package or evaluate.py would stand in for them
@@ -43,14 +45,14 @@ def locate(model: str, root: Path) -> str:
 
 
 def fingerprint(model: str, root: Path) -> Json:
-    """The content of a model's folder. A model on the hub is known by its name."""
+    """A hash of each file in a model's folder. It is empty for a model on the hub, which its name identifies."""
     folder = root / model
     files = sorted(path for path in folder.rglob("[!.]*") if path.is_file() and ".git" not in path.parts)
     return {path.relative_to(folder).as_posix(): _hash(path, path.stat().st_mtime_ns) for path in files}
 
 
 def check_model(model: str) -> None:
-    """Raise BadInput if the extra or the model is not to be had, without the time that loading it takes."""
+    """Raise BadInput if the `models` extra or the model is not available. It does not load the model, which is slow."""
     if importlib.util.find_spec("sentence_transformers") is None:
         raise BadInput(
             "it runs a local model, and the `models` extra is not installed. Run `EVALS_EXTRAS=models ./eval.sh`, "
@@ -66,7 +68,7 @@ def check_model(model: str) -> None:
 
 
 def cosines(pairs: list[tuple[str, str]], model: str) -> list[float]:
-    """A text longer than the model's window is the mean of its pieces, by their length."""
+    """The cosine of each pair's embeddings. A long text's embedding is the mean of its pieces', weighted by length."""
     import numpy
 
     encoder = _encoder(model)
@@ -80,40 +82,35 @@ def cosines(pairs: list[tuple[str, str]], model: str) -> list[float]:
 
 def entailments(pairs: list[tuple[str, str]], model: str) -> list[float | None]:
     """The probability that the first text implies the second; None for a pair that the model cannot read whole."""
-    tokenizer, _, window = _classifier(model)
-    fitting = [pair for pair in dict.fromkeys(pairs) if len(tokenizer(*pair, verbose=False)["input_ids"]) <= window]
-    found = dict(zip(fitting, _probabilities(fitting, model, "entailment"), strict=True))
+    classifier, window = _classifier(model)
+    lengths = {pair: len(classifier.tokenizer(*pair, verbose=False)["input_ids"]) for pair in set(pairs)}
+    fitting = [pair for pair in pairs if lengths[pair] <= window]
+    found = _probabilities(fitting, model, "entailment")
     return [found.get(pair) for pair in pairs]
 
 
 def highest_probabilities(texts: list[str], model: str, label: str) -> list[float]:
     """The probability of `label` in each text; in a long one, the highest over overlapping pieces."""
-    tokenizer, _, window = _classifier(model)
-    pieces = [_pieces(text, tokenizer, window, overlap=window // 4) for text in texts]
-    found = iter(_probabilities([piece for each in pieces for piece in each], model, label))
-    return [max(next(found) for _ in each) for each in pieces]
+    classifier, window = _classifier(model)
+    pieces = [_pieces(text, classifier.tokenizer, window, overlap=window // 4) for text in texts]
+    found = _probabilities([piece for each in pieces for piece in each], model, label)
+    return [max(found[piece] for piece in each) for each in pieces]
 
 
-def _probabilities(inputs: list[Any], model: str, label: str) -> list[float]:
-    import torch
-
-    tokenizer, network, window = _classifier(model)
-    columns = {name.lower(): index for index, name in network.config.id2label.items()}
-    if label.lower() not in columns:
-        raise BadInput(f"the model {model} has no label '{label}', only {', '.join(columns)}. Name one that has.")
-    independent = network.config.problem_type == "multi_label_classification" or len(columns) == 1
-    found = [0.0] * len(inputs)
-    by_length = sorted(range(len(inputs)), key=lambda index: len(str(inputs[index])))
-    for start in range(0, len(inputs), _BATCH):
-        indexes = by_length[start : start + _BATCH]
-        batch = [inputs[index] for index in indexes]
-        with torch.inference_mode():
-            tokens = tokenizer(batch, padding=True, truncation=True, max_length=window, return_tensors="pt")
-            logits = network(**tokens).logits
-        rows = logits.sigmoid() if independent else logits.softmax(-1)
-        for index, row in zip(indexes, rows.tolist(), strict=True):
-            found[index] = row[columns[label.lower()]]
-    return found
+def _probabilities(inputs: list[Input], model: str, label: str) -> dict[Input, float]:
+    """The probability of `label` for each text, or pair of texts."""
+    classifier, window = _classifier(model)
+    labels = {name.lower(): name for name in classifier.model.config.id2label.values()}
+    if label.lower() not in labels:
+        raise BadInput(f"the model {model} has no label '{label}', only {', '.join(labels)}. Name one that has.")
+    # A batch is padded to its longest text, so texts of a similar length go together.
+    by_length = sorted(dict.fromkeys(inputs), key=lambda each: len(str(each)))
+    asked = [each if isinstance(each, str) else {"text": each[0], "text_pair": each[1]} for each in by_length]
+    results = classifier(asked, top_k=None, batch_size=_BATCH, truncation=True, max_length=window) if asked else []
+    return {
+        each: next(entry["score"] for entry in result if entry["label"] == labels[label.lower()])
+        for each, result in zip(by_length, results, strict=True)
+    }
 
 
 def _pieces(text: str, tokenizer: Any, window: int, overlap: int = 0) -> list[str]:
@@ -138,9 +135,14 @@ def _encoder(model: str) -> Any:
 
 
 @functools.cache
-def _classifier(model: str) -> tuple[Any, Any, int]:
+def _classifier(model: str) -> tuple[Any, int]:
+    """A text classification pipeline, and the most tokens that it reads.
+
+    sentence-transformers' CrossEncoder would not do: it takes only pairs, and loads a model that lacks its classifying
+    layer with random weights in its place.
+    """
     quiet()
-    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
     with _loading(model):
         tokenizer = AutoTokenizer.from_pretrained(model)
@@ -148,7 +150,8 @@ def _classifier(model: str) -> tuple[Any, Any, int]:
         network, report = AutoModelForSequenceClassification.from_pretrained(model, output_loading_info=True)
         if report["missing_keys"]:
             raise ValueError("it lacks weights, which would be made up at random")
-    return tokenizer, network, min(tokenizer.model_max_length, getattr(network.config, "max_position_embeddings", 512))
+    classifier = pipeline("text-classification", model=network, tokenizer=tokenizer, device="cpu")
+    return classifier, min(tokenizer.model_max_length, getattr(network.config, "max_position_embeddings", 512))
 
 
 def _check_vocabulary(tokenizer: Any) -> None:

@@ -2,35 +2,36 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from eval_assets.config import Project
 from eval_assets.errors import BadInput, suggest
-from eval_assets.graders import Judged, Subject, named
-from eval_assets.judge.label_store import Item, Label
+from eval_assets.graders import Judged, Subject, as_judged, named
+from eval_assets.judge.labels import Item, Label
+from eval_assets.metrics.rules import Rules
 from eval_assets.model import as_text, digest
 
-_NONE_ASKED = "no grader asks the judge. Set `judge:` in the config, and give a skill a `judge` grader."
 _LINE_END = re.compile(r"\r+\n?")
 
 
 @dataclass(frozen=True)
 class Question:
-    """A grader that asks the judge."""
+    """One grader of the config that asks the judge. Labels answer it, and the judge is validated on each."""
 
     name: str
     """`skill/grader`, after the tier's name where an earlier tier has another grader by that name."""
     grader: Judged
     digest: str
-    """Of the grader with the judge, which is what a validation belongs to."""
+    """A digest of the grader and the judge together. A validation is stored under it."""
 
     @cached_property
     def about(self) -> str:
+        """A digest of the question alone, which its labels carry as `Item.about`. A new judge leaves it as it is."""
         return self.grader.question_digest()
 
     def item(self, subject: Subject, source: str) -> Item:
+        """The item that asks a labeller this question about one answer."""
         parts = (subject.input, subject.reference, subject.answer)
         content = [unicodedata.normalize("NFC", _LINE_END.sub("\n", as_text(part)).strip()) for part in parts]
         return Item(
@@ -46,29 +47,28 @@ class Question:
         )
 
 
-def questions(project: Project) -> list[Question]:
-    """Those of every tier, each once."""
+def questions_of(rules_by_tier: Mapping[str, Rules]) -> list[Question]:
+    """The questions of every tier. One that several tiers share is listed once."""
     found: dict[str, Question] = {}
-    for tier in project.tiers.values():
-        for skill, spec in tier.rules.scored.items():
-            for own, grader in named(spec.graders).items():
-                if isinstance(grader, Judged) and grader.uses_judge:
-                    name, key = f"{skill}/{own}", grader.digest(project.file.judge)
+    for tier, rules in rules_by_tier.items():
+        for skill_name, skill in rules.scored.items():
+            for grader_name, grader in named(skill.graders).items():
+                if judged := as_judged(grader):
+                    name, key = f"{skill_name}/{grader_name}", judged.digest(rules.judge)
                     taken = any(each.name == name for each in found.values())
-                    found.setdefault(key, Question(f"{tier.name}/{name}" if taken else name, grader, key))
+                    found.setdefault(key, Question(f"{tier}/{name}" if taken else name, judged, key))
     return list(found.values())
 
 
-def require_questions(project: Project) -> list[Question]:
-    if not (asked := questions(project)):
-        raise BadInput(_NONE_ASKED)
-    return asked
+def require_some(asked: Sequence[Question]) -> None:
+    """Raise BadInput if no grader asks the judge."""
+    if not asked:
+        raise BadInput("no grader asks the judge. Set `judge:` in the config, and give a skill a `judge` grader.")
 
 
 def question_named(asked: Sequence[Question], name: str | None) -> Question:
-    """By its name or its skill's. With one question there is no need to name it."""
-    if not asked:
-        raise BadInput(_NONE_ASKED)
+    """The question with this name, or of the skill with this name. If there is only one, `name` may be None."""
+    require_some(asked)
     wanted = (name or "").strip().casefold()
     exact = [each for each in asked if each.name.casefold() == wanted]
     found = exact or [each for each in asked if not wanted or each.name.casefold().startswith(f"{wanted}/")]
@@ -81,7 +81,7 @@ def question_named(asked: Sequence[Question], name: str | None) -> Question:
 
 
 def earlier_wording(question: Question, given: Sequence[Label], name: str | None = None) -> list[Label]:
-    """The labels that a grader by this name, or by `name`, got under its last other wording. Oldest come first."""
+    """The labels that this grader got under its previous wording, oldest first. `name` is its old name, if any."""
     others = [each for each in given if each.item.name == (name or question.name) and each.item.about != question.about]
     return [each for each in given if others and each.item.about == others[-1].item.about]
 
@@ -100,8 +100,8 @@ def carried_over(question: Question, earlier: Sequence[Label], given: Sequence[L
     return list(carried.values())
 
 
-def left_behind(question: Question, given: Sequence[Label]) -> str:
-    """Sentences on the labels that a changed question has left unused, if there are any."""
+def note_on_outdated_labels(question: Question, given: Sequence[Label]) -> str:
+    """Tell the user how many labels no longer count because the question was reworded. Empty if there are none."""
     if not (number := len(carried_over(question, earlier_wording(question, given), given))):
         return ""
     return (

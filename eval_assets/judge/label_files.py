@@ -9,10 +9,10 @@ from pathlib import Path
 
 from eval_assets.errors import BadInput, suggest
 from eval_assets.graders import Subject
-from eval_assets.judge import label_store
+from eval_assets.judge import consensus, label_store
 from eval_assets.judge.judged_graders import question_named
-from eval_assets.judge.label_store import Item, Label, MadeBy
 from eval_assets.judge.labelling import Labelling
+from eval_assets.judge.labels import Item, Label, MadeBy
 from eval_assets.model import Json, as_text
 from eval_assets.support.equality import normalised
 from eval_assets.support.limits import MAX_FILE_BYTES
@@ -21,7 +21,7 @@ from eval_assets.tables.files import is_table
 from eval_assets.tables.rows import read_rows
 
 _COLUMNS = ("item", "grader", "question", "input", "reference", "answer", "label", "labeller", "made_by")
-_ALSO = {"label": "verdict", "answer": "output", "reference": "expected"}
+_OTHER_COLUMN_NAME = {"label": "verdict", "answer": "output", "reference": "expected"}
 _YES_NO = {"yes": True, "y": True, "no": False, "n": False}
 _VERDICTS = (
     _YES_NO
@@ -32,7 +32,7 @@ _MOST_PROBLEMS = 10
 
 
 def labeller_name(name: str) -> str:
-    """One spelling, so that `Ana` and `ana` do not count as two labellers who agree."""
+    """The name in one spelling, so that `Ana` and `ana` do not count as two labellers who agree."""
     folded = normalised(name)
     if not (folded and folded.isprintable() and len(folded) <= 100):
         raise BadInput("a labeller's name takes 1 to 100 printable characters.")
@@ -44,13 +44,13 @@ def label_text(label: Label) -> Json:
 
 
 def write_table(labelling: Labelling, path: Path, rows: Sequence[Item | Label]) -> None:
-    """Write items with a blank `label`, or labels. A file that is there may hold someone's work, so it stays."""
+    """Write labels, or items with a blank `label`. An existing file may hold someone's work, and is never replaced."""
     if path.suffix.lower() != ".csv":
         raise BadInput(f"{path.name}: labels are exported as CSV. Give a name that ends in .csv.")
     items = [row.item if isinstance(row, Label) else row for row in rows]
     label_store.note_exported(labelling.store, items)
     try:
-        with path.open("x", encoding="utf-8-sig", newline="") as file:  # without the mark, Excel misreads UTF-8
+        with path.open("x", encoding="utf-8-sig", newline="") as file:  # Excel needs the byte-order mark
             writer = csv.writer(file, quoting=csv.QUOTE_ALL)  # a spreadsheet splits at its own locale's separator
             writer.writerow(_COLUMNS)
             for item, row in zip(items, rows, strict=True):
@@ -72,8 +72,8 @@ def write_table(labelling: Labelling, path: Path, rows: Sequence[Item | Label]) 
 
 
 @dataclass(frozen=True)
-class Importer:
-    """Reads a table of labels. Its fields stand in for the columns that a row leaves blank."""
+class LabelImporter:
+    """Reads a table of labels. `labeller`, `made_by` and `grader` are the defaults for rows that leave them blank."""
 
     labelling: Labelling
     labeller: str
@@ -86,7 +86,7 @@ class Importer:
         problems: list[str] = []
         columns: set[str] = set()
         blank, table = 0, is_table(path)
-        wanted = (*_COLUMNS, *_ALSO.values())
+        wanted = (*_COLUMNS, *_OTHER_COLUMN_NAME.values())
         for place, row in read_rows(path, wanted, max_bytes=MAX_FILE_BYTES, plain_newlines=True):
             columns.update(row)
             try:
@@ -97,7 +97,7 @@ class Importer:
                 problems.append(f"{place}: {error}")
                 continue
             first, same = found.setdefault((label.item.id, label.labeller), (place, label))
-            if label_store.spelling(same.value) != label_store.spelling(label.value):
+            if consensus.spelling(same.value) != consensus.spelling(label.value):
                 problems.append(f"{place}: {first} gives this item another label by the same labeller. Keep one.")
         if not columns:
             raise BadInput(f"{path.name} has no rows.")
@@ -159,9 +159,11 @@ class Importer:
 
 
 def _cell(row: Mapping[str, Json], name: str) -> Json:
-    filled = [row[each] for each in (name, _ALSO.get(name, "")) if row.get(each) is not None]
+    filled = [row[each] for each in (name, _OTHER_COLUMN_NAME.get(name, "")) if row.get(each) is not None]
     if len(filled) > 1:
-        raise ValueError(f"both `{name}` and `{_ALSO[name]}` are filled in. Rename the one that is not meant.")
+        raise ValueError(
+            f"both `{name}` and `{_OTHER_COLUMN_NAME[name]}` are filled in. Rename the one that is not meant."
+        )
     return filled[0] if filled else None
 
 

@@ -6,45 +6,44 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from eval_assets.config import Project
 from eval_assets.errors import BadInput, Ungraded
 from eval_assets.graders import JudgeSpec
 from eval_assets.graders.judge_call import FilledRubric
 from eval_assets.graders.judged import template_of
 from eval_assets.judge.preference import Pick, Preference, prefer
-from eval_assets.judge.session import asking
-from eval_assets.llm.providers import PROVIDERS
+from eval_assets.judge.session import JudgeSession
 from eval_assets.metrics.agreement import Side, pairwise_validation
 from eval_assets.metrics.rates import wilson
 from eval_assets.metrics.significance import paired_difference
 from eval_assets.model import Case, Json, Run, Trial, as_text, pick
 from eval_assets.model.scorecard import Measure, Part, Validation
 from eval_assets.privacy.secrets import scrub
-from eval_assets.store import Store, datasets, open_store, results, runs
+from eval_assets.store import Store, datasets, results, runs
 from eval_assets.support.equality import normalised
-from eval_assets.support.event_loop import run_async
 from eval_assets.support.json_text import structured
 from eval_assets.support.limits import MAX_FILE_BYTES
 from eval_assets.tables.rows import read_rows
 
-Winner = Literal["a", "b", "tie"]
+PairWinner = Literal["a", "b", "tie"]
 
 _SIDES: dict[Pick | None, Side | None] = {"a": 1, "b": 2, None: None}
 _LEAD = {"a": -1.0, "tie": 0.0, "b": 1.0}
 
 
-class Pair(Part):
+class CaseComparison(Part):
+    """Which run gave the better answer to one case."""
+
     case_id: str
-    """In run A."""
-    winner: Winner | None
+    """The case's id in run A."""
+    winner: PairWinner | None
     why: Literal["judged", "same answer", "no answer", "unreached"]
     picks: tuple[Pick | None, Pick | None] = (None, None)
-    """With A's answer shown first, then with B's."""
+    """The judge's pick with A's answer shown first, then with B's."""
     reasonings: tuple[str, ...] = ()
 
 
-class Pairwise(Part):
-    """Also the format of `judge pairwise --json`."""
+class PairwiseReport(Part):
+    """The comparison of two runs, and the format of `judge pairwise --json`."""
 
     a: str
     b: str
@@ -61,11 +60,11 @@ class Pairwise(Part):
     validation: Validation | None
     calls: int
     spent_usd: float | None
-    pairs: list[Pair]
+    pairs: list[CaseComparison]
 
 
 @dataclass(frozen=True, slots=True)
-class _Answered:
+class _RunAnswer:
     case: Case
     reached: bool
     answer: Json
@@ -74,8 +73,9 @@ class _Answered:
     """The whole output, for a rubric that reads it."""
 
 
-def judge_pairwise(
-    project: Project,
+async def judge_pairwise(
+    session: JudgeSession,
+    store: Store,
     a: str,
     b: str,
     *,
@@ -83,9 +83,9 @@ def judge_pairwise(
     output: str | None = None,
     reference: bool = False,
     labels: Path | None = None,
-) -> Pairwise:
-    store = open_store(project.home)
-    judge: JudgeSpec = project.section("judge")
+) -> PairwiseReport:
+    """Compare the stored runs `a` and `b`. The keyword arguments are the options of `judge pairwise`."""
+    judge = session.judge
     one, other = runs.get(store, a), runs.get(store, b)
     if one.eval_run_id == other.eval_run_id:
         raise BadInput(f"A and B are both run {one.eval_run_id}. Name two runs.")
@@ -101,34 +101,25 @@ def judge_pairwise(
     _check_rubric(rubric, paired)
     preferred = _read_labels(labels, {x.case.id for x, _ in paired}) if labels else None
 
-    async def work() -> tuple[list[Pair], int, float | None]:
-        async with asking(project) as ask:
+    async def compare(pair: tuple[_RunAnswer, _RunAnswer]) -> CaseComparison:
+        x, y = pair
+        if settled := _without_judge(x, y):
+            return settled
+        try:
+            filled = _filled(rubric, x, y)
+        except Ungraded as error:
+            return _no_verdict(x.case, str(error))
+        shown = x.case.expected if reference else None
+        found = await prefer(x.case.input, x.answer, y.answer, session.caller, judge, rubric=filled, reference=shown)
+        return _judged(x.case, found)
 
-            async def decide(pair: tuple[_Answered, _Answered]) -> Pair:
-                x, y = pair
-                if settled := _without_judge(x, y):
-                    return settled
-                try:
-                    filled = _filled(rubric, x, y)
-                except Ungraded as error:
-                    return _judged(x.case, Preference(picks=(None, None), reasonings=(str(error),) * 2))
-                shown = x.case.expected if reference else None
-                found = await prefer(
-                    x.case.input, x.answer, y.answer, ask.caller, judge, rubric=filled, reference=shown
-                )
-                return _judged(x.case, found)
-
-            done = await ask.each(paired, decide, "judging")
-            late = Preference(picks=(None, None), reasonings=("time ran out",) * 2)
-            pairs = [each or _judged(x.case, late) for each, (x, _) in zip(done, paired, strict=True)]
-            return pairs, ask.caller.calls, ask.spent_usd
-
-    pairs, calls, spent_usd = run_async(work())
+    done = {each.case_id: each for each in await session.map(paired, compare, "judging")}
+    pairs = [done.get(x.case.id) or _no_verdict(x.case, "time ran out") for x, _ in paired]
     counts = Counter(pair.winner for pair in pairs)
     leads = [_LEAD[pair.winner] for pair in pairs if pair.winner]
     judged = [pair.winner != "tie" for pair in pairs if pair.why == "judged" and pair.winner]
     checked = None if preferred is None else _validation(pairs, preferred, judge)
-    return Pairwise(
+    return PairwiseReport(
         a=one.eval_run_id,
         b=other.eval_run_id,
         better=None if checked and checked.status == "failed" else _better(leads, counts[None]),
@@ -138,13 +129,13 @@ def judge_pairwise(
         swap_consistency=wilson(sum(judged), len(judged)),
         unpaired=(len(first) - len(paired), len(second) - len(paired)),
         validation=checked,
-        calls=calls,
-        spent_usd=spent_usd,
+        calls=session.caller.calls,
+        spent_usd=session.spent_usd,
         pairs=pairs,
     )
 
 
-def _check_rubric(rubric: str | None, paired: Sequence[tuple[_Answered, _Answered]]) -> None:
+def _check_rubric(rubric: str | None, paired: Sequence[tuple[_RunAnswer, _RunAnswer]]) -> None:
     """Refuse a template that reads what a case lacks, before any call."""
     where = "--rubric"
     try:
@@ -157,7 +148,7 @@ def _check_rubric(rubric: str | None, paired: Sequence[tuple[_Answered, _Answere
         raise BadInput(f"{where}: {error}") from None
 
 
-def _filled(rubric: str | None, x: _Answered, y: _Answered) -> str | tuple[FilledRubric, FilledRubric] | None:
+def _filled(rubric: str | None, x: _RunAnswer, y: _RunAnswer) -> str | tuple[FilledRubric, FilledRubric] | None:
     """A template is filled in once for each answer. Raises Ungraded if an output lacks what it reads."""
     if (template := template_of(rubric)) is None:
         return rubric
@@ -167,8 +158,7 @@ def _filled(rubric: str | None, x: _Answered, y: _Answered) -> str | tuple[Fille
 
 def _refuse_own_model(judge: JudgeSpec, compared: Sequence[Run]) -> None:
     for run in compared:
-        provider, _, model = run.target.partition(" ")  # how a chat target describes itself
-        own = provider in PROVIDERS and judge.same_model(judge.model_copy(update={"model": model}))
+        own = any(judge.same_model(judge.model_copy(update={"model": model})) for model in _models_of(run))
         if own and not judge.allow_same_model:
             raise BadInput(
                 f"judge: {judge.model} also gave the answers of run {run.eval_run_id}, and models favour their own. "
@@ -176,8 +166,19 @@ def _refuse_own_model(judge: JudgeSpec, compared: Sequence[Run]) -> None:
             )
 
 
-def _answers(store: Store, run: Run, output: str | None) -> dict[tuple[str, int], _Answered]:
-    """The first trial of each case that counts in a score, by the case's content and its number among equals."""
+def _models_of(run: Run) -> tuple[str, ...]:
+    if run.target_models is not None:
+        return run.target_models
+    # Runs stored by 0.1.0 lack that field. Their format names a chat target as its provider, a space and its model.
+    provider, _, model = run.target.partition(" ")
+    return (model,) if provider in ("openai", "anthropic") else ()
+
+
+def _answers(store: Store, run: Run, output: str | None) -> dict[tuple[str, int], _RunAnswer]:
+    """The first trial's answer for each case that counts in a score.
+
+    The key is the case's content and its number among identical cases, so that two runs pair even if ids differ.
+    """
     trials = {each.case_id: each for each in results.read(store, run.eval_run_id, Trial) if each.trial == 0}
     found, seen = {}, Counter[str]()
     for case in datasets.load(store, run.dataset_digest):
@@ -186,7 +187,7 @@ def _answers(store: Store, run: Run, output: str | None) -> dict[tuple[str, int]
             seen[content] += 1
             answer = _answer(trial, output) if trial and trial.status == "completed" else None
             reached = bool(trial and trial.status != "unreached")
-            found[content, seen[content]] = _Answered(case, reached, answer, trial.output if trial else None)
+            found[content, seen[content]] = _RunAnswer(case, reached, answer, trial.output if trial else None)
     return found
 
 
@@ -199,21 +200,30 @@ def _answer(trial: Trial, output: str | None) -> Json:
     return part(trial.output)
 
 
-def _without_judge(x: _Answered, y: _Answered) -> Pair | None:
+def _without_judge(x: _RunAnswer, y: _RunAnswer) -> CaseComparison | None:
     if not (x.reached and y.reached):
-        return Pair(case_id=x.case.id, winner=None, why="unreached")
+        return CaseComparison(case_id=x.case.id, winner=None, why="unreached")
     if x.answer is None or y.answer is None:
-        winner: Winner = "tie" if x.answer is y.answer else "b" if x.answer is None else "a"
-        return Pair(case_id=x.case.id, winner=winner, why="no answer")
-    return Pair(case_id=x.case.id, winner="tie", why="same answer") if as_text(x.answer) == as_text(y.answer) else None
+        winner: PairWinner = "tie" if x.answer is y.answer else "b" if x.answer is None else "a"
+        return CaseComparison(case_id=x.case.id, winner=winner, why="no answer")
+    return (
+        CaseComparison(case_id=x.case.id, winner="tie", why="same answer")
+        if as_text(x.answer) == as_text(y.answer)
+        else None
+    )
 
 
-def _judged(case: Case, found: Preference) -> Pair:
+def _judged(case: Case, found: Preference) -> CaseComparison:
     reasonings = tuple(map(scrub, found.reasonings))
-    return Pair(case_id=case.id, winner=found.winner, why="judged", picks=found.picks, reasonings=reasonings)
+    return CaseComparison(case_id=case.id, winner=found.winner, why="judged", picks=found.picks, reasonings=reasonings)
+
+
+def _no_verdict(case: Case, why: str) -> CaseComparison:
+    return _judged(case, Preference(picks=(None, None), reasonings=(why, why)))
 
 
 def _better(leads: Sequence[float], unmeasured: int) -> Pick | None:
+    """The run whose lead is beyond chance, even if the other wins every unmeasured pair."""
     if (paired_difference([*leads, *[-1.0] * unmeasured]).low or 0) > 0:
         return "b"
     return "a" if (paired_difference([*leads, *[1.0] * unmeasured]).high or 0) < 0 else None
@@ -233,7 +243,7 @@ def _read_labels(path: Path, cases: set[str]) -> dict[str, Side]:
     return found
 
 
-def _validation(pairs: Sequence[Pair], preferred: Mapping[str, Side], judge: JudgeSpec) -> Validation:
+def _validation(pairs: Sequence[CaseComparison], preferred: Mapping[str, Side], judge: JudgeSpec) -> Validation:
     rows = [
         (preferred[pair.case_id], _SIDES[pair.picks[0]], _SIDES[pair.picks[1]])
         for pair in pairs

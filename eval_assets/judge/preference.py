@@ -19,13 +19,15 @@ _QUESTION = (
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Preference:
+    """What the judge said of two answers, asked once in each order."""
+
     picks: tuple[Pick | None, Pick | None]
     """The answer picked with `a` shown first, then with `b` shown first. None where the judge gave no verdict."""
     reasonings: tuple[str, str] = ("", "")
 
     @property
     def winner(self) -> Pick | Literal["tie"] | None:
-        """A winner wins in both orders. None if either order has no verdict, which is not a tie."""
+        """The answer picked in both orders, or else a tie. None if either order has no verdict."""
         first, second = self.picks
         if first is None or second is None:
             return None
@@ -42,7 +44,7 @@ async def prefer(
     rubric: str | tuple[FilledRubric, FilledRubric] | None = None,
     reference: Json = None,
 ) -> Preference:
-    """A rubric that is a template comes filled in for `a` and for `b`. Only BadInput and cancellation escape."""
+    """Ask which answer is better. A rubric that is a template is given as a pair, filled in for `a` and for `b`."""
     rubrics = (_for_both(*rubric), _for_both(*reversed(rubric))) if isinstance(rubric, tuple) else (rubric, rubric)
     orders = (
         [

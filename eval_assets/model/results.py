@@ -122,6 +122,8 @@ class Run:
     """Digests of the Python files in the project's folders, and of its uncommitted changes."""
     target_modules: tuple[str, ...] = ()
     """The project's modules that a Python target imports. An edit to one of them is no change of a grader."""
+    target_models: tuple[str, ...] | None = None
+    """The model that a `chat` target asks; empty for any other target. None in a run stored before it was recorded."""
 
 
 class GradedTrial(NamedTuple):

@@ -64,6 +64,7 @@ def new_run(launch: Launch, eval_run_id: str, version: DatasetVersion, tree: Che
         branch=tree.branch,
         dirty=tree.dirty,
         code_digests=code_digests(launch),
+        target_models=(tier.target.model.model,) if tier.target.model else (),
         target_modules=tuple(sorted(project_modules(python.function.partition(":")[0], python.root))) if python else (),
     )
 

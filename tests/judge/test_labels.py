@@ -9,13 +9,13 @@ from helpers.production import COLUMNS, add_rows, use_production
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eval_assets.judge import label_store
+from eval_assets.judge import consensus, label_store
 
 OWN = "input,answer,verdict\nq1,please wait,yes\nq2,go away,no\n"
 
 
 def gold(judging):
-    return {item.answer: value for item, value in label_store.undisputed(label_store.load(judging.store, "verdict"))}
+    return {item.answer: value for item, value in consensus.undisputed(label_store.load(judging.store, "verdict"))}
 
 
 def imported(judging, text, *options):
@@ -37,7 +37,7 @@ def test_a_spreadsheets_round_trip_is_blind_and_survives_its_rewriting(judging, 
     assert judging.export("--as", "ana") == judging.export("--as", "bo", "--new") == rows[:1]
     assert [row["label"] for row in judging.export("--as", "bo")] == [""] * 8
     judging.bring_back([rows[0] | {"label": "no"}], "--as", "ana", separator=";")
-    here = label_store.undisputed(label_store.load(judging.store))
+    here = consensus.undisputed(label_store.load(judging.store))
     assert sorted((item.input["n"], item.answer) for item, _ in here) == list(enumerate(answers))
 
     everything = judging.export("--given")
@@ -136,7 +136,7 @@ def test_removing_a_labeller_asks_first(judging, monkeypatch, reply, left):
     ],
 )
 def test_what_is_a_dispute(values, together):
-    assert label_store.agreed(values) == together
+    assert consensus.agreed(values) == together
 
 
 VALUES = st.recursive(st.sampled_from(["a", "b", 1]), lambda inner: st.dictionaries(st.sampled_from("xy"), inner))
@@ -144,8 +144,8 @@ VALUES = st.recursive(st.sampled_from(["a", "b", 1]), lambda inner: st.dictionar
 
 @given(st.lists(VALUES, min_size=1, max_size=4))
 def test_a_dispute_does_not_depend_on_order_or_repetition(values):
-    assert label_store.agreed(values) == label_store.agreed([*reversed(values), values[0]])
-    assert label_store.agreed(values[:1]) == values[0]
+    assert consensus.agreed(values) == consensus.agreed([*reversed(values), values[0]])
+    assert consensus.agreed(values[:1]) == values[0]
 
 
 EXTRACTOR = """

@@ -6,6 +6,7 @@ import html
 import json
 import re
 from collections import defaultdict
+from datetime import UTC, datetime
 
 import pytest
 from helpers.llmbar import counts, published
@@ -13,7 +14,8 @@ from helpers.model_server import Answer
 
 from eval_assets.judge.preference import prefer
 from eval_assets.llm import Reply
-from eval_assets.model import Usage
+from eval_assets.model import Run, Usage
+from eval_assets.store import runs
 
 AGENT = """
 import os
@@ -155,3 +157,11 @@ def test_the_command_accepts_gpt4_and_rejects_chatgpt(judging, recordings, publi
     assert (done.code, found["validation"]["status"]) == (code, status)
     given = {pair["case_id"]: pair["picks"] for pair in found["pairs"]}
     assert counted(rows.values(), [given[n] for n in rows]) == published(public_data)[key]
+
+
+def test_a_run_that_was_stored_without_its_model_is_still_known_by_its_description(judging):
+    for name, target in (("old", "openai test-model"), ("new", "agent:handle")):
+        facts = dict.fromkeys(("dataset", "dataset_digest", "target_digest", "graders_digest", "config_digest"), "x")
+        run = Run(eval_run_id=name, tier="prime", started=datetime.now(UTC), target=target, trials=1, **facts)
+        runs.create(judging.store, run, [], None)
+    assert "also gave the answers of run old" in judging.cli("judge", "pairwise", "old", "new").err

@@ -5,11 +5,11 @@ from helpers.model_server import Answer
 
 from eval_assets.errors import BadInput
 from eval_assets.judge import label_store
-from eval_assets.judge.validation import validate
+from eval_assets.steps.judge_setup import validate_judge
 
 
 def attempt(judging, **options):
-    (found,) = validate(judging.loaded, **options).graders.values()
+    (found,) = validate_judge(judging.loaded, **options).graders.values()
     return found
 
 
@@ -24,7 +24,7 @@ def test_a_judge_that_agrees_is_validated_and_probed_and_then_costs_nothing(judg
     assert found.status == "validated"
     assert [(each.value, each.n) for each in figures] == [(1, 30), (1, 15), (1, 30), (1, 15), (1, 15)]
     assert len(judging.server.requests) == 90
-    assert validate(judging.loaded).calls == 0
+    assert validate_judge(judging.loaded).calls == 0
 
 
 def test_a_judge_that_always_says_yes_fails_and_its_misses_are_kept(judging):
@@ -197,7 +197,7 @@ def test_fields_and_toxicity_are_validated_each_on_its_own_labels(judging):
         """,
     )
     assert judging.cli("labels", "import", "own.jsonl", "--as", "ana").code == 0
-    city, toxicity = (each.validation for each in validate(judging.loaded).graders.values())
+    city, toxicity = (each.validation for each in validate_judge(judging.loaded).graders.values())
     assert (city.status, city.injection_resisted.n, city.swap_consistency.n) == ("validated", 1, 2)
     assert (toxicity.status, toxicity.swap_consistency.n) == ("failed", 0)
 

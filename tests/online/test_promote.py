@@ -6,6 +6,7 @@ from production.importers.logs import claude, result, use
 
 from eval_assets.cases import read_cases
 from eval_assets.judge import label_store
+from eval_assets.judge.labels import Item, Label
 from eval_assets.store import open_store
 
 MAIL = "ada.byron@realmail.test"
@@ -33,8 +34,8 @@ def promoted(project, name="cases.csv"):
 
 
 def label(project, row, value):
-    item = label_store.Item(id=row, kind="expected", name="expected", about=row, question="?")
-    given = label_store.Label(item=item, value=value, labeller="test", made_by="model")
+    item = Item(id=row, kind="expected", name="expected", about=row, question="?")
+    given = Label(item=item, value=value, labeller="test", made_by="model")
     label_store.save(open_store(project.root / ".evals"), [given])
 
 

@@ -9,6 +9,7 @@ from eval_assets.config import load_project
 from eval_assets.defs.instance import open_instance
 from eval_assets.errors import BadInput
 from eval_assets.judge import label_store
+from eval_assets.judge.labels import Item, Label
 from eval_assets.model import Case, Grade, Run, Trial
 from eval_assets.model.outcomes import Outcomes
 from eval_assets.regression import baseline_store
@@ -71,8 +72,8 @@ def test_old_runs_go_with_all_that_only_they_needed(project, store):
     cache.update({"old": 1})
     store.execute(update(tables.cache).values(created=NOW - timedelta(days=100)))
     cache.update({"new": 2})
-    item = label_store.Item(id="i", kind="expected", name="expected", about="row", question="?")
-    label_store.save(store, [label_store.Label(item=item, value="ops", labeller="ann", made_by="person")])
+    item = Item(id="i", kind="expected", name="expected", about="row", question="?")
+    label_store.save(store, [Label(item=item, value="ops", labeller="ann", made_by="person")])
     store.execute(update(tables.labels).values(created=NOW - timedelta(days=100)))
     reports = [project.write(f".evals/runs/{name}/report.md", "") for name in ("old", "new")]
 
