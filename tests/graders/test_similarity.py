@@ -157,3 +157,9 @@ def test_a_model_without_its_tokenizer_stops_the_run(grade, tmp_path, kind):
         (tmp_path / "half" / name).symlink_to(hf_hub_download(parse_grader({"type": kind}, tmp_path).model, name))
     with pytest.raises(BadInput, match="tokenizer's files are missing"):
         grade({"type": kind, "model": "half"}, "a", "b")
+
+
+@pytest.mark.slow
+def test_a_model_without_a_classifying_layer_stops_the_run(grade):
+    with pytest.raises(BadInput, match="lacks weights"):
+        grade({"type": "entails", "model": "sentence-transformers/all-MiniLM-L6-v2"}, "a", "b")
