@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from eval_assets.errors import BadInput
 from eval_assets.model import Case, Trial, Variant
+from eval_assets.model.outcomes import Outcomes
 from eval_assets.model.scorecard import Scorecard
 from eval_assets.reports import print_matrix, write_matrix, write_reports
 from eval_assets.reports.cases import Casebook
@@ -147,3 +148,26 @@ def test_importing_the_package_loads_nothing_heavy():
     code = "import sys, eval_assets.reports; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"dagster", "sqlalchemy", "jinja2", "numpy", "eval_assets.store", "eval_assets.graders"} & set(loaded)
+
+
+@pytest.fixture
+def variant_within_threshold(report_of):
+    """A case and its variant, which both fail one of two graders and still reach the skill's threshold."""
+    graders = [{"type": "match"}, {"type": "regex", "pattern": "please"}]
+    variant = Variant(of="a", family="robustness", name="lower_case")
+    cases = [Case(id="a", input="?", expected="yes"), Case(id="v", input="?", expected="yes", variant=variant)]
+    trials = [Trial(case_id=case.id, trial=0, status="completed", output="yes") for case in cases]
+    return report_of(cases, trials, {"s": {"graders": graders, "threshold": 0.5, "gate": {"min_robustness": 1}}})
+
+
+def test_junit_passes_a_variant_that_reaches_its_skills_threshold(variant_within_threshold):
+    report = variant_within_threshold
+    assert report.card.verdict == "pass"
+    stored = Outcomes.model_validate_json(report.outcomes.model_dump_json())
+    assert list(xml_of(replace(report, outcomes=stored)).find(".//testcase[@name='v']")) == []
+
+
+def test_a_variant_of_an_older_run_is_listed_by_its_grades(variant_within_threshold):
+    older = variant_within_threshold.outcomes.model_copy(update={"format": 1, "variants": None})
+    test = xml_of(replace(variant_within_threshold, outcomes=older)).find(".//testcase[@name='v']")
+    assert test.find("skipped").get("message") == "failed in s; does not change the verdict"

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from eval_assets.model import Case, Exchange, Message, ToolCall, Trial, Turn, Usage, Variant
-from eval_assets.reports import print_case, print_comparison, print_matrix, print_report, worst_cases
+from eval_assets.reports import print_case, print_comparison, print_matrix, print_report, worst_cases, write_reports
 
 CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u202e]")
 
@@ -73,7 +73,7 @@ def test_what_one_screen_leaves_out_is_in_the_full_report_and_in_a_log(lettered,
     full = printed(lambda console: print_report(report, console, None, full=True), width=200, terminal=True)
     assert "not measured  fairness, toxicity, bias" in screen
     assert "run old: 2 cases compared, 1 fixed." in screen
-    for part in (*(gate.reason for gate in report.card.gates), report.card.toxicity.why, "change in pass rate"):
+    for part in (*(gate.reason for gate in report.card.gates), report.card.toxicity.why, "routing  pass rate  0.500"):
         assert (part in screen, part in full) == (False, True)
     assert full == printed(lambda console: print_report(report, console, None))
 
@@ -202,3 +202,39 @@ def test_a_case_without_an_id_is_named_by_its_row_and_a_blank_label_is_not_appli
     assert "1 passed, 1 failed; 1 case n/a" in result.out
     for text in (result.out, *((project.root / "out" / name).read_text() for name in ("report.md", "junit.xml"))):
         assert "cases.csv line 3" in text
+
+
+def test_a_case_shows_the_reasoning_apart_from_the_answer(report_of, printed, tmp_path):
+    case = Case(id="a", input="?", expected="billing")
+    transcript = (Message(role="assistant", text="billing", reasoning="It names an invoice."),)
+    report = report_of(
+        [case], [Trial(case_id="a", trial=0, status="completed", output="billing", transcript=transcript)]
+    )
+    text = printed(lambda console: print_case(report.results, case, report.card, console))
+    assert re.search(r"reasoning +It names an invoice\.\n +\(not graded\)\n +assistant +billing\n", text)
+    write_reports(report, tmp_path)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert '["reasoning","It names an invoice.","muted","not graded"],["assistant","billing"]' in page
+
+
+def test_the_baseline_tables_name_the_score_that_changed(report_of, printed, tmp_path):
+    skills = {"wording": {"graders": [{"type": "levenshtein"}], "metric": "mean", "gate": {"min": 0}}}
+    cases = [Case(id="a", input="?", expected="abcd")]
+
+    def run(output, trials, **options):
+        made = [Trial(case_id="a", trial=number, status="completed", output=output) for number in range(trials)]
+        return report_of(cases, made, skills, **options)
+
+    before = run("abcd", 5, k=5, eval_run_id="old")
+    now = run("abxx", 17, baseline=before.outcomes)
+    write_reports(now, tmp_path)
+    for text in (
+        printed(lambda console: print_report(now, console, None)),
+        printed(lambda console: print_comparison(before.card, now.card, now.card.regression, console)),
+        (tmp_path / "report.md").read_text("utf-8"),
+        (tmp_path / "report.html").read_text("utf-8"),
+    ):
+        assert "mean score 1.000 n=5" in text
+        assert "mean score 0.500 n=8" in text
+        assert re.search(r"wording(\W|span|td|class|data-label|metric)+mean score", text)
+        assert not re.search("pass rate before|change in pass rate|Pass rate of B", text)
