@@ -7,6 +7,7 @@ from datetime import datetime
 from eval_assets.graders import Grader, Grading, PlannedGrade, named
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.metrics.rates import wilson
+from eval_assets.metrics.three_way import three_way
 from eval_assets.model import Case, Finding, Grade, Trace, Trial, Verdict, worst
 from eval_assets.model.scorecard import Measure, Part, Validation
 from eval_assets.online import checks
@@ -17,6 +18,12 @@ from eval_assets.online.specs import Monitor
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.production.reservoir import TraceSample
 from eval_assets.support.fan_out import map_concurrently
+
+_FLOOR_NOTES: dict[Verdict, str] = {
+    "pass": "",
+    "fail": ", under the floor of {:.1%}",
+    "inconclusive": ", which does not show the floor of {:.1%} either way",
+}
 
 
 class GraderTally(Part):
@@ -190,7 +197,7 @@ def _as_trial(trace: Trace) -> tuple[Case, Trial]:
 
 
 def _graders_check(graded: Mapping[str, GraderTally], floor: float) -> Finding:
-    """An ungraded trace counts as failed when deciding on a pass, and as passed when deciding on a fail."""
+    """Whether each gating grader reaches the floor. A safety grader's floor is 100%."""
     from scipy.stats import binom
 
     gating = {name: each for name, each in graded.items() if each.gating or each.safety}
@@ -200,15 +207,12 @@ def _graders_check(graded: Mapping[str, GraderTally], floor: float) -> Finding:
         n, least = each.passed + each.failed + each.ungraded, 1 if each.safety else floor
         if not n:
             return checks.not_measured("graders", "no trace has an output to grade")
-        verdict: Verdict
+        # Even with every ungraded trace passing, the sample must be under the floor by more than chance to fail.
+        could_hold = binom.cdf(n - each.failed, n, least) >= checks.BOUND_ALPHA / len(gating)
+        verdict = three_way(holds_at_worst=each.passed / n >= least, holds_at_best=bool(could_hold))
+        note = _FLOOR_NOTES[verdict].format(least)
         if each.judge == "failed":
             verdict, note = "inconclusive", ", by a judge that failed validation"
-        elif each.passed / n >= least:
-            verdict, note = "pass", ""
-        elif binom.cdf(n - each.failed, n, least) < checks.BOUND_ALPHA / len(gating):
-            verdict, note = "fail", f", under the floor of {least:.1%}"
-        else:
-            verdict, note = "inconclusive", f", which does not show the floor of {least:.1%} either way"
         verdicts.append(verdict)
         ungraded = f" with {each.ungraded:,} ungraded" if each.ungraded else ""
         figures.append(f"{name} passed {each.passed:,} of {n:,}{ungraded}{note}")

@@ -4,6 +4,7 @@ import bisect
 from collections import Counter
 
 from eval_assets.metrics.rates import wilson
+from eval_assets.metrics.three_way import three_way
 from eval_assets.model import Verdict, worst
 from eval_assets.model.scorecard import Measure, Part
 from eval_assets.online.specs import Shadow
@@ -12,7 +13,7 @@ _MOST_ROWS = 10**7
 
 
 class Bar(Part):
-    """One condition of the rule: the lower bound of a rate's 95% interval reaches `min`."""
+    """One condition for promotion: the lower bound of a rate's 95% interval must reach `min`."""
 
     rate: Measure
     unreached: int
@@ -30,11 +31,11 @@ class Promotion(Part):
     success: Bar
     agreement: Bar
     days: int
-    """The reports that were pooled."""
+    """The number of days whose reports were pooled."""
 
 
 def bar(name: str, passed: int, n: int, unreached: int, floor: float) -> Bar:
-    """It passes only if it would with every unreached row against it, and fails only if it would with all for it."""
+    """Compare a rate with its floor. An unreached row counts as a miss at worst, and as a success at best."""
     rate = wilson(passed, n) if n else Measure(why="no row was measured")
     share = passed / n if n else 1.0
 
@@ -43,11 +44,12 @@ def bar(name: str, passed: int, n: int, unreached: int, floor: float) -> Bar:
         return n + more > 0 and (wilson(passed + share * more, total).low or 0) >= floor
 
     needed = bisect.bisect_left(range(_MOST_ROWS), True, key=holds) if share > floor or holds(0) else _MOST_ROWS
-    verdict: Verdict = "inconclusive"
-    if holds(0):
-        verdict, outlook = "pass", f"the lower bound reaches {floor:.1%}"
-    elif n and (wilson(passed + unreached, n + unreached).high or 0) < floor:
-        verdict, outlook = "fail", f"the whole interval is under {floor:.1%}"
+    upper_bound = (wilson(passed + unreached, n + unreached).high or 0) if n else 1.0
+    verdict = three_way(holds_at_worst=holds(0), holds_at_best=upper_bound >= floor)
+    if verdict == "pass":
+        outlook = f"the lower bound reaches {floor:.1%}"
+    elif verdict == "fail":
+        outlook = f"the whole interval is under {floor:.1%}"
     elif needed < _MOST_ROWS:
         outlook = f"{needed:,} more rows {'at this rate' if n else 'without a miss'} would show {floor:.1%}"
     else:

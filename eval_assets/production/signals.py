@@ -4,6 +4,7 @@
 
 import math
 import re
+import unicodedata
 
 from eval_assets.llm import parse_messages
 from eval_assets.model import Json, Message, as_text
@@ -70,7 +71,7 @@ def unhappy(value: Json, below: float | None) -> bool:
 
 def number(value: Json) -> float:
     if isinstance(value, str) and not value.replace(".", "", 1).isdecimal():
-        text = re.sub(r"[\s$'’]|USD", "", value)
+        text = re.sub(r"[\s$'’]|USD", "", unicodedata.normalize("NFKC", value))
         if _GROUPED.fullmatch(text) and text.count(",") == 1:
             raise ValueError(f"holds {text}, in which the comma could mark decimals or thousands. Use a decimal point")
         decimal_comma = text.rfind(",") > text.rfind(".") and text.count(",") == 1

@@ -13,7 +13,7 @@ from eval_assets.errors import BadInput
 from eval_assets.model import Json
 from eval_assets.support.limits import MAX_CELL_BYTES
 from eval_assets.tables.cells import fold_name, unguarded
-from eval_assets.tables.files import blocks, extension, megabytes
+from eval_assets.tables.files import MARKDOWN_FENCE, blocks, extension, megabytes
 
 _HEADER_LINES = 30
 """How far below the first line with text the header may stand."""
@@ -121,6 +121,8 @@ def table_rows(
         if not any(values) or (cells == header and width > 1):  # files that were joined repeat their header
             continue
         usual = usual or (line, len(cells))
+        if len(cells) < width and cells[0].startswith("```"):
+            raise BadInput(f"{name} line {line}: {MARKDOWN_FENCE}.")
         if len(cells) < width or (len(cells) > width and any(values[width:])):
             raise _ragged(name, line, len(cells), width)
         # Extra empty cells are harmless if every row has them. If only some do, a stray separator has shifted cells.

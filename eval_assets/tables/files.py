@@ -12,6 +12,8 @@ _TABLES = (".csv", ".tsv", ".txt")
 _JSON = (".json", ".jsonl", ".ndjson")
 _BLOCK = 2**18
 
+MARKDOWN_FENCE = "this line is a Markdown code fence, as copied from a chat. Remove the lines that start with ```"
+
 
 def is_compressed(path: Path) -> bool:
     return path.suffix.lower() == ".gz"

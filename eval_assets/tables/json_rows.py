@@ -9,7 +9,7 @@ from eval_assets.errors import BadInput
 from eval_assets.model import Json
 from eval_assets.support.limits import MAX_CELL_BYTES, MAX_DEPTH, too_deep
 from eval_assets.support.numerals import spelled_float
-from eval_assets.tables.files import blocks, megabytes
+from eval_assets.tables.files import MARKDOWN_FENCE, blocks, megabytes
 from eval_assets.tables.json_stream import Decoder, JsonStream
 
 _TOO_DEEP = f"lists and objects are nested more than {MAX_DEPTH} deep. Flatten them"
@@ -26,6 +26,10 @@ def json_rows(path: Path, max_bytes: int | None = None) -> Iterator[tuple[str, d
     last_line = 0
     try:
         for number, mark in enumerate(_starts(stream), 1):
+            if mark == "`":
+                raise ValueError(MARKDOWN_FENCE)
+            if mark in "#/":
+                raise ValueError("this line is a comment, which JSON does not allow. Remove it")
             if mark != "{":
                 raise ValueError('a row must be a JSON object, such as {"input": "..."}. Mend or remove what is here')
             place = f"{name} line {stream.line}" + (f", row {number}" if stream.line == last_line else "")

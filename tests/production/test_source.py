@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from eval_assets.errors import BadInput
 from eval_assets.model import Usage
+from eval_assets.production import signals
 from eval_assets.production.sampling import window
 from eval_assets.production.source import Production
 from eval_assets.production.times import read_time
@@ -287,3 +288,7 @@ def test_postgres(postgres_url, tmp_path):
         with pytest.raises(BadInput, match=r"Did you mean 'body'|authentication failed") as refusal:
             ids(wrong)
         assert PASSWORD not in str(refusal.value) and "not-the-password" not in str(refusal.value)
+
+
+def test_a_number_typed_in_full_width_characters_is_read():
+    assert signals.number("\uff11\uff0e\uff12\uff15") == 1.25
