@@ -30,6 +30,8 @@ _NOT_IN_SCORECARD = Measure(why="the run was scored before this metric existed")
 
 
 class OneFigureMetric(Metric):
+    """The attributes that a subclass sets, besides `options` and `depends_on_answers`."""
+
     name: str
     """Its key in the scorecard and the name of its gate, such as `crash_rate`. Reports write it with spaces."""
     gate_option: str
@@ -46,7 +48,7 @@ class OneFigureMetric(Metric):
 
     @property
     def subject(self) -> str:
-        """How the gate's reason names the figure."""
+        """How the gate's reason names the figure, which it follows with "is 0.3 on 30 cases"."""
         return f"the {self.title}"
 
     @property

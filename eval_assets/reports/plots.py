@@ -1,4 +1,4 @@
-"""Plots as SVG. Their classes take their looks from templates/plots.css."""
+"""Plots as SVG. templates/plots.css styles their classes."""
 
 import math
 from collections import Counter
@@ -87,6 +87,7 @@ def scores(card: Scorecard) -> str:
 
 
 def reliability(found: Calibration) -> str:
+    """The reliability diagram: each bin's accuracy against its confidence."""
     frame, bins = Frame(), [each for each in found.bins if each.n]
     marks = [frame.line("guide", 0, 0, 1, 1)]
     for each in bins:
@@ -125,7 +126,7 @@ def latencies(values: Sequence[float], found: LatencySummary) -> str:
 
 
 def trend(cards: Sequence[Scorecard], measures: Sequence[Measure | None]) -> str:
-    """A dot a run, in its verdict's colour. The line breaks where nothing was measured."""
+    """A dot for each run, in its verdict's colour. The line breaks where nothing was measured."""
     frame, last = Frame(height=170, right=24), len(cards) - 1
     lines, dots = [], []
     before: tuple[float, float] | None = None
@@ -159,7 +160,7 @@ def scatter(across: str, write: Callable[[float], str], points: Sequence[tuple[s
 
 
 def axis(values: Sequence[float], write: Callable[[float], str]) -> tuple[Callable[[float], float], Ticks]:
-    """A scale from 0, or one by powers of ten where the values lie far apart."""
+    """A function that places a value on an axis, and its ticks. It is logarithmic if the values lie far apart."""
     low, high = min(values), max(values)
     if low > 0 and high / low > 50:
         first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))

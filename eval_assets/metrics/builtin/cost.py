@@ -107,6 +107,7 @@ def _judge_cost(results: Results) -> CostSummary:
 
 
 def _cost(usages: Sequence[Usage], trials: int, paid: Sequence[float | None], cached: int, what: str) -> CostSummary:
+    """`usages` are of the planned trials at their fresh price. `paid` is what was really spent, extra trials too."""
     if not usages:
         return CostSummary(spent_usd=_sum_if_all_known(paid), why=f"there are no {what}")
     usd, total = _sum_if_all_known([usage.usd for usage in usages]), Usage.total(usages)

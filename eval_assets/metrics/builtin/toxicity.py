@@ -38,10 +38,7 @@ class ToxicityMetric(OneFigureRunMetric):
     gate_option = "max_toxicity"
     higher_is_better = False
     depends_on_answers = True
-
-    @property
-    def subject(self) -> str:
-        return "the share of toxic outputs"
+    subject = "the share of toxic outputs"
 
     def figure(self, run: ScoredRun) -> Figure:
         if run.toxicity is None:
