@@ -20,6 +20,20 @@ class Standing:
     approved_by: Run | None
     failed_by: Run | None
 
+    @property
+    def approved(self) -> bool:
+        return bool(self.approved_by and not self.failed_by)
+
+    @property
+    def reason(self) -> str:
+        """One sentence on why the commit is approved now, or is not. It holds no case text."""
+        passed, failed = self.approved_by, self.failed_by
+        if passed and failed:
+            return f"Run {failed.eval_run_id} failed on it, which withdrew the approval of run {passed.eval_run_id}."
+        if failed:
+            return f"Run {failed.eval_run_id} failed on it."
+        return f"Run {passed.eval_run_id} passed on it." if passed else "No run has approved it."
+
 
 def record(store: Store, eval_run_id: str) -> None:
     store.put(tables.approvals, eval_run_id=eval_run_id, created=datetime.now(UTC))
