@@ -79,7 +79,7 @@ def describe(tier: Tier, days: dg.DailyPartitionsDefinition) -> dict[str, dict[s
         "dataset": {
             "deps": [dg.AssetDep(TRAFFIC, partition_mapping=window)] if sampled else [],
             "code_version": code_version(lambda: dataset_version(tier)),
-            "kinds": {"sql"} if sampled else {"greatexpectations"},
+            "kinds": {"sql", "greatexpectations"} if sampled else {"greatexpectations"},
             "check_specs": [
                 dg.AssetCheckSpec(name, asset=keys["dataset"], blocking=blocking)
                 for name, blocking in dataset_checks.items()
