@@ -10,7 +10,6 @@ from eval_assets.defs.judge import JOB
 from eval_assets.defs.sensing import sensor
 from eval_assets.judge.validation import labels_version
 from eval_assets.steps.judge_setup import judge_version
-from eval_assets.store import open_store
 
 
 def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | None:
@@ -19,7 +18,7 @@ def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | No
 
     def tick(context: dg.SensorEvaluationContext, cursor: Any) -> tuple[list[dg.RunRequest], Any]:
         now = load_project(project.path)
-        given = labels_version(open_store(now.home))
+        given = labels_version(now.store)
         cursor = cursor or {"changes": 0, "validated": None, "labels": given}
         content = f"{judge_version(now)}:{given}"
         # If the labels differ from the last tick's, someone is still labelling. Wait until they stop.

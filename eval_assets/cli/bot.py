@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from eval_assets.cli.common import CONFIG, complain
+from eval_assets.cli.common import CONFIG, complain, store_of
 from eval_assets.errors import EXIT_INCONCLUSIVE
 
 app = typer.Typer()
@@ -20,10 +20,14 @@ SharedFile = Annotated[Path, typer.Option(metavar="FILE", help="The copy of the 
 
 
 @commands.command()
-def authorise(shared: SharedFile) -> None:
+def authorise(
+    shared: SharedFile,
+    config: Annotated[Path, typer.Option(envvar="PROJECT_CONFIG", metavar="FILE", help="The config.")] = CONFIG,
+) -> None:
     """Decide whether the workflow's event may start a run, and acknowledge it if so."""
     from eval_assets.github import authorise as job
     from eval_assets.github.client import GitHub, variable
+    from eval_assets.github.handover import Shared
     from eval_assets.github.shared_store import read_shared
 
     github = GitHub.from_environment()
@@ -41,7 +45,8 @@ def authorise(shared: SharedFile) -> None:
         outputs["request"] = request.model_dump_json()
         _append("GITHUB_OUTPUT", "\n".join(f"{name}={value}" for name, value in outputs.items()))
         job.acknowledge(github, event, request)
-    shared.write_text(read_shared(request.tier).model_dump_json(), encoding="utf-8")
+    found = read_shared(store_of(config), request.tier) if os.environ.get("EVALS_DATABASE_URL") else Shared()
+    shared.write_text(found.model_dump_json(), encoding="utf-8")
 
 
 @commands.command()

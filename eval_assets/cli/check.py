@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from eval_assets.cli.common import CONFIG, Config, Dataset, TierName, complain
+from eval_assets.cli.common import CONFIG, Config, Dataset, TierName, complain, store_of
 from eval_assets.errors import EXIT_BAD_INPUT, EXIT_INCONCLUSIVE, BadInput
 from eval_assets.privacy.secrets import scrub
 
@@ -30,14 +30,13 @@ def check(
     from eval_assets.config import RunOptions, load_project
     from eval_assets.steps.checking import check_tier
     from eval_assets.steps.launch import Launch
-    from eval_assets.store import open_store
     from eval_assets.support.wording import count
 
     project = load_project(config)
     names = [project.tier(tier or "prime").name] if tier or dataset else list(project.tiers)
     if not names:
         raise BadInput(f"{config} has no tier. Add one, such as `tiers: {{prime: {{dataset: cases.csv}}}}`.")
-    open_store(project.home)
+    store_of(config)  # a store that cannot be opened is an error of the command, and not of each tier
     options = RunOptions(dataset=str(project.find(dataset)) if dataset else None, provisional=True)
     ready = faulty = 0
     for name in names:
@@ -70,7 +69,6 @@ def sanity(config: Config = CONFIG, tier: TierName = "prime") -> None:
     from eval_assets.config import RunOptions, load_project
     from eval_assets.defs import launcher
     from eval_assets.steps.sanity_agents import NAMES
-    from eval_assets.store import open_store
 
     project = load_project(config)
     verdicts = {}
@@ -80,7 +78,7 @@ def sanity(config: Config = CONFIG, tier: TierName = "prime") -> None:
         ).card
         verdicts[name] = card.verdict
         _say(f"The {name}: {card.verdict} (run {card.eval_run_id})")
-        for line in _passed_by(card, open_store(project.home)):
+        for line in _passed_by(card, project.store):
             _say(f"  {line}")
         _say("")
     if passing := [name for name, verdict in verdicts.items() if verdict == "pass"]:

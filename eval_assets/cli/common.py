@@ -1,6 +1,7 @@
 """The options, exit codes and printing that the commands share."""
 
 import os
+import re
 import sys
 from datetime import datetime
 from pathlib import Path
@@ -50,11 +51,23 @@ def complain(message: str) -> None:
 
 def store_of(config: Path) -> "Store":
     """The store beside a config. Stored results stay readable even while the config itself is broken."""
-    from eval_assets.store import open_store
+    from eval_assets.store import open_project_store
 
     if not (config.exists() or home_of(config).exists() or os.environ.get("EVALS_DATABASE_URL")):
         raise BadInput(f"there is no {config} here. Change to the project's folder, or name it with --config.")
-    return open_store(home_of(config))
+    return open_project_store(config, _name_in(config))
+
+
+def _name_in(config: Path) -> str | None:
+    """The project's `name`. Loading the whole config is slow, so that is done only for a name with a variable in it."""
+    text = config.read_text(encoding="utf-8-sig", errors="replace") if config.is_file() else ""
+    if plain := re.search(r"""^name: *["']?([\w-]+)["']? *(#.*)?$""", text, re.MULTILINE):
+        return plain[1]
+    if not re.search(r"""^(["']?name["']? *:| *\{)""", text, re.MULTILINE):
+        return None
+    from eval_assets.config import load_project
+
+    return load_project(config).file.name
 
 
 def print_scorecard(config: Path, card: "Scorecard", folder: Path | None, *, full: bool = False) -> None:

@@ -85,11 +85,10 @@ def pairwise(
     from eval_assets.config import load_project
     from eval_assets.judge.pairwise import judge_pairwise
     from eval_assets.steps.judge_setup import open_session
-    from eval_assets.store import open_store
     from eval_assets.support.event_loop import run_async
 
     project = load_project(config)
-    store = open_store(project.home)
+    store = project.store
 
     async def compare() -> "PairwiseReport":
         async with open_session(project, store) as session:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from eval_assets.cli.common import CONFIG, Config
+from eval_assets.cli.common import CONFIG, Config, store_of
 
 app = typer.Typer()
 
@@ -16,10 +16,9 @@ def ui(config: Config = CONFIG, port: Annotated[int, typer.Option(min=1, max=655
     """Open Dagster on loopback, with the runs, the lineage, the schedules and the sensors."""
     from eval_assets.config import load_project
     from eval_assets.defs.instance import dagster_home, open_instance
-    from eval_assets.store import open_store
 
     project = load_project(config)
-    open_store(project.home)
+    store_of(config)
     with open_instance(project):  # created under our lock, and not by the daemon and the web server at once
         pass
     environment = os.environ | {

@@ -12,10 +12,9 @@ def worker(config: Config = CONFIG) -> None:
     """Run and grade trials for `run --workers`, through the Postgres at EVALS_DATABASE_URL."""
     from eval_assets.config import load_project
     from eval_assets.defs.workers.coordinator import check_setup
-    from eval_assets.store import open_store
 
     project = load_project(config)
-    store = open_store(project.home)
+    store = project.store
     check_setup(store)
 
     from eval_assets.defs.workers.worker import serve

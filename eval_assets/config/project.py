@@ -3,9 +3,9 @@
 import os
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from functools import reduce
+from functools import cached_property, reduce
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
@@ -17,6 +17,9 @@ from eval_assets.errors import BadInput, suggest
 from eval_assets.privacy.secrets import declare
 from eval_assets.production.source import Production
 from eval_assets.support.home import home_of
+
+if TYPE_CHECKING:
+    from eval_assets.store import Store
 
 _RESERVED_TIERS = ("production", "judge", "labels")
 _ONLINE = ("monitor", "shadow", "experiment", "failure_patterns")
@@ -40,6 +43,12 @@ class Project:
     @property
     def home(self) -> Path:
         return home_of(self.path)
+
+    @cached_property
+    def store(self) -> "Store":
+        from eval_assets.store import open_project_store
+
+        return open_project_store(self.path, self.file.name)
 
     def find(self, given: Path) -> Path:
         """A file that a command names: from the working folder or, if it is not there, from the config's."""

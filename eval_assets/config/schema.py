@@ -161,6 +161,8 @@ class Alerts(Spec):
 class File(Spec):
     """evals.yaml. Any value can be `${VARIABLE}` or `${VARIABLE:-default}`."""
 
+    name: Name | None = None
+    """Sets this project apart from others in Dagster, in a shared store and in commit statuses."""
     target: Target | None = None
     """The system under test."""
     judge: JudgeSpec | None = None
@@ -191,6 +193,8 @@ class File(Spec):
     """Analyse an A/B test."""
     failure_patterns: Mining | None = None
     """Group each day's recurring failures."""
+    reports: str | None = None
+    """A URL, such as `s3://bucket/evals`, to which each run's reports are copied as well, in a folder of its id."""
     timezone: Zone = "UTC"
     """The zone of daily partitions and schedules."""
     default_branch: str | None = None

@@ -16,7 +16,7 @@ from eval_assets.defs.instance import close_dead_runs, dagster_home, open_instan
 from eval_assets.defs.resources import run_config
 from eval_assets.errors import BadInput, Fault, Interrupted, describe
 from eval_assets.privacy.secrets import scrub
-from eval_assets.store import Store, open_store
+from eval_assets.store import Store
 
 _STORE_TAG = ".dagster/evals_store"  # the prefix hides it in the UI
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -41,7 +41,7 @@ def execute(
     """Run the job, or `only` those of its assets. A verdict other than pass is a result, not an error."""
     assert options.job_id
     definition = graph(project, day).resolve_job_def(job)
-    store = open_store(project.home)
+    store = project.store
     with _faults_between_steps(), open_instance(project) as instance:
         _close_dead_runs(instance, store, options.job_id)
         result = definition.execute_in_process(
@@ -68,7 +68,7 @@ def forget(project: Project, eval_run_ids: Collection[str]) -> int:
     home = dagster_home(project)
     if os.environ.get("DAGSTER_HOME") or not home.exists():
         return 0
-    ours = dg.RunsFilter(tags={_STORE_TAG: open_store(project.home).identity})
+    ours = dg.RunsFilter(tags={_STORE_TAG: project.store.identity})
     with open_instance(project) as instance:
         run_ids = [run.run_id for run in instance.get_runs(ours) if run.tags.get(RUN_ID_TAG) in eval_run_ids]
         for run_id in run_ids:

@@ -15,7 +15,7 @@ from eval_assets.judge import label_store
 from eval_assets.judge.validation import FILE, ValidationReport, labels_version
 from eval_assets.model import digest
 from eval_assets.steps.judge_setup import judge_version, validate_judge
-from eval_assets.store import Store, open_store
+from eval_assets.store import Store
 
 JOB = "judge_validation"
 LABELS = dg.AssetKey("labels")
@@ -49,7 +49,7 @@ def judge_definitions(project: Project) -> dg.Definitions:
     ) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
         with clean_errors(context):
             current, options = project_and_options(context)
-            context.log_event(_observed(open_store(current.home)))
+            context.log_event(_observed(current.store))
             # A scheduled run skips the cache, to notice a model that has changed under the same name. A run
             # from the sensor uses the cache, and so pays only for the labels and prompts that have changed.
             fresh = options.fresh or (options.unattended and "dagster/sensor_name" not in context.run.tags)

@@ -11,7 +11,7 @@ from eval_assets.defs.execute import execute
 from eval_assets.errors import BadInput
 from eval_assets.model.scorecard import Scorecard
 from eval_assets.steps.start import check_run_id
-from eval_assets.store import open_store, runs
+from eval_assets.store import runs
 from eval_assets.support.home import clear_verdict, report_folder
 
 
@@ -32,7 +32,7 @@ def evaluate(
     project: Project, eval_run_id: str, options: RunOptions, *, tier: str | None = None, day: date | None = None
 ) -> Evaluated:
     """Run a tier's job. If the id is known the run resumes, and what is not given is as it was then."""
-    if earlier := runs.find(open_store(project.home), eval_run_id):
+    if earlier := runs.find(project.store, eval_run_id):
         tier = tier or earlier.tier
         day = day or _day(earlier.partition)
         options = options.model_copy(update={"trials": options.trials or earlier.trials})
@@ -46,7 +46,7 @@ def evaluate(
 
 def regrade(project: Project, source: str, eval_run_id: str, options: RunOptions) -> Evaluated:
     """Grade a stored run's trials under today's config, as a new run. The target is not called."""
-    earlier = runs.get(open_store(project.home), source)
+    earlier = runs.get(project.store, source)
     steps = [(project.tier(earlier.tier).name, step) for step in ("grades", "scorecard")]
     options = options.model_copy(update={"regrade": earlier.eval_run_id})
     return _launch(project, earlier.tier, eval_run_id, options, _day(earlier.partition), steps)
@@ -73,7 +73,7 @@ def _launch(
     only: Sequence[Sequence[str]] | None = None,
 ) -> Evaluated:
     check_run_id(eval_run_id)
-    store, out = open_store(project.home), Path(options.out) if options.out else None
+    store, out = project.store, Path(options.out) if options.out else None
     with store.hold(eval_run_id):
         clear_verdict(out)
         done = execute(project, tier, options.model_copy(update={"job_id": eval_run_id}), day=day, only=only)

@@ -17,7 +17,6 @@ from eval_assets.model import digest
 from eval_assets.online import report_tables as reports
 from eval_assets.online.daily_reports import DailyReport
 from eval_assets.steps.analysis import REPORTS, Analysis, AnalysisName, monitored, version
-from eval_assets.store import open_store
 
 _DESCRIPTIONS: dict[AnalysisName, str] = {
     "monitor": "One report a day: graders on a sample, errors, feedback, latency, cost and drift.",
@@ -77,7 +76,7 @@ def _asset(project: Project, kind: AnalysisName, days: dg.DailyPartitionsDefinit
             (current, options), day = project_and_options(context), day_of(context)
             assert day
             run_id = own_run_id(context, options, "production")
-            report = Analysis(current, open_store(current.home), day, run_id, options.unattended).run(kind)
+            report = Analysis(current, current.store, day, run_id, options.unattended).run(kind)
             context.instance.add_run_tags(context.run.run_id, {kind: report.verdict})
             wanted = [check.name for check in context.selected_asset_check_keys]
             recorded: dg.MaterializeResult[None] = dg.MaterializeResult(

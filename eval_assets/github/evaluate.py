@@ -8,6 +8,7 @@ import sys
 import uuid
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -47,6 +48,11 @@ class Checkouts:
     def project(self, side: str) -> Project:
         return load_project(self.path(side, self.config))
 
+    def loadable_projects(self) -> Iterator[Project]:
+        for side in ("base", "head"):
+            with suppress(BadInput):
+                yield self.project(side)
+
 
 def through_eval_sh(arguments: list[str], folder: Path, home: Path, hidden: bool) -> tuple[int, str]:
     """The head's eval.sh installs the head's dependencies, but the eval-assets that it starts is this one."""
@@ -77,7 +83,8 @@ def evaluate(
 
     with TemporaryDirectory(ignore_cleanup_errors=True) as home:
         try:
-            job = _Job(request, checkouts, scratch_store(Path(home), shared), Path(home), launcher)
+            store = scratch_store(Path(home), shared, checkouts.loadable_projects())
+            job = _Job(request, checkouts, store, Path(home), launcher)
             for result in job.results(out):
                 save(result)
         except BadInput as error:

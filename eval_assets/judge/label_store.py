@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from typing import get_args
 
-from sqlalchemy import delete, select
+from sqlalchemy import ColumnElement, delete, select
 
 from eval_assets.judge.consensus import expected_answers
 from eval_assets.judge.labels import Item, ItemKind, Label
@@ -20,14 +21,21 @@ _EXPORTED = "exported"
 
 def save(store: Store, given: Sequence[Label]) -> None:
     """Save all of the labels or none. Each replaces its labeller's earlier label of that item."""
-    _write(store, [(each.item.kind, each.item.id, each.labeller, encode(each)) for each in given])
+    _write(store, [(store.shared_key(each.item.kind), each.item.id, each.labeller, encode(each)) for each in given])
 
 
 def load(store: Store, kind: ItemKind | None = None) -> list[Label]:
     """The labels of one kind, or of both, oldest first."""
-    query = select(_labels.c.document).where(_labels.c.kind == kind if kind else _labels.c.kind != _EXPORTED)
+    query = select(_labels.c.document).where(_of_kind(store, kind))
     ordered = query.order_by(_labels.c.created, _labels.c.subject, _labels.c.labeller)
-    return [decode(row.document, Label) for row in store.rows(ordered)]
+    labels = (decode(row.document, Label) for row in store.rows(ordered))
+    # A labeller may have labelled an item both before and after the project got its name.
+    return list({(label.item.id, label.labeller): label for label in labels}.values())
+
+
+def _of_kind(store: Store, kind: ItemKind | None) -> ColumnElement[bool]:
+    kinds = [kind] if kind else get_args(ItemKind)
+    return _labels.c.kind.in_([key for each in kinds for key in store.shared_keys(each)])
 
 
 def expected_by_source(store: Store) -> dict[str, Json]:
@@ -37,7 +45,7 @@ def expected_by_source(store: Store) -> dict[str, Json]:
 
 def remove(store: Store, labeller: str, item: Item | None = None) -> int:
     """Delete a labeller's label of one item, or all of their labels, and say how many."""
-    statement = delete(_labels).where(_labels.c.kind != _EXPORTED).filter_by(labeller=labeller)
+    statement = delete(_labels).where(_of_kind(store, None)).filter_by(labeller=labeller)
     statement = statement.filter_by(subject=item.id) if item else statement
     return store.transaction(lambda connection: connection.execute(statement).rowcount)
 

@@ -40,19 +40,22 @@ def save(store: Store, kind: str, day: date, digest: str, report: R) -> R:
     Returns the report as it was stored, with secrets removed.
     """
     document = known().scrub_json(encode(report.model_dump(mode="json")))
-    store.put(_reports, kind=kind, day=day.isoformat(), digest=digest, created=datetime.now(UTC), document=document)
+    key = store.shared_key(kind)
+    store.put(_reports, kind=key, day=day.isoformat(), digest=digest, created=datetime.now(UTC), document=document)
     return type(report).model_validate_json(document)
 
 
 def days(store: Store, kind: str) -> list[date]:
     """The days that have a report, oldest first."""
-    query = select(_reports.c.day).filter_by(kind=kind).distinct().order_by(_reports.c.day)
+    of_kind = _reports.c.kind.in_(store.shared_keys(kind))
+    query = select(_reports.c.day).where(of_kind).distinct().order_by(_reports.c.day)
     return [date.fromisoformat(row.day) for row in store.rows(query)]
 
 
 def load(store: Store, kind: str, day: date, shape: type[R], digest: str | None = None) -> R | None:
     """The day's report of that version, or else its newest."""
-    query = select(_reports.c.document).filter_by(kind=kind, day=day.isoformat()).order_by(_reports.c.created.desc())
+    query = select(_reports.c.document).filter_by(day=day.isoformat()).order_by(_reports.c.created.desc())
+    query = query.where(_reports.c.kind.in_(store.shared_keys(kind)))
     text = store.value((query.filter_by(digest=digest) if digest else query).limit(1))
     return shape.model_validate_json(_upgraded(text)) if text else None
 

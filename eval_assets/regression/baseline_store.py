@@ -11,13 +11,17 @@ from eval_assets.store.connection import Store
 
 
 def current(store: Store, tier: str) -> Outcomes | None:
-    text = store.value(select(tables.baselines.c.document).filter_by(tier=tier))
+    found = (store.value(select(tables.baselines.c.document).filter_by(tier=key)) for key in store.keys(tier))
+    text = next(filter(None, found), None)
     return Outcomes.model_validate_json(text) if text else None
 
 
 def save(store: Store, baseline: Outcomes) -> None:
     store.put(
-        tables.baselines, tier=baseline.tier, eval_run_id=baseline.eval_run_id, document=baseline.model_dump_json()
+        tables.baselines,
+        tier=store.key(baseline.tier),
+        eval_run_id=baseline.eval_run_id,
+        document=baseline.model_dump_json(),
     )
 
 

@@ -44,7 +44,7 @@ def standing(store: Store, tier: str, commit: str) -> Standing:
     query = (
         select(_runs.c.document, _runs.c.verdict, tables.approvals.c.created.label("approved"))
         .outerjoin(tables.approvals, tables.approvals.c.eval_run_id == _runs.c.eval_run_id)
-        .where(_runs.c.tier == tier, _runs.c.evaluated_commit == commit)
+        .where(store.owns_run, _runs.c.tier == tier, _runs.c.evaluated_commit == commit)
         .order_by(_runs.c.finished.desc())
     )
     failed_by = None

@@ -11,7 +11,7 @@ from eval_assets.judge.labelling import Labelling
 from eval_assets.judge.session import JudgeSession
 from eval_assets.metrics.rules import Rules
 from eval_assets.model import Json
-from eval_assets.store import Store, open_store, runs
+from eval_assets.store import Store, runs
 from eval_assets.store.cache import StoreCache
 from eval_assets.support.event_loop import run_async
 
@@ -39,7 +39,7 @@ def labelling(
 
 def validate_judge(project: Project, *, fresh: bool = False, unattended: bool = False) -> validation.ValidationReport:
     """Validate the judge on every grader that asks it, and store the results."""
-    asked, store = questions(project), open_store(project.home)
+    asked, store = questions(project), project.store
     require_some(asked)
 
     async def validate() -> validation.ValidationReport:

@@ -13,7 +13,7 @@ from eval_assets.llm import Caller
 from eval_assets.model import Case, Run
 from eval_assets.regression.tier_baseline import TierBaseline
 from eval_assets.steps.sanity_agents import sanity_target
-from eval_assets.store import Store, datasets, open_store, runs
+from eval_assets.store import Store, datasets, runs
 from eval_assets.store.cache import StoreCache
 from eval_assets.support.git import Checkout, checkout
 from eval_assets.support.home import report_folder
@@ -29,9 +29,9 @@ class Launch:
     day: date | None = None
     """The partition, for a tier from production."""
 
-    @cached_property
+    @property
     def store(self) -> Store:
-        return open_store(self.project.home)
+        return self.project.store
 
     @cached_property
     def tier(self) -> Tier:

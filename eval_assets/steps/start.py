@@ -33,6 +33,7 @@ def begin_run(launch: Launch, eval_run_id: str, version: DatasetVersion) -> Run:
     preflight(launch.tier, version, cases)
     tree = launch.checkout()
     run = new_run(launch, eval_run_id, version, tree)
+    runs.adopt_earlier(store, run)
     launch.baseline.check_action(_continued(earlier, launch, tree) if earlier else run, tree)
     if earlier:
         resuming.refuse_changes(launch, earlier, run)

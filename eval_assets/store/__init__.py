@@ -1,5 +1,5 @@
-"""All SQL, and its migrations. Each module holds the functions for one group of tables, and takes a `Store`."""
+"""The connection, the core tables and the migrations. A subject keeps the SQL of its own tables."""
 
-from eval_assets.store.connection import Store, open_store
+from eval_assets.store.connection import Store, open_project_store, open_store
 
-__all__ = ["Store", "open_store"]
+__all__ = ["Store", "open_project_store", "open_store"]

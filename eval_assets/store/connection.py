@@ -6,18 +6,22 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from copy import copy
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine, Executable, Table, event, inspect, select, text
+from sqlalchemy import ColumnElement, Connection, Engine, Executable, Table, event, inspect, select, text, true
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, OperationalError
 
 from eval_assets.errors import BadInput
 from eval_assets.model import digest
+from eval_assets.store import tables
 from eval_assets.store.locks import advisory_lock, file_lock
+from eval_assets.store.scope import NAMED, UNKNOWN, Scope, location_of
 from eval_assets.store.tables import REVISION, VERSION_TABLE
+from eval_assets.support.home import home_of
 from eval_assets.tables.database import describe_url, engine_for, explained
 
 T = TypeVar("T")
@@ -26,6 +30,10 @@ _OUTAGE_SECONDS = 60
 
 
 class Store:
+    """The SQL database of results. With a `scope`, it keeps one project's rows apart from those of the others."""
+
+    scope: Scope | None = None
+
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.is_sqlite = engine.dialect.name == "sqlite"
@@ -35,6 +43,55 @@ class Store:
         """Our own threads take turns, since SQLite makes the second writer sleep and try again."""
         self._outage = (0.0, 0.0)
         """When the server was first and last found to be down, in its latest outage."""
+
+    @property
+    def project(self) -> str:
+        """The project that new rows are stored under."""
+        return self.scope.key if self.scope else UNKNOWN
+
+    def own_projects(self) -> list[str]:
+        """The projects whose baselines and approvals are this one's, the most recent identity first.
+
+        A project that is given a name keeps what its config stored before. It also keeps the rows of unknown project
+        once `runs.adopt_earlier` has recognised them.
+        """
+        if self.scope is None:
+            return [UNKNOWN]
+        if self.scope.name is None:
+            return [self.scope.location, UNKNOWN]
+        adopted = self.value(select(tables.settings.c.value).filter_by(name=f"adopted by {self.project}"))
+        return [self.project, self.scope.location, *([UNKNOWN] if adopted else [])]
+
+    @property
+    def owns_run(self) -> ColumnElement[bool]:
+        """The condition for the runs that are evidence about this project."""
+        return tables.runs.c.project.in_(self.own_projects()) if self.scope else true()
+
+    @property
+    def lists_run(self) -> ColumnElement[bool]:
+        """The condition for the runs that people see. A laptop and a deployment may have one config in two places."""
+        if self.scope is None or self.scope.name:
+            return self.owns_run
+        return ~tables.runs.c.project.startswith(NAMED)
+
+    def key(self, name: str) -> str:
+        """The key under which this project stores something that each project has, such as a tier's baseline."""
+        return _key(self.project, name)
+
+    def keys(self, name: str) -> list[str]:
+        """The keys to look for that thing under, in order."""
+        return [_key(project, name) for project in self.own_projects()]
+
+    def shared_key(self, name: str) -> str:
+        """Like `key`, for what all projects without a name have in common: labels and daily reports."""
+        return self.key(name) if self.scope and self.scope.name else name
+
+    def shared_keys(self, name: str) -> list[str]:
+        """The keys to look for those under. A named project also keeps what it stored before it had its name."""
+        if self.scope is None or self.scope.name is None:
+            return [name]
+        ran_unnamed = self.value(select(tables.runs.c.eval_run_id).filter_by(project=self.scope.location).limit(1))
+        return [self.key(name), *([name] if ran_unnamed or UNKNOWN in self.own_projects() else [])]
 
     def transaction(self, work: Callable[[Connection], T]) -> T:
         """Run `work` in one transaction, and again if the connection is lost, so it must be safe to repeat."""
@@ -122,7 +179,11 @@ class Store:
                 command.upgrade(config, "head")
 
 
-def open_store(home: Path) -> Store:
+def _key(project: str, name: str) -> str:
+    return name if project == UNKNOWN else f"{project}/{name}"
+
+
+def open_store(home: Path, scope: Scope | None = None) -> Store:
     """The store at EVALS_DATABASE_URL, or else the SQLite file in `home`."""
     ignore = home / ".gitignore"
     if not (ignore.exists() and ignore.stat().st_size):  # a full disk leaves it empty
@@ -133,7 +194,21 @@ def open_store(home: Path) -> Store:
         except OSError as error:
             raise BadInput(f"cannot write to {home}: {error.strerror}. Set EVALS_HOME to another folder.") from None
     url = os.environ.get("EVALS_DATABASE_URL")
-    return _open(url, Path.cwd()) if url else _open("sqlite:///results.db", home)
+    return _scoped(_open(url, Path.cwd()) if url else _open("sqlite:///results.db", home), scope)
+
+
+def open_project_store(config: Path, name: str | None) -> Store:
+    """The store as the project of this config sees it."""
+    home = home_of(config)
+    return open_store(home, Scope(name, location_of(config, home)))
+
+
+@lru_cache(maxsize=4)
+def _scoped(store: Store, scope: Scope | None) -> Store:
+    """The copy shares the connections and the locks."""
+    scoped = copy(store)
+    scoped.scope = scope
+    return scoped
 
 
 @lru_cache(maxsize=4)

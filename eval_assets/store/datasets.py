@@ -74,12 +74,13 @@ def some(store: Store, digest: str, case_ids: Collection[str]) -> list[Case]:
 
 
 def frozen(store: Store, tier: str, day: str) -> DatasetVersion | None:
-    text = store.value(select(tables.partitions.c.document).filter_by(tier=tier, day=day))
+    query = select(tables.partitions.c.document).filter_by(day=day)
+    text = next(filter(None, (store.value(query.filter_by(tier=key)) for key in store.keys(tier))), None)
     return decode(text, DatasetVersion) if text else None
 
 
 def freeze(store: Store, tier: str, day: str, version: DatasetVersion) -> DatasetVersion:
     """Fix a partition's dataset. If another run got there first, its version stands and is returned."""
-    row = {"tier": tier, "day": day, "dataset_digest": version.digest, "document": encode(version)}
+    row = {"tier": store.key(tier), "day": day, "dataset_digest": version.digest, "document": encode(version)}
     store.execute(store.insert(tables.partitions).values(row).on_conflict_do_nothing())
     return frozen(store, tier, day) or version

@@ -64,7 +64,7 @@ def _sort_runs(store: Store, before: datetime, baselines: Collection[str]) -> tu
     """The old runs that can go, and those that are needed, with the reason."""
     is_old = func.coalesce(_runs.c.finished, _runs.c.created) < before
     query = select(_runs.c.eval_run_id, _runs.c.tier, _runs.c.evaluated_commit, _runs.c.verdict, is_old.label("old"))
-    rows = store.rows(query.order_by(_runs.c.created))
+    rows = store.rows(query.where(store.lists_run).order_by(_runs.c.created))
     approved = store.rows(select(tables.approvals.c.eval_run_id))
     reasons = {row.eval_run_id: "it earned an approval" for row in approved}
     documents = (row.document for row in store.rows(select(tables.baselines.c.document)))

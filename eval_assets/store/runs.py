@@ -14,6 +14,7 @@ from eval_assets.model.scorecard import Scorecard
 from eval_assets.store import tables
 from eval_assets.store.connection import Store
 from eval_assets.store.documents import decode, encode
+from eval_assets.store.scope import UNKNOWN
 
 _runs = tables.runs
 
@@ -31,6 +32,7 @@ def create(
     """Begin a run. One that regrades another starts with a copy of its trials, so the other stays as it was."""
     row = {
         "eval_run_id": run.eval_run_id,
+        "project": store.project,
         "tier": run.tier,
         "dataset_digest": run.dataset_digest,
         "created": run.started,
@@ -75,9 +77,19 @@ def get(store: Store, eval_run_id: str) -> Run:
 
 def listed(store: Store, *, tier: str | None = None, limit: int | None = None) -> list[Listed]:
     """Newest first."""
-    query = select(_runs.c.document, _runs.c.verdict).order_by(_runs.c.created.desc()).limit(limit)
+    query = (
+        select(_runs.c.document, _runs.c.verdict).where(store.lists_run).order_by(_runs.c.created.desc()).limit(limit)
+    )
     rows = store.rows(query.filter_by(tier=tier) if tier else query)
     return [Listed(decode(row.document, Run), row.verdict) for row in rows]
+
+
+def adopt_earlier(store: Store, run: Run) -> None:
+    """Let a named project keep the rows of unknown project, if a run among them had this run's tier and target."""
+    if UNKNOWN not in store.own_projects():
+        rows = store.rows(select(_runs.c.document).filter_by(project=UNKNOWN, tier=run.tier))
+        if any(decode(row.document, Run).target == run.target for row in rows):
+            store.put(tables.settings, name=f"adopted by {store.project}", value=run.eval_run_id)
 
 
 def amend(store: Store, run: Run) -> None:
@@ -151,6 +163,7 @@ def history(store: Store, run: Run, limit: int = 30) -> list[Scorecard]:
     """The scorecards of the tier's own runs before this one, oldest first."""
     query = (
         select(_runs.c.scorecard)
+        .where(store.owns_run)
         .where(_runs.c.tier == run.tier, _runs.c.created < run.started, _runs.c.scorecard.is_not(None))
         .order_by(_runs.c.created.desc())
         .limit(limit)

@@ -47,7 +47,7 @@ class StepLog:
         return self._newest(step, ad_hoc=False)
 
     def _key(self, step: Step) -> dict[str, str]:
-        return {"tier": self.tier, "day": self.day.isoformat() if self.day else "", "step": step}
+        return {"tier": self.store.key(self.tier), "day": str(self.day or ""), "step": step}
 
     def _newest(self, step: Step, **where: object) -> StepResult | None:
         query = select(tables.steps.c.document).filter_by(**self._key(step), **where)

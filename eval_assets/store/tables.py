@@ -6,7 +6,7 @@ or filtered has a column; the rest of a row is the JSON of its type, in `documen
 
 from sqlalchemy import Boolean, Column, DateTime, Double, Integer, MetaData, String, Table, Text
 
-REVISION = "0002"
+REVISION = "0003"
 VERSION_TABLE = "eval_schema_version"
 
 metadata = MetaData()
@@ -61,6 +61,7 @@ runs = Table(
     Column("evaluated_commit", String, index=True),
     Column("scorecard", Text),
     Column("outcomes", Text),
+    Column("project", String, nullable=False, server_default=""),
 )
 
 trials = Table(

@@ -5,6 +5,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,6 +17,9 @@ from helpers.project import Project
 from stored_data.surroundings import NIGHT, answer_as_the_models, commit_reproducibly, proxy_variables
 
 from eval_assets import Scorecard
+from eval_assets.regression import baseline_store
+from eval_assets.store import open_store, runs
+from eval_assets.store.scope import Scope
 
 RELEASE = Path(__file__).parent / "0.1.0"
 DUMP = (RELEASE / "store.sql").read_text(encoding="utf-8")
@@ -229,3 +233,14 @@ def test_the_interrupted_run_resumes_with_its_pending_trials_alone(project):
     assert project.card("interrupted")["regression"]["baseline"] == "store-baseline"
     rows = rows_of_report(project, "interrupted")
     assert differences(kept, [rows["c0", 0], rows["c1", 0]]) == []
+
+
+def test_a_name_that_is_added_after_the_upgrade_keeps_the_baseline_and_another_project_does_not_get_it(project):
+    (row,) = stored("eval_baselines", eval_run_id="store-baseline")
+    store = open_store(project.root / ".evals", Scope("mine", "file:evals.yaml"))
+    stranger = open_store(project.root / ".evals", Scope("theirs", "file:theirs.yaml"))
+    run = runs.get(store, "store-baseline")
+    runs.adopt_earlier(store, run)
+    runs.adopt_earlier(stranger, replace(run, target="other:handle"))
+    assert baseline_store.current(store, row["tier"]).eval_run_id == "store-baseline"
+    assert baseline_store.current(stranger, row["tier"]) is None

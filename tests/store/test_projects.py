@@ -1,0 +1,104 @@
+"""Several projects in one store, and the views that BI tools read."""
+
+import shutil
+
+import pytest
+from helpers.project import Project
+from sqlalchemy import text
+
+from eval_assets.config import load_project
+from eval_assets.release.approval_store import standing
+from eval_assets.steps.launch import Launch
+from eval_assets.store import open_store, runs
+from eval_assets.store.scope import location_of
+
+RELEASE = {"release": {"dataset": "cases.csv", "trials": 1}}
+
+
+def baseline_of(project):
+    found = Launch(load_project(project.config), "prime").baseline.current()
+    return found and found.eval_run_id
+
+
+def beside(project, file, **sections):
+    other = Project(project.root)
+    other.config = project.root / file
+    other.configure(**sections)
+    return other
+
+
+@pytest.mark.parametrize("names", [({}, {}), ({"name": "triage"}, {"name": "search"}), ({}, {"name": "search"})])
+def test_two_configs_never_read_each_others_baselines_or_approvals(project, names):
+    tiers = {"prime": {"dataset": "cases.csv"}, **RELEASE}
+    project.configure(tiers=tiers, **names[0])
+    other = beside(project, "other.yaml", tiers=tiers, **names[1])
+    commit = project.commit()
+    project.evaluate(job_id="first", baseline_action="record")
+    project.evaluate("release")
+    assert (baseline_of(project), baseline_of(other)) == ("first", None)
+    approved = [standing(load_project(each.config).store, "release", commit).approved for each in (project, other)]
+    assert approved == [True, False]
+
+
+def test_a_project_that_gets_a_name_keeps_its_baseline_and_lists_only_its_own_runs(project):
+    project.evaluate(job_id="first", baseline_action="record")
+    beside(project, "other.yaml", name="search").evaluate(job_id="theirs")
+    project.configure(name="triage")
+    assert baseline_of(project) == "first"
+    listing = project.cli("runs").out
+    assert "first" in listing and "theirs" not in listing
+
+
+def test_a_config_has_one_location_in_every_clone_and_worktree(project, tmp_path):
+    project.commit()
+    project.git("worktree", "add", "--detach", tmp_path / "candidate")
+    own_home, shared_home = project.root / ".evals", tmp_path / "shared"
+    assert location_of(tmp_path / "candidate/evals.yaml", own_home) == location_of(project.config, own_home)
+
+    project.git("clone", ".", tmp_path / "clone")
+    clone = Project(tmp_path / "clone")
+    assert location_of(clone.config, shared_home) == location_of(project.config, shared_home)
+    project.git("remote", "add", "origin", "git@example.com:Acme/agent.git")
+    clone.git("remote", "set-url", "origin", "https://token@example.com/acme/agent")
+    assert (
+        location_of(clone.config, shared_home)
+        == location_of(project.config, shared_home)
+        == "git:acme/agent:evals.yaml"
+    )
+
+    shutil.copytree(project.root, tmp_path / "moved")
+    assert location_of(tmp_path / "moved/evals.yaml", tmp_path / "moved/.evals") == location_of(
+        project.config, own_home
+    )
+
+
+@pytest.mark.parametrize("database", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def test_the_views_give_what_the_scorecard_says(project, database, request, monkeypatch):
+    if database == "postgres":
+        monkeypatch.setenv("EVALS_DATABASE_URL", request.getfixturevalue("postgres_url"))
+    project.write("cases.csv", "id,input,expected,tenant\na,ops,ops,acme\nb,it,it,acme\nc,nul,it,zeta\n")
+    project.write("agent.py", "def handle(input): return input.replace('nul', chr(0))")
+    project.configure(
+        name="triage", skills={"routing": {"graders": [{"type": "classification"}], "gate": {"min": 0.9}}}
+    )
+    card = project.evaluate(job_id="one")
+    store = open_store(project.root / ".evals")
+
+    def rows(query):
+        return [tuple(row) for row in store.rows(text(query))]
+
+    assert runs.get(store, "one").tier == "prime"
+    assert rows("SELECT project, tier, verdict, ad_hoc, cases, completed, n, night FROM eval_view_runs") == [
+        ("triage", "prime", "fail", False, 3, 3, 3, None)
+    ]
+    assert set(rows("SELECT skill, slice_kind, slice, score, n FROM eval_view_scores")) == {
+        ("routing", None, None, 2 / 3, 3),
+        ("routing", "tenant", "acme", 1, 2),
+        ("routing", "tenant", "zeta", 0, 1),
+    }
+    assert set(rows("SELECT gate, verdict, reason FROM eval_view_gates")) == {
+        (gate.name, gate.verdict, gate.reason) for gate in card.gates
+    }
+    assert rows("SELECT case_id, status, planned, cost_usd FROM eval_view_trials WHERE latency >= 0 ORDER BY 1") == [
+        (case, "completed", True, None) for case in "abc"
+    ]
