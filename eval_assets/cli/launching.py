@@ -16,16 +16,24 @@ _RESUME = "To resume, repeat the command with --job-id {}"
 
 
 def launch_and_print(config: Path, job_id: str | None, launch: Callable[[str], "Evaluated"]) -> "Scorecard":
+    done = launch_resumably(job_id, launch)
+    print_evaluated(config, done)
+    return done.card
+
+
+def launch_resumably(job_id: str | None, launch: Callable[[str], "Evaluated"]) -> "Evaluated":
     from eval_assets.defs.launcher import new_run_id
 
     eval_run_id = job_id or new_run_id()
     with resumable(eval_run_id):
-        done = launch(eval_run_id)
+        return launch(eval_run_id)
+
+
+def print_evaluated(config: Path, done: "Evaluated") -> None:
     print_scorecard(config, done.card, done.folder)
     for note in done.notes:
         print(note)
     offer_resume(done.card.eval_run_id, done.card)
-    return done.card
 
 
 @contextmanager

@@ -224,7 +224,7 @@ class Grader(Spec):
         return self._digest_with(self.sources(judge))
 
     def digest_apart_from(self, modules: Collection[str], judge: ModelSpec | None) -> str:
-        """Like `digest`, but an edit to one of these Python modules is not a change of the grader."""
+        """Like `digest`, but a comment, or an edit to one of these Python modules, is not a change of the grader."""
         return self.digest(judge)
 
     def _digest_with(self, sources: Json) -> str:

@@ -127,6 +127,13 @@ class TrialOrigin(NamedTuple):
     first_trial: int
 
 
+class TidyDigests(NamedTuple):
+    """A case's content digest and input digest, with its input in one standard spelling."""
+
+    content: str
+    input: str
+
+
 class Outcomes(Part):
     """What the ledger decided about each trial, kept so that it can be read later without the config.
 
@@ -143,10 +150,12 @@ class Outcomes(Part):
     """Content digests by case id."""
     inputs: dict[str, str] = {}
     """Input digests by case id. They show that a case with other content has only been given other labels."""
+    tidied: dict[str, TidyDigests] = {}
+    """By case id, for the cases whose input is not in the standard spelling already."""
     skills: dict[str, str]
     """By skill, a digest of how it is graded."""
     skills_apart_from_target: dict[str, str] = {}
-    """The same digests, without the code that the target also imports."""
+    """The same digests, without comments, the layout of code, and the code that the target also imports."""
     results: dict[str, dict[str, _StoredAsLetters]]
     """By skill, then by each original case that the skill applies to, the outcome of each trial."""
     variants: dict[str, dict[str, _StoredAsLetters]] | None = None
@@ -155,6 +164,8 @@ class Outcomes(Part):
     """By skill, for the skills whose trials have a score that says more than pass or fail."""
     gated: list[str] | None = None
     """The skills that the run's regression gate covers; None is all of them."""
+    sampled: bool = False
+    """Whether the cases were drawn from production, so that some come and some go each night."""
     origins: dict[str, TrialOrigin] = {}
     """By case, where its outputs are. A baseline in the store gathers its cases from many runs."""
 

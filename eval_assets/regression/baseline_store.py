@@ -6,6 +6,7 @@ from sqlalchemy import select
 
 from eval_assets.model import Trial
 from eval_assets.model.outcomes import Outcomes
+from eval_assets.regression.spelling import tidy_digests
 from eval_assets.store import datasets, results, runs, tables
 from eval_assets.store.connection import Store
 
@@ -43,8 +44,9 @@ def outputs(
     return found
 
 
-def input_digests(store: Store, baseline: Outcomes) -> dict[str, str]:
-    """A baseline of format 1 holds no input digests. This works them out from the dataset of its run."""
+def with_input_digests(store: Store, baseline: Outcomes) -> Outcomes:
+    """A baseline of format 1 holds no digests of its inputs. This works them out from the dataset of its run."""
     run = runs.find(store, baseline.eval_run_id)
-    cases = datasets.load(store, run.dataset_digest) if run else []
-    return {case.id: case.input_digest() for case in cases if case.id in baseline.cases}
+    cases = [case for case in datasets.load(store, run.dataset_digest) if case.id in baseline.cases] if run else []
+    inputs = {case.id: case.input_digest() for case in cases}
+    return baseline.model_copy(update={"inputs": inputs, "tidied": tidy_digests(cases)})

@@ -16,6 +16,7 @@ from eval_assets.model.outcomes import (
     CaseScores,
     Outcomes,
 )
+from eval_assets.regression.spelling import tidy_digests
 
 
 def outcomes(results: Results, rules: Rules) -> Outcomes:
@@ -44,6 +45,7 @@ def outcomes_of(ledger: Ledger, rules: Rules) -> Outcomes:
         planned=run.trials,
         cases={case.id: case.content_digest() for case in originals},
         inputs={case.id: case.input_digest() for case in originals},
+        tidied=tidy_digests(originals),
         skills=digests(lambda grader: grader.digest(rules.judge)),
         skills_apart_from_target=digests(lambda grader: grader.digest_apart_from(run.target_modules, rules.judge)),
         results={name: {row.case.id: row.outcomes_with_extra for row in rows[name]} for name in with_pass_rate},
@@ -52,6 +54,7 @@ def outcomes_of(ledger: Ledger, rules: Rules) -> Outcomes:
             for name in with_pass_rate
         },
         scores={name: _scores(skill, rows[name]) for name, skill in skills.items() if _has_own_scores(skill)},
+        sampled=any(case.stratum for case in originals),
         gated=_gated_skills(rules, rows),
     )
 

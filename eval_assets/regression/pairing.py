@@ -1,7 +1,8 @@
 """Matches a run's cases and skills with the baseline's, so that each case is compared with itself."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from statistics import median_high
 from typing import NamedTuple, TypeAlias
 
 from eval_assets.metrics.rates import score_name
@@ -79,19 +80,39 @@ def match_by_digest(now: Mapping[str, str], before: Mapping[str, str]) -> dict[s
     return matched
 
 
+def _tidy_contents(outcomes: Outcomes) -> dict[str, str]:
+    return outcomes.cases | {case: digests.content for case, digests in outcomes.tidied.items()}
+
+
+def _tidy_inputs(outcomes: Outcomes) -> dict[str, str]:
+    return outcomes.inputs | {case: digests.input for case, digests in outcomes.tidied.items()}
+
+
 class Pairing:
     """Which case and which skill of the baseline stands for each of the run's."""
 
     def __init__(self, now: Outcomes, baseline: Outcomes) -> None:
         self.now, self.baseline = now, baseline
         self.same_cases = match_by_digest(now.cases, baseline.cases)
-        """The baseline's id for each case that has the same input and the same labels."""
-        taken = set(self.same_cases.values())
-        self.relabelled_cases = match_by_digest(
-            {case: digest for case, digest in now.inputs.items() if case not in self.same_cases},
-            {case: digest for case, digest in baseline.inputs.items() if case not in taken},
-        )
+        """The baseline's id for each case that has the same labels and, apart from its spelling, the same input."""
+        self.relabelled_cases: dict[str, str] = {}
         """The baseline's id for each case that has the same input, but other labels or checks."""
+        if len(self.same_cases) < min(len(now.cases), len(baseline.cases)):
+            self.same_cases |= self._match_the_rest(_tidy_contents)
+            self.relabelled_cases |= self._match_the_rest(lambda outcomes: outcomes.inputs)
+            self.relabelled_cases |= self._match_the_rest(_tidy_inputs)
+
+    def _match_the_rest(self, digests: Callable[[Outcomes], Mapping[str, str]]) -> dict[str, str]:
+        matched = self.same_cases | self.relabelled_cases
+        taken = set(matched.values())
+        return match_by_digest(
+            {case: digest for case, digest in digests(self.now).items() if case not in matched},
+            {case: digest for case, digest in digests(self.baseline).items() if case not in taken},
+        )
+
+    def is_new(self, case: str) -> bool:
+        """Whether the baseline has no case with this one's input."""
+        return case not in self.same_cases and case not in self.relabelled_cases
 
     def counterpart(self, series: Series) -> Series | None:
         """The baseline's series that was graded in the same way, under whatever name. None if there is none."""
@@ -144,6 +165,24 @@ class Pairing:
         for case, before in unknown.items():
             if min(measured(now.get(case, ())[: self.now.planned]), default=1.0) < before:
                 yield case
+
+    def maybe_replaced(self, series: Series) -> tuple[list[str], int]:
+        """The new cases that do worse than cases of the baseline that are gone, and the number of those that are gone.
+
+        An edited input makes a case new, so each of these could be an old case that broke. Nobody edits a sample.
+        """
+        counterpart, taken = self.counterpart(series), {*self.same_cases.values(), *self.relabelled_cases.values()}
+        before = values_by_case(self.baseline, counterpart) if counterpart else {}
+        gone = [median_high(known) for case, each in before.items() if case not in taken and (known := measured(each))]
+        if not gone or self.now.sampled:
+            return [], 0
+        new = {
+            case: min(value or 0.0 for value in values[: self.now.planned])  # what is not measured may have failed
+            for case, values in values_by_case(self.now, series).items()
+            if self.is_new(case)
+        }
+        best_gone, worst_new = max(gone), min(new.values(), default=1.0)
+        return [case for case, value in new.items() if value < best_gone], sum(value > worst_new for value in gone)
 
     def left_out(self, pairs: Mapping[Series, list[PairedCase]]) -> list[str]:
         """Sentences on the cases and skills that are not in the comparison."""

@@ -33,7 +33,7 @@ def regrading_due(now: Outcomes, baseline: Outcomes) -> dict[str, set[str]]:
 def regraded(store: Store, run: Run, rules: Rules, now: Outcomes, baseline: Outcomes, grade: GradeOutputs) -> Outcomes:
     """The baseline with a result under today's graders wherever its outputs are still in the store."""
     if not baseline.inputs and now.cases != baseline.cases:
-        baseline = baseline.model_copy(update={"inputs": baseline_store.input_digests(store, baseline)})
+        baseline = baseline_store.with_input_digests(store, baseline)
     due, pairing = regrading_due(now, baseline), Pairing(now, baseline)
     old_ids = pairing.same_cases | pairing.relabelled_cases
     stored = baseline_store.outputs(store, baseline, {old_ids[case] for case in due}, with_secrets=True)

@@ -1,6 +1,7 @@
 """The verdict of the regression gate."""
 
 from collections import Counter
+from collections.abc import Iterator
 from statistics import fmean
 
 from eval_assets.graders import CHECKS
@@ -13,6 +14,7 @@ from eval_assets.model.scorecard import Flip, Regression, SkillChange
 from eval_assets.regression.flips import Comparison, broad_drop_p
 from eval_assets.regression.next_baseline import BASELINE_TRIALS
 from eval_assets.regression.pairing import PASS_RATE, PairedCase, Series, Values, gated_series, measured, values_by_case
+from eval_assets.support.wording import count, number
 
 _WORST_FIRST = ("broken", "unconfirmed", "fixed", "flaky")
 
@@ -35,18 +37,30 @@ def regression(now: Outcomes, baseline: Outcomes, cure: str | None = None) -> Re
         found = "; ".join(gaps.values()) or "no gated skill has a case that the baseline ran"
         doubt = f"{rule} " if verdict == "inconclusive" else ""
         verdict, rule, cases = "inconclusive", f"{doubt}Not compared: {found}. {cure}", cases + unknown_cases
+    # Where a skill has a series of scores, it comes after the series of passes and replaces it here.
+    skills = {series.skill: _change(series, pairs) for series, pairs in comparison.pairs.items() if pairs}
     return Regression(
         baseline=baseline.eval_run_id,
         verdict=verdict,
-        rule=rule,
-        # Where a skill has a series of scores, it comes after the series of passes and replaces it here.
-        skills={series.skill: _change(series, cases) for series, cases in comparison.pairs.items() if cases},
+        rule=" ".join([rule, *_ungated_falls(now, skills)]),
+        skills=skills,
         flips=flips,
         left_out=comparison.pairing.left_out(comparison.pairs),
         not_compared=list(gaps),
         compared=compared,
         cases=list(dict.fromkeys(cases)),
     )
+
+
+def _ungated_falls(now: Outcomes, skills: dict[str, SkillChange]) -> Iterator[str]:
+    """A sentence on each skill that fell, and that the verdict does not cover."""
+    gated = {series.skill for series in gated_series(now)}
+    for skill, change in skills.items():
+        if skill not in gated and (change.difference.value or 0) < -EPSILON:
+            yield (
+                f"The skill {skill} fell from {number(change.before.value)} to {number(change.after.value)} on "
+                f"{count(change.after.n, 'case')}, which does not count because it has no gate."
+            )
 
 
 def _worst_flip_of_each_case(comparison: Comparison) -> list[Flip]:
@@ -64,8 +78,9 @@ def _not_compared(comparison: Comparison) -> tuple[dict[str, str], list[str]]:
     cases: list[str] = []
     for series in gated_series(pairing.now):
         skill, applicable = series.skill, values_by_case(pairing.now, series)
-        all_new = not any(case in pairing.same_cases or case in pairing.relabelled_cases for case in applicable)
-        if not applicable or (skill == CHECKS and all_new):  # the first cases with checks of their own are just new
+        replaced, gone = pairing.maybe_replaced(series)
+        # The first cases with checks of their own are just new.
+        if not applicable or (skill == CHECKS and not replaced and all(map(pairing.is_new, applicable))):
             continue
         if pairing.counterpart(series) is None:
             gaps.setdefault(skill, f"the baseline has no results for {series} as it is graded now")
@@ -79,6 +94,13 @@ def _not_compared(comparison: Comparison) -> tuple[dict[str, str], list[str]]:
             share = f"{len(unknown)} of {len(applicable)} cases of {skill}"
             gaps.setdefault(skill, f"{share} fall short, and the baseline has no grade for them as they are now")
             cases += unknown
+        if replaced:
+            gaps.setdefault(
+                skill,
+                f"{len(replaced)} of {len(applicable)} cases of {skill} are new or have an edited input and fall "
+                f"short, while the baseline did better on {count(gone, 'case')} that this run lacks",
+            )
+            cases += replaced
     return gaps, cases
 
 
@@ -115,7 +137,8 @@ def _verdict(comparison: Comparison, flips: list[Flip], compared: int) -> tuple[
     if verdict == "pass":
         counts = Counter(flip.change for flip in flips)
         listed = ", ".join(f"{counts[change]} {change}" for change in ("broken", "fixed", "flaky"))
-        return "pass", f"No skill has more cases broken than fixed, or a broad drop ({compared} cases: {listed}).", []
+        which = "gated skill" if len(gated_series(comparison.pairing.now)) < len(comparison.pairs) else "skill"
+        return "pass", f"No {which} has more cases broken than fixed, or a broad drop ({compared} cases: {listed}).", []
     at_stake = {*worst.broke, *worst.dropped, *best.broke, *best.dropped}
     return "inconclusive", *_doubts(comparison, at_stake, compared)
 

@@ -21,6 +21,7 @@ from eval_assets.regression.verdict import regression
 _NOT_VALIDATED = Validation(
     status="not_validated", reason="This judge and rubric have not been checked against labels."
 )
+_RECORDING = "This run was made to become the baseline that later runs are compared with."
 
 
 def build_scorecard(
@@ -31,10 +32,12 @@ def build_scorecard(
     validations: Mapping[str, Validation],
     findings: Sequence[Finding],
     missing_baseline: str | None = None,
+    recording: bool = False,
 ) -> tuple[Scorecard, Outcomes]:
     """Score a run. Raises ValueError if the results do not add up to the plan.
 
     `validations` are by the digest of a grader. `missing_baseline` names a baseline file that should be there.
+    `recording` says that the run is made to become the baseline, so that no gate asks the user to record one.
     """
     judges = _Judges(rules, validations)
     ledger = Ledger(results, rules)
@@ -46,7 +49,8 @@ def build_scorecard(
     gates, compared = list(run_gates(trusted)), None
     record = f"`eval-assets baseline record --tier {results.run.tier}`"
     if baseline and rules.gates.regression:
-        compared = _compared(trusted.ledger, now if trusted is shown else outcomes_of(trusted.ledger, rules), baseline)
+        trusted_now = now if trusted is shown else outcomes_of(trusted.ledger, rules)
+        compared = _compared(trusted.ledger, trusted_now, baseline, _RECORDING if recording else None)
         gates.append(_regression_gate(compared))
     elif missing_baseline and rules.gates.regression:
         reason = f"The tier's baseline file {missing_baseline} does not exist. Correct the path, or make it: {record}."
@@ -55,7 +59,7 @@ def build_scorecard(
         gates.append(measured)
     blind_to_answers = {gate.name for gate in rules.configured_gates() if not gate.metric.depends_on_answers}
     if all(gate.name in blind_to_answers for gate in gates):
-        gates.append(_unable_to_fail_gate(rules, record))
+        gates.append(_unable_to_fail_gate(rules, record, recording))
     originals = [case for case in results.cases if case.variant is None]
     scorecard = Scorecard(
         eval_run_id=results.run.eval_run_id,
@@ -115,9 +119,9 @@ class _Judges:
         return found is not None and found.status == "failed"
 
 
-def _compared(ledger: Ledger, now: Outcomes, baseline: Outcomes) -> Regression:
+def _compared(ledger: Ledger, now: Outcomes, baseline: Outcomes, cure: str | None) -> Regression:
     """The comparison with the baseline. It cannot pass if it rests on a judge that failed validation."""
-    compared = regression(now, baseline)
+    compared = regression(now, baseline, cure)
     rows = (row for skill in now.gated or () for row in ledger.rows[skill])
     gate = downgrade_if_judge_failed(_regression_gate(compared), rests_on_failed_judge(rows, ledger))
     return compared.model_copy(update={"verdict": gate.verdict, "rule": gate.reason, "cases": gate.cases})
@@ -127,7 +131,10 @@ def _regression_gate(compared: Regression) -> Gate:
     return Gate(name="regression", verdict=compared.verdict, reason=compared.rule, cases=compared.cases)
 
 
-def _unable_to_fail_gate(rules: Rules, record_command: str) -> Gate:
+def _unable_to_fail_gate(rules: Rules, record_command: str, recording: bool) -> Gate:
+    if recording and rules.gates.regression:
+        reason = f"There is no baseline yet, and no other gate depends on the answers. {_RECORDING}"
+        return Gate(name="regression", verdict="inconclusive", reason=reason)
     reason = (
         "No gate depends on the answers, so no wrong answer could have failed this run. Give a skill a gate, such "
         "as `gate: {min: 0.9}`, or `gate: {min: 0}` to only look at its score"

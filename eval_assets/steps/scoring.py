@@ -23,6 +23,7 @@ def score(launch: Launch, run: Run) -> Report:
         validations=label_store.validations(store),
         findings=[finding for finding in runs.findings(store, run.eval_run_id) if not finding.passed],
         missing_baseline=launch.baseline.missing_file(),
+        recording=launch.baseline.action == "record",
     )
     return Report(card=card, outcomes=outcomes, results=stored, baseline=baseline)
 

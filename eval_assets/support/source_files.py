@@ -26,23 +26,22 @@ def source_digest(reference: str, root: Path) -> str:
 
 
 def source_digest_apart_from(reference: str, root: Path, shared: Collection[str]) -> str:
-    """Like `source_digest`, without the `shared` modules. The function's own definition always counts."""
+    """Like `source_digest`, without comments, layout and the `shared` modules. The function itself always counts."""
     module, _, attribute = reference.partition(":")
     modules = project_modules(module, root)
-    own = {name: file_digest(path) for name, path in modules.items() if name not in shared}
+    own = {name: _code(path) for name, path in modules.items() if name not in shared}
     if module in shared and module in modules:
-        own[module] = _definition(modules[module], attribute.partition(".")[0])
+        own[module] = _code(modules[module], only=attribute.partition(".")[0])
     return digest([reference, own])
 
 
-def _definition(path: Path, name: str) -> str:
-    """The source of the top-level function or class `name`. A name that is bound in another way has none."""
+def _code(path: Path, only: str | None = None) -> str:
+    """A module's code in a standard layout and without comments, or `only` that of one top-level function or class."""
     try:
-        source = importlib.util.decode_source(path.read_bytes())
-        nodes = [node for node in ast.parse(source).body if getattr(node, "name", None) == name]
+        nodes = ast.parse(path.read_bytes()).body
     except (SyntaxError, ValueError):  # it is reported when the module is imported
-        return ""
-    return "".join(ast.get_source_segment(source, node) or "" for node in nodes)
+        return file_digest(path)
+    return "\n".join(ast.unparse(node) for node in nodes if only is None or getattr(node, "name", None) == only)
 
 
 def import_folders() -> list[Path]:

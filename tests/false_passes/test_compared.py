@@ -27,6 +27,11 @@ def healthy_then_broken(project, broken=BROKEN):
     return healthy, project.cli().code
 
 
+def assert_recorded(result):
+    assert result.code == 0 and "RECORDED" in result.out
+    assert "INCONCLUSIVE" not in result.text and "baseline record" not in result.text
+
+
 def baseline_of(project):
     return project.cli("baseline", "show").out.split("is run ")[1].split(",")[0]
 
@@ -79,7 +84,7 @@ def test_a_baseline_file_cannot_be_regraded_so_the_run_names_the_cure(project):
     result = project.cli()
     assert (result.code, baseline_of(project)) == (3, "base")
     assert "eval-assets baseline record --tier prime" in " ".join(result.out.split())
-    assert project.cli("baseline", "record").code == 0
+    assert_recorded(project.cli("baseline", "record"))
     assert healthy_then_broken(project) == (0, 1)
 
 
@@ -136,5 +141,74 @@ def test_with_no_gate_and_no_baseline_nothing_could_fail(project):
     project.configure(skills={"routing": {"graders": [MATCH]}})
     result = project.cli()
     assert result.code == 3 and "gate: {min: 0}" in " ".join(result.out.split())
-    assert project.cli("baseline", "record").code == 0
+    assert_recorded(project.cli("baseline", "record"))
     assert healthy_then_broken(project) == (0, 1)
+
+
+def write_numbers(project, with_ids, spell=str, more=()):
+    """Twenty cases, of which the last ten have their input spelt by `spell`. The right answer is always `ok`."""
+    inputs = [*map(str, range(10)), *map(spell, range(10, 20)), *more]
+    rows = [f'c{n},"{text}",ok' if with_ids else f'"{text}",ok' for n, text in enumerate(inputs)]
+    project.write("cases.csv", "\n".join(["id,input,expected" if with_ids else "input,expected", *rows]))
+
+
+def answer_ok_below(project, limit):
+    code = f"'ok' if float(str(input).strip('#')) < {limit} else 'wrong'"
+    project.write("agent.py", f"def handle(input): return {code}")
+
+
+def record_numbers(project, with_ids, **sections):
+    write_numbers(project, with_ids)
+    answer_ok_below(project, 20)
+    project.configure(skills={"routing": skill(MATCH)}, **sections)
+    project.commit()
+    project.evaluate(job_id="base", baseline_action="record")
+
+
+@pytest.mark.parametrize("with_ids", [True, False])
+@pytest.mark.parametrize(
+    ("spelling", "tiers", "verdict"),
+    [("{} ", {}, "fail"), ("{}.0", {"tiers": IN_A_FILE}, "fail"), ("#{}", {}, "inconclusive")],
+)
+def test_an_edited_input_cannot_hide_a_broken_case(project, with_ids, spelling, tiers, verdict):
+    record_numbers(project, with_ids, **tiers)
+    write_numbers(project, with_ids, spelling.format)
+    assert project.evaluate().verdict == "pass"
+    answer_ok_below(project, 10)
+    project.commit()
+    card = project.evaluate()
+    assert (card.verdict, len(card.regression.cases), baseline_of(project)) == (verdict, 10, "base")
+    assert verdict == "fail" or "eval-assets baseline record --tier prime" in card.regression.rule
+
+
+@pytest.mark.parametrize("with_ids", [True, False])
+def test_a_new_case_that_fails_is_the_floors_matter(project, with_ids):
+    record_numbers(project, with_ids)
+    write_numbers(project, with_ids, more=["20"])
+    card = project.evaluate()
+    assert (card.verdict, card.skills["routing"].failed) == ("pass", 1)
+
+
+def test_the_gate_names_an_ungated_skill_that_fell(project):
+    project.configure(
+        skills={"shape": skill({"type": "regex", "pattern": "^[a-z]+$"}), "routing": {"graders": [MATCH]}}
+    )
+    project.evaluate(baseline_action="record")
+    assert "fell" not in project.evaluate().regression.rule
+    project.write("agent.py", "def handle(input): return 'wrong'")
+    card = project.evaluate()
+    assert card.verdict == "pass" and card.regression.rule.startswith("No gated skill has")
+    assert "routing fell from 1.000 to 0.000 on 10 cases" in card.regression.rule
+
+
+def test_a_comment_in_a_grader_is_no_change_of_it(project):
+    grader = "def right(out, label):\n    return out == label\n"
+    project.write("grade.py", grader)
+    project.configure(skills={"routing": skill({"type": "python", "function": "grade:right"})}, tiers=IN_A_FILE)
+    project.evaluate(baseline_action="record")
+    project.write("grade.py", "# Compares the two.\n\n" + grader)
+    assert project.evaluate().verdict == "pass"
+    project.write("agent.py", BROKEN)
+    assert project.evaluate().verdict == "fail"
+    project.write("grade.py", grader.replace("out == label", "True"))
+    assert project.evaluate().verdict == "inconclusive"
