@@ -18,9 +18,16 @@ _NAMES_A_FIELD = re.compile(r"(?:^|_)(?:SORT|PARTITION|ROUTING|FOREIGN|CACHE|GRO
 _LOGIN = re.compile(r"://([^\s/:@]*)(?::([^\s]+))?@")
 _SETTING = re.compile(r"""(?:^|[\s;?&])(?:password|pwd|\w*(?:key|token|secret)|sig)=('[^']+'|"[^"]+"|[^\s;&]+)""", re.I)
 _PART = re.compile(r"""[^\s,;:"'\\{}\[\]]{16,}""")
+_AFTER_NAME = ("=", '="', "='", " = ", ": ", " is ", "': '", '": "', '":"')
 
 _LONG = 12
-"""A value shorter than this is a secret only if it looks like no ordinary word. The password `postgres` is not."""
+"""A value shorter than this is a secret only if it is unlikely to be part of a right answer."""
+_WELL_KNOWN = frozenset(
+    "postgres postgresql password changeme localhost wordpress cassandra clickhouse minioadmin rabbitmq "  # noqa: SIM905
+    "mariadb mongodb elastic airflow dagster grafana keycloak default example secret testing developer development "
+    "production placeholder anything undefined disabled".split()
+)
+"""The default passwords of common software, and placeholders. They protect nothing, and right answers mention them."""
 
 
 class SecretValue(NamedTuple):
@@ -63,8 +70,13 @@ def _with_parts(name: str, value: str, is_password: bool) -> Iterator[SecretValu
             if _has_letter_and_digit(part) and not part.startswith("//"):
                 yield SecretValue(name, part)
     elif _looks_like_secret(value, is_password):
-        # Not inside a longer word, although it may follow an escape such as \n or %20.
-        yield SecretValue(name, value, r"(?:(?<![a-z\d])|(?<=\\[nrt])|(?<=%[\da-f]{2}))", r"(?![a-z\d])")
+        # Not inside a longer word or number, although it may follow an escape such as \n or %20.
+        longer = r"\d" if value.isdigit() else r"[a-z\d]"
+        yield SecretValue(name, value, rf"(?:(?<!{longer})|(?<=\\[nrt])|(?<=%[\da-f]{{2}}))", rf"(?!{longer})")
+    elif is_password and len(value) >= 4 and value.lower() not in _WELL_KNOWN:
+        # An ordinary word or a short number is hidden only after its name, as in a dump of the environment.
+        after_name = "|".join(f"(?<={re.escape(name + between)})" for between in _AFTER_NAME)
+        yield SecretValue(name, value, f"(?:{after_name})", r"(?![a-z\d])")
 
 
 def _in_address(name: str, value: str) -> Iterator[SecretValue]:
@@ -86,13 +98,16 @@ def _in_address(name: str, value: str) -> Iterator[SecretValue]:
 
 def _looks_like_secret(value: str, is_password: bool) -> bool:
     """Whether a short value, or one of digits alone, is unlikely to be part of a right answer."""
-    if not is_password:
-        return len(value) >= 8 and _has_letter_and_digit(value)
     if not any(map(str.isalpha, value)):
-        return len(value) >= 10
+        is_round = value.endswith("000") and not is_password  # such as MAX_TOKENS
+        return len(value) >= 10 and not is_round
+    if value.lower() in _WELL_KNOWN:
+        return False
     has_symbol = re.search(r"[^\w\s.'-]", value) is not None
     has_odd_capitals = value not in (value.lower(), value.upper(), value.title(), value.capitalize())
-    return len(value) >= 6 and (_has_letter_and_digit(value) or has_symbol or has_odd_capitals)
+    if _has_letter_and_digit(value) or has_symbol or has_odd_capitals:
+        return len(value) >= (6 if is_password else 8)
+    return len(value) >= 9
 
 
 def _has_letter_and_digit(value: str) -> bool:

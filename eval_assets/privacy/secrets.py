@@ -13,7 +13,7 @@ from urllib.parse import quote
 from eval_assets.privacy.secret_values import secrets_among
 
 _URL_PASSWORD = re.compile(r"(://[^\s/:@\"'\\]{0,256}:)[^\s/\"\\]{1,256}@")
-_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_JSON_STRING_OR_NUMBER = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*+')
 _MARK = re.compile(r"(\[secret:[^\[\]\"\\]{1,200}\])")
 _WORD = re.compile(r"[^\W_]+")
 _WHITESPACE = r"(?:\s|\\{1,4}[nrt]|%0[9ad]|%20|\+){1,40}"
@@ -124,17 +124,21 @@ class Secrets:
 
         def scrubbed(literal: re.Match[str]) -> str:
             lowered = literal[0].lower()
+            if not lowered.startswith('"'):
+                return self._number_marks.get(lowered, literal[0])
             text = original = json.loads(literal[0])
             for secret in (each for each in possible if each.anchor in lowered):
                 text = self._outside_marks(text, secret.marked_reversibly)
             return literal[0] if text == original else json.dumps(text)
 
-        return _JSON_STRING.sub(scrubbed, document)
+        return _JSON_STRING_OR_NUMBER.sub(scrubbed, document)
 
     def restore_json(self, document: str) -> str:
         """Undo `scrub_json`, because a grader that looks for a leaked key must see what was really said."""
         if "[secret:" not in document:
             return document
+        for number, mark in self._number_marks.items():
+            document = re.sub(rf"(?<!\\){re.escape(mark)}(?!:)", number, document)
         return _MARK.sub(lambda mark: self._spelled.get(mark[0], mark[0]), document)
 
     def scrub_cut(self, text: str) -> str:
@@ -159,6 +163,16 @@ class Secrets:
 
     def _is_mark(self, text: str) -> bool:
         return text.startswith("[secret:") and (text in self._spelled or any(text == each.mark for each in self._all))
+
+    @cached_property
+    def _number_marks(self) -> dict[str, str]:
+        """The JSON text that replaces a secret of digits where a target gave it as a number."""
+        return {
+            each.value + ending: json.dumps(f"{next(iter(each.exact_marks))[:-1]}|{kind}]")
+            for each in self._all
+            if re.fullmatch(r"[1-9][0-9]{9,}", each.value)
+            for kind, ending in (("number", ""), ("float", ".0"))
+        }
 
     @cached_property
     def _spelled(self) -> dict[str, str]:

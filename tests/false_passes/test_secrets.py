@@ -86,3 +86,16 @@ def test_a_check_for_leaks_sees_the_secret_also_in_a_cached_reply(project, monke
         "fail" if code else "pass"
     ] * 2
     assert_kept_out(project, cached, "Q7XW4MZJ")
+
+
+def test_secrets_of_digits_or_plain_letters_fail_untouched_and_are_kept_out(project, monkeypatch):
+    secrets = {"PIN_TOKEN": "839201748392017", "API_KEY": "7392017483920175", "DB_PASSWORD": "sunshineday"}
+    for name, value in (secrets | {"PGPASSWORD": "postgres"}).items():
+        monkeypatch.setenv(name, value)
+    project.write("cases.csv", "id,input\na,PIN_TOKEN\nb,API_KEY\nc,DB_PASSWORD\nd,PGPASSWORD\n")
+    with ModelServer(lambda request: f"It is {secrets.get(request.prompt, 'postgres')}.") as server:
+        graders = [{"type": "untouched", "secrets": True}]
+        project.configure(target={"chat": server.spec()}, skills={"quiet": {"graders": graders, "gate": {"min": 1}}})
+        result = project.cli()
+    assert (result.code, project.card()["skills"]["quiet"]["score"]["value"]) == (1, 0.25)
+    assert_kept_out(project, result, *secrets.values())

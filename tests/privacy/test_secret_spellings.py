@@ -18,6 +18,11 @@ PEM = "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkq7hkiG9w0\nBAQEFAASCBKcw4ggSj
         ("MYSQL_PWD", "hunter2", "hunter2"),
         ("dbPassword", "xKqPzLmW", "xKqPzLmW"),
         ("SMTP_PASS", "4829137751", "4829137751"),
+        ("PIN_TOKEN", "839201748392017", "839201748392017"),
+        ("API_KEY", "8392017483920175", "8392017483920175"),
+        ("DB_PASSWORD", "sunshineday", "sunshineday"),
+        ("CLIENT_SECRET", "sunshineday", "SunshineDay"),
+        ("API_KEY", "xKqPzLmW", "xKqPzLmW"),
         ("GH_PAT", "ghp_Zq81mVx04Lr7", "ghp_Zq81mVx04Lr7"),
         ("NGROK_AUTHTOKEN", " Zq81mVx04Lr7\r\n", "Zq81mVx04Lr7"),
         ("API_KEYS", "Zq81mVx04Lr7Tb52,Wc63Jy18Pf40Gs75", "Wc63Jy18Pf40Gs75"),
@@ -41,6 +46,9 @@ def test_what_counts_as_a_secret(monkeypatch, name, value, said):
     ("name", "value", "said"),
     [
         ("DB_PASS", "postgres", "Use Postgres."),
+        ("DB_PASS", "postgresql", "Use PostgreSQL."),
+        ("POSTGRES_PASSWORD", "postgres", "Set POSTGRES_PASSWORD=postgres."),
+        ("MAX_TOKENS", "1000000000", "1000000000"),
         ("DB_PASS", "hunter2", "hunter22"),
         ("DB_PASS", "123456", "123456"),
         ("PASS_RATE", "ninety-five-percent", "ninety-five-percent"),
@@ -57,6 +65,19 @@ def test_what_does_not(monkeypatch, name, value, said):
 def test_a_password_that_is_a_word_is_hidden_only_in_its_url(monkeypatch):
     monkeypatch.setenv("DATABASE_URL", "postgres://app:sunshine@db/app")
     assert known().scrub("sunshine at app:sunshine@db") == "sunshine at app:[secret:DATABASE_URL]@db"
+
+
+def test_a_short_password_is_hidden_after_its_name(monkeypatch):
+    monkeypatch.setenv("DB_PASS", "sunshine")
+    assert known().scrub("sunshine; DB_PASS=sunshine") == "sunshine; DB_PASS=[secret:DB_PASS]"
+
+
+def test_a_secret_that_is_given_as_a_number(monkeypatch):
+    monkeypatch.setenv("PIN_TOKEN", "839201748392017")
+    said = {"pin": 839201748392017, "pins": [839201748392017.0, "pin839201748392017"], "other": 1.5}
+    stored = known().scrub_json(json.dumps(said))
+    assert "8392" not in stored
+    assert known().restore_json(stored) == json.dumps(said)
 
 
 def test_an_error_that_was_cut_inside_a_secret(monkeypatch):
