@@ -114,6 +114,9 @@ class Grading:
         if grader.negate:
             passed, decision.score = not passed, 1 - decision.score
             decision.reason = f"{decision.reason} (negated)".lstrip()
+            if passed and _is_blank_answer(seen):
+                decision.score, decision.reason = None, "the target said nothing, so nothing forbidden could be found"
+                return "ungraded", decision
         return "passed" if passed else "failed", decision
 
     def _hide_secrets(self, decision: Decision, planned: PlannedGrade, leaked: Sequence[Secret]) -> None:
@@ -143,6 +146,14 @@ class Grading:
             return value
         # The store would not recognise a secret that the cut runs through.
         return self.scrub(text)[:_MAX_KEPT] + "…"
+
+
+def _is_blank_answer(seen: Evidence) -> bool:
+    """Whether the grader reads the output, and the whole of that is an empty text."""
+    if "output" in seen.planned.grader.unused or seen.trial.status != "completed":
+        return False
+    output = seen.exchange.output
+    return isinstance(output, str) and not output.strip()
 
 
 def _each_for_itself(items: list[Any], work: Callable[..., Sequence[Any]], *settings: Hashable) -> list[Any]:

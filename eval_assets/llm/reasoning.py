@@ -22,8 +22,9 @@ _TAGS = {
     "<reasoning>": "</reasoning>",
     "<scratchpad>": "</scratchpad>",
 }
-_ONLY_FIRST = ("<reasoning>", "<scratchpad>")
-"""These tags mark reasoning only at the start of a text. Further on, they are more likely part of an XML answer."""
+_ALSO_XML = ("<reasoning>", "<scratchpad>")
+"""Inside another element, these tags are part of an XML answer and mark no reasoning."""
+_XML_TAG = re.compile(r"<(/?)([A-Za-z_][\w:.-]*+)[^<>]*+>")
 _TAG = re.compile("|".join(re.escape(tag) for pair in _TAGS.items() for tag in pair), re.I | re.A)
 _OPENING = {closing: opening for opening, closing in _TAGS.items()}
 _AROUND_ANSWER = re.compile(r"<\|(?:(?:begin|end)_of_solution|(?:START|END)_(?:RESPONSE|TEXT)|return|end)\|>")
@@ -48,6 +49,7 @@ def split_reasoning(text: str) -> tuple[str, str]:
     thoughts: list[str] = []
     said: list[str] = []
     position, opened, has_spoken, in_code, scanned = 0, None, False, False, 0
+    nested = _nested_tags(text)
     for found in _TAG.finditer(text):
         tag, start, end = found[0].lower(), found.start(), found.end()
         if opened:
@@ -62,11 +64,11 @@ def split_reasoning(text: str) -> tuple[str, str]:
             continue
         if tag in _TAGS:
             is_mentioned = has_spoken and text[start - 1] == " " and not _begins_block(text, tag, end)
-            if in_code or is_mentioned or (has_spoken and tag in _ONLY_FIRST):
+            if in_code or is_mentioned or (tag in _ALSO_XML and start in nested):
                 continue
             said.append(text[position:start])
             position, opened = end, tag
-        elif _OPENING[tag] not in _ONLY_FIRST and not (in_code and "```" in text[end : end + 2000]):
+        elif _OPENING[tag] not in _ALSO_XML and not (in_code and "```" in text[end : end + 2000]):
             thoughts += [*said, text[position:start]]
             position, scanned, said, has_spoken, in_code = end, end, [], False, False
     if not position:
@@ -126,6 +128,22 @@ def _begins_block(text: str, opening: str, position: int) -> bool:
     if following and following[0].lower() == _TAGS[opening]:
         return True
     return text[position : position + 1] not in ("", " ", ",", ".")
+
+
+def _nested_tags(text: str) -> set[int]:
+    """The positions of the opening tags that stand inside an element of another name."""
+    nested: set[int] = set()
+    candidates: list[int] = []
+    opened_at: dict[str, int] = {}
+    for tag in _XML_TAG.finditer(text):
+        if tag[0].lower() in _ALSO_XML:
+            candidates.append(tag.start())
+        elif not tag[1]:
+            opened_at.setdefault(tag[2], tag.start())
+        elif (start := opened_at.pop(tag[2], None)) is not None:
+            while candidates and candidates[-1] > start:
+                nested.add(candidates.pop())
+    return nested
 
 
 def _as_json(text: str) -> Json:

@@ -25,6 +25,8 @@ from eval_assets.llm.reasoning import split_reasoning, without_reasoning
         "<thinking>Paris?</thinking>Lyon",
         "<thought>Paris?</thought>Lyon",
         "<reasoning>Paris?</reasoning>Lyon",
+        "Lyon\n<reasoning>Paris?</reasoning>",
+        "Lyon <scratchpad>Paris? <b>No</b></scratchpad>",
         "<seed:think>Paris?</seed:think>Lyon",
         "[THINK]Paris?[/THINK]Lyon",
         "◁think▷Paris?◁/think▷Lyon",
@@ -41,6 +43,11 @@ def test_each_way_of_marking_reasoning(text):
 
 def test_a_block_that_never_closes_leaves_no_answer():
     assert split_reasoning("<think>It is Paris") == ("It is Paris", "")
+
+
+def test_reasoning_between_two_parts_of_an_answer():
+    assert split_reasoning("Sure.\n<reasoning>Paris?</reasoning>Lyon") == ("Paris?", "Sure.\nLyon")
+    assert split_reasoning("<b>Sure</b><reasoning>Paris?</reasoning><b>Lyon</b>")[0] == "Paris?"
 
 
 def test_code_in_reasoning_does_not_hide_its_end():
