@@ -39,7 +39,7 @@ def run(
     target_from: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Take the target from this other config.")
     ] = None,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Do not reuse a chat target's cached replies.")] = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no cached reply or judge's verdict.")] = False,
     unattended: Annotated[
         bool, typer.Option("--unattended", help="As a schedule would: fresh, with capped calls.")
     ] = False,

@@ -45,7 +45,7 @@ class RunOptions(BaseModel):
     sanity_agent: SanityAgent | None = Field(
         default=None, description="Evaluate an agent that should fail, in place of the target."
     )
-    fresh: bool = Field(default=False, description="Call a chat target even where its reply is cached.")
+    fresh: bool = Field(default=False, description="Ask a chat target and the judge even where a reply is cached.")
     provisional: bool = Field(
         default=False, description="Sample production as it is now. The day's stored sample is neither used nor set."
     )

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import Caller, ModelSpec, Reply, TimedOut
+from eval_assets.llm.cache import MAX_REPLY_AGE
 from eval_assets.model import Json, Message, Usage, as_text
 from eval_assets.support.json_text import object_with_unique_keys
 
@@ -90,6 +91,8 @@ async def ask_judge(
             [Message(role="system", text=f"{question}\n\n{rules}"), Message(role="user", text=material)],
             schema=schema,
             cache_as=["judge", trial] if trial else "judge",
+            max_age=None if judge.at_providers_api else MAX_REPLY_AGE,
+            renew=caller.renews_verdicts,
             keep=lambda reply: _read_verdict(reply, verdicts, data)[0] is not None,
         )
     except BadInput:

@@ -8,6 +8,9 @@ from typing import NamedTuple, Protocol
 from eval_assets.model import Json
 from eval_assets.support.batching import Batcher
 
+MAX_REPLY_AGE = timedelta(days=7)
+"""How long a cached reply may be reused, where the model behind a name can change."""
+
 _WRITE_DELAY = 0.05
 """Seconds for which new replies are collected, so that one commit stores many of them."""
 

@@ -58,6 +58,8 @@ class Caller:
         """Why no further call will be made, or None while calls go on."""
         self.caches_any_url = False
         """Whether replies from any URL may be reused, as in a tier that says `cache: true`."""
+        self.renews_verdicts = False
+        """Whether the judge is asked again even where its verdict is cached, as with `--fresh`."""
         self._cache = None if cache is None else BackgroundCache(cache)
         self._endpoints: dict[str, Endpoint] = {}
         self._clients: dict[int, ModelClient] = {}
@@ -87,6 +89,7 @@ class Caller:
         cache_as: Json = None,
         cache_group: str | None = None,
         max_age: timedelta | None = None,
+        renew: bool = False,
         keep: Callable[[Reply], bool] | None = None,
         clock: Clock | None = None,
     ) -> Reply:
@@ -95,7 +98,7 @@ class Caller:
         The cache's key is made of the whole request and `cache_as`. If `cache_as` is None, the cache is not used.
         A reply for which `keep` returns False is not stored.
         `cache_group` is a digest that many requests share. If none of them was ever stored, none is looked up.
-        A cached reply that is older than `max_age` is asked for again.
+        A cached reply that is older than `max_age` is asked for again. With `renew`, any is, and is then replaced.
 
         Raises Unreached if no answer came, BadInput if no request can succeed, and CallFailed if only this one failed.
         """
@@ -105,7 +108,7 @@ class Caller:
         body = client.provider.request_body(model, request)
         cache = None if cache_as is None else self._cache
         key = "" if cache is None else digest([client.digest, body, cache_as])
-        if cache is not None and (stored := await cache.get(key, cache_group, max_age)) is not None:
+        if cache is not None and not renew and (stored := await cache.get(key, cache_group, max_age)) is not None:
             reply = _from_cache(stored, model)
             clock.latency += reply.latency
             return _separate_reasoning(reply)

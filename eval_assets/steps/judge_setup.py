@@ -1,6 +1,6 @@
 """Takes from a project what the judge package is handed: the tiers' rules, the store and a model caller."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from eval_assets.config import Project
@@ -10,7 +10,6 @@ from eval_assets.judge.judged_graders import Question, questions_of, require_som
 from eval_assets.judge.labelling import Labelling
 from eval_assets.judge.session import JudgeSession
 from eval_assets.metrics.rules import Rules
-from eval_assets.model import Json
 from eval_assets.store import Store, runs
 from eval_assets.store.cache import StoreCache
 from eval_assets.support.event_loop import run_async
@@ -59,15 +58,9 @@ async def open_session(
     judge.require_key()
     limits = project.file.limits
     limits.check_price(judge)
-    async with limits.unattended(unattended).caller(_WriteOnlyCache(store) if fresh else StoreCache(store)) as caller:
+    async with limits.unattended(unattended).caller(StoreCache(store)) as caller:
+        caller.renews_verdicts = fresh
         yield JudgeSession(judge, caller, limits.deadline())
-
-
-class _WriteOnlyCache(StoreCache):
-    """Never gives a reply, but keeps each new one. Otherwise the next validation would go back to the old verdicts."""
-
-    def get_many(self, keys: Collection[str]) -> dict[str, Json]:
-        return {}
 
 
 def _rules_by_tier(project: Project) -> dict[str, Rules]:

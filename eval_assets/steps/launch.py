@@ -117,4 +117,5 @@ class Launch:
         """A caller whose budget counts on from what the run has already spent."""
         caller = self.tier.limits.caller(StoreCache(self.store), *runs.spending(self.store, eval_run_id))
         caller.caches_any_url = self.tier.spec.cache is True
+        caller.renews_verdicts = self.options.fresh or self.options.unattended
         return caller

@@ -2,15 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import TypeAlias
 
 from eval_assets.llm import Clock
 from eval_assets.model import Case, Exchange, Json, Message, Usage
 from eval_assets.targets.tools import Toolbox
-
-MAX_REPLY_AGE = timedelta(days=7)
-"""How long a trial may reuse a cached reply. A provider can change the model behind a name."""
 
 
 @dataclass(kw_only=True, slots=True)

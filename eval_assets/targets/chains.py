@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, ModelSpec
+from eval_assets.llm.cache import MAX_REPLY_AGE
 from eval_assets.model import Case, Json, Message, Turn, as_text
-from eval_assets.targets.attempt import MAX_REPLY_AGE, TrialAttempt
+from eval_assets.targets.attempt import TrialAttempt
 from eval_assets.targets.outputs import to_json
 
 _USER_INSTRUCTIONS = (

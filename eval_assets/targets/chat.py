@@ -11,13 +11,14 @@ from pydantic import ConfigDict, Field, JsonValue, PositiveInt, model_validator
 
 from eval_assets.errors import BadInput, Ungraded, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, ModelSpec, Reply, parse_messages
+from eval_assets.llm.cache import MAX_REPLY_AGE
 from eval_assets.llm.messages import NativeMessage
 from eval_assets.llm.providers import PROVIDERS
 from eval_assets.model import Case, Json, Message, as_text, digest
 from eval_assets.privacy.secrets import excerpt
 from eval_assets.support import threads
 from eval_assets.support.json_text import parse_json, without_fence
-from eval_assets.targets.attempt import MAX_REPLY_AGE, AnswerTurn, TrialAttempt
+from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
 from eval_assets.targets.outputs import encodable, to_output
 
 _JUST_INPUT = re.compile(r"\{\{\s*input\s*\}\}\n?")

@@ -1,8 +1,13 @@
 """What may and what may not come from the cache, through the command."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 from helpers.model_server import Answer, ModelServer
 from helpers.project import AGENT
+
+from eval_assets.llm.providers import PROVIDERS
 
 CENT = {"input": 1000, "output": 0}
 CACHED = {"prime": {"dataset": "cases.csv", "cache": True}}
@@ -52,3 +57,36 @@ def test_changed_agent_code_is_run(project):
     assert project.cli().code == 0
     project.write("agent.py", AGENT.replace("input.split()[0]", "'billing'"))
     assert (project.cli().code, len(project.calls())) == (1, 20)
+
+
+def judged(project, server):
+    """Configure a judge, and give a function that runs the tier and returns the calls and the verdict."""
+    graders = [{"type": "judge", "rubric": "It names a team."}]
+    project.configure(judge=server.spec(), skills={"tone": {"graders": graders, "gate": {"min": 1}}})
+
+    def run(judge_says, **options):
+        server.script, before = {"reasoning": "I looked.", "verdict": judge_says}, len(server.requests)
+        card = project.evaluate(**options)
+        return len(server.requests) - before, card.skills["tone"].score.value
+
+    return run
+
+
+@pytest.mark.parametrize("option", ["fresh", "unattended"])
+def test_a_fresh_run_renews_the_judges_verdicts(project, server, option):
+    run = judged(project, server)
+    assert [run("correct"), run("incorrect")] == [(10, 1), (0, 1)]
+    assert [run("incorrect", **{option: True}), run("correct")] == [(10, 0), (0, 0)]
+
+
+@pytest.mark.parametrize(("at_providers_api", "later"), [(False, (10, 0)), (True, (0, 1))])
+def test_a_verdict_from_any_other_server_expires_after_a_week(project, server, monkeypatch, at_providers_api, later):
+    if at_providers_api:
+        monkeypatch.setattr(PROVIDERS["openai"], "default_url", f"{server.url}/v1")
+        monkeypatch.setenv("OPENAI_API_KEY", "sk-0123456789abcdef")
+    run = judged(project, server)
+    run("correct")
+    for days, expected in ((6, (0, 1)), (8, later)):
+        with closing(sqlite3.connect(project.root / ".evals/results.db")) as store, store:
+            store.execute(f"UPDATE eval_cache SET created = datetime('now', '-{days} days')")
+        assert run("incorrect") == expected

@@ -97,7 +97,9 @@ def test_a_rubric_in_plain_words_keeps_the_digests_and_the_cache_key_of_release_
     requests = []
 
     class Recorder:
-        async def complete(self, model, messages, *, schema, cache_as, keep):
+        renews_verdicts = False
+
+        async def complete(self, model, messages, *, schema, cache_as, **_):
             requests.append(digest([[message.text for message in messages], schema, cache_as]))
             raise Unreached("only recording")
 

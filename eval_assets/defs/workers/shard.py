@@ -83,7 +83,7 @@ def split(launch: Launch, run: Run, step: Step, most: int, coordinator: str, dea
             of=count,
             coordinator=coordinator,
             code_digest=loaded_code(),
-            options=launch.options.model_copy(update={"fresh": not launch.use_cache}),
+            options=launch.options,
             limits=limits.model_copy(update={"concurrency": len(range(number, limits.concurrency, count))}),
             calls=max_calls - len(range(number, max_calls - calls, count)),
             spent_usd=max_usd - max(max_usd - spent_usd, 0) / count,
