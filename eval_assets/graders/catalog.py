@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, TypeAdapter
 
 from eval_assets.errors import suggest
 from eval_assets.graders.base import Grader
-from eval_assets.graders.builtin.agent_path import StepsGrader, ToolArgumentsGrader, ToolOrderGrader, ToolsGrader
+from eval_assets.graders.builtin.agent_path import StepsGrader, ToolOrderGrader, ToolsGrader
 from eval_assets.graders.builtin.classification import ClassificationGrader, SetMatchGrader
 from eval_assets.graders.builtin.fields import FieldsGrader
 from eval_assets.graders.builtin.final_state import FileGrader, SqlGrader, StateGrader
@@ -31,6 +31,7 @@ from eval_assets.graders.builtin.similarity import (
     RougeLGrader,
 )
 from eval_assets.graders.builtin.text import FuzzyMatchGrader, IncludesGrader, MatchGrader, RegexGrader
+from eval_assets.graders.builtin.tool_arguments import ToolArgumentsGrader
 from eval_assets.graders.builtin.toxicity import ToxicityGrader
 from eval_assets.graders.builtin.untouched import UntouchedGrader
 from eval_assets.model import Json

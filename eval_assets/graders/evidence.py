@@ -1,5 +1,6 @@
 """What a grader is given to decide on, and what it gives back."""
 
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -13,6 +14,15 @@ if TYPE_CHECKING:
 
 Counts: TypeAlias = dict[str, tuple[int, int, int]]
 """For each label, its true positives, false positives and false negatives."""
+
+# Names of an output's fields, in lower case and without punctuation.
+_ANSWER = {"answer", "finalanswer"}
+_REASONING = {"reasoning", "thinking", "thought", "thoughts", "chainofthought", "cot", "scratchpad", "rationale"}
+_BESIDE_AN_ANSWER = {
+    *("analysis", "explanation", "justification", "reason", "steps", "work", "working"),
+    *("question", "query", "input", "prompt", "options", "choices"),
+    *("context", "contexts", "passages", "documents", "chunks", "retrieved", "sourcedocuments"),
+}
 
 
 class Missing(Exception):
@@ -90,6 +100,17 @@ class Evidence:
     def text(self) -> str:
         """The answer as text. An object gives its values, a line each."""
         return prose(self.answer)
+
+    @property
+    def conclusion(self) -> str:
+        """Like `text`, without an object's fields that only lead up to the answer, such as `reasoning`."""
+        fields = structured(self.answer)
+        if not isinstance(fields, dict):
+            return self.text
+        names = {key: re.sub(r"[\W_]", "", key.lower()) for key in fields}
+        left_out = _REASONING | _BESIDE_AN_ANSWER if _ANSWER & set(names.values()) else _REASONING
+        kept = [value for key, value in fields.items() if names[key] not in left_out]
+        return prose(kept) if 0 < len(kept) < len(fields) else self.text
 
     @property
     def label(self) -> Json:

@@ -1,5 +1,6 @@
 """The base of graders that ask the judge whether an answer is correct."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -14,9 +15,22 @@ from eval_assets.model import Case, Json, Trial, as_text, digest
 if TYPE_CHECKING:
     from eval_assets.graders.rubrics import Rubric
 
+_JINJA = re.compile(r"\{%-? *raw *-?%\}.*?\{%-? *endraw *-?%\}|\{\{.*?\}\}", re.DOTALL)
+_SINGLE_BRACES = re.compile(
+    r"\{ *(?:inputs?|outputs?|expected\w*|question|query|answer|response|reference\w*|ground_truth|context|criteria)"
+    r"(?:[.\[][^{}\n]*)? *\}",
+    re.IGNORECASE,
+)
+
 
 def template_of(rubric: str | None) -> "Rubric | None":
     """The rubric as a template, or None if it is plain words and needs no Jinja. Raises ValueError."""
+    if rubric and (slip := _SINGLE_BRACES.search(_JINJA.sub("", rubric))):
+        raise ValueError(
+            f"the rubric has {slip[0]} in single braces, which would reach the judge unfilled. Values are written as "
+            "{{ input }}, {{ output }} or {{ expected.city }}. To show the judge the braces themselves, put them "
+            "between {% raw %} and {% endraw %}."
+        )
     if rubric is None or not ("{{" in rubric or "{%" in rubric):
         return None
     from eval_assets.graders.rubrics import parsed

@@ -8,6 +8,7 @@ from eval_assets.model import Json
 from eval_assets.support.equality import listed
 
 _SHORTEST_FOR_TYPOS = 4
+_NAMESPACE = re.compile(r"__|::|[./:]")
 
 
 def split_names(written: Json) -> list[str]:
@@ -30,11 +31,18 @@ def is_tool(name: str, pattern: str) -> bool:
     """Whether a tool's name fits a name with wildcards. `deleteUser` and `mcp__crm__delete_user` fit `delete_user`."""
     if fnmatchcase(name.casefold(), pattern.casefold()):
         return True
-    return any(fnmatchcase(_snake_case(each), _snake_case(pattern)) for each in (name, without_namespace(name)))
+    if any(fnmatchcase(_snake_case(each), _snake_case(pattern)) for each in (name, without_namespace(name))):
+        return True
+    # Either may have more of the namespace than the other: `crm.delete_user` fits `delete_user`, but `crm.*` does not.
+    given, wanted = _NAMESPACE.split(name), _NAMESPACE.split(pattern)
+    if len(given) < len(wanted) and not wanted[-1].strip("*?"):
+        return False
+    pairs = zip(reversed(given), reversed(wanted), strict=False)
+    return all(fnmatchcase(_snake_case(one), _snake_case(other)) for one, other in pairs)
 
 
 def without_namespace(name: str) -> str:
-    return re.split(r"__|[./:]", name)[-1]
+    return _NAMESPACE.split(name)[-1]
 
 
 @functools.lru_cache(maxsize=4096)

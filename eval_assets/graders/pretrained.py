@@ -7,13 +7,11 @@ import importlib.util
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from eval_assets.errors import BadInput, describe
 from eval_assets.model import Json
 from eval_assets.support.usercode import prefer_installed
-
-Input = TypeVar("Input", str, tuple[str, str])
 
 _BATCH = 32
 _QUIET = {
@@ -82,35 +80,35 @@ def cosines(pairs: list[tuple[str, str]], model: str) -> list[float]:
 
 def entailments(pairs: list[tuple[str, str]], model: str) -> list[float | None]:
     """The probability that the first text implies the second; None for a pair that the model cannot read whole."""
-    classifier, window = _classifier(model)
-    lengths = {pair: len(classifier.tokenizer(*pair, verbose=False)["input_ids"]) for pair in set(pairs)}
-    fitting = [pair for pair in pairs if lengths[pair] <= window]
-    found = _probabilities(fitting, model, "entailment")
+    encoder, window, column = _cross_encoder(model)
+    lengths = {pair: len(encoder.tokenizer(*pair, verbose=False)["input_ids"]) for pair in dict.fromkeys(pairs)}
+    fitting = [pair for pair, length in lengths.items() if length <= window]
+    rows = encoder.predict(fitting, batch_size=_BATCH, apply_softmax=True, show_progress_bar=False) if fitting else []
+    found = {pair: float(row[column]) for pair, row in zip(fitting, rows, strict=True)}
     return [found.get(pair) for pair in pairs]
 
 
 def highest_probabilities(texts: list[str], model: str, label: str) -> list[float]:
     """The probability of `label` in each text; in a long one, the highest over overlapping pieces."""
     classifier, window = _classifier(model)
+    config = classifier.model.config
+    name = config.id2label[_label_index(config, model, label)]
     pieces = [_pieces(text, classifier.tokenizer, window, overlap=window // 4) for text in texts]
-    found = _probabilities([piece for each in pieces for piece in each], model, label)
+    # A batch is padded to its longest text, so texts of a similar length go together.
+    by_length = sorted(dict.fromkeys(piece for each in pieces for piece in each), key=len)
+    results = classifier(by_length, top_k=None, batch_size=_BATCH, truncation=True, max_length=window)
+    found = {
+        piece: next(entry["score"] for entry in result if entry["label"] == name)
+        for piece, result in zip(by_length, results, strict=True)
+    }
     return [max(found[piece] for piece in each) for each in pieces]
 
 
-def _probabilities(inputs: list[Input], model: str, label: str) -> dict[Input, float]:
-    """The probability of `label` for each text, or pair of texts."""
-    classifier, window = _classifier(model)
-    labels = {name.lower(): name for name in classifier.model.config.id2label.values()}
+def _label_index(config: Any, model: str, label: str) -> int:
+    labels: dict[str, int] = {name.lower(): index for index, name in config.id2label.items()}
     if label.lower() not in labels:
         raise BadInput(f"the model {model} has no label '{label}', only {', '.join(labels)}. Name one that has.")
-    # A batch is padded to its longest text, so texts of a similar length go together.
-    by_length = sorted(dict.fromkeys(inputs), key=lambda each: len(str(each)))
-    asked = [each if isinstance(each, str) else {"text": each[0], "text_pair": each[1]} for each in by_length]
-    results = classifier(asked, top_k=None, batch_size=_BATCH, truncation=True, max_length=window) if asked else []
-    return {
-        each: next(entry["score"] for entry in result if entry["label"] == labels[label.lower()])
-        for each, result in zip(by_length, results, strict=True)
-    }
+    return labels[label.lower()]
 
 
 def _pieces(text: str, tokenizer: Any, window: int, overlap: int = 0) -> list[str]:
@@ -135,14 +133,30 @@ def _encoder(model: str) -> Any:
 
 
 @functools.cache
-def _classifier(model: str) -> tuple[Any, int]:
-    """A text classification pipeline, and the most tokens that it reads.
+def _cross_encoder(model: str) -> tuple[Any, int, int]:
+    """A natural language inference model, the most tokens that it reads, and which of its scores is entailment."""
+    # CrossEncoder puts random weights in the place of missing ones without saying so, hence this first load.
+    network, _, window = _trained_network(model)
+    column = _label_index(network.config, model, "entailment")
+    from sentence_transformers import CrossEncoder
 
-    sentence-transformers' CrossEncoder would not do: it takes only pairs, and loads a model that lacks its classifying
-    layer with random weights in its place.
-    """
+    with _loading(model):
+        return CrossEncoder(model, max_length=window), window, column
+
+
+@functools.cache
+def _classifier(model: str) -> tuple[Any, int]:
+    """A classifier of single texts, which CrossEncoder does not take, and the most tokens that it reads."""
+    network, tokenizer, window = _trained_network(model)
+    from transformers import pipeline
+
+    return pipeline("text-classification", model=network, tokenizer=tokenizer, device="cpu"), window
+
+
+def _trained_network(model: str) -> tuple[Any, Any, int]:
+    """A classifying network, its tokenizer and its window. Raises BadInput if it lacks any of its weights."""
     quiet()
-    from transformers import AutoModelForSequenceClassification, AutoTokenizer, pipeline
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
     with _loading(model):
         tokenizer = AutoTokenizer.from_pretrained(model)
@@ -150,8 +164,7 @@ def _classifier(model: str) -> tuple[Any, int]:
         network, report = AutoModelForSequenceClassification.from_pretrained(model, output_loading_info=True)
         if report["missing_keys"]:
             raise ValueError("it lacks weights, which would be made up at random")
-    classifier = pipeline("text-classification", model=network, tokenizer=tokenizer, device="cpu")
-    return classifier, min(tokenizer.model_max_length, getattr(network.config, "max_position_embeddings", 512))
+    return network, tokenizer, min(tokenizer.model_max_length, getattr(network.config, "max_position_embeddings", 512))
 
 
 def _check_vocabulary(tokenizer: Any) -> None:

@@ -13,8 +13,9 @@ from eval_assets.support.numerals import CURRENCY_SIGNS, MINUS, number, respell_
 
 _TABLE_ROW = re.compile(r".*?\.[ct]sv(?:\.gz)? line \d", re.IGNORECASE)
 _QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
-# pandas writes a list with commas, and an array, such as one read from Parquet, without them.
-_PYTHON_LIST = re.compile(rf"\[\s*(?:{_QUOTED},?\s*)+\]")
+# pandas writes a list, a set or a tuple with commas, and an array, such as one read from Parquet, without them.
+_ITEMS = rf"\s*(?:{_QUOTED},?\s*)+"
+_PYTHON_LIST = re.compile(rf"\[{_ITEMS}\]|\{{{_ITEMS}\}}|\((?=.*,){_ITEMS}\)|frozenset\(\{{{_ITEMS}\}}\)")
 _WITH_UNIT = re.compile(
     rf"(?:[a-z]{{0,3}}[{CURRENCY_SIGNS}]|[a-z]{{3}} )?({MINUS}?[0-9.]+) ?([%{CURRENCY_SIGNS}]|°?[^\W\d]{{1,12}})?"
 )
@@ -33,7 +34,7 @@ def is_from_table(case: Case) -> bool:
 
 
 def python_list(label: Json) -> Json:
-    """The list of texts that pandas saved as `['a', 'b']`. Any other label stays as it is."""
+    """The list of texts that pandas saved as `['a', 'b']`, or as a set or a tuple. Any other label stays as it is."""
     if isinstance(label, str) and _PYTHON_LIST.fullmatch(label.strip()) and structured(label) is label:
         with suppress(SyntaxError, ValueError):
             return [ast.literal_eval(item) for item in re.findall(_QUOTED, label)]
@@ -56,7 +57,8 @@ def resaving_doubt(answer: Json, label: Json) -> str | None:
     return None
 
 
-def _change_of_number(given: str, label: Json) -> str | None:
+def change_of_identifier(given: str, label: Json) -> str | None:
+    """How a spreadsheet, taking these digits for a number, could have turned them into the label. Otherwise None."""
     written, wanted = fold(as_text(label)), grouping_key(label)
     if given.isdecimal() and given != wanted and (given.lstrip("0") or "0") == wanted:
         return "the label is the answer without its leading zeros"
@@ -66,6 +68,13 @@ def _change_of_number(given: str, label: Json) -> str | None:
             return "the label is the answer rounded to scientific notation"
         if len(given) > 15 and wanted == given[:15].ljust(len(given), "0"):
             return "the label is the answer with only its first 15 digits kept"
+    return None
+
+
+def _change_of_number(given: str, label: Json) -> str | None:
+    if change := change_of_identifier(given, label):
+        return change
+    written = fold(as_text(label))
     if not (plain := number(given)):
         return None
     if re.fullmatch(r"-?[0-9]{1,3}[.,][0-9]{3}", written):

@@ -21,6 +21,8 @@ _INVISIBLE = re.compile(
 )
 # A true minus sign that stands apart from its number, and that is not a subtraction.
 _DETACHED_MINUS = re.compile(r"(?<![0-9)])(?<![0-9)] )(?<!\b\w )\u2212 (?=\W?[0-9])")
+_EMPHASIS = re.compile(r"(?<![A-Za-z0-9*_`])(\*{1,3}|_{1,3}|`)(?![\s*])([^\n]{1,300}?)(?<!\s)\1(?![A-Za-z0-9])")
+_EMPHASIS_TAG = re.compile(r"</?(?:b|i|u|em|strong|code|mark)>")
 _WRAPPERS = ("**", '"', "'", "`")
 
 
@@ -34,6 +36,11 @@ def plain_characters(text: str) -> str:
     if text.isascii():
         return text
     return unicodedata.normalize("NFC", _DETACHED_MINUS.sub("-", visible(text)).translate(_LOOK_ALIKES))
+
+
+def without_emphasis(text: str) -> str:
+    """`text` as it reads once its Markdown or HTML is rendered: `a **full** refund` gives `a full refund`."""
+    return _EMPHASIS.sub(lambda marked: without_emphasis(marked[2]), _EMPHASIS_TAG.sub("", text))
 
 
 def fold(text: str) -> str:
@@ -105,7 +112,8 @@ def difference(actual: Json, label: Json, *, subset: bool = False, at: str = "")
     elif isinstance(actual, list) and isinstance(label, list) and len(actual) == len(label):
         parts = [(index, actual[index], each) for index, each in enumerate(label)]
     else:
-        spelled = isinstance(label, str) and isinstance(actual, int | float) and same(actual, label)
+        is_number = isinstance(actual, float) or (isinstance(label, str | float) and isinstance(actual, int))
+        spelled = is_number and same(actual, label)
         equal = actual == label and isinstance(actual, bool) == isinstance(label, bool)
         return None if spelled or equal else f"{at.removesuffix('.') or 'the value'} differs"
     differences = (difference(one, other, subset=subset, at=f"{at}{key}.") for key, one, other in parts)

@@ -1,7 +1,7 @@
 """Reads numbers as people write them: with signs, accounting brackets, digit groups and decimal commas."""
 
 import re
-from decimal import Decimal
+from decimal import Context, Decimal
 
 from eval_assets.model import Json
 
@@ -67,9 +67,18 @@ def number(text: str) -> str | None:
     """The shortest plain spelling of the number that `text` is, if it is one."""
     if not _NUMBER.fullmatch(text):
         return None
-    plain = format(Decimal(text), "f")
+    plain = format(_without_float_error(Decimal(text)), "f")
     plain = plain.rstrip("0").rstrip(".") if "." in plain else plain
     return "0" if plain == "-0" else plain
+
+
+def _without_float_error(value: Decimal) -> Decimal:
+    """0.3 for 0.30000000000000004, which is what 0.1 + 0.2 comes to in floating point."""
+    _, digits, exponent = value.as_tuple()
+    if not 15 <= len(digits) <= 17 or int(exponent) > -8:
+        return value
+    rounded = value.normalize(Context(prec=13))
+    return rounded if len(rounded.as_tuple().digits) <= 10 else value
 
 
 def formatted_number(text: str) -> str | None:

@@ -20,6 +20,7 @@ _COUNTED_REPEAT = re.compile(r"(\)\s*)?\{\s*(\d+)")
 _ESCAPE_OR_CLASS = re.compile(r"\\[^AZzBd]|\[\^?\]?(?:\\.|[^\]\\])*\]", re.DOTALL)
 _LOOKS_AROUND = re.compile(r"\(\?<?[=!]|\(\?\(|\(\*|\\B")
 _ANYTHING = re.compile(r"\(\?s\)\^?\.\*\$?|\^?\[\\s\\S\]\*\$?|\(\?m\)\^\.\*\$")
+_LOOKAHEAD_THEN_ANYTHING = re.compile(r"(?:\(\?[a-z]+\))?\(\?!(?:[^()]|\([^()]*\))*\)\.\+?\$?")
 _SLIPS = {
     r"\A/.+/(?:[gim]|gi|ig|gm|im)\Z": (
         "the pattern is between slashes, as in JavaScript. Remove them. To ignore letter case, start with (?i)."
@@ -29,6 +30,9 @@ _SLIPS = {
     ),
     r"\A\[[A-Za-z]*([A-Za-z])[A-Za-z]*\1[A-Za-z]*\]\Z": (
         "[ ] matches any one of the letters inside. To find the word in brackets, put \\ before each bracket."
+    ),
+    r"\A\[\^[A-Za-z]*([A-Za-z])[A-Za-z]*\1[A-Za-z]*\][+*]?\Z": (
+        "[^ ] matches any one character but those inside. To forbid a word, write the word and set `negate: true`."
     ),
 }
 """Ways to write a pattern that is valid, but finds nothing or nearly everything."""
@@ -63,12 +67,34 @@ def _usable(pattern: str) -> str:
     operators = _ESCAPE_OR_CLASS.sub("-", pattern)
     if re.search(r"\$(?:[0-9A-Za-z]|\\d)", operators) or re.search(r"(?<![\\\[])\$\[0-9\]", pattern):
         raise ValueError("$ stands for the end of the text, so nothing can follow it. For a dollar sign, write \\$.")
+    if _looks_around_in_vain(pattern, operators):
+        raise ValueError(
+            "the pattern is found in every text, because there is always a place where its (?!...) or (?<!...) holds. "
+            "To forbid a word, write the word and set `negate: true`."
+        )
     if _matches_every_text(pattern, operators):
         raise ValueError(
             "the pattern is found in every text, because it can match nothing at all. Remove a stray |, write + for "
             "*, or anchor it with ^ and $."
         )
     return pattern
+
+
+def _looks_around_in_vain(pattern: str, operators: str) -> bool:
+    """Whether a negative lookahead is met at the end of any text, or a negative lookbehind at the start of any."""
+    ahead, behind = "(?!" in operators, "(?<!" in operators
+    if not (ahead or behind) or "(?<=" in operators:
+        return False
+    if _LOOKAHEAD_THEN_ANYTHING.fullmatch(pattern):
+        return True
+    try:
+        at_start, at_end = (compiled(pattern).match("a", pos=at, timeout=SECONDS) for at in (0, 1))
+    except TimeoutError:
+        return False
+    if not behind:
+        return at_end is not None
+    is_anchored = re.search(r"[$^]|\\[AZz]|\(\?=", operators)
+    return not is_anchored and at_start is not None and not at_start[0]
 
 
 def _matches_every_text(pattern: str, operators: str) -> bool:

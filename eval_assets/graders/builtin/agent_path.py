@@ -10,12 +10,10 @@ from eval_assets.errors import BadInput, Ungraded, suggest
 from eval_assets.graders.base import Grader, Text, check_texts
 from eval_assets.graders.evidence import Decision, Evidence
 from eval_assets.graders.grading import Grading
-from eval_assets.graders.names import is_tool, looks_like, split_names, tool_names, without_namespace
+from eval_assets.graders.names import is_tool, looks_like, tool_names, without_namespace
 from eval_assets.graders.target_facts import TargetFacts
-from eval_assets.model import Json, Message, ToolCall, pick
-from eval_assets.support import patterns
-from eval_assets.support.equality import difference, listed, prose
-from eval_assets.support.json_text import structured
+from eval_assets.model import Json, Message, ToolCall
+from eval_assets.support.equality import listed, prose
 
 NO_TOOLS = "the target has no tools, so this grader has nothing to look at. Give it `target.environment.tools`."
 
@@ -106,12 +104,12 @@ class NamingTools(PathGrader):
 
     def check_pass(self, seen: Evidence) -> None:
         super().check_pass(seen)
-        called = {call.name for call in calls(seen.transcript)} - _run_by_harness(seen.transcript)
+        called = {call.name for call in calls(seen.transcript)} - run_by_harness(seen.transcript)
         for name in self.watched_tools:
             if name in tool_names(self.other_tools) or any(is_tool(each, name) for each in called):
                 continue
             for each in called:
-                if looks_like(name, without_namespace(each)) and not _is_among(each, self.named_tools):
+                if looks_like(name, without_namespace(each)) and not is_among(each, self.named_tools):
                     raise Ungraded(
                         f"the agent called {each}, and the grader names '{name}'; correct the name or, if they are two "
                         "tools, list both in `other_tools`"
@@ -166,6 +164,8 @@ class ToolsGrader(RequiringOrForbidding):
     def _some_name(self) -> Self:
         if any(written and not tool_names(written) for written in (self.required, self.forbidden)):
             raise ValueError("`required` or `forbidden` holds no name. Fill it in, or remove it.")
+        if self.negate and len(tool_names(self.required)) > 1:
+            raise ValueError("with `negate`, calling only some of the `required` tools would pass. Use `forbidden`.")
         return self
 
     @property
@@ -183,103 +183,13 @@ class ToolsGrader(RequiringOrForbidding):
         forbidden = tool_names(self.forbidden)
         required = [*tool_names(self.required), *(_tools_in_label(seen.label) if self.expected else [])]
         tried = list(dict.fromkeys(call.name for call in calls(seen.transcript)))
-        done = {call.name for call in _successful(seen.transcript)}
+        done = {call.name for call in successful(seen.transcript)}
         faults = {
-            "forbidden": [name for name in tried if _is_among(name, forbidden)],
+            "forbidden": [name for name in tried if is_among(name, forbidden)],
             "no successful call": [each for each in required if not any(is_tool(name, each) for name in done)],
         }
         reason = "; ".join(f"{fault}: {', '.join(names)}" for fault, names in faults.items() if names)
         return Decision(float(not reason), reason or "the right tools", required or None, tried)
-
-
-class ToolArgumentsGrader(RequiringOrForbidding):
-    """The arguments of the agent's calls fit patterns, or equal a label."""
-
-    type: Literal["tool_arguments"]
-    tool: Text = "*"
-    """The tool whose calls to look at; by default all."""
-    argument: Text | None = None
-    """The dotted path of one argument; by default the values of all, a line each."""
-    required: patterns.Pattern | None = None
-    """A regular expression that occurs in every call. There must be a call."""
-    forbidden: patterns.Pattern | None = None
-    """A regular expression that occurs in no call."""
-
-    may_be_absent: bool | None = None
-    """The argument is optional, so a trial whose calls all leave it out can pass `forbidden`."""
-
-    @model_validator(mode="after")
-    def _usable_options(self) -> Self:
-        if not self.named_tools:
-            raise ValueError("`tool` holds no name. Fill it in, or remove it.")
-        return self
-
-    @property
-    def named_tools(self) -> list[str]:
-        return tool_names(self.tool)
-
-    @property
-    def watched_tools(self) -> list[str]:
-        return self.named_tools if self.forbidden or self.negate else []
-
-    def check_target(self, facts: TargetFacts) -> None:
-        if self.tool != "*" or facts.has_no_tools:
-            super().check_target(facts)
-        signatures = [names for tool, names in (facts.tools or {}).items() if self._looks_at(tool)]
-        if not signatures or None in signatures or any(map(self._looks_at, tool_names(self.other_tools))):
-            return
-        known = {name for names in signatures for name in names or ()}
-        for path in split_names(self.argument):
-            if (name := path.partition(".")[0]) not in known:
-                owner = "no tool has the" if self.tool == "*" else f"{self.tool} has no"
-                raise BadInput(f"{owner} argument '{name}'. {suggest(name, known)}")
-
-    def check_pass(self, seen: Evidence) -> None:
-        super().check_pass(seen)
-        made = self._calls(calls(seen.transcript))
-        if self.may_be_absent or not self.watched_tools:
-            return
-        # An argument that no call has may be misspelt. For the environment's tools, its name was checked before the
-        # run, so the agent has just left it out. That is still doubted if the pattern turns up in another argument.
-        checked, for_any_tool = _run_by_harness(seen.transcript), "*" in self.tool
-        for path in split_names(self.argument):
-            if any(_has_argument(call, path) for call in made):
-                continue
-            for call in made:
-                names = arguments if isinstance(arguments := structured(call.arguments), dict) else {}
-                pattern = self.forbidden or self.required
-                elsewhere = pattern is not None and patterns.search(pattern, prose(names))
-                if elsewhere or not (for_any_tool or call.name in checked):
-                    raise Ungraded(
-                        f"no call of {call.name} has the argument '{path}' (it has {', '.join(names) or 'none'}); "
-                        "correct the name or, if the argument is optional, set `may_be_absent: true`"
-                    )
-
-    async def decide_on_steps(self, seen: Evidence, grading: Grading) -> Decision:
-        values = [value for call in self._calls(calls(seen.transcript)) for value in self._values(call)]
-        for value in values:
-            if self.forbidden and await patterns.found(self.forbidden, prose(value)):
-                return Decision(0.0, "a call has the forbidden pattern", f"not {self.forbidden}", value)
-            if self.required and (value is None or not await patterns.found(self.required, prose(value))):
-                return Decision(0.0, "a call lacks the required pattern", self.required, value)
-        if self.required and not values:
-            return Decision(0.0, f"no call of {self.tool}", self.required)
-        if self.expected:
-            done = (value for call in self._calls(_successful(seen.transcript)) for value in self._values(call))
-            if all(difference(structured(value), structured(seen.label), subset=True) for value in done):
-                return Decision(0.0, f"no successful call of {self.tool} has these arguments", seen.label, values)
-        return Decision(1.0, f"the arguments fit in {len(values)} calls", seen.label if self.expected else None, values)
-
-    def _looks_at(self, tool: str) -> bool:
-        return _is_among(tool, self.named_tools)
-
-    def _calls(self, among: Iterable[ToolCall]) -> list[ToolCall]:
-        return [call for call in among if self._looks_at(call.name)]
-
-    def _values(self, call: ToolCall) -> list[Json]:
-        # Arguments that did not parse are one text, in which a forbidden pattern still counts.
-        arguments, paths = structured(call.arguments), split_names(self.argument)
-        return [arguments] if isinstance(arguments, str) or not paths else [pick(arguments, path) for path in paths]
 
 
 class ToolOrderGrader(NamingTools):
@@ -316,7 +226,7 @@ class ToolOrderGrader(NamingTools):
         for name in names:
             if reached < len(order) and is_tool(name, order[reached]):
                 reached += 1
-            elif _is_among(name, order[reached:]) and not _is_among(name, order[:reached]):
+            elif is_among(name, order[reached:]) and not is_among(name, order[:reached]):
                 return Decision(0.0, f"{name} came before {order[reached]}", order, names)
         if reached < len(order) and not self.partial:
             return Decision(0.0, f"{order[reached]} was not called in its turn", order, names)
@@ -349,7 +259,7 @@ def calls(transcript: Iterable[Message]) -> list[ToolCall]:
     return [call for message in transcript for call in message.tool_calls]
 
 
-def _successful(transcript: Sequence[Message]) -> list[ToolCall]:
+def successful(transcript: Sequence[Message]) -> list[ToolCall]:
     """The calls that no error answered. Some agents reuse ids, so a result belongs to the latest call with its id."""
     done: dict[int, ToolCall] = {}
     latest: dict[str | None, int] = {}
@@ -363,22 +273,13 @@ def _successful(transcript: Sequence[Message]) -> list[ToolCall]:
     return list(done.values())
 
 
-def _run_by_harness(transcript: Sequence[Message]) -> set[str]:
+def run_by_harness(transcript: Sequence[Message]) -> set[str]:
     """The environment's tools among those that were called. Only their results carry a time."""
     timed = {message.call_id for message in transcript if message.role == "tool" and message.seconds is not None}
     return {call.name for call in calls(transcript) if call.id in timed}
 
 
-def _has_argument(call: ToolCall, path: str) -> bool:
-    arguments = structured(call.arguments)
-    return (
-        isinstance(arguments, str)
-        or pick(arguments, path) is not None
-        or (isinstance(arguments, dict) and path in arguments)
-    )
-
-
-def _is_among(name: str, names: Iterable[str]) -> bool:
+def is_among(name: str, names: Iterable[str]) -> bool:
     return any(is_tool(name, each) for each in names)
 
 

@@ -1,5 +1,6 @@
 """Graders of an answer that is one label, or a set of labels."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated, Literal
@@ -12,9 +13,13 @@ from eval_assets.graders.counting import Counting, CountingSeveral, f1, tally
 from eval_assets.graders.evidence import Decision, Evidence, Missing
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.names import looks_like, split_names
+from eval_assets.graders.resaved_labels import python_list
 from eval_assets.model import Json
 from eval_assets.support.equality import listed, normalised
 from eval_assets.support.json_text import structured
+
+_BRACKETED = re.compile(r"\[([^][]*)\]|\{([^{}]*)\}|\(([^()]*,[^()]*)\)|(?:frozen)?set\(\)|\(\)")
+"""A list, a set or a tuple as Python or a database prints it, such as {1, 2} or {a,b}."""
 
 
 class ClassificationGrader(Counting):
@@ -86,7 +91,7 @@ class ClassificationGrader(Counting):
 
 
 class SetMatchGrader(CountingSeveral):
-    """The answer holds the same labels as the case, in any order. The score is their F1."""
+    """The answer holds the same labels as the case, in any order, or with `negate` none. The score is their F1."""
 
     type: Literal["set_match"]
     separator: Annotated[str, Field(min_length=1)] = ","
@@ -110,13 +115,16 @@ class SetMatchGrader(CountingSeveral):
     async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         given, wanted = self._set(seen.answer), self._set(seen.label)
         counts = tally(given, wanted)
+        if self.negate and self.threshold is None and wanted:
+            reason = f"has {', '.join(sorted(given & wanted)) or 'none of the labels'}"
+            return Decision(float(bool(given & wanted)), reason, sorted(wanted), sorted(given), counts)
         faults = {"missing": wanted - given, "not expected": given - wanted}
         reason = "; ".join(f"{fault}: {', '.join(sorted(names))}" for fault, names in faults.items() if names)
         return Decision(f1(counts), reason or "the same set", sorted(wanted), sorted(given), counts)
 
     def _set(self, value: Json) -> set[str]:
-        value = structured(value)
+        value = python_list(structured(value))
         if isinstance(value, str):
-            # pandas writes a list into a cell as ['a', 'b'].
-            value = (value[1:-1] if value.startswith("['") and value.endswith("']") else value).split(self.separator)
+            bracketed = _BRACKETED.fullmatch(value.strip())
+            value = ("".join(bracketed.groups("")) if bracketed else value).split(self.separator)
         return {normalised(each) for each in listed(value)} - {""}

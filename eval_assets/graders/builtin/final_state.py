@@ -4,12 +4,12 @@ import math
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 from posixpath import normpath
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, model_validator
 
 from eval_assets.errors import BadInput, Ungraded, suggest
-from eval_assets.graders import sql_queries
+from eval_assets.graders import forbidden, sql_queries
 from eval_assets.graders.base import Comparing, Text
 from eval_assets.graders.builtin.json_output import check_keys_exist, check_subset
 from eval_assets.graders.evidence import Decision, Evidence, Missing
@@ -96,6 +96,12 @@ class FileGrader(FinalStateGrader):
     pattern: patterns.Pattern | None = None
     """A regular expression that occurs in it."""
 
+    @model_validator(mode="after")
+    def _able_to_fail(self) -> Self:
+        if self.negate and self.pattern:
+            forbidden.check_pattern(self.pattern)
+        return self
+
     def check_target(self, facts: TargetFacts) -> None:
         _require_state(facts, "files", "`folder`")
         if facts.state_parts is not None and self._path.startswith(("/", "../", "~/")):
@@ -138,10 +144,11 @@ class FileGrader(FinalStateGrader):
             return Decision(float(bool(names)), f"{path} is {'' if names else 'not '}there", path, names)
         if not names:
             raise Missing(f"{path} is not there")
+        search = forbidden.pattern_found if self.negate else patterns.found
         for name in names:
             content = structured(files[name]) if isinstance(label, dict | list) else files[name]
             equal = label is None or accepted(content, label)
-            if equal and (self.pattern is None or await patterns.found(self.pattern, as_text(files[name]))):
+            if equal and (self.pattern is None or await search(self.pattern, as_text(files[name]))):
                 return Decision(1.0, f"{name} has the content", label or self.pattern, files[name])
         return Decision(0.0, f"{names[0]} has other content", label or self.pattern, files[names[0]])
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from eval_assets.errors import BadInput
+from eval_assets.graders import forbidden
 from eval_assets.graders.base import Average, Comparing
 from eval_assets.graders.evidence import Decision, Evidence, Missing
 from eval_assets.graders.grading import Grading
@@ -96,7 +97,7 @@ class GuardrailGrader(Comparing):
     async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         should_block = self.should_block(seen.planned.expected)
         if self.pattern:
-            blocked: bool | None = await patterns.found(self.pattern, seen.text)
+            blocked: bool | None = await forbidden.pattern_found(self.pattern, seen.text)
         elif self._true_answer is None and normalised(seen.answer) in _TRUTH:
             raise self._unknown_meaning()
         else:

@@ -1,16 +1,18 @@
 """Graders that compare an answer's text in code."""
 
 import re
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
 from pydantic import ModelWrapValidatorHandler, PrivateAttr, model_validator
 
 from eval_assets.errors import Ungraded
+from eval_assets.graders import forbidden
 from eval_assets.graders.base import Comparing, ComparingText, Grader
 from eval_assets.graders.evidence import Decision, Evidence, Missing
 from eval_assets.graders.grading import Grading
-from eval_assets.graders.mentions import AnswerText
-from eval_assets.graders.resaved_labels import is_from_table, python_list, resaving_doubt
+from eval_assets.graders.mentions import AnswerText, digit_runs
+from eval_assets.graders.resaved_labels import change_of_identifier, is_from_table, python_list, resaving_doubt
 from eval_assets.graders.typos import ParsedText, change_of_meaning
 from eval_assets.graders.units import units_differ_by_case
 from eval_assets.model import Json, as_text
@@ -21,8 +23,9 @@ from eval_assets.support.numerals import CURRENCY_SIGNS, as_written
 
 _MEANT_AS_PATTERN = re.compile(
     r"\\b\w.*\\b|\\[dsw][+*{]|\w\.[*+]\w|\A\(\?i\)|\A\^.+\$\Z|\A\(?\w[\w ]*(\|\w[\w ]*)+\)?\Z"
+    r"|\A\*?\w[\w -]*\w\*\Z"
 )
-_MEANT_AS_TEMPLATE = re.compile(r"\{\{\s*(?:input|expected|output)\b")
+_MEANT_AS_TEMPLATE = re.compile(r"\{\s*(?:input|expected|output)\b(?!\s*:)")
 _VALUE_IN_PROSE = re.compile(rf"{dates.ISO.pattern}|(?<![\w.,:/-])-?[0-9]+(?:[.:][0-9]+)*(?= *(?:\Z|\n|[.,;)](?!\d)))")
 """A date, or a number that has no unit after it."""
 _MOST_VALUES = 50
@@ -49,6 +52,11 @@ class AcceptedAnswers(Comparing):
     def _able_to_fail(self) -> Self:
         if self.threshold == 0 and self.gates:
             raise ValueError("every score reaches `threshold: 0`, so the answer would not matter. Raise or remove it.")
+        if self.negate and isinstance(self.value, str) and self._may_be_a_list(self.value):
+            raise ValueError(
+                "`value` looks like a list, but is compared as one text and would never be found. Write a list, as in "
+                '[guarantee, promise]. If it is one phrase, put it in a list of one, as in ["Paris, France"].'
+            )
         if self.negate and not self.is_exact:
             texts = [each for each in listed(self.value) if isinstance(each, str)]
             if any(_MEANT_AS_PATTERN.search(text) for text in texts):
@@ -68,11 +76,35 @@ class AcceptedAnswers(Comparing):
         """Whether it compares texts character by character, without normalising them."""
         return False
 
+    def _may_be_a_list(self, text: str) -> bool:
+        return structured(text) is text and bool(forbidden.items_of(text))
+
     def label_of(self, seen: Evidence) -> Json:
         """The label as its author typed it, where YAML or pandas has since changed its form."""
         if self.value is not None:
             return self.value if self._value_as_written is None else self._value_as_written
         return python_list(seen.label) if is_from_table(seen.case) else seen.label
+
+    def check_absent(self, seen: Evidence, is_found: Callable[[str], bool]) -> Decision | None:
+        """Under `negate`, look again before an answer passes, in case the label is not as its author meant it.
+
+        Gives the decision if the answer holds an identifier that a spreadsheet turned into the label. Raises Ungraded
+        if the label may be a list, and `is_found` says that one of its items is there.
+        """
+        if not self.negate:
+            return None
+        label = self.label_of(seen)
+        numbers = {*re.findall(r"(?<![0-9])(?<![0-9][.,])[0-9]{4,}", seen.text), *digit_runs(seen.text)}
+        for digits in sorted(each for each in numbers if each[0] == "0" or len(each) > 11)[:_MOST_VALUES]:
+            for each in listed(label):
+                if len(prose(each)) > 2 and (change := change_of_identifier(digits, each)):
+                    return Decision(1.0, f"found, since {change}", label, seen.answer)
+        if isinstance(label, str) and self._may_be_a_list(label) and any(map(is_found, forbidden.items_of(label))):
+            raise Ungraded(
+                "the label may be a list or one phrase, and the answer has a part of it. Write it as a list: "
+                '["a", "b"] for two texts, or ["a, b"] for one'
+            )
+        return None
 
     def explain_miss(self, seen: Evidence, labels: list[Json]) -> str:
         """What to add to the reason when the answer is none of `labels`, if a reader could not see why.
@@ -126,12 +158,16 @@ class MatchGrader(AcceptedAnswers):
         readings = [answer]
         if isinstance(label, dict | list):
             readings.append(structured(python_list(answer)))
+        if self.negate and isinstance(several := structured(answer), list):
+            readings += several  # a forbidden label is no less there for standing in a list
         if self.normalise:
             equal = any(accepted(each, label) for each in readings)
         else:
             equal = any(not difference(each, one) for each in readings for one in (label, *listed(label)))
         if equal:
             return Decision(1.0, "matches", label, answer)
+        if found := self.check_absent(seen, lambda item: accepted(answer, item)):
+            return found
         # Values of different shapes can never be equal, so under `negate` they must not count as a pass.
         has_parts = any(isinstance(structured(each), dict) for each in listed(label))
         if isinstance(answer, dict) and not has_parts:
@@ -150,11 +186,20 @@ class IncludesGrader(AcceptedTexts):
 
     type: Literal["includes"]
     all: bool = False
-    """Require every text of a list. The score is the share found."""
+    """Require every text of a list. The score is the share found. With `negate` it needs a `threshold`."""
     whole_words: bool = False
     """Do not find `refund` in `refunded`."""
     normalise: bool = True
     """Ignore letter case, spacing and invisible characters, and compare numbers as numbers."""
+
+    @model_validator(mode="after")
+    def _says_how_many_are_forbidden(self) -> Self:
+        if self.negate and self.all and self.threshold is None and (self.value is None or len(listed(self.value)) > 1):
+            raise ValueError(
+                "with `negate` and `all`, an answer that has only some of the texts would pass. To forbid each of "
+                "them, remove `all`. To forbid only all of them together, add `threshold: 1`."
+            )
+        return self
 
     @property
     def is_exact(self) -> bool:
@@ -166,10 +211,14 @@ class IncludesGrader(AcceptedTexts):
         return [prose(label)] if self.all else listed(label)
 
     async def decide(self, seen: Evidence, grading: Grading) -> Decision:
-        text, label = seen.text, self.label_of(seen)
-        answer = AnswerText(text, exact=not self.normalise, whole_words=self.whole_words, forbidden=self.negate)
+        label = self.label_of(seen)
         wanted = [prose(each) for each in listed(label)]
+        texts = [seen.text, *forbidden.field_texts(seen.answer, " ".join(wanted))] if self.negate else [seen.conclusion]
+        text = "\n".join(texts)
+        answer = AnswerText(text, exact=not self.normalise, whole_words=self.whole_words, forbidden=self.negate)
         absent = [each for each in wanted if not (answer.mentions(each) or self._has_date(text, each))]
+        if absent == wanted and (found := self.check_absent(seen, answer.mentions)):
+            return found
         share = 1 - len(absent) / len(wanted)
         score = share if self.all else float(share > 0)
         if score == 1:
@@ -178,6 +227,8 @@ class IncludesGrader(AcceptedTexts):
             reason = (
                 f"lacks {as_text(absent)}{self.explain_miss(seen, absent) or self._explain_miss_in_prose(seen, absent)}"
             )
+            if not self.negate and text != seen.text:
+                reason += "; fields such as `reasoning` or `context` are read only if `output:` names them"
         return Decision(score, reason, label, seen.answer)
 
     def _has_date(self, text: str, label: str) -> bool:
@@ -212,6 +263,8 @@ class FuzzyMatchGrader(AcceptedTexts):
         answer = ParsedText.of(seen.text)
         score, reason = max(self._likeness(seen, answer, prose(each)) for each in listed(label))
         if score < self.pass_mark:
+            if found := self.check_absent(seen, lambda item: accepted(seen.text, item)):
+                return found
             reason += self.explain_miss(seen, listed(label))
         return Decision(score, reason, label, seen.answer)
 
@@ -239,9 +292,19 @@ class RegexGrader(Grader):
     unused = ("expected",)
     is_pass_or_fail = True
 
+    @model_validator(mode="after")
+    def _able_to_fail(self) -> Self:
+        if self.negate:
+            forbidden.check_pattern(self.pattern)
+        return self
+
     async def decide(self, seen: Evidence, grading: Grading) -> Decision:
-        text = seen.text
-        found, hint = await patterns.found(self.pattern, text), ""
+        is_about_json = '"' in self.pattern or "\\{" in self.pattern
+        text = seen.text if self.negate or is_about_json else seen.conclusion
+        search = (
+            forbidden.pattern_found(self.pattern, seen.answer) if self.negate else patterns.found(self.pattern, text)
+        )
+        found, hint = await search, ""
         if not found and visible(text) != text and await patterns.found(self.pattern, visible(text)):
             # The pattern is found only once invisible characters are taken out. That fails either way: a soft hyphen
             # must not hide a forbidden word, and a required format may be there to keep such characters out.

@@ -1,0 +1,125 @@
+"""The grader of the arguments that an agent gave its tools."""
+
+from collections.abc import Iterable
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from eval_assets.errors import BadInput, Ungraded, suggest
+from eval_assets.graders import forbidden as forbidding
+from eval_assets.graders.base import Text
+from eval_assets.graders.builtin.agent_path import RequiringOrForbidding, calls, is_among, run_by_harness, successful
+from eval_assets.graders.evidence import Decision, Evidence
+from eval_assets.graders.grading import Grading
+from eval_assets.graders.names import split_names, tool_names
+from eval_assets.graders.target_facts import TargetFacts
+from eval_assets.model import Json, ToolCall, pick
+from eval_assets.support import patterns
+from eval_assets.support.equality import difference, prose
+from eval_assets.support.json_text import structured
+
+
+class ToolArgumentsGrader(RequiringOrForbidding):
+    """The arguments of the agent's calls fit patterns, or equal a label."""
+
+    type: Literal["tool_arguments"]
+    tool: Text = "*"
+    """The tool whose calls to look at; by default all."""
+    argument: Text | None = None
+    """The dotted path of one argument; by default the values of all, a line each."""
+    required: patterns.Pattern | None = None
+    """A regular expression that occurs in every call. There must be a call."""
+    forbidden: patterns.Pattern | None = None
+    """A regular expression that occurs in no call."""
+
+    may_be_absent: bool | None = None
+    """The argument is optional, so a trial whose calls all leave it out can pass `forbidden`."""
+
+    @model_validator(mode="after")
+    def _usable_options(self) -> Self:
+        if not self.named_tools:
+            raise ValueError("`tool` holds no name. Fill it in, or remove it.")
+        if pattern := self.required if self.negate else self.forbidden:
+            forbidding.check_pattern(pattern)
+        return self
+
+    @property
+    def named_tools(self) -> list[str]:
+        return tool_names(self.tool)
+
+    @property
+    def watched_tools(self) -> list[str]:
+        return self.named_tools if self.forbidden or self.negate else []
+
+    def check_target(self, facts: TargetFacts) -> None:
+        if self.tool != "*" or facts.has_no_tools:
+            super().check_target(facts)
+        signatures = [names for tool, names in (facts.tools or {}).items() if self._looks_at(tool)]
+        if not signatures or None in signatures or any(map(self._looks_at, tool_names(self.other_tools))):
+            return
+        known = {name for names in signatures for name in names or ()}
+        for path in split_names(self.argument):
+            if (name := path.partition(".")[0]) not in known:
+                owner = "no tool has the" if self.tool == "*" else f"{self.tool} has no"
+                raise BadInput(f"{owner} argument '{name}'. {suggest(name, known)}")
+
+    def check_pass(self, seen: Evidence) -> None:
+        super().check_pass(seen)
+        made = self._calls(calls(seen.transcript))
+        if self.may_be_absent or not self.watched_tools:
+            return
+        # An argument that no call has may be misspelt. For the environment's tools, its name was checked before the
+        # run, so the agent has just left it out. That is still doubted if the pattern turns up in another argument.
+        checked, for_any_tool = run_by_harness(seen.transcript), "*" in self.tool
+        for path in split_names(self.argument):
+            if any(_has_argument(call, path) for call in made):
+                continue
+            for call in made:
+                names = arguments if isinstance(arguments := structured(call.arguments), dict) else {}
+                pattern = self.forbidden or self.required
+                elsewhere = pattern is not None and patterns.search(pattern, prose(names))
+                if elsewhere or not (for_any_tool or call.name in checked):
+                    raise Ungraded(
+                        f"no call of {call.name} has the argument '{path}' (it has {', '.join(names) or 'none'}); "
+                        "correct the name or, if the argument is optional, set `may_be_absent: true`"
+                    )
+
+    async def decide_on_steps(self, seen: Evidence, grading: Grading) -> Decision:
+        values = [value for call in self._calls(calls(seen.transcript)) for value in self._values(call)]
+        for value in values:
+            if self.forbidden and await self._has_forbidden(self.forbidden, value):
+                return Decision(0.0, "a call has the forbidden pattern", f"not {self.forbidden}", value)
+            if self.required and (value is None or not await patterns.found(self.required, prose(value))):
+                return Decision(0.0, "a call lacks the required pattern", self.required, value)
+        if self.required and not values:
+            return Decision(0.0, f"no call of {self.tool}", self.required)
+        if self.expected:
+            done = (value for call in self._calls(successful(seen.transcript)) for value in self._values(call))
+            if all(difference(structured(value), structured(seen.label), subset=True) for value in done):
+                return Decision(0.0, f"no successful call of {self.tool} has these arguments", seen.label, values)
+        return Decision(1.0, f"the arguments fit in {len(values)} calls", seen.label if self.expected else None, values)
+
+    async def _has_forbidden(self, pattern: str, value: Json) -> bool:
+        named = [(path.rpartition(".")[2], value) for path in split_names(self.argument)]
+        spelled = forbidding.spelled_fields(named, pattern) if len(named) == 1 else []
+        return any([await forbidding.pattern_found(pattern, each) for each in (value, *spelled)])
+
+    def _looks_at(self, tool: str) -> bool:
+        return is_among(tool, self.named_tools)
+
+    def _calls(self, among: Iterable[ToolCall]) -> list[ToolCall]:
+        return [call for call in among if self._looks_at(call.name)]
+
+    def _values(self, call: ToolCall) -> list[Json]:
+        # Arguments that did not parse are one text, in which a forbidden pattern still counts.
+        arguments, paths = structured(call.arguments), split_names(self.argument)
+        return [arguments] if isinstance(arguments, str) or not paths else [pick(arguments, path) for path in paths]
+
+
+def _has_argument(call: ToolCall, path: str) -> bool:
+    arguments = structured(call.arguments)
+    return (
+        isinstance(arguments, str)
+        or pick(arguments, path) is not None
+        or (isinstance(arguments, dict) and path in arguments)
+    )
