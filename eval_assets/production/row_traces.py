@@ -1,17 +1,18 @@
 """Turns a row of a table or an export into a trace, by the `columns` mapping."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from eval_assets.errors import BadInput
 from eval_assets.model import Json, Trace, Usage, as_text, digest, pick
 from eval_assets.production import signals
+from eval_assets.production.feedback import Contradictions, Feedback, merged
 from eval_assets.production.label_mix import corrections
-from eval_assets.production.source import TRACE_FIELDS, Production
+from eval_assets.production.source import FEEDBACK_FIELDS, TRACE_FIELDS, Production
 from eval_assets.production.times import read_time
 from eval_assets.tables.cells import parse_cell
 from eval_assets.tables.columns import ColumnMapper, cell_at
@@ -20,25 +21,39 @@ REPLAY_COLUMN = "eval_run_id"
 REPLAYS = "replayed rows"
 
 Window = tuple[datetime, datetime]
+Row = Mapping[str, Json]
 
 _NO_USAGE = Usage()
+_FEEDBACK = frozenset(FEEDBACK_FIELDS.names) - {"id", "time"}
 _REAL_NAMES = {"tenant": ("NA",), "variant": ("none",)}
 """These words usually mean an empty cell. In these columns they name North America, or an A/B test's control arm."""
 
 
-class TraceBuilder:
-    """Builds a trace from each row, and counts in `skipped` the rows that it leaves out."""
+def unmatched_feedback(spec: Production) -> BadInput:
+    """The error for feedback that is about no request at all. Read on, every correction would be missed."""
+    assert spec.feedback
+    return BadInput(
+        f"production.feedback: no value of '{spec.feedback.columns['id']}' is the '{spec.columns['id']}' of a request. "
+        "Map `feedback.columns.id` to the column that holds the request's id."
+    )
 
-    def __init__(self, spec: Production, skipped: Counter[str], window: Window | None) -> None:
-        self._skipped, self._window = skipped, window
-        self._personal, self._confirms = spec.personal, spec.uncorrected_is_confirmed
+
+class _Request(NamedTuple):
+    id: str | None
+    time: datetime | None
+    place: str
+    cells: dict[str, Json]
+
+
+class CellReader:
+    """Reads the mapped cells of a row of requests or of feedback. A ValueError names the column at fault."""
+
+    def __init__(self, columns: Mapping[str, str], spec: Production) -> None:
         self._zone, self._date_order = ZoneInfo(spec.timezone), spec.date_order
-        self.needed = spec.columns | {f"personal.{n}": column for n, column in enumerate(spec.personal)}
-        """Every column that must exist, by our name for it."""
+        self._id, self._time = columns.get("id"), columns.get("time")
         self._nested = ColumnMapper(
-            {name: column for name, column in spec.columns.items() if name.partition(".")[0] in TRACE_FIELDS.nested}
+            {name: column for name, column in columns.items() if name.partition(".")[0] in TRACE_FIELDS.nested}
         )
-        self._id, self._time_column, self._replay = map(spec.columns.get, ("id", "time", REPLAY_COLUMN))
         readers: dict[str, Callable[[Json], Any]] = {
             **dict.fromkeys(("tenant", "user", "model", "variant"), signals.name),
             **dict.fromkeys(("latency", "latency_ms", "usd"), signals.number),
@@ -51,44 +66,19 @@ class TraceBuilder:
             "transcript": signals.transcript,
             "outcome": lambda value: value,
         }
-        self._readers = [(name, spec.columns[name], read) for name, read in readers.items() if name in spec.columns]
-        roots = {name.partition(".")[0] for name in spec.columns}
-        self._extra = [name for name in ("variant", "outcome", "candidate", "candidate_error") if name in roots]
-        self._usage = [name for name in ("input_tokens", "output_tokens", "usd") if name in roots]
-        self._label_paths = sorted(path or "" for path in spec.label_paths())
-        self._output_paths = [name.removeprefix("output.") for name in spec.columns if name.startswith("output.")]
+        self._readers = [(name, columns[name], read) for name, read in readers.items() if name in columns]
 
-    def trace(self, row: Mapping[str, Json], place: str, *, parse: bool = True, by_id: bool = False) -> Trace | None:
-        """The row as a trace, or None if it is outside the window or a replay.
+    def id(self, row: Row) -> str | None:
+        return None if (cell := _cell(row, self._id)) is None else signals.name(cell)
 
-        With `by_id`, `place` names a table, and the row's id is added to it.
-        """
-        row_id = None if (cell := _cell(row, self._id)) is None else signals.name(cell)
-        if by_id:
-            place = f"{place} row {row_id}" if row_id else f"a row of {place}"
-        replayed = not signals.is_null(row.get(REPLAY_COLUMN)) or _cell(row, self._replay) is not None
+    def time(self, row: Row) -> datetime | None:
         try:
-            moment = self._time(_cell(row, self._time_column), replayed)
-            if self._window and moment and not self._window[0] <= moment < self._window[1]:
-                return None
-            if replayed or (self._window and not moment):
-                self._skipped[REPLAYS if replayed else "rows with no time"] += 1
-                return None
-            return self._built(row, moment, row_id, place, parse)
+            return None if (cell := _cell(row, self._time)) is None else read_time(cell, self._zone, self._date_order)
         except ValueError as error:
-            raise BadInput(f"production: {place}: {str(error).removesuffix('.')}.") from None
+            raise ValueError(f"'{self._time}' {error}") from None
 
-    def _time(self, value: object, replayed: bool) -> datetime | None:
-        try:
-            return None if value is None else read_time(value, self._zone, self._date_order)
-        except ValueError as error:
-            if replayed:
-                return None
-            raise ValueError(f"'{self._time_column}' {error}") from None
-
-    def _built(
-        self, row: Mapping[str, Json], moment: datetime | None, id: str | None, place: str, parse: bool
-    ) -> Trace:
+    def cells(self, row: Row, parse: bool) -> dict[str, Json]:
+        """The other fields, by our names. An empty one is left out."""
         cells = self._nested.read(row, parse=parse)
         for name, column, read in self._readers:
             if (value := _cell(row, column, _REAL_NAMES.get(name, ()))) is not None:
@@ -96,24 +86,141 @@ class TraceBuilder:
                     cells[name] = read(value)
                 except ValueError as error:
                     raise ValueError(f"'{column}' {error}") from None
+        return cells
+
+
+class TraceBuilder:
+    """Builds a trace from each request, and counts in `skipped` the rows that it leaves out.
+
+    Requests are streamed, so whatever else bears on one is handed over first: the rows of the feedback table to
+    `add_feedback`, and the rows that share their `repeat_column` to `add_repeated`. `finish` comes last.
+
+    Each method takes a row's `place` for messages. With `by_id`, that names a table, and the row's id is added to it.
+    """
+
+    def __init__(self, spec: Production, skipped: Counter[str], window: Window | None, *, by_id: bool = False) -> None:
+        self._skipped, self._window, self._by_id = skipped, window, by_id
+        self._personal, self._confirms = spec.personal, spec.uncorrected_is_confirmed
+        self.needed = spec.columns | {f"personal.{n}": column for n, column in enumerate(spec.personal)}
+        """Every column that must exist, by our name for it."""
+        has_feedback = any(name.partition(".")[0] in _FEEDBACK for name in spec.columns)
+        self.repeat_column = spec.columns.get("id", spec.columns["time"]) if has_feedback else None
+        """A column in which the rows of one request agree, if a join with feedback could have given it several."""
+        self._has_rows = self._feedback_matches = False
+        self._reader = CellReader(spec.columns, spec)
+        self._feedback_reader = CellReader(spec.feedback.columns if spec.feedback else {}, spec)
+        self._feedback: dict[str, tuple[Feedback, ...]] = {}
+        self._repeated: dict[int, tuple[Feedback, ...]] = {}
+        self._labels: dict[str, Json] = {}
+        self._contradictions, self._labelled = Contradictions(), 0
+        self._replay = spec.columns.get(REPLAY_COLUMN)
+        roots = {name.partition(".")[0] for name in spec.mapped}
+        self._extra = [name for name in ("variant", "outcome", "candidate", "candidate_error") if name in roots]
+        self._usage = [name for name in ("input_tokens", "output_tokens", "usd") if name in roots]
+        self._label_paths = sorted(path or "" for path in spec.label_paths())
+        self._output_paths = [name.removeprefix("output.") for name in spec.columns if name.startswith("output.")]
+
+    def add_feedback(self, row: Row, place: str, *, parse: bool = True) -> None:
+        reader = self._feedback_reader
+        if (request_id := reader.id(row)) is None:
+            return
+        try:
+            feedback = Feedback.of(reader.cells(row, parse), reader.time(row))
+        except ValueError as error:
+            raise _refusal("production.feedback", f"{place}, request {request_id}", error) from None
+        self._feedback[request_id] = (*self._feedback.get(request_id, ()), self._compact(feedback))
+
+    def add_repeated(self, row: Row, place: str, *, parse: bool = True) -> None:
+        if request := self._request(row, place, parse, Counter()):
+            key = _identity(request)
+            self._repeated[key] = (*self._repeated.get(key, ()), self._compact(Feedback.of(request.cells)))
+
+    def forget_repeated(self) -> None:
+        self._repeated.clear()
+
+    def trace(self, row: Row, place: str, *, parse: bool = True) -> Trace | None:
+        """The row as a trace. None if it is outside the window, a replay, or a further row of the same request."""
+        if not (request := self._request(row, place, parse, self._skipped)):
+            return None
+        own = None
+        if self._repeated and (own := self._repeated.get(key := _identity(request))) is not None:
+            if not own:
+                return None
+            if request.id:  # without an id, rows that look alike may be separate requests, so each is kept
+                self._repeated[key] = ()
+        later = self._feedback.get(request.id or "", ())
+        if not later and not own:
+            return self._built(row, request, Feedback.of(request.cells), [], parse)
+        rows = later + (own or ((Feedback.of(request.cells),) if self.repeat_column else ()))
+        feedback, disputed = merged(rows, request.cells.get("output")) if len(rows) > 1 else (rows[0], [])
+        return self._built(row, request, feedback, disputed, parse)
+
+    @property
+    def feedback_unmatched(self) -> bool:
+        """Whether there were requests, and the feedback table knew none of them."""
+        return self._has_rows and not self._feedback_matches
+
+    @property
+    def feedback_ids(self) -> Collection[str]:
+        return self._feedback.keys()
+
+    def finish(self) -> None:
+        self._contradictions.report(self._labelled, self._skipped)
+
+    def _compact(self, feedback: Feedback) -> Feedback:
+        """Let rows share one copy of a label. There may be a million of them, and few different labels."""
+        if feedback.expected is None or len(text := repr(feedback.expected)) > 200:
+            return feedback
+        if text not in self._labels and len(self._labels) >= 10_000:
+            return feedback
+        return Feedback(feedback.time, self._labels.setdefault(text, feedback.expected), *feedback[2:])
+
+    def _request(self, row: Row, place: str, parse: bool, skipped: Counter[str]) -> _Request | None:
+        row_id = self._reader.id(row)
+        self._has_rows = True
+        self._feedback_matches |= row_id in self._feedback
+        if self._by_id:
+            place = f"{place} row {row_id}" if row_id else f"a row of {place}"
+        replayed = not signals.is_null(row.get(REPLAY_COLUMN)) or _cell(row, self._replay) is not None
+        try:
+            moment = self._reader.time(row)
+            if self._window and moment and not self._window[0] <= moment < self._window[1]:
+                return None
+            if not replayed and (moment or not self._window):
+                return _Request(row_id, moment, place, self._reader.cells(row, parse))
+        except ValueError as error:
+            if not replayed:
+                raise _refusal("production", place, error) from None
+        skipped[REPLAYS if replayed else "rows with no time"] += 1
+        return None
+
+    def _built(self, row: Row, request: _Request, feedback: Feedback, disputed: list[str], parse: bool) -> Trace:
+        row_id, moment, place, cells = request
         personal: tuple[str, ...] = ()
         for column in self._personal:
             personal += _texts(_cell(row, column))
         get = cells.get
-        output, expected, corrected = get("output"), get("expected"), False
+        output, expected, corrected = get("output"), feedback.expected, False
+        trace_id = row_id or digest([str(moment), as_text(get("input")), get("tenant")])[:16]
         if expected is not None and expected != output:
             if not get("error"):  # an answer that production left empty and a person filled in was corrected
                 for path in self._output_paths:
                     output = _filled(output, path, None)
             corrected = output is not None and bool(corrections(output, expected))
-        if self._confirms and get("handled") and not get("error"):
+        if disputed:
+            self._contradictions.add(trace_id, disputed)
+            # The rows disagree on the right answer, but agree that production's was wrong.
+            corrected |= output is not None and disputed != ["outcome"]
+        if self._confirms and feedback.handled and not get("error") and disputed in ([], ["outcome"]):
             for path in self._label_paths:
                 if (answer := pick(output, path or None)) not in (None, ""):
                     expected = _filled(expected, path, answer)
+        self._labelled += bool(disputed) or expected is not None or feedback.outcome is not None
+        cells["outcome"] = feedback.outcome
         if parse and "candidate" in cells:
             cells["candidate"] = _parsed(cells["candidate"])
         return Trace(
-            id=id or digest([str(moment), as_text(get("input")), get("tenant")])[:16],
+            id=trace_id,
             time=moment,
             source=place,
             input=get("input"),
@@ -121,7 +228,7 @@ class TraceBuilder:
             expected=expected,
             corrected=corrected,
             error=get("error"),
-            complaint=get("complaint", get("feedback")),
+            complaint=feedback.complaint,
             confidence=get("confidence"),
             tenant=get("tenant"),
             user=get("user"),
@@ -132,6 +239,19 @@ class TraceBuilder:
             personal=personal,
             extra={name: get(name) for name in self._extra} if self._extra else {},
         )
+
+
+def _identity(request: _Request) -> int:
+    """What the rows of one request share: all but the feedback.
+
+    The id alone will not do, since a table may use one id for each turn of a conversation, or once for each tenant.
+    """
+    cells = [cell for cell in request.cells.items() if cell[0] not in _FEEDBACK]
+    return hash((request.id, None if request.id and "input" in request.cells else request.time, repr(cells)))
+
+
+def _refusal(section: str, place: str, error: ValueError) -> BadInput:
+    return BadInput(f"{section}: {place}: {str(error).removesuffix('.')}.")
 
 
 def _filled(holder: Json, path: str, value: Json) -> Json:
@@ -153,7 +273,7 @@ def _parsed(candidate: Json) -> Json:
     return parse_cell(candidate)
 
 
-def _cell(row: Mapping[str, Json], column: str | None, real: tuple[str, ...] = ()) -> Json:
+def _cell(row: Row, column: str | None, real: tuple[str, ...] = ()) -> Json:
     """Read a cell that is not an input, output or label.
 
     Here a word such as `None` means empty, unless it is in `real`.

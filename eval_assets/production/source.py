@@ -1,19 +1,17 @@
 """The `production:` section: where the traffic is, and what its columns mean."""
 
-import glob
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from eval_assets.errors import BadInput
-from eval_assets.model import Trace
+from eval_assets.model import Json, Trace
 from eval_assets.production.importers import Format
 from eval_assets.support.spec import Spec, Zone
 from eval_assets.tables.columns import RowFields
+from eval_assets.tables.queries import single_select
 
 _NESTED = ("input", "output", "expected", "candidate")
 TRACE_FIELDS = RowFields(
@@ -24,22 +22,64 @@ TRACE_FIELDS = RowFields(
     ),
     nested=_NESTED,
 )
+FEEDBACK_FIELDS = RowFields(
+    names=("id", "time", "expected", "handled", "feedback", "complaint", "outcome"), nested=("expected",)
+)
+
+_OneOrMany = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+_Query = Annotated[str, AfterValidator(single_select)]
+
+
+class FeedbackSource(Spec):
+    """A second table, with any number of rows a request: reviews, corrections and ratings, however late they come."""
+
+    table: str | None = None
+    """A table or a view in the database of `production.url`."""
+    query: _Query | None = None
+    """A SELECT statement, in place of `table`."""
+    files: _OneOrMany = []
+    """Exported tables, in place of `table`."""
+    columns: dict[str, str]
+    """Our name, then the table's. `id` is required, and is the request's id. With `time`, the newest row wins."""
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        FEEDBACK_FIELDS.check(self.columns)
+        if [bool(self.table), bool(self.query), bool(self.files)].count(True) != 1:
+            raise ValueError("give one of `table`, `query` and `files`.")
+        if "id" not in self.columns or self.columns.keys() <= {"id", "time"}:
+            raise ValueError(
+                "`columns` must name the request's `id` and what is said about it, as in "
+                "{id: request_id, expected.team: corrected_team}."
+            )
+        _refuse_synonyms(self.columns)
+        return self
+
+
+def _refuse_synonyms(columns: dict[str, str]) -> None:
+    for one, other in (("feedback", "complaint"), ("latency", "latency_ms")):
+        if one in columns and other in columns:
+            raise ValueError(f"`{one}` and `{other}` say the same thing. Keep one of them.")
 
 
 class Production(Spec):
-    """A table (`url` and `table`) or exported `files`. It is streamed by time window, never copied or written to."""
+    """A `table` or a `query` at a `url`, or exported `files`. It is streamed by time window, and never written to."""
 
     url: str | None = Field(default=None, repr=False)
     """A SQLAlchemy URL, such as `sqlite:///prod.db` or `postgresql://user:password@host/name`."""
     table: str | None = None
     """A table or a view, as `name` or `schema.name`."""
-    files: list[str] = []
+    query: _Query | None = None
+    """A SELECT statement, in place of `table`. The time window is applied around it."""
+    files: _OneOrMany = []
     """Exported files or folders, as globs from the config's folder."""
     format: Literal["table", Format, "claude-code"] | None = None
     """What the files hold. By default `table` (CSV, TSV, JSON or JSON Lines) where `columns` is given, else `auto`."""
     columns: dict[str, str] = {}
     """Our name, then the table's. `time` is required; docs/production.md lists the rest."""
-    personal: list[str] = []
+    feedback: FeedbackSource | None = None
+    """Where feedback and corrections are, if they have a table of their own."""
+    personal: _OneOrMany = []
     """Columns whose values are personal, such as names. They are replaced wherever they occur in their row."""
     uncorrected_is_confirmed: bool = False
     """Where a person `handled` a row and left an `expected` column empty, production's output is the label."""
@@ -52,18 +92,11 @@ class Production(Spec):
     redact: bool = True
     """Replace personal data before anything is stored or sent to a model."""
 
-    @field_validator("files", "personal", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: object) -> object:
-        return [value] if isinstance(value, str) else value
-
     @field_validator("columns")
     @classmethod
     def _known_columns(cls, columns: dict[str, str]) -> dict[str, str]:
         TRACE_FIELDS.check(columns)
-        for one, other in (("feedback", "complaint"), ("latency", "latency_ms")):
-            if one in columns and other in columns:
-                raise ValueError(f"`{one}` and `{other}` say the same thing. Keep one of them.")
+        _refuse_synonyms(columns)
         outputs = {column.casefold() for key, column in columns.items() if key.partition(".")[0] == "output"}
         for key, column in columns.items():
             if key.partition(".")[0] == "expected" and column.casefold() in outputs:
@@ -75,9 +108,9 @@ class Production(Spec):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        in_database = self.url is not None or self.table is not None
-        if in_database == bool(self.files) or (in_database and not (self.url and self.table)):
-            raise ValueError("give either `url` and `table`, or `files`.")
+        sources = [bool(self.table), bool(self.query), bool(self.files)]
+        if sources.count(True) != 1 or bool(self.url) == bool(self.files):
+            raise ValueError("give either `url` with one of `table` and `query`, or `files`.")
         if self.url and self.format not in (None, "table"):
             raise ValueError("`format` describes files. Remove it, or give `files` in place of `url`.")
         if not self._tabular and (self.columns or self.personal):
@@ -86,14 +119,23 @@ class Production(Spec):
             raise ValueError("`columns` must name the `time` column, as in {id: id, time: received_at, input: body}.")
         if self.columns.get("id", "").casefold() in map(str.casefold, self.personal):
             raise ValueError("the `id` column is stored with each case, so it cannot be personal. Leave `id` unmapped.")
-        if self.complaint_below is not None and "feedback" not in self.columns:
+        if self.feedback:
+            self._check_feedback(self.feedback)
+        if self.complaint_below is not None and "feedback" not in self.mapped:
             raise ValueError("`complaint_below` needs the column of ratings. Map it to `columns.feedback`.")
         if self.uncorrected_is_confirmed:
             self._check_confirmation()
         return self
 
+    def _check_feedback(self, feedback: FeedbackSource) -> None:
+        if "id" not in self.columns:
+            raise ValueError("`feedback` finds its requests by id. Map the requests' own `id` in `columns`.")
+        if not (feedback.files or self.url):
+            raise ValueError("`feedback` is read from the database of `url`, and there is none. Give it `files`.")
+        TRACE_FIELDS.check(self.mapped)
+
     def _check_confirmation(self) -> None:
-        if "handled" not in self.columns:
+        if "handled" not in self.mapped:
             raise ValueError(
                 "`uncorrected_is_confirmed` needs `columns.handled`, the column that shows that a person saw the row."
             )
@@ -108,6 +150,18 @@ class Production(Spec):
     @property
     def _tabular(self) -> bool:
         return bool(self.url) or self.format == "table" or (self.format is None and bool(self.columns))
+
+    @property
+    def mapped(self) -> dict[str, str]:
+        """`columns`, and what the feedback table adds to them."""
+        return (self.feedback.columns if self.feedback else {}) | self.columns
+
+    def meaning(self) -> Json:
+        """The options that decide what a row means, for a digest. An optional source counts only once it is set."""
+        unset = {name for name in ("query", "feedback") if getattr(self, name) is None}
+        options = self.model_dump(mode="json", exclude={"url", "files", *unset})
+        options.get("feedback", {}).pop("files", None)
+        return options
 
     def read(self, start: datetime, end: datetime, skipped: Counter[str] | None = None) -> Iterator[Trace]:
         """The traces from `start` up to but without `end`, in no set order and not redacted.
@@ -135,7 +189,7 @@ class Production(Spec):
 
     def label_paths(self) -> set[str | None]:
         """The paths in `expected` that the mapping can ever give; None is the whole of it."""
-        return {key.partition(".")[2] or None for key in self.columns if key.partition(".")[0] == "expected"}
+        return {key.partition(".")[2] or None for key in self.mapped if key.partition(".")[0] == "expected"}
 
     def describe(self) -> str:
         """The source as a message names it, without the password."""
@@ -144,17 +198,9 @@ class Production(Spec):
         from eval_assets.tables.database import describe_url, parse_url
 
         parse_url(self.url, self.root)  # refuses a URL in which the password could not be told from the rest
-        return f"{self.table} in {describe_url(self.url)}"
+        return f"{self.table or 'a query'} in {describe_url(self.url)}"
 
     def _exported(self, skipped: Counter[str], window: tuple[datetime, datetime] | None) -> Iterator[Trace]:
         from eval_assets.production.exports import read_tables, read_traces
 
-        paths: dict[Path, None] = {}
-        for pattern in self.files:
-            named = str(Path(pattern).expanduser())
-            # Path.glob takes no absolute pattern.
-            found = glob.glob(named, root_dir=self.root, recursive=True)  # noqa: PTH207
-            if not found:
-                raise BadInput(f"production.files: nothing matches '{pattern}' in {self.root}. Correct the pattern.")
-            paths.update(dict.fromkeys(sorted(self.root / each for each in found)))
-        return (read_tables if self._tabular else read_traces)(self, list(paths), skipped, window)
+        return (read_tables if self._tabular else read_traces)(self, skipped, window)

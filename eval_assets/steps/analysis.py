@@ -50,7 +50,7 @@ def monitored(project: Project) -> Monitor:
 def version(project: Project, kind: AnalysisName) -> str:
     """A digest of everything in the config that can change the report."""
     spec = project.section(kind)
-    source = project.production.model_dump(mode="json", exclude={"url", "files"})
+    source = project.production.meaning()
     graders = [each.digest(project.file.judge) for each in spec.graders] if kind == "monitor" else []
     own = spec.model_dump(mode="json", exclude={"candidate", "graders"})
     return digest([own, graders, spec.digest() if kind == "shadow" else None, source, project.file.timezone])
@@ -132,7 +132,7 @@ class Analysis:
 
     def _require(self, section: str, *names: str) -> None:
         """Refuse a table whose mapping would leave every day unmeasured."""
-        mapped = {key.partition(".")[0] for key in self.project.production.columns}
+        mapped = {key.partition(".")[0] for key in self.project.production.mapped}
         if mapped and (absent := [f"`{name}`" for name in names if name not in mapped]):
             raise BadInput(f"{section}: production.columns maps nothing to {' or '.join(absent)}. Map a column to it.")
 

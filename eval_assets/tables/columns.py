@@ -18,6 +18,7 @@ from eval_assets.support.numerals import as_written
 from eval_assets.tables.cells import fold_name, parse_cell
 
 _ABSENT = object()
+_INDEX_IN_BRACKETS = re.compile(r"\[(-?\d+)\]")
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,32 @@ class ColumnMapper:
         return fields
 
 
+class UnseenColumns:
+    """Finds the mapped columns and paths that no row has. A JSON row may omit an empty key, so one row cannot tell."""
+
+    def __init__(self, columns: Mapping[str, str]) -> None:
+        self.columns = dict(columns)
+        """Those that no row had so far, by our name."""
+        self._examples: list[Mapping[str, Json]] = []
+
+    def look_in(self, row: Mapping[str, Json]) -> None:
+        if self.columns:
+            self.columns = {name: column for name, column in self.columns.items() if not has_column(row, column)}
+            if len(self._examples) < 20:
+                self._examples.append(row)
+
+    def refuse(self, where: str) -> None:
+        """Raise BadInput if there were rows, and none had one of the columns."""
+        for name, column in self.columns.items():
+            if self._examples:
+                raise BadInput(f"{where}: {missing_column(name, column, self._examples)}")
+
+
+def path_start(path: str) -> str:
+    """The column that a path leads into: `messages` for `messages.-1.content` or `messages[-1].content`."""
+    return _root(_dotted(path))
+
+
 def is_mapped(columns: Mapping[str, str | None], field: str) -> bool:
     """Whether `columns` gives a column to the field or to any part of it."""
     return any(column and _root(name) == field for name, column in columns.items())
@@ -178,11 +205,11 @@ def find_column(name: str, present: Collection[str]) -> str | None:
     if name in present:
         return name
     alike = next((each for each in present if fold_name(each) == fold_name(name)), None)
-    return alike or (name if _root(name) in present else None)
+    return alike or (name if path_start(name) in present else None)
 
 
 def cell_at(row: Mapping[str, Json], column: str) -> Json:
-    """The value in a column or at a dotted path; None if the row has neither."""
+    """The value in a column or at a path; None if the row has neither. In a list, `-1` is the last item."""
     value = row[column] if column in row else _find(row, column)
     return None if value is _ABSENT else value
 
@@ -194,7 +221,7 @@ def has_column(row: Mapping[str, Json], column: str) -> bool:
 
 def missing_column(name: str, column: str, rows: Iterable[Mapping[str, Json]]) -> str:
     """The message for a mapped column that does not exist. It suggests the nearest name among those in `rows`."""
-    known = {path for row in rows for path in _paths(row, column.count("."))}
+    known = {path for row in rows for path in _paths(row, _dotted(column).count("."))}
     return f"there is no column '{column}', which `columns` names for `{name}`. {suggest(column, known)}"
 
 
@@ -222,10 +249,14 @@ def _would_be_ignored(column: str, name: str) -> str:
     )
 
 
+def _dotted(path: str) -> str:
+    return _INDEX_IN_BRACKETS.sub(r".\1", path) if "[" in path else path
+
+
 def _find(value: Json, path: str) -> Json:
     value = parse_cell(value)
-    head, _, rest = path.partition(".")
-    if isinstance(value, list) and head.isdecimal() and int(head) < len(value):
+    head, _, rest = _dotted(path).partition(".")
+    if isinstance(value, list) and head.removeprefix("-").isdecimal() and -len(value) <= int(head) < len(value):
         return _find(value[int(head)], rest) if rest else value[int(head)]
     if not isinstance(value, Mapping):
         return _ABSENT

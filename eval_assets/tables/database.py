@@ -1,19 +1,29 @@
 """Opens a database by the URL that a user pasted, and explains a failure without showing its password."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Engine, create_engine, make_url
+from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from eval_assets.errors import BadInput
 from eval_assets.privacy.secrets import declare, scrub
 
+MYSQL_BACKENDS = ("mysql", "mariadb")
+_FILE_BACKENDS = {"sqlite": "SQLite", "duckdb": "DuckDB"}
+_DRIVERS = {
+    **dict.fromkeys(MYSQL_BACKENDS, "pymysql"),
+    "duckdb": "duckdb-engine",
+    "bigquery": "sqlalchemy-bigquery",
+    "snowflake": "snowflake-sqlalchemy",
+}
+
 
 def parse_url(url: str, root: Path) -> URL:
-    """The URL with the driver that is installed, and with a SQLite path resolved from `root`."""
+    """The URL with the driver that is installed, and with the path of a database file resolved from `root`."""
     try:
         parsed = make_url(url)
     except (ArgumentError, ValueError):
@@ -27,7 +37,9 @@ def parse_url(url: str, root: Path) -> URL:
         declare("database password", parsed.password)
     if parsed.drivername in ("postgres", "postgresql"):  # SQLAlchemy would choose psycopg 3, which Dagster cannot use
         return parsed.set(drivername="postgresql+psycopg2")
-    if parsed.get_backend_name() == "sqlite" and parsed.database:
+    if parsed.drivername in MYSQL_BACKENDS and not find_spec("MySQLdb"):  # SQLAlchemy's choice needs a compiler
+        return parsed.set(drivername=f"{parsed.drivername}+pymysql")
+    if _is_file(parsed) and parsed.database:
         return parsed.set(database=str(root / parsed.database))
     return parsed
 
@@ -38,34 +50,56 @@ def describe_url(url: str) -> str:
 
 
 def engine_for(url: str, root: Path, *, read_only: bool = False) -> Engine:
-    """An engine that survives a restart of the server. SQLite and Postgres themselves enforce `read_only`."""
+    """An engine that survives a restart of the server.
+
+    SQLite, DuckDB, Postgres and MySQL themselves enforce `read_only`. A read-only MySQL session is in UTC.
+    """
     parsed = parse_url(url, root)
-    options: dict[str, Any] = {"pool_pre_ping": parsed.get_backend_name() != "sqlite", "hide_parameters": True}
-    if parsed.get_backend_name() == "sqlite":
+    backend = parsed.get_backend_name()
+    options: dict[str, Any] = {"pool_pre_ping": backend not in _FILE_BACKENDS, "hide_parameters": True}
+    if read_only and _is_file(parsed) and parsed.database and not Path(parsed.database).is_file():
+        raise BadInput(
+            f"there is no {_FILE_BACKENDS[backend]} file {parsed.database}. "
+            "A relative path starts at the config's folder."
+        )
+    if backend == "sqlite":
         options["connect_args"] = {"timeout": 60}
         if read_only and parsed.database:
-            if not Path(parsed.database).is_file():
-                raise BadInput(
-                    f"there is no SQLite file {parsed.database}. A relative path starts at the config's folder."
-                )
             parsed = parsed.set(database=Path(parsed.database).absolute().as_uri(), query={"mode": "ro", "uri": "true"})
-    elif parsed.get_backend_name() == "postgresql":
+    elif backend == "duckdb":
+        options["connect_args"] = {"read_only": read_only and _is_file(parsed)}
+    elif backend == "postgresql" or backend in MYSQL_BACKENDS:
         options["connect_args"] = {} if "connect_timeout" in parsed.query else {"connect_timeout": 10}
         options["execution_options"] = {"postgresql_readonly": read_only}
     try:
-        return create_engine(parsed, **options)
+        engine = create_engine(parsed, **options)
     except (ArgumentError, ImportError) as error:
-        raise BadInput(f"no driver for {describe_url(url)}: {error}. Install one, or correct the URL.") from None
+        cure = f"Add `{_DRIVERS[backend]}` to your requirements" if backend in _DRIVERS else "Install one"
+        raise BadInput(f"no driver for {describe_url(url)}: {error}. {cure}, or correct the URL.") from None
+    if read_only and backend in MYSQL_BACKENDS:
+        event.listen(engine, "connect", _begin_mysql_session)
+    return engine
+
+
+def _is_file(url: URL) -> bool:
+    """Whether the URL names a local file. DuckDB also opens `:memory:`, and hosted databases as `md:name`."""
+    if url.get_backend_name() == "duckdb":
+        return bool(url.database) and not str(url.database).startswith((":memory:", "md:", "motherduck:"))
+    return url.get_backend_name() == "sqlite"
+
+
+def _begin_mysql_session(connection: Any, _record: object) -> None:
+    with closing(connection.cursor()) as cursor:
+        cursor.execute("SET SESSION TRANSACTION READ ONLY")
+        cursor.execute("SET time_zone = '+00:00'")  # a TIMESTAMP comes back in this zone, with no offset to show it
 
 
 @contextmanager
-def explained(url: str, what: str) -> Iterator[None]:
-    """Turn a database's error into a BadInput about `what`, the key that holds the URL."""
+def explained(url: str, what: str, cure: str = "Check the URL and that the database is up.") -> Iterator[None]:
+    """Turn a database's error into a BadInput about `what`, the key of the config that is at fault."""
     try:
         yield
     except DBAPIError as error:
         # SQLite goes on to quote a cell that is not UTF-8, which may be personal.
         cause = scrub(" ".join(str(error.orig).split()).partition(" with text '")[0])
-        raise BadInput(
-            f"{what}: {describe_url(url)} failed: {cause}. Check the URL and that the database is up."
-        ) from None
+        raise BadInput(f"{what}: {describe_url(url)} failed: {cause}. {cure}") from None
