@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from eval_assets.definitions import build_definitions
+    from eval_assets.definitions import EvalAssetsComponent, build_definitions
     from eval_assets.errors import BadInput, Unreached
     from eval_assets.library import assert_passed, run
     from eval_assets.model.scorecard import Scorecard
@@ -15,6 +15,7 @@ __all__ = [
     "BadInput",
     "Context",
     "Environment",
+    "EvalAssetsComponent",
     "Scorecard",
     "Unreached",
     "agreement",
@@ -27,6 +28,7 @@ _MODULES = {
     "BadInput": "errors",
     "Context": "targets",
     "Environment": "targets",
+    "EvalAssetsComponent": "definitions",
     "Scorecard": "model.scorecard",
     "Unreached": "errors",
     "agreement": "online.agreement",

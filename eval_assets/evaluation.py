@@ -17,6 +17,7 @@ from eval_assets.model.scorecard import Scorecard
 from eval_assets.regression.repeats import Repeats
 from eval_assets.release.approval import approve, ran_code_of_this_checkout, why_not_of_its_commit
 from eval_assets.reports import Report, write_reports
+from eval_assets.reports.copies import copy_reports
 from eval_assets.reports.summary import is_incomplete
 from eval_assets.steps.dataset import build_dataset
 from eval_assets.steps.grades import grade_apart, grade_trials
@@ -50,6 +51,12 @@ class Evaluation:
 
     def __post_init__(self) -> None:
         check_run_id(self.eval_run_id)
+
+    def is_ad_hoc(self) -> bool:
+        """Whether the options, or the stored run that they resume or regrade, are not the tier's own."""
+        store, regrade = self.launch.store, self.launch.options.regrade
+        earlier = runs.get(store, regrade) if regrade else runs.find(store, self.eval_run_id)
+        return self.launch.ad_hoc or bool(earlier and earlier.ad_hoc)
 
     def dataset(self) -> DatasetVersion:
         """Read the tier's file or sample production, check the cases, and store them by digest."""
@@ -127,7 +134,9 @@ class Evaluation:
             stored = runs.scorecard(store, run.eval_run_id)
             if not is_incomplete(stored):  # accepting a finished run leaves its verdict and its reports as they are
                 return stored, self._move_baseline(report)
-        write_reports(report, launch.report_folder(run.eval_run_id))
+        write_reports(report, folder := launch.report_folder(run.eval_run_id))
+        if url := launch.project.file.reports:
+            copy_reports(folder, url, run.eval_run_id)
         note = self._move_baseline(report) if may_move_baseline and launch.baseline.is_candidate(run) else None
         # The scorecard is stored last, so that a run that dies while it reports can still be resumed.
         runs.finish(store, report.card, report.outcomes, self._evaluated_commit(report))

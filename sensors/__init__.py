@@ -3,12 +3,30 @@
 import dagster as dg
 
 from eval_assets.config import Project
+from eval_assets.defs.names import Names
 
-from . import alert, files_changed, judge_changed, production_failures, release_candidate, traffic_landed
+from . import (
+    alert,
+    approval_withdrawn,
+    files_changed,
+    judge_changed,
+    production_failures,
+    release_candidate,
+    traffic_landed,
+)
 
 
 def all_sensors(project: Project, graph: dg.Definitions) -> list[dg.SensorDefinition]:
     """The sensors of the parts that the project has configured."""
-    jobs = {job.name: job for job in graph.jobs or ()}
-    modules = (files_changed, release_candidate, production_failures, traffic_landed, judge_changed, alert)
+    prefix = Names.of(project)("")
+    jobs = {job.name.removeprefix(prefix): job for job in graph.jobs or ()}
+    modules = (
+        files_changed,
+        release_candidate,
+        production_failures,
+        traffic_landed,
+        judge_changed,
+        approval_withdrawn,
+        alert,
+    )
     return [sensor for module in modules if (sensor := module.build(project, jobs))]

@@ -10,6 +10,7 @@ import dagster as dg
 
 from eval_assets.config import Project
 from eval_assets.defs.failures import clean_errors
+from eval_assets.defs.names import Names
 from eval_assets.defs.resources import options_of
 
 # Only a verdict's own sentences are known to hold no case text; any other message stays in the UI.
@@ -24,7 +25,11 @@ def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | No
     if not project.has("alerts"):
         return None
 
-    @dg.op(name="post_alert", retry_policy=dg.RetryPolicy(max_retries=6, delay=5, backoff=dg.Backoff.EXPONENTIAL))
+    names = Names.of(project)
+
+    @dg.op(
+        name=names("post_alert"), retry_policy=dg.RetryPolicy(max_retries=6, delay=5, backoff=dg.Backoff.EXPONENTIAL)
+    )
     def post(config: Alert) -> None:
         with clean_errors():
             body = json.dumps({"text": config.text}).encode()
@@ -33,19 +38,19 @@ def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | No
             )
             urllib.request.urlopen(request, timeout=30).close()
 
-    @dg.job(name="send_eval_alert", executor_def=dg.in_process_executor, tags={"dagster/priority": "10"})
+    @dg.job(name=names("send_eval_alert"), executor_def=dg.in_process_executor, tags={"dagster/priority": "10"})
     def job() -> None:
         post()
 
     def is_ours(run: dg.DagsterRun) -> bool:
-        groups = {*project.tiers, "production", "judge"}
-        by_asset = any(len(key.path) == 2 and key.path[0] in groups for key in run.asset_selection or ())
+        groups = [names.key(group).path for group in (*project.tiers, "production", "judge")]
+        by_asset = any(key.path[:-1] in groups for key in run.asset_selection or ())
         meant_to_fail = options_of(run).get("sanity_agent")
-        return (run.job_name in (*jobs, "evaluate_candidate") or by_asset) and not meant_to_fail
+        return (run.job_name in map(names, (*jobs, "evaluate_candidate")) or by_asset) and not meant_to_fail
 
     # A run from the command line belongs to no code location, so the sensor watches all runs and picks out ours.
     @dg.run_failure_sensor(
-        name="eval_alert",
+        name=names("eval_alert"),
         description="Posts one message for each run that did not pass.",
         monitor_all_code_locations=True,
         request_job=job,

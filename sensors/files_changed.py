@@ -11,7 +11,6 @@ from eval_assets.defs.lineage import dataset_version
 from eval_assets.defs.sensing import sensor
 from eval_assets.errors import BadInput
 from eval_assets.model import digest
-from eval_assets.privacy.secrets import scrub
 
 
 def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | None:
@@ -24,14 +23,13 @@ def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | No
         for name in names:
             try:
                 content = _content(now.tier(name))
-            except (BadInput, OSError) as error:  # a file that is half saved, or not there yet
-                context.log.warning(scrub(f"{name} is not run: {error}"))
-                continue
+            except (BadInput, OSError) as error:  # the run then fails with this error, where people look
+                content = digest(str(error))
             changes, last = seen.get(name, (0, None))
             if content != last:
                 # The count makes a change back to an earlier content a change too.
                 seen[name] = (changes + 1, content)
-                requests.append(dg.RunRequest(run_key=f"{name}:{changes + 1}:{content}", job_name=name))
+                requests.append(dg.RunRequest(run_key=f"{name}:{changes + 1}:{content}", job_name=jobs[name].name))
         return requests, seen
 
     description = "Runs a tier when its dataset, prompt, target code or config changes in content."

@@ -8,6 +8,7 @@ from typing import Any
 import dagster as dg
 
 from eval_assets.config import Project, RunOptions
+from eval_assets.defs import ad_hoc
 from eval_assets.defs.resources import run_config
 from eval_assets.defs.sensing import sensor
 from eval_assets.model import digest
@@ -36,19 +37,13 @@ def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | No
         new = cursor["new"] + (counts - Counter(cursor["counts"])).total()
         if new < threshold:
             return [], {"counts": counts, "new": new}
-        config, tags = run_config(RunOptions(provisional=True)), {"new_failures": str(new)}
+        options, tags = run_config(RunOptions(provisional=True)), {"new_failures": str(new)}
         requests = [
-            dg.RunRequest(
-                run_key=f"{name}:{digest(counts)}",
-                job_name=name,
-                partition_key=today.isoformat(),
-                run_config=config,
-                tags=tags,
-            )
+            dg.RunRequest(f"{name}:{digest(counts)}", options | ad_hoc.op_config(project, name, today), tags)
             for name in sampled
         ]
         return requests, {"counts": counts, "new": 0}
 
     description = f"Runs {', '.join(sampled)} on traffic up to now, after {threshold} new failures in production."
-    targets = [jobs[name] for name in sampled]
+    targets = [jobs[ad_hoc.JOB]]
     return sensor(project, "production_failures", tick, jobs=targets, every=600, description=description)

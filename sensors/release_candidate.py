@@ -9,6 +9,7 @@ import dagster as dg
 from eval_assets.config import Project
 from eval_assets.defs.context import RUN_ID_TAG
 from eval_assets.defs.failures import clean_errors, failure
+from eval_assets.defs.names import Names
 from eval_assets.defs.sensing import sensor
 from eval_assets.release.candidate import evaluate_candidate
 from eval_assets.support.git import git
@@ -24,7 +25,7 @@ def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | No
     if not tiers:
         return None
 
-    @dg.op(name="evaluate_in_worktree")
+    @dg.op(name=Names.of(project)("evaluate_in_worktree"))
     def evaluate(context: dg.OpExecutionContext, config: Candidate) -> None:
         eval_run_id = f"rc-{(context.run.root_run_id or context.run.run_id)[:8]}"  # a retry resumes
         with clean_errors():
@@ -37,7 +38,7 @@ def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | No
             raise failure("bad_input" if code == 2 else "fault", f"{config.reference} could not be run; see stderr.")
 
     @dg.job(
-        name="evaluate_candidate",
+        name=Names.of(project)("evaluate_candidate"),
         executor_def=dg.in_process_executor,
         description="Runs a tier on a tag, from a clean worktree.",
     )

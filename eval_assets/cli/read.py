@@ -1,13 +1,16 @@
 """`runs`, `show` and `compare`: they only read the store, and never import Dagster."""
 
 from contextlib import suppress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from eval_assets.cli.common import CONFIG, Config, Out, RunId, console, print_scorecard, store_of
 from eval_assets.errors import EXIT_CODES, BadInput, suggest
 from eval_assets.support.home import home_of, report_folder
+
+if TYPE_CHECKING:
+    from eval_assets.model.scorecard import Scorecard
 
 app = typer.Typer()
 
@@ -21,17 +24,26 @@ def list_runs(
     """List the stored runs, newest first."""
     from eval_assets.store import runs
 
-    rows = [("id", "verdict", "tier", "started (UTC)", "commit", "dataset")]
-    for each in runs.listed(store_of(config), tier=tier, limit=limit):
+    rows = [("id", "verdict", "score", "tier", "started (UTC)", "commit", "dataset")]
+    store = store_of(config)
+    for each in runs.listed(store, tier=tier, limit=limit):
         run = each.run
         commit = (run.commit or "-")[:8] + ("+" if run.dirty else "")
         dataset = (run.partition or run.dataset) + (" (ad hoc)" if run.ad_hoc else "")
-        rows.append(
-            (run.eval_run_id, each.verdict or "unfinished", run.tier, f"{run.started:%Y-%m-%d %H:%M}", commit, dataset)
-        )
+        score = _score(runs.scorecard(store, run.eval_run_id)) if each.verdict else "-"
+        started = f"{run.started:%Y-%m-%d %H:%M}"
+        rows.append((run.eval_run_id, each.verdict or "unfinished", score, run.tier, started, commit, dataset))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     print("\n".join(lines) if len(rows) > 1 else "No runs yet.")
+
+
+def _score(card: "Scorecard") -> str:
+    """The weighted score, which for one skill with no crashes is that skill's score."""
+    from eval_assets.support.wording import number
+
+    measure = card.weighted_score
+    return "not measured" if measure.value is None else f"{number(measure.value)} n={measure.n:,}"
 
 
 @app.command()
@@ -44,7 +56,8 @@ def show(
     as_json: Annotated[bool, typer.Option("--json", help="Print scorecard.json.")] = False,
 ) -> None:
     """Print a stored run's scorecard, or one of its cases."""
-    from eval_assets.reports import Report, print_case, write_reports
+    from eval_assets.reports import print_case, write_reports
+    from eval_assets.reports.report import stored_report
     from eval_assets.store import datasets, results, runs
 
     store = store_of(config)
@@ -61,14 +74,7 @@ def show(
         return
     card = runs.scorecard(store, run.eval_run_id)
     if out:
-        report = Report(
-            card=card,
-            outcomes=runs.outcomes(store, run.eval_run_id),
-            results=results.load(store, run),
-            baseline=runs.baseline(store, run.eval_run_id),
-            history=runs.history(store, run),
-        )
-        write_reports(report, out)
+        write_reports(stored_report(store, run.eval_run_id), out)
     if as_json:
         print(card.model_dump_json(indent=2))
     else:

@@ -2,7 +2,7 @@
 
 import os
 import traceback
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -13,6 +13,7 @@ from eval_assets.config import Project, RunOptions
 from eval_assets.defs.context import RUN_ID_TAG
 from eval_assets.defs.graph import graph
 from eval_assets.defs.instance import close_dead_runs, dagster_home, open_instance
+from eval_assets.defs.names import Names
 from eval_assets.defs.resources import run_config
 from eval_assets.errors import BadInput, Fault, Interrupted, describe
 from eval_assets.privacy.secrets import scrub
@@ -24,10 +25,9 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 @dataclass(frozen=True)
 class Executed:
-    eval_run_id: str | None
-    """The run that the scorecard belongs to, if the job made one."""
-    notes: list[str]
-    """What the assets had to say about baseline and approval."""
+    launch_id: str
+    approval_note: str | None
+    """What the approval asset had to say, if the job has one."""
 
 
 def execute(
@@ -36,19 +36,20 @@ def execute(
     options: RunOptions,
     *,
     day: date | None = None,
-    only: Sequence[Sequence[str]] | None = None,
+    only: Sequence[dg.AssetKey] | None = None,
+    op_config: Mapping[str, object] = {},
 ) -> Executed:
     """Run the job, or `only` those of its assets. A verdict other than pass is a result, not an error."""
     assert options.job_id
-    definition = graph(project, day).resolve_job_def(job)
+    definition = graph(project, day).resolve_job_def(Names.of(project)(job))
     store = project.store
     with _faults_between_steps(), open_instance(project) as instance:
         _close_dead_runs(instance, store, options.job_id)
         result = definition.execute_in_process(
-            run_config=run_config(options) | _QUIET,
+            run_config={**run_config(options), **op_config, **_QUIET},
             instance=instance,
             partition_key=day.isoformat() if day and definition.partitions_def else None,
-            asset_selection=[dg.AssetKey(list(key)) for key in only] if only else None,
+            asset_selection=only,
             # The daemon cannot retry a run of this process, and one that is marked for a retry raises no alert.
             tags={RUN_ID_TAG: options.job_id, _STORE_TAG: store.identity, "dagster/max_retries": "0"},
             raise_on_error=False,
@@ -57,10 +58,9 @@ def execute(
         _raise_unless_verdict(result)
     records = [event.materialization for event in result.get_asset_materialization_events()]
     observed = [event.asset_observation_data.asset_observation for event in result.get_asset_observation_events()]
-    scored = [record.metadata["eval_run_id"].value for record in records if record.asset_key.path[-1] == "scorecard"]
-    noted: list[dg.AssetMaterialization | dg.AssetObservation] = [*records, *observed]
-    notes = [str(each.metadata["note"].value) for each in noted if "note" in each.metadata]
-    return Executed(str(scored[0]) if scored else None, notes)
+    events: list[dg.AssetMaterialization | dg.AssetObservation] = [*records, *observed]
+    notes = [str(each.metadata["note"].value) for each in events if each.asset_key.path[-1] == "approval"]
+    return Executed(result.run_id, notes[-1] if notes else None)
 
 
 def forget(project: Project, eval_run_ids: Collection[str]) -> int:

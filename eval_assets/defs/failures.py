@@ -42,7 +42,7 @@ def clean_errors(context: dg.AssetExecutionContext | dg.OpExecutionContext | Non
         problem.__context__ = None
 
 
-def fail_run(context: dg.AssetExecutionContext, lines: Sequence[str]) -> None:
+def fail_run(context: dg.AssetExecutionContext | dg.OpExecutionContext, lines: Sequence[str]) -> None:
     """End the Dagster run red with a verdict. The lines go into the alert, so they hold no case text."""
     with clean_errors(context):
         raise failure("verdict", "\n".join(lines))

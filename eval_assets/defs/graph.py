@@ -5,8 +5,10 @@ from datetime import date
 import dagster as dg
 
 from eval_assets.config import Project
+from eval_assets.defs.ad_hoc import ad_hoc_job
 from eval_assets.defs.judge import judge_definitions
 from eval_assets.defs.lineage import traffic_asset
+from eval_assets.defs.names import Names
 from eval_assets.defs.online import online_definitions
 from eval_assets.defs.partitions import daily_partitions
 from eval_assets.defs.resources import resources_of
@@ -20,13 +22,13 @@ def graph(project: Project, including: date | None = None) -> dg.Definitions:
     assets: list[dg.AssetsDefinition | dg.AssetSpec] = (
         [traffic_asset(project, days)] if project.has("production") else []
     )
-    jobs = []
+    names, jobs = Names.of(project), []
     for tier in project.tiers.values():
-        chain = tier_assets(tier, days)
+        chain = tier_assets(project, tier, days)
         assets += chain
         # Rows fan out inside a step, and a process for each step would cost seconds.
         jobs.append(
-            dg.define_asset_job(tier.name, dg.AssetSelection.assets(*chain), executor_def=dg.in_process_executor)
+            dg.define_asset_job(names(tier.name), dg.AssetSelection.assets(*chain), executor_def=dg.in_process_executor)
         )
     tiers = dg.Definitions(assets=assets, jobs=jobs, schedules=tier_schedules(project))
     merged = dg.Definitions.merge(tiers, judge_definitions(project), online_definitions(project, days))
@@ -35,4 +37,8 @@ def graph(project: Project, including: date | None = None) -> dg.Definitions:
         dg.with_resources([asset], resources)[0] if isinstance(asset, dg.AssetsDefinition) else asset
         for asset in merged.assets or ()
     ]
-    return dg.Definitions(assets=bound, jobs=merged.jobs, schedules=merged.schedules)
+    return dg.Definitions(
+        assets=bound,
+        jobs=[*(merged.jobs or ()), *([ad_hoc_job(project)] if project.tiers else [])],
+        schedules=merged.schedules,
+    )

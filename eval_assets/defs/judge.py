@@ -8,8 +8,8 @@ import dagster as dg
 
 from eval_assets.config import Project
 from eval_assets.defs.failures import clean_errors, fail_run
-from eval_assets.defs.lineage import JUDGE_VALIDATION
-from eval_assets.defs.resources import OPTIONS, PROJECT, project_and_options
+from eval_assets.defs.names import Names
+from eval_assets.defs.resources import project_and_options, resources_of
 from eval_assets.defs.schedules import schedule
 from eval_assets.judge import label_store
 from eval_assets.judge.validation import FILE, ValidationReport, labels_version
@@ -18,7 +18,6 @@ from eval_assets.steps.judge_setup import judge_version, validate_judge
 from eval_assets.store import Store
 
 JOB = "judge_validation"
-LABELS = dg.AssetKey("labels")
 
 _CHECK = "judge_is_validated"
 
@@ -26,30 +25,31 @@ _CHECK = "judge_is_validated"
 def judge_definitions(project: Project) -> dg.Definitions:
     if not any(tier.uses_judge for tier in project.tiers.values()):
         return dg.Definitions()
+    names = Names.of(project)
     given = dg.AssetSpec(
-        LABELS,
-        group_name="judge",
+        names.key("labels"),
+        group_name=names("judge"),
         kinds={"sql"},
         description="One row a labeller's answer on one item. `eval-assets label` and `labels import` write them.",
     )
 
     @dg.asset(
-        key=JUDGE_VALIDATION,
-        deps=[LABELS],
-        group_name="judge",
+        key=names.judge_validation,
+        deps=[names.key("labels")],
+        group_name=names("judge"),
         kinds={"python"},
         code_version=judge_version(project)[:12],
-        check_specs=[dg.AssetCheckSpec(_CHECK, asset=JUDGE_VALIDATION)],
+        check_specs=[dg.AssetCheckSpec(_CHECK, asset=names.judge_validation)],
         output_required=False,
-        required_resource_keys={PROJECT, OPTIONS},
+        required_resource_keys=set(resources_of(project)),
         description="One row a judge grader: how its model, prompt and rubric did against the labels and the probes.",
     )
     def judge_validation(
         context: dg.AssetExecutionContext,
     ) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
         with clean_errors(context):
-            current, options = project_and_options(context)
-            context.log_event(_observed(current.store))
+            current, options = project_and_options(context, names)
+            context.log_event(_observed(given.key, current.store))
             # A scheduled run skips the cache, to notice a model that has changed under the same name. A run
             # from the sensor uses the cache, and so pays only for the labels and prompts that have changed.
             fresh = options.fresh or (options.unattended and "dagster/sensor_name" not in context.run.tags)
@@ -73,15 +73,15 @@ def judge_definitions(project: Project) -> dg.Definitions:
     automation = project.file.automation
     return dg.Definitions(
         assets=[given, judge_validation],
-        jobs=[dg.define_asset_job(JOB, [judge_validation], executor_def=dg.in_process_executor)],
+        jobs=[dg.define_asset_job(names(JOB), [judge_validation], executor_def=dg.in_process_executor)],
         schedules=[schedule(project, JOB, automation.judge_schedule, daily=False, on="schedules" in automation.start)],
     )
 
 
-def _observed(store: Store) -> dg.AssetObservation:
+def _observed(key: dg.AssetKey, store: Store) -> dg.AssetObservation:
     makers = Counter(label.made_by for label in label_store.load(store))
     counts = {"dagster/row_count": makers.total(), "by people": makers["person"], "by models": makers["model"]}
-    return dg.AssetObservation(LABELS, metadata=counts, tags={"dagster/data_version": labels_version(store)})
+    return dg.AssetObservation(key, metadata=counts, tags={"dagster/data_version": labels_version(store)})
 
 
 def _metadata(found: ValidationReport) -> dict[str, Any]:

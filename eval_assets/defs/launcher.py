@@ -1,18 +1,23 @@
 """Launches a tier's job and gives its scorecard. The command line and the library are thin layers over this."""
 
 import uuid
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 
 from eval_assets.config import Project, RunOptions
+from eval_assets.defs import ad_hoc
 from eval_assets.defs.execute import execute
+from eval_assets.defs.names import Names
 from eval_assets.errors import BadInput
+from eval_assets.evaluation import Evaluation
 from eval_assets.model.scorecard import Scorecard
-from eval_assets.steps.start import check_run_id
+from eval_assets.steps.launch import Launch
 from eval_assets.store import runs
-from eval_assets.support.home import clear_verdict, report_folder
+from eval_assets.store.steps import StepLog
+from eval_assets.support.home import clear_verdict
+
+_AD_HOC_NOTE = "No approval: the run is ad hoc, as its cases, target, baseline or trials are not the tier's own."
 
 
 @dataclass(frozen=True)
@@ -47,9 +52,8 @@ def evaluate(
 def regrade(project: Project, source: str, eval_run_id: str, options: RunOptions) -> Evaluated:
     """Grade a stored run's trials under today's config, as a new run. The target is not called."""
     earlier = runs.get(project.store, source)
-    steps = [(project.tier(earlier.tier).name, step) for step in ("grades", "scorecard")]
     options = options.model_copy(update={"regrade": earlier.eval_run_id})
-    return _launch(project, earlier.tier, eval_run_id, options, _day(earlier.partition), steps)
+    return _launch(project, earlier.tier, eval_run_id, options, _day(earlier.partition))
 
 
 def check_day(project: Project, day: date | None) -> date:
@@ -64,19 +68,19 @@ def _day(partition: str | None) -> date | None:
     return date.fromisoformat(partition) if partition else None
 
 
-def _launch(
-    project: Project,
-    tier: str,
-    eval_run_id: str,
-    options: RunOptions,
-    day: date | None,
-    only: Sequence[Sequence[str]] | None = None,
-) -> Evaluated:
-    check_run_id(eval_run_id)
-    store, out = project.store, Path(options.out) if options.out else None
-    with store.hold(eval_run_id):
-        clear_verdict(out)
-        done = execute(project, tier, options.model_copy(update={"job_id": eval_run_id}), day=day, only=only)
-    assert done.eval_run_id
-    folder = out or report_folder(project.home, done.eval_run_id)
-    return Evaluated(runs.scorecard(store, done.eval_run_id), folder, done.notes)
+def _launch(project: Project, tier: str, eval_run_id: str, options: RunOptions, day: date | None) -> Evaluated:
+    launch = Launch(project, tier, options.model_copy(update={"job_id": eval_run_id}), day)
+    gives_approvals, is_ad_hoc = project.tier(tier).spec.approval, Evaluation(launch, "", eval_run_id).is_ad_hoc()
+    with project.store.hold(eval_run_id):
+        clear_verdict(Path(options.out) if options.out else None)
+        if is_ad_hoc:
+            done = execute(project, ad_hoc.JOB, launch.options, day=day, op_config=ad_hoc.op_config(project, tier, day))
+        else:
+            only = [Names.of(project).key(tier, step) for step in ("grades", "scorecard")] if options.regrade else None
+            done = execute(project, tier, launch.options, day=day, only=only)
+    scored = StepLog(project.store, done.launch_id, tier, day).of_this_launch("scorecard")
+    assert scored and scored.eval_run_id
+    card = runs.scorecard(project.store, scored.eval_run_id)
+    approval_note = _AD_HOC_NOTE if is_ad_hoc and gives_approvals else done.approval_note
+    notes = [scored.note, approval_note if card.verdict == "pass" else None]
+    return Evaluated(card, launch.report_folder(card.eval_run_id), [note for note in notes if note])

@@ -1,5 +1,6 @@
 """How a tier's assets appear in the UI: dependencies, code versions, checks, descriptions, columns and freshness."""
 
+import warnings
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -8,15 +9,14 @@ import dagster as dg
 
 from eval_assets import cases
 from eval_assets.config import Project, Tier
-from eval_assets.defs.partitions import TRAFFIC, daily_partitions
+from eval_assets.defs.names import Names
+from eval_assets.defs.partitions import daily_partitions
 from eval_assets.defs.schedules import freshness
 from eval_assets.errors import BadInput
 from eval_assets.model import digest
 from eval_assets.production import sampling
 from eval_assets.support.limits import MAX_FILE_BYTES
 from eval_assets.support.source_files import file_digest
-
-JUDGE_VALIDATION = dg.AssetKey(["judge", "validation"])
 
 # By step, then by column: its type, its meaning, and the `step.column`s that it comes from.
 _COLUMNS: dict[str, dict[str, tuple[str, str, str]]] = {
@@ -64,24 +64,25 @@ _DESCRIPTIONS = {
     "trials": "One row for each attempt of the target at a case. Materializing it calls the target.",
     "grades": "One row for each grader's decision on a trial. With the scorecard alone, it regrades stored trials.",
     "scorecard": "The verdict of one run, with a check for each gate.",
-    "approval": "Materializes only when every gate passed on a known, clean commit.",
+    "approval": "Materializes only when a commit is approved for release, and is emptied if that is withdrawn.",
 }
 
 
-def describe(tier: Tier, days: dg.DailyPartitionsDefinition) -> dict[str, dict[str, Any]]:
+def describe(tier: Tier, names: Names, days: dg.DailyPartitionsDefinition) -> dict[str, dict[str, Any]]:
     """The arguments of `@multi_asset` for each step."""
-    keys = {step: dg.AssetKey([tier.name, step]) for step in _COLUMNS}
+    keys = {step: names.key(tier.name, step) for step in _COLUMNS}
     sampled = tier.spec.from_production
-    sources = keys | ({"traffic": TRAFFIC} if sampled else {})
+    partitions = days if sampled else None
+    sources = keys | ({"traffic": names.traffic} if sampled else {})
     window = dg.TimeWindowPartitionMapping(start_offset=1 - sampled.days if sampled else 0)
     dataset_checks = sampling.CHECKS | {"rows_readable": False} if sampled else cases.CHECKS
     own: dict[str, dict[str, Any]] = {
         "dataset": {
-            "deps": [dg.AssetDep(TRAFFIC, partition_mapping=window)] if sampled else [],
+            "deps": [dg.AssetDep(names.traffic, partition_mapping=window)] if sampled else [],
             "code_version": code_version(lambda: dataset_version(tier)),
             "kinds": {"sql", "greatexpectations"} if sampled else {"greatexpectations"},
             "check_specs": [
-                dg.AssetCheckSpec(name, asset=keys["dataset"], blocking=blocking)
+                check_spec(name, keys["dataset"], partitions, blocking=blocking)
                 for name, blocking in dataset_checks.items()
             ],
         },
@@ -90,14 +91,14 @@ def describe(tier: Tier, days: dg.DailyPartitionsDefinition) -> dict[str, dict[s
             "code_version": code_version(lambda: digest([tier.target.digest(), tier.spec.trials])),
         },
         "grades": {
-            "deps": [keys["trials"], *([JUDGE_VALIDATION] if tier.uses_judge else [])],
+            "deps": [keys["trials"], *([names.judge_validation] if tier.uses_judge else [])],
             "code_version": code_version(tier.rules.digest),
         },
         "scorecard": {
             "deps": [keys["grades"]],
             "code_version": code_version(tier.digest),
             "check_specs": [
-                dg.AssetCheckSpec(name, asset=keys["scorecard"], description=_GATE) for name in tier.rules.gate_names()
+                check_spec(name, keys["scorecard"], partitions, description=_GATE) for name in tier.rules.gate_names()
             ],
             "freshness_policy": freshness(tier.spec.schedule, days.timezone) if tier.spec.schedule else None,
         },
@@ -108,9 +109,9 @@ def describe(tier: Tier, days: dg.DailyPartitionsDefinition) -> dict[str, dict[s
         checks = arguments.pop("check_specs", [])
         spec = dg.AssetSpec(
             keys[step],
-            group_name=tier.name,
+            group_name=names(tier.name),
             description=_DESCRIPTIONS[step],
-            partitions_def=days if sampled else None,
+            partitions_def=partitions,
             metadata=_columns(_COLUMNS[step], sources),
             skippable=step == "approval",
             kinds=arguments.pop("kinds", {"python"}),
@@ -118,12 +119,20 @@ def describe(tier: Tier, days: dg.DailyPartitionsDefinition) -> dict[str, dict[s
         )
         # Only a subsettable asset can run its checks alone, or leave out those of another kind of dataset.
         described[step] = {
-            "name": f"{tier.name}__{step}",
+            "name": names(f"{tier.name}__{step}"),
             "specs": [spec],
             "check_specs": checks,
             "can_subset": bool(checks),
         }
     return described
+
+
+def check_spec(
+    name: str, asset: dg.AssetKey, days: dg.DailyPartitionsDefinition | None, **options: Any
+) -> dg.AssetCheckSpec:
+    """A check of a daily asset has a result for each day, so that an older night cannot stand in for last night."""
+    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
+        return dg.AssetCheckSpec(name, asset=asset, partitions_def=days, **options)
 
 
 def dataset_version(tier: Tier) -> str:
@@ -144,8 +153,9 @@ def traffic_asset(project: Project, days: dg.DailyPartitionsDefinition) -> dg.As
         for name in names
     ]
     return dg.AssetSpec(
-        TRAFFIC,
-        group_name="production",
+        Names.of(project).traffic,
+        deps=[dg.AssetKey.from_user_string(production.asset)] if production and production.asset else [],
+        group_name=Names.of(project)("production"),
         kinds={"sql"},
         partitions_def=daily_partitions(project, first_day),
         description="One row a request that production handled. It is read by time window, never copied or written to.",

@@ -1,18 +1,27 @@
-"""What each asset of a tier records in Dagster. Numbers plot over time; no case text goes in."""
+"""What each asset of a tier records in Dagster. Numbers plot over time. No text from production goes in."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import dagster as dg
 
 from eval_assets.defs.context import RUN_ID_TAG
-from eval_assets.model import Finding, Grade, Run, Trial, digest
+from eval_assets.model import Case, Finding, Grade, Run, Trial, as_text, digest, leaves
 from eval_assets.model.scorecard import Gate, Scorecard
-from eval_assets.reports import dashboard, plotted_numbers
+from eval_assets.privacy.secrets import scrub
+from eval_assets.reports import Report, dashboard, plotted_numbers, worst_cases
+from eval_assets.reports.cases import Casebook
+from eval_assets.reports.copies import copy_url
+from eval_assets.reports.markdown import trouble
 from eval_assets.steps.launch import Launch
-from eval_assets.store import datasets, results
+from eval_assets.store import datasets, results, runs
 from eval_assets.store.datasets import DatasetVersion
+from eval_assets.support.home import REPORT_PATH
+from eval_assets.support.wording import clipped
 
+_MOST_VALUES = 12
+_MOST_CASES = 20
 _NOTHING_TO_FAIL = {
     "checks": "No case has checks of its own.",
     "must_pass": "No case is marked must_pass.",
@@ -22,13 +31,36 @@ _NOTHING_TO_FAIL = {
 
 
 def of_dataset(launch: Launch, version: DatasetVersion) -> dict[str, Any]:
-    cases = [case for case in datasets.load(launch.store, version.digest) if not case.variant]
+    every_case = datasets.load(launch.store, version.digest)
+    cases = [case for case in every_case if not case.variant]
+    make_up = [
+        dg.TableRecord({"by": kind, "value": value, "cases": count, "of": len(cases)})
+        for kind, counts in _make_up(cases).items()
+        for value, count in counts.most_common(_MOST_VALUES)
+    ]
     return {
         "dataset": version.name,
         "digest": version.digest,
         "dagster/row_count": len(cases),
         "labelled cases": sum(case.expected is not None for case in cases),
+        "variants": len(every_case) - len(cases),
+        "cases that must pass": sum(case.must_pass for case in cases),
+    } | ({"make-up": dg.MetadataValue.table(make_up)} if make_up else {})
+
+
+def _make_up(cases: Sequence[Case]) -> dict[str, Counter[str]]:
+    """Cases by tenant, tag, stratum and label. A label is counted only if it is a class, and not from production."""
+    labels: dict[str, Counter[str]] = defaultdict(Counter)
+    for case in cases:
+        if case.stratum is None and case.source_id is None:
+            for path, label in leaves(case.expected).items():
+                labels[f"expected.{path}".rstrip(".")][clipped(as_text(label), 60)] += 1
+    slices: dict[str, Counter[str]] = {
+        "stratum": Counter(case.stratum for case in cases if case.stratum),
+        "tenant": Counter(case.tenant for case in cases if case.tenant),
+        "tag": Counter(tag for case in cases for tag in case.tags),
     }
+    return slices | {name: counts for name, counts in labels.items() if 2 * len(counts) <= counts.total()}
 
 
 def of_trials(launch: Launch, run: Run) -> dg.MaterializeResult[None]:
@@ -47,27 +79,50 @@ def of_grades(launch: Launch, run: Run) -> dg.MaterializeResult[None]:
 def of_scorecard(
     launch: Launch, card: Scorecard, checks: Sequence[str], note: str | None
 ) -> dg.MaterializeResult[None]:
-    numbers = {"cases": card.cases, **plotted_numbers(card)}
+    numbers = {"cases": card.cases} | {name: _rounded(value) for name, value in plotted_numbers(card).items()}
     gates = {gate.name: gate for gate in card.gates}
-    details = {
-        "verdict": card.verdict,
-        "gates": dg.MetadataValue.table(
-            [dg.TableRecord({"gate": gate.name, "verdict": gate.verdict, "reason": gate.reason}) for gate in card.gates]
-        ),
-        "scorecard": dg.MetadataValue.md(dashboard(card)),
-        "report": dg.MetadataValue.path(launch.report_folder(card.eval_run_id) / "report.html"),
-    }
+    # In a green run a check with no result shows as not evaluated, which is the truth about a missing baseline.
+    due = [name for name in checks if name in gates or name in _NOTHING_TO_FAIL or card.verdict != "pass"]
     return _recorded(
         card.run,
         numbers,
-        details | ({"note": note} if note else {}),
-        [_gate_result(gates[name]) if name in gates else _absent_gate(name) for name in checks],
+        scorecard_details(launch, card) | ({"note": note} if note else {}),
+        [_gate_result(gates[name]) if name in gates else _absent_gate(name) for name in due],
     )
 
 
-def of_approval(run: Run) -> dg.MaterializeResult[None]:
-    approved = {"dataset digest": run.dataset_digest, "config digest": run.config_digest}
-    return _recorded(run, {}, {**approved, "note": f"Commit {run.commit} is approved."})
+def scorecard_details(launch: Launch, card: Scorecard) -> dict[str, Any]:
+    """What a person needs to understand the verdict. Cases from production appear without their text."""
+    gates = [dg.TableRecord({"gate": gate.name, "verdict": gate.verdict, "reason": gate.reason}) for gate in card.gates]
+    failing, url = _failing_cases(launch, card), launch.project.file.reports
+    return {
+        "verdict": card.verdict,
+        "report": dg.MetadataValue.url(f"{REPORT_PATH}/{card.eval_run_id}"),
+        "gates": dg.MetadataValue.table(gates),
+        **({"failing cases": dg.MetadataValue.table(failing)} if failing else {}),
+        "scorecard": dg.MetadataValue.md(dashboard(card)),
+        "report files": dg.MetadataValue.path(
+            scrub(copy_url(url, card.eval_run_id)) if url else launch.report_folder(card.eval_run_id)
+        ),
+    }
+
+
+def _failing_cases(launch: Launch, card: Scorecard) -> list[dg.TableRecord]:
+    outcomes = runs.outcomes(launch.store, card.eval_run_id)
+    worst = results.load(launch.store, card.run, worst_cases(card, outcomes, _MOST_CASES))
+    book, rows = Casebook(Report(card=card, outcomes=outcomes, results=worst)), []
+    for case in book.worst(_MOST_CASES)[1]:
+        found = trouble(book, case)
+        for grader, values in found.faults or [("", {})]:
+            sides = {name: values.get(name, "") for name in ("expected", "actual", "reason")}
+            rows.append({"case": case.id, "result": found.remarks, "grader": grader, **sides, "source": found.row})
+    filled = [column for column in rows[0] if any(row[column] for row in rows)] if rows else []
+    return [dg.TableRecord({column: row[column] for column in filled}) for row in rows]
+
+
+def _rounded(value: float) -> float:
+    """Four significant digits. Dagster plots a number over time only while its type stays the same."""
+    return value if isinstance(value, int) else float(f"{value:.4g}")
 
 
 def _gate_result(gate: Gate) -> dg.AssetCheckResult:

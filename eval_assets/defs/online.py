@@ -8,10 +8,10 @@ import dagster as dg
 from eval_assets.config import Project
 from eval_assets.defs.context import day_of, own_run_id
 from eval_assets.defs.failures import clean_errors, fail_run
-from eval_assets.defs.lineage import code_version
+from eval_assets.defs.lineage import check_spec, code_version
 from eval_assets.defs.metadata import check_result, selected
-from eval_assets.defs.partitions import TRAFFIC
-from eval_assets.defs.resources import OPTIONS, PROJECT, project_and_options
+from eval_assets.defs.names import Names
+from eval_assets.defs.resources import project_and_options, resources_of
 from eval_assets.defs.schedules import freshness, schedule
 from eval_assets.model import digest
 from eval_assets.online import report_tables as reports
@@ -43,37 +43,41 @@ def online_definitions(project: Project, days: dg.DailyPartitionsDefinition) -> 
     on = "schedules" in automation.start
     return dg.Definitions(
         assets=list(assets.values()),
-        jobs=[dg.define_asset_job(job, [asset], executor_def=dg.in_process_executor) for job, asset in assets.items()],
+        jobs=[
+            dg.define_asset_job(Names.of(project)(job), [asset], executor_def=dg.in_process_executor)
+            for job, asset in assets.items()
+        ],
         schedules=[schedule(project, job, automation.online_schedule, daily=True, on=on) for job in assets],
     )
 
 
 def _asset(project: Project, kind: AnalysisName, days: dg.DailyPartitionsDefinition) -> dg.AssetsDefinition:
-    key, spec = dg.AssetKey(["production", kind]), getattr(project.file, kind)
+    names = Names.of(project)
+    key, spec = names.key("production", kind), getattr(project.file, kind)
     days_before = spec.trailing_days if kind == "monitor" else spec.days - 1 if kind == "experiment" else 0
     window = dg.TimeWindowPartitionMapping(start_offset=-days_before)
     described = dg.AssetSpec(
         key,
-        deps=[dg.AssetDep(TRAFFIC, partition_mapping=window)],
-        group_name="production",
+        deps=[dg.AssetDep(names.traffic, partition_mapping=window)],
+        group_name=names("production"),
         kinds={"python"},
         description=_DESCRIPTIONS[kind],
         partitions_def=days,
         code_version=code_version(lambda: version(project, kind)),
         freshness_policy=freshness(project.file.automation.online_schedule, project.file.timezone),
     )
-    checks = [dg.AssetCheckSpec(name, asset=key) for name in _CHECKS.get(kind) or monitored(project).checks]
+    checks = [check_spec(name, key, days) for name in _CHECKS.get(kind) or monitored(project).checks]
 
     @dg.multi_asset(
-        name=f"production__{kind}",
+        name=names(f"production__{kind}"),
         specs=[described],
         check_specs=checks,
         can_subset=True,
-        required_resource_keys={PROJECT, OPTIONS},
+        required_resource_keys=set(resources_of(project)),
     )
     def analyse(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
         with clean_errors(context):
-            (current, options), day = project_and_options(context), day_of(context)
+            (current, options), day = project_and_options(context, names), day_of(context)
             assert day
             run_id = own_run_id(context, options, "production")
             report = Analysis(current, current.store, day, run_id, options.unattended).run(kind)

@@ -6,8 +6,6 @@ import dagster as dg
 
 from eval_assets.config import Project
 
-TRAFFIC = dg.AssetKey(["production", "traffic"])
-
 
 def daily_partitions(project: Project, including: date | None = None) -> dg.DailyPartitionsDefinition:
     """Today and the `history_days` before it, stretched back to a day that the command line asked for."""

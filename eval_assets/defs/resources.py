@@ -7,8 +7,9 @@ from typing import Any
 import dagster as dg
 
 from eval_assets.config import Project, RunOptions, load_project
+from eval_assets.defs.names import Names
 
-PROJECT = "eval_project"
+_PROJECT = "eval_project"
 OPTIONS = "eval_options"
 _TRIGGER_TAGS = ("dagster/schedule_name", "dagster/sensor_name", "dagster/backfill", "dagster/auto_materialize")
 
@@ -34,7 +35,9 @@ def resources_of(project: Project) -> dict[str, Any]:
     """The resources to bind to a project's assets, so that the assets can be merged into any code location."""
     description = f"The project that {project.path.name} describes."
     return {
-        PROJECT: dg.ResourceDefinition.hardcoded_resource(ProjectResource(project.path), description),
+        Names.of(project)(_PROJECT): dg.ResourceDefinition.hardcoded_resource(
+            ProjectResource(project.path), description
+        ),
         OPTIONS: _OPTIONS,
     }
 
@@ -50,9 +53,11 @@ def options_of(run: dg.DagsterRun) -> dict[str, Any]:
     return dict(resources.get(OPTIONS, {}).get("config") or {})
 
 
-def project_and_options(context: dg.AssetExecutionContext) -> tuple[Project, RunOptions]:
+def project_and_options(
+    context: dg.AssetExecutionContext | dg.OpExecutionContext, names: Names
+) -> tuple[Project, RunOptions]:
     """A run that a schedule, a sensor or a backfill started is unattended, whatever its config says."""
     given = getattr(context.resources, OPTIONS).model_dump()
     if any(tag in context.run.tags for tag in _TRIGGER_TAGS):
         given["unattended"] = True
-    return getattr(context.resources, PROJECT).load(), RunOptions(**given)
+    return getattr(context.resources, names(_PROJECT)).load(), RunOptions(**given)

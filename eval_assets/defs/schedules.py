@@ -7,6 +7,7 @@ import dagster as dg
 from croniter import croniter
 
 from eval_assets.config import Project
+from eval_assets.defs.names import Names
 
 _GRACE_HOURS = 12
 _LATEST_HOUR = 19
@@ -22,8 +23,8 @@ def schedule(project: Project, job: str, cron: str, *, daily: bool, on: bool) ->
         return dg.RunRequest(run_key=tick.isoformat(), partition_key=day)
 
     return dg.ScheduleDefinition(
-        name=f"{job}_schedule",
-        job_name=job,
+        name=Names.of(project)(f"{job}_schedule"),
+        job_name=Names.of(project)(job),
         cron_schedule=cron,
         execution_timezone=project.file.timezone,
         execution_fn=request,

@@ -8,6 +8,7 @@ import dagster as dg
 
 from eval_assets.config import Project
 from eval_assets.defs.failures import clean_errors
+from eval_assets.defs.names import Names
 
 Tick = Callable[[dg.SensorEvaluationContext, Any], tuple[list[dg.RunRequest], Any]]
 """Takes the cursor, which is None at the first tick, and gives the runs to launch and the next cursor."""
@@ -25,7 +26,7 @@ def sensor(
 
     on = name in project.file.automation.start
     return dg.SensorDefinition(
-        name=name,
+        name=Names.of(project)(name),
         evaluation_fn=evaluate,
         jobs=jobs,
         minimum_interval_seconds=project.file.automation.sensor_seconds or every,

@@ -5,31 +5,42 @@ from typing import Any
 
 import dagster as dg
 
-from eval_assets.config import Tier
-from eval_assets.defs import lineage, metadata
-from eval_assets.defs.context import RUN_ID_TAG, day_of, launch_id, own_run_id
-from eval_assets.defs.failures import clean_errors, fail_run
+from eval_assets.config import Project, Tier
+from eval_assets.defs import ad_hoc, approval, lineage, metadata
+from eval_assets.defs.context import day_of, evaluation_in
+from eval_assets.defs.failures import clean_errors
 from eval_assets.defs.metadata import check_result, selected
-from eval_assets.defs.resources import OPTIONS, PROJECT, project_and_options
-from eval_assets.defs.workers.coordinator import CeleryWorkers
+from eval_assets.defs.names import Names
+from eval_assets.defs.resources import resources_of
+from eval_assets.defs.verdict import fail_unless_passed, tag_verdict
+from eval_assets.errors import BadInput
 from eval_assets.evaluation import Evaluation
-from eval_assets.steps.launch import Launch
 
-VERDICT_TAG = "verdict"
 Recorded = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
 
 
-def tier_assets(tier: Tier, days: dg.DailyPartitionsDefinition) -> list[dg.AssetsDefinition]:
+def tier_assets(project: Project, tier: Tier, days: dg.DailyPartitionsDefinition) -> list[dg.AssetsDefinition]:
+    names = Names.of(project)
     described: dict[str, dict[str, Any]] = {
-        step: arguments | {"required_resource_keys": {PROJECT, OPTIONS}}
-        for step, arguments in lineage.describe(tier, days).items()
+        step: arguments | {"required_resource_keys": set(resources_of(project))}
+        for step, arguments in lineage.describe(tier, names, days).items()
     }
 
     def evaluation_of(context: dg.AssetExecutionContext) -> Evaluation:
-        project, options = project_and_options(context)
-        launch = Launch(project, tier.name, options, day_of(context))
-        workers = CeleryWorkers(launch) if launch.on_workers else None
-        return Evaluation(launch, launch_id(context), own_run_id(context, options, tier.name), workers)
+        evaluation = evaluation_in(context, names, tier.name, day_of(context))
+        if evaluation.is_ad_hoc():
+            raise BadInput(
+                f"these options make the run ad hoc, and the assets of {tier.name} show only the tier's own runs. "
+                f"Launch the job {names(ad_hoc.JOB)} with them."
+            )
+        return evaluation
+
+    def show_not_approved(
+        context: dg.AssetExecutionContext, evaluation: Evaluation, commit: str | None, why: str
+    ) -> None:
+        key = names.key(tier.name, "approval")
+        approval.withdraw_if_due(context.instance, key, evaluation.launch.store, tier.name)
+        context.log_event(approval.not_approved(key, commit, f"No approval: {why}."))
 
     @dg.multi_asset(**described["dataset"])
     def dataset(context: dg.AssetExecutionContext) -> Recorded:
@@ -63,27 +74,27 @@ def tier_assets(tier: Tier, days: dg.DailyPartitionsDefinition) -> list[dg.Asset
         with clean_errors(context):
             evaluation = evaluation_of(context)
             card, note = evaluation.scorecard()
-            tags = {RUN_ID_TAG: card.eval_run_id, **context.run.tags, VERDICT_TAG: card.verdict}
-            context.instance.add_run_tags(context.run.run_id, {key: tags[key] for key in (RUN_ID_TAG, VERDICT_TAG)})
+            tag_verdict(context, card)
             checks = [key.name for key in context.selected_asset_check_keys]
             recorded = metadata.of_scorecard(evaluation.launch, card, checks, note)
+            if tier.spec.approval and card.verdict != "pass":  # the approval step is not going to run
+                failed = ", ".join(gate.name for gate in card.gates if gate.verdict != "pass")
+                why = f"the verdict of run {card.eval_run_id} is {card.verdict}, because of {failed}"
+                show_not_approved(context, evaluation, card.run.commit, why)
         yield from selected(context, recorded)
-        # Failed checks alone would leave the Dagster run green. By now every result and report is stored.
-        if card.verdict != "pass":
-            lines = [f"The verdict of run {card.eval_run_id} is {card.verdict}."]
-            lines += [f"{gate.name}: {gate.reason}" for gate in card.gates if gate.verdict != "pass"]
-            fail_run(context, lines)
+        fail_unless_passed(context, card)
 
     if not tier.spec.approval:
         return [dataset, trials, grades, scorecard]
 
     @dg.multi_asset(**described["approval"])
-    def approval(context: dg.AssetExecutionContext) -> Recorded:
+    def approve(context: dg.AssetExecutionContext) -> Recorded:
         with clean_errors(context):
-            run, why_not = evaluation_of(context).approval()
-        if why_not:
-            context.log_event(dg.AssetObservation(context.asset_key, metadata={"note": f"No approval: {why_not}."}))
-        else:
-            yield metadata.of_approval(run)
+            evaluation = evaluation_of(context)
+            run, why_not = evaluation.approval()
+            if why_not:
+                show_not_approved(context, evaluation, run.commit, why_not)
+        if not why_not:
+            yield approval.approved(run)
 
-    return [dataset, trials, grades, scorecard, approval]
+    return [dataset, trials, grades, scorecard, approve]

@@ -85,6 +85,8 @@ class Production(Spec):
     """Where a person `handled` a row and left an `expected` column empty, production's output is the label."""
     complaint_below: float | None = None
     """For a `feedback` column that holds ratings: one under this is a complaint."""
+    asset: str | None = None
+    """The Dagster asset of yours that fills the source, such as `warehouse/messages`, for the lineage."""
     timezone: Zone = "UTC"
     """The zone of times that carry no offset."""
     date_order: Literal["day_first", "month_first"] | None = None
@@ -159,7 +161,7 @@ class Production(Spec):
     def meaning(self) -> Json:
         """The options that decide what a row means, for a digest. An optional source counts only once it is set."""
         unset = {name for name in ("query", "feedback") if getattr(self, name) is None}
-        options = self.model_dump(mode="json", exclude={"url", "files", *unset})
+        options = self.model_dump(mode="json", exclude={"url", "files", "asset", *unset})
         options.get("feedback", {}).pop("files", None)
         return options
 

@@ -39,6 +39,10 @@ def page(report: Report, book: Casebook) -> Iterator[str]:
     )
 
 
+def page_of(report: Report) -> str:
+    return "".join(page(report, Casebook(report)))
+
+
 def render(template: str, **values: object) -> Iterator[str]:
     return _environment().get_template(template).generate(values)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from eval_assets.model import Results
 from eval_assets.model.outcomes import Outcomes
 from eval_assets.model.scorecard import Scorecard
+from eval_assets.store import Store, results, runs
 
 
 @dataclass(frozen=True)
@@ -18,3 +19,15 @@ class Report:
     baseline: Outcomes | None = None
     history: Sequence[Scorecard] = ()
     """Earlier runs, oldest first."""
+
+
+def stored_report(store: Store, eval_run_id: str) -> Report:
+    """All that the store holds of a finished run."""
+    run = runs.get(store, eval_run_id)
+    return Report(
+        card=runs.scorecard(store, run.eval_run_id),
+        outcomes=runs.outcomes(store, run.eval_run_id),
+        results=results.load(store, run),
+        baseline=runs.baseline(store, run.eval_run_id),
+        history=runs.history(store, run),
+    )

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from eval_assets.errors import BadInput
 from eval_assets.model import Run
+from eval_assets.reports.copies import check_url
 from eval_assets.steps import resuming
 from eval_assets.steps.code_digests import code_digests
 from eval_assets.steps.launch import Launch
@@ -31,6 +32,8 @@ def begin_run(launch: Launch, eval_run_id: str, version: DatasetVersion) -> Run:
     if is_finished and launch.options.baseline_action != "accept":
         raise resuming.already_finished(eval_run_id)
     preflight(launch.tier, version, cases)
+    if launch.project.file.reports:
+        check_url(launch.project.file.reports)
     tree = launch.checkout()
     run = new_run(launch, eval_run_id, version, tree)
     runs.adopt_earlier(store, run)

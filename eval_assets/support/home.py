@@ -8,6 +8,9 @@ from eval_assets.errors import BadInput
 _VERDICT_FILES = ("scorecard.json", "junit.xml", "report.md", "report.html")
 REPORT_FILES = (*_VERDICT_FILES, "trials.jsonl", "extra_trials.jsonl", "matrix.json", "matrix.html")
 
+REPORT_PATH = "/eval-reports"
+"""Where `eval-assets ui` serves each run's report, on the same address as Dagster."""
+
 
 def home_of(config: Path) -> Path:
     """The folder of a project's SQLite store, Dagster instance and reports."""

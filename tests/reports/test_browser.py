@@ -1,22 +1,9 @@
-import os
-import shutil
-
 import pytest
 
 from eval_assets.model import Case, Message, ToolCall, Trial
 from eval_assets.reports import listing, write_matrix, write_reports
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

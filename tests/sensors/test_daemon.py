@@ -102,7 +102,7 @@ def test_a_schedule_and_each_sensor_launch_exactly_once(project, postgres_url, s
                     ("files_changed", "strict"),
                     ("release_candidate", "evaluate_candidate"),
                     (None, "release"),  # the candidate's own run, from its worktree
-                    ("production_failures", "nightly"),
+                    ("production_failures", "evaluate_ad_hoc"),
                     ("traffic_landed", "nightly"),
                     ("judge_changed", "judge_validation"),
                     ("eval_alert", "send_eval_alert"),

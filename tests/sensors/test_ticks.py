@@ -45,9 +45,9 @@ def test_opening_the_ui_spends_nothing_unless_the_config_says_so(project):
 
     alerts = {"webhook": "http://127.0.0.1:9/hook"}
     use_production(project, alerts=alerts)
-    assert running() == {"eval_alert"}
+    assert running() == {"eval_alert", "approval_withdrawn"}
     use_production(project, automation={"start": ["schedules", "files_changed"]})
-    assert running() == {"nightly_schedule", "release_schedule", "files_changed"}
+    assert running() == {"nightly_schedule", "release_schedule", "files_changed", "approval_withdrawn"}
 
 
 def test_new_york_ticks_across_the_clock_change_give_consecutive_partitions(project):
@@ -66,7 +66,7 @@ def test_files_are_watched_by_content(project, instance):
     dataset = project.root / "cases.csv"
     dataset.unlink()
     tick = ticker(project, instance, "files_changed")
-    assert tick() == []
+    assert (len(tick()), tick()) == (1, [])  # one run, which fails and says that the file is missing
     project.write("cases.csv", CASES)
     first, *quiet = tick(), tick(), tick()
     os.utime(dataset, (1, 1))
@@ -121,7 +121,8 @@ def test_new_failures_add_up_to_the_threshold(project, instance):
     add_rows(project, [earlier], error="boom")
     (request,) = tick()
     options = request.run_config["resources"]["eval_options"]["config"]
-    assert (request.job_name, options, request.tags["new_failures"]) == ("nightly", {"provisional": True}, "3")
+    tier = request.run_config["ops"]["evaluate"]["config"]["tier"]
+    assert (tier, options, request.tags["new_failures"]) == ("nightly", {"provisional": True}, "3")
     assert tick() == []
 
 
