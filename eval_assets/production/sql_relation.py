@@ -155,7 +155,8 @@ def from_clause(spec: Production | FeedbackSource, names: Iterable[str]) -> sa.F
     return sa.table(name, *columns, schema=schema or None).alias()
 
 
-def declared_holds(kind: TypeEngine[Any], dialect: str) -> Holds:
+def declared_holds(kind: TypeEngine[Any], dialect: str) -> Holds | None:
+    """None for a type of the driver's own, such as Snowflake's TIMESTAMP_TZ. A value then shows what it holds."""
     if dialect == "sqlite":
         return Holds.ANYTHING
     if isinstance(kind, sa.DateTime):
@@ -170,7 +171,7 @@ def declared_holds(kind: TypeEngine[Any], dialect: str) -> Holds:
         sa.Uuid: Holds.UUID,
         sa.String: Holds.TEXT,
     }
-    return next((holds for base, holds in by_type.items() if isinstance(kind, base)), Holds.OTHER)
+    return next((holds for base, holds in by_type.items() if isinstance(kind, base)), None)
 
 
 def _utc_column(cells: tuple[Any, ...]) -> Iterable[Json]:

@@ -7,19 +7,23 @@ from dataclasses import replace
 from typing import Any
 
 from eval_assets.model import Json, Message, ToolCall, Trace, as_text, pick
-from eval_assets.production.importers.content import messages_in
-from eval_assets.production.importers.reader import Call, Part, Reader, count, decoded, seconds, text
+from eval_assets.production.importers.content import messages_in, split_typed, text_of
+from eval_assets.production.importers.reader import Call, Reader, TracePart, count, decoded, seconds, text
 from eval_assets.production.importers.sessions import Event, session
 
 _TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 _SILENT_ITEMS = ("reasoning", "ghost_snapshot", "compaction", "message")
 _SILENT_EVENTS = re.compile(r"(?:task|turn|item)_(?:started|completed?)|agent_reasoning.*|context_compacted|.*_begin")
-_INJECTED = re.compile(
-    r"\s*(?:<(?:environment_context|user_instructions|turn_aborted|skill|subagent_\w+)\b|# AGENTS\.md)"
-)
+_NOTES = r"skill|[a-z]+(?:_[a-z]+)+"
+"""The tags of the text that Codex itself sends as a user's message, such as `<environment_context>`. They grow with
+each release, so any tag in snake case counts, unless an event says that the person typed it."""
+_KNOWN_NOTES = r"environment_context|user_instructions|turn_aborted|skill|subagent_\w+|recommended_plugins"
+_AFTER_EDITOR_CONTEXT = "## My request for Codex:"
+_ACTIONS = ("CommandExecution", "FileChange", "McpToolCall")
 _FRAME = re.compile(
-    r"(?:(?:Chunk ID|Wall time|Original token count|Total output lines):.*\n|Process running with.*\n"
-    r"|(?:Exit code:|Process exited with code) (?P<code>-?\d+)\n)+(?:Output:\n?)?"
+    r"(?:(?:Chunk ID|Original token count|Total output lines):.*\n|Wall time\b.*\n|Process running with.*\n"
+    r"|Script (?:completed|terminated|running with.*|(?P<failed>failed))\n"
+    r"|(?:Exit code:|Process exited with code) (?P<code>-?\d+)\n)+(?:Output:\n{0,2})?"
 )
 _REFUSED = re.compile(r"(?:error:|execution error|failed to |apply_patch verification failed|\w+ failed:)", re.I)
 _TOKENS = ("input_tokens", "output_tokens", "cached_input_tokens")
@@ -40,11 +44,14 @@ class Codex(Reader):
         self._model: str | None = None
         self._total: Json = None
         self._said: tuple[str, str, str] | None = None
+        self._calls: set[str] = set()
+        self._running: dict[str, bool] = {}
+        """The calls that have no result yet, and for each whether the last command that it ran failed."""
 
     def claims(self, record: dict[str, Json]) -> bool:
         return record.get("type") in _TYPES and isinstance(record.get("payload"), dict)
 
-    def parts(self, record: dict[str, Json]) -> Iterator[Part]:
+    def parts(self, record: dict[str, Json]) -> Iterator[TracePart]:
         kind, payload = record["type"], record["payload"]
         self._line += 1
         if kind == "session_meta":
@@ -61,11 +68,11 @@ class Codex(Reader):
             for index, (what, detail) in enumerate(found):
                 key = f"{self._thread} {self._line} {time} {index}"
                 if isinstance(what, Message) and not self._is_echo(kind, what):
-                    yield Part(id, key, Event(time, subagent, what), subagent)
+                    yield TracePart(id, key, Event(time, subagent, what), subagent)
                 elif what == "ended":
-                    yield Part(id, key, detail, -1)
+                    yield TracePart(id, key, detail, -1)
                 elif not isinstance(what, Message):
-                    yield Part(id, key, Event(time, subagent, what, detail), subagent)
+                    yield TracePart(id, key, Event(time, subagent, what, detail), subagent)
 
     def trace(self, id: str, source: str, parts: Iterable[Any]) -> Trace | None:
         return session(id, source, self.name, _with_endings(parts), self.skipped)
@@ -93,31 +100,65 @@ class Codex(Reader):
         if not messages and item["type"] not in _SILENT_ITEMS:
             self.skipped["records of an unknown type"] += 1
         for message in messages:
+            self._calls.update(call.id for call in message.tool_calls)
+            self._running.update((call.id, False) for call in message.tool_calls)
             if message.role == "tool":
-                message = _unframed(message)
-            elif message.role == "user" and _INJECTED.match(message.text):
-                message = replace(message, role="system")
-            yield message, None
+                result = _unframed(message)
+                yield replace(result, is_error=self._running.pop(message.call_id or "", False) or result.is_error), None
+            elif message.role == "user":
+                notes, typed = _split(message.text, _NOTES)
+                if notes:
+                    yield Message(role="system", text=notes), None
+                if typed:
+                    yield replace(message, text=typed), None
+            else:
+                yield message, None
 
     def _event(self, event: dict[str, Json]) -> Iterator[tuple[Any, Any]]:
         kind = event["type"]
+        item_type = pick(event, "item.type") if kind == "item_completed" else None
         if kind == "token_count":
             if call := self._call(event.get("info") or {}):
                 yield call, None
-        elif kind in ("user_message", "agent_message"):
-            said = as_text(event.get("message"))
-            if said and not _INJECTED.match(said):
-                yield Message(role="user" if kind == "user_message" else "assistant", text=said), None
+        elif kind == "agent_message":
+            if said := as_text(event.get("message")):
+                yield Message(role="assistant", text=said), None
+        elif kind == "user_message":
+            if typed := _split(as_text(event.get("message")), _KNOWN_NOTES)[1]:
+                yield Message(role="user", text=typed), None
+        elif item_type == "UserMessage":  # its own item says the same, unless that was taken for a note
+            said = text_of(event["item"].get("content"))
+            if not _split(said, _NOTES)[1] and (typed := _split(said, _KNOWN_NOTES)[1]):
+                yield Message(role="user", text=typed), None
         elif kind == "turn_aborted":
             yield "interrupted", None
         elif kind == "error":
             yield "error", as_text(event.get("message")) or "error"
+        elif kind in ("task_complete", "turn_complete") and (error := event.get("error")):
+            yield "error", as_text(pick(error, "message") or error)
+        elif item_type in _ACTIONS:
+            yield from self._ended(event["item"].get("id"), event["item"])
         elif kind.endswith("_end"):
-            failed = event.get("exit_code") not in (None, 0) or event.get("status") == "failed"
-            if failed or event.get("success") is False or pick(event, "result.Err") or pick(event, "result.Ok.isError"):
-                yield "ended", event.get("call_id")
+            yield from self._ended(event.get("call_id"), event)
         elif not _SILENT_EVENTS.fullmatch(kind):
             self.skipped["records of an unknown type"] += 1
+
+    def _ended(self, call_id: Json, end: dict[str, Json]) -> Iterator[tuple[Any, Any]]:
+        """Note how a command, a patch or an MCP call ended.
+
+        One that a script ran has an id of its own. The script "completes" even so, and fails if its last one did.
+        """
+        failed = end.get("status") != "declined" and bool(
+            end.get("exit_code") not in (None, 0)
+            or end.get("status") == "failed"
+            or end.get("success") is False
+            or pick(end, "result.Err")
+            or pick(end, "result.Ok.isError")
+        )
+        if call_id not in self._calls and self._running:
+            self._running[next(reversed(self._running))] = failed
+        elif failed:
+            yield "ended", call_id
 
     def _call(self, info: dict[str, Json]) -> Call | None:
         """The usage of one model call.
@@ -134,10 +175,22 @@ class Codex(Reader):
         return Call(self._model, input, output, cached)
 
 
+def _split(said: str, tags: str) -> tuple[str, str]:
+    """The notes that Codex put in a user's message, and what the person typed."""
+    if split_typed(said, tags)[1].lstrip().startswith("# AGENTS.md"):
+        return said, ""
+    if said.lstrip().startswith("# Context from my IDE") and _AFTER_EDITOR_CONTEXT in said:
+        context, _, typed = said.partition(_AFTER_EDITOR_CONTEXT)
+        return context.strip(), typed.strip()
+    return split_typed(said, tags)
+
+
 def _unframed(result: Message) -> Message:
     """A command's output without the header or the JSON around it, which holds the exit code."""
     if (frame := _FRAME.match(result.text)) is not None:
         code, output = int(frame["code"] or 0), result.text[frame.end() :]
+        if frame["failed"]:
+            return replace(result, text=output, is_error=True)
     elif isinstance(wrapped := decoded(result.text), dict) and pick(wrapped, "metadata.exit_code") is not None:
         code, output = wrapped["metadata"]["exit_code"], as_text(wrapped.get("output"))
     else:

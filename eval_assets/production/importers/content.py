@@ -1,14 +1,16 @@
 """Finds the messages in what tracing libraries record: OpenTelemetry's format, LangChain's, and each vendor's own."""
 
+import re
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import replace
 
 from eval_assets.llm.message_parser import CALL_TYPES, RESULT_TYPES, ROLES, TEXT_TYPES, MessageParser, MessageRole
-from eval_assets.model import Json, Message, as_text
+from eval_assets.model import Json, Message, as_text, pick
 from eval_assets.production.importers.reader import decoded, first
 
 _ROLES: dict[str, MessageRole] = ROLES | {"human": "user", "ai": "assistant", "model": "assistant"}
+_WRAPPERS = ("messages", "contents", "message", "new_message", "content", "output", "input")
 
 
 def messages_in(value: Json) -> list[Message]:
@@ -18,16 +20,52 @@ def messages_in(value: Json) -> list[Message]:
         return [message for item in value if isinstance(item, dict | list) for message in messages_in(item)]
     if not isinstance(value, dict):
         return []
+    value = _without_langchain_wrapping(value)
     if value.get("type") in CALL_TYPES + RESULT_TYPES:
         return _read("assistant", {"content": [value]})
     role = _ROLES.get(str(first(value, "role", "type")).lower())
     if role and not value.keys().isdisjoint(("content", "parts", "tool_calls")):
         return _read(role, value)
-    for key in ("choices", "candidates"):
+    for key in ("choices", "candidates", "generations"):
         if isinstance(value.get(key), list):
             return messages_in(value[key][:1])
-    inner = first(value, "messages", "contents", "message", "new_message", "content", "output", "input")
+    inner = first(value, *_WRAPPERS)
     return messages_in(inner) if isinstance(inner, dict | list) else []
+
+
+def _without_langchain_wrapping(value: dict[str, Json]) -> dict[str, Json]:
+    """A message that LangChain serialised, with `dumps` or with `messages_to_dict`, as its plain fields."""
+    if value.get("lc") and isinstance(fields := value.get("kwargs"), dict):
+        class_name = str(pick(value, "id.3") or pick(value, "id.2"))  # such as HumanMessage or AIMessageChunk
+        return {**fields, "type": class_name.partition("Message")[0]}
+    if value.keys() == {"type", "data"} and isinstance(fields := value["data"], dict) and "content" in fields:
+        return {**fields, "type": value["type"]}
+    if isinstance(messages := value.get("messages"), list):  # LangGraph also takes a pair, such as ["user", "Hi"]
+        return value | {"messages": [{"role": m[0], "content": m[1]} if _is_pair(m) else m for m in messages]}
+    return value
+
+
+def _is_pair(message: Json) -> bool:
+    return isinstance(message, list) and len(message) == 2 and isinstance(message[0], str) and message[0] in _ROLES
+
+
+def split_typed(said: str, tags: str) -> tuple[str, str]:
+    """The notes that a coding agent put around a user's message, and what the person typed.
+
+    A note is an element at the start or the end whose tag matches the pattern `tags`.
+    """
+    start, end = 0, len(said.rstrip())
+    opening, closing = re.compile(rf"\s*<({tags})[\s>]"), re.compile(rf"</({tags})>")
+    while (tag := opening.match(said, start)) and (at := said.find(f"</{tag[1]}>", tag.end())) >= 0:
+        start = at + len(f"</{tag[1]}>")
+    while (tag := closing.fullmatch(said, max(said.rfind("</", start, end), start), end)) and (
+        at := said.rfind(f"\n<{tag[1]}>", start, end)
+    ) >= 0:
+        end = at
+        while end > start and said[end - 1].isspace():
+            end -= 1
+    notes = f"{said[:start]}\n{said[max(start, end) :]}".strip()
+    return notes, said[start:end].strip() if notes else said
 
 
 def text_of(content: Json) -> str:
@@ -44,7 +82,8 @@ def _read(role: MessageRole, raw: dict[str, Json]) -> list[Message]:
     """The parser's messages for one logged message, without those that say nothing."""
     calls = decoded(raw.get("tool_calls") or (raw.get("additional_kwargs") or {}).get("tool_calls"))
     entry = raw | {"content": first(raw, "parts", "content"), "tool_calls": calls}
-    if role == "tool" and "parts" in raw:  # OpenTelemetry wraps a result in a part, as Anthropic does in a block.
+    if role == "tool" and ("parts" in raw or pick(raw, "content.0.type") == "tool-result"):
+        # OpenTelemetry and Vercel's AI SDK wrap a result in a part, as Anthropic does in a block.
         return [message for message in _PARSER.read("user", entry) if message.role == "tool"]
     messages = []
     for message in _PARSER.read(role, entry):
@@ -90,8 +129,20 @@ def _standard_block(block: Json) -> Json:
         return block["function_response"] | {"type": "function_call_output"}
     if block.get("type") in CALL_TYPES + RESULT_TYPES:
         return block
+    if block.get("type") in ("tool-call", "tool-result"):
+        return _from_vercel(block)
     is_text = block.get("type") in (*TEXT_TYPES, None) and not block.get("thought")
     return as_text(first(block, "text", "content", "refusal")) if is_text else None
+
+
+def _from_vercel(block: dict[str, Json]) -> dict[str, Json]:
+    """A call or a result of Vercel's AI SDK. From version 5, a result is wrapped as `{type, value}`."""
+    names = {"id": block.get("toolCallId"), "name": block.get("toolName")}
+    if block["type"] == "tool-call":
+        return names | {"type": "tool_call", "arguments": first(block, "input", "args")}
+    failed = block.get("isError") is True or str(pick(block, "output.type")).startswith("error")
+    result = pick(block, "output.value") if "output" in block else block.get("result")
+    return names | {"type": "tool_result", "result": result, "is_error": failed}
 
 
 def exchange(transcript: tuple[Message, ...]) -> tuple[str | None, str | None]:

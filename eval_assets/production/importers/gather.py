@@ -17,7 +17,7 @@ from eval_assets.production.importers.codex import Codex
 from eval_assets.production.importers.langfuse import Langfuse
 from eval_assets.production.importers.messages import Messages
 from eval_assets.production.importers.otel import Otel
-from eval_assets.production.importers.reader import Part, Reader
+from eval_assets.production.importers.reader import Reader, TracePart
 from eval_assets.production.importers.records import BROKEN, records
 from eval_assets.support.limits import too_deep
 
@@ -122,7 +122,7 @@ class _Spool:
         self._database = database
         self._last = ("", "", 0)
 
-    def add(self, format: str, source: str, part: Part) -> None:
+    def add(self, format: str, source: str, part: TracePart) -> None:
         id = part.trace
         if part.key is None:
             # Traces with the same id are numbered from a stored count, so that each takes one step to number.

@@ -5,22 +5,22 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, Literal
 
-from eval_assets.model import Json, Trace, Usage, as_text
+from eval_assets.model import Json, Trace, Usage, as_text, pick
 from eval_assets.production import signals
 from eval_assets.production.importers.reader import (
     Call,
-    Part,
     Reader,
+    TracePart,
     count,
     decoded,
     extras,
     first,
+    json_content,
     moment,
     number,
     seconds,
     text,
 )
-from eval_assets.production.importers.records import loads
 from eval_assets.production.importers.spans import Span, from_spans, plain
 
 _KINDS: dict[str, Literal["model", "tool", "agent"]] = {"GENERATION": "model", "TOOL": "tool", "AGENT": "agent"}
@@ -33,7 +33,7 @@ class Langfuse(Reader):
     def claims(self, record: dict[str, Json]) -> bool:
         return _kind(record) is not None
 
-    def parts(self, record: dict[str, Json]) -> Iterator[Part]:
+    def parts(self, record: dict[str, Json]) -> Iterator[TracePart]:
         kind = _kind(record)
         if kind == "observation" and seconds(first(record, "startTime", "start_time")) is None:
             self.skipped["observations whose start time is unreadable, or has day and month in an unknown order"] += 1
@@ -45,7 +45,7 @@ class Langfuse(Reader):
         else:
             trace = record["trace"] if kind == "download" else record
             id = str(trace["id"])
-            yield Part(id, "trace", _fields(trace), _updated(trace))
+            yield TracePart(id, "trace", _fields(trace), _updated(trace))
             # A list of traces names their observations and scores by id alone.
             for row in _rows(record.get("observations") or trace.get("observations")):
                 yield from _observation(id, row)
@@ -91,22 +91,12 @@ def _updated(row: dict[str, Json]) -> float:
     return seconds(first(row, "updatedAt", "updated_at")) or 0
 
 
-def _content(value: Json) -> Json:
-    """Inputs and outputs are JSON text, in a download sometimes twice over."""
-    if isinstance(value, str) and value.startswith('"') and value.endswith('"'):
-        try:
-            value = loads(value)
-        except ValueError:
-            return value
-    return None if value in ("", "null") else decoded(value)
-
-
 def _fields(trace: dict[str, Json]) -> dict[str, Json]:
     """The fields in a trace's own record, which take precedence over those derived from its observations."""
     fields = {
         "time": moment(seconds(trace.get("timestamp"))),
-        "input": plain(_content(trace.get("input")), "user"),
-        "output": plain(_content(trace.get("output")), "assistant"),
+        "input": plain(json_content(trace.get("input")), "user"),
+        "output": plain(json_content(trace.get("output")), "assistant"),
         "user": text(first(trace, "userId", "user_id")),
         "latency": number(trace.get("latency")),
         "usd": number(trace.get("totalCost")),
@@ -115,28 +105,38 @@ def _fields(trace: dict[str, Json]) -> dict[str, Json]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _observation(trace: str, row: dict[str, Json]) -> Iterator[Part]:
+def _observation(trace: str, row: dict[str, Json]) -> Iterator[TracePart]:
     model = text(first(row, "model", "providedModelName", "provided_model_name"))
     kind = str(row["type"]).strip().upper()
+    metadata = json_content(row.get("metadata"))
+    tool = _tool_name(row, metadata) if kind in ("SPAN", "CHAIN") else None
     span = Span(
         id=str(row["id"]),
         parent=text(first(row, "parentObservationId", "parent_observation_id")),
-        kind=_KINDS.get(kind, "other"),
+        kind="tool" if tool else _KINDS.get(kind, "other"),
         start=seconds(first(row, "startTime", "start_time")),
         end=seconds(first(row, "endTime", "end_time")),
-        name=str(row.get("name") or "tool").removeprefix("execute_tool ").removeprefix("running tool: "),
+        name=tool or str(row.get("name") or "tool").removeprefix("execute_tool ").removeprefix("running tool: "),
         error=(as_text(first(row, "statusMessage", "status_message")) or "error")
         if str(row.get("level")).strip().upper() == "ERROR"
         else None,
         call=_call(row, model),
         model=model,
         user=text(first(row, "userId", "user_id")),
-        extra=extras(decoded(row.get("metadata"))),
-        input=_content(row.get("input")),
-        output=_content(row.get("output")),
+        extra=extras(metadata),
+        input=json_content(row.get("input")),
+        output=json_content(row.get("output")),
     )
     # An observation that was exported again after an update keeps its start, and replaces the one read before.
-    yield Part(trace, f"observation {span.id}", span, (span.start or 0) + (1e-6 if span.end else 0))
+    yield TracePart(trace, f"observation {span.id}", span, (span.start or 0) + (1e-6 if span.end else 0))
+
+
+def _tool_name(row: dict[str, Json], metadata: Json) -> str | None:
+    """The tool that a plain span ran, if the OpenTelemetry attributes that Langfuse keeps in its metadata say so."""
+    if not isinstance(attributes := decoded(pick(metadata, "attributes")), dict):
+        return None
+    name = first(attributes, "gen_ai.tool.name", "tool.name", "ai.toolCall.name")
+    return text(name or (row.get("name") if attributes.get("openinference.span.kind") == "TOOL" else None))
 
 
 def _call(row: dict[str, Json], model: str | None) -> Call | None:
@@ -162,7 +162,7 @@ def _call(row: dict[str, Json], model: str | None) -> Call | None:
     return Call(model, input, output, cached, written, usd)
 
 
-def _score(trace: str, row: dict[str, Json]) -> Iterator[Part]:
+def _score(trace: str, row: dict[str, Json]) -> Iterator[TracePart]:
     """Read a score as feedback only if the application sent it. A judge's or an annotator's score is not the user's."""
     if row.get("source", "API") == "API" and _FEEDBACK.search(str(row.get("name"))):
         is_text = first(row, "dataType", "data_type") in ("CATEGORICAL", "TEXT")
@@ -171,4 +171,4 @@ def _score(trace: str, row: dict[str, Json]) -> Iterator[Part]:
             complaint = signals.unhappy(value, below=None)
         except ValueError:
             return
-        yield Part(trace, f"score {row.get('id')}", {"complaint": complaint}, _updated(row))
+        yield TracePart(trace, f"score {row.get('id')}", {"complaint": complaint}, _updated(row))

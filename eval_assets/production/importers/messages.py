@@ -7,8 +7,8 @@ from eval_assets.llm import parse_messages
 from eval_assets.model import Json, Trace, as_text, digest, pick
 from eval_assets.production.importers.content import exchange
 from eval_assets.production.importers.reader import (
-    Part,
     Reader,
+    TracePart,
     extras,
     first,
     moment,
@@ -27,8 +27,8 @@ class Messages(Reader):
     def claims(self, record: dict[str, Json]) -> bool:
         return _conversation(record) is not None
 
-    def parts(self, record: dict[str, Json]) -> Iterator[Part]:
-        yield Part(text(first(record, "id", "trace_id")) or digest(record)[:16], None, record)
+    def parts(self, record: dict[str, Json]) -> Iterator[TracePart]:
+        yield TracePart(text(first(record, "id", "trace_id")) or digest(record)[:16], None, record)
 
     def trace(self, id: str, source: str, parts: Iterable[Any]) -> Trace | None:
         (record,) = parts

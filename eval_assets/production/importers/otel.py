@@ -1,4 +1,4 @@
-"""OpenTelemetry's GenAI spans, in OTLP JSON and in the exports of Tempo and Jaeger."""
+"""OpenTelemetry's GenAI spans, in OTLP JSON, in the exports of Tempo and Jaeger, and as Python's SDK prints them."""
 
 import base64
 import re
@@ -6,7 +6,19 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 from eval_assets.model import Json, Trace, as_text, pick
-from eval_assets.production.importers.reader import Call, Part, Reader, count, decoded, extras, first, number, text
+from eval_assets.production.importers.reader import (
+    Call,
+    Reader,
+    TracePart,
+    count,
+    decoded,
+    extras,
+    first,
+    number,
+    seconds,
+    text,
+)
+from eval_assets.production.importers.span_attributes import numbered_messages, standard_attributes
 from eval_assets.production.importers.spans import Span, from_spans
 
 _SCOPES = ("scopeSpans", "instrumentationLibrarySpans")
@@ -45,13 +57,17 @@ class Otel(Reader):
     def claims(self, record: dict[str, Json]) -> bool:
         if "spans" in record:
             return "traceID" in record
+        if _is_printed(record):
+            return True
         return not record.keys().isdisjoint((*_SCOPES, "resourceSpans", "batches")) or bool(
             pick(record, "trace.resourceSpans")
         )
 
-    def parts(self, record: dict[str, Json]) -> Iterator[Part]:
+    def parts(self, record: dict[str, Json]) -> Iterator[TracePart]:
         if "spans" in record:
             raws, convert = record["spans"], _jaeger
+        elif _is_printed(record):
+            raws, convert = [record], _printed
         else:
             resources = first(record.get("trace") or record, "resourceSpans", "batches") or [record]
             scopes = (scope for resource in resources for scope in first(resource, *_SCOPES) or ())
@@ -62,7 +78,7 @@ class Otel(Reader):
             except (AttributeError, LookupError, TypeError, ValueError):
                 self.skipped["spans of an unexpected shape"] += 1
             else:
-                yield Part(trace, span.id, span, span.start or 0)
+                yield TracePart(trace, span.id, span, span.start or 0)
 
     def trace(self, id: str, source: str, parts: Iterable[Any]) -> Trace | None:
         if not any(span.kind != "other" or span.call for span in parts):
@@ -104,8 +120,29 @@ def _jaeger(raw: dict[str, Json]) -> tuple[str, Span]:
     return str(raw["traceID"]), _described(span, attributes, failed, attributes.get("otel.status_description"))
 
 
+def _is_printed(record: dict[str, Json]) -> bool:
+    return "start_time" in record and pick(record, "context.span_id") is not None
+
+
+def _printed(raw: dict[str, Json]) -> tuple[str, Span]:
+    """A span as ConsoleSpanExporter writes it."""
+    attributes = dict(raw.get("attributes") or {})
+    _merge(attributes, ((event.get("name"), event.get("attributes") or {}) for event in raw.get("events") or ()))
+    span = Span(
+        id=raw["context"]["span_id"].removeprefix("0x"),
+        parent=(raw.get("parent_id") or "").removeprefix("0x") or None,
+        kind="other",
+        start=seconds(raw["start_time"]),
+        end=seconds(raw.get("end_time")),
+        name=str(raw.get("name", "")),
+    )
+    failed, why = pick(raw, "status.status_code") == "ERROR", pick(raw, "status.description")
+    return raw["context"]["trace_id"].removeprefix("0x"), _described(span, attributes, failed, why)
+
+
 def _described(span: Span, attributes: dict[str, Json], failed: bool, why: Json) -> Span:
     """The span, with its fields filled in from its attributes."""
+    attributes = standard_attributes(attributes)
     model = text(first(attributes, *_MODEL))
     operation = first(attributes, "gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind")
     tool = text(first(attributes, "gen_ai.tool.name", "tool.name"))
@@ -119,8 +156,11 @@ def _described(span: Span, attributes: dict[str, Json], failed: bool, why: Json)
     if kind == "tool":
         input, output = first(attributes, *_ARGUMENTS), first(attributes, *_RESULT)
     else:
-        input = attributes.get("gen_ai.input.messages") or _numbered(attributes, "gen_ai.prompt.")
-        output = attributes.get("gen_ai.output.messages") or _numbered(attributes, "gen_ai.completion.")[:1]
+        input = attributes.get("gen_ai.input.messages") or numbered_messages(attributes, "gen_ai.prompt.", "user")
+        output = (
+            attributes.get("gen_ai.output.messages")
+            or numbered_messages(attributes, "gen_ai.completion.", "assistant")[:1]
+        )
         if input and (system := attributes.get("gen_ai.system_instructions")) and isinstance(decoded(input), list):
             input = [{"role": "system", "parts": decoded(system)}, *decoded(input)]
         input, output = input or first(attributes, *_REQUEST), output or first(attributes, *_REPLY)
@@ -166,21 +206,6 @@ def _merge(attributes: dict[str, Json], events: Iterable[tuple[Json, dict[str, J
     if asked or answered:
         attributes.setdefault("gen_ai.input.messages", asked)
         attributes.setdefault("gen_ai.output.messages", answered[:1])
-
-
-def _numbered(attributes: dict[str, Json], prefix: str) -> list[dict[str, Json]]:
-    """The list that keys such as `gen_ai.prompt.0.role` and `gen_ai.prompt.2.tool_calls.0.id` spell out."""
-    items: dict[int, dict[str, Json]] = {}
-    for key, value in attributes.items():
-        if key.startswith(prefix):
-            index, _, rest = key.removeprefix(prefix).partition(".")
-            if index.isdecimal():
-                items.setdefault(int(index), {})[rest.removeprefix("function.")] = value
-    for item in items.values():
-        if prefix != "tool_calls.":
-            item.setdefault("role", "user" if prefix == "gen_ai.prompt." else "assistant")
-            item.setdefault("tool_calls", _numbered(item, "tool_calls."))
-    return [items[index] for index in sorted(items)]
 
 
 def _mapping(pairs: Json) -> dict[str, Json]:

@@ -16,7 +16,9 @@ from eval_assets.production.importers.records import loads
 from eval_assets.production.times import read_time
 
 
-class Part(NamedTuple):
+class TracePart(NamedTuple):
+    """A piece of a trace, such as a span or a log line, as a reader hands it over to be put with the others."""
+
     trace: str
     key: str | None
     """Of a trace's parts with one key, the last of the highest rank is kept. None: this part is a whole trace."""
@@ -36,7 +38,7 @@ class Reader(ABC):
     def claims(self, record: dict[str, Json]) -> bool: ...
 
     @abstractmethod
-    def parts(self, record: dict[str, Json]) -> Iterator[Part]: ...
+    def parts(self, record: dict[str, Json]) -> Iterator[TracePart]: ...
 
     @abstractmethod
     def trace(self, id: str, source: str, parts: Iterable[Any]) -> Trace | None: ...
@@ -97,6 +99,16 @@ def decoded(value: Json) -> Json:
         except (ValueError, RecursionError):
             pass
     return value
+
+
+def json_content(value: Json) -> Json:
+    """An input or an output that was written as JSON text, sometimes twice over."""
+    if isinstance(value, str) and value.startswith('"') and value.endswith('"'):
+        try:
+            value = loads(value)
+        except ValueError:
+            return value
+    return None if value in ("", "null") else decoded(value)
 
 
 def seconds(value: Json) -> float | None:

@@ -52,12 +52,21 @@ def from_spans(id: str, source: str, spans: Iterable[object], skipped: Counter[s
     wrappers = _wrappers(tree, models)
     models = [span for span in models if span.id not in wrappers]
 
+    above_tools = _ancestors(tree, [span for span in steps if span.kind == "tool"])
+
+    def is_plain_tool(span: Span) -> bool:
+        """Many integrations record a tool as a plain span, which is named after a call that awaits its result."""
+        repeats_parent = span.parent in tree and tree[span.parent].name == span.name
+        return (
+            span.kind == "other" and conversation.awaits(span.name) and not (repeats_parent or span.id in above_tools)
+        )
+
     conversation = _Conversation(skipped)
     request = reply = None
     for span in spans:
         if not isinstance(span, Span):
             continue
-        if span.kind == "tool":
+        if span.kind == "tool" or is_plain_tool(span):
             conversation.tool(span)
         elif span.kind == "model":
             conversation.model(span, is_wrapper=span.id in wrappers)
@@ -163,6 +172,9 @@ class _Conversation:
             else:
                 self.reply = decoded(message.text) if message.role == "assistant" and message.text else self.reply
             self._add(message)
+
+    def awaits(self, tool: str) -> bool:
+        return any(call.name == tool for call in self._open)
 
     def tool(self, span: Span) -> None:
         arguments, output = decoded(span.input), decoded(span.output)
