@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["helpers.browser", "helpers.postgres", "helpers.project"]
+pytest_plugins = ["helpers.browser", "helpers.postgres", "helpers.mysql", "helpers.project"]
 
 gc.set_threshold(100_000, 20, 100)  # as the command does, which many tests run in this process
 
