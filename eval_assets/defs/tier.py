@@ -81,7 +81,15 @@ def tier_assets(project: Project, tier: Tier, days: dg.DailyPartitionsDefinition
                 failed = ", ".join(gate.name for gate in card.gates if gate.verdict != "pass")
                 why = f"the verdict of run {card.eval_run_id} is {card.verdict}, because of {failed}"
                 show_not_approved(context, evaluation, card.run.commit, why)
-        yield from selected(context, recorded)
+        if (day := day_of(context)) and card.verdict != "pass":
+            # Dagster paints every materialized partition green, so a night that did not pass is only observed. The
+            # asset's page and its plots show materializations alone, so they get one that names no partition.
+            key, shown = names.key(tier.name, "scorecard"), {"night": day.isoformat(), **(recorded.metadata or {})}
+            context.log_event(dg.AssetMaterialization(key, metadata=shown))
+            context.log_event(dg.AssetObservation(key, partition=day.isoformat(), metadata=shown))
+            yield from recorded.check_results
+        else:
+            yield from selected(context, recorded)
         fail_unless_passed(context, card)
 
     if not tier.spec.approval:

@@ -79,11 +79,14 @@ def test_each_night_has_its_own_checks_and_no_production_text_reaches_dagster(pr
     good = (project.root / "agent.py").read_text()
     project.write("agent.py", WRONG)
     assert project.cli("--tier", "nightly", "--date", last).code == 1
-    assert rows(newest(instance, "nightly", "scorecard")["failing cases"])[0]["grader"] == "routing/match"
+    scorecard = dg.AssetKey(["nightly", "scorecard"])
+    (red,) = instance.fetch_observations(scorecard, limit=1).records
+    assert rows(red.asset_observation.metadata["failing cases"].value)[0]["grader"] == "routing/match"
     project.write("agent.py", good)
     assert project.cli("--tier", "nightly", "--date", older).code == 0
 
-    key = dg.AssetCheckKey(dg.AssetKey(["nightly", "scorecard"]), "routing")
+    assert instance.get_materialized_partitions(scorecard) == {older}
+    key = dg.AssetCheckKey(scorecard, "routing")
     history = instance.event_log_storage.get_asset_check_execution_history(key, limit=10)
     assert {each.partition: each.status.value for each in history} == {last: "FAILED", older: "SUCCEEDED"}
     logs = str([instance.all_logs(run.run_id) for run in instance.get_runs()])
