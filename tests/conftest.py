@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["helpers.browser", "helpers.postgres", "helpers.mysql", "helpers.project"]
+pytest_plugins = ["helpers.browser", "helpers.name_model", "helpers.postgres", "helpers.mysql", "helpers.project"]
 
 gc.set_threshold(100_000, 20, 100)  # as the command does, which many tests run in this process
 
@@ -27,8 +27,9 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True)
 def own_environment(monkeypatch):
     """No test may reach the developer's own store, Dagster instance or provider account."""
+    kept = ("EVALS_PUBLIC_DATA", "EVALS_NAME_MODEL")
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "GITHUB_", "DAGSTER_", "EVALS_")) and name != "EVALS_PUBLIC_DATA":
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "GITHUB_", "DAGSTER_", "EVALS_")) and name not in kept:
             monkeypatch.delenv(name)
 
 

@@ -4,37 +4,15 @@ import contextlib
 import functools
 import hashlib
 import importlib.util
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from eval_assets.errors import BadInput, describe
 from eval_assets.model import Json
-from eval_assets.support.usercode import prefer_installed
+from eval_assets.support.hub import quiet
 
 _BATCH = 32
-_QUIET = {
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
-    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-    "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
-    "HF_HUB_VERBOSITY": "error",
-    "TRANSFORMERS_VERBOSITY": "error",
-    "TOKENIZERS_PARALLELISM": "false",
-}
-
-
-def quiet() -> None:
-    """Turn off Hugging Face's telemetry and progress bars. Call it before importing any of those libraries."""
-    for name, value in _QUIET.items():
-        os.environ.setdefault(name, value)
-    for name in ("datasets", "evaluate"):  # a team's own `datasets` package or evaluate.py would stand in for them
-        prefer_installed(name)
-    from huggingface_hub import constants
-
-    # The target may have imported the hub already, which reads the environment only once.
-    constants.HF_HUB_DISABLE_TELEMETRY = True
 
 
 def locate(model: str, root: Path) -> str:

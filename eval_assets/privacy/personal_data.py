@@ -3,6 +3,7 @@
 Every pattern is bounded, or starts only where a run starts, so the time taken is linear in the text.
 """
 
+import ipaddress
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -13,7 +14,9 @@ import phonenumbers
 from stdnum import luhn, numdb
 from stdnum.iso7064 import mod_97_10
 
-PersonalKind = Literal["secret", "email", "passport", "iban", "card", "phone"]
+from eval_assets.privacy.spelling import without_escapes
+
+PersonalKind = Literal["secret", "email", "ip", "passport", "iban", "card", "phone"]
 
 
 class PersonalSpan(NamedTuple):
@@ -42,6 +45,11 @@ _EMAIL = re.compile(
     rf"(?<![{_LETTER}0-9_%+.-])(?:[{_LETTER}0-9_+.-]|%(?!40)|(?<=\w)'(?=\w)){{1,128}}+(?:@|%40)"
     rf"(?:[{_LETTER}0-9-]{{1,63}}+\.){{1,8}}(?!(?:png|jpe?g|gif|svg|webp)\b)[{_LETTER}]{{2,24}}"
 )
+_IP = re.compile(
+    r"(?<![\w.])(?:[0-9]{1,3}\.){3}[0-9]{1,3}(?!\w|\.[0-9])"
+    r"|(?<![\w:])(?:[0-9A-Fa-f]{0,4}:){2,7}[0-9A-Fa-f]{0,4}(?!\w|:\w|\.[0-9])"
+)
+_VERSION_CUE = re.compile(r"(?:version|firmware|build|release|section|chrome|\bv|\bver)(?: is)?\W{0,3}$", re.IGNORECASE)
 _SECRETS = [
     re.compile(pattern)
     for pattern in (
@@ -105,17 +113,21 @@ _CUES = re.compile(
 
 def find(text: str, cue: str = "") -> list[PersonalSpan]:
     """What is personal in `text`, without overlaps. `cue` is read as standing before it, like a field's name."""
-    if text.lstrip().startswith(("{", "[")):  # in JSON text, the n of \n is no part of the next word
-        text = re.sub(r"\\[\\nrt]", "  ", text)
     lead = f"{cue}: " if cue else ""
-    text = (lead + text).translate(_PLAIN)
+    text = lead.translate(_PLAIN) + plain(text)
     taken = bytearray(b"\1" * len(lead) + bytes(len(text) - len(lead)))
     kept = []
-    for found in chain(_secrets(text), _emails(text), _ibans(text), _cards(text), _passports(text), _phones(text)):
+    finders = (_secrets, emails, _ip_addresses, _ibans, _cards, _passports, _phones)
+    for found in chain.from_iterable(finder(text) for finder in finders):
         if not any(taken[found.start : found.end]):
             taken[found.start : found.end] = b"\1" * (found.end - found.start)
             kept.append(found._replace(start=found.start - len(lead), end=found.end - len(lead)))
     return kept
+
+
+def plain(text: str) -> str:
+    """The text at the same length, with ordinary digits, spaces and hyphens."""
+    return without_escapes(text).translate(_PLAIN)
 
 
 def _cue(text: str, at: int) -> str | None:
@@ -147,10 +159,22 @@ def _secrets(text: str) -> Iterator[PersonalSpan]:
             yield PersonalSpan(match.start(group), match.start(group) + len(value), "secret")
 
 
-def _emails(text: str) -> Iterator[PersonalSpan]:
+def emails(text: str) -> Iterator[PersonalSpan]:
     if "@" in text or "%40" in text:
         for match in _EMAIL.finditer(text):
             yield PersonalSpan(match.end() - len(match[0].lstrip("._-")), match.end(), "email")
+
+
+def _ip_addresses(text: str) -> Iterator[PersonalSpan]:
+    for match in _IP.finditer(text):
+        try:
+            address = ipaddress.ip_address(match[0])
+        except ValueError:
+            continue
+        is_nobodys = address.is_loopback or address.is_unspecified or match[0].startswith("255.")
+        is_code = address.version == 6 and len(match[0]) < 7  # such as the slice [1::2]
+        if not (is_nobodys or is_code or _VERSION_CUE.search(text, max(0, match.start() - 16), match.start())):
+            yield PersonalSpan(*match.span(), "ip")
 
 
 def _passports(text: str) -> Iterator[PersonalSpan]:

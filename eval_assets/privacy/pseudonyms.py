@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import ipaddress
 import re
 from collections.abc import Iterator
 from datetime import date, timedelta
@@ -64,6 +65,34 @@ class Pseudonyms:
     def day(self, day: date) -> date:
         shift = int.from_bytes(self._random(day.isoformat(), 4)) % 365 + 1
         return date.min + timedelta(days=abs((day - date.min).days - shift))
+
+    def birth_date(self, year: int, month: int, day: int) -> tuple[int, int, int]:
+        """A date one to three years earlier.
+
+        It is the same whether 04/05 is read as April or as May: swapping the day and the month swaps them here too.
+        """
+        years, small, large = self._random(f"{year % 100}-{min(month, day)}-{max(month, day)}", 3)
+
+        def moved(number: int) -> int:
+            return (number + small % 11) % 12 + 1 if number <= 12 else (number + large) % 16 + 13
+
+        return year - 1 - years % 3, moved(month), moved(day)
+
+    def ip(self, address: str) -> str:
+        """An address in a range that is kept for tests (RFC 2544) or for documentation (RFC 3849)."""
+        old = ipaddress.ip_address(address)
+        network = ipaddress.ip_network("198.18.0.0/15" if old.version == 4 else "2001:db8::/32")
+        return str(network[int.from_bytes(self._random(str(old), 12)) % network.num_addresses])
+
+    def national_id(self, number: str) -> str:
+        """Nine digits stay well-formed as a social security number."""
+        return next(new for new in self._like(number) if not re.fullmatch(r"(?:9..|666|...00|.{5}0000)\d*", new))
+
+    def address_word(self, word: str) -> str:
+        """A number stays a number, and an ordinal such as 42nd stays an ordinal."""
+        if ordinal := re.fullmatch(r"(\d*)(\d)(?:st|nd|rd|th)", word):
+            return f"{self.text(ordinal[1])}{4 + self._random(word, 1)[0] % 6}th"
+        return self.text(word)
 
     def card(self, number: str) -> str:
         """A card number of the same brand.

@@ -1,26 +1,43 @@
 """Replaces personal data with pseudonyms that are consistent and well-formed (docs/personal-data.md)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from eval_assets.model import Json, Message, Trace
+from eval_assets.model import Exchange, Grade, Json, Message, Trace, Trial
+from eval_assets.privacy.name_model import name_model
+from eval_assets.privacy.spelling import ClearedText, texts_in
 
 if TYPE_CHECKING:
     from eval_assets.privacy.row_redaction import RowRedaction
 
+RULES_VERSION = 2
+"""Raise this when more is found than before. Frozen days are then redacted again."""
+
 
 class Redactor:
-    """Gives a value the same pseudonym for as long as the key stays. Redact only once: pseudonyms look real."""
+    """Gives a value the same pseudonym for as long as the key stays. Redact only once: pseudonyms look real.
 
-    def __init__(self, key: bytes, enabled: bool = True) -> None:
+    The name model is loaded at the first use. `on_row` is called with each trace that is redacted.
+    """
+
+    def __init__(
+        self,
+        key: bytes,
+        enabled: bool = True,
+        *,
+        not_personal: Sequence[str] = (),
+        on_row: Callable[[Trace], None] = lambda trace: None,
+    ) -> None:
         self._key = key
-        self._enabled = enabled
+        self.enabled = enabled
+        self.not_personal = ClearedText(list(not_personal))
+        self._on_row = on_row
 
     def redact(self, value: Json, personal: Sequence[str] = ()) -> Json:
         """Redact `value` as one row: whatever is found in one part of it, or listed in `personal`, is replaced in
         all parts."""
-        if not self._enabled:
+        if not self.enabled:
             return value
         row = self._row()
         row.search(value)
@@ -29,26 +46,10 @@ class Redactor:
 
     def trace(self, trace: Trace) -> Trace:
         """The trace with every field redacted but its id and source, which lead back to the row."""
-        if not self._enabled:
+        self._on_row(trace)
+        if not self.enabled:
             return trace
-        row = self._row()
-        fields = {name: getattr(trace, name) for name in ("input", "output", "error", "tenant", "extra")}
-        row.search([*fields.values(), trace.user])
-        asked = ""
-        for message in trace.transcript or ():
-            row.search(message.text, cue=asked)  # "What is your passport number?" is the cue for the reply
-            row.search([call.arguments for call in message.tool_calls])
-            asked = message.text[-60:].rstrip("?. ")
-        user_id = [trace.user] if trace.user and len(trace.user) > 4 and any(map(str.isdigit, trace.user)) else []
-        row.choose_pseudonyms([*trace.personal, *user_id])
-        # A label that someone gave to the redacted case holds pseudonyms. Searching it last lets them stay unchanged.
-        row.search(trace.expected)
-        row.choose_pseudonyms()
-
-        def clean(message: Message) -> Message:
-            calls = tuple(replace(call, arguments=row.replaced(call.arguments)) for call in message.tool_calls)
-            return replace(message, text=row.replaced(message.text), tool_calls=calls)
-
+        row = self._row_of(trace, whole=True)
         return replace(
             trace,
             input=row.replaced(trace.input),
@@ -57,12 +58,102 @@ class Redactor:
             error=row.replaced(trace.error),
             tenant=row.replaced(trace.tenant),
             user=trace.user and row.pseudonyms.user(trace.user),
-            transcript=trace.transcript and tuple(map(clean, trace.transcript)),
+            transcript=_replaced_transcript(row, trace.transcript),
             personal=(),
             extra={name: row.replaced(value) for name, value in trace.extra.items()},
         )
 
+    def for_case(self, trace: Trace) -> tuple[Trace, tuple[str, ...]]:
+        """Only what a case keeps of a trace, redacted, and the kinds of value that were replaced in its input."""
+        self._on_row(trace)
+        if not self.enabled:
+            return trace, ()
+        row = self._row_of(trace, whole=False)
+        input, kinds = row.replaced(trace.input), tuple(sorted(row.kinds_replaced))
+        expected, tenant = row.replaced(trace.expected), row.replaced(trace.tenant)
+        return Trace(id=trace.id, time=trace.time, input=input, expected=expected, tenant=tenant), kinds
+
+    def trial(self, trial: Trial, cleared: ClearedText, real_row: Trace | None = None) -> Trial:
+        """Redact what a target said and did. `cleared` holds its case, and `real_row` is what it was sent, if that
+        was not the case."""
+        row = self._row_of(real_row, whole=False) if real_row else self._row()
+        row.cleared = cleared
+        exchanges = [[each.input, each.output] for each in trial.exchanges]
+        said = [trial.output, trial.error, trial.state, exchanges]
+        row.search(said)
+        _search_transcript(row, trial.transcript, with_model=True)
+        row.recognise(texts_in([said, [_parts_of(message) for message in trial.transcript or ()]]))
+        row.choose_pseudonyms()
+        return replace(
+            trial,
+            output=row.replaced(trial.output),
+            error=row.replaced(trial.error),
+            state=row.replaced(trial.state),
+            exchanges=tuple(Exchange(input=input, output=output) for input, output in row.replaced(exchanges)),
+            transcript=_replaced_transcript(row, trial.transcript),
+        )
+
+    def grade(self, grade: Grade, cleared: ClearedText) -> Grade:
+        """Redact what a grader said. `cleared` holds the case and the trial that it was given."""
+        said = [grade.reason, grade.expected, grade.actual, grade.counts]
+        reason, expected, actual, counts = self.beyond(said, cleared)
+        return replace(grade, reason=reason, expected=expected, actual=actual, counts=counts)
+
+    def beyond(self, value: Json, cleared: ClearedText) -> Json:
+        """Redact the personal data in `value` that does not come from the cleared text."""
+        new = (text for text in texts_in(value) if text not in cleared.text)
+        if next(new, None) is None:
+            return value
+        row = self._row()
+        row.cleared = cleared
+        row.search(value)
+        row.choose_pseudonyms()
+        return row.replaced(value)
+
+    def read_ahead(self, values: Iterable[Json]) -> None:
+        """Let the model read these values together. That takes it half as long as reading each row by itself."""
+        if self.enabled:
+            row = self._row()
+            row.search(list(values))
+            row.read_ahead()
+
+    def _row_of(self, trace: Trace, *, whole: bool) -> "RowRedaction":
+        """A redaction that has learnt the trace's values. The model reads all of it, or only what a case keeps."""
+        row = self._row()
+        row.search([trace.input, trace.tenant])
+        row.search([trace.output, trace.error, trace.extra], with_model=whole)
+        row.search(trace.user, with_model=False)
+        _search_transcript(row, trace.transcript, with_model=whole)
+        user_id = [trace.user] if trace.user and len(trace.user) > 4 and any(map(str.isdigit, trace.user)) else []
+        row.choose_pseudonyms([*trace.personal, *user_id])
+        # A label that someone gave to the redacted case holds pseudonyms. Searching it last lets them stay unchanged.
+        row.search(trace.expected)
+        row.choose_pseudonyms()
+        return row
+
     def _row(self) -> "RowRedaction":
         from eval_assets.privacy.row_redaction import RowRedaction  # brings phonenumbers and stdnum
 
-        return RowRedaction(self._key)
+        return RowRedaction(self._key, name_model(), self.not_personal)
+
+
+def _parts_of(message: Message) -> list[Json]:
+    return [message.text, message.reasoning, *(call.arguments for call in message.tool_calls)]
+
+
+def _search_transcript(row: "RowRedaction", transcript: Sequence[Message] | None, *, with_model: bool) -> None:
+    asked = ""
+    for message in transcript or ():
+        text, *others = _parts_of(message)
+        row.search(text, cue=asked, with_model=with_model)  # "What is your passport number?" is the reply's cue
+        row.search(others, with_model=with_model)
+        asked = text[-60:].rstrip("?. ")
+
+
+def _replaced_transcript(row: "RowRedaction", transcript: tuple[Message, ...] | None) -> tuple[Message, ...] | None:
+    def clean(message: Message) -> Message:
+        calls = tuple(replace(call, arguments=row.replaced(call.arguments)) for call in message.tool_calls)
+        text, reasoning = row.replaced([message.text, message.reasoning])
+        return replace(message, text=text, reasoning=reasoning, tool_calls=calls)
+
+    return transcript and tuple(map(clean, transcript))

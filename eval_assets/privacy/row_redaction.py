@@ -3,19 +3,30 @@
 # ruff: noqa: SIM905 (a list of words reads best as words)
 
 import re
-import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from datetime import date
 from itertools import pairwise
 
 from eval_assets.model import Json
-from eval_assets.privacy.personal_data import PersonalSpan, find
+from eval_assets.privacy.addresses import KEPT_WORDS, AddressPart, address_parts
+from eval_assets.privacy.birth_dates import WrittenDate, birth_dates, dates, respelt
+from eval_assets.privacy.identifiers import identifiers
+from eval_assets.privacy.name_model import NameModel
+from eval_assets.privacy.names import marked_names, stated_names
+from eval_assets.privacy.personal_data import PersonalSpan, find, plain
 from eval_assets.privacy.pseudonyms import Pseudonyms
+from eval_assets.privacy.spelling import (
+    WORD,
+    ClearedText,
+    as_digits,
+    bare,
+    bare_words,
+    email_spelling,
+    with_layout_of,
+    without_escapes,
+)
 
-# Thai, Japanese, Chinese and Korean put no space after a name, so each of their characters counts as a word.
-_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_WORD = re.compile(rf"(?=\w)[{_UNSPACED}]|(?:[^\W_{_UNSPACED}][\u0300-\u036f]*)+")
 _LONGEST_PHRASE = 12
 _NOT_A_NAME = frozenset("mr mrs ms miss dr prof jr sr de del der di da du la le van von bin al the and of".split())
 _ALSO_A_WORD = frozenset(
@@ -26,64 +37,47 @@ _ALSO_A_WORD = frozenset(
 )
 
 
-class _Bare(dict[int, str | None]):
-    """For str.translate: keeps letters and digits, one for one, without their case, accent or width."""
-
-    def __missing__(self, code: int) -> str | None:
-        character = chr(code)
-        base = unicodedata.normalize("NFKD", character)[0] if code < 0x2000 or code > 0xFF00 else character
-        self[code] = base.lower()[0] if character.isalnum() else None
-        return self[code]
-
-
-_BARE = _Bare()
-
-
-def _bare(text: str) -> str:
-    return text.translate(_BARE)
-
-
-def _with_layout_of(new: str, layout: str) -> str:
-    """The characters of `new` with the spacing, punctuation and letter case of `layout`."""
-    parts, used = [], 0
-    for old in layout:
-        if old.isalnum():
-            parts.append(new[used : used + 1].upper() if old.isupper() else new[used : used + 1])
-            used += 1
-        elif used <= len(new):
-            parts.append("" if unicodedata.category(old).startswith("M") else old)
-    return "".join(parts) + new[used:]
-
-
-def _as_digits(value: Json) -> str | None:
-    whole = type(value) is int or (isinstance(value, float) and value.is_integer())
-    return str(int(value)) if whole and abs(value) < 10**30 else None
-
-
 class RowRedaction:
     """Call `search` on each part of the row, then `choose_pseudonyms`, then `replaced` on each part."""
 
-    def __init__(self, key: bytes) -> None:
+    def __init__(self, key: bytes, model: NameModel, not_personal: ClearedText) -> None:
         self.pseudonyms = Pseudonyms(key)
+        self.cleared = not_personal
+        """Values that are found from now on stay as they are if they occur in this."""
+        self.kinds_replaced: set[str] = set()
+        self._model = model
         self._found: dict[str, list[PersonalSpan]] = {}
+        self._unread: dict[tuple[str, str], bool] = {}
+        """The texts, each with its cue, that are still to be searched for people, and whether the model reads them."""
         self._pseudonym_of: dict[str, str] = {}
         """The pseudonym for each bare value."""
         self._sought: dict[str, int | None] = {}
         """The bare values to replace wherever they occur, with the number of words that they must have there."""
-        self._name_parts: set[str] = set()
+        self._kind_of: dict[str, str] = {}
+        self._only_capitalised: set[str] = set()
+        """Sought values that are also common words, and so stay where they are in lower case."""
         self._whole_fields: set[str] = set()
+        self._birth_dates: dict[tuple[int, ...], date | None] = {}
+        """By `WrittenDate.key`. One from a `personal` column has its date, of which the day and month are known."""
         self._sorted: list[str] = []
 
-    def search(self, value: Json, cue: str = "") -> None:
+    def search(self, value: Json, cue: str = "", *, with_model: bool = True) -> None:
+        """The model is slow, so leave it out for a part of the row that will not be kept."""
         if isinstance(value, dict):
             for key, each in value.items():
-                self.search(key)
+                self.search(key, with_model=with_model)
                 words = re.sub(r"(?<=[a-z])(?=[A-Z])|[_.-]", " ", str(key)[-60:])
-                self.search(each, f"{cue[-30:]} {words}" if words.lower() in ("number", "no", "value") else words)
+                own = f"{cue[-30:]} {words}" if words.lower() in ("number", "no", "value", "name") else words
+                self.search(each, own, with_model=with_model)
         elif isinstance(value, list):
             for each in value:
-                self.search(each, cue)
-        elif (text := value if isinstance(value, str) else _as_digits(value)) and (found := find(text, cue)):
+                self.search(each, cue, with_model=with_model)
+        elif text := value if isinstance(value, str) else as_digits(value):
+            self._unread[text, cue] = with_model or self._unread.get((text, cue), False)
+            self._find_spans(text, cue)
+
+    def _find_spans(self, text: str, cue: str) -> None:
+        if found := find(text, cue):
             # The same text may have been searched under another field's name, with other finds. Keep both, without
             # overlaps.
             kept: list[PersonalSpan] = []
@@ -96,7 +90,7 @@ class RowRedaction:
         """Choose the pseudonyms for what was found so far, and for the values that are declared personal."""
         declared = list(declared)
         for value in declared:
-            self.search(value, "phone" if re.fullmatch(r"[0-9 ()+.-]{10,20}", value) else "")
+            self._find_spans(value, "phone" if re.fullmatch(r"[0-9 ()+.-]{10,20}", value) else "")
         finds = [(found, text[found.start : found.end]) for text, each in self._found.items() for found in each]
         for found, text in sorted(finds, key=lambda pair: pair[0].guessed):  # a stated country beats a guess
             self._learn(found, text)
@@ -105,41 +99,138 @@ class RowRedaction:
             for start, end in zip(edges[::2], edges[1::2], strict=True):
                 if len(edges) == 2 or any(map(str.isalpha, value[start:end])):
                     self._declare(value[start:end])
+        self._find_people()
         for new in list(self._pseudonym_of.values()):
             self._pseudonym_of.setdefault(new, new)
         self._sorted = sorted(self._sought)
+
+    def read_ahead(self) -> None:
+        """Have the model read the texts that were searched. It remembers them for the rows that they belong to."""
+        marked_names((self._masked(text) for text, _ in self._unread), self._model)
+
+    def recognise(self, texts: Iterable[str]) -> None:
+        """Seek each word whose pseudonym is in the cleared text: it was personal in the row that the case came from."""
+        for word in {word for text in texts for word in WORD.findall(text) if not word.islower()}:
+            old = bare(word)
+            is_distinctive = len(old) >= (4 if old.isalpha() else 6) and not self.cleared.has_word(old)
+            if is_distinctive and self.cleared.has_word(new := self.pseudonyms.text(old)):
+                self._seek(old, new, 1)
+
+    def _find_people(self) -> None:
+        """Learn the names, addresses, identifiers and dates of birth in the texts that were searched."""
+        unread, self._unread = self._unread, {}
+        names: list[str] = []
+        for_model: list[str] = []
+        for (original, cue), with_model in unread.items():
+            text = self._masked(original)
+            for kind, number in identifiers(text, cue):
+                if not self._stays(old := bare(number)):
+                    is_social_security = kind == "national id" and len(old) == 9 and old.isdigit()
+                    new = (self.pseudonyms.national_id if is_social_security else self.pseudonyms.text)(old)
+                    self._seek(old, new, kind=kind)
+            for born in birth_dates(text, cue):
+                if all(born.key != each.key for each in dates(self.cleared.text)):
+                    self._birth_dates.setdefault(born.key, None)
+            for part in address_parts(text, cue):
+                self._learn_address(part)
+            names += stated_names(text, cue, self._model)
+            for_model += [text] if with_model else []
+        for name in dict.fromkeys([*names, *marked_names(for_model, self._model)]):
+            self._learn_name(name)
+
+    def _masked(self, text: str) -> str:
+        """The text with # over each value that has been found, so that no part of one is taken for something else."""
+        source, parts, at = plain(text), [], 0
+        for found in self._found.get(text, []):
+            parts += [source[at : found.start], "#" * (found.end - found.start)]
+            at = found.end
+        return "".join([*parts, source[at:]])
+
+    def _stays(self, old: str) -> bool:
+        return self._pseudonym_of.get(old) == old or self.cleared.has(old)
+
+    def _learn_name(self, name: str) -> None:
+        words = bare_words(name)
+        new_words = [self._name_pseudonym(word) for word in words]
+        if words == new_words:
+            return
+        if len(words) > 1:
+            self._seek("".join(words), "".join(new_words), len(words), kind="name")
+        for word, new in zip(words, new_words, strict=True):
+            if len(word) > 1 and word != new and word not in _NOT_A_NAME:
+                self._seek_word(word, new, "name", was_lower_case=name.islower())
+
+    def _name_pseudonym(self, word: str) -> str:
+        # That a case has the word "bill" does not make it safe to store the name Bill.
+        is_cleared = self.cleared.has_capitalised if self._is_common(word) else self.cleared.has_word
+        return self._pseudonym_of.get(word) or (word if is_cleared(word) else self.pseudonyms.text(word))
+
+    def _learn_address(self, part: AddressPart) -> None:
+        """Each word gets a pseudonym of its own, so that a label may divide the address in another way."""
+        words = bare_words(part.text)
+        if self._stays(whole := "".join(words)):
+            return
+        if part.kind == "postcode":
+            self._seek(whole, self.pseudonyms.text(whole), kind="address")
+            return
+        new_words = [word if word in KEPT_WORDS else self.pseudonyms.address_word(word) for word in words]
+        if part.kind == "unit" and len(words) == 1 and not part.text.startswith("#"):
+            self._pseudonym_of.setdefault(whole, new_words[0])
+            self._whole_fields.add(part.text)
+        elif len(words) == 1:
+            self._seek_word(whole, new_words[0], "address", was_lower_case=part.text.islower())
+        else:
+            self._seek(whole, "".join(new_words), len(words), kind="address")
+            named = [(old, new) for old, new in zip(words, new_words, strict=True) if not old.isdigit()]
+            if part.kind == "street" and named and (len(named) > 1 or not self._is_common(named[0][0])):
+                old, new = map("".join, zip(*named, strict=True))
+                self._seek(old, new, len(named), kind="address")  # the street is also sought without its number
+
+    def _seek_word(self, word: str, new: str, kind: str, *, was_lower_case: bool) -> None:
+        if was_lower_case:
+            self._only_capitalised.discard(word)
+        elif word not in self._sought and self._is_common(word):
+            self._only_capitalised.add(word)
+        self._seek(word, new, 1, kind=kind)
+
+    def _is_common(self, word: str) -> bool:
+        return word in _ALSO_A_WORD or self._model.is_common_word(word)
 
     def _learn(self, found: PersonalSpan, text: str) -> None:
         """Choose the pseudonym for one value that was found, and decide whether to look for it elsewhere in the row."""
         if (old := _spelling(found, text)) in self._pseudonym_of:
             return
-        if found.kind == "email":
-            self._pseudonym_of[old] = self.pseudonyms.email(old)
+        if self.cleared.has(bare(text)):
+            self._pseudonym_of[old] = old
+        elif found.kind in ("email", "ip"):
+            self._pseudonym_of[old] = getattr(self.pseudonyms, found.kind)(old)
         elif found.kind == "phone":
             new = self.pseudonyms.phone(old, found.country)
             for prefix in ("", "0", *([str(found.country), f"00{found.country}"] if found.country else [])):
-                self._seek(prefix + old, prefix + new)
+                self._seek(prefix + old, prefix + new, kind="phone")
         elif found.kind == "secret":
             self._pseudonym_of[old] = self.pseudonyms.text(old)
             if len(old) >= 12 or (len(old) >= 6 and not old.isalpha()):  # a PIN of 1000 is not the amount 1000
-                self._sought[old] = None
+                self._seek(old, self._pseudonym_of[old], kind="secret")
         else:
-            self._seek(old, getattr(self.pseudonyms, found.kind)(old))
+            self._seek(old, getattr(self.pseudonyms, found.kind)(old), kind=found.kind)
 
-    def _seek(self, old: str, new: str, words: int | None = None) -> None:
+    def _seek(self, old: str, new: str, words: int | None = None, *, kind: str = "declared") -> None:
+        self._kind_of.setdefault(old, kind)
         self._pseudonym_of.setdefault(old, new)
         self._sought.setdefault(old, words)
 
     def _declare(self, value: str) -> None:
         """Choose the pseudonym for a value from a `personal` column, by its shape: a date, an id, a name or a
         phrase."""
-        words = [_bare(word) for word in _WORD.findall(value)]
+        words = bare_words(value)
         whole = "".join(words)
         # A value this short is replaced only where it fills a whole field: not every 7 is the customer's.
         if len(whole) < (4 if whole.isdigit() else 2):
             self._pseudonym_of.setdefault(whole, self.pseudonyms.text(whole))
             self._whole_fields.add(value)
         elif day := _iso_date(value):
+            self._birth_dates[WrittenDate(0, 0, day.year, day.month, day.day).key] = day
             for old, new in zip(_date_spellings(day), _date_spellings(self.pseudonyms.day(day)), strict=True):
                 self._seek(old, new)
         elif len(words) == 1 and not whole.isalpha():
@@ -159,7 +250,8 @@ class RowRedaction:
         for word in words:
             if len(word) > 1 and word not in _NOT_A_NAME and word not in self._sought:
                 self._seek(word, self.pseudonyms.text(word), 1)
-                self._name_parts.add(word)
+                if word in _ALSO_A_WORD:
+                    self._only_capitalised.add(word)
 
     def replaced(self, value: Json) -> Json:
         if isinstance(value, dict):
@@ -168,36 +260,58 @@ class RowRedaction:
             return [self.replaced(each) for each in value]
         if isinstance(value, str):
             return self._text(value)
-        if (digits := _as_digits(value)) and (new := self._text(digits)) != digits:
+        if (digits := as_digits(value)) and (new := self._text(digits)) != digits:
             return type(value)(new) if new.removeprefix("-").isdecimal() else new
         return value
 
     def _text(self, text: str) -> str:
         if text in self._whole_fields:
-            return _with_layout_of(self._pseudonym_of[_bare(text)], text)
+            return with_layout_of(self._pseudonym_of[bare(text)], text)
         parts, at = [], 0
-        for found in self._found.get(text, []):
-            old = text[found.start : found.end]
-            new = self._pseudonym_of[_spelling(found, old)]
-            if found.kind == "email":
-                new = new.replace("@", "%40") if "%40" in old else new
-                new = new.upper() if old.isupper() else new
-            parts += [
-                *self._replace_sought(text, at, found.start),
-                new if found.kind == "email" else _with_layout_of(new, old),
-            ]
-            at = found.end
+        for start, end, new in sorted([*self._new_spans(text), *self._new_birth_dates(text)]):
+            if start >= at:
+                parts += [*self._replace_sought(text, at, start), new]
+                at = end
         return "".join([*parts, *self._replace_sought(text, at, len(text))])
+
+    def _new_spans(self, text: str) -> Iterator[tuple[int, int, str]]:
+        for found in self._found.get(text, []):
+            written = text[found.start : found.end]
+            new = self._pseudonym_of[old := _spelling(found, written)]
+            if new == old:
+                yield found.start, found.end, written
+                continue
+            if found.kind == "email":
+                new = new.replace("@", "%40") if "%40" in written else new
+                new = new.upper() if written.isupper() else new
+            elif found.kind != "ip":
+                new = with_layout_of(new, written)
+            self.kinds_replaced.add(found.kind)
+            yield found.start, found.end, new
+
+    def _new_birth_dates(self, text: str) -> Iterator[tuple[int, int, str]]:
+        for found in dates(source := plain(text)) if self._birth_dates else ():
+            if found.key not in self._birth_dates:
+                continue
+            if declared := self._birth_dates[found.key]:
+                moved = self.pseudonyms.day(declared)
+                is_swapped = found.month != declared.month
+                new = (moved.year, moved.day, moved.month) if is_swapped else (moved.year, moved.month, moved.day)
+            else:
+                new = self.pseudonyms.birth_date(found.year, found.month, found.day)
+            self.kinds_replaced.add("birth date")
+            yield found.start, found.end, respelt(source[found.start : found.end], *new)
 
     def _replace_sought(self, text: str, at: int, end: int) -> Iterator[str]:
         """The pieces of text[at:end], with the sought values replaced."""
-        source = re.sub(r"\\[\\nrt]", "  ", text[at:end]) if text[:1] in ("{", "[") else text[at:end]
-        words = [(_bare(w[0]), at + w.start(), at + w.end()) for w in _WORD.finditer(source)] if self._sorted else []
+        source = without_escapes(text[:1] + text[at:end])[1:]  # the first character shows whether it is JSON
+        words = [(bare(w[0]), at + w.start(), at + w.end()) for w in WORD.finditer(source)] if self._sorted else []
         for first, (_, start, _) in enumerate(words):
             if start >= at and (match := self._longest_match(words, first)):
                 old, stop = match
-                if not (old in self._name_parts and old in _ALSO_A_WORD and text[start].islower()):
-                    yield text[at:start] + _with_layout_of(self._pseudonym_of[old], text[start:stop])
+                if self._pseudonym_of[old] != old and not (old in self._only_capitalised and text[start].islower()):
+                    yield text[at:start] + with_layout_of(self._pseudonym_of[old], text[start:stop])
+                    self.kinds_replaced.add(self._kind_of[old])
                     at = stop
         yield text[at:end]
 
@@ -214,9 +328,7 @@ class RowRedaction:
 
 
 def _spelling(found: PersonalSpan, text: str) -> str:
-    if found.kind == "email":
-        return unicodedata.normalize("NFKC", text).lower().replace("%40", "@")
-    return _bare(text)
+    return email_spelling(text) if found.kind == "email" else plain(text) if found.kind == "ip" else bare(text)
 
 
 def _iso_date(value: str) -> date | None:

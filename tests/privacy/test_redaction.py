@@ -199,7 +199,7 @@ def test_secrets(before, secret, after):
         "My phone cost 1 299 000, a call was $1234567.89, and +1234567.89 came in; 1.234.567,00",
         "Passport expires 2031-05-04, passport fee 150000.00, passport order AB123456, passport 04MAY2031",
         "My password is wrong, the token: expired, password reset, max_tokens: 100000000",
-        "logo@2x.png, 3 @ 4.50, v1.2.3, 192.168.100.200, 0.4111111111111111, 1772323200000",
+        "logo@2x.png, 3 @ 4.50, v1.2.3, version 10.2.0.1, 127.0.0.1, 0.4111111111111111, 1772323200000",
         "Basic troubleshooting of task-management-dashboard-2026 and 550e8400-e29b-41d4-a716-446655440000",
         "Ticket 0012345678, code 0123456789, from 09:00 on 03 04 2026",
     ],

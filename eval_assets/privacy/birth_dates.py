@@ -1,0 +1,82 @@
+"""Finds dates of birth, and writes another date in the same spelling."""
+
+import calendar
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTH = rf"(?:{'|'.join(_MONTHS)}|sept|{'|'.join(name[:3] for name in _MONTHS)})"
+_DAY, _YEAR = r"[0-3]?\d(?:st|nd|rd|th)?", r"(?:19|20)\d\d"
+_DATE = re.compile(
+    rf"(?<![\w./-])(?:(?P<iso>{_YEAR}[./-][01]?\d[./-][0-3]?\d)|[0-3]?\d[./-][0-3]?\d[./-](?:{_YEAR}|\d\d)"
+    rf"|{_DAY}\.?(?: of)?[ -]?{_MONTH}\.?,?[ -]?{_YEAR}|{_MONTH}\.? {_DAY},? {_YEAR})(?![0-9]|[./-][0-9])",
+    re.IGNORECASE,
+)
+_PART = re.compile(rf"(\d+)(st|nd|rd|th)?|{_MONTH}", re.IGNORECASE)
+_CUE = re.compile(
+    r"(?<![a-z])(?:born|birth(?:day|date)?|d\.?o\.?b|geboren|geburtsdatum|naissance|nacimiento)(?![a-z])[^.\d]{0,24}"
+    r"\.?[:\s]{0,3}$",
+    re.IGNORECASE,
+)
+
+
+class WrittenDate(NamedTuple):
+    """A date in a text. In one such as 04/05/1990, the day and the month may really be the other way round."""
+
+    start: int
+    end: int
+    year: int
+    month: int
+    day: int
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        """Equal for all spellings of one date, whichever way round they are and however long their year is."""
+        return self.year % 100, *sorted((self.month, self.day))
+
+
+def dates(text: str) -> Iterator[WrittenDate]:
+    for match in _DATE.finditer(text):
+        parts = list(_PART.finditer(match[0]))
+        value = {role: _number(part) for role, part in zip(_roles(match[0], parts), parts, strict=True)}
+        if 1 <= value["month"] <= 12 and 1 <= value["day"] <= calendar.monthrange(2000, value["month"])[1]:
+            yield WrittenDate(*match.span(), **value)
+
+
+def birth_dates(text: str, cue: str) -> Iterator[WrittenDate]:
+    """The dates that follow a word such as "born". `cue` is read as standing before the text."""
+    for found in dates(text):
+        before = text[max(0, found.start - 48) : found.start]
+        if _CUE.search(before if found.start > 48 else f"{cue}: {before}"):
+            yield found
+
+
+def respelt(written: str, year: int, month: int, day: int) -> str:
+    """Another date in the spelling of `written`."""
+    roles = iter(_roles(written, list(_PART.finditer(written))))
+    is_padded = not re.search(r"[A-Za-z]|(?<!\d)\d(?!\d)", written)
+
+    def new_part(part: re.Match[str]) -> str:
+        role = next(roles)
+        if role == "year":
+            return f"{year % 10 ** len(part[1]):0{len(part[1])}}"
+        if not part[1]:
+            name = _MONTHS[month - 1] if part[0].lower() in _MONTHS else _MONTHS[month - 1][:3]
+            return name.upper() if part[0].isupper() else name if part[0].islower() else name.title()
+        number = month if role == "month" else day
+        ordinal = {1: "st", 2: "nd", 3: "rd"}.get(number % 10 if number // 10 != 1 else 0, "th") if part[2] else ""
+        return f"{number:0{2 if is_padded or part[1][0] == '0' else 1}}{ordinal}"
+
+    return _PART.sub(new_part, written)
+
+
+def _roles(written: str, parts: list[re.Match[str]]) -> tuple[str, str, str]:
+    if re.match(r"\d{4}", written):
+        return "year", "month", "day"
+    is_month_first = not parts[0][1] or (parts[1][1] and int(parts[1][1]) > 12)
+    return ("month", "day", "year") if is_month_first else ("day", "month", "year")
+
+
+def _number(part: re.Match[str]) -> int:
+    return int(part[1]) if part[1] else [name[:3] for name in _MONTHS].index(part[0].casefold()[:3]) + 1

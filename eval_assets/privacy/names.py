@@ -1,0 +1,193 @@
+"""Finds people's names: by the words around them, such as a greeting or a mail header, and with the name model."""
+
+# ruff: noqa: SIM905 (a list of words reads best as words)
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+import regex
+
+from eval_assets.privacy.name_model import MarkedWord, NameModel
+
+FUNCTION_WORDS = frozenset(
+    "a about after again all also am an and any are as at be because been before both but by can cannot could d dear "
+    "did do does each for from had has have he hello her here hey hi him his how however i if in into is it its just "
+    "let ll m me my no not now of off ok okay on once one only or our out over please re s she should since so some "
+    "sorry still t than thank thanks that the their them then there these they this those to too unfortunately up us "
+    "ve very was we were what when where whether which while who why with would yes yet you your yours".split()
+)
+_TITLES = "mr mrs ms mx miss dr prof herr frau mme mlle sra".split()
+_PARTICLES = "van von de del della der den di da dos du la le bin ibn al el ter ten".split()
+_ROLES = frozenset(
+    "accounting accounts admin agent assistant billing bot colleague colleagues customer customers desk everybody "
+    "everyone finance folks friend friends guys helpdesk madam madame management marketing none noreply null regards "
+    "sales service services sir sirs staff support system team unknown user".split()
+)
+WEEKDAYS = frozenset("monday tuesday wednesday thursday friday saturday sunday mon tue wed thu fri sat".split())
+_NEVER_A_NAME = (FUNCTION_WORDS - {"an", "do", "he", "so"}) | _ROLES | WEEKDAYS | set(_TITLES)
+# How sure the model must be of a name's likeliest word. A missed name costs more than a word replaced for nothing.
+_MIN_PROBABILITY = 0.25
+_MIN_PROBABILITY_OF_COMMON_WORDS = 0.8
+
+_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*+")
+_ANY_CASE = r"\p{L}[\p{L}\p{M}]{0,30}+(?:['’-]\p{L}[\p{L}\p{M}]{1,30}+){0,2}(?![\w@])"
+_CAPITALISED = rf"(?=\p{{Lu}}){_ANY_CASE}"
+_NEXT_PART = rf"(?:(?<=\b\p{{Lu}})\.)? (?:(?:{'|'.join(_PARTICLES)}) ){{0,2}}"
+_NAME = rf"{_CAPITALISED}(?:{_NEXT_PART}{_CAPITALISED}){{0,3}}"
+_LOOSE_NAME = rf"{_ANY_CASE}(?:{_NEXT_PART}{_ANY_CASE}){{0,3}}"
+_LINE_END = r"(?=[ \t\r.]*+(?:\n|$))"
+_SIGN_OFF = r"\b(?i:regards|sincerely|faithfully|cheers|thanks|thank you|best|wishes|yours|grüße|gruß|cordialement|saludos)"
+_GREETING = r"\b(?i:hi|hello|hey|dear|hallo|liebe|lieber|hola|bonjour|good (?:morning|afternoon|evening))"
+_NEXT_LINE = r"[,.!]?[ \t\r]*+\n\s{0,8}"
+
+# After these words comes a name, even one that is also a common word.
+_STATED = [
+    regex.compile(pattern)
+    for pattern in (
+        rf"\b(?i:{'|'.join(title for title in _TITLES if title not in ('ms', 'miss'))})\.? ({_NAME})",
+        rf"{_SIGN_OFF}{_NEXT_LINE}({_NAME})(?=[ \t\r]*+(?:\n|$))",
+        rf"\b(?:Ms|Miss)\.? ({_NAME})",
+        rf"\b(?i:(?:my|his|her) (?:(?:first|last|full|middle|maiden) |sur)?name(?: is|['’]s|:)) ({_NAME})",
+        rf"\b(?i:(?:first|last|full|given|family|sur|customer) ?name\"?:) {{0,3}}\"?({_NAME})",
+    )
+]
+# After these may come a name, or something else: "Hi Anna", but "Hi Accounts".
+_SUGGESTED = [
+    regex.compile(pattern, regex.MULTILINE)
+    for pattern in (
+        rf"{_GREETING}(?: |, (?={_NAME}(?:[,.!\r\n]| here|$)))({_NAME})",
+        rf"{_SIGN_OFF}(?:{_NEXT_LINE}|[,.!] (?=\p{{Lu}}))({_LOOSE_NAME}){_LINE_END}",
+        rf"^[ >]{{0,8}}(?:--?|—|~)\s{{0,3}}({_NAME})\s*+\Z",
+        rf"^[ >*]{{0,8}}(?i:from|to|b?cc|reply-to|attn|name|von|an):[ *]{{0,4}}\"?({_LOOSE_NAME}(?:, {_NAME})?)"
+        rf"(?=\"? ?[<\[(;]|[ \r]*+$)",
+        rf"(?<![\w'’-])({_NAME})\"?(?= ?<[#\w.+-]{{1,128}}[@>]| wrote:)",
+        rf"\b(?i:your (?:full )?name\?|name is|name['’]s|i am called|i['’]m called|i go by|ich heiße|je m['’]appelle|me llamo) "
+        rf"({_LOOSE_NAME})",
+    )
+]
+_NAME_FIELD = regex.compile(
+    r"(?:first|last|full|given|family|middle|maiden|sur|fore|customer|client|contact|patient|guest|passenger|employee"
+    r"|holder|recipient|sender) ?name$",
+    regex.IGNORECASE,
+)
+_MAYBE_NAME_FIELD = regex.compile(r"(?:^| )(?:sender|recipient|author|customer|patient|holder)$", regex.IGNORECASE)
+_COMPANY_ENDING = regex.compile(
+    r"(?:,? (?:& |and )?(?:Ltd|Limited|Inc|LLC|LLP|PLC|plc|GmbH|AG|Corp|Corporation|Co|Sons|Group|Bank|Support"
+    r"|[Tt]eam)\b)"
+)
+_SENTENCE = regex.compile(r"\S(?:[^\n.!?]++|[.!?](?!\s)|(?<=\b(?:\p{L}|Mr|Mrs|Ms|Dr|St))\.)*+[.!?]?")
+_NOT_WORDS = regex.compile(r"(?<![\w+/=-])[\w+/=-]{60,}+|https?://\S++|#{2,}+")
+_DIGIT = regex.compile(r"\d")
+_BETWEEN_PARTS = regex.compile(rf"[ '’.-]{{0,2}}(?:(?:\p{{L}}\.?|{'|'.join(_PARTICLES)}) ){{0,2}}")
+_NEXT_TO = regex.compile(rf"[ -](?:(?:\p{{L}}\.?|{'|'.join(_PARTICLES)}) ){{0,2}}")
+_INTRODUCTION = regex.compile(
+    r"(?ri)\b(?:this is|i am|i['’]?m|it['’]?s|name|named|call me|hi|hello|hey|dear|thanks|thx|cheers|regards|mrs?|ms|dr"
+    r"|wife|husband|partner|son|daughter|m[uo]m|mother|dad|father|sister|brother|friend|colleague|neighbou?r)"
+    r"(?: is)?[,.:]? "
+)
+_FURTHER_PART = regex.compile(rf"(?:-|{_NEXT_PART}(?:\p{{L}}\.? )?)(\p{{Lu}}[\p{{L}}\p{{M}}]{{1,30}}+)(?!\w)")
+
+
+def stated_names(text: str, field: str, model: NameModel) -> Iterator[str]:
+    """The names that the words around them, or the name of their field, give away."""
+    is_one_name = regex.fullmatch(rf"{_LOOSE_NAME}(?:, {_LOOSE_NAME})?\.?", text.strip())
+    if is_one_name and _NAME_FIELD.search(field) and text.strip().lower() not in _ROLES:
+        yield text.strip()
+    elif is_one_name and _MAYBE_NAME_FIELD.search(field):
+        yield from _plausible(text, (0, len(text)), model)
+    for pattern in _STATED:
+        for match in pattern.finditer(text):
+            yield from _trimmed(text, match.span(1))
+    for pattern in _SUGGESTED:
+        for match in pattern.finditer(text):
+            yield from _plausible(text, match.span(1), model)
+
+
+def marked_names(texts: Iterable[str], model: NameModel) -> list[str]:
+    """The names that the model finds. It reads all the texts in one go, which is quicker."""
+    sentences = dict.fromkeys(match[0] for text in texts for match in _SENTENCE.finditer(_NOT_WORDS.sub("-", text)))
+    as_read = {sentence: shown for sentence in sentences if (shown := _as_the_model_reads(sentence, model))}
+    marked = model.name_words(as_read.values())
+    return [
+        name
+        for sentence, shown in as_read.items()
+        for span in _whole_names(shown, marked[shown], model)
+        for name in _trimmed(sentence, span)
+    ]
+
+
+def _as_the_model_reads(sentence: str, model: NameModel) -> str | None:
+    """The sentence at the same length, with the capitals that the model relies on. None if it can hold no name."""
+    words = list(_WORD.finditer(sentence))
+    # A lone word such as `billing`, `Refund` or `card_lost` is a label, and tells the model too little.
+    if " " not in sentence and (sentence.islower() or all(model.is_common_word(word[0]) for word in words)):
+        return None
+    # In lower case, a rare word may be a name if it follows a cue or stands next to another rare word.
+    rare = [word for word in words if not model.is_common_word(word[0])]
+    pairs = (pair for pair in pairwise(rare) if _NEXT_TO.fullmatch(sentence, pair[0].end(), pair[1].start()))
+    maybe_names = {word.start() for pair in pairs for word in pair}
+    maybe_names |= {word.start() for word in rare if _INTRODUCTION.match(sentence, 0, word.start())}
+
+    def recased(match: regex.Match[str]) -> str:
+        word = new = match[0]
+        if word.isupper() and len(word) > 2:
+            new = word.lower() if model.is_common_word(word) else word.capitalize()
+        elif word.islower() and match.start() in maybe_names:
+            new = word.capitalize()
+        return new if len(new) == len(word) else word
+
+    # With every digit as 0, sentences that differ only in a number are read once.
+    shown = _DIGIT.sub("0", _WORD.sub(recased, sentence))
+    candidates = (word for word in _WORD.findall(shown) if len(word) > 1 and not word[0].islower())
+    if all(word.lower() in FUNCTION_WORDS for word in candidates):
+        return None
+    return shown.encode(errors="replace").decode()  # the tokenizer refuses half a surrogate pair
+
+
+def _whole_names(sentence: str, words: list[MarkedWord], model: NameModel) -> Iterator[tuple[int, int]]:
+    """Join neighbouring words, and take in a rare capitalised word that follows: the model often stops too soon."""
+    names: list[MarkedWord] = []
+    for start, end, probability in words:
+        is_word = _WORD.fullmatch(sentence, start, end) and not sentence[start].islower()
+        if probability < _MIN_PROBABILITY or not is_word or (names and end <= names[-1].end):
+            continue
+        if names and _BETWEEN_PARTS.fullmatch(sentence, names[-1].end, start):
+            before = names.pop()
+            start, probability = before.start, max(probability, before.probability)
+        if (further := _FURTHER_PART.match(sentence, end)) and not model.is_common_word(further[1]):
+            end = end if _COMPANY_ENDING.match(sentence, end) else further.end()
+        names.append(MarkedWord(start, end, probability))
+    for start, end, probability in names:
+        is_common = all(map(model.is_common_word, _WORD.findall(sentence, start, end)))
+        if probability >= _MIN_PROBABILITY_OF_COMMON_WORDS or not is_common:
+            yield start, end
+
+
+def _trimmed(text: str, span: tuple[int, int]) -> Iterator[str]:
+    """The name without a leading title, and up to the first word that cannot be part of it. A company is no name."""
+    kept: list[regex.Match[str]] = []
+    for word in _WORD.finditer(text, *span):
+        if _COMPANY_ENDING.match(text, kept[-1].end() if kept else span[1]):
+            return
+        if word[0].lower() not in _NEVER_A_NAME or (kept and len(word[0]) == 1):
+            kept.append(word)
+        elif kept:
+            break
+    while kept and len(kept[-1][0]) == 1 and kept[-1][0].isascii():
+        kept.pop()
+    if kept and not _COMPANY_ENDING.match(text, kept[-1].end()):
+        yield text[kept[0].start() : kept[-1].end()]
+
+
+def _plausible(text: str, span: tuple[int, int], model: NameModel) -> Iterator[str]:
+    """The name at this place, unless it is made of common words alone. In lower case, it ends before a common word."""
+    start, end = span
+    words = list(_WORD.finditer(text, start, end))
+    rare = [word for word in words if not model.is_common_word(word[0]) and word[0].lower() not in _NEVER_A_NAME]
+    if rare and text[start].islower():
+        if rare[0] is not words[0]:
+            return
+        end = rare[-1].end()
+    for name in _trimmed(text, (start, end)) if rare else ():
+        if rare[0][0] in name:
+            yield name

@@ -1,0 +1,107 @@
+"""Compares values whatever their spelling. A "bare" value is its letters and digits, in lower case and unaccented."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import cached_property
+
+from eval_assets.model import Json
+
+# Thai, Japanese, Chinese and Korean put no space after a name, so each of their characters counts as a word.
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+WORD = re.compile(rf"(?=\w)[{_UNSPACED}]|(?:[^\W_{_UNSPACED}][\u0300-\u036f]*)+")
+
+
+class _Bare(dict[int, str | None]):
+    """For str.translate: keeps letters and digits, one for one, without their case, accent or width."""
+
+    def __missing__(self, code: int) -> str | None:
+        character = chr(code)
+        base = unicodedata.normalize("NFKD", character)[0] if code < 0x2000 or code > 0xFF00 else character
+        self[code] = base.lower()[0] if character.isalnum() else None
+        return self[code]
+
+
+_BARE = _Bare()
+
+
+def bare(text: str) -> str:
+    return text.translate(_BARE)
+
+
+def bare_words(text: str) -> list[str]:
+    return [bare(word) for word in WORD.findall(text)]
+
+
+def with_layout_of(new: str, layout: str) -> str:
+    """The characters of `new` with the spacing, punctuation and letter case of `layout`."""
+    parts, used = [], 0
+    for old in layout:
+        if old.isalnum():
+            parts.append(new[used : used + 1].upper() if old.isupper() else new[used : used + 1])
+            used += 1
+        elif used <= len(new):
+            parts.append("" if unicodedata.category(old).startswith("M") else old)
+    return "".join(parts) + new[used:]
+
+
+def email_spelling(address: str) -> str:
+    return unicodedata.normalize("NFKC", address).lower().replace("%40", "@")
+
+
+def as_digits(value: Json) -> str | None:
+    whole = type(value) is int or (isinstance(value, float) and value.is_integer())
+    return str(int(value)) if whole and abs(value) < 10**30 else None
+
+
+def without_escapes(text: str) -> str:
+    """The text at the same length. In JSON text, the n of a line break's escape is no part of the next word."""
+    if not text.lstrip().startswith(("{", "[")):
+        return text
+    return re.sub(r"\\[\\nrt]", lambda escape: " \n" if escape[0] == r"\n" else "  ", text)
+
+
+def texts_in(value: Json) -> Iterator[str]:
+    """Every text, key and whole number in a value."""
+    if isinstance(value, dict):
+        yield from texts_in([*value, *value.values()])
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from texts_in(each)
+    elif text := value if isinstance(value, str) else as_digits(value):
+        yield text
+
+
+class ClearedText:
+    """Text that needs no redaction: a case that has been redacted already, or the team's own config.
+
+    What a target or a judge repeats from it must stay as it is, or a right answer would no longer match its label.
+    """
+
+    def __init__(self, value: Json = None, also: "ClearedText | None" = None) -> None:
+        self.text = "\n".join(map(without_escapes, texts_in(value)))
+        self._also = also
+
+    def has_word(self, word: str) -> bool:
+        """`word` is bare."""
+        return word in self._words or bool(self._also and self._also.has_word(word))
+
+    def has_capitalised(self, word: str) -> bool:
+        return word in self._capitalised or bool(self._also and self._also.has_capitalised(word))
+
+    def has(self, value: str) -> bool:
+        """Whether the bare value occurs in any spelling. A short one must be a word, or it would match by chance."""
+        is_here = value in (self._bare if len(value) >= 6 else self._words)
+        return is_here or bool(self._also and self._also.has(value))
+
+    @cached_property
+    def _bare(self) -> str:
+        return bare(self.text)
+
+    @cached_property
+    def _words(self) -> set[str]:
+        return set(bare_words(self.text))
+
+    @cached_property
+    def _capitalised(self) -> set[str]:
+        return {bare(word) for word in WORD.findall(self.text) if word[0].isupper()}
