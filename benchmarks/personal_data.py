@@ -60,7 +60,9 @@ def night() -> None:
             config["production"]["redact"] = redact
             # Each has a tier of its own, so that neither finds the day frozen.
             tier = "redacted" if redact else "plain"
-            Path(folder, "evals.yaml").write_text(yaml.safe_dump(config | {"tiers": {tier: config["tiers"]["nightly"]}}))
+            Path(folder, "evals.yaml").write_text(
+                yaml.safe_dump(config | {"tiers": {tier: config["tiers"]["nightly"]}})
+            )
             began, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
             python("eval_assets", "run", "--tier", tier, "--out", tier)
             usage = resource.getrusage(resource.RUSAGE_CHILDREN)

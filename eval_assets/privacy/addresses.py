@@ -104,7 +104,8 @@ _FOLLOWING, _FOLLOWING_IN_LOWER_CASE = (
 )
 _LONE_POSTCODE = regex.compile(
     rf"{_EDGE}((?=\w+ ){_BRITISH}|(?=\w+ ){_CANADIAN}){_END}"
-    rf"|(?:\b(?i:zip|zip ?code|post ?code|postal code|plz)\b\"?(?: is|:)? {{0,3}}\"?|(?<=\p{{L}}), (?!ID|NO|PO)[A-Z]{{2}} "
+    rf"|(?:\b(?i:zip|zip ?code|post ?code|postal code|plz)\b\"?(?: is|:)? {{0,3}}\"?"
+    rf"|(?<=\p{{L}}), (?!ID|NO|PO)[A-Z]{{2}} "
     rf"(?=\d{{5}}\b)|\b[AFD]PO A[AEP] )({_POSTCODE})"
 )
 _ADDRESS_FIELD = regex.compile(

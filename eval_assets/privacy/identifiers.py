@@ -20,7 +20,10 @@ _CUES: dict[IdentifierKind, str] = {
     ),
 }
 _FILLER = r"(?:[\s:#=.,?\"'()-]|\b(?:number|num|no|nr|is|was|it|s|my|the|card|here|reads)\b){0,16}"
-_VALUE = r"(?-i:(?:[A-Z]{1,5}[ -]?)?[A-Za-z]{0,6}[0-9][A-Za-z0-9]{0,24}(?:[ ./-][A-Z]{0,4}[0-9][A-Z0-9]{0,11}){0,6}(?: [A-D]\b)?)"
+_VALUE = (
+    r"(?-i:(?:[A-Z]{1,5}[ -]?)?[A-Za-z]{0,6}[0-9][A-Za-z0-9]{0,24}"
+    r"(?:[ ./-][A-Z]{0,4}[0-9][A-Z0-9]{0,11}){0,6}(?: [A-D]\b)?)"
+)
 _CUED = {
     kind: re.compile(rf"(?<![a-z])(?:{cue})(?![a-z]){_FILLER}(?<![a-z0-9])({_VALUE})(?![a-z0-9])", re.IGNORECASE)
     for kind, cue in _CUES.items()

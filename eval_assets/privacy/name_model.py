@@ -76,8 +76,8 @@ class NameModel:
                     if word is not None and probability > likeliest.get(word, _NEGLIGIBLE):
                         likeliest[word] = float(probability)
                 for word, probability in likeliest.items():
-                    start, end = window.word_to_chars(word)
-                    found[sentence].append(MarkedWord(start, end, probability))
+                    if place := window.word_to_chars(word):
+                        found[sentence].append(MarkedWord(*place, probability))
         return {sentence: sorted(words) for sentence, words in found.items()}
 
 

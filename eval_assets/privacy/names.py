@@ -36,7 +36,10 @@ _NEXT_PART = rf"(?:(?<=\b\p{{Lu}})\.)? (?:(?:{'|'.join(_PARTICLES)}) ){{0,2}}"
 _NAME = rf"{_CAPITALISED}(?:{_NEXT_PART}{_CAPITALISED}){{0,3}}"
 _LOOSE_NAME = rf"{_ANY_CASE}(?:{_NEXT_PART}{_ANY_CASE}){{0,3}}"
 _LINE_END = r"(?=[ \t\r.]*+(?:\n|$))"
-_SIGN_OFF = r"\b(?i:regards|sincerely|faithfully|cheers|thanks|thank you|best|wishes|yours|grüße|gruß|cordialement|saludos)"
+_SIGN_OFF = (
+    r"\b(?i:regards|sincerely|faithfully|cheers|thanks|thank you|best|wishes|yours"
+    r"|grüße|gruß|cordialement|saludos)"
+)
 _GREETING = r"\b(?i:hi|hello|hey|dear|hallo|liebe|lieber|hola|bonjour|good (?:morning|afternoon|evening))"
 _NEXT_LINE = r"[,.!]?[ \t\r]*+\n\s{0,8}"
 

@@ -15,6 +15,7 @@ import pytest
 from eval_assets.privacy.name_model import FOLDER_VARIABLE
 
 NAMES = "Maria Garcia Anna Berg Priya Raman Tobias Lindqvist Adaeze Okonkwo Will".split()  # noqa: SIM905
+_ALSO_COMMON = "will pay order please refund phone card number address hello late lamp desk bill".split()  # noqa: SIM905
 _COMMON_WORDS_FROM = Path(__file__).parents[2] / "LICENSE"
 
 
@@ -23,7 +24,7 @@ def write_small_model(folder, names=NAMES):
     from safetensors.numpy import save_file
     from tokenizers import Tokenizer, models, pre_tokenizers
 
-    common = sorted({*re.findall("[a-z]+", _COMMON_WORDS_FROM.read_text().lower())})
+    common = sorted({*re.findall("[a-z]+", _COMMON_WORDS_FROM.read_text().lower()), *_ALSO_COMMON})
     vocabulary = {word: number for number, word in enumerate(["[UNK]", *common, *names])}
     tokenizer = Tokenizer(models.WordLevel(vocabulary, unk_token="[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()

@@ -17,6 +17,7 @@ from eval_assets.llm import ModelSpec
 from eval_assets.model import Json, digest
 from eval_assets.support import source_files
 from eval_assets.support.equality import fold, listed, prose, visible
+from eval_assets.support.hub import quiet
 
 _ERROR_RATES = ("wer", "cer", "ter", "character", "charcut_mt")
 """The `evaluate` modules whose figure rises as the answer gets worse."""
@@ -181,7 +182,7 @@ class EntailsGrader(ReferenceGrader, WithModel):
 
 def _evaluate_modules() -> ModuleType:
     """Imported on first use, because that is slow and the Hugging Face libraries must be silenced first."""
-    pretrained.quiet()
+    quiet()
     from eval_assets.graders import evaluate_modules
 
     return evaluate_modules
