@@ -2,12 +2,13 @@
 
 # ruff: noqa: SIM905 (a list of words reads best as words)
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 
 import regex
 
 from eval_assets.privacy.name_model import MarkedWord, NameModel
+from eval_assets.privacy.spelling import ClearedText, bare
 
 FUNCTION_WORDS = frozenset(
     "a about after again all also am an and any are as at be because been before both but by can cannot could d dear "
@@ -64,8 +65,8 @@ _SUGGESTED = [
         rf"^[ >*]{{0,8}}(?i:from|to|b?cc|reply-to|attn|name|von|an):[ *]{{0,4}}\"?({_LOOSE_NAME}(?:, {_NAME})?)"
         rf"(?=\"? ?[<\[(;]|[ \r]*+$)",
         rf"(?<![\w'’-])({_NAME})\"?(?= ?<[#\w.+-]{{1,128}}[@>]| wrote:)",
-        rf"\b(?i:your (?:full )?name\?|name is|name['’]s|i am called|i['’]m called|i go by|ich heiße|je m['’]appelle|me llamo) "
-        rf"({_LOOSE_NAME})",
+        rf"\b(?i:your (?:full )?name\?|name is|name['’]s|i am called|i['’]m called|i go by"
+        rf"|ich heiße|je m['’]appelle|me llamo) ({_LOOSE_NAME})",
     )
 ]
 _NAME_FIELD = regex.compile(
@@ -106,10 +107,19 @@ def stated_names(text: str, field: str, model: NameModel) -> Iterator[str]:
             yield from _plausible(text, match.span(1), model)
 
 
-def marked_names(texts: Iterable[str], model: NameModel) -> list[str]:
-    """The names that the model finds. It reads all the texts in one go, which is quicker."""
+def sentences_to_read(texts: Iterable[str], model: NameModel, cleared: ClearedText) -> dict[str, str]:
+    """The sentences that could hold a name which is not cleared, each with the form in which the model reads it."""
     sentences = dict.fromkeys(match[0] for text in texts for match in _SENTENCE.finditer(_NOT_WORDS.sub("-", text)))
-    as_read = {sentence: shown for sentence in sentences if (shown := _as_the_model_reads(sentence, model))}
+
+    def has_candidate(shown: str) -> bool:
+        capitalised = (word for word in _WORD.findall(shown) if len(word) > 1 and not word[0].islower())
+        return any(not (word.lower() in FUNCTION_WORDS or cleared.has_capitalised(bare(word))) for word in capitalised)
+
+    return {each: shown for each in sentences if has_candidate(shown := _as_the_model_reads(each, model))}
+
+
+def marked_names(as_read: Mapping[str, str], model: NameModel) -> list[str]:
+    """The names that the model finds in the result of `sentences_to_read`."""
     marked = model.name_words(as_read.values())
     return [
         name
@@ -119,12 +129,12 @@ def marked_names(texts: Iterable[str], model: NameModel) -> list[str]:
     ]
 
 
-def _as_the_model_reads(sentence: str, model: NameModel) -> str | None:
-    """The sentence at the same length, with the capitals that the model relies on. None if it can hold no name."""
+def _as_the_model_reads(sentence: str, model: NameModel) -> str:
+    """The sentence at the same length, with the capitals that the model relies on."""
     words = list(_WORD.finditer(sentence))
     # A lone word such as `billing`, `Refund` or `card_lost` is a label, and tells the model too little.
     if " " not in sentence and (sentence.islower() or all(model.is_common_word(word[0]) for word in words)):
-        return None
+        return ""
     # In lower case, a rare word may be a name if it follows a cue or stands next to another rare word.
     rare = [word for word in words if not model.is_common_word(word[0])]
     pairs = (pair for pair in pairwise(rare) if _NEXT_TO.fullmatch(sentence, pair[0].end(), pair[1].start()))
@@ -141,9 +151,6 @@ def _as_the_model_reads(sentence: str, model: NameModel) -> str | None:
 
     # With every digit as 0, sentences that differ only in a number are read once.
     shown = _DIGIT.sub("0", _WORD.sub(recased, sentence))
-    candidates = (word for word in _WORD.findall(shown) if len(word) > 1 and not word[0].islower())
-    if all(word.lower() in FUNCTION_WORDS for word in candidates):
-        return None
     return shown.encode(errors="replace").decode()  # the tokenizer refuses half a surrogate pair
 
 

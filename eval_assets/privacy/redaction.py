@@ -11,14 +11,11 @@ from eval_assets.privacy.spelling import ClearedText, texts_in
 if TYPE_CHECKING:
     from eval_assets.privacy.row_redaction import RowRedaction
 
-RULES_VERSION = 2
-"""Raise this when more is found than before. Frozen days are then redacted again."""
-
 
 class Redactor:
     """Gives a value the same pseudonym for as long as the key stays. Redact only once: pseudonyms look real.
 
-    The name model is loaded at the first use. `on_row` is called with each trace that is redacted.
+    The name model is loaded at the first use. `on_row` is called with each trace and its redacted input.
     """
 
     def __init__(
@@ -27,7 +24,7 @@ class Redactor:
         enabled: bool = True,
         *,
         not_personal: Sequence[str] = (),
-        on_row: Callable[[Trace], None] = lambda trace: None,
+        on_row: Callable[[Trace, Json], None] = lambda trace, input: None,
     ) -> None:
         self._key = key
         self.enabled = enabled
@@ -46,13 +43,14 @@ class Redactor:
 
     def trace(self, trace: Trace) -> Trace:
         """The trace with every field redacted but its id and source, which lead back to the row."""
-        self._on_row(trace)
         if not self.enabled:
+            self._on_row(trace, trace.input)
             return trace
         row = self._row_of(trace, whole=True)
+        self._on_row(trace, input := row.replaced(trace.input))
         return replace(
             trace,
-            input=row.replaced(trace.input),
+            input=input,
             output=row.replaced(trace.output),
             expected=row.replaced(trace.expected),
             error=row.replaced(trace.error),
@@ -65,11 +63,12 @@ class Redactor:
 
     def for_case(self, trace: Trace) -> tuple[Trace, tuple[str, ...]]:
         """Only what a case keeps of a trace, redacted, and the kinds of value that were replaced in its input."""
-        self._on_row(trace)
         if not self.enabled:
+            self._on_row(trace, trace.input)
             return trace, ()
         row = self._row_of(trace, whole=False)
         input, kinds = row.replaced(trace.input), tuple(sorted(row.kinds_replaced))
+        self._on_row(trace, input)
         expected, tenant = row.replaced(trace.expected), row.replaced(trace.tenant)
         return Trace(id=trace.id, time=trace.time, input=input, expected=expected, tenant=tenant), kinds
 
@@ -79,10 +78,9 @@ class Redactor:
         row = self._row_of(real_row, whole=False) if real_row else self._row()
         row.cleared = cleared
         exchanges = [[each.input, each.output] for each in trial.exchanges]
-        said = [trial.output, trial.error, trial.state, exchanges]
-        row.search(said)
+        row.search([trial.output, trial.error, trial.state, exchanges])
         _search_transcript(row, trial.transcript, with_model=True)
-        row.recognise(texts_in([said, [_parts_of(message) for message in trial.transcript or ()]]))
+        row.recognise(texts_in(text_of(trial)))
         row.choose_pseudonyms()
         return replace(
             trial,
@@ -110,12 +108,16 @@ class Redactor:
         row.choose_pseudonyms()
         return row.replaced(value)
 
-    def read_ahead(self, values: Iterable[Json]) -> None:
-        """Let the model read these values together. That takes it half as long as reading each row by itself."""
-        if self.enabled:
+    def read_ahead(self, values: Iterable[tuple[Json, ClearedText]]) -> None:
+        """Let the model read these values together. It remembers them, and a row at a time takes it twice as long."""
+        sentences: list[str] = []
+        for value, cleared in values if self.enabled else ():
             row = self._row()
-            row.search(list(values))
-            row.read_ahead()
+            row.cleared = cleared
+            row.search(value)
+            sentences += row.sentences_for_model()
+        if sentences:
+            name_model().name_words(sentences)
 
     def _row_of(self, trace: Trace, *, whole: bool) -> "RowRedaction":
         """A redaction that has learnt the trace's values. The model reads all of it, or only what a case keeps."""
@@ -135,6 +137,12 @@ class Redactor:
         from eval_assets.privacy.row_redaction import RowRedaction  # brings phonenumbers and stdnum
 
         return RowRedaction(self._key, name_model(), self.not_personal)
+
+
+def text_of(trial: Trial) -> Json:
+    """All that the target said and did."""
+    exchanges = [[each.input, each.output] for each in trial.exchanges]
+    return [trial.output, trial.error, trial.state, exchanges, [*map(_parts_of, trial.transcript or ())]]
 
 
 def _parts_of(message: Message) -> list[Json]:

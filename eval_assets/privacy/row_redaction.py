@@ -13,7 +13,7 @@ from eval_assets.privacy.addresses import KEPT_WORDS, AddressPart, address_parts
 from eval_assets.privacy.birth_dates import WrittenDate, birth_dates, dates, respelt
 from eval_assets.privacy.identifiers import identifiers
 from eval_assets.privacy.name_model import NameModel
-from eval_assets.privacy.names import marked_names, stated_names
+from eval_assets.privacy.names import marked_names, sentences_to_read, stated_names
 from eval_assets.privacy.personal_data import PersonalSpan, find, plain
 from eval_assets.privacy.pseudonyms import Pseudonyms
 from eval_assets.privacy.spelling import (
@@ -104,9 +104,9 @@ class RowRedaction:
             self._pseudonym_of.setdefault(new, new)
         self._sorted = sorted(self._sought)
 
-    def read_ahead(self) -> None:
-        """Have the model read the texts that were searched. It remembers them for the rows that they belong to."""
-        marked_names((self._masked(text) for text, _ in self._unread), self._model)
+    def sentences_for_model(self) -> Iterable[str]:
+        """What the model will be given to read of the texts that were searched."""
+        return sentences_to_read((self._masked(text) for text, _ in self._unread), self._model, self.cleared).values()
 
     def recognise(self, texts: Iterable[str]) -> None:
         """Seek each word whose pseudonym is in the cleared text: it was personal in the row that the case came from."""
@@ -135,7 +135,8 @@ class RowRedaction:
                 self._learn_address(part)
             names += stated_names(text, cue, self._model)
             for_model += [text] if with_model else []
-        for name in dict.fromkeys([*names, *marked_names(for_model, self._model)]):
+        names += marked_names(sentences_to_read(for_model, self._model, self.cleared), self._model)
+        for name in dict.fromkeys(names):
             self._learn_name(name)
 
     def _masked(self, text: str) -> str:
