@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 
 from eval_assets.cases.expectations import FailedRows, Suite, run_suite
-from eval_assets.model import Case, Json, leaves, pick
+from eval_assets.model import Case, Json, fields_of, leaves, pick
 from eval_assets.support.equality import visible
 
 _as_json = json.JSONEncoder(sort_keys=True, ensure_ascii=False, default=str).encode
+_PLAIN_FIELDS = ("id", "tenant", "tags", "must_pass", "checks", "turns", "stratum", "source_id", "reason")
 
 
 def failed_expectations(cases: Sequence[Case], suite: Suite) -> FailedRows:
@@ -22,6 +23,31 @@ def failed_expectations(cases: Sequence[Case], suite: Suite) -> FailedRows:
         named.append("stratum")
     readers = {column: _reader(column) for column in ("id", *named)}
     return run_suite(suite, {column: [_cell(read(case)) for case in cases] for column, read in readers.items()})
+
+
+def column_names(cases: Sequence[Case]) -> list[str]:
+    """The columns in which some case has a value, with `input` and `expected` in their parts where they have any."""
+    names: dict[str, None] = {}
+    for case in cases:
+        names |= dict.fromkeys([*leaves(case.input, "input"), *leaves(case.expected, "expected")])
+    return ["id", *names, *(name for name in _PLAIN_FIELDS[1:] if any(getattr(case, name) for case in cases))]
+
+
+def cells_of(cases: Sequence[Case], column: str) -> list[Json]:
+    """A column for a team's own expectation, with each text exactly as it is. An unknown column is all None."""
+    field, _, path = column.partition(".")
+
+    def read(case: Case) -> Json:
+        if field == "expected":
+            return _first_label(case, path or None)
+        if field == "input":
+            return None if is_empty(value := pick(case.input, path or None)) else value
+        if column == "turns":
+            return [fields_of(turn) for turn in case.turns] or None
+        value = getattr(case, column) if column in _PLAIN_FIELDS else None
+        return None if value in ((), "") else value
+
+    return [_cell(read(case)) for case in cases]
 
 
 def is_empty(value: Json) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from eval_assets.cases.case_table import failed_expectations
-from eval_assets.cases.expectations import Suite
+from eval_assets.cases.expectations import Suite, some_value_in
 from eval_assets.errors import suggest
 from eval_assets.model import Case, Finding, Json, as_text, digest, leaves, pick
 from eval_assets.support.equality import grouping_key, listed, visible
@@ -92,10 +92,7 @@ def _suite(min_cases: int, label_paths: Iterable[str | None]) -> Suite:
         "unique_inputs": {"type": "expect_column_values_to_be_unique", "kwargs": {"column": "input"}},
     }
     for column in map(_column, label_paths):
-        suite[column] = {
-            "type": "expect_column_proportion_of_non_null_values_to_be_between",
-            "kwargs": {"column": column, "min_value": 0, "strict_min": True},
-        }
+        suite[column] = some_value_in(column)
     return suite
 
 
@@ -178,6 +175,11 @@ def _naming(fault: str, groups: Sequence[Sequence[Case]], cure: str) -> str:
         return ""
     rows = "; ".join(" and ".join(map(_place, group[:_SHOWN])) + _more(group) for group in groups[:_SHOWN])
     return f"{fault}: {rows}{_more(groups)}. {cure}"
+
+
+def rows_named(cases: Sequence[Case]) -> str:
+    """The places of the first few cases, and how many more there are."""
+    return ", ".join(map(_place, cases[:_SHOWN])) + _more(cases)
 
 
 def _more(items: Sequence[object]) -> str:

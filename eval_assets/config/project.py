@@ -10,11 +10,13 @@ from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
+from eval_assets import cases
 from eval_assets.config.document import Document, Key, read_document
 from eval_assets.config.schema import File, TierSpec
 from eval_assets.config.tier import Tier, resolve_tier
 from eval_assets.errors import BadInput, suggest
 from eval_assets.privacy.secrets import declare
+from eval_assets.production import sampling
 from eval_assets.production.source import Production
 from eval_assets.support.home import home_of
 
@@ -152,9 +154,16 @@ def _tier(project: Project, name: str, spec: TierSpec) -> Tier:
     tier = resolve_tier(file, name, spec, target)
     tier.rules.check(trials=tier.spec.trials, variants=tier.variant_families)
     _check_latency_gate(tier)
+    _check_expectation_names(spec)
     if spec.from_production and file.production:
         _check_labels(tier, file.production)
     return tier
+
+
+def _check_expectation_names(spec: TierSpec) -> None:
+    for each in spec.expectations:
+        if each.name in (*cases.CHECKS, *sampling.CHECKS, "rows_readable"):
+            raise BadInput(f"the expectation '{each.name}' has the name of a built-in check. Rename it.")
 
 
 def _check_latency_gate(tier: Tier) -> None:

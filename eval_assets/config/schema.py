@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from eval_assets.cases import Variants
+from eval_assets.cases.team_expectations import Expectations
 from eval_assets.errors import BadInput
 from eval_assets.graders import JudgeSpec, ToxicityGrader
 from eval_assets.llm import Cache, Caller, ModelSpec
@@ -99,6 +100,8 @@ class TierSpec(Spec):
     """Replaces the top-level `columns`."""
     min_cases: PositiveInt = 1
     """A dataset file with fewer cases is refused."""
+    expectations: Expectations = []
+    """The team's own checks on the cases, as Great Expectations defines them. Each is an asset check."""
     trials: int = Field(default=1, ge=1, le=MAX_TRIALS)
     """Trials a case. A tier named `release` defaults to 3."""
     variants: Variants | None = None

@@ -102,7 +102,8 @@ def _close_dead_runs(instance: dg.DagsterInstance, store: Store, held: str | Non
 
 
 def _raise_unless_verdict(result: dg.ExecuteInProcessResult) -> None:
-    blocked = [check for check in result.get_asset_check_evaluations() if check.blocking and not check.passed]
+    errors = (check for check in result.get_asset_check_evaluations() if check.severity == dg.AssetCheckSeverity.ERROR)
+    blocked = [check for check in errors if check.blocking and not check.passed]
     if blocked:
         raise BadInput("\n".join(sorted(check.description or check.check_name for check in blocked)))
     failures = [event.step_failure_data for event in result.get_step_failure_events()]

@@ -84,6 +84,12 @@ def describe(tier: Tier, names: Names, days: dg.DailyPartitionsDefinition) -> di
             "check_specs": [
                 check_spec(name, keys["dataset"], partitions, blocking=blocking)
                 for name, blocking in dataset_checks.items()
+            ]
+            + [
+                check_spec(
+                    each.check_name, keys["dataset"], partitions, blocking=each.blocks, description=each.description
+                )
+                for each in tier.spec.expectations
             ],
         },
         "trials": {
@@ -138,6 +144,8 @@ def check_spec(
 def dataset_version(tier: Tier) -> str:
     """Changes with the dataset's file, or with how it is read or sampled."""
     how = tier.spec.model_dump(mode="json", include={"from_production", "variants", "min_cases"})
+    if tier.spec.expectations:
+        how |= tier.spec.model_dump(mode="json", include={"expectations"})
     readable = tier.dataset if tier.dataset and tier.dataset.stat().st_size <= MAX_FILE_BYTES else None
     return digest([how, tier.columns, readable and file_digest(readable)])
 
@@ -146,7 +154,7 @@ def traffic_asset(project: Project, days: dg.DailyPartitionsDefinition) -> dg.As
     production = project.file.production
     windows = [tier.spec.from_production.days for tier in project.tiers.values() if tier.spec.from_production]
     first_day = days.start.date() - timedelta(days=max(windows, default=0))  # the first partition's window exists too
-    mapped = production.columns if production else {}
+    mapped = production.mapped if production else {}
     names = dict.fromkeys(name.partition(".")[0] for name in ("id", "time", "input", *mapped))
     columns = [
         dg.TableColumn(name, "", ", ".join(mapped[key] for key in mapped if key.partition(".")[0] == name))

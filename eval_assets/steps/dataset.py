@@ -1,12 +1,15 @@
 """Builds a tier's dataset, from a file or from production, and stores it by digest."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from eval_assets import cases as case_files
+from eval_assets.cases import expectations
+from eval_assets.cases.team_expectations import check_expectations
 from eval_assets.config import Project
 from eval_assets.judge import label_store
-from eval_assets.model import Finding, digest
+from eval_assets.model import Finding, Json, digest
 from eval_assets.production.sampling import Sampling
 from eval_assets.production.traffic import Traffic, sampled_dataset
 from eval_assets.steps.launch import Launch
@@ -16,10 +19,13 @@ from eval_assets.store.datasets import DatasetVersion
 
 
 def build_dataset(launch: Launch) -> DatasetVersion:
-    if launch.dataset:
-        return _from_file(launch, launch.dataset)
-    assert launch.tier.spec.from_production
-    return _from_production(launch, launch.tier.spec.from_production)
+    with expectations.same_process():
+        if launch.dataset:
+            return _with_expectations(launch, _from_file(launch, launch.dataset), launch.tier.columns)
+        assert launch.tier.spec.from_production
+        production = launch.project.file.production  # None where its password is not set, which a frozen day allows
+        sampled = _from_production(launch, launch.tier.spec.from_production)
+        return _with_expectations(launch, sampled, production.mapped if production else {})
 
 
 def traffic_of(project: Project, store: Store) -> Traffic:
@@ -40,14 +46,34 @@ def _from_file(launch: Launch, path: Path) -> DatasetVersion:
     variants = tier.spec.variants.of(cases) if tier.spec.variants else []
     version = DatasetVersion(digest=datasets.save(launch.store, cases + variants), name=path.name)
 
-    # An unchanged dataset must not pay for importing Great Expectations again.
-    cache = StoreCache(launch.store)
-    key = digest(["findings", version.digest, tier.spec.min_cases, paths, [*sets.items()]])
+    findings = _remembered(
+        launch.store,
+        ["findings", version.digest, tier.spec.min_cases, paths, [*sets.items()]],
+        lambda: case_files.validate(cases, min_cases=tier.spec.min_cases, labels=paths, should_not=sets),
+    )
+    return replace(version, findings=tuple(_in_file(finding, path) for finding in findings))
+
+
+def _with_expectations(launch: Launch, version: DatasetVersion, columns: dict[str, str]) -> DatasetVersion:
+    """Add the findings of the tier's own expectations. They are not frozen with a day, so an edit applies to it too."""
+    if not (items := launch.tier.spec.expectations):
+        return version
+
+    def check() -> list[Finding]:
+        cases = [case for case in datasets.load(launch.store, version.digest) if not case.variant]
+        return check_expectations(cases, items, columns)
+
+    key = ["expectations", version.digest, [each.model_dump(mode="json") for each in items], columns]
+    return replace(version, findings=(*version.findings, *_remembered(launch.store, key, check)))
+
+
+def _remembered(store: Store, inputs: Json, check: Callable[[], list[Finding]]) -> list[Finding]:
+    """The findings for these inputs. An unchanged dataset must not pay for importing Great Expectations again."""
+    cache, key = StoreCache(store), digest(inputs)
     if (found := cache.get_many([key]).get(key)) is None:
-        findings = case_files.validate(cases, min_cases=tier.spec.min_cases, labels=paths, should_not=sets)
-        found = [asdict(finding) for finding in findings]
+        found = [asdict(finding) for finding in check()]
         cache.update({key: found})
-    return replace(version, findings=tuple(_in_file(Finding(**finding), path) for finding in found))
+    return [Finding(**finding) for finding in found]
 
 
 def _in_file(finding: Finding, path: Path) -> Finding:
