@@ -1,13 +1,20 @@
-"""`candidate` and `approved`: evaluating a release candidate, and asking whether a commit may ship."""
+"""`candidate`, `approved` and `accept`: evaluating a release candidate, and deciding whether a commit may ship."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from eval_assets.cli.common import CONFIG, Config, JobId, TierName, store_of
 from eval_assets.errors import BadInput
 
+if TYPE_CHECKING:
+    from eval_assets.release.approval_store import Standing
+    from eval_assets.release.attempts import Attempt, Decision
+
 app = typer.Typer()
+
+Commit = Annotated[str, typer.Argument(metavar="[COMMIT]", help="A commit or a tag.")]
 
 
 @app.command()
@@ -24,31 +31,85 @@ def candidate(
 
 
 @app.command()
-def approved(
-    reference: Annotated[str, typer.Argument(metavar="[COMMIT]", help="A commit or a tag.")] = "HEAD",
+def approved(reference: Commit = "HEAD", config: Config = CONFIG, tier: TierName = "release") -> None:
+    """Exit with 0 if the commit is approved for release, and with 1 if it is not. It lists the attempts."""
+    from eval_assets.release import approval_store
+    from eval_assets.release.commits import resolve
+
+    commit = resolve(config.absolute().parent, reference)
+    standing = approval_store.standing(store_of(config), tier, commit)
+    _print(standing)
+    raise typer.Exit(0 if standing.approved else 1)
+
+
+@app.command()
+def accept(
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is kept with the approval.")],
+    reference: Commit = "HEAD",
+    set_aside: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Stop counting this attempt, and accept no rules.")
+    ] = None,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who decides.  [default: git's user]")] = None,
     config: Config = CONFIG,
     tier: TierName = "release",
 ) -> None:
-    """Exit with 0 if the commit is approved for release, and with 1 if it is not."""
-    import re
+    """Accept the weaker rules under which a commit passed, as `approved` lists them. The decision is recorded."""
+    from datetime import UTC, datetime
 
-    from eval_assets.release import approval_store
-    from eval_assets.support.git import commit_of
+    from eval_assets.privacy.secrets import scrub
+    from eval_assets.release import decisions
+    from eval_assets.release.attempts import Decision
+    from eval_assets.release.commits import resolve
+    from eval_assets.support.git import git
+    from eval_assets.support.wording import one_line
 
-    # A deploy job may have the full hash but no checkout.
-    is_hash = re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", reference)
-    commit = commit_of(config.absolute().parent, reference) or (reference if is_hash else None)
-    if not commit:
-        raise BadInput(f"git knows no commit '{reference}' here. Give a tag, or the full hash.")
-    standing = approval_store.standing(store_of(config), tier, commit)
-    passed, failed = standing.approved_by, standing.failed_by
-    if passed and not failed:
-        print(f"{commit} is approved by run {passed.eval_run_id}")
-        print(f"  dataset {passed.dataset} ({passed.dataset_digest[:12]}), config {passed.config_digest[:12]}")
+    root = config.absolute().parent
+    commit, who = resolve(root, reference), one_line(by or git(root, "config", "user.name") or "")
+    if not reason.strip():
+        raise BadInput("--reason is empty. Say why, for whoever reads the approval later.")
+    if not who:
+        raise BadInput("git has no user.name here, and the decision needs a name. Give yours with --by.")
+    store, decision = store_of(config), Decision(by=who, reason=scrub(one_line(reason)), time=datetime.now(UTC))
+    if not set_aside:
+        _print(decisions.accept(store, tier, commit, decision))
         return
-    if passed and failed:
-        why = f"run {failed.eval_run_id} failed on it, which withdrew the approval of run {passed.eval_run_id}"
+    _print(standing := decisions.set_aside(store, tier, commit, set_aside, decision))
+    if not standing.approved:
+        print("The next run on this commit is pooled without what is set aside.")
+
+
+def _print(standing: "Standing") -> None:
+    deciding = standing.deciding
+    if standing.approved and deciding:
+        run = deciding.run
+        print(f"{standing.commit} is approved by run {run.eval_run_id}")
+        print(f"  dataset {run.dataset} ({run.dataset_digest[:12]}), config {run.config_digest[:12]}")
     else:
-        why = f"run {failed.eval_run_id} failed on it" if failed else f"no {tier} run has approved it"
-    print(f"{commit} is not approved: {why}")
-    raise typer.Exit(1)
+        print(f"{standing.commit} is not approved: {standing.reason[0].lower()}{standing.reason[1:]}")
+    if standing.attempts:
+        print("Attempts, oldest first:")
+    for attempt in standing.attempts:
+        print(*_lines(attempt, standing.commit), sep="\n    ")
+
+
+def _lines(attempt: "Attempt", commit: str) -> Iterator[str]:
+    run, review = attempt.run, attempt.review
+    facts = [attempt.verdict or "not finished"]
+    if run.commit != commit:
+        facts.append(f"on {(run.commit or '')[:12]}, which has the same files")
+    if run.regraded_from:
+        facts.append(f"a regrade of {run.regraded_from}")
+    if review and review.pooled:
+        together = "fail" if review.pool_failed else "inconclusive" if review.pool_problem else "pass"
+        facts.append(f"pooled with {', '.join(review.pooled)}: {together}")
+    yield f"  {run.eval_run_id}  {run.started:%Y-%m-%d %H:%M} UTC  {'; '.join(facts)}"
+    for each in review.weakenings if review else ():
+        yield f"weaker than run {each.since}: {each.change}"
+    if attempt.acceptance:
+        yield f"accepted {_signed(attempt.acceptance)}"
+    if attempt.set_aside:
+        yield f"set aside {_signed(attempt.set_aside)}"
+
+
+def _signed(decision: "Decision") -> str:
+    return f"by {decision.by} on {decision.time:%Y-%m-%d}: {decision.reason}"

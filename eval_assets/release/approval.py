@@ -1,77 +1,201 @@
 """Decides whether a run approves a commit for release."""
 
-import inspect
-import re
-import sys
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from eval_assets.metrics.rules import Rules
-from eval_assets.model import Run, Trial
+from eval_assets.model import Results, Run, Trial
 from eval_assets.model.scorecard import Scorecard, Validation
+from eval_assets.regression.regrading import GradeOutputs
 from eval_assets.release import approval_store
-from eval_assets.store import Store, results, runs
-from eval_assets.support.git import commit_of, is_own_code
-from eval_assets.support.usercode import load_function
+from eval_assets.release.attempts import Attempt, Review, Weakening
+from eval_assets.release.changes import case_changes, rule_changes
+from eval_assets.release.commits import other_version, why_not_of_its_commit
+from eval_assets.release.pooling import pooled, unmet_gates
+from eval_assets.release.rulebook import Rulebook
+from eval_assets.store import Store, datasets, results, runs
+from eval_assets.support.wording import count, some
 from eval_assets.targets import Target
 
-_OUR_OWN_MODULES = ("eval_assets", "__main__", "__mp_main__")
+_GATES_THAT_STAY_FAILED = ("regression", "safety")
+"""They count extra trials, which a pool leaves out. A regression has also been confirmed by those repeats."""
 
 
-def why_not_of_its_commit(
-    run: Run, trials: Sequence[Trial], target: Target, root: Path, *, failed: bool = False
-) -> str | None:
-    """The reason why the run is no evidence about its commit, or None if it is.
+@dataclass(frozen=True, kw_only=True)
+class Reviewer:
+    """Reviews one finished run under the rules that apply now."""
 
-    A run that `failed` counts against the commit unless the target reported another. One that is down reports none.
-    """
-    if run.ad_hoc:
-        return "the run is ad hoc: its dataset, target, baseline or number of trials is not the tier's own"
-    if not run.commit:
-        return "the project is not in a git repository with a commit"
-    if run.dirty:
-        return "the tree had uncommitted changes, the commit changed, or the target's code came from outside it"
-    # A trial that crashed may lack a version, but one that answered must have it.
-    versions = {trial.version for trial in trials if trial.status == "completed" or trial.version}
-    if target.python or target.chat:
-        versions.discard(None)
-    elif (None in versions or not versions) and not failed:
-        return "the target did not report its version"
-    for version in filter(None, versions):
-        reference = version if re.fullmatch(r"[0-9a-f]{7,64}", version, re.I) else f"refs/tags/{version}"
-        if commit_of(root, reference) != run.commit:
-            return f"the target reported version {version[:60]!r}, which is not commit {run.commit[:12]}"
-    return None
+    store: Store
+    run: Run
+    target: Target
+    rules: Rules
+    rulebook: Rulebook
+    config_digest: str
+    validations: Mapping[str, Validation]
+    grade: GradeOutputs
+
+    def approve(self) -> str | None:
+        """Record that the run approves its commit, or give the reason why it does not."""
+        store, run = self.store, self.run
+        card = runs.scorecard(store, run.eval_run_id)
+        if card.verdict != "pass":
+            return f"the verdict of run {run.eval_run_id} is {card.verdict}"
+        if run.config_digest != self.config_digest:
+            return f"the graders or gates changed since run {run.eval_run_id}"
+        not_evidence = why_not_of_its_commit(run, self._results.trials, self.target, self.rules.root)
+        if self._own is None:
+            return not_evidence or f"the tier gave no approvals when run {run.eval_run_id} was scored"
+        if not self._own.has_approval:
+            review = Review(rules=self.rulebook, obstacle=not_evidence) if not_evidence else self._review(card)
+            approval_store.record_review(store, run, review)
+            if not (review.pool_problem or review.obstacle or review.weakenings):
+                approval_store.record(store, run.eval_run_id)
+            elif problem := review.pool_problem or review.obstacle:
+                return problem
+            else:
+                return _as_clause(approval_store.why_not(replace(self._own, review=review)))
+        assert run.commit
+        standing = approval_store.standing(store, run.tier, run.commit)
+        return None if standing.approved else _as_clause(standing.reason)
+
+    def _review(self, card: Scorecard) -> Review:
+        others = [each.eval_run_id for each in self._pooled_attempts]
+        problem, failed = None, False
+        if confirmed := next(self._confirmed_failures(), None):
+            problem, failed = confirmed, True
+        elif others and (unmet := unmet_gates(self._pool, self.rules)):
+            gate, failed = unmet[0], unmet[0].verdict == "fail"
+            outcome = "fails" if failed else "is inconclusive"
+            problem = f"when pooled with {some(others)}, the gate {gate.name} {outcome}: {_as_clause(gate.reason)}"
+        weakenings: dict[str, Weakening] = {}
+        for reference in self._references():
+            for change in self._weaker_than(reference):
+                weakenings.setdefault(change, Weakening(since=reference.eval_run_id, change=change))
+        return Review(
+            rules=self.rulebook,
+            pooled=others,
+            pool_problem=problem,
+            pool_failed=failed,
+            obstacle=_unvalidated_judge(card, self.rules, self.validations),
+            weakenings=list(weakenings.values()),
+        )
+
+    @cached_property
+    def _results(self) -> Results:
+        return results.load(self.store, self.run)
+
+    @cached_property
+    def _attempts(self) -> list[Attempt]:
+        return approval_store.attempts(self.store, self.run.tier)
+
+    @cached_property
+    def _own(self) -> Attempt | None:
+        return next((each for each in self._attempts if each.eval_run_id == self.run.eval_run_id), None)
+
+    # Luck
+
+    @cached_property
+    def _same_code(self) -> list[Attempt]:
+        """The other attempts on this code that nobody has set aside."""
+        assert self._own
+        others = (each for each in self._attempts if each is not self._own and not each.set_aside)
+        return [each for each in others if each.is_of_same_code(self._own)]
+
+    @cached_property
+    def _pooled_attempts(self) -> list[Attempt]:
+        """A regraded run holds a copy of another's trials, and each trial counts once."""
+        source = self.run
+        while source.regraded_from and (earlier := runs.find(self.store, source.regraded_from)):
+            source = earlier
+        originals = (each for each in self._same_code if not each.run.regraded_from)
+        return [each for each in originals if each.eval_run_id != source.eval_run_id and self._is_evidence(each)]
+
+    def _is_evidence(self, attempt: Attempt) -> bool:
+        """A run whose tree changed before it ended can count against its commit, but a pass of it is no credit."""
+        if attempt.speaks_for_commit:
+            return True
+        trials = results.read(self.store, attempt.eval_run_id, Trial)
+        return attempt.verdict != "pass" and bool(trials) and not other_version(attempt.run, trials, self.rules.root)
+
+    @cached_property
+    def _pool(self) -> Results:
+        earlier = [_with_secrets(self.store, each.run) for each in self._pooled_attempts]
+        return pooled(self._results, earlier, self.rules, self.grade)
+
+    def _confirmed_failures(self) -> Iterator[str]:
+        for attempt in self._pooled_attempts:
+            for gate in self._failed_gates(attempt):
+                if gate in _GATES_THAT_STAY_FAILED and gate in self.rules.gate_names():
+                    yield f"run {attempt.eval_run_id} failed the {gate} gate on the same code, and no pass undoes that"
+
+    def _failed_gates(self, attempt: Attempt) -> list[str]:
+        gates = runs.scorecard(self.store, attempt.eval_run_id).gates if attempt.verdict == "fail" else []
+        return [gate.name for gate in gates if gate.verdict == "fail"]
+
+    # Weaker rules
+
+    def _references(self) -> list[Attempt]:
+        """The attempts whose rules this run's must not be weaker than.
+
+        They are the last one that was approved and, since then, those that failed and those on this code. An attempt
+        that was set aside is still one of them, since only its results were in doubt.
+        """
+        own = self._own
+        assert own
+        place = self._attempts.index(own)
+        earlier = [*self._attempts[:place], *(each for each in self._attempts[place:] if each.finished is None)]
+        approved = [each for each in earlier if each.has_approval]
+        since = approved[-1].finished if approved else None
+        # An approval of other code has settled nothing about the rules under which this code was tried.
+        since_own = next((each.finished for each in reversed(approved) if each.is_of_same_code(own)), None)
+
+        def is_open(attempt: Attempt) -> bool:
+            is_same_code = attempt.is_of_same_code(own)
+            settled = since_own if is_same_code else since
+            ended = attempt.finished or attempt.run.started
+            is_newer = settled is None or ended.replace(tzinfo=None) > settled.replace(tzinfo=None)
+            return is_newer and (is_same_code or attempt.verdict == "fail")
+
+        return [*approved[-1:], *filter(is_open, earlier), own]
+
+    def _weaker_than(self, reference: Attempt) -> Iterator[str]:
+        was, now = reference.run, self.run
+        rulebooks = [reference.review.rules] if reference.has_approval and reference.review else reference.rulebooks
+        for rulebook in rulebooks:
+            yield from (each.sentence for each in rule_changes(rulebook, self.rulebook) if each.is_weaker)
+        if not rulebooks and was.config_digest != now.config_digest:
+            yield "the graders or gates changed, and that run was stored with no description of its own."
+        if not rulebooks and now.trials < was.trials:
+            yield f"trials goes from {was.trials} to {now.trials}."
+        yield from self._baseline_changes(reference)
+        if was.dataset_digest != now.dataset_digest and not (was.partition or now.partition):
+            yield from self._case_changes(was, rulebooks)
+
+    def _baseline_changes(self, reference: Attempt) -> Iterator[str]:
+        before, now = (runs.baseline(self.store, each.eval_run_id) for each in (reference, self.run))
+        if before and not now and self.rules.gates.regression:
+            yield "the baseline is gone."
+        elif before and now and before != now and "regression" in self._failed_gates(reference):
+            yield "the baseline that it failed against was replaced."
+
+    def _case_changes(self, was: Run, rulebooks: Sequence[Rulebook]) -> Iterator[str]:
+        found = case_changes(datasets.load(self.store, was.dataset_digest), self._results.cases)
+        yield from (each.sentence for each in found.changes(rulebooks[-1] if rulebooks else None) if each.is_weaker)
+        # More cases are stricter, unless they are easy ones that lift a score over its floor.
+        added = {case.id for case in found.added}
+        for gate in unmet_gates(self._pool, self.rules, without=added) if added else ():
+            if gate.verdict == "fail":
+                yield f"the gate {gate.name} fails without the {count(len(added), 'added case')}."
 
 
-def ran_code_of_this_checkout(target: Target, root: Path) -> bool:
-    """Whether a Python target's code all came from this worktree. Ask after the trials, when it has imported it all."""
-    if (python := target.python) is None:
-        return True
-    load_function(python.function, python.root)
-    files = {name: inspect.getattr_static(module, "__file__", None) for name, module in sys.modules.copy().items()}
-    imported = [file for name, file in files.items() if file and name.partition(".")[0] not in _OUR_OWN_MODULES]
-    return is_own_code(root, files[python.function.partition(":")[0]] or "", imported)
+def _with_secrets(store: Store, run: Run) -> Results:
+    """The run's results as graders see them."""
+    return replace(results.load(store, run), trials=results.read(store, run.eval_run_id, Trial, with_secrets=True))
 
 
-def approve(
-    store: Store, run: Run, target: Target, rules: Rules, config_digest: str, validations: Mapping[str, Validation]
-) -> str | None:
-    """Record that the run approves its commit, or give the reason why it does not."""
-    card = runs.scorecard(store, run.eval_run_id)
-    if card.verdict != "pass":
-        return f"the verdict of run {run.eval_run_id} is {card.verdict}"
-    if run.config_digest != config_digest:
-        return f"the graders or gates changed since run {run.eval_run_id}"
-    trials = results.read(store, run.eval_run_id, Trial)
-    if why_not := _unvalidated_judge(card, rules, validations) or why_not_of_its_commit(
-        run, trials, target, rules.root
-    ):
-        return why_not
-    assert run.commit
-    approval_store.record(store, run.eval_run_id)
-    later = approval_store.standing(store, run.tier, run.commit).failed_by
-    return f"run {later.eval_run_id} has failed on the same commit since" if later else None
+def _as_clause(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:].removesuffix(".")
 
 
 def _unvalidated_judge(card: Scorecard, rules: Rules, validations: Mapping[str, Validation]) -> str | None:

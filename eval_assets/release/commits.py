@@ -1,0 +1,70 @@
+"""Decides whether a run is evidence about the commit that it names."""
+
+import inspect
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from eval_assets.errors import BadInput
+from eval_assets.model import Run, Trial
+from eval_assets.support.git import FULL_HASH, commit_of, foreign_file, head_commit, is_in_repository
+from eval_assets.support.usercode import load_function
+from eval_assets.targets import Target
+
+_OUR_OWN_MODULES = ("eval_assets", "__main__", "__mp_main__")
+
+
+def resolve(root: Path, reference: str) -> str:
+    """The commit that a user names. A deploy job may have the full hash but no checkout."""
+    commit = head_commit(root) if reference == "HEAD" else commit_of(root, reference)
+    if commit or FULL_HASH.fullmatch(reference):
+        return commit or reference.lower()
+    raise BadInput(f"git knows no commit '{reference}' here. Give a tag, or the full hash.")
+
+
+def why_not_of_its_commit(
+    run: Run, trials: Sequence[Trial], target: Target, root: Path, *, failed: bool = False
+) -> str | None:
+    """The reason why the run is no evidence about its commit, or None if it is.
+
+    A run that `failed` counts against the commit unless the target reported another. One that is down reports none.
+    """
+    if run.ad_hoc:
+        return f"the run is ad hoc: {run.why_ad_hoc or 'it was launched with options of its own'}"
+    if not run.commit and is_in_repository(root):
+        return f"git finds no commit in {root}; `git log` there says why"
+    if not run.commit:
+        return "the project is in no git repository, and EVALS_COMMIT does not hold the full hash of its commit"
+    if run.dirty:
+        return run.why_dirty or "the tree was not its commit throughout the run"
+    # A trial that crashed may lack a version, but one that answered must have it.
+    versions = {trial.version for trial in trials if trial.status == "completed" or trial.version}
+    if not (target.python or target.chat or failed) and (None in versions or not versions):
+        return "the target did not report its version"
+    if version := other_version(run, trials, root):
+        return f"the target reported version {version[:60]!r}, which is not commit {run.commit[:12]}"
+    return None
+
+
+def other_version(run: Run, trials: Sequence[Trial], root: Path) -> str | None:
+    """A version that the target reported, and that is neither the run's commit nor a tag of it."""
+
+    def is_the_commit(version: str) -> bool:
+        if re.fullmatch(r"[0-9a-f]{7,64}", version, re.I) and (run.commit or "").startswith(version.lower()):
+            return True
+        return commit_of(root, f"refs/tags/{version}") == run.commit
+
+    versions = sorted({trial.version for trial in trials if trial.version})
+    return next((version for version in versions if not is_the_commit(version)), None)
+
+
+def code_from_elsewhere(target: Target, root: Path) -> str | None:
+    """A file of a Python target that is not from this worktree. Ask after the trials, when it has imported them all."""
+    if (python := target.python) is None:
+        return None
+    load_function(python.function, python.root)
+    files = {name: inspect.getattr_static(module, "__file__", None) for name, module in sys.modules.copy().items()}
+    imported = [file for name, file in files.items() if file and name.partition(".")[0] not in _OUR_OWN_MODULES]
+    module = python.function.partition(":")[0]
+    return foreign_file(root, files[module] or module, imported)

@@ -1,0 +1,73 @@
+"""Hands the release package what it needs of a tier: a description of its rules, and the run to review."""
+
+from functools import partial
+from pathlib import Path
+
+from eval_assets.config import Project, Tier
+from eval_assets.judge import label_store
+from eval_assets.model import Json, Run
+from eval_assets.release import approval_store
+from eval_assets.release.approval import Reviewer
+from eval_assets.release.rulebook import Rulebook, describe
+from eval_assets.steps.grades import grade_apart
+from eval_assets.steps.launch import Launch
+from eval_assets.support.git import files_digest
+from eval_assets.support.source_files import project_modules
+from eval_assets.targets import Target
+
+_KINDS = ("python", "chat", "http", "webhook", "recorded")
+_READ_BY_PEOPLE = ("README*", "CHANGELOG*", "CONTRIBUTING*", "LICENSE*", "CODEOWNERS")
+
+
+def record_attempt(launch: Launch, run: Run) -> None:
+    """Put the run on record before it has results, so that it counts however it ends."""
+    if launch.tier.spec.approval and run.commit and not (run.dirty or run.ad_hoc):
+        files = relevant_digest(launch.project, launch.project.root, run.commit)
+        approval_store.record_attempt(launch.store, run, rulebook_of(launch.project.tier(run.tier)), files)
+
+
+def approve(launch: Launch, run: Run) -> str | None:
+    """Record that the run approves its commit, or give the reason why it does not."""
+    tier = launch.tier
+    return Reviewer(
+        store=launch.store,
+        run=run,
+        target=tier.target,
+        rules=tier.rules,
+        rulebook=rulebook_of(launch.project.tier(run.tier)),
+        config_digest=tier.digest(),
+        validations=label_store.validations(launch.store),
+        grade=partial(grade_apart, launch, run, tier.limits.deadline()),
+    ).approve()
+
+
+def rulebook_of(tier: Tier) -> Rulebook:
+    """It runs none of the project's code."""
+    settings: dict[str, Json] = tier.spec.model_dump(mode="json", exclude={"target", "skills", "gates", "schedule"})
+    settings |= {"columns": tier.columns, "limits": tier.limits.model_dump(mode="json")}
+    modules: list[str] = []
+    if isinstance(target := tier.target_or_problem, Target):
+        # The rest of a target is the system under test, which is meant to change.
+        setting = {"environment": target.environment, "user": target.user}
+        settings["target"] = {"kind": kind_of(tier)} | {name: each and each.digest() for name, each in setting.items()}
+        if python := target.python:
+            modules += project_modules(python.function.partition(":")[0], python.root)
+    return describe(tier.rules, settings, modules)
+
+
+def kind_of(tier: Tier) -> str:
+    return next(kind for kind in _KINDS if getattr(tier.target, kind))
+
+
+def relevant_digest(project: Project, folder: Path, commit: str) -> str | None:
+    """A digest of the commit's files that can change the project's results, or None if git cannot list them.
+
+    `folder` is the config's folder in a checkout that has the commit.
+    """
+    patterns = project.file.relevant_files
+    if patterns is None:
+        ignored = [f":(exclude,glob,icase{top}){name}" for name in _READ_BY_PEOPLE for top in ("", ",top")]
+        return files_digest(folder, commit, [":(top)", *ignored])
+    wanted = [f":(glob){each.rstrip('/')}" for each in patterns if not each.startswith("!")]
+    ignored = [f":(exclude,glob){each[1:].rstrip('/')}" for each in patterns if each.startswith("!")]
+    return files_digest(folder, commit, [*(["."] if wanted else [":(top)"]), *wanted, *ignored])
