@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from eval_assets.definitions import EvalAssetsComponent, build_definitions
     from eval_assets.errors import BadInput, Unreached
-    from eval_assets.library import assert_passed, run
+    from eval_assets.library import approved, assert_passed, run
     from eval_assets.model.scorecard import Scorecard
     from eval_assets.online.agreement import agreement
     from eval_assets.targets import Context, Environment
@@ -19,6 +19,7 @@ __all__ = [
     "Scorecard",
     "Unreached",
     "agreement",
+    "approved",
     "assert_passed",
     "build_definitions",
     "run",
@@ -32,6 +33,7 @@ _MODULES = {
     "Scorecard": "model.scorecard",
     "Unreached": "errors",
     "agreement": "online.agreement",
+    "approved": "library",
     "assert_passed": "library",
     "build_definitions": "definitions",
     "run": "library",

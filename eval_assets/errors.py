@@ -6,6 +6,8 @@ from collections.abc import Iterable
 EXIT_BAD_INPUT = 2
 EXIT_INCONCLUSIVE = 3
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": EXIT_INCONCLUSIVE}
+PROBLEM_FILE = "EVALS_PROBLEM_FILE"
+"""The variable by which a process that starts the command names a file for the reason why it gave no verdict."""
 
 
 class BadInput(Exception):

@@ -11,19 +11,19 @@ from functools import cached_property, partial
 from typing import Literal, Protocol
 
 from eval_assets.errors import BadInput
-from eval_assets.judge import label_store
 from eval_assets.model import Run
 from eval_assets.model.scorecard import Scorecard
 from eval_assets.regression.repeats import Repeats
-from eval_assets.release.approval import approve, ran_code_of_this_checkout, why_not_of_its_commit
+from eval_assets.release.commits import code_from_elsewhere, why_not_of_its_commit
 from eval_assets.reports import Report, write_reports
 from eval_assets.reports.copies import copy_reports
 from eval_assets.reports.summary import is_incomplete
+from eval_assets.steps.approval import approve, record_attempt
 from eval_assets.steps.dataset import build_dataset
 from eval_assets.steps.grades import grade_apart, grade_trials
 from eval_assets.steps.launch import Launch
 from eval_assets.steps.scoring import score
-from eval_assets.steps.start import begin_run, check_run_id, run_to_grade
+from eval_assets.steps.start import begin_run, check_run_id, run_to_grade, with_checkout
 from eval_assets.steps.trials import repeat_trials, run_trials
 from eval_assets.store import runs
 from eval_assets.store.datasets import DatasetVersion
@@ -72,6 +72,7 @@ class Evaluation:
             self.workers.wait_until_ready()
         with launch.store.hold(self.eval_run_id):
             run = begin_run(launch, self.eval_run_id, dataset)
+            record_attempt(launch, run)
             deadline = launch.tier.limits.deadline()
             if self.workers:
                 self.workers.work(run, "trials", deadline)
@@ -120,6 +121,8 @@ class Evaluation:
         """
         launch, before = self.launch, self._left_by("grades")
         run = run_to_grade(launch, self._run_of(before), self.eval_run_id, may_grade=False)
+        if run.regraded_from:
+            record_attempt(launch, run)
         with launch.store.hold(run.eval_run_id):
             if before.called_target:
                 run = self._marked_dirty_if_code_changed(run)
@@ -144,21 +147,20 @@ class Evaluation:
 
     def approval(self) -> tuple[Run, str | None]:
         """Approve the run's commit for release. Returns the run, and the reason if it approves nothing."""
-        store, tier = self.launch.store, self.launch.tier
         run = self._run_of(self._left_by("scorecard"))
-        return run, approve(store, run, tier.target, tier.rules, tier.digest(), label_store.validations(store))
+        return run, approve(self.launch, run)
 
     def _marked_dirty_if_code_changed(self, run: Run) -> Run:
         """A run speaks for its commit only if the checkout was still that commit, unchanged, when the trials ended."""
         if not run.commit or run.dirty:
             return run
-        launch, tree = self.launch, self.launch.checkout()
-        is_unchanged = not tree.dirty and tree.commit == run.commit
-        may_approve = launch.tier.spec.approval and not run.ad_hoc
-        if is_unchanged and (not may_approve or ran_code_of_this_checkout(launch.tier.target, launch.project.root)):
-            return run
-        run = replace(run, dirty=True)
-        runs.amend(launch.store, run)
+        launch = self.launch
+        run = with_checkout(run, launch.checkout())
+        may_approve = launch.tier.spec.approval and not (run.ad_hoc or run.dirty)
+        if may_approve and (file := code_from_elsewhere(launch.tier.target, launch.project.root)):
+            run = replace(run, dirty=True, why_dirty=f"the target's code came from {file}, outside this checkout")
+        if run.dirty:
+            runs.amend(launch.store, run)
         return run
 
     def _move_baseline(self, report: Report) -> str | None:

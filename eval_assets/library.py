@@ -9,10 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
+from eval_assets.cli.common import store_of
 from eval_assets.config import RunOptions, load_project
 from eval_assets.defs import launcher
 from eval_assets.errors import BadInput
 from eval_assets.model.scorecard import Scorecard
+from eval_assets.release.approval_store import Standing, standing
+from eval_assets.release.commits import resolve
 from eval_assets.support.event_loop import run_async
 from eval_assets.support.home import clear_verdict
 from eval_assets.support.supervisor import exit_guarded
@@ -61,6 +64,14 @@ def run(
     evaluate = partial(launcher.evaluate, project, job_id or launcher.new_run_id(), options, tier=tier, day=day)
     with exit_guarded():
         return (_beside_the_loop(evaluate) if in_event_loop() else evaluate()).card
+
+
+def approved(commit: str = "HEAD", config: PathLike = "evals.yaml", tier: str = "release") -> Standing:
+    """What `eval-assets approved` answers. The result is true only if the commit, or the tag's, may ship now.
+
+    It also has the `reason` and the `attempts`. Raises BadInput for a name that git does not know.
+    """
+    return standing(store_of(Path(config)), tier, resolve(Path(config).absolute().parent, commit))
 
 
 def assert_passed(card: Scorecard) -> None:

@@ -1,4 +1,5 @@
 # Runs the prime tier on every pull request, and answers `/run-eval [--tier T] [--dataset PATH]` in its comments.
+# A pull request that changes no file of `relevant_files` in the config gets its status without a paid run.
 # In branch protection, require the commit status `eval-assets/prime`. Do not require a job: a skipped job passes.
 name: run-eval
 

@@ -30,7 +30,8 @@ from eval_assets.cli import (
     worker,
 )
 from eval_assets.cli.common import complain
-from eval_assets.errors import EXIT_BAD_INPUT, EXIT_INCONCLUSIVE, BadInput, Fault, Interrupted, describe
+from eval_assets.errors import EXIT_BAD_INPUT, EXIT_INCONCLUSIVE, PROBLEM_FILE, BadInput, Fault, Interrupted, describe
+from eval_assets.privacy.secrets import scrub
 from eval_assets.support import supervisor
 
 app = typer.Typer(
@@ -59,6 +60,7 @@ def invoke(arguments: list[str]) -> int:
         return done.exit_code
     except BadInput as error:
         complain(f"error: {error}")
+        _leave_problem(str(error))
         return EXIT_BAD_INPUT
     except BrokenPipeError:
         return EXIT_INCONCLUSIVE
@@ -71,9 +73,16 @@ def invoke(arguments: list[str]) -> int:
             return EXIT_BAD_INPUT
         summary, details = error.args if isinstance(error, Fault) else (describe(error), traceback.format_exc())
         more = details if os.environ.get("EVALS_DEBUG") else "Set EVALS_DEBUG=1 for the traceback."
-        complain(f"eval-assets itself failed, so there is no verdict: {summary}\n{more}")
+        problem = f"eval-assets itself failed, so there is no verdict: {summary}"
+        complain(f"{problem}\n{more}")
+        _leave_problem(problem)
         return EXIT_INCONCLUSIVE
     return 0
+
+
+def _leave_problem(problem: str) -> None:
+    if path := os.environ.get(PROBLEM_FILE):
+        Path(path).write_text(scrub(problem), encoding="utf-8", errors="replace")
 
 
 def main() -> NoReturn:

@@ -1,4 +1,4 @@
-"""`bot authorise`, `bot evaluate` and `bot report`: one for each job of the run-eval workflow."""
+"""What CI runs: the steps of the GitHub workflows under `bot`, and `ci` for any other system."""
 
 import json
 import os
@@ -9,14 +9,38 @@ from typing import Annotated
 
 import typer
 
-from eval_assets.cli.common import CONFIG, complain, store_of
-from eval_assets.errors import EXIT_INCONCLUSIVE
+from eval_assets.cli.common import CONFIG, Config, TierName, complain, name_in, store_of
+from eval_assets.errors import EXIT_BAD_INPUT, EXIT_CODES, EXIT_INCONCLUSIVE
+from eval_assets.support.home import home_of
 
 app = typer.Typer()
-commands = typer.Typer(help="The steps of the GitHub workflow that answers /run-eval.", no_args_is_help=True)
+commands = typer.Typer(help="The steps of the GitHub workflows.", no_args_is_help=True)
 app.add_typer(commands, name="bot")
 
 SharedFile = Annotated[Path, typer.Option(metavar="FILE", help="The copy of the shared store's baseline.")]
+
+
+@app.command()
+def ci(
+    base: Annotated[str, typer.Argument(metavar="BASE", help="The branch to merge into, such as origin/main.")],
+    config: Config = CONFIG,
+    tier: TierName = "prime",
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the reports here.  [default: .evals/ci]")
+    ] = None,
+    accept: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Judge by this checkout's own rules, which NAME accepts.")
+    ] = None,
+    always: Annotated[bool, typer.Option("--always", help="Run even if no relevant file changed.")] = False,
+) -> None:
+    """Judge this checkout's target by the base branch's cases, graders, gates and baseline, in any CI system."""
+    from eval_assets.github.any_ci import judge_change
+
+    out = (out or home_of(config) / "ci").absolute()
+    found = judge_change(config, base, tier, out, accepted_by=accept, always=always)
+    print((out / "report.md").read_text(encoding="utf-8"))
+    codes = {"success": EXIT_CODES["pass"], "failure": EXIT_CODES["fail"]}
+    raise typer.Exit(EXIT_BAD_INPUT if found.is_bad_input else codes.get(found.state, EXIT_INCONCLUSIVE))
 
 
 @commands.command()
@@ -36,7 +60,7 @@ def authorise(
     allow_forks = os.environ.get("EVALS_ALLOW_FORKS", "").strip().lower() == "true"
     with _api_errors():
         try:
-            request = job.authorise(github, event, run_url=run_url, allow_forks=allow_forks)
+            request = job.authorise(github, event, run_url=run_url, allow_forks=allow_forks, project=name_in(config))
         except job.Declined as why:
             print(f"Not run: {why}")
             return
@@ -80,6 +104,43 @@ def report(
     request = Request.model_validate_json(variable("EVALS_REQUEST"))
     with _api_errors():
         _append("GITHUB_STEP_SUMMARY", job.report(GitHub.from_environment(), request, reports, job_result))
+
+
+@commands.command()
+def renew(
+    since: Annotated[str, typer.Option(metavar="COMMIT", help="The default branch as it was before the push.")],
+    config: Config = CONFIG,
+    tier: TierName = "prime",
+) -> None:
+    """Run the default branch to renew its baseline, or to record the first. A changed file becomes a step output."""
+    from eval_assets.cli.launching import launch_and_print
+    from eval_assets.config import RunOptions, load_project
+    from eval_assets.defs import launcher
+    from eval_assets.github.changes import content_of
+    from eval_assets.regression import BaselineAction
+    from eval_assets.steps.approval import relevant_digest
+    from eval_assets.steps.launch import Launch
+    from eval_assets.support.git import git
+
+    project = load_project(config)
+    baseline = Launch(project, tier).baseline
+    if not (baseline.file or os.environ.get("EVALS_DATABASE_URL")):
+        print(
+            f"::warning::Not run: a runner keeps no baseline. Give {tier} a `baseline` file, or set EVALS_DATABASE_URL."
+        )
+        return
+    before, now = (relevant_digest(project, project.root, each, without=baseline.file) for each in (since, "HEAD"))
+    if (current := baseline.current()) and now and now == before:
+        print("Not run: no file that can change the results was pushed.")
+        return
+    options = RunOptions(baseline_action=None if current else BaselineAction("record"), fresh=True)
+    path = (project.root / baseline.file).resolve() if baseline.file else None
+    content = content_of(path)
+    card = launch_and_print(config, None, lambda id_: launcher.evaluate(project, id_, options, tier=tier))
+    if path and content_of(path) != content:
+        _append("GITHUB_OUTPUT", f"file={os.path.relpath(path, git(project.root, 'rev-parse', '--show-toplevel'))}")
+    kept = baseline.current()
+    raise typer.Exit(0 if kept and kept.eval_run_id == card.eval_run_id else EXIT_CODES[card.verdict])
 
 
 def _append(name: str, text: str) -> None:

@@ -11,7 +11,7 @@ import typer
 
 from eval_assets.errors import BadInput
 from eval_assets.privacy.secrets import scrub
-from eval_assets.support.home import home_of
+from eval_assets.support.home import LASTING_CONFIG, home_of
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -55,10 +55,10 @@ def store_of(config: Path) -> "Store":
 
     if not (config.exists() or home_of(config).exists() or os.environ.get("EVALS_DATABASE_URL")):
         raise BadInput(f"there is no {config} here. Change to the project's folder, or name it with --config.")
-    return open_project_store(config, _name_in(config))
+    return open_project_store(config, name_in(config))
 
 
-def _name_in(config: Path) -> str | None:
+def name_in(config: Path) -> str | None:
     """The project's `name`. Loading the whole config is slow, so that is done only for a name with a variable in it."""
     text = config.read_text(encoding="utf-8-sig", errors="replace") if config.is_file() else ""
     if plain := re.search(r"""^name: *["']?([\w-]+)["']? *(#.*)?$""", text, re.MULTILINE):
@@ -78,6 +78,7 @@ def print_scorecard(config: Path, card: "Scorecard", folder: Path | None, *, ful
     store = store_of(config)
     outcomes = runs.outcomes(store, card.eval_run_id)
     worst = results.load(store, card.run, worst_cases(card, outcomes, CASES))
+    config = Path(os.environ.get(LASTING_CONFIG) or config)
     elsewhere = [] if config == Path(os.environ.get("EVALS_CONFIG") or CONFIG) else ["--config", str(config)]
     show = [os.environ.get("EVALS_PROGRAM", "eval-assets"), "show", *elsewhere]  # eval.sh names itself
     print_report(Report(card=card, outcomes=outcomes, results=worst), console(), folder, show, full=full)

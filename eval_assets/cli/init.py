@@ -3,7 +3,9 @@
 import itertools
 import json
 import os
+import re
 import shlex
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
@@ -15,17 +17,25 @@ from eval_assets.errors import BadInput
 app = typer.Typer()
 
 _STARTER = files("eval_assets.cli") / "starter"
+_IN_A_SUBFOLDER = """
+
+# Sets this project apart from the repository's others, as in the commit status eval-assets/{name}/prime.
+name: {name}
+
+# A pull request that changes none of these gets no paid run. By default, the whole repository counts.
+# relevant_files: [., ../libs]
+
+"""
 
 
 @app.command()
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write.  [default: here]")] = Path(),
-    workflows: Annotated[bool, typer.Option("--workflows", help="Also write the GitHub workflow.")] = False,
+    workflows: Annotated[bool, typer.Option("--workflows", help="Also write the GitHub workflows.")] = False,
 ) -> None:
     """Start a project: a config, a dataset and a target that run at once. No file is overwritten."""
     from eval_assets.cli.origin import origin
     from eval_assets.config.json_schema import json_schema
-    from eval_assets.support.git import git
 
     source = origin()
     wanted = _example(folder) | {
@@ -34,20 +44,35 @@ def init(
         "workspace.yaml": _starter("workspace.yaml"),
         "dagster.yaml": _starter("dagster.yaml"),
     }
-    if workflows:
-        wanted[".github/workflows/run-eval.yml"] = _starter("workflow-run-eval.yml")
+    workflow_files = _workflows(folder, wanted) if workflows else {}
     written = [name for name, text in wanted.items() if _write(folder / name, text)]
+    for path, text in workflow_files.items():
+        _write(path, text)
 
     print()
     if "eval.sh" in written and not source:
         print("This copy does not record where it came from. Set `source` in eval.sh before another machine runs it.")
     elif "eval.sh" in written and source and "file://" in source:
         print("eval.sh installs from a path on this machine. For CI, set `source` in it to a git URL with a commit.")
-    if workflows and (inside := git(folder, "rev-parse", "--show-prefix")):
-        print(f"Move .github to the top of the repository, and set PROJECT_FOLDER in its workflow to {inside[:-1]}.")
     ours = (folder / "eval.sh").is_file() and b"eval_assets" in (folder / "eval.sh").read_bytes()
     there = "" if folder.samefile(".") else f"cd {shlex.quote(str(folder))} && "
     print(f"Next: {there}{'./eval.sh' if ours else 'eval-assets run'}")
+
+
+def _workflows(folder: Path, wanted: dict[str, str]) -> dict[Path, str]:
+    """The workflows, at the top of the repository. A new config in a subfolder is given a name, in `wanted`."""
+    from eval_assets.cli.workflows import workflows_for
+    from eval_assets.config.document import read_document
+
+    here = folder.resolve()
+    top = next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
+    config = {}
+    with suppress(BadInput):  # it is not there yet, or `check` will say what is wrong with it
+        config = read_document(folder / "evals.yaml").data
+    if top != here and not os.path.lexists(folder / "evals.yaml"):
+        config["name"] = re.sub(r"[^a-z0-9]+", "_", here.name.lower()).lstrip("_0123456789")[:40].rstrip("_") or "evals"
+        wanted["evals.yaml"] = wanted["evals.yaml"].replace("\n\n", _IN_A_SUBFOLDER.format(**config), 1)
+    return workflows_for(Path(os.path.relpath(top)), here.relative_to(top).as_posix(), config)
 
 
 def _example(folder: Path) -> dict[str, str]:

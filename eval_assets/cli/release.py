@@ -94,7 +94,7 @@ def _print(standing: "Standing") -> None:
 
 def _lines(attempt: "Attempt", commit: str) -> Iterator[str]:
     run, review = attempt.run, attempt.review
-    facts = [attempt.verdict or "not finished"]
+    facts: list[str] = [attempt.verdict or "not finished"]
     if run.commit != commit:
         facts.append(f"on {(run.commit or '')[:12]}, which has the same files")
     if run.regraded_from:

@@ -29,10 +29,11 @@ def workflows_for(top: Path, inside: str, config: dict[str, Any]) -> dict[Path, 
             "its own in evals.yaml, and run this again."
         )
     tags = str((config.get("automation") or {}).get("release_tags") or Automation().release_tags)
+    branch = config.get("default_branch") or default_branch(top) or "main"
     fillings = {
         "PROJECT_FOLDER: . ": f"PROJECT_FOLDER: {'.' if inside == '.' else json.dumps(inside)} ",
         "`eval-assets/prime`": f"`{status_name(name, 'prime')}`",
-        'branches: ["main"]': f"branches: {json.dumps([config.get('default_branch') or default_branch(top) or 'main'])}",
+        'branches: ["main"]': f"branches: {json.dumps([branch])}",
         # In GitHub's patterns `*` stops at a slash, and `?` does not stand for a character.
         'tags: ["v**-rc**"]': f"tags: {json.dumps([re.sub(r'[*?]+', '**', tags)])}",
     }

@@ -203,6 +203,9 @@ class File(Spec):
     """The zone of daily partitions and schedules."""
     default_branch: str | None = None
     """The branch whose passing runs keep the baseline current. By default origin's HEAD, else main or master."""
+    relevant_files: list[Annotated[str, Field(pattern=r"^!?[^/!:]")]] | None = None
+    """The files that can change a result, as globs from the config's folder: `[., ../libs, "!notes/**"]`. By default,
+    the whole repository but for its README, changelog and licence. A pull request that changes none gets no run."""
     automation: Automation = Automation()
     """Schedules and sensors."""
     alerts: Alerts | None = None

@@ -11,7 +11,7 @@ from eval_assets.errors import BadInput
 from eval_assets.github.evaluate import Checkouts, evaluate, scratch_variables
 from eval_assets.github.handover import RESULT_FILE, Request, Result
 from eval_assets.github.report import Conclusion, conclude
-from eval_assets.github.shared_store import copy_of_store
+from eval_assets.github.shared_store import read_shared
 from eval_assets.reports.files import write
 from eval_assets.support.git import checkout, commit_of, git, worktree
 from eval_assets.support.home import clear_verdict
@@ -43,7 +43,7 @@ def judge_change(config: Path, base: str, tier: str, out: Path, *, accepted_by: 
         may_skip=not (always or tree.dirty),
         run_url="",
     )
-    shared = copy_of_store(project.store, tier)
+    shared = read_shared(project.store, tier)
     os.environ.pop("EVALS_DATABASE_URL", None)  # the runs get a scratch store, so that they move no baseline
     with (
         TemporaryDirectory(prefix="eval-assets-") as temporary,
@@ -51,7 +51,9 @@ def judge_change(config: Path, base: str, tier: str, out: Path, *, accepted_by: 
         worktree(root, start, Path(temporary, "start")),
     ):
         inside = Path(git(root, "rev-parse", "--show-prefix") or "")
-        evaluate(request, Checkouts(Path(temporary), inside, Path(config.name), Path(top)), shared, out, _in_this_python)
+        evaluate(
+            request, Checkouts(Path(temporary), inside, Path(config.name), Path(top)), shared, out, _in_this_python
+        )
     found = conclude(request, Result.model_validate_json((out / RESULT_FILE).read_bytes()), _ACCEPT)
     (out / RESULT_FILE).unlink()
     write(out / "report.md", ["\n".join([found.heading(request), "", *found.details, ""])])

@@ -18,7 +18,7 @@ class Declined(Exception):
     """The event starts no run, for the reason given. Nothing is wrong with the bot."""
 
 
-def authorise(github: GitHub, event: Json, *, run_url: str, allow_forks: bool) -> Request:
+def authorise(github: GitHub, event: Json, *, run_url: str, allow_forks: bool, project: str | None = None) -> Request:
     """Raises Declined, or ApiError where GitHub could not say who is asking: either way nothing runs.
 
     A refusal sets no status. Anyone can open a pull request on a commit, and must not spoil the status that it has.
@@ -39,17 +39,23 @@ def authorise(github: GitHub, event: Json, *, run_url: str, allow_forks: bool) -
         raise Declined("the head has moved on, and the newer push has a run of its own.")
     try:
         command = parse(comment["body"]) if comment else Command()
+        if not command.is_for(project):
+            raise Declined(f"the comment is for the project {command.project}.")
         _check(pull, command, role, allow_forks)
     except BadInput as error:
         _react(github, comment, "confused")
         with tolerated():
-            show_notice(github, number, f"**Not run:** {prose(str(error))}", head=head)
+            show_notice(github, number, f"**Not run:** {prose(str(error))}", head=head, project=project)
         raise Declined(str(error)) from None
     # The pull request's own `base.sha` stays behind when the branch moves.
     branch = pull["base"]["ref"]
     base = github.call("GET", f"git/ref/heads/{quote(branch)}")["object"]["sha"]
+    accepted_by = (
+        comment["user"]["login"] if command.accept else _accepted_by(github, number, project, command.tier, head)
+    )
     return Request(
         number=number,
+        project=project,
         tier=command.tier,
         dataset=command.dataset,
         head=head,
@@ -57,7 +63,8 @@ def authorise(github: GitHub, event: Json, *, run_url: str, allow_forks: bool) -
         start=github.call("GET", f"compare/{base}...{head}?per_page=1")["merge_base_commit"]["sha"],
         base_branch=branch,
         into_default=branch == pull["base"]["repo"]["default_branch"],
-        accepted_by=comment["user"]["login"] if command.accept else _accepted_by(github, number, command.tier, head),
+        accepted_by=accepted_by,
+        may_skip=not comment,
         run_url=run_url,
     )
 
@@ -67,7 +74,7 @@ def acknowledge(github: GitHub, event: Json, request: Request) -> None:
     _react(github, event.get("comment"), "eyes")
     lines = [f"## ⏳ {code(request.context)}: running", "", f"Commit {request.head}. [Workflow run]({request.run_url})"]
     with tolerated():
-        show_section(github, request.number, request.context, lines, sha=request.head, head=request.head)
+        show_section(github, request, lines, head=request.head)
 
 
 @contextmanager
@@ -107,13 +114,14 @@ def _role(github: GitHub, user: Json) -> Role:
     return github.role(user["login"]) if user and user["type"] == "User" else "reader"
 
 
-def _accepted_by(github: GitHub, number: int, tier: str, head: str) -> str | None:
+def _accepted_by(github: GitHub, number: int, project: str | None, tier: str, head: str) -> str | None:
     """An acceptance stands as long as its comment does. An edited one is void: any writer can edit another's words."""
     for comment in github.listed(f"issues/{number}/comments"):
         if is_command(comment["body"]) and comment["updated_at"] == comment["created_at"]:
             with suppress(BadInput):
                 said = parse(comment["body"])
-                if (said.accept, said.tier) == (head, tier) and _role(github, comment["user"]) == "maintainer":
+                is_this_one = said.is_for(project) and (said.accept, said.tier) == (head, tier)
+                if is_this_one and _role(github, comment["user"]) == "maintainer":
                     return str(comment["user"]["login"])
     return None
 

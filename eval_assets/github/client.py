@@ -36,7 +36,7 @@ class ApiError(Exception):
 
 def variable(name: str) -> str:
     if not (value := os.environ.get(name)):
-        raise BadInput(f"{name} is not set. The bot's commands are steps of .github/workflows/run-eval.yml.")
+        raise BadInput(f"{name} is not set. The bot's commands are steps of the workflows in .github/workflows.")
     return value
 
 

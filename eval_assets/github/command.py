@@ -16,6 +16,7 @@ _FLAGS = {
         r"(?!/)(?!(.*/)?\.\.(/|$))[\w .,+=@()/-]{1,300}",
         "the path of a file in the repository, with no .. and no / in front",
     ),
+    "--project": (r"[A-Za-z][A-Za-z0-9_-]{0,59}", "the `name` in a project's config"),
     "--accept": _SHA,
     "--sha": _SHA,
 }
@@ -25,10 +26,15 @@ _FLAGS = {
 class Command:
     tier: str = "prime"
     dataset: str | None = None
+    project: str | None = None
+    """The one project that is to answer. By default each project of the repository does."""
     accept: str | None = None
     """The commit whose own cases, graders, gates and baseline are to judge it."""
     sha: str | None = None
     """The commit that the commenter has read. Nothing runs if the head is another."""
+
+    def is_for(self, project: str | None) -> bool:
+        return self.project in (None, project)
 
 
 def is_command(comment: str) -> bool:

@@ -1,16 +1,16 @@
-"""Keeps the bot's one comment, which has a section for each status of the head commit."""
+"""Keeps the bot's one comment for a project, which has a section for each status of the head commit."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from eval_assets.github.client import ATTEMPTS, ApiError, GitHub
+from eval_assets.github.handover import Request
 from eval_assets.model import Json, digest
 from eval_assets.reports.markdown import LIMIT, cut
 
 AUTHOR = "github-actions[bot]"
 
-_MARKER = "<!-- eval-assets -->"
 # Escaped text never starts a line with `<`, so it cannot pose as a section.
 _SECTION = re.compile(r"^<!-- section (\w+) (\w+) -->\n", re.MULTILINE)
 _NOTICE = "notice"
@@ -24,20 +24,24 @@ class _Section:
     text: str
 
 
-def show_section(github: GitHub, number: int, context: str, lines: Iterable[str], *, sha: str, head: str) -> None:
-    """Put what is known of one status of `sha` in the comment. `head` is the pull request's head as it is now."""
-    _update(github, number, _Section(digest(context)[:12], sha, "\n".join(lines)), head)
+def show_section(github: GitHub, request: Request, lines: Iterable[str], *, head: str) -> None:
+    """Put what is known of the request's status in the comment. `head` is the pull request's head as it is now."""
+    section = _Section(digest(request.context)[:12], request.head, "\n".join(lines))
+    _update(github, request.number, request.project, section, head)
 
 
-def show_notice(github: GitHub, number: int, text: str, *, head: str) -> None:
+def show_notice(github: GitHub, number: int, text: str, *, head: str, project: str | None = None) -> None:
     """Put a line above the reports, until the next run."""
-    _update(github, number, _Section(_NOTICE, head, text), head)
+    _update(github, number, project, _Section(_NOTICE, head, text), head)
 
 
-def _update(github: GitHub, number: int, section: _Section, head: str) -> None:
+def _update(github: GitHub, number: int, project: str | None, section: _Section, head: str) -> None:
+    # The projects' workflows run at the same time, and would lose each other's edits of one comment.
+    marker = f"<!-- eval-assets {project} -->" if project else "<!-- eval-assets -->"
     for attempts_left in reversed(range(ATTEMPTS)):
-        ours = [each for each in github.listed(f"issues/{number}/comments") if _is_ours(each)]
-        body = {"body": _body(_merged([part for each in ours for part in _sections(each["body"])], section, head))}
+        ours = [each for each in github.listed(f"issues/{number}/comments") if _is_ours(each, marker)]
+        sections = _merged([part for each in ours for part in _sections(each["body"])], section, head)
+        body = {"body": _body(marker, sections)}
         if ours:
             github.call("PATCH", f"issues/comments/{ours[0]['id']}", body)
             for twin in ours[1:]:  # two runs began at the same moment
@@ -53,8 +57,8 @@ def _update(github: GitHub, number: int, section: _Section, head: str) -> None:
             github.sleep(error.wait)
 
 
-def _is_ours(comment: Json) -> bool:
-    return bool((comment["user"] or {}).get("login") == AUTHOR and comment["body"].startswith(_MARKER))
+def _is_ours(comment: Json, marker: str) -> bool:
+    return bool((comment["user"] or {}).get("login") == AUTHOR and comment["body"].startswith(marker))
 
 
 def _sections(body: str) -> list[_Section]:
@@ -75,13 +79,13 @@ def _merged(old: list[_Section], new: _Section, head: str) -> list[_Section]:
     return sections
 
 
-def _body(sections: list[_Section]) -> str:
+def _body(marker: str, sections: list[_Section]) -> str:
     """Short sections stay whole, and the long ones share the room that is left."""
-    room, texts = LIMIT - len(_MARKER), {}
+    room, texts = LIMIT - len(marker), {}
     for done, each in enumerate(sorted(sections, key=lambda each: len(each.text.encode()))):
         opening = f"\n\n<!-- section {each.key} {each.sha} -->\n"
         texts[each.key] = opening + cut(
             each.text, room // (len(sections) - done) - len(opening), rest="The workflow run"
         )
         room -= len(texts[each.key].encode())
-    return _MARKER + "".join(texts[each.key] for each in sections)
+    return marker + "".join(texts[each.key] for each in sections)

@@ -1,7 +1,6 @@
 """The second job: runs the pull request's target by the base branch's rules. It never calls GitHub."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -15,8 +14,8 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import TypeAlias
 
 from eval_assets.config import Project, Tier, load_project
-from eval_assets.errors import EXIT_CODES, BadInput
-from eval_assets.github.changes import Changes, compare, content_of, kind_of
+from eval_assets.errors import EXIT_BAD_INPUT, EXIT_CODES, PROBLEM_FILE, BadInput
+from eval_assets.github.changes import Changes, compare, content_of
 from eval_assets.github.handover import RESULT_FILE, Ran, Request, Result, Shared
 from eval_assets.github.shared_store import scratch_store
 from eval_assets.model.scorecard import Scorecard
@@ -25,12 +24,14 @@ from eval_assets.reports import Report
 from eval_assets.reports.cases import Casebook
 from eval_assets.reports.files import write
 from eval_assets.reports.markdown import CASES, trouble
+from eval_assets.steps.approval import kind_of, relevant_digest
 from eval_assets.store import Store, results, runs
+from eval_assets.support.wording import clipped, one_line
 
-Launcher: TypeAlias = Callable[[list[str], Path, Path, bool], tuple[int, str]]
-"""Takes the arguments, the folder, the state's home and whether to hide the output. Gives the exit code and stderr."""
+Launcher: TypeAlias = Callable[[list[str], Path, Path, bool], int]
+"""Takes the arguments, the folder, the state's home and whether to hide the output. Gives the exit code."""
 
-_WORKFLOW = ".github/workflows/run-eval.yml"
+_PROBLEM = "problem.txt"
 _START = "import sys; sys.path.insert(0, sys.argv.pop(1)); from eval_assets.cli import main; main()"
 
 
@@ -41,9 +42,14 @@ class Checkouts:
     top: Path
     folder: Path = Path()
     config: Path = Path("evals.yaml")
+    head: Path | None = None
+    """The head's checkout, if it is not in `top`."""
+
+    def root(self, side: str) -> Path:
+        return self.head if self.head and side == "head" else self.top / side
 
     def path(self, side: str, name: Path | str = "") -> Path:
-        return self.top / side / self.folder / name
+        return self.root(side) / self.folder / name
 
     def project(self, side: str) -> Project:
         return load_project(self.path(side, self.config))
@@ -54,23 +60,29 @@ class Checkouts:
                 yield self.project(side)
 
 
-def through_eval_sh(arguments: list[str], folder: Path, home: Path, hidden: bool) -> tuple[int, str]:
+def scratch_variables(home: Path) -> dict[str, str]:
+    """The environment variables with which a launcher keeps a run's state, and its reason for stopping, in `home`."""
+    return {"EVALS_HOME": str(home), "DAGSTER_HOME": str(home / "dagster"), PROBLEM_FILE: str(home / _PROBLEM)}
+
+
+def through_eval_sh(arguments: list[str], folder: Path, home: Path, hidden: bool) -> int:
     """The head's eval.sh installs the head's dependencies, but the eval-assets that it starts is this one."""
     # The eval.sh that started this process may have put the default branch's code on the path.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    environment |= {"EVALS_HOME": str(home), "DAGSTER_HOME": str(home / "dagster")}
     with TemporaryDirectory() as harness, TemporaryFile() as errors:
         Path(harness, "eval_assets").symlink_to(Path(__file__).parents[1])
         done = subprocess.run(
             ["bash", "./eval.sh", "python", "-P", "-c", _START, harness, *arguments],
             cwd=folder,
-            env=environment,
+            env=environment | scratch_variables(home),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL if hidden else None,
             stderr=errors,
         )
         errors.seek(max(errors.seek(0, os.SEEK_END) - 100_000, 0))
-        return done.returncode, errors.read().decode(errors="replace")
+        if not hidden:
+            print(scrub(errors.read().decode(errors="replace")), end="", file=sys.stderr)
+        return done.returncode
 
 
 def evaluate(
@@ -88,7 +100,7 @@ def evaluate(
             for result in job.results(out):
                 save(result)
         except BadInput as error:
-            save(Result(head=request.head, judged=Ran(problem=str(error))))
+            save(Result(head=request.head, judged=Ran(problem=str(error), is_bad_input=True)))
 
 
 @dataclass(frozen=True)
@@ -106,11 +118,20 @@ class _Job:
         # All of this is read before any of the pull request's code can touch the checkouts.
         base, holds = self._base(tier)
         changes = self._changes(base, head)
+        if base and request.may_skip and not (holds or changes.sentences) and self._is_same_system(base, head):
+            yield Result(head=request.head, judged=None)
+            return
         judge = base if base and not request.accepted_by else head
         notes = list(_notes(judge.tier(tier.name), tier, dataset))
         judged = self._run(judge, head, dataset, out)
         result = Result(
-            head=request.head, judged=judged, by_base=judge is base, changes=changes.sentences, holds=holds, notes=notes
+            head=request.head,
+            judged=judged,
+            by_base=judge is base,
+            changes=changes.sentences,
+            weaker=changes.weaker,
+            holds=holds,
+            notes=notes,
         )
         yield result
         if changes.in_tier and result.by_base and not dataset:
@@ -137,18 +158,30 @@ class _Job:
         except BadInput:
             start = base
         changes = compare(start, head, self.request.tier) if start else Changes()
-        if self._is_edited(Path(_WORKFLOW)):
-            changes.sentences.append(f"{_WORKFLOW} changed, which takes effect once it is merged.")
+        for name in ("run-eval", f"run-eval-{self.request.project}"):
+            if self._is_edited(workflow := Path(f".github/workflows/{name}.yml")):
+                changes.sentences.append(f"{workflow} changed, which takes effect once it is merged.")
         return changes
 
+    def _is_same_system(self, base: Project, head: Project) -> bool:
+        """Whether the head has the same relevant files as where it left the base branch, which says what they are."""
+        try:
+            start = self.checkouts.project("start")
+            # The config, and what the target is known to read, count whatever the patterns say.
+            known = [(content_of(each.path), each.tier(self.request.tier).target.digest()) for each in (start, head)]
+        except BadInput:
+            return False
+        before, now = (relevant_digest(base, each.root, "HEAD") for each in (start, head))
+        return now is not None and now == before and known[0] == known[1]
+
     def _is_edited(self, path: Path) -> bool:
-        now, *earlier = (content_of(self.checkouts.top / side / path) for side in ("head", "start", "base"))
+        now, *earlier = (content_of(self.checkouts.root(side) / path) for side in ("head", "start", "base"))
         return now not in earlier
 
     def _dataset(self, head: Project) -> Path | None:
         if (name := self.request.dataset) is None:
             return None
-        top = (self.checkouts.top / "head").resolve()
+        top = self.checkouts.root("head").resolve()
         for path in ((folder / name).resolve() for folder in (head.root, top)):
             if path.is_file() and path.is_relative_to(top) and ".git" not in path.relative_to(top).parts:
                 return path
@@ -163,22 +196,21 @@ class _Job:
         tier = rules.tier(self.request.tier)
         private = bool(tier.spec.from_production) and not dataset
         if private and (unset := rules.unset.get(("production",))):
-            return Ran(problem=unset)
+            return Ran(problem=unset, is_bad_input=True)
         # Never the same twice: a webhook target finds its answers by this id.
         eval_run_id = f"pr{self.request.number}-{uuid.uuid4().hex[:12]}"
         folder = self.home / eval_run_id
         arguments = ["run", *([str(dataset)] if dataset else []), "--config", str(rules.path), "--tier", tier.name]
         arguments += ["--job-id", eval_run_id, "--out", str(folder)]
         arguments += [] if rules is head else ["--target-from", str(head.path)]
-        code, errors = self.launcher(arguments, self.checkouts.path("head"), self.home, private)
-        if not private:
-            print(scrub(errors), end="", file=sys.stderr)
+        (self.home / _PROBLEM).unlink(missing_ok=True)
+        code = self.launcher(arguments, self.checkouts.path("head"), self.home, private)
         try:
             card = runs.scorecard(self.store, eval_run_id)
         except BadInput:
-            return Ran(problem=_problem(code, "" if private else errors))
+            return _stopped(code, None if private else self.home / _PROBLEM)
         if code != EXIT_CODES[card.verdict]:
-            return Ran(problem=_problem(code, "" if private else errors))
+            return _stopped(code, None if private else self.home / _PROBLEM)
         out.mkdir(parents=True, exist_ok=True)
         # Anyone who can read the repository can download these, and JUnit alone leaves production's text out.
         for file in ("junit.xml",) if private else ("junit.xml", "report.html"):
@@ -196,10 +228,12 @@ def _notes(rules: Tier, head: Tier, dataset: Path | None) -> Iterator[str]:
         yield "The cases come from production, so the HTML report is not uploaded and the run's output is not logged."
 
 
-def _problem(code: int, errors: str) -> str:
-    if said := re.findall(r"^(?:error: |(?=eval-assets itself failed))(.*(?:\n.+){0,9})", errors, re.MULTILINE):
-        return " ".join(said[-1].split())
-    return f"The run ended with exit code {code} and no verdict. See the job's log, or run the tier with ./eval.sh."
+def _stopped(code: int, problem_file: Path | None) -> Ran:
+    """A run that gave no verdict. There is no `problem_file` where the reason could quote production."""
+    problem = f"The run ended with exit code {code} and no verdict. See the job's log, or run the tier with ./eval.sh."
+    if problem_file and problem_file.is_file():
+        problem = clipped(one_line(problem_file.read_text(encoding="utf-8", errors="replace")), 2000)
+    return Ran(problem=problem, is_bad_input=code == EXIT_BAD_INPUT)
 
 
 def _ran(book: Casebook, ids: Collection[str] | None) -> Ran:

@@ -7,10 +7,16 @@ from eval_assets.reports.markdown import Trouble
 RESULT_FILE = "result.json"
 
 
+def status_name(project: str | None, tier: str) -> str:
+    return "/".join(filter(None, ("eval-assets", project, tier)))
+
+
 class Request(Part):
     """What was authorised. It travels as a job's output, which the pull request's code cannot replace."""
 
     number: int
+    project: str | None = None
+    """The `name` in the default branch's config."""
     tier: str
     dataset: str | None = None
     head: str
@@ -21,13 +27,15 @@ class Request(Part):
     base_branch: str
     into_default: bool
     accepted_by: str | None = None
+    may_skip: bool = False
+    """Whether the run is left out if no relevant file changed. One that a person asks for never is."""
     run_url: str
 
     @property
     def context(self) -> str:
         """A status belongs to a commit, so a pass by another branch's rules must not look like the default's."""
         kind = "/dataset" if self.dataset else ""
-        return f"eval-assets/{self.tier}{kind}" + ("" if self.into_default else f" into {self.base_branch}")
+        return status_name(self.project, self.tier) + kind + ("" if self.into_default else f" into {self.base_branch}")
 
 
 class Shared(Part):
@@ -42,6 +50,7 @@ class Ran(Part):
 
     card: Scorecard | None = None
     problem: str = ""
+    is_bad_input: bool = False
     troubles: list[Trouble] = []
     troubled: int = 0
     """How many cases there are to look at, of which `troubles` are the worst."""
@@ -53,12 +62,15 @@ class Result(Part):
     """Written where the pull request's code runs, so the report job reads it as data and escapes all its text."""
 
     head: str
-    judged: Ran
+    judged: Ran | None
+    """None if there was no run, because no relevant file changed."""
     by_base: bool = False
     """Whether the base branch's rules judged."""
     own: Ran | None = None
     """The run by the pull request's own rules, for information. The cases in question are its new and changed ones."""
     changes: list[str] = []
+    weaker: list[str] = []
+    """Those of the changes that could let a worse system pass."""
     holds: list[str] = []
     """Why a pass does not count until a maintainer accepts the commit."""
     notes: list[str] = []

@@ -27,28 +27,32 @@ _SUMMARY_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
-class _Conclusion:
+class Conclusion:
     state: State
     title: str
     description: str
     details: list[str]
     has_verdict: bool = False
+    is_bad_input: bool = False
+
+    def heading(self, request: Request) -> str:
+        return f"## {_MARKS[self.state]} {code(request.context)}: {self.title}"
 
 
 def report(github: GitHub, request: Request, reports: Path, job_result: str) -> str:
     """Gives the report as Markdown, for the job's summary. Raises ApiError only if the status could not be set."""
-    found, head = _conclude(request, reports / RESULT_FILE, job_result), request.head
+    found, head = _from_file(request, reports / RESULT_FILE, job_result), request.head
     with tolerated():
         if not found.has_verdict and _is_superseded(github, request):
             return "Another run of this commit has taken over."
     with tolerated():
         head = github.call("GET", f"pulls/{request.number}")["head"]["sha"]
-    lines = [f"## {_MARKS[found.state]} {code(request.context)}: {found.title}", ""]
+    lines = [found.heading(request), ""]
     if head != request.head:
         lines += [f"> **Out of date.** The head has moved to {head} since this run began.", ""]
     lines += [f"Commit {request.head}. [Log and report files]({request.run_url})", "", *found.details]
     with tolerated():
-        show_section(github, request.number, request.context, lines, sha=request.head, head=head)
+        show_section(github, request, lines, head=head)
     github.set_status(request.head, request.context, found.state, found.description, request.run_url)
     return cut("\n".join(lines), _SUMMARY_BYTES, rest="The artifact")
 
@@ -60,34 +64,43 @@ def _is_superseded(github: GitHub, request: Request) -> bool:
     return newest is not None and newest["target_url"] != request.run_url
 
 
-def _conclude(request: Request, path: Path, job_result: str) -> _Conclusion:
+def _from_file(request: Request, path: Path, job_result: str) -> Conclusion:
     if not path.is_file():
         return _no_verdict(_NO_RESULT.get(job_result, "The evaluate job failed before it had a result."))
     if path.stat().st_size > MAX_RESULT_BYTES:
         return _no_verdict(f"The evaluate job's result is over the limit of {MAX_RESULT_BYTES >> 20} MiB.")
+    options = f" --project {request.project}" if request.project else ""
+    options += "" if request.tier == "prime" else f" --tier {request.tier}"
+    how_to_accept = f"comments {code(f'{NAME}{options} --accept {request.head}')}"
     try:
-        return _from_result(request, Result.model_validate_json(path.read_bytes()))
+        return conclude(request, Result.model_validate_json(path.read_bytes()), how_to_accept)
     except Exception:  # whatever the file holds, the status must be settled
         return _no_verdict("The evaluate job left a result that is unreadable, or is not of this run.")
 
 
-def _no_verdict(why: str) -> _Conclusion:
-    return _Conclusion("error", "NO VERDICT", why, [prose(why), "", f"Comment {code(NAME)} to try again."])
+def _no_verdict(why: str) -> Conclusion:
+    return Conclusion("error", "NO VERDICT", why, [prose(why), "", f"Comment {code(NAME)} to try again."])
 
 
-def _from_result(request: Request, result: Result) -> _Conclusion:
-    card = result.judged.card
-    if result.head != request.head:
-        raise ValueError("another commit")
+def conclude(request: Request, result: Result, how_to_accept: str) -> Conclusion:
+    """`how_to_accept` is what a maintainer does to have the commit judged by its own rules."""
+    if result.head != request.head or not (result.judged or request.may_skip):
+        raise ValueError("another commit, or no run where one was asked for")
+    if result.judged is None:
+        why = "Not run: no file that can change the results differs from the base branch."
+        return Conclusion("success", "NOT NEEDED", why, [why])
+    card, review = result.judged.card, list(_review(request, result, how_to_accept))
     if card is None:
-        details = [prose(result.judged.problem), *_review(request, result), *_own(result.own)]
-        return _Conclusion("error", "NO VERDICT", result.judged.problem, details)
+        details = [prose(result.judged.problem), *review, *_own(result.own)]
+        return Conclusion(
+            "error", "NO VERDICT", result.judged.problem, details, is_bad_input=result.judged.is_bad_input
+        )
     if card.run.tier != request.tier or card.verdict != worst(gate.verdict for gate in card.gates):
         raise ValueError("another tier, or a verdict that the gates do not bear out")
     # The run knows only the commit of the config that it read.
     card = card.model_copy(update={"run": replace(card.run, commit=request.head, branch=None, dirty=False)})
     _, _, headline, *figures = opening(card)
-    details = [f"{headline} {_whose_rules(request, result)}", *_review(request, result), *figures]
+    details = [f"{headline} {_whose_rules(request, result)}", *review, *figures]
     for note in result.notes[:_LISTED]:
         details += ["", f"> {prose(note)}"]
     details += [*_troubles("Cases to look at", result.judged), *_own(result.own), *closing(card)]
@@ -96,10 +109,10 @@ def _from_result(request: Request, result: Result) -> _Conclusion:
         description = f"By its own rules, accepted by {request.accepted_by}. {description}"
     elif result.holds and card.verdict == "pass":
         why = f"A maintainer must accept this commit. {result.holds[0]}"
-        return _Conclusion("error", "NEEDS A MAINTAINER", why, details, has_verdict=True)
+        return Conclusion("error", "NEEDS A MAINTAINER", why, details, has_verdict=True)
     elif result.changes:
-        description += " It changes the evaluation too; see the comment."
-    return _Conclusion(_STATES[card.verdict], card.verdict.upper(), description, details, has_verdict=True)
+        description += f" It {'weakens' if result.weaker else 'changes'} the evaluation too; see the comment."
+    return Conclusion(_STATES[card.verdict], card.verdict.upper(), description, details, has_verdict=True)
 
 
 def _whose_rules(request: Request, result: Result) -> str:
@@ -114,9 +127,12 @@ def _whose_rules(request: Request, result: Result) -> str:
     return whose + (f" A run of {code(request.dataset)} only informs." if request.dataset else "")
 
 
-def _review(request: Request, result: Result) -> Iterator[str]:
+def _review(request: Request, result: Result, how_to_accept: str) -> Iterator[str]:
     """What a reviewer should know that the pull request does to the evaluation itself."""
-    points = [*(f"**{prose(each.strip() or '-')}**" for each in result.holds), *map(prose, result.changes)]
+    points = [f"**{prose(each.strip() or '-')}**" for each in result.holds]
+    points += [f"**Weaker:** {prose(each)}" for each in result.weaker]
+    weaker = set(result.weaker)
+    points += [prose(each) for each in result.changes if each not in weaker]
     if not points:
         return
     yield from ("", "### Changes to the evaluation", "")
@@ -124,9 +140,7 @@ def _review(request: Request, result: Result) -> Iterator[str]:
     if len(points) > _LISTED:
         yield f"- and {len(points) - _LISTED:,} more"
     if not request.accepted_by:
-        tier = "" if request.tier == "prime" else f" --tier {request.tier}"
-        command = code(f"{NAME}{tier} --accept {request.head}")
-        yield from ("", f"To have this commit judged by its own rules, a maintainer comments {command}")
+        yield from ("", f"To have this commit judged by its own rules, a maintainer {how_to_accept}")
 
 
 def _own(ran: Ran | None) -> Iterator[str]:

@@ -51,7 +51,7 @@ class LabelCounts:
             due, measured = self._add(row, len(weights), flat)
             self._applicable += bool(due)
             if measured:
-                weights.append(due / measured)
+                weights.append(due / measured * (planned / row.planned))
         for label in self._unmeasured:
             self._places.setdefault(label, len(self._places))
         self.n = len(weights)
@@ -92,7 +92,7 @@ class LabelCounts:
         due = measured = 0
         for place in row.places_of(self._name):
             planned = row.planned_grades[place]
-            for number in range(self._planned):
+            for number in range(row.planned):
                 due += 1
                 outcome, grade = row.grade_outcome(number, place), row.grades[number][place]
                 counts = grade.counts if grade and outcome is not CRASHED else None
@@ -155,7 +155,7 @@ class LabelCounts:
         cells: Counter[tuple[str, str]] = Counter()
         for row in self._rows:
             for place, planned in enumerate(row.planned_grades):
-                for number in range(self._planned if planned.name == self._name else 0):
+                for number in range(row.planned if planned.name == self._name else 0):
                     if row.grade_outcome(number, place) is CRASHED:
                         cells[as_text(planned.grader.unanswered(planned.expected).expected), _CRASH_LABEL] += 1
                     elif grade := row.grades[number][place]:

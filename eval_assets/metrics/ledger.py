@@ -44,6 +44,8 @@ class LedgerRow:
     """The planned trials, then the extra ones. None is a trial that was not reached."""
     grades: tuple[tuple[Grade | None, ...], ...]
     """By trial, then by place. None is ungraded."""
+    planned: int
+    """The number of planned trials. It is the same for all cases, except in a pool of several runs."""
     outcomes: CaseOutcomes = ()
     """The outcomes of the planned trials. It is empty if the case is not applicable."""
     outcomes_with_extra: CaseOutcomes = ()
@@ -161,7 +163,9 @@ class Ledger:
         deciding = tuple([place for place, planned in enumerate(planned_grades) if skill.decides(planned.grader)])
         deciding = self._shared_places.setdefault(deciding, deciding)
         by_trial = tuple([tuple([self._grade(planned, of_trial) for planned in planned_grades]) for of_trial in grades])
-        row = LedgerRow(case, tuple(planned_grades), deciding, self.trials[case.id], by_trial)
+        row = LedgerRow(
+            case, tuple(planned_grades), deciding, self.trials[case.id], by_trial, min(self.planned, len(grades))
+        )
         if deciding:
             outcomes = shared(tuple([row.skill_outcome(number, skill.threshold) for number in range(len(grades))]))
             row.outcomes, row.outcomes_with_extra = outcomes[: self.planned], outcomes

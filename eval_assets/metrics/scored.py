@@ -45,7 +45,7 @@ class ScoredSkill:
 
     def tally(self, row: LedgerRow, places: list[int]) -> Tally:
         """The tally of a case's planned trials in the planned grades at these places."""
-        numbers = range(self.ledger.planned)
+        numbers = range(row.planned)
         return Tally.of(tuple([row.grade_outcome(number, place) for place in places for number in numbers]))
 
 

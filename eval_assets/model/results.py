@@ -114,9 +114,12 @@ class Run:
     partition: str | None = None
     ad_hoc: bool = False
     """The dataset, target or trial count is not the tier's own, so the run never moves a baseline or an approval."""
+    why_ad_hoc: str | None = None
     commit: str | None = None
     branch: str | None = None
     dirty: bool = False
+    why_dirty: str | None = None
+    """The first way in which the code was found not to be the commit's, with the file."""
     regraded_from: str | None = None
     code_digests: dict[str, str] = field(default_factory=dict)
     """Digests of the Python files in the project's folders, and of its uncommitted changes."""
@@ -139,6 +142,8 @@ class Results:
     cases: list[Case]
     trials: list[Trial]
     grades: list[Grade]
+    is_pool: bool = False
+    """Whether the trials come from several runs. Each case then has only those that are given, up to `run.trials`."""
 
     @cached_property
     def by_case(self) -> dict[str, list[GradedTrial]]:
@@ -160,7 +165,7 @@ class Results:
                 raise ValueError("the trials do not add up to the plan: one has two rows")
             own[trial.trial] = GradedTrial(trial, [])
         for case_id, own in numbered.items():
-            for number in range(self.run.trials):
+            for number in range(0 if self.is_pool else self.run.trials):
                 if number not in own:
                     own[number] = GradedTrial(Trial(case_id=case_id, trial=number, status="unreached"), [])
         for grade in self.grades:

@@ -55,11 +55,11 @@ def outcomes_of(ledger: Ledger, rules: Rules) -> Outcomes:
         },
         scores={name: _scores(skill, rows[name]) for name, skill in skills.items() if _has_own_scores(skill)},
         sampled=any(case.stratum for case in originals),
-        gated=_gated_skills(rules, rows),
+        gated=gated_skills(rules, rows),
     )
 
 
-def _gated_skills(rules: Rules, present: Collection[str]) -> list[str]:
+def gated_skills(rules: Rules, present: Collection[str]) -> list[str]:
     """The skills that some gate depends on, or all of them if the config gates none."""
 
     def is_gated(skill: Skill) -> bool:

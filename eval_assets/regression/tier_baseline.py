@@ -15,7 +15,7 @@ from eval_assets.model.scorecard import Gate, Scorecard
 from eval_assets.regression import BaselineAction, baseline_store
 from eval_assets.regression.next_baseline import next_baseline, top_up_due
 from eval_assets.store import Store, runs
-from eval_assets.support.git import Checkout, commit_of, default_branch
+from eval_assets.support.git import Checkout, commit_of, default_branch, is_in_repository
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +74,7 @@ class TierBaseline:
                 "a baseline comes from the tier's own dataset and target, not from an ad hoc or regraded run."
             )
         # A baseline file is reviewed and merged with its branch, but the store's baseline judges everyone's runs.
-        is_shared = run.commit and self.file is None and self.current()
+        is_shared = run.commit and is_in_repository(self.root) and self.file is None and self.current()
         if is_shared and (run.dirty or not (self._on_default_branch(run) and self._on_default_branch(tree))):
             raise BadInput(
                 f"the baseline of {run.tier} can be replaced only by a run of a clean checkout of the default branch. "
@@ -87,7 +87,7 @@ class TierBaseline:
             return False
         if self.action:
             return True
-        is_deployed = run.commit is None and self.unattended  # in an image, which has no repository
+        is_deployed = self.unattended and not (run.commit and is_in_repository(self.root))  # as in an image
         if not (is_deployed or self._on_default_branch(run)) or (current := self.current()) is None:
             return False
         # A backfilled night, or an old run that is resumed, must not take the baseline back in time.

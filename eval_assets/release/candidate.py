@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from eval_assets.errors import BadInput
-from eval_assets.support.git import commit_of, git
-from eval_assets.support.home import home_of
+from eval_assets.support.git import commit_of, git, worktree
+from eval_assets.support.home import LASTING_CONFIG, home_of
 from eval_assets.tables.database import parse_url
 
 
@@ -22,30 +22,22 @@ def evaluate_candidate(config: Path, reference: str, arguments: Sequence[str]) -
     commit, inside = commit_of(root, reference), git(root, "rev-parse", "--show-prefix")
     if not commit or inside is None:
         raise BadInput(f"git knows no commit '{reference}' in {root}. Fetch it, or check the name.")
-    with tempfile.TemporaryDirectory(prefix="eval-assets-") as folder:
-        tree = Path(folder) / "tree"
-        if git(root, "worktree", "add", "--detach", str(tree), commit) is None:
-            raise BadInput(f"git could not make a worktree of '{reference}'. Is the repository writable?")
-        try:
-            if (tree / ".gitmodules").exists():
-                git(tree, "submodule", "update", "--init", "--recursive")
-            # An editable install of the team's package points at the checkout, so the worktree must come first.
-            top = Path(git(root, "rev-parse", "--show-toplevel") or root)
-            ours = [path.relative_to(top) for each in sys.path if (path := Path(each).resolve()).is_relative_to(top)]
-            folders = [*(Path(base, sub) for base in (inside, "") for sub in ("", "src")), *ours]
-            paths = [str(tree / each) for each in folders if (tree / each).is_dir()]
-            environment = (
-                os.environ
-                | _absolute_state()
-                | {
-                    "EVALS_HOME": str(home_of(config)),
-                    "PYTHONPATH": os.pathsep.join([*paths, *filter(None, [os.environ.get("PYTHONPATH")])]),
-                }
-            )
-            command = [sys.executable, "-m", "eval_assets", "run", "--config", str(tree / inside / config.name)]
-            code = subprocess.run([*command, *arguments], env=environment, cwd=tree / inside).returncode
-        finally:
-            git(root, "worktree", "remove", "--force", str(tree))
+    with (
+        tempfile.TemporaryDirectory(prefix="eval-assets-") as folder,
+        worktree(root, commit, Path(folder, "tree")) as tree,
+    ):
+        # An editable install of the team's package points at the checkout, so the worktree must come first.
+        top = Path(git(root, "rev-parse", "--show-toplevel") or root)
+        ours = [path.relative_to(top) for each in sys.path if (path := Path(each).resolve()).is_relative_to(top)]
+        folders = [*(Path(base, sub) for base in (inside, "") for sub in ("", "src")), *ours]
+        paths = [str(tree / each) for each in folders if (tree / each).is_dir()]
+        variables = {
+            "EVALS_HOME": str(home_of(config)),
+            LASTING_CONFIG: str(config),
+            "PYTHONPATH": os.pathsep.join([*paths, *filter(None, [os.environ.get("PYTHONPATH")])]),
+        }
+        command = [sys.executable, "-m", "eval_assets", "run", "--config", str(tree / inside / config.name), *arguments]
+        code = subprocess.run(command, env=os.environ | _absolute_state() | variables, cwd=tree / inside).returncode
     return code if 0 <= code <= 3 else 3
 
 

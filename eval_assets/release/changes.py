@@ -24,12 +24,13 @@ class Change(NamedTuple):
     sentence: str
     """It gives numbers, names and case ids, but no text from the config or from a case."""
     is_weaker: bool
+    is_of_target: bool = False
 
 
 def rule_changes(before: Rulebook, after: Rulebook) -> Iterator[Change]:
     changed = list(_differences((), before.settings, after.settings))
     for path, old, new in changed:
-        yield Change(_sentence(path, old, new), _is_weaker(path, old, new, before.settings))
+        yield Change(_sentence(path, old, new), _is_weaker(path, old, new, before.settings), path[0] == "target")
     # A grader's digest covers its options and its judge too, and those changes are already named.
     named = {f"{path[1]}/{path[3]}" for path, _, _ in changed if path[2:3] == ("graders",) and len(path) > 3}
     if not any(path == ("judge", "model") for path, _, _ in changed):

@@ -1,6 +1,6 @@
 """Puts the trials of all attempts on the same code together, so that trying again cannot win an approval by luck."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from eval_assets.metrics.ledger import Ledger
@@ -31,7 +31,9 @@ def pooled(newest: Results, earlier: Sequence[Results], rules: Rules, grade: Gra
                     continue
                 moved = replace(trial, case_id=now.id, trial=len(by_case[now.id]))
                 kept = grades if same_grading and _is_fully_graded(now, grades, rules) else []
-                by_case[now.id].append(GradedTrial(moved, [replace(g, case_id=now.id, trial=moved.trial) for g in kept]))
+                by_case[now.id].append(
+                    GradedTrial(moved, [replace(g, case_id=now.id, trial=moved.trial) for g in kept])
+                )
                 if not kept:
                     ungraded.append(moved)
     every = [each for graded in by_case.values() for each in graded]

@@ -11,12 +11,13 @@ from eval_assets.release.approval import Reviewer
 from eval_assets.release.rulebook import Rulebook, describe
 from eval_assets.steps.grades import grade_apart
 from eval_assets.steps.launch import Launch
-from eval_assets.support.git import files_digest
+from eval_assets.support.git import files_digest, git
 from eval_assets.support.source_files import project_modules
 from eval_assets.targets import Target
 
 _KINDS = ("python", "chat", "http", "webhook", "recorded")
-_READ_BY_PEOPLE = ("README*", "CHANGELOG*", "CONTRIBUTING*", "LICENSE*", "CODEOWNERS")
+_READ_BY_PEOPLE = ("README.md", "README.rst", "CHANGELOG.md", "CONTRIBUTING.md", "LICENSE", "LICENSE.*", "CODEOWNERS")
+_DEPENDENCIES = ("requirements*.txt", "pyproject.toml", "*.lock", "eval.sh")
 
 
 def record_attempt(launch: Launch, run: Run) -> None:
@@ -59,15 +60,19 @@ def kind_of(tier: Tier) -> str:
     return next(kind for kind in _KINDS if getattr(tier.target, kind))
 
 
-def relevant_digest(project: Project, folder: Path, commit: str) -> str | None:
+def relevant_digest(project: Project, folder: Path, commit: str, *, without: str | None = None) -> str | None:
     """A digest of the commit's files that can change the project's results, or None if git cannot list them.
 
-    `folder` is the config's folder in a checkout that has the commit.
+    `folder` is the config's folder in a checkout that has the commit. `without` is one more file to leave out.
     """
-    patterns = project.file.relevant_files
-    if patterns is None:
-        ignored = [f":(exclude,glob,icase{top}){name}" for name in _READ_BY_PEOPLE for top in ("", ",top")]
+    patterns = [each.rstrip("/") for each in project.file.relevant_files or ()]
+    wanted = [f":(glob){each}" for each in patterns if not each.startswith("!")]
+    ignored = [f":(exclude,glob){each[1:]}" for each in patterns if each.startswith("!")]
+    ignored += [f":(exclude,literal){without}"] if without else []
+    ignored += [f":(exclude,glob{top}){name}" for name in _READ_BY_PEOPLE for top in ("", ",top")]
+    # A pattern that matches nothing may be misspelt, and must not hide the files that it was meant for.
+    if not wanted or not all(files_digest(folder, commit, [each]) for each in wanted):
         return files_digest(folder, commit, [":(top)", *ignored])
-    wanted = [f":(glob){each.rstrip('/')}" for each in patterns if not each.startswith("!")]
-    ignored = [f":(exclude,glob){each[1:].rstrip('/')}" for each in patterns if each.startswith("!")]
-    return files_digest(folder, commit, [*(["."] if wanted else [":(top)"]), *wanted, *ignored])
+    parents = Path(git(folder, "rev-parse", "--show-prefix") or "").parents
+    dependencies = [f":(top,glob){(parent / name).as_posix()}" for parent in parents for name in _DEPENDENCIES]
+    return files_digest(folder, commit, [".", *wanted, *dependencies, *ignored])

@@ -81,10 +81,19 @@ class Launch:
     @property
     def ad_hoc(self) -> bool:
         """Whether the options make this something other than the tier's own evaluation."""
-        options = self.options
-        fewer_trials = self.tier.spec.trials < self.project.tier(self.tier_name).spec.trials
-        other_target = options.matrix_target or options.target_from or options.sanity_agent
-        return bool(self.has_other_dataset or other_target or fewer_trials or options.baseline or options.provisional)
+        return self.why_ad_hoc is not None
+
+    @property
+    def why_ad_hoc(self) -> str | None:
+        options, trials = self.options, self.project.tier(self.tier_name).spec.trials
+        causes = {
+            f"its dataset, {Path(options.dataset or '').name}, is not the tier's own": self.has_other_dataset,
+            "its target is not the tier's own": options.matrix_target or options.target_from or options.sanity_agent,
+            f"it has fewer trials a case than the tier's {trials}": self.tier.spec.trials < trials,
+            f"it is compared with run {options.baseline}, and not with the tier's baseline": options.baseline,
+            "its sample of production is provisional": options.provisional,
+        }
+        return next((cause for cause, applies in causes.items() if applies), None)
 
     @property
     def use_cache(self) -> bool:

@@ -64,9 +64,11 @@ def new_run(launch: Launch, eval_run_id: str, version: DatasetVersion, tree: Che
         trials=tier.spec.trials,
         partition=launch.day.isoformat() if launch.day else None,
         ad_hoc=launch.ad_hoc,
+        why_ad_hoc=launch.why_ad_hoc,
         commit=tree.commit,
         branch=tree.branch,
         dirty=tree.dirty,
+        why_dirty=tree.why_dirty,
         code_digests=code_digests(launch),
         target_models=(tier.target.model.model,) if tier.target.model else (),
         target_modules=tuple(sorted(project_modules(python.function.partition(":")[0], python.root))) if python else (),
@@ -141,10 +143,16 @@ def _can_go_on(launch: Launch, run: Run) -> bool:
 
 
 def _continued(run: Run, launch: Launch, tree: Checkout) -> Run:
-    """Work that was spread over two commits speaks for neither, so it counts as dirty."""
     return replace(
-        run,
+        with_checkout(run, tree),
         config_digest=launch.tier.digest(),
         ad_hoc=run.ad_hoc or launch.ad_hoc,
-        dirty=run.dirty or tree.dirty or tree.commit != run.commit,
+        why_ad_hoc=run.why_ad_hoc or launch.why_ad_hoc,
     )
+
+
+def with_checkout(run: Run, tree: Checkout) -> Run:
+    """The run, after more work in this checkout. Work that is spread over two commits speaks for neither."""
+    moved = f"the checkout moved from {(run.commit or 'no commit')[:12]} to {(tree.commit or 'no commit')[:12]}"
+    why = tree.why_dirty if tree.commit == run.commit else moved
+    return replace(run, dirty=True, why_dirty=why) if why and not run.dirty else run

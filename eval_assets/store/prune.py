@@ -63,24 +63,18 @@ def prune(store: Store, home: Path, before: datetime, baselines: Collection[str]
 def _sort_runs(store: Store, before: datetime, baselines: Collection[str]) -> tuple[list[str], dict[str, str]]:
     """The old runs that can go, and those that are needed, with the reason."""
     is_old = func.coalesce(_runs.c.finished, _runs.c.created) < before
-    query = select(_runs.c.eval_run_id, _runs.c.tier, _runs.c.evaluated_commit, _runs.c.verdict, is_old.label("old"))
+    query = select(_runs.c.eval_run_id, _runs.c.evaluated_commit, is_old.label("old"))
     rows = store.rows(query.where(store.lists_run).order_by(_runs.c.created))
     approved = store.rows(select(tables.approvals.c.eval_run_id))
     reasons = {row.eval_run_id: "it earned an approval" for row in approved}
     documents = (row.document for row in store.rows(select(tables.baselines.c.document)))
     stored = (each for text in documents for each in Outcomes.model_validate_json(text).source_runs())
     reasons |= dict.fromkeys([*baselines, *stored], "it is a baseline")
-    # A pass that stays can be approved later, and its commit's failures must still be there to withdraw that.
-    passed = {
-        (row.tier, row.evaluated_commit)
-        for row in rows
-        if row.evaluated_commit
-        and row.verdict != "fail"
-        and (not row.old or row.eval_run_id in reasons or store.is_held(row.eval_run_id))
-    }
+    # Any commit can be tried again, and its earlier attempts must still be there to be pooled with the new one.
+    attempts = {row.eval_run_id for row in store.rows(select(tables.attempts.c.eval_run_id))}
     for row in rows:
-        if row.verdict == "fail" and (row.tier, row.evaluated_commit) in passed:
-            reasons.setdefault(row.eval_run_id, "its failure counts against an approval")
+        if row.evaluated_commit or row.eval_run_id in attempts:
+            reasons.setdefault(row.eval_run_id, "it is an attempt at a release")
     old = [row.eval_run_id for row in rows if row.old]
     return [each for each in old if each not in reasons], {each: reasons[each] for each in old if each in reasons}
 

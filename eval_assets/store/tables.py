@@ -6,7 +6,7 @@ or filtered has a column; the rest of a row is the JSON of its type, in `documen
 
 from sqlalchemy import Boolean, Column, DateTime, Double, Integer, MetaData, String, Table, Text
 
-REVISION = "0003"
+REVISION = "0004"
 VERSION_TABLE = "eval_schema_version"
 
 metadata = MetaData()
@@ -102,6 +102,15 @@ steps = Table(
 baselines = Table("eval_baselines", metadata, _key("tier"), Column("eval_run_id", String, nullable=False), _document())
 
 approvals = Table("eval_approvals", metadata, _key("eval_run_id"), _created())
+
+attempts = Table(
+    "eval_attempts",
+    metadata,
+    _key("eval_run_id"),
+    Column("commit_hash", String, nullable=False),
+    Column("files_digest", String),
+    *(Column(name, Text) for name in ("rulebooks", "review", "acceptance", "set_aside")),
+)
 
 labels = Table(
     "eval_labels",

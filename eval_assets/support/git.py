@@ -1,21 +1,33 @@
-"""What git says of the checkout. Outside a repository every answer is None."""
+"""What git says of the checkout. Outside a repository, only the commit can be known."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from eval_assets.errors import BadInput
+from eval_assets.model import digest
 from eval_assets.support.home import REPORT_FILES
+
+FULL_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}", re.IGNORECASE)
+_COMMIT_VARIABLES = ("EVALS_COMMIT", "DAGSTER_CLOUD_GIT_SHA", "GITHUB_SHA", "CI_COMMIT_SHA")
 
 
 @dataclass(frozen=True)
 class Checkout:
     commit: str | None
     branch: str | None
-    dirty: bool
+    why_dirty: str | None = None
+    """How the tree differs from the commit, with the first file that does."""
+
+    @property
+    def dirty(self) -> bool:
+        return self.why_dirty is not None
 
 
 def git(root: Path, *arguments: str, timeout: float | None = None) -> str | None:
@@ -36,22 +48,61 @@ def commit_of(root: Path, reference: str) -> str | None:
     return git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{reference}^{{commit}}")
 
 
+def is_in_repository(root: Path) -> bool:
+    """Whether there is a `.git`, even one that git refuses to read."""
+    return any((folder / ".git").exists() for folder in (root, *root.absolute().parents))
+
+
+def head_commit(root: Path) -> str | None:
+    """The commit that is checked out. An image has no repository, and says in the environment what it was built of."""
+    if commit := commit_of(root, "HEAD"):
+        return commit
+    named = next(filter(None, map(os.environ.get, _COMMIT_VARIABLES)), "").strip()
+    return named.lower() if FULL_HASH.fullmatch(named) and not is_in_repository(root) else None
+
+
 def checkout(root: Path, home: Path) -> Checkout:
     """An untracked file makes the tree dirty, as code can import it, unless it is bytecode, a report or in `home`."""
-    commit, top = commit_of(root, "HEAD"), git(root, "rev-parse", "--show-toplevel")
+    commit, top = head_commit(root), git(root, "rev-parse", "--show-toplevel")
     if not commit or not top:
-        return Checkout(None, None, dirty=False)
+        return Checkout(commit, None)
     skipped = [f":(exclude,glob)**/{name}" for name in ("__pycache__/**", *REPORT_FILES)]
     if home.resolve().is_relative_to(top) and not root.is_relative_to(home):
         skipped.append(f":(exclude,literal){home.resolve().relative_to(top)}")
-    changed = git(root, "status", "--porcelain", "--untracked-files=no")
-    untracked = git(Path(top), "ls-files", "--others", "--exclude-standard", "--", ".", *skipped)
+    changed = git(root, "status", "--porcelain", "--untracked-files=no", "--no-renames", "-z")
+    untracked = git(Path(top), "ls-files", "--others", "--exclude-standard", "-z", "--", ".", *skipped)
     branch = git(root, "symbolic-ref", "--quiet", "--short", "HEAD")
-    return Checkout(commit, branch, dirty=changed != "" or untracked != "")
+    if changed is None or untracked is None:
+        return Checkout(commit, branch, "git could not say whether the tree has uncommitted changes")
+    if changed:
+        _, file = changed.partition("\0")[0].split(maxsplit=1)  # the status letters come first
+        return Checkout(commit, branch, f"{file} has uncommitted changes")
+    file = untracked.partition("\0")[0]
+    return Checkout(commit, branch, f"{file} is uncommitted, and git does not ignore it" if file else None)
 
 
-def is_own_code(root: Path, entry: str, imported: Iterable[str]) -> bool:
-    """Whether the file `entry` belongs to this worktree, and no `imported` file to another of the same repository."""
+def files_digest(root: Path, commit: str, pathspecs: Sequence[str]) -> str | None:
+    """A digest of the names and contents of the commit's files that match."""
+    empty_tree = git(root, "hash-object", "-t", "tree", "--stdin")
+    listing = empty_tree and git(root, "diff-tree", "-r", "--end-of-options", empty_tree, commit, "--", *pathspecs)
+    return digest(listing) if listing else None
+
+
+@contextmanager
+def worktree(root: Path, commit: str, folder: Path) -> Iterator[Path]:
+    """Check the commit out in `folder` for as long as the block lasts."""
+    if git(root, "worktree", "add", "--detach", str(folder), commit) is None:
+        raise BadInput(f"git could not make a worktree of {commit[:12]}. Is the repository writable?")
+    try:
+        if (folder / ".gitmodules").exists():
+            git(folder, "submodule", "update", "--init", "--recursive")
+        yield folder
+    finally:
+        git(root, "worktree", "remove", "--force", str(folder))
+
+
+def foreign_file(root: Path, entry: str, imported: Iterable[str]) -> str | None:
+    """`entry` if it is not in this worktree, or else an `imported` file from another worktree of the repository."""
     listing = (git(root, "worktree", "list", "--porcelain") or "").splitlines()
     trees = [line.removeprefix("worktree ") for line in listing if line.startswith("worktree ")]
     own = git(root, "rev-parse", "--show-toplevel")
@@ -62,7 +113,9 @@ def is_own_code(root: Path, entry: str, imported: Iterable[str]) -> bool:
             return None
         return max((tree for tree in trees if path.startswith(tree + os.sep)), key=len, default=None)
 
-    return tree_of(entry) == own and all(tree_of(file) in (own, None) for file in imported)
+    if tree_of(entry) != own:
+        return entry
+    return next((file for file in imported if tree_of(file) not in (own, None)), None)
 
 
 def default_branch(root: Path) -> str | None:

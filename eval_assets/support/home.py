@@ -7,6 +7,8 @@ from eval_assets.errors import BadInput
 
 _VERDICT_FILES = ("scorecard.json", "junit.xml", "report.md", "report.html")
 REPORT_FILES = (*_VERDICT_FILES, "trials.jsonl", "extra_trials.jsonl", "matrix.json", "matrix.html")
+LASTING_CONFIG = "EVALS_LASTING_CONFIG"
+"""The variable that tells a run in a temporary worktree which config to name in the commands that it suggests."""
 
 REPORT_PATH = "/eval-reports"
 """Where `eval-assets ui` serves each run's report, on the same address as Dagster."""

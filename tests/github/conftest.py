@@ -7,7 +7,7 @@ from helpers.github_server import REPOSITORY, TOKEN, GitHubServer
 from helpers.project import Project
 
 from eval_assets.github.client import GitHub
-from eval_assets.github.evaluate import Checkouts, evaluate
+from eval_assets.github.evaluate import Checkouts, evaluate, scratch_variables
 from eval_assets.github.handover import Request, Shared
 
 
@@ -67,9 +67,9 @@ class Bot:
     def launch(self, arguments, folder, home, hidden):
         self.launches.append(hidden)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("EVALS_HOME", str(home))
-            done = Project(folder).cli(*arguments)
-        return done.code, done.err
+            for name, value in scratch_variables(home).items():
+                patch.setenv(name, value)
+            return Project(folder).cli(*arguments).code
 
     def report(self, request, job_result="success"):
         self.monkeypatch.setenv("EVALS_REQUEST", request.model_dump_json())

@@ -13,23 +13,24 @@ from helpers.github_server import HEAD, TOKEN
 from helpers.project import CHECKOUT
 
 WORKFLOWS = CHECKOUT / ".github/workflows"
+STARTER = CHECKOUT / "eval_assets/cli/starter"
+FILES = sorted([*WORKFLOWS.iterdir(), *STARTER.glob("workflow-eval-*.yml")])
 WORKFLOW = yaml.safe_load((WORKFLOWS / "run-eval.yml").read_text())
 JOBS = WORKFLOW["jobs"]
 
 
 def test_the_template_is_the_workflow_that_this_repository_uses():
-    [template] = (CHECKOUT / "eval_assets/cli/starter").glob("workflow-*.yml")
-    assert template.read_text() == (WORKFLOWS / template.name.removeprefix("workflow-")).read_text()
+    assert (STARTER / "workflow-run-eval.yml").read_text() == (WORKFLOWS / "run-eval.yml").read_text()
 
 
 def test_actionlint_passes():
     if not shutil.which("actionlint") and not os.environ.get("CI"):
         pytest.skip("actionlint is not on PATH")
-    linted = subprocess.run(["actionlint", *WORKFLOWS.iterdir()], capture_output=True, text=True)
+    linted = subprocess.run(["actionlint", *FILES], capture_output=True, text=True)
     assert linted.returncode == 0, linted.stdout + linted.stderr
 
 
-@pytest.mark.parametrize("path", sorted(WORKFLOWS.iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
 def test_actions_are_pinned_and_no_expression_reaches_a_shell(path):
     for job in yaml.safe_load(path.read_text())["jobs"].values():
         assert job["timeout-minutes"]

@@ -53,8 +53,10 @@ def test_a_second_init_changes_nothing_and_adds_only_the_workflows(empty):
     before = contents(root)
     assert "wrote" not in empty.cli("init", root).out
     assert empty.cli("init", root, "--workflows").code == 0
-    workflow = (files("eval_assets.cli") / "starter/workflow-run-eval.yml").read_bytes()
-    assert contents(root) == before | {".github/workflows/run-eval.yml": workflow}
+    assert contents(root) == before | {
+        f".github/workflows/{name}.yml": (files("eval_assets.cli") / f"starter/workflow-{name}.yml").read_bytes()
+        for name in ("run-eval", "eval-baseline", "eval-release")
+    }
 
 
 def test_a_dangling_link_is_not_written_through(empty, tmp_path):

@@ -1,13 +1,16 @@
 """`release/approval` names only a commit that was really evaluated."""
 
 import json
+import re
+import shlex
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from helpers.project import AGENT
 
-from eval_assets.support.git import is_own_code
+from eval_assets import BadInput, approved
+from eval_assets.support.git import foreign_file
 
 RELEASE = {"release": {"dataset": "cases.csv"}}
 MOODY = AGENT.replace("return input", "return 'wrong' if __import__('os').environ.get('BAD_DAY') else input")
@@ -40,17 +43,19 @@ def test_another_commit_is_not_approved(release):
     assert [release.cli("approved", name).code for name in ("HEAD~1", "HEAD", "nonsense")] == [0, 1, 2]
 
 
-@pytest.mark.parametrize("file", ["agent.py", "untracked.py"])
-def test_a_dirty_tree_gives_no_approval(release, file):
+@pytest.mark.parametrize(("file", "cause"), [("agent.py", "has uncommitted changes"), ("new.py", "is uncommitted")])
+def test_a_dirty_tree_gives_no_approval(release, file, cause):
     release.write(file, AGENT)
     result = release.cli("--tier", "release")
     assert result.code == 0
-    assert "No approval" in result.out and "uncommitted" in result.out
+    assert "No approval" in result.out and f"{file} {cause}" in result.out
     assert release.cli("approved").code == 1
 
 
 def test_fewer_trials_or_loosened_gates_give_no_approval(release, monkeypatch):
-    assert "ad hoc" in release.cli("--tier", "release", "--trials", "1").out
+    assert (
+        "ad hoc: it has fewer trials a case than the tier's 3" in release.cli("--tier", "release", "--trials", "1").out
+    )
     monkeypatch.setenv("BAD_DAY", "1")
     release.cli("--tier", "release", "--job-id", "red")
     release.configure(tiers=RELEASE, skills={"routing": {"graders": [{"type": "match"}], "gate": {"min": 0}}})
@@ -107,6 +112,37 @@ def test_resuming_a_failed_run_in_another_state_does_not_lift_its_withdrawal(rel
 
 
 @pytest.mark.slow
+def test_a_candidate_suggests_a_command_that_works_once_its_worktree_is_gone(release, monkeypatch):
+    monkeypatch.setenv("BAD_DAY", "1")
+    with release.start("candidate", "HEAD") as process:
+        printed = process.stdout.read()
+    arguments = shlex.split(re.search(r"eval-assets (show .*)", printed)[1])
+    assert "--config" not in arguments
+    assert release.cli(*arguments).code == 0
+
+
+@pytest.mark.parametrize("variable", ["GITHUB_SHA", "DAGSTER_CLOUD_GIT_SHA", "EVALS_COMMIT"])
+def test_an_image_without_a_repository_approves_the_commit_in_its_environment(project, monkeypatch, variable):
+    project.configure(tiers=RELEASE)
+    monkeypatch.setenv(variable, "ab" * 20)
+    project.evaluate("release")
+    assert [bool(approved(name, project.config)) for name in ("HEAD", "AB" * 20, "cd" * 20)] == [True, True, False]
+
+
+def test_the_environment_cannot_rename_a_repositorys_commit(release, monkeypatch):
+    monkeypatch.setenv("GITHUB_SHA", "ab" * 20)
+    assert release.evaluate("release").run.commit == release.git("rev-parse", "HEAD")
+
+
+def test_executing_again_under_an_approved_runs_id_leaves_its_approval(release):
+    release.evaluate("release", job_id="v2")
+    release.commit()
+    with pytest.raises(BadInput, match="has finished"):
+        release.evaluate("release", job_id="v2")
+    assert [bool(approved(name, release.config)) for name in ("HEAD~1", "HEAD")] == [True, False]
+
+
+@pytest.mark.slow
 def test_a_candidate_does_not_borrow_code_from_the_checkout(release, monkeypatch):
     release.write("agent.py", "from brain import handle")
     release.write("lib/brain.py", "def handle(input): return 'wrong'")
@@ -121,4 +157,4 @@ def test_code_from_another_worktree_is_not_the_commits(release, tmp_path):
     release.git("worktree", "add", "--detach", str(tmp_path / "tree"))
     own, other, installed = str(tmp_path / "tree/agent.py"), str(release.root / "agent.py"), json.__file__
     checks = [(own, [installed]), (own, [other]), (installed, [])]
-    assert [is_own_code(tmp_path / "tree", *each) for each in checks] == [True, False, False]
+    assert [foreign_file(tmp_path / "tree", *each) for each in checks] == [None, other, installed]

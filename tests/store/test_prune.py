@@ -118,8 +118,8 @@ def test_no_commit_is_approved_by_pruning(project, store):
     assert project.cli("prune", "--older-than", 0).code == 0
     assert {commit: approval_store.standing(store, "prime", commit) for commit in before} == before
     approval_store.record(store, "not-yet-approved")
-    assert approval_store.standing(store, "prime", "worse").failed_by
-    assert "idle-failure" not in left(store)
+    assert not approval_store.standing(store, "prime", "worse").approved
+    assert "idle-failure" in left(store)
 
 
 def test_a_dataset_that_a_run_has_just_saved_again_stays(project, store):

@@ -14,6 +14,8 @@ requirements=(requirements.txt requirements-eval.txt pyproject.toml)
 
 here=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd) || exit 3
 state=$here/.evals
+# These steps run none of your code, and two of them hold a token that can write. They get eval-assets alone.
+case "${1:-} ${2:-}" in "bot authorise" | "bot evaluate" | "bot report") state=$state/bot requirements=() ;; esac
 python=$state/venv/bin/python
 
 installed() {

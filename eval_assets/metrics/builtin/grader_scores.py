@@ -68,11 +68,11 @@ def _grader_score(skill: ScoredSkill, name: str) -> GraderScore:
 
 def _tallies_and_mean_scores(skill: ScoredSkill, name: str) -> tuple[list[Tally], list[float | None]]:
     """For each case, its tally under one grader and the mean score of its measured trials. A crash scores 0."""
-    tallies, means, planned = [], [], range(skill.ledger.planned)
+    tallies, means = [], []
     for row in skill.rows_by_grader[name]:
         outcomes, total = [], 0.0
         for place in row.places_of(name):
-            for trial in planned:
+            for trial in range(row.planned):
                 outcomes.append(outcome := row.grade_outcome(trial, place))
                 if outcome is not CRASHED:
                     total += row.score(trial, place) or 0.0

@@ -144,7 +144,7 @@ def _graders_that_never_passed(skill: ScoredSkill) -> dict[str, Tally]:
             row.grade_outcome(trial, place) is FAILED and row.score(trial, place)
             for row in rows
             for place in row.places_of(name)
-            for trial in range(skill.ledger.planned)
+            for trial in range(row.planned)
         )
         if not has_partial_credit:
             found[name] = tally

@@ -1,0 +1,187 @@
+"""Weaker rules approve nothing until someone accepts them."""
+
+import pytest
+from helpers.project import CASES
+from hypothesis import given
+from hypothesis import strategies as st
+from sqlalchemy import delete
+
+from eval_assets.config import load_project
+from eval_assets.metrics.registry import METRICS
+from eval_assets.model import Case
+from eval_assets.release.changes import case_changes, rule_changes
+from eval_assets.steps.approval import rulebook_of
+from eval_assets.store import tables
+
+MATCH = {"type": "match"}
+
+
+def test_a_floor_from_the_environment_needs_an_accept_which_is_recorded(releases):
+    releases.attempt("red", "1 2")
+    releases.monkeypatch.setenv("FLOOR", "0.5")
+    assert releases.attempt("lax", "1 2") == "pass"
+    shown = releases.project.cli("approved")
+    assert shown.code == 1 and "weaker than run red: skills.routing.gate.min goes from 0.85 to 0.5." in shown.out
+
+    assert releases.accept().code == 0
+    shown = releases.project.cli("approved")
+    assert shown.code == 0 and all(words in shown.out for words in ("0.85 to 0.5", "accepted by Ada", "as agreed"))
+    releases.attempt("weekly", "1 2")  # what was accepted is now the standard
+    assert releases.standing().deciding.eval_run_id == "weekly" and releases.standing()
+
+
+def test_an_accept_does_not_cover_a_still_weaker_rule(releases):
+    releases.attempt("first")
+    for name, floor in (("second", "0.7"), ("third", "0.6")):
+        releases.configure(gate={"min": floor})
+        releases.attempt(name)
+        assert not releases.standing()
+        assert releases.accept().code == 0
+
+
+def test_regrading_under_a_lower_floor_needs_an_accept(releases):
+    releases.attempt("red", "1 2")
+    releases.monkeypatch.setenv("FLOOR", "0.5")
+    assert releases.attempt("again", regrade="red") == "pass"
+    assert releases.weaker() == ["skills.routing.gate.min goes from 0.85 to 0.5."] and not releases.standing()
+
+
+def test_resuming_under_a_lower_floor_needs_an_accept(releases):
+    releases.configure({"limits": {"max_calls": "${CALLS:-99}", "concurrency": 1}})
+    releases.monkeypatch.setenv("CALLS", "2")
+    assert releases.attempt("run", "0") == "inconclusive"
+    releases.monkeypatch.delenv("CALLS")
+    releases.monkeypatch.setenv("FLOOR", "0.5")
+    assert releases.attempt("run", "0 5 6") == "pass"
+    assert not releases.standing()
+
+
+@pytest.mark.parametrize("wrong_before", ["", "1 2"], ids=["after an approval", "after a failure"])
+def test_deleting_the_cases_that_broke_needs_an_accept(releases, wrong_before):
+    releases.attempt("before", wrong_before)
+    releases.project.write("cases.csv", "".join(row for row in CASES.splitlines(True) if row[:2] not in ("c1", "c2")))
+    releases.project.commit()
+    assert releases.attempt("next", "1 2") == "pass"
+    assert releases.weaker() == ["2 cases removed: c1, c2."] and not releases.standing()
+
+
+@pytest.mark.parametrize(
+    ("wrong", "weaker"), [("", []), ("1 2", ["the gate routing fails without the 20 added cases."])]
+)
+def test_added_cases_need_an_accept_only_if_they_carry_the_pass(releases, wrong, weaker):
+    releases.attempt("before")
+    releases.project.write("cases.csv", CASES + "".join(f"e{n},ops easy{n},ops\n" for n in range(20)))
+    releases.project.commit()
+    assert releases.attempt("next", wrong) == "pass"
+    assert (releases.weaker(), releases.standing().approved) == (weaker, not weaker)
+
+
+@pytest.mark.parametrize(("skill", "is_approved"), [({}, True), ({"gate": {"min": 0.5}}, False)])
+def test_an_approval_without_a_description_of_its_rules_is_compared_by_digest(releases, skill, is_approved):
+    releases.attempt("old")
+    load_project(releases.project.config).store.execute(delete(tables.attempts))
+    assert releases.standing()
+    releases.project.write("prompt.md", "Be kind.")
+    releases.configure(**skill)
+    releases.attempt("new")
+    assert releases.standing().approved == is_approved
+
+
+def changes(project, before, after):
+    """Each side has keys of the skill, of the `tier`, of the `top` level, and `others` skills."""
+    books = []
+    for side in map(dict, (before, after)):
+        tier, top, others = (side.pop(key, {}) for key in ("tier", "top", "others"))
+        skills = {"routing": {"graders": [MATCH], "gate": {"min": 0.8}} | side} | others
+        project.configure(skills=skills, tiers={"release": {"dataset": "cases.csv"} | tier}, **top)
+        books.append(rulebook_of(load_project(project.config).tier("release")))
+    return list(rule_changes(*books))
+
+
+JUDGE = {"provider": "openai", "model": "one"}
+STRICTER_THEN_WEAKER = [
+    ({"gate": {"min": 0.9}}, {}),
+    ({"gate": {"min": 0.8, "pass_k": {2: 0.5}}}, {}),
+    ({"gate": {"slices": {"tenant": 0.9}}}, {"gate": {"slices": {"tenant": 0.8}}}),
+    ({"graders": [MATCH, {"type": "includes"}]}, {}),
+    ({"graders": [MATCH | {"safety": True}]}, {}),
+    ({"graders": [MATCH | {"threshold": 0.9}]}, {"graders": [MATCH | {"threshold": 0.5}]}),
+    (
+        {"graders": [MATCH | {"threshold": 0.5, "negate": True}]},
+        {"graders": [MATCH | {"threshold": 0.9, "negate": True}]},
+    ),
+    ({"others": {"tone": {"graders": [MATCH], "gate": {"min": 0.5}}}}, {}),
+    ({"top": {"gates": {"max_crash_rate": 0.01}}}, {}),
+    ({"top": {"gates": {"max_p95_latency": 5}}}, {}),
+    ({}, {"top": {"gates": {"regression": False}}}),
+    ({}, {"top": {"limits": {"timeout": 900}}}),
+    ({}, {"tier": {"trials": 1}}),
+    ({}, {"tier": {"cache": True}}),
+    ({"tier": {"variants": {"robustness": True}}}, {}),
+    ({"top": {"judge": JUDGE}}, {"top": {"judge": JUDGE | {"min_kappa": 0.1}}}),
+]
+
+
+@pytest.mark.parametrize(("strict", "lax"), STRICTER_THEN_WEAKER)
+def test_a_change_is_weaker_one_way_and_not_the_other(project, strict, lax):
+    assert [each.is_weaker for each in changes(project, strict, lax)] == [True]
+    assert [each.is_weaker for each in changes(project, lax, strict)] == [False]
+
+
+WEIGHTED = {"top": {"gates": {"min_score": 0.8}}}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({}, {"graders": [{"type": "includes"}]}),
+        ({}, {"graders": [MATCH | {"value": "ops"}]}),
+        ({}, {"metric": "mean"}),
+        ({"metric": "mean"}, {"metric": "mean", "graders": [MATCH, {"type": "includes"}]}),
+        ({"gate": {"slices": {"tenant": 0.9}}}, {"gate": {"slices": {"tenant": 0.9, "tenant:acme": 0.1}}}),
+        (WEIGHTED, WEIGHTED | {"others": {"easy": {"graders": [MATCH]}}}),
+        (WEIGHTED, WEIGHTED | {"weight": 5}),
+        ({"gate": None}, {"gate": None, "others": {"easy": {"graders": [MATCH], "gate": {"min": 0.1}}}}),
+        ({"top": {"judge": JUDGE}}, {"top": {"judge": JUDGE | {"model": "kinder"}}}),
+        ({}, {"top": {"target": {"recorded": "cases.csv"}}}),
+    ],
+)
+def test_a_change_that_may_go_either_way_counts_as_weaker(project, before, after):
+    assert any(each.is_weaker for each in changes(project, before, after))
+
+
+def test_what_decides_nothing_is_not_weaker(project):
+    after = {
+        "weight": 3,
+        "tier": {"dataset": "moved.csv", "schedule": "0 1 * * *"},
+        "top": {"limits": {"concurrency": 2}},
+    }
+    assert [each.is_weaker for each in changes(project, {}, after)] == [False] * 3
+
+
+def test_the_direction_of_every_gate_is_known():
+    """A key that is neither a known floor nor a ceiling would need an accept even when it is made stricter."""
+    keys = {key for metric in METRICS if metric.options for key in metric.options.model_fields}
+    assert {key for key in keys if not key.startswith(("min", "max_"))} == {
+        "slices",
+        "pass_k",
+        "pass_at_k",
+        "crash_multiplier",
+    }
+
+
+def test_the_stored_rules_hold_no_text_of_the_config(project):
+    judge = JUDGE | {"headers": {"X-Key": "hunter2"}}
+    project.configure(judge=judge, skills={"a": {"graders": [{"type": "regex", "pattern": "hunter2"}]}})
+    assert "hunter2" not in rulebook_of(load_project(project.config).tier("prime")).model_dump_json()
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("xy"), st.booleans()), max_size=8), st.data())
+def test_cases_are_weaker_exactly_when_one_is_lost_whatever_their_order_and_ids(rows, data):
+    kept = data.draw(st.permutations(rows))[: data.draw(st.integers(0, len(rows)))]
+    before, after = (
+        [Case(id=f"c{n}", input=text, expected=label, must_pass=must) for n, (text, label, must) in enumerate(side)]
+        for side in (rows, kept)
+    )
+    assert any(each.is_weaker for each in case_changes(before, after).changes()) == (len(kept) < len(rows))
+    assert not any(each.is_weaker for each in case_changes(after, before).changes())
