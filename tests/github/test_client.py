@@ -6,13 +6,15 @@ from helpers.github_server import BOT, HEAD, NUMBER
 
 from eval_assets.github.client import ApiError
 from eval_assets.github.comment import show_notice, show_section
+from eval_assets.github.handover import Request
 from eval_assets.reports.markdown import LIMIT
 
 NEW = "c" * 40
 
 
 def show(github, context, text, sha=HEAD, head=HEAD):
-    show_section(github, NUMBER, context, [text], sha=sha, head=head)
+    same = dict.fromkeys(("base", "start", "base_branch", "run_url"), "")
+    show_section(github, Request(number=NUMBER, tier=context, head=sha, into_default=True, **same), [text], head=head)
 
 
 @pytest.mark.parametrize(
