@@ -15,8 +15,8 @@ from eval_assets.defs import launcher
 from eval_assets.errors import BadInput
 from eval_assets.model.scorecard import Scorecard
 from eval_assets.release.approval_store import Standing, standing
-from eval_assets.release.commits import resolve
 from eval_assets.support.event_loop import run_async
+from eval_assets.support.git import named_commit
 from eval_assets.support.home import clear_verdict
 from eval_assets.support.supervisor import exit_guarded
 from eval_assets.support.threads import in_event_loop
@@ -71,7 +71,7 @@ def approved(commit: str = "HEAD", config: PathLike = "evals.yaml", tier: str = 
 
     It also has the `reason` and the `attempts`. Raises BadInput for a name that git does not know.
     """
-    return standing(store_of(Path(config)), tier, resolve(Path(config).absolute().parent, commit))
+    return standing(store_of(Path(config)), tier, named_commit(Path(config).absolute().parent, commit))
 
 
 def assert_passed(card: Scorecard) -> None:

@@ -34,9 +34,9 @@ def candidate(
 def approved(reference: Commit = "HEAD", config: Config = CONFIG, tier: TierName = "release") -> None:
     """Exit with 0 if the commit is approved for release, and with 1 if it is not. It lists the attempts."""
     from eval_assets.release import approval_store
-    from eval_assets.release.commits import resolve
+    from eval_assets.support.git import named_commit
 
-    commit = resolve(config.absolute().parent, reference)
+    commit = named_commit(config.absolute().parent, reference)
     standing = approval_store.standing(store_of(config), tier, commit)
     _print(standing)
     raise typer.Exit(0 if standing.approved else 1)
@@ -59,12 +59,11 @@ def accept(
     from eval_assets.privacy.secrets import scrub
     from eval_assets.release import decisions
     from eval_assets.release.attempts import Decision
-    from eval_assets.release.commits import resolve
-    from eval_assets.support.git import git
+    from eval_assets.support.git import git, named_commit
     from eval_assets.support.wording import one_line
 
     root = config.absolute().parent
-    commit, who = resolve(root, reference), one_line(by or git(root, "config", "user.name") or "")
+    commit, who = named_commit(root, reference), one_line(by or git(root, "config", "user.name") or "")
     if not reason.strip():
         raise BadInput("--reason is empty. Say why, for whoever reads the approval later.")
     if not who:

@@ -9,11 +9,10 @@ from eval_assets.model import Results, Run, Trial
 from eval_assets.model.scorecard import Scorecard, Validation
 from eval_assets.regression.regrading import GradeOutputs
 from eval_assets.release import approval_store
-from eval_assets.release.attempts import Attempt, Review, Weakening
+from eval_assets.release.attempts import Attempt, Review, Rulebook, Weakening
 from eval_assets.release.changes import case_changes, rule_changes
 from eval_assets.release.commits import other_version, why_not_of_its_commit
 from eval_assets.release.pooling import pooled, unmet_gates
-from eval_assets.release.rulebook import Rulebook
 from eval_assets.store import Store, datasets, results, runs
 from eval_assets.support.wording import count, some
 from eval_assets.targets import Target
@@ -144,18 +143,14 @@ class Reviewer:
         own = self._own
         assert own
         place = self._attempts.index(own)
-        earlier = [*self._attempts[:place], *(each for each in self._attempts[place:] if each.finished is None)]
+        earlier = [*self._attempts[:place], *(each for each in self._attempts[place:] if each.verdict is None)]
         approved = [each for each in earlier if each.has_approval]
-        since = approved[-1].finished if approved else None
-        # An approval of other code has settled nothing about the rules under which this code was tried.
-        since_own = next((each.finished for each in reversed(approved) if each.is_of_same_code(own)), None)
 
         def is_open(attempt: Attempt) -> bool:
-            is_same_code = attempt.is_of_same_code(own)
-            settled = since_own if is_same_code else since
-            ended = attempt.finished or attempt.run.started
-            is_newer = settled is None or ended.replace(tzinfo=None) > settled.replace(tzinfo=None)
-            return is_newer and (is_same_code or attempt.verdict == "fail")
+            since = [each for each in approved if each.time >= attempt.time]
+            if attempt.is_of_same_code(own):  # an approval of other code settles nothing about this code
+                return not any(each.is_of_same_code(own) for each in since)
+            return attempt.verdict == "fail" and not since
 
         return [*approved[-1:], *filter(is_open, earlier), own]
 

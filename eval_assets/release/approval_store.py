@@ -7,8 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, or_, select, update
 
 from eval_assets.model import Run
-from eval_assets.release.attempts import Attempt, Decision, Review
-from eval_assets.release.rulebook import Rulebook
+from eval_assets.release.attempts import Attempt, Decision, Review, Rulebook
 from eval_assets.store import tables
 from eval_assets.store.connection import Store
 from eval_assets.store.documents import decode, encode
@@ -72,7 +71,7 @@ def _set(store: Store, run: Run, **values: Any) -> None:
 
 def attempts(store: Store, tier: str, *conditions: ColumnElement[bool]) -> list[Attempt]:
     """The tier's attempts, oldest first. The runs of release 0.1.0 have no row, and are known by their commit."""
-    of_run = (_runs.c[name] for name in ("document", "verdict", "finished", "evaluated_commit"))
+    of_run = (_runs.c[name] for name in ("document", "verdict", "created", "finished", "evaluated_commit"))
     query = (
         select(*of_run, _attempts, _approvals.c.created.label("approved"))
         .select_from(_runs)
@@ -86,7 +85,7 @@ def attempts(store: Store, tier: str, *conditions: ColumnElement[bool]) -> list[
         Attempt(
             run=decode(row.document, Run),
             verdict=row.verdict,
-            finished=row.finished,
+            time=row.finished or row.created,
             speaks_for_commit=row.evaluated_commit is not None,
             files_digest=row.files_digest,
             rulebooks=decode(row.rulebooks, list[Rulebook]) if row.rulebooks else [],

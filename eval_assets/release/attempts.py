@@ -3,9 +3,29 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from pydantic import JsonValue
+
 from eval_assets.model import Run, Verdict
 from eval_assets.model.scorecard import Part
-from eval_assets.release.rulebook import Rulebook
+
+
+class GraderCode(Part):
+    """Digests of a grader with its code and files."""
+
+    whole: str
+    apart_from_target: str
+    """Without the modules that the target imports too, which change with every release."""
+
+
+class Rulebook(Part):
+    """A tier's rules. Any text in a config can come from a secret, so this holds only names, numbers and digests."""
+
+    settings: dict[str, JsonValue]
+    """The options that apply to the tier, nested as in the config."""
+    grader_code: dict[str, GraderCode]
+    """By `skill/grader`."""
+    compared_skills: list[str]
+    """The skills that the regression gate covers."""
 
 
 class Decision(Part):
@@ -43,7 +63,8 @@ class Attempt:
     run: Run
     verdict: Verdict | None
     """None until it finishes."""
-    finished: datetime | None
+    time: datetime
+    """When it finished or, until then, when it began."""
     speaks_for_commit: bool
     """Whether it ended on a clean tree, with a target that was that commit."""
     files_digest: str | None

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from eval_assets.model import Case, Json, as_text, digest
-from eval_assets.release.rulebook import Rulebook, stands_for
+from eval_assets.release.attempts import Rulebook
+from eval_assets.release.rulebook import stands_for
 from eval_assets.support.wording import count, some
 
 _Path = tuple[str, ...]

@@ -6,21 +6,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from eval_assets.errors import BadInput
 from eval_assets.model import Run, Trial
-from eval_assets.support.git import FULL_HASH, commit_of, foreign_file, head_commit, is_in_repository
+from eval_assets.support.git import commit_of, foreign_file, is_in_repository
 from eval_assets.support.usercode import load_function
 from eval_assets.targets import Target
 
 _OUR_OWN_MODULES = ("eval_assets", "__main__", "__mp_main__")
-
-
-def resolve(root: Path, reference: str) -> str:
-    """The commit that a user names. A deploy job may have the full hash but no checkout."""
-    commit = head_commit(root) if reference == "HEAD" else commit_of(root, reference)
-    if commit or FULL_HASH.fullmatch(reference):
-        return commit or reference.lower()
-    raise BadInput(f"git knows no commit '{reference}' here. Give a tag, or the full hash.")
 
 
 def why_not_of_its_commit(

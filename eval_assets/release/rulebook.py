@@ -1,33 +1,12 @@
-"""A description of a tier's rules that can be stored, and compared later without the config that it came from."""
+"""Describes a tier's rules in a form that can be stored, and compared later without the config that it came from."""
 
 from collections.abc import Collection
-
-from pydantic import JsonValue
 
 from eval_assets.graders import named
 from eval_assets.metrics.rules import Rules
 from eval_assets.model import Json, digest
-from eval_assets.model.scorecard import Part
 from eval_assets.regression.outcomes import gated_skills
-
-
-class GraderCode(Part):
-    """Digests of a grader with its code and files."""
-
-    whole: str
-    apart_from_target: str
-    """Without the modules that the target imports too, which change with every release."""
-
-
-class Rulebook(Part):
-    """Any text in a config can come from a secret, so it holds only names, numbers, flags and digests."""
-
-    settings: dict[str, JsonValue]
-    """The options that apply to the tier, nested as in the config."""
-    grader_code: dict[str, GraderCode]
-    """By `skill/grader`."""
-    compared_skills: list[str]
-    """The skills that the regression gate covers."""
+from eval_assets.release.attempts import GraderCode, Rulebook
 
 
 def describe(rules: Rules, other_settings: dict[str, Json], target_modules: Collection[str]) -> Rulebook:

@@ -8,7 +8,8 @@ from eval_assets.judge import label_store
 from eval_assets.model import Json, Run
 from eval_assets.release import approval_store
 from eval_assets.release.approval import Reviewer
-from eval_assets.release.rulebook import Rulebook, describe
+from eval_assets.release.attempts import Rulebook
+from eval_assets.release.rulebook import describe
 from eval_assets.steps.grades import grade_apart
 from eval_assets.steps.launch import Launch
 from eval_assets.support.git import files_digest, git

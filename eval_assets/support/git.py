@@ -61,6 +61,14 @@ def head_commit(root: Path) -> str | None:
     return named.lower() if FULL_HASH.fullmatch(named) and not is_in_repository(root) else None
 
 
+def named_commit(root: Path, reference: str) -> str:
+    """The commit that a user names. A deploy job may have the full hash but no checkout."""
+    commit = head_commit(root) if reference == "HEAD" else commit_of(root, reference)
+    if commit or FULL_HASH.fullmatch(reference):
+        return commit or reference.lower()
+    raise BadInput(f"git knows no commit '{reference}' here. Give a tag, or the full hash.")
+
+
 def checkout(root: Path, home: Path) -> Checkout:
     """An untracked file makes the tree dirty, as code can import it, unless it is bytecode, a report or in `home`."""
     commit, top = head_commit(root), git(root, "rev-parse", "--show-toplevel")

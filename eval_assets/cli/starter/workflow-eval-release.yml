@@ -1,5 +1,6 @@
 # Runs the release tier on each release candidate's tag. The job is green only if the tag's commit is then approved.
 # A deploy job asks the same store with `./eval.sh approved "$COMMIT"`.
+# The tag's code runs with the store's password, so let a ruleset say who may push such tags.
 name: eval-release
 
 on:
@@ -18,9 +19,6 @@ jobs:
     timeout-minutes: 180
     permissions:
       contents: read
-    defaults:
-      run:
-        working-directory: ${{ env.PROJECT_FOLDER }}
     env:
       EVALS_DATABASE_URL: ${{ secrets.EVALS_DATABASE_URL }}
     steps:
@@ -37,12 +35,14 @@ jobs:
         run: >-
           ./eval.sh approved --config "$PROJECT_CONFIG"
           || ./eval.sh run --config "$PROJECT_CONFIG" --tier release --out "$RUNNER_TEMP/reports"
+        working-directory: ${{ env.PROJECT_FOLDER }}
         env:
           # Add what your target and your config need.
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
       - name: Ask whether it is approved
         run: ./eval.sh approved --config "$PROJECT_CONFIG"
+        working-directory: ${{ env.PROJECT_FOLDER }}
       - if: always()
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
