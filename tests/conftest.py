@@ -29,7 +29,10 @@ def own_environment(monkeypatch):
     """No test may reach the developer's own store, Dagster instance or provider account."""
     kept = ("EVALS_PUBLIC_DATA", "EVALS_NAME_MODEL")
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "GITHUB_", "DAGSTER_", "EVALS_", "CI_COMMIT_")) and name not in kept:
+        if (
+            name.startswith(("OPENAI_", "ANTHROPIC_", "GITHUB_", "DAGSTER_", "EVALS_", "CI_COMMIT_"))
+            and name not in kept
+        ):
             monkeypatch.delenv(name)
 
 
