@@ -1,4 +1,5 @@
-"""Samples a nightly dataset from a window of a million production rows, and measures how many cases last a night.
+"""Samples a nightly dataset from a window of a million production rows, with their labels beside them and then in a
+second table, and measures how many cases last a night.
 
 Usage: python benchmarks/sampling.py [--rows N] [--url SCRATCH_DATABASE_URL]
 """
@@ -36,6 +37,14 @@ TABLE = sa.Table(
     sa.Column("confidence", sa.Float),
     sa.Column("eval_run_id", sa.Text),
 )
+REVIEWS = sa.Table(
+    "sampling_benchmark_reviews",
+    TABLE.metadata,
+    sa.Column("request_id", sa.Integer),
+    sa.Column("given_at", sa.DateTime(timezone=True)),
+    sa.Column("corrected_team", sa.Text),
+)
+REVIEW_COLUMNS = {"id": "request_id", "time": "given_at", "expected.team": "corrected_team", "handled": "request_id"}
 COLUMNS = {"id": "id", "time": "received_at", "input": "body", "tenant": "tenant", "output.team": "team"}
 COLUMNS |= {"expected.team": "final_team", "error": "error", "confidence": "confidence"}
 
@@ -58,15 +67,29 @@ def rows(count: int, days: int) -> Iterator[dict[str, Any]]:
         }
 
 
-def one_night(url: str) -> str:
+def reviews(requests: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """A row for each request that has a label, and a second, later one where it was corrected."""
+    for row in requests:
+        if row["final_team"]:
+            yield {"request_id": row["id"], "given_at": row["received_at"], "corrected_team": None}
+            if row["final_team"] != row["team"]:
+                later = row["received_at"] + timedelta(days=2)
+                yield {"request_id": row["id"], "given_at": later, "corrected_team": row["final_team"]}
+
+
+def one_night(url: str, second_table: bool) -> str:
     began = time.perf_counter()
-    settings = {"url": url, "table": TABLE.name, "columns": COLUMNS, "personal": ["customer"]}
+    settings: dict[str, Any] = {"url": url, "table": TABLE.name, "columns": COLUMNS, "personal": ["customer"]}
+    if second_table:
+        settings["columns"] = {name: column for name, column in COLUMNS.items() if name != "expected.team"}
+        settings |= {"feedback": {"table": REVIEWS.name, "columns": REVIEW_COLUMNS}, "uncorrected_is_confirmed": True}
     start, end = window(LAST_DAY, 30)
     traces = Production.parse(settings, Path.cwd()).read(start, end)
     drawn = sample(traces, Sampling(), start=start, end=end, redactor=Redactor(b"benchmark"))
     usage = resource.getrusage(resource.RUSAGE_SELF)
     return (
-        f"{len(drawn.cases)} cases from {drawn.rows:,} rows: {time.perf_counter() - began:.1f} s, "
+        f"{len(drawn.cases)} cases from {drawn.rows:,} rows{' and a feedback table' * second_table}: "
+        f"{time.perf_counter() - began:.1f} s, "
         f"{usage.ru_utime + usage.ru_stime:.1f} CPU s with imports, {usage.ru_maxrss / 1024:.0f} MB at most"
     )
 
@@ -99,21 +122,24 @@ def overlap(nights: int = 15, rows_a_day: int = 1000) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--url", help=f"a database in which to create and then drop {TABLE.name}; SQLite by default")
+    parser.add_argument("--url", help="a database in which to create and then drop two tables; SQLite by default")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         url = arguments.url or f"sqlite:///{folder}/production.db"
         engine = engine_for(url, Path.cwd())
-        TABLE.create(engine)
+        TABLE.metadata.create_all(engine)
         try:
             stream = rows(arguments.rows, 30)
             with engine.begin() as connection:
                 while batch := list(islice(stream, 2000)):
                     connection.execute(TABLE.insert(), batch)
-            with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # so that the figures are the sampling's own
-                print(fresh.submit(one_night, url).result())
+                    if given := list(reviews(batch)):
+                        connection.execute(REVIEWS.insert(), given)
+            for second_table in (False, True):
+                with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # so that the figures are the sampling's
+                    print(fresh.submit(one_night, url, second_table).result())
         finally:
-            TABLE.drop(engine)
+            TABLE.metadata.drop_all(engine)
     print(overlap())
 
 

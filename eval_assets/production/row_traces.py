@@ -15,7 +15,7 @@ from eval_assets.production.label_mix import corrections
 from eval_assets.production.source import FEEDBACK_FIELDS, TRACE_FIELDS, Production
 from eval_assets.production.times import read_time
 from eval_assets.tables.cells import parse_cell
-from eval_assets.tables.columns import ColumnMapper, cell_at
+from eval_assets.tables.columns import ColumnMapper, cell_at, is_mapped
 
 REPLAY_COLUMN = "eval_run_id"
 REPLAYS = "replayed rows"
@@ -24,6 +24,7 @@ Window = tuple[datetime, datetime]
 Row = Mapping[str, Json]
 
 _NO_USAGE = Usage()
+_NO_FEEDBACK = [Feedback.of({})]
 _FEEDBACK = frozenset(FEEDBACK_FIELDS.names) - {"id", "time"}
 _REAL_NAMES = {"tenant": ("NA",), "variant": ("none",)}
 """These words usually mean an empty cell. In these columns they name North America, or an A/B test's control arm."""
@@ -66,9 +67,13 @@ class CellReader:
             "transcript": signals.transcript,
             "outcome": lambda value: value,
         }
-        self._readers = [(name, columns[name], read) for name, read in readers.items() if name in columns]
+        self._readers = [
+            (name, columns[name], read, _REAL_NAMES.get(name, ())) for name, read in readers.items() if name in columns
+        ]
 
     def id(self, row: Row) -> str | None:
+        if type(cell := row.get(self._id or "")) is int:  # the usual case, and twice as quick
+            return str(cell)
         return None if (cell := _cell(row, self._id)) is None else signals.name(cell)
 
     def time(self, row: Row) -> datetime | None:
@@ -80,8 +85,8 @@ class CellReader:
     def cells(self, row: Row, parse: bool) -> dict[str, Json]:
         """The other fields, by our names. An empty one is left out."""
         cells = self._nested.read(row, parse=parse)
-        for name, column, read in self._readers:
-            if (value := _cell(row, column, _REAL_NAMES.get(name, ()))) is not None:
+        for name, column, read, real in self._readers:
+            if (value := _cell(row, column, real)) is not None:
                 try:
                     cells[name] = read(value)
                 except ValueError as error:
@@ -103,14 +108,16 @@ class TraceBuilder:
         self._personal, self._confirms = spec.personal, spec.uncorrected_is_confirmed
         self.needed = spec.columns | {f"personal.{n}": column for n, column in enumerate(spec.personal)}
         """Every column that must exist, by our name for it."""
-        has_feedback = any(name.partition(".")[0] in _FEEDBACK for name in spec.columns)
-        self.repeat_column = spec.columns.get("id", spec.columns["time"]) if has_feedback else None
+        self._has_own_feedback = any(name.partition(".")[0] in _FEEDBACK for name in spec.columns)
+        # Rows with no id only look alike. That is acted on where one of them could confirm what another corrects.
+        look_alike = spec.columns["time"] if self._confirms and is_mapped(spec.columns, "input") else None
+        self.repeat_column = spec.columns.get("id", look_alike) if self._has_own_feedback else None
         """A column in which the rows of one request agree, if a join with feedback could have given it several."""
         self._has_rows = self._feedback_matches = False
         self._reader = CellReader(spec.columns, spec)
         self._feedback_reader = CellReader(spec.feedback.columns if spec.feedback else {}, spec)
-        self._feedback: dict[str, tuple[Feedback, ...]] = {}
-        self._repeated: dict[int, tuple[Feedback, ...]] = {}
+        self._feedback: dict[str, list[Feedback]] = {}
+        self._repeated: dict[int, list[Feedback]] = {}
         self._labels: dict[str, Json] = {}
         self._contradictions, self._labelled = Contradictions(), 0
         self._replay = spec.columns.get(REPLAY_COLUMN)
@@ -128,12 +135,18 @@ class TraceBuilder:
             feedback = Feedback.of(reader.cells(row, parse), reader.time(row))
         except ValueError as error:
             raise _refusal("production.feedback", f"{place}, request {request_id}", error) from None
-        self._feedback[request_id] = (*self._feedback.get(request_id, ()), self._compact(feedback))
+        if feedback.expected is not None:
+            feedback = self._compact(feedback)
+        if rows := self._feedback.get(request_id):
+            rows.append(feedback)
+        else:
+            self._feedback[request_id] = [feedback]  # an appended list would keep room for three more
 
     def add_repeated(self, row: Row, place: str, *, parse: bool = True) -> None:
         if request := self._request(row, place, parse, Counter()):
-            key = _identity(request)
-            self._repeated[key] = (*self._repeated.get(key, ()), self._compact(Feedback.of(request.cells)))
+            rows = self._repeated.setdefault(_identity(request), [])
+            if (feedback := self._compact(Feedback.of(request.cells))) not in rows[:100]:
+                rows.append(feedback)
 
     def forget_repeated(self) -> None:
         self._repeated.clear()
@@ -147,11 +160,12 @@ class TraceBuilder:
             if not own:
                 return None
             if request.id:  # without an id, rows that look alike may be separate requests, so each is kept
-                self._repeated[key] = ()
-        later = self._feedback.get(request.id or "", ())
-        if not later and not own:
-            return self._built(row, request, Feedback.of(request.cells), [], parse)
-        rows = later + (own or ((Feedback.of(request.cells),) if self.repeat_column else ()))
+                self._repeated[key] = []
+        elif self._has_own_feedback:
+            own = [Feedback.of(request.cells)]
+        rows = self._feedback.get(request.id or "") or own or _NO_FEEDBACK
+        if own and rows is not own:
+            rows = rows + own
         feedback, disputed = merged(rows, request.cells.get("output")) if len(rows) > 1 else (rows[0], [])
         return self._built(row, request, feedback, disputed, parse)
 
@@ -181,7 +195,8 @@ class TraceBuilder:
         self._feedback_matches |= row_id in self._feedback
         if self._by_id:
             place = f"{place} row {row_id}" if row_id else f"a row of {place}"
-        replayed = not signals.is_null(row.get(REPLAY_COLUMN)) or _cell(row, self._replay) is not None
+        replayed = (run_id := row.get(REPLAY_COLUMN)) is not None and not signals.is_null(run_id)
+        replayed = replayed or (self._replay is not None and _cell(row, self._replay) is not None)
         try:
             moment = self._reader.time(row)
             if self._window and moment and not self._window[0] <= moment < self._window[1]:
@@ -216,7 +231,8 @@ class TraceBuilder:
                 if (answer := pick(output, path or None)) not in (None, ""):
                     expected = _filled(expected, path, answer)
         self._labelled += bool(disputed) or expected is not None or feedback.outcome is not None
-        cells["outcome"] = feedback.outcome
+        if self._extra:
+            cells["outcome"] = feedback.outcome
         if parse and "candidate" in cells:
             cells["candidate"] = _parsed(cells["candidate"])
         return Trace(

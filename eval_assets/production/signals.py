@@ -37,7 +37,7 @@ def flag(value: Json) -> bool:
 
 
 def handled(value: Json) -> bool:
-    return flag(value) and _word(value) not in _NOT_YET
+    return (word := _word(value)) not in _NO and word not in _NOT_YET
 
 
 def error(value: Json) -> str | None:

@@ -59,6 +59,11 @@ class Relation:
         self._real = self._real_names(needed, optional)
         self.source = from_clause(spec, set(self._real.values()))
 
+    @property
+    def column_names(self) -> list[str]:
+        """All of its columns, mapped or not."""
+        return list(self._holds)
+
     def column(self, written: str) -> TypedColumn | None:
         """The column that the config spells so. None for a path into a JSON column, which SQL cannot filter by."""
         if (real := self._real.get(written)) is None:

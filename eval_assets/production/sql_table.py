@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 
 import sqlalchemy as sa
 
+from eval_assets.errors import BadInput
 from eval_assets.model import Trace
 from eval_assets.production import signals
 from eval_assets.production.exports import read_feedback_files
@@ -13,6 +14,7 @@ from eval_assets.production.row_traces import REPLAY_COLUMN, TraceBuilder, Windo
 from eval_assets.production.source import Production
 from eval_assets.production.sql_filters import has_id, is_among, is_repeated, near_window
 from eval_assets.production.sql_relation import Relation
+from eval_assets.tables.cells import fold_name
 from eval_assets.tables.columns import UnseenColumns, cell_at
 from eval_assets.tables.database import engine_for, explained
 
@@ -38,6 +40,7 @@ def read_table(
         feedback = None
         if spec.feedback and not spec.feedback.files:
             feedback = Relation(connection, spec.url, spec.feedback, spec.feedback.columns)
+            _refuse_own_id(spec.feedback.columns["id"], feedback, requests)
             _add_feedback(spec, feedback, requests, wanted, builder, skipped)
         else:
             read_feedback_files(spec, builder)
@@ -74,6 +77,17 @@ def _snapshot(spec: Production) -> Iterator[sa.Connection]:
             yield connection
     finally:
         engine.dispose()
+
+
+def _refuse_own_id(column: str, feedback: Relation, requests: Relation) -> None:
+    """Both tables count their rows from 1, so the feedback's own id would match, and label the wrong requests."""
+    table = fold_name(requests.name.rpartition(".")[2])
+    for other in feedback.column_names:
+        if fold_name(column) == "id" and fold_name(other) in (f"{table}id", f"{table.removesuffix('s')}id"):
+            raise BadInput(
+                f"{feedback.where}: '{column}' is the feedback's own id, and `feedback.columns.id` must be the "
+                f"request's. Map it to '{other}'."
+            )
 
 
 def _add_feedback(

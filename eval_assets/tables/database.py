@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError
 
 from eval_assets.errors import BadInput
 from eval_assets.privacy.secrets import declare, scrub
@@ -99,6 +99,11 @@ def explained(url: str, what: str, cure: str = "Check the URL and that the datab
     """Turn a database's error into a BadInput about `what`, the key of the config that is at fault."""
     try:
         yield
+    except DataError as error:  # its text quotes the value, which may be personal
+        raise BadInput(
+            f"{what}: {describe_url(url)} failed: a value could not be converted or computed "
+            f"({type(error.orig).__name__}). Run the same SQL in the database's own client to see which."
+        ) from None
     except DBAPIError as error:
         # SQLite goes on to quote a cell that is not UTF-8, which may be personal.
         cause = scrub(" ".join(str(error.orig).split()).partition(" with text '")[0])

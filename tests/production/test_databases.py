@@ -133,6 +133,21 @@ def test_bad_input_names_its_cause(database):
     assert [*skipped] == ["values of `error`, since no row has the path 'request.fault'"]
 
 
+def test_the_feedbacks_own_id_is_not_taken_for_the_requests(database):
+    database.run("create table ratings (id integer, request_id integer, thumb text)")
+    with pytest.raises(BadInput, match=r"own id.*Map it to 'request_id'"):
+        labels(database.source(feedback={"table": "ratings", "columns": {"id": "id", "feedback": "thumb"}}))
+
+
+def test_a_query_that_fails_on_a_cell_does_not_quote_it(database):
+    if database.kind in ("sqlite", "mysql"):
+        pytest.skip("its casts never fail")
+    query = "select *, cast(team as integer) as n from requests"
+    with pytest.raises(BadInput, match="could not be converted") as refusal:
+        labels(database.source({"tenant": "n"}, query=query))
+    assert "ops" not in str(refusal.value).replace(str(database.root), "")
+
+
 def test_duckdb_structs_and_a_missing_file(tmp_path):
     database = Database("duckdb", "duckdb:///prod.duckdb", tmp_path)
     with pytest.raises(BadInput, match="no DuckDB file"):

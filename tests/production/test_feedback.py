@@ -99,6 +99,13 @@ def test_with_no_id_rows_that_look_alike_share_their_correction_and_are_all_kept
     assert [label for _, label, _ in labels(source(rows, columns=columns))] == ["sales", "sales"]
 
 
+def test_with_no_id_different_outcomes_at_one_time_are_different_requests(source):
+    production = source(
+        [request(1, bought=0), request(2, bought=1)], columns={"time": "at", "outcome": "bought"}, confirms=False
+    )
+    assert [int(trace.extra["outcome"]) for trace in production.read(*DAY)] == [0, 1]
+
+
 def test_the_turns_of_a_conversation_stay_apart_under_one_id(source):
     rows = [request(1, fixed=None, seen=1), request(1, body="another turn", fixed="sales", seen=1)]
     assert labels(source(rows, columns=JOINED)) == [("1", "ops", False), ("1", "sales", True)]
