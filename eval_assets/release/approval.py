@@ -40,23 +40,28 @@ class Reviewer:
         card = runs.scorecard(store, run.eval_run_id)
         if card.verdict != "pass":
             return f"the verdict of run {run.eval_run_id} is {card.verdict}"
+        # An approval that the run has, as after an accept, does not depend on the checkout that asks about it.
+        if not (self._own and self._own.has_approval) and (why_not := self._earn_approval(card)):
+            return why_not
+        assert run.commit
+        standing = approval_store.standing(store, run.tier, run.commit)
+        return None if standing.approved else _as_clause(standing.reason)
+
+    def _earn_approval(self, card: Scorecard) -> str | None:
+        store, run = self.store, self.run
         if run.config_digest != self.config_digest:
             return f"the graders or gates changed since run {run.eval_run_id}"
         not_evidence = why_not_of_its_commit(run, self._results.trials, self.target, self.rules.root)
         if self._own is None:
             return not_evidence or f"the tier gave no approvals when run {run.eval_run_id} was scored"
-        if not self._own.has_approval:
-            review = Review(rules=self.rulebook, obstacle=not_evidence) if not_evidence else self._review(card)
-            approval_store.record_review(store, run, review)
-            if not (review.pool_problem or review.obstacle or review.weakenings):
-                approval_store.record(store, run.eval_run_id)
-            elif problem := review.pool_problem or review.obstacle:
-                return problem
-            else:
-                return _as_clause(approval_store.why_not(replace(self._own, review=review)))
-        assert run.commit
-        standing = approval_store.standing(store, run.tier, run.commit)
-        return None if standing.approved else _as_clause(standing.reason)
+        review = Review(rules=self.rulebook, obstacle=not_evidence) if not_evidence else self._review(card)
+        approval_store.record_review(store, run, review)
+        if problem := review.pool_problem or review.obstacle:
+            return problem
+        if review.weakenings:
+            return _as_clause(approval_store.why_not(replace(self._own, review=review)))
+        approval_store.record(store, run.eval_run_id)
+        return None
 
     def _review(self, card: Scorecard) -> Review:
         others = [each.eval_run_id for each in self._pooled_attempts]
@@ -160,7 +165,7 @@ class Reviewer:
         for rulebook in rulebooks:
             yield from (each.sentence for each in rule_changes(rulebook, self.rulebook) if each.is_weaker)
         if not rulebooks and was.config_digest != now.config_digest:
-            yield "the graders or gates changed, and that run was stored with no description of its own."
+            yield "the graders or gates differ, and release 0.1.0 did not record what they were."
         if not rulebooks and now.trials < was.trials:
             yield f"trials goes from {was.trials} to {now.trials}."
         yield from self._baseline_changes(reference)

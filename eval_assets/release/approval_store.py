@@ -142,7 +142,7 @@ def why_not(attempt: Attempt) -> str:
     if not review.weakenings:
         return f"{run} passed, but it was last scored in a checkout that was not this commit."
     first, *others = review.weakenings
-    more = f", and {len(others)} more" if others else ""
+    more = f"; and {len(others)} more" if others else ""
     return (
         f"{run} passed under weaker rules than run {first.since} ({first.change.removesuffix('.')}{more}), "
         "which someone must agree to with `eval-assets accept`."

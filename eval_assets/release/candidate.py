@@ -7,16 +7,17 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from eval_assets.errors import BadInput
+from eval_assets.errors import PROBLEM_FILE, BadInput
 from eval_assets.support.git import commit_of, git, worktree
 from eval_assets.support.home import LASTING_CONFIG, home_of
 from eval_assets.tables.database import parse_url
 
 
-def evaluate_candidate(config: Path, reference: str, arguments: Sequence[str]) -> int:
+def evaluate_candidate(config: Path, reference: str, arguments: Sequence[str], problem_file: Path | None = None) -> int:
     """Run `eval-assets run` on that commit's own code, config and cases, into this project's store; give its exit code.
 
-    It takes a new process, so that nothing is imported from the checkout.
+    It takes a new process, so that nothing is imported from the checkout. If it gives no verdict, it leaves the reason
+    in `problem_file`.
     """
     root = config.absolute().parent
     commit, inside = commit_of(root, reference), git(root, "rev-parse", "--show-prefix")
@@ -34,6 +35,7 @@ def evaluate_candidate(config: Path, reference: str, arguments: Sequence[str]) -
         variables = {
             "EVALS_HOME": str(home_of(config)),
             LASTING_CONFIG: str(config),
+            PROBLEM_FILE: str(problem_file or ""),
             "PYTHONPATH": os.pathsep.join([*paths, *filter(None, [os.environ.get("PYTHONPATH")])]),
         }
         command = [sys.executable, "-m", "eval_assets", "run", "--config", str(tree / inside / config.name), *arguments]

@@ -102,3 +102,33 @@ def test_the_last_step_settles_the_status_without_the_bot(bot, server):
     context = {"needs.authorise.outputs.head": HEAD, "toJSON(needs.authorise.outputs.context)": json.dumps(name)}
     shell_step(bot, "report", 1, context)
     assert server.states() == {name: "error"}
+
+
+@pytest.mark.parametrize(("step", "runs_their_code"), [("authorise", 0), ("evaluate", 0), ("report", 0), ("renew", 1)])
+def test_a_step_that_runs_none_of_the_users_code_installs_none_of_their_requirements(project, step, runs_their_code):
+    project.write("eval.sh", (STARTER / "eval.sh").read_text().replace("source=''", "source=file:///ours.whl"))
+    project.write("requirements.txt", "theirs")
+    project.write("bin/python3", "#!/bin/sh\nexit 1").chmod(0o755)
+    project.write("bin/uv", '#!/bin/sh\necho "$@" >>uv.log').chmod(0o755)
+    environment = os.environ | {"PATH": f"{project.root}/bin:{os.environ['PATH']}"}
+    subprocess.run(["bash", "eval.sh", "bot", step], cwd=project.root, env=environment, capture_output=True)
+    asked = (project.root / "uv.log").read_text()
+    assert ("ours.whl" in asked, "requirements.txt" in asked) == (True, runs_their_code)
+
+
+def test_a_renewed_baseline_is_pushed_to_its_own_branch_and_gets_one_pull_request(project, tmp_path):
+    step = yaml.safe_load((STARTER / "workflow-eval-baseline.yml").read_text())["jobs"]["propose"]["steps"][-1]
+    first = project.commit()
+    project.git("clone", "--bare", ".", str(tmp_path / "origin"))
+    project.git("remote", "add", "origin", str(tmp_path / "origin"))
+    # It stands in for GitHub's command, and lists a pull request once one was created.
+    gh = 'case "$2" in create) echo 1 >>../pulls ;; list) cat ../pulls 2>/dev/null || true ;; esac'
+    project.write("../bin/gh", f"#!/bin/sh\n{gh}").chmod(0o755)
+    variables = {"FILE": "evals/base line.json", "BRANCH": "eval-assets/eval-baseline", "RUNNER_TEMP": str(tmp_path)}
+    environment = os.environ | variables | {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    for content in ("one", "two"):
+        project.git("reset", "--hard", first)
+        project.write("../baseline/base line.json", content)
+        subprocess.run(["bash", "-ec", step["run"]], cwd=project.root, env=environment, check=True)
+    assert project.git("show", "origin/eval-assets/eval-baseline:evals/base line.json") == "two"
+    assert (tmp_path / "pulls").read_text() == "1\n"

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from helpers.project import AGENT
 
-from eval_assets import BadInput, approved
+from eval_assets import BadInput, approved, build_definitions
 from eval_assets.support.git import foreign_file
 
 RELEASE = {"release": {"dataset": "cases.csv"}}
@@ -158,3 +158,15 @@ def test_code_from_another_worktree_is_not_the_commits(release, tmp_path):
     own, other, installed = str(tmp_path / "tree/agent.py"), str(release.root / "agent.py"), json.__file__
     checks = [(own, [installed]), (own, [other]), (installed, [])]
     assert [foreign_file(tmp_path / "tree", *each) for each in checks] == [None, other, installed]
+
+
+@pytest.mark.slow
+def test_the_sensors_job_names_what_is_wrong_with_a_candidate(release):
+    working = release.config.read_text()
+    release.write("evals.yaml", working + "skils: {}\n")
+    broken = release.commit()
+    release.write("evals.yaml", working)
+    job = build_definitions(release.config).resolve_job_def("evaluate_candidate")
+    config = {"ops": {"evaluate_in_worktree": {"config": {"reference": broken}}}}
+    (failed,) = job.execute_in_process(config, raise_on_error=False).get_step_failure_events()
+    assert "unknown key 'skils'" in failed.step_failure_data.error.to_string()

@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 from sqlalchemy import delete
 
 from eval_assets.config import load_project
+from eval_assets.evaluation import Evaluation
 from eval_assets.metrics.registry import METRICS
 from eval_assets.model import Case
 from eval_assets.release.changes import case_changes, rule_changes
 from eval_assets.steps.approval import rulebook_of
+from eval_assets.steps.launch import Launch
 from eval_assets.store import tables
 
 MATCH = {"type": "match"}
@@ -28,6 +30,18 @@ def test_a_floor_from_the_environment_needs_an_accept_which_is_recorded(releases
     assert shown.code == 0 and all(words in shown.out for words in ("0.85 to 0.5", "accepted by Ada", "as agreed"))
     releases.attempt("weekly", "1 2")  # what was accepted is now the standard
     assert releases.standing().deciding.eval_run_id == "weekly" and releases.standing()
+
+
+@pytest.mark.slow
+def test_on_postgres_an_accept_approves_and_the_approval_step_then_says_so(releases, postgres_url):
+    releases.monkeypatch.setenv("EVALS_DATABASE_URL", postgres_url)
+    releases.attempt("red", "1 2")
+    releases.monkeypatch.setenv("FLOOR", "0.5")
+    releases.attempt("lax", "1 2")
+    assert not releases.standing() and releases.accept().code == 0
+    releases.monkeypatch.delenv("FLOOR")
+    run, why_not = Evaluation(Launch(load_project(releases.project.config), "release"), "later", "later").approval()
+    assert (run.eval_run_id, why_not) == ("lax", None)
 
 
 def test_an_accept_does_not_cover_a_still_weaker_rule(releases):

@@ -109,6 +109,12 @@ def test_each_new_or_moved_candidate_tag_is_one_run(project, instance):
     assert tick() == []
 
 
+def test_the_candidate_sensor_fails_where_there_is_no_repository(project, instance):
+    use_production(project)
+    with pytest.raises(dg.Failure, match="git cannot list the tags"):
+        ticker(project, instance, "release_candidate")()
+
+
 def test_new_failures_add_up_to_the_threshold(project, instance):
     use_production(project, automation={"new_failures": 3})
     earlier = datetime.now(UTC) - timedelta(hours=5)
