@@ -3,7 +3,7 @@
 import asyncio
 import datetime
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
@@ -33,6 +33,10 @@ def run(
     tier: str | None = None,
     *,
     dataset: PathLike | None = None,
+    cases: str | Iterable[str] | None = None,
+    tags: str | Iterable[str] | None = None,
+    failed: bool = False,
+    limit: int | None = None,
     date: datetime.date | str | None = None,
     job_id: str | None = None,
     max_time: float | None = None,
@@ -54,6 +58,10 @@ def run(
         raise BadInput(f"date is {date!r}. Write it as YYYY-MM-DD.") from None
     options = RunOptions.checked(
         dataset=str(project.find(Path(dataset))) if dataset else None,
+        cases=_names("cases", cases),
+        tags=_names("tags", tags),
+        failed=failed,
+        limit=limit,
         max_time=max_time,
         concurrency=concurrency,
         trials=trials,
@@ -85,6 +93,15 @@ def assert_passed(card: Scorecard) -> None:
             cases = f" Cases: {some(gate.cases)}." if gate.cases else ""
             lines.append(one_line(f"  {gate.name} ({gate.verdict}): {gate.reason}{cases}"))
     raise AssertionError("\n".join([*lines, f"For the details: eval-assets show {card.eval_run_id}"]))
+
+
+def _names(option: str, given: str | Iterable[str] | None) -> list[str] | None:
+    """An empty list is refused, since a filter that found nothing must not start a run of every case."""
+    if given is None:
+        return None
+    if not (names := [given] if isinstance(given, str) else list(map(str, given))):
+        raise BadInput(f"{option} is empty, so there is nothing to run. Name one, or leave it out to run every case.")
+    return names
 
 
 def _beside_the_loop(evaluate: Callable[[], launcher.Evaluated]) -> launcher.Evaluated:

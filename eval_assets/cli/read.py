@@ -29,7 +29,7 @@ def list_runs(
     for each in runs.listed(store, tier=tier, limit=limit):
         run = each.run
         commit = (run.commit or "-")[:8] + ("+" if run.dirty else "")
-        dataset = (run.partition or run.dataset) + (" (ad hoc)" if run.ad_hoc else "")
+        dataset = (run.partition or run.dataset) + (" (partial)" if run.selection else " (ad hoc)" * run.ad_hoc)
         score = _score(runs.scorecard(store, run.eval_run_id)) if each.verdict else "-"
         started = f"{run.started:%Y-%m-%d %H:%M}"
         rows.append((run.eval_run_id, each.verdict or "unfinished", score, run.tier, started, commit, dataset))

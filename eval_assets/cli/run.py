@@ -29,6 +29,14 @@ def run(
     dataset: Dataset = None,
     config: Config = CONFIG,
     tier: Annotated[str | None, typer.Option(metavar="NAME", help="The tier to run.  [default: prime]")] = None,
+    case: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this case. May be repeated.")] = None,
+    tag: Annotated[
+        list[str] | None, typer.Option("--tag", metavar="TAG", help="Only cases with this tag. May be repeated.")
+    ] = None,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="Only the cases that did not pass in the newest whole run.")
+    ] = False,
+    limit: Annotated[int | None, typer.Option(metavar="N", help="Only the first N of the chosen cases.")] = None,
     date: Day = None,
     job_id: JobId = None,
     max_time: Annotated[float | None, typer.Option(metavar="S", help="Stop calling after this many seconds.")] = None,
@@ -58,6 +66,10 @@ def run(
     options = RunOptions.checked(
         lambda name: f"--{name.replace('_', '-')}",
         dataset=dataset and str(project.find(dataset)),
+        cases=case,
+        tags=tag,
+        failed=failed,
+        limit=limit,
         max_time=max_time,
         concurrency=concurrency,
         trials=trials,

@@ -27,6 +27,12 @@ class RunOptions(BaseModel):
         default=None, description="The run's id. The id of a run that has work left resumes it. By default a new one."
     )
     dataset: str | None = Field(default=None, description="A file of cases to use in place of the tier's own.")
+    cases: list[str] | None = Field(default=None, description="Run only the cases with these ids.")
+    tags: list[str] | None = Field(default=None, description="Run only the cases with any of these tags.")
+    failed: bool = Field(
+        default=False, description="Run only the cases that did not pass in the tier's newest run of all its cases."
+    )
+    limit: int | None = Field(default=None, ge=1, description="Run only the first so many of the chosen cases.")
     max_time: float | None = Field(default=None, gt=0, lt=10**8, description="Stop calling after this many seconds.")
     concurrency: int | None = Field(default=None, ge=1, le=MAX_CONCURRENCY, description="The most calls at once.")
     trials: int | None = Field(default=None, ge=1, le=MAX_TRIALS, description="Trials for each case.")
@@ -55,6 +61,11 @@ class RunOptions(BaseModel):
     workers: bool | None = Field(
         default=None, description="Split the work over Celery workers. By default `limits.workers` decides."
     )
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the options pick only some of the cases."""
+        return bool(self.cases or self.tags or self.failed or self.limit)
 
     @classmethod
     def checked(cls, spelling: Callable[[str], str] = str, /, **given: Any) -> Self:

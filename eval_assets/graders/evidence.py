@@ -56,6 +56,8 @@ class Decision:
     usage: Usage | None = None
     """What the judge spent on this decision."""
     cached: bool = False
+    faulty_calls: tuple[int, ...] = ()
+    """The tool calls that broke the rule, by their place among the transcript's calls. Reports mark them."""
 
 
 @dataclass(slots=True)

@@ -78,6 +78,7 @@ class Grading:
             counts=decision.counts,
             usage=decision.usage,
             cached=decision.cached,
+            faulty_calls=decision.faulty_calls if status == "failed" else (),
         )
 
     async def _decide_on_views(

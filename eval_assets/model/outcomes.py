@@ -1,14 +1,16 @@
 """How each trial did in each skill: the outcome of one trial, a tally of several, and the outcomes of a whole run."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import StrEnum, auto
 from functools import lru_cache
-from typing import Annotated, Final, Literal, NamedTuple, TypeAlias
+from typing import Annotated, Final, Literal, NamedTuple, TypeAlias, TypeVar
 
 from pydantic import PlainSerializer, PlainValidator
 
 from eval_assets.model.scorecard import Part
+
+T = TypeVar("T")
 
 
 class TrialOutcome(StrEnum):
@@ -168,6 +170,33 @@ class Outcomes(Part):
     """Whether the cases were drawn from production, so that some come and some go each night."""
     origins: dict[str, TrialOrigin] = {}
     """By case, where its outputs are. A baseline in the store gathers its cases from many runs."""
+
+    def not_passed(self) -> set[str]:
+        """The ids of the cases and variants with a planned trial that did not pass in some skill."""
+        by_skill = [*self.results.values(), *(self.variants or {}).values()]
+        return {
+            case for cases in by_skill for case, each in cases.items() if not Tally.of(each[: self.planned]).all_passed
+        }
+
+    def only(self, case_ids: Collection[str], *, without_skills: Collection[str] = ()) -> "Outcomes":
+        """The outcomes of these cases alone."""
+
+        def of_cases(by_case: dict[str, T]) -> dict[str, T]:
+            return {case: each for case, each in by_case.items() if case in case_ids}
+
+        def of_skills(by_skill: dict[str, T]) -> dict[str, T]:
+            return {skill: each for skill, each in by_skill.items() if skill not in without_skills}
+
+        scores = {name: each.model_copy(update={"cases": of_cases(each.cases)}) for name, each in self.scores.items()}
+        narrowed = {
+            "cases": of_cases(self.cases),
+            "inputs": of_cases(self.inputs),
+            "tidied": of_cases(self.tidied),
+            "skills": of_skills(self.skills),
+            "results": {skill: of_cases(cases) for skill, cases in of_skills(self.results).items()},
+            "scores": of_skills(scores),
+        }
+        return self.model_copy(update=narrowed)
 
     def origin_of(self, case_id: str) -> TrialOrigin:
         return self.origins.get(case_id) or TrialOrigin(self.eval_run_id, case_id, 0)

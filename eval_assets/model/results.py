@@ -43,6 +43,15 @@ class Exchange:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class StateChange:
+    """One part of an environment's state that a trial changed, with the lines that went and those that came."""
+
+    path: str
+    before: str | None = None
+    after: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Trial:
     """One attempt of the target at one case. Numbers past the plan belong to the regression gate and the baseline."""
 
@@ -71,6 +80,10 @@ class Trial:
     """Every finished turn of a chain, from turn 0. Empty for a case of one turn."""
     state: Json = None
     """What the environment held at the end."""
+    state_changes: tuple[StateChange, ...] | None = None
+    """How that differs from what it held at the start. None where the start is not known."""
+    traceback: str | None = None
+    """Where a Python target raised the error that crashed the trial."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -92,7 +105,22 @@ class Grade:
     """True positives, false positives and false negatives by label or field, from graders that have an F1."""
     usage: Usage | None = None
     """The judge's, where one was asked."""
+    faulty_calls: tuple[int, ...] = ()
+    """The tool calls that broke the grader's rule, by their place among the transcript's calls, from 0."""
     cached: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Selection:
+    """How the cases of a partial run were picked, and from what."""
+
+    description: str
+    """The options that picked them, for people: `--tag refunds --limit 5`."""
+    whole_cases: int
+    whole_digest: str
+    previous_run: str | None = None
+    """The newest run of the whole dataset, whose outputs are shown as those from before."""
+    only_failed: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -115,6 +143,8 @@ class Run:
     ad_hoc: bool = False
     """The dataset, target or trial count is not the tier's own, so the run never moves a baseline or an approval."""
     why_ad_hoc: str | None = None
+    selection: Selection | None = None
+    """Set if the run has only a part of its dataset. Such a run is always ad hoc."""
     commit: str | None = None
     branch: str | None = None
     dirty: bool = False

@@ -174,6 +174,8 @@ class SkillScore(Part):
     guardrail: GuardrailRates | None = None
     slices: dict[str, dict[str, Measure]] = {}
     """By `tenant`, `tag` or `stratum`, then by its value."""
+    slice_floors: dict[str, dict[str, float]] = {}
+    """In the same form, the floor of each slice that has one."""
     metrics: dict[str, Measure] = {}
     """By name, the figures of the metrics that have no field of their own."""
 
@@ -195,6 +197,8 @@ class CostSummary(Part):
     n: int = 0
     priced: int = 0
     usd: float | None = None
+    known_usd: float | None = None
+    """Where only some costs are known: the total of those `priced` ones."""
     per_case: float | None = None
     spent_usd: float | None = None
     """What this run really paid: without cached replies, with extra trials."""

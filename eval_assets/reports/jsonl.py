@@ -59,6 +59,8 @@ def _row(book: Casebook, case: Case, trial: Trial, grades: list[Grade]) -> dict[
         "transcript": trial.transcript,
         "exchanges": trial.exchanges or None,
         "state": trial.state,
+        "state_changes": trial.state_changes,
+        "traceback": trial.traceback,
     }
     return row | {name: value for name, value in rare.items() if value is not None}
 

@@ -32,7 +32,10 @@ def headline(card: Scorecard) -> str:
     if undecided:
         sentences.append(f"{len(undecided)} of {total} could not be decided: {some(undecided)}.")
     sentences = sentences or [f"{len(card.gates)} of {total} passed."]
-    return " ".join(sentences) + ("" if card.regression else " No baseline was compared.")
+    sentences += [] if card.regression else ["No baseline was compared."]
+    if selection := card.run.selection:
+        sentences.append(f"Partial run: {card.cases:,} of {count(selection.whole_cases, 'case')}.")
+    return " ".join(sentences)
 
 
 def commit(run: Run, length: int | None = 10) -> str:
@@ -45,6 +48,7 @@ def lineage(run: Run) -> dict[str, str]:
     """All that a run's results depend on."""
     facts = {
         "run": run.eval_run_id + (" (ad hoc)" if run.ad_hoc else ""),
+        "partial": run.selection and run.selection.description,
         "regraded from": run.regraded_from,
         "tier": run.tier + (f", partition {run.partition}" if run.partition else ""),
         "started": f"{run.started:%Y-%m-%d %H:%M:%S %Z}".strip(),

@@ -13,12 +13,17 @@ from eval_assets.model import Finding, Json, digest
 from eval_assets.production.sampling import Sampling
 from eval_assets.production.traffic import Traffic, sampled_dataset
 from eval_assets.steps.launch import Launch
+from eval_assets.steps.selection import select
 from eval_assets.store import Store, datasets
 from eval_assets.store.cache import StoreCache
 from eval_assets.store.datasets import DatasetVersion
 
 
 def build_dataset(launch: Launch) -> DatasetVersion:
+    return select(launch, _whole_dataset(launch))
+
+
+def _whole_dataset(launch: Launch) -> DatasetVersion:
     with expectations.same_process():
         if launch.dataset:
             return _with_expectations(launch, _from_file(launch, launch.dataset), launch.tier.columns)

@@ -82,7 +82,7 @@ async def _grade(
                 [row for row in pending if row[0].grader.uses_judge == judged],
                 lambda row: grading.grade(*row),
                 committer.commit,
-                title="judging" if judged else "grading",
+                title=None if launch.is_debugging else "judging" if judged else "grading",
                 concurrency=launch.tier.limits.concurrency,
                 deadline=deadline if judged or not deadline else max(deadline, time.time() + _GRACE_SECONDS),
             )

@@ -18,6 +18,9 @@ from eval_assets.store.cache import StoreCache
 from eval_assets.support.git import Checkout, checkout
 from eval_assets.support.home import report_folder
 
+_WHILE_DEBUGGING = {"concurrency": 1, "timeout": 24 * 3600.0, "max_time": None}
+"""Limits under which a person can stop in a debugger: calls are made on the main thread, and may take all day."""
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -37,6 +40,7 @@ class Launch:
     def tier(self) -> Tier:
         tier, options = self.project.tier(self.tier_name), self.options
         given = options.model_dump(include={"concurrency", "max_time"}, exclude_none=True)
+        given = _WHILE_DEBUGGING | given if self.is_debugging else given
         tier = replace(
             tier,
             limits=tier.limits.unattended(options.unattended).model_copy(update=given),
@@ -88,6 +92,7 @@ class Launch:
         options, trials = self.options, self.project.tier(self.tier_name).spec.trials
         causes = {
             f"its dataset, {Path(options.dataset or '').name}, is not the tier's own": self.has_other_dataset,
+            "it has only a part of the tier's cases": options.is_partial,
             "its target is not the tier's own": options.matrix_target or options.target_from or options.sanity_agent,
             f"it has fewer trials a case than the tier's {trials}": self.tier.spec.trials < trials,
             f"it is compared with run {options.baseline}, and not with the tier's baseline": options.baseline,
@@ -96,13 +101,22 @@ class Launch:
         return next((cause for cause, applies in causes.items() if applies), None)
 
     @property
+    def is_debugging(self) -> bool:
+        """Whether a person asked for one case of a target with code of its own, which may call `breakpoint()`."""
+        options, target = self.options, self.project.tier(self.tier_name).target_or_problem
+        is_one_case = options.limit == 1 or len(set(options.cases or ())) == 1
+        has_code = not isinstance(target, str) and bool(target.python or target.environment)
+        return is_one_case and has_code and not options.unattended
+
+    @property
     def use_cache(self) -> bool:
         """Unattended runs exist to catch drift, so they never reuse a reply."""
         return self.tier.spec.cache is not False and not (self.options.fresh or self.options.unattended)
 
     @property
     def on_workers(self) -> bool:
-        return self.tier.limits.workers if self.options.workers is None else self.options.workers
+        by_default = self.tier.limits.workers and not self.is_debugging
+        return by_default if self.options.workers is None else self.options.workers
 
     @property
     def target_root(self) -> Path:

@@ -8,6 +8,7 @@ from eval_assets.model.outcomes import Outcomes
 from eval_assets.reports import Report
 from eval_assets.steps.launch import Launch
 from eval_assets.steps.scorecard import build_scorecard
+from eval_assets.steps.selection import baseline_for_part, rules_for_part
 from eval_assets.store import results, runs
 
 
@@ -16,9 +17,15 @@ def score(launch: Launch, run: Run) -> Report:
     stored, baseline = results.load(store, run), runs.baseline(store, run.eval_run_id)
     if baseline and launch.has_other_dataset and not launch.options.baseline and _has_none_of(stored.cases, baseline):
         baseline = None  # the tier's baseline says nothing about a file of other cases
+    rules = launch.tier.rules
+    if run.selection:
+        rules = rules_for_part(rules, stored.cases)
+        baseline = baseline and baseline_for_part(
+            baseline, stored.cases, launch.tier.rules.skills.keys() - rules.skills
+        )
     card, outcomes = build_scorecard(
         stored,
-        launch.tier.rules,
+        rules,
         baseline=baseline,
         validations=label_store.validations(store),
         findings=[finding for finding in runs.findings(store, run.eval_run_id) if not finding.passed],

@@ -13,6 +13,7 @@ from eval_assets.steps.launch import Launch
 from eval_assets.steps.planned_calls import planned_calls
 from eval_assets.steps.preflight import preflight, require_judge_key
 from eval_assets.steps.scoring import score
+from eval_assets.steps.selection import cases_to_check
 from eval_assets.store import datasets, runs
 from eval_assets.store.datasets import DatasetVersion
 from eval_assets.support.git import Checkout
@@ -31,7 +32,7 @@ def begin_run(launch: Launch, eval_run_id: str, version: DatasetVersion) -> Run:
     is_finished = earlier is not None and not resuming.has_work_left(launch, earlier)
     if is_finished and launch.options.baseline_action != "accept":
         raise resuming.already_finished(eval_run_id)
-    preflight(launch.tier, version, cases)
+    preflight(launch.tier, version, cases_to_check(store, version.digest, version.selection))
     if launch.project.file.reports:
         check_url(launch.project.file.reports)
     tree = launch.checkout()
@@ -65,6 +66,7 @@ def new_run(launch: Launch, eval_run_id: str, version: DatasetVersion, tree: Che
         partition=launch.day.isoformat() if launch.day else None,
         ad_hoc=launch.ad_hoc,
         why_ad_hoc=launch.why_ad_hoc,
+        selection=version.selection,
         commit=tree.commit,
         branch=tree.branch,
         dirty=tree.dirty,
@@ -111,7 +113,7 @@ def run_to_grade(launch: Launch, earlier: Run, eval_run_id: str, *, may_grade: b
     if not (same_graders or may_grade):
         raise BadInput(f"the graders changed since run {earlier.eval_run_id}. Materialize {tier.name}/grades too.")
     tier.rules.check(trials=earlier.trials, variants=tier.variant_families)
-    cases = datasets.load(store, earlier.dataset_digest)
+    cases = cases_to_check(store, earlier.dataset_digest, earlier.selection)
     tier.rules.plan.check(cases, tier.rules.judge)
     require_judge_key(tier, cases)
     run = replace(

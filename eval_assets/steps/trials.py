@@ -68,7 +68,7 @@ async def _run(
                 pending,
                 run_one,
                 committer.commit,
-                title="trials",
+                title=None if launch.is_debugging else "trials",
                 concurrency=launch.tier.limits.concurrency,
                 deadline=deadline,
             )

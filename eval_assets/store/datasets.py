@@ -9,7 +9,7 @@ from functools import lru_cache
 from sqlalchemy import Connection, or_, select, update
 
 from eval_assets.errors import BadInput
-from eval_assets.model import Case, Finding
+from eval_assets.model import Case, Finding, Selection
 from eval_assets.store import tables
 from eval_assets.store.connection import Store
 from eval_assets.store.documents import decode, encode
@@ -24,6 +24,8 @@ class DatasetVersion:
     digest: str
     name: str
     findings: tuple[Finding, ...] = ()
+    selection: Selection | None = None
+    """Set if these are only some of the cases of a dataset."""
 
 
 def save(store: Store, cases: Sequence[Case]) -> str:

@@ -1,6 +1,6 @@
 """Runs, with their scorecards once they finish."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -159,14 +159,23 @@ def outcomes(store: Store, eval_run_id: str) -> Outcomes:
     return Outcomes.model_validate_json(_finished(store, eval_run_id, "outcomes"))
 
 
+def finished(store: Store, tier: str) -> Iterator[Run]:
+    """The tier's runs that have a scorecard, newest first."""
+    query = select(_runs.c.document).where(store.owns_run, _runs.c.tier == tier, _runs.c.verdict.is_not(None))
+    return (decode(row.document, Run) for row in store.rows(query.order_by(_runs.c.created.desc())))
+
+
 def history(store: Store, run: Run, limit: int = 30) -> list[Scorecard]:
-    """The scorecards of the tier's own runs before this one, oldest first."""
-    query = (
-        select(_runs.c.scorecard)
-        .where(store.owns_run)
-        .where(_runs.c.tier == run.tier, _runs.c.created < run.started, _runs.c.scorecard.is_not(None))
-        .order_by(_runs.c.created.desc())
-        .limit(limit)
-    )
-    cards = [Scorecard.model_validate_json(row.scorecard) for row in store.rows(query)]
-    return [card for card in reversed(cards) if not card.run.ad_hoc]
+    """The scorecards of the tier's own runs before this one, oldest first.
+
+    Nights go by their date, whenever they were run, and a night that was run twice counts with its newest run.
+    """
+    earlier: dict[str, Run] = {}
+    for each in finished(store, run.tier):
+        is_earlier = each.partition < run.partition if each.partition and run.partition else each.started < run.started
+        if is_earlier and not each.ad_hoc:
+            earlier.setdefault(each.partition or each.eval_run_id, each)
+        if len(earlier) == limit and not run.partition:
+            break
+    in_order = sorted(earlier.values(), key=lambda each: (each.partition or "", each.started))
+    return [scorecard(store, each.eval_run_id) for each in in_order[-limit:]]

@@ -18,13 +18,14 @@ async def fan_out(
     work: Callable[[T], Awaitable[R]],
     keep: Callable[[R], Awaitable[None]],
     *,
-    title: str,
+    title: str | None,
     concurrency: int,
     deadline: float | None,
 ) -> None:
     """Do `work` for each row, and `keep` each result before its worker takes the next row.
 
     At the deadline, in epoch seconds, the other rows are left undone. The first error stops all work, and is raised.
+    `title` is that of the progress bar; with None there is no bar.
     """
     if not rows or (deadline and deadline <= time.time()):
         return
@@ -78,8 +79,8 @@ async def map_concurrently(
 
 
 @contextmanager
-def _progress(title: str, total: int) -> Iterator[Callable[[], None]]:
-    if (terminal := process_state.terminal()) is None or os.environ.get("CI"):
+def _progress(title: str | None, total: int) -> Iterator[Callable[[], None]]:
+    if title is None or (terminal := process_state.terminal()) is None or os.environ.get("CI"):
         yield lambda: None
         return
     from rich import progress

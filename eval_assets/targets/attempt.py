@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from eval_assets.llm import Clock
-from eval_assets.model import Case, Exchange, Json, Message, Usage
+from eval_assets.model import Case, Exchange, Json, Message, StateChange, Usage
 from eval_assets.targets.tools import Toolbox
 
 
@@ -40,6 +40,8 @@ class TrialAttempt:
     confidence: float | None = None
     version: str | None = None
     state: Json = None
+    state_changes: tuple[StateChange, ...] | None = None
+    traceback: str | None = None
     remarks: list[str] = field(default_factory=list)
     """Faults of the environment. They are added to the trial's error, but do not change its status."""
 

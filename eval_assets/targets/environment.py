@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -22,6 +22,7 @@ from eval_assets.targets.attempt import TrialAttempt
 from eval_assets.targets.context import Context
 from eval_assets.targets.direct_calls import HARNESS, called_by
 from eval_assets.targets.outputs import to_json
+from eval_assets.targets.state_changes import state_changes
 from eval_assets.targets.tools import Tool, Toolbox
 from eval_assets.targets.workspace import Workspace, seed_database, workspace
 
@@ -31,11 +32,13 @@ _MIN_TIMEOUT = 60.0
 
 @dataclass(kw_only=True)
 class Environment:
-    """What a user's context manager yields. Any object or mapping with these two names will do."""
+    """What a user's context manager yields. Any object or mapping with these names will do."""
 
     tools: Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]] = ()
     state: Callable[[], Any] | None = None
     """Gives the final state as JSON. It is called after the last turn and before tear-down."""
+    initial_state: Any = None
+    """The state before the trial, as JSON. With it, the reports show what the trial changed."""
 
 
 class EnvironmentSpec(Spec):
@@ -138,6 +141,8 @@ class EnvironmentFactory:
 
     make: Callable[..., Any]
     takes_context: bool
+    _seed_state: dict[str, Any] = field(default_factory=dict)
+    """The built-in environment's state before a trial. Every trial starts with the same, so it is read once."""
 
     @asynccontextmanager
     async def fresh(self, attempt: TrialAttempt) -> AsyncIterator[None]:
@@ -155,6 +160,7 @@ class EnvironmentFactory:
                     entered, on_loop = await self._enter(attempt, thread, stack)
                 toolbox = Toolbox(_tools_of(entered), entered, thread, attempt.clock.timeout, made_on_loop=on_loop)
                 attempt.toolbox = toolbox
+                initial_state = self._initial_state(entered)
             except BadInput:
                 raise
             except (Exception, SystemExit) as error:
@@ -178,6 +184,8 @@ class EnvironmentFactory:
             try:
                 async with asyncio.timeout(timeout):
                     attempt.state = await _state_of(toolbox)
+                if initial_state is not None and attempt.state is not None:
+                    attempt.state_changes = state_changes(initial_state, attempt.state)
             except CallFailed as error:
                 crash = crash or error
             except Exception as error:
@@ -192,6 +200,14 @@ class EnvironmentFactory:
                 attempt.remarks.append(f"the environment could not be torn down: {describe(error)}")
             finally:
                 thread.close()
+
+    def _initial_state(self, entered: Any) -> Any:
+        with suppress(CallFailed):  # a state that is too large is reported at the end of the trial
+            if not isinstance(entered, Workspace):
+                return to_json(_part(entered, "initial_state"), "the initial state")
+            if not self._seed_state:
+                self._seed_state.update(entered.state())
+        return self._seed_state or None
 
     async def _enter(self, attempt: TrialAttempt, thread: TrialThread, stack: AsyncExitStack) -> tuple[Any, bool]:
         """What the context manager yields, and whether it is async."""

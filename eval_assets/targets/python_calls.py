@@ -26,6 +26,7 @@ from eval_assets.targets.cpu_throttle import CpuThrottle
 from eval_assets.targets.interference import LoopTimer, WorkingFolder
 from eval_assets.targets.outputs import to_output
 from eval_assets.targets.target_report import usage_in
+from eval_assets.targets.tracebacks import traceback_of
 from eval_assets.targets.transcripts import corrected, read_transcript
 
 _NOTICEABLE = 0.1
@@ -109,6 +110,7 @@ class PythonCalls:
             raise outcome.error
         if outcome.on_own_thread and (cure := threads.wrong_thread(outcome.error)):
             raise BadInput(f"{self._name}{self._place(outcome.error)} cannot be called in threads: {cure}")
+        attempt.traceback = traceback_of(outcome.error, self._root)
         raise transient_from_sdk(outcome.error) or CallFailed(describe(outcome.error) + self._place(outcome.error))
 
     async def _run_until(

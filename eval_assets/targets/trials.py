@@ -107,4 +107,6 @@ def _to_trial(attempt: TrialAttempt, status: TrialStatus, error: str | None) -> 
         transcript=tuple(transcript) if attempt.shows_steps else None,
         exchanges=tuple(attempt.exchanges) if case.turns else (),
         state=attempt.state,
+        state_changes=attempt.state_changes,
+        traceback=attempt.traceback if status == "crashed" else None,
     )

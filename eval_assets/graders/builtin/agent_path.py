@@ -189,7 +189,8 @@ class ToolsGrader(RequiringOrForbidding):
             "no successful call": [each for each in required if not any(is_tool(name, each) for name in done)],
         }
         reason = "; ".join(f"{fault}: {', '.join(names)}" for fault, names in faults.items() if names)
-        return Decision(float(not reason), reason or "the right tools", required or None, tried)
+        faulty = tuple(at for at, call in enumerate(calls(seen.transcript)) if call.name in faults["forbidden"])
+        return Decision(float(not reason), reason or "the right tools", required or None, tried, faulty_calls=faulty)
 
 
 class ToolOrderGrader(NamingTools):
@@ -223,11 +224,11 @@ class ToolOrderGrader(NamingTools):
     async def decide_on_steps(self, seen: Evidence, grading: Grading) -> Decision:
         order, reached = self.named_tools or _tools_in_label(seen.label), 0
         names = [call.name for call in calls(seen.transcript)]
-        for name in names:
+        for at, name in enumerate(names):
             if reached < len(order) and is_tool(name, order[reached]):
                 reached += 1
             elif is_among(name, order[reached:]) and not is_among(name, order[:reached]):
-                return Decision(0.0, f"{name} came before {order[reached]}", order, names)
+                return Decision(0.0, f"{name} came before {order[reached]}", order, names, faulty_calls=(at,))
         if reached < len(order) and not self.partial:
             return Decision(0.0, f"{order[reached]} was not called in its turn", order, names)
         return Decision(1.0, "in order", order, names)
@@ -252,7 +253,8 @@ class StepsGrader(PathGrader):
         replies = sum(message.role == "assistant" for message in seen.transcript)
         steps = replies if self.count == "replies" else len(calls(seen.transcript))
         reason = f"{steps} {self.count.replace('_', ' ')} of at most {self.max}"
-        return Decision(float(steps <= self.max), reason, self.max, steps)
+        first_too_many = (self.max,) if self.count == "tool_calls" and steps > self.max else ()
+        return Decision(float(steps <= self.max), reason, self.max, steps, faulty_calls=first_too_many)
 
 
 def calls(transcript: Iterable[Message]) -> list[ToolCall]:

@@ -85,18 +85,23 @@ class ToolArgumentsGrader(RequiringOrForbidding):
                     )
 
     async def decide_on_steps(self, seen: Evidence, grading: Grading) -> Decision:
-        values = [value for call in self._calls(calls(seen.transcript)) for value in self._values(call)]
-        for value in values:
+        made = [(at, call) for at, call in enumerate(calls(seen.transcript)) if self._looks_at(call.name)]
+        placed = [(at, value) for at, call in made for value in self._values(call)]
+        values = [value for _, value in placed]
+        for at, value in placed:
             if self.forbidden and await self._has_forbidden(self.forbidden, value):
-                return Decision(0.0, "a call has the forbidden pattern", f"not {self.forbidden}", value)
+                return Decision(
+                    0.0, "a call has the forbidden pattern", f"not {self.forbidden}", value, faulty_calls=(at,)
+                )
             if self.required and (value is None or not await patterns.found(self.required, prose(value))):
-                return Decision(0.0, "a call lacks the required pattern", self.required, value)
+                return Decision(0.0, "a call lacks the required pattern", self.required, value, faulty_calls=(at,))
         if self.required and not values:
             return Decision(0.0, f"no call of {self.tool}", self.required)
         if self.expected:
             done = (value for call in self._calls(successful(seen.transcript)) for value in self._values(call))
             if all(difference(structured(value), structured(seen.label), subset=True) for value in done):
-                return Decision(0.0, f"no successful call of {self.tool} has these arguments", seen.label, values)
+                reason = f"no successful call of {self.tool} has these arguments"
+                return Decision(0.0, reason, seen.label, values, faulty_calls=tuple(at for at, _ in made))
         return Decision(1.0, f"the arguments fit in {len(values)} calls", seen.label if self.expected else None, values)
 
     async def _has_forbidden(self, pattern: str, value: Json) -> bool:

@@ -72,6 +72,10 @@ class CostMetric(RunMetric):
 
 def _summary_row(name: str, cost: CostSummary, denominator: str) -> SummaryRow:
     detail = ", ".join(tokens(cost.input_tokens, cost.output_tokens))
+    if cost.known_usd is not None:
+        known = f"{dollars(cost.known_usd)} for {cost.priced:,} of {count(cost.n, denominator)}"
+        each = f"{dollars(cost.known_usd / cost.priced)} a {denominator}"
+        return SummaryRow(name, "", Cell(f"{known}, {each}; the cost of {cost.n - cost.priced:,} is unknown"), detail)
     if cost.usd is None:
         return SummaryRow(name, "", Measure(why=cost.why), detail)
     each = f", {dollars(cost.per_case)} a trial" if cost.per_case is not None else ""
@@ -116,6 +120,7 @@ def _cost(usages: Sequence[Usage], trials: int, paid: Sequence[float | None], ca
         n=len(usages),
         priced=priced,
         usd=usd,
+        known_usd=math.fsum(usage.usd or 0.0 for usage in usages) if priced and usd is None else None,
         per_case=None if usd is None else usd / trials,
         spent_usd=_sum_if_all_known(paid),
         cached=cached,

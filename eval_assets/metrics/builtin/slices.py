@@ -16,6 +16,7 @@ from eval_assets.metrics.metric import (
     computed_once,
 )
 from eval_assets.metrics.rates import (
+    EPSILON,
     Figure,
     score_name,
     undefined,
@@ -26,7 +27,7 @@ from eval_assets.model.scorecard import (
     SkillScore,
 )
 from eval_assets.support.spec import Share, Spec
-from eval_assets.support.table import Cell, Table, TableRow, table
+from eval_assets.support.table import Cell, Table, TableRow, cell, figure, table
 
 if TYPE_CHECKING:
     from eval_assets.metrics.coverage import SkillCoverage
@@ -63,19 +64,18 @@ class SlicesMetric(SkillMetric):
 
     def measure(self, skill: ScoredSkill) -> dict[str, Any]:
         by_kind = _slices(skill).items()
-        return {"slices": {kind: {value: each.score.measure for value, each in own.items()} for kind, own in by_kind}}
+        scores = {kind: {value: each.score.measure for value, each in own.items()} for kind, own in by_kind}
+        limit = skill.spec.gate.slices if skill.spec.gate else {}
+        floors = {kind: own for kind in _GATED_KINDS if (own := _floors(skill, kind, limit))}
+        return {"slices": scores, "slice_floors": floors}
 
     def bounds(self, skill: ScoredSkill, key: str, limit: dict[str, float]) -> list[Bound]:
-        """A floor for one tenant or tag replaces the floor for all of them."""
         what, bounds = f"the {score_name(skill.spec.shown_metric)}", []
-        written = {_kind_and_value(name): floor for name, floor in limit.items()}
         for kind in _GATED_KINDS:
             slices = _slices(skill).get(kind, {})
             if kind in limit and not slices:
                 bounds.append(Bound(f"{what} by {kind}", undefined(f"no case has a {kind}"), limit[kind]))
-            floors = dict.fromkeys(slices, limit[kind]) if kind in limit else {}
-            floors |= {value: floor for (its_kind, value), floor in written.items() if its_kind == kind and value}
-            for value, floor in floors.items():
+            for value, floor in _floors(skill, kind, limit).items():
                 score, rows = slices.get(value) or _Slice(undefined("no case applies"), [])
                 bounds.append(Bound(f"{what} for {kind} {value}", score, floor, cases=cases_not_passing(rows)))
         return bounds
@@ -109,12 +109,28 @@ def slice_tables(card: Scorecard) -> list[Table]:
             for value, measure in measures.items():
                 lowest[value] = min(lowest.get(value, 1), 1 if measure.value is None else measure.value)
         rows: list[TableRow] = [
-            (value or '""', *(measures.get(value, Cell("n/a", "muted")) for measures in by_skill.values()))
+            (value or '""', *(_slice_cell(card.skills[name], kind, value) for name in by_skill))
             for value in sorted(lowest, key=lambda value: (lowest[value], value))
         ]
         note = "The failure stratum is expected to score low, and no floor applies to it." if kind == "stratum" else ""
         tables.append(table(f"By {kind}", [kind, *by_skill], rows, note))
     return tables
+
+
+def _slice_cell(skill: SkillScore, kind: str, value: str) -> Cell:
+    if (measure := skill.slices[kind].get(value)) is None:
+        return Cell("n/a", "muted")
+    floor = skill.slice_floors.get(kind, {}).get(value)
+    if floor is None or measure.value is None or measure.value >= floor - EPSILON:
+        return cell(measure)
+    return Cell(f"{figure(measure)}, under its floor of {floor:g}", "fail")
+
+
+def _floors(skill: ScoredSkill, kind: str, limit: Mapping[str, float]) -> dict[str, float]:
+    """By value. A floor for one tenant or tag replaces the floor for all of them."""
+    floors = dict.fromkeys(_slices(skill).get(kind, {}), limit[kind]) if kind in limit else {}
+    written = {_kind_and_value(name): floor for name, floor in limit.items()}
+    return floors | {value: floor for (its_kind, value), floor in written.items() if its_kind == kind and value}
 
 
 class _Slice(NamedTuple):
