@@ -49,6 +49,8 @@ def read_feedback_files(spec: Production, builder: TraceBuilder) -> None:
         return
     unseen = UnseenColumns(spec.feedback.columns)
     for file in _table_files(spec.feedback.files, spec.root, "production.feedback"):
+        if not file.stat().st_size:  # read on, a failed export would pass for a time with no corrections
+            raise BadInput(f"production.feedback: {file.name} is empty. Export it again, or remove it.")
         table = is_table(file)
         for place, row in _rows(file, spec.feedback.columns, "production.feedback"):
             unseen.look_in(row)

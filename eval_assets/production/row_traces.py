@@ -39,6 +39,12 @@ def unmatched_feedback(spec: Production) -> BadInput:
     )
 
 
+def feedback_key(request_id: str | None) -> str:
+    """The id by which feedback finds its request. pandas saves 7 as 7.0 in a column that has a gap."""
+    request_id = request_id or ""
+    return request_id[:-2] if request_id.endswith(".0") and request_id[:-2].isdecimal() else request_id
+
+
 class _Request(NamedTuple):
     id: str | None
     time: datetime | None
@@ -137,10 +143,10 @@ class TraceBuilder:
             raise _refusal("production.feedback", f"{place}, request {request_id}", error) from None
         if feedback.expected is not None:
             feedback = self._compact(feedback)
-        if rows := self._feedback.get(request_id):
+        if rows := self._feedback.get(key := feedback_key(request_id)):
             rows.append(feedback)
         else:
-            self._feedback[request_id] = [feedback]  # an appended list would keep room for three more
+            self._feedback[key] = [feedback]  # an appended list would keep room for three more
 
     def add_repeated(self, row: Row, place: str, *, parse: bool = True) -> None:
         if request := self._request(row, place, parse, Counter()):
@@ -163,7 +169,7 @@ class TraceBuilder:
                 self._repeated[key] = []
         elif self._has_own_feedback:
             own = [Feedback.of(request.cells)]
-        rows = self._feedback.get(request.id or "") or own or _NO_FEEDBACK
+        rows = (self._feedback and self._feedback.get(feedback_key(request.id))) or own or _NO_FEEDBACK
         if own and rows is not own:
             rows = rows + own
         feedback, disputed = merged(rows, request.cells.get("output")) if len(rows) > 1 else (rows[0], [])
@@ -192,7 +198,8 @@ class TraceBuilder:
     def _request(self, row: Row, place: str, parse: bool, skipped: Counter[str]) -> _Request | None:
         row_id = self._reader.id(row)
         self._has_rows = True
-        self._feedback_matches |= row_id in self._feedback
+        if self._feedback and not self._feedback_matches:
+            self._feedback_matches = feedback_key(row_id) in self._feedback
         if self._by_id:
             place = f"{place} row {row_id}" if row_id else f"a row of {place}"
         replayed = (run_id := row.get(REPLAY_COLUMN)) is not None and not signals.is_null(run_id)

@@ -10,7 +10,7 @@ from eval_assets.errors import BadInput
 from eval_assets.model import Trace
 from eval_assets.production import signals
 from eval_assets.production.exports import read_feedback_files
-from eval_assets.production.row_traces import REPLAY_COLUMN, TraceBuilder, Window, unmatched_feedback
+from eval_assets.production.row_traces import REPLAY_COLUMN, TraceBuilder, Window, feedback_key, unmatched_feedback
 from eval_assets.production.source import Production
 from eval_assets.production.sql_filters import has_id, is_among, is_repeated, near_window
 from eval_assets.production.sql_relation import Relation
@@ -121,7 +121,7 @@ def _check_feedback_ids(spec: Production, feedback: Relation | None, requests: R
     elif known := builder.feedback_ids:
         keys = [requests.key_of(column)]
         with closing(requests.rows(requests.select(keys), keys)) as rows:
-            if not any(signals.name(cell_at(row, column)) in known for row in rows):
+            if not any(feedback_key(signals.name(cell_at(row, column))) in known for row in rows):
                 raise unmatched_feedback(spec)
 
 

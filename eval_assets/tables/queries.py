@@ -3,7 +3,8 @@
 import re
 
 _QUOTED_OR_COMMENT = re.compile(
-    r"""'[^']*'|"[^"]*"|`[^`]*`|\$(\w*)\$.*?\$\1\$|(?P<comment>--[^\n]*|/\*.*?\*/)""", re.DOTALL
+    r"""'[^']*'|"[^"]*"|`[^`]*`|\$(\w*)\$.*?\$\1\$|(?P<comment>(?:--|^[ \t]*#[ \t])[^\n]*|/\*.*?\*/)""",
+    re.DOTALL | re.MULTILINE,
 )
 
 

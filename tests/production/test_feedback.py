@@ -135,6 +135,34 @@ def test_wrong_feedback_columns_are_refused(source):
         labels(source([request(1)], [review(1, thumb="sideways")]))
 
 
+def test_exported_feedback_beside_a_database(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "prod.db")) as database:
+        database.execute("create table requests as select 7 id, '2026-03-14' at, 'hi' body, 'ops' team")
+    feedback = {"files": "reviews.csv", "columns": {"id": "request", "expected.team": "fixed"}}
+    settings = {"url": "sqlite:///prod.db", "table": "requests", "columns": REQUESTS, "feedback": feedback}
+    production = Production.parse(settings, tmp_path)
+    (tmp_path / "reviews.csv").write_text("request,fixed\n7.0,hr\n")
+    assert labels(production) == [("7", "hr", True)]
+    for text, message in (("request,fixed\n8,hr\n", "no value of 'request'"), ("", "is empty")):
+        (tmp_path / "reviews.csv").write_text(text)
+        with pytest.raises(BadInput, match=message):
+            labels(production)
+
+
+@pytest.mark.parametrize("order", ["asc", "desc"])
+def test_a_night_on_a_joined_view_fails_the_target_that_was_corrected(project, order):
+    with closing(sqlite3.connect(project.root / "prod.db")) as database, database:
+        database.execute("create table joined (id, at, body, team, fixed, seen)")
+        for fixed in sorted(["", "sales"], reverse=order == "desc"):
+            rows = [(n, f"ops request {n}", fixed) for n in range(20)]
+            database.executemany("insert into joined values (?, '2026-03-14 12:00', ?, 'ops', ?, 1)", rows)
+    columns = {"id": "id", "time": "at", "input": "body", "output": "team", "expected": "fixed", "handled": "seen"}
+    production = {"url": "sqlite:///prod.db", "table": "joined", "columns": columns, "uncorrected_is_confirmed": True}
+    project.configure(production=production, tiers={"nightly": {"from_production": {}}})
+    card = project.evaluate("nightly", day=date(2026, 3, 14))
+    assert (card.verdict, card.cases) == ("fail", 20)
+
+
 def test_a_window_may_have_no_feedback(source):
     assert labels(source([request(1), request(2, at="2025-01-01")], [review(2)])) == [("1", None, False)]
 
