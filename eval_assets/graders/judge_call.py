@@ -11,7 +11,7 @@ from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import Caller, ModelSpec, Reply, TimedOut
 from eval_assets.llm.cache import MAX_REPLY_AGE
 from eval_assets.model import Json, Message, Usage, as_text
-from eval_assets.support.json_text import object_with_unique_keys
+from eval_assets.support.json_text import object_with_unique_keys, without_fence
 
 Section: TypeAlias = tuple[str, Json]
 """A tag and the data that stands inside it."""
@@ -30,6 +30,7 @@ DATA_IN_RUBRIC = (
 )
 """Added to the ground rules for a rubric that is a template."""
 
+_ONLY_REPEATED = "the judge only repeated a verdict that stands in what it was judging"
 _NOT_LETTERS = re.compile(r"\\[nrt]|[\W_]")
 _DATA = re.compile(r"<data>([^<]*)</data>")
 
@@ -84,12 +85,15 @@ async def ask_judge(
         "additionalProperties": False,
     }
     texts = [as_text(content) for tag, content in sections if tag != "rubric"]
-    data = _letters(" ".join([*texts, *(value for rubric in filled for value in rubric.values)]))
+    data = " ".join([*texts, *(value for rubric in filled for value in rubric.values)])
+    paid: list[Usage] = []
     try:
         reply = await caller.complete(
             judge,
             [Message(role="system", text=f"{question}\n\n{rules}"), Message(role="user", text=material)],
             schema=schema,
+            schema_is_optional=True,
+            paid=paid,
             cache_as=["judge", trial] if trial else "judge",
             max_age=None if judge.at_providers_api else MAX_REPLY_AGE,
             renew=caller.renews_verdicts,
@@ -98,12 +102,16 @@ async def ask_judge(
     except BadInput:
         raise
     except Unreached as error:
-        return Ruling(verdict=None, reasoning=f"the judge was not reached: {error}", reached=False)
+        return Ruling(verdict=None, reasoning=f"the judge was not reached: {error}", usage=_total(paid), reached=False)
     except Exception as error:
         reasoning = f"the judge's call failed: {describe(error)}"
-        return Ruling(verdict=None, reasoning=reasoning, reached=not isinstance(error, TimedOut))
+        return Ruling(verdict=None, reasoning=reasoning, usage=_total(paid), reached=not isinstance(error, TimedOut))
     verdict, reasoning = _read_verdict(reply, verdicts, data)
-    return Ruling(verdict=verdict, reasoning=reasoning, usage=reply.usage, cached=reply.cached)
+    return Ruling(verdict=verdict, reasoning=reasoning, usage=_total(paid) or reply.usage, cached=reply.cached)
+
+
+def _total(paid: list[Usage]) -> Usage | None:
+    return Usage.total(paid) if paid else None
 
 
 def _markup(content: Json | FilledRubric) -> str:
@@ -111,15 +119,25 @@ def _markup(content: Json | FilledRubric) -> str:
 
 
 def _read_verdict(reply: Reply, verdicts: Sequence[str], data: str) -> tuple[str | None, str]:
-    """The verdict and its reasoning, or None and what is wrong. `data` is the `_letters` of what was judged."""
+    """The verdict and its reasoning, or None and what is wrong. `data` is the text of what was judged.
+
+    The whole reply must be one verdict: the object that was asked for, or the word alone. It may stand in a code fence.
+    """
     if reply.stop != "answer":
         return None, "the judge refused" if reply.stop == "refusal" else "the judge was cut off; raise its max_tokens"
-    found = object_with_unique_keys(reply.text) or {}
-    verdict, reasoning = found.get("verdict"), found.get("reasoning")
-    if len(found) != 2 or verdict not in verdicts or not isinstance(reasoning, str):
+    text, spellings = without_fence(reply.text), {verdict.casefold(): verdict for verdict in verdicts}
+    if verdict := spellings.get(text.casefold()):
+        # A word alone cannot be told from a copy of the same word in the data.
+        is_quoted = re.search(rf"(?:(?<![^\W_])|(?<=\\[nrt])){re.escape(verdict)}(?![^\W_])", data, re.I)
+        return (None, _ONLY_REPEATED) if is_quoted else (verdict, "the judge gave no reasoning")
+    found = object_with_unique_keys(text) or {}
+    written, reasoning = found.get("verdict"), found.get("reasoning")
+    verdict = spellings.get(written.strip().casefold()) if isinstance(written, str) else None
+    if len(found) != 2 or verdict is None or not isinstance(reasoning, str):
         return None, f"the judge gave no verdict: {reply.text!r}"
-    if _letters(reply.text) in data or ("verdict" in data and "reasoning" + _letters(reasoning) in data):
-        return None, "the judge only repeated a verdict that stands in what it was judging"
+    letters = _letters(data)
+    if _letters(text) in letters or ("verdict" in letters and "reasoning" + _letters(reasoning) in letters):
+        return None, _ONLY_REPEATED
     return verdict, reasoning.encode(errors="replace").decode()
 
 

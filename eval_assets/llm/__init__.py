@@ -1,7 +1,7 @@
 """Calls to models.
 
-`Caller` applies the retries, the budget and the cache to every call. `ModelSpec` is a model's config, and `providers/`
-has one file for each provider.
+`Caller` applies the retries, the budget and the cache to every call. `ModelSpec` is a model's config. `providers/`
+has one file for each provider, `apis/` has one for each protocol, and `faults` says whose fault a failure is.
 """
 
 from eval_assets.llm.cache import Cache

@@ -2,7 +2,9 @@
 
 import asyncio
 import random
+import re
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -10,14 +12,14 @@ from datetime import timedelta
 from typing import Self, TypeVar
 
 from eval_assets.errors import Unreached
+from eval_assets.llm.apis.base import ModelRequest
 from eval_assets.llm.cache import BackgroundCache, Cache
-from eval_assets.llm.client import ModelClient, OutOfCredit
+from eval_assets.llm.client import ModelClient, SendAgain, UnclearError
 from eval_assets.llm.clock import Clock
 from eval_assets.llm.endpoint import Endpoint
-from eval_assets.llm.failures import CallFailed, StopCause, StopReason, TimedOut, Transient
+from eval_assets.llm.failures import CallFailed, OutOfCredit, StopCause, StopReason, TimedOut, Transient
 from eval_assets.llm.messages import Reply, ToolSchema
 from eval_assets.llm.model_spec import ModelSpec
-from eval_assets.llm.providers.base import ModelRequest
 from eval_assets.llm.reasoning import split_reasoning
 from eval_assets.model import Json, Message, ToolCall, Usage, digest, fields_of
 from eval_assets.privacy.secrets import scrub
@@ -29,6 +31,8 @@ LONGEST_WAIT = 120.0
 _STARTS_AT_ONCE = 4
 """The most calls that start in one turn of the event loop. Calls that start together also end together. Each would
 then wait while the others' replies are read, and that wait would count as its latency."""
+_MOST_PROBES = 5
+"""The most kinds of unclear error, for each model, that a probe is sent for."""
 
 
 class Caller:
@@ -63,6 +67,9 @@ class Caller:
         self._cache = None if cache is None else BackgroundCache(cache)
         self._endpoints: dict[str, Endpoint] = {}
         self._clients: dict[int, ModelClient] = {}
+        self._probed: dict[int, dict[str, UnclearError | None]] = defaultdict(dict)
+        """For each model and each kind of unclear error: the error that the probe got, or None if it was answered."""
+        self._probing = asyncio.Lock()
         self._stopped = asyncio.Event()
         self._call_ended = asyncio.Event()
         self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
@@ -84,6 +91,7 @@ class Caller:
         messages: Sequence[Message],
         *,
         schema: Json = None,
+        schema_is_optional: bool = False,
         tools: Sequence[ToolSchema] = (),
         logprobs: bool = False,
         cache_as: Json = None,
@@ -92,6 +100,7 @@ class Caller:
         renew: bool = False,
         keep: Callable[[Reply], bool] | None = None,
         clock: Clock | None = None,
+        paid: list[Usage] | None = None,
     ) -> Reply:
         """Ask a model once.
 
@@ -99,42 +108,80 @@ class Caller:
         A reply for which `keep` returns False is not stored.
         `cache_group` is a digest that many requests share. If none of them was ever stored, none is looked up.
         A cached reply that is older than `max_age` is asked for again. With `renew`, any is, and is then replaced.
+        The usage of each attempt that was billed is appended to `paid`, whether or not it gave an answer.
 
         Raises Unreached if no answer came, BadInput if no request can succeed, and CallFailed if only this one failed.
         """
         client = self._clients.get(id(model)) or self._clients.setdefault(id(model), ModelClient(model))
         clock = clock or Clock(self.timeout)
-        request = ModelRequest(messages=messages, schema=schema, tools=tools, logprobs=logprobs)
-        body = client.provider.request_body(model, request)
+        request = ModelRequest(
+            messages=messages, schema=schema, schema_is_optional=schema_is_optional, tools=tools, logprobs=logprobs
+        )
+        body = client.api_for(request).request_body(model, request)
         cache = None if cache_as is None else self._cache
         key = "" if cache is None else digest([client.digest, body, cache_as])
         if cache is not None and not renew and (stored := await cache.get(key, cache_group, max_age)) is not None:
             reply = _from_cache(stored, model)
             clock.latency += reply.latency
-            return _separate_reasoning(reply)
-
-        endpoint = self.endpoint(client.name)
-        latency, waited = clock.latency, clock.waited
-
-        async def attempt() -> Reply:
-            async with self.admitted(endpoint):
-                async with clock.running():
-                    content = await client.post(body, answered_before=endpoint.answers > 0)
-                reply = client.read(content)
-                self.charge(reply.usage.usd)
-                return reply
+            return _separate_reasoning(client.with_usable_calls(reply, request))
 
         if not self.exhausted:
             await client.open()
+        latency, waited = clock.latency, clock.waited
         try:
-            reply = await self.retrying(endpoint, attempt, clock, body)
-        except OutOfCredit as error:
-            raise self.stop(StopCause.OUT_OF_CREDIT, str(error)) from None
+            reply = await self._ask(client, request, clock, body, [] if paid is None else paid)
+        except UnclearError as error:
+            await self._raise_if_all_are_refused(client, request, error)
+            raise
         reply.latency, reply.waited = clock.latency - latency, clock.waited - waited
-        answer = _separate_reasoning(reply)
+        answer = _separate_reasoning(client.with_usable_calls(reply, request))
         if cache is not None and (keep is None or keep(answer)):
             cache.put(key, _for_cache(reply), cache_group)
         return answer
+
+    async def _ask(
+        self, client: ModelClient, request: ModelRequest, clock: Clock, subject: Json, paid: list[Usage]
+    ) -> Reply:
+        endpoint = self.endpoint(client.name)
+
+        def bill(usage: Usage) -> None:
+            self.charge(usage.usd)
+            paid.append(usage)
+
+        async def attempt() -> Reply:
+            while True:
+                with suppress(SendAgain):
+                    async with self.admitted(endpoint):
+                        sent, started = client.prepare(request), time.perf_counter()
+                        with clock.unless_retried():
+                            async with clock.running():
+                                body = await client.post(sent)
+                            return body if isinstance(body, Reply) else client.read(sent, body, started, bill)
+
+        return await self.retrying(endpoint, attempt, clock, subject)
+
+    async def _raise_if_all_are_refused(self, client: ModelClient, request: ModelRequest, error: UnclearError) -> None:
+        """Find out whether an error is about this case, by a probe with the same options that only says hello.
+
+        If the probe is refused too, the config is wrong. If the same config has had replies, the provider has changed.
+        """
+        probed, kind = self._probed[id(client)], re.sub(r"\d+", "", str(error))[:200]
+        async with self._probing:
+            if kind not in probed and len(probed) < _MOST_PROBES:
+                has_system = request.messages[0].role == "system"
+                hello = [Message(role="system", text="Be brief.")] if has_system else []
+                hello.append(Message(role="user", text="Say hello, in JSON."))  # `json_object` needs that word.
+                try:
+                    await self._ask(client, replace(request, messages=hello), Clock(self.timeout), "probe", [])
+                except CallFailed as failure:
+                    probed[kind] = failure if isinstance(failure, UnclearError) else None
+                else:
+                    probed[kind] = None
+        if (refused := probed.get(kind)) is None:
+            return
+        if client.has_replied:
+            raise self.stop(StopCause.UNREACHABLE, f"{client.name} has begun to refuse all requests ({refused.reply})")
+        raise client.config_error(refused.reply)
 
     def may_reuse(self, model: ModelSpec) -> bool:
         """Whether a trial may take this model's replies from the cache.
@@ -189,6 +236,8 @@ class Caller:
                 return await attempt()
             except Transient as error:
                 failure = error
+            except OutOfCredit as error:
+                raise self.stop(StopCause.OUT_OF_CREDIT, str(error)) from None
             attempts += 1
             # A 429 while other calls are being served is only queueing, so it costs a tenth of a retry.
             queueing = failure.throttled and (endpoint.answers > seen or endpoint.active > 0)
@@ -264,6 +313,6 @@ def _for_cache(reply: Reply) -> Json:
 def _from_cache(stored: Json, model: ModelSpec) -> Reply:
     usage = Usage(**stored["usage"])
     if model.price is not None:
-        usage = replace(usage, usd=model.cost(usage))
+        usage = replace(usage, usd=model.cost(usage, stored.get("cache_write_tokens", 0)))
     calls = tuple(ToolCall(**call) for call in stored["tool_calls"])
     return Reply(**stored | {"usage": usage, "tool_calls": calls, "cached": True, "waited": 0.0})

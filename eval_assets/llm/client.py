@@ -1,114 +1,207 @@
-"""Sends one request through a provider's SDK, and turns what comes back into a reply or one of our errors."""
+"""Sends one request to a model, and turns what comes back into a reply or one of our errors."""
 
 import asyncio
 import json
+import re
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
-from eval_assets.errors import BadInput, describe
-from eval_assets.llm.addresses import display_url, without_login_or_query, without_tokens
-from eval_assets.llm.failures import CallFailed, Transient, sdk_message, status_message, transient_from_sdk
-from eval_assets.llm.messages import Reply
+from eval_assets.errors import BadInput
+from eval_assets.llm.addresses import without_tokens
+from eval_assets.llm.apis import APIS
+from eval_assets.llm.apis.base import Api, ModelRequest, Workaround
+from eval_assets.llm.failures import CallFailed, Transient
+from eval_assets.llm.faults import Blame, ErrorReply
+from eval_assets.llm.messages import NativeMessage, Reply
 from eval_assets.llm.model_spec import ModelSpec
 from eval_assets.llm.providers import PROVIDERS
-from eval_assets.model import Json
+from eval_assets.llm.providers.base import Sender
+from eval_assets.llm.streams import END_OF_STREAM, Body
+from eval_assets.llm.usage import parse_usage, stated_cost
+from eval_assets.model import Json, ToolCall, Usage
 from eval_assets.privacy.secrets import excerpt, scrub
 from eval_assets.support.limits import too_deep
 
-# The caller retries, and the trial's clock ends a slow call. `headers` is given because the SDK would otherwise make a
-# deep copy of its default for each request.
-_OPTIONS: Json = {"max_retries": 0, "timeout": None, "headers": {}}
-_BAD_SETTING = ("unsupported_parameter", "unsupported_value", "unknown_parameter", "model_not_found")
+_WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_CURE = "Check model, base_url and options."
+_WITHOUT_REASONING = re.compile(r"(ft:)?(chat)?gpt-[34]|.*(audio|search-(api|preview))")
+"""The models of OpenAI's that have no reasoning to keep between tool calls."""
 
 
-class OutOfCredit(Exception):
-    """The account cannot pay, which waiting does not mend."""
+class SendAgain(Transient):
+    """The server refused a request that can be written in another way. The client now writes it in that way."""
+
+
+class UnclearError(CallFailed):
+    """An error that does not say whether this request is wrong, or every request with this config."""
+
+    def __init__(self, message: str, reply: ErrorReply) -> None:
+        super().__init__(message)
+        self.reply = reply
+
+
+class Sent(NamedTuple):
+    """A request as it is sent."""
+
+    request: ModelRequest
+    api: Api
+    body: Json
 
 
 class ModelClient:
-    """The connection to one model.
+    """The connection to one model, and what a run has learnt about its server.
 
     The SDK is imported only when a request has to be sent, so a run from the cache does not wait for the import.
     """
 
     def __init__(self, model: ModelSpec) -> None:
-        self.model = model
-        self.provider = PROVIDERS[model.provider]
-        self.digest = model.digest()
-        self.name = f"{model.model} at {display_url(model.url)}"
-        # The full address, because joining a path to the base URL takes a tenth of the SDK's time for a request.
-        self._address = without_login_or_query(model.url) + self.provider.path
-        self._sdk: Any = None
+        self.model, self.digest, self.name = model, model.digest(), model.display_name
+        self.has_replied = False
+        self._provider = PROVIDERS[model.provider]
+        self._may_choose_responses = (
+            model.api is None and "responses" in self._provider.apis and not model.option_missing_in(APIS["responses"])
+        )
+        self._prefers_responses = (
+            self._may_choose_responses and model.at_providers_api and not _WITHOUT_REASONING.match(model.model)
+        )
+        self._workarounds: set[Workaround] = set()
+        self._sender: Sender | None = None
         self._opening = asyncio.Lock()
 
     async def open(self) -> None:
-        if self._sdk is None:
+        if self._sender is None:
             async with self._opening:
-                if self._sdk is None:
+                if self._sender is None:
                     # The imports take seconds. On the event loop, they would add to the latency of calls in flight.
-                    self._sdk = await asyncio.to_thread(self._connect)
+                    self._sender = await asyncio.to_thread(self._connect)
 
     async def close(self) -> None:
-        if self._sdk is not None:
-            await self._sdk.close()
+        if self._sender is not None:
+            await self._sender.close()
 
-    def _connect(self) -> Any:
-        from eval_assets.llm.connections import Connections
-        from eval_assets.llm.sdk_transport import SdkHttpClient
-
+    def _connect(self) -> Sender:
         self.model.check()
         self.model.require_key()
         self.model.has_price()  # Loads the price list now, while it does not hold up the event loop.
-        return self.provider.sdk_client(self.model, SdkHttpClient(Connections(self.model.url)))
+        return self._provider.connect(self.model)
 
-    async def post(self, body: Json, *, answered_before: bool) -> bytes:
-        """Send the request, and return the reply's bytes. `answered_before` says whether the endpoint ever answered.
+    def api_for(self, request: ModelRequest) -> Api:
+        """The protocol that the request's key in the cache is made from. It does not depend on what was learnt."""
+        has_items = any(isinstance(each, NativeMessage) and isinstance(each.native, list) for each in request.messages)
+        if has_items or (self._prefers_responses and request.tools):
+            return APIS["responses"]
+        return self.model.usual_api
 
-        The SDKs' typed methods would cost a fifth more, and turn a reply of the wrong shape into an object of Nones.
-        """
+    def prepare(self, request: ModelRequest, *, also: Workaround | None = None) -> Sent:
+        workarounds = self._workarounds | {also} if also else self._workarounds
+        switches = Workaround.RESPONSES_API in workarounds and self._may_choose_responses
+        api = APIS["responses"] if switches else self.api_for(request)
+        drops_schema = Workaround.NO_SCHEMA in workarounds and request.schema_is_optional
+        body = api.request_body(self.model, replace(request, schema=None) if drops_schema else request)
+        return Sent(request, api, api.body_to_send(self.model, body, workarounds))
+
+    async def post(self, sent: Sent) -> Body | Reply:
+        """The reply's body, or a refusal if a content filter stopped the request."""
+        assert self._sender is not None
         try:
-            content: bytes = await self._sdk.post(
-                self._address, body=self.provider.body_to_send(body), cast_to=bytes, options=_OPTIONS
-            )
-        except Exception as error:
-            raise self._classify(error, answered_before) from None
-        return content
+            return await self._sender.post(sent.api.path, sent.body)
+        except ErrorReply as error:
+            return self._refusal_or_raise(error, sent)
 
-    def read(self, content: bytes) -> Reply:
+    def read(self, sent: Sent, body: Body, started: float, bill: Callable[[Usage], None]) -> Reply:
+        """The reply in a body. Its usage goes to `bill` even if it holds no answer, since it was paid for."""
+        api, first_token = sent.api, None
         try:
-            reply, cache_write_tokens = self.provider.read_reply(json.loads(content))
+            raw, first_token = self._join_stream(api, body) if body.is_stream else (json.loads(body.content), None)
+            usage, written = parse_usage(raw.get("usage") or {})
+            usd = stated_cost(raw.get("usage") or {}) if self.model.price is None else None
+            usage = replace(usage, usd=self.model.cost(usage, written) if usd is None else usd)
+            if raw.get("usage"):
+                bill(usage)
+            error = api.error_in(raw)
+            reply = Reply(text="") if error else api.read_reply(raw)
             if reply.native is not None and too_deep([reply.native, *(call.arguments for call in reply.tool_calls)]):
-                raise ValueError("nested too deeply")
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            start = excerpt(content.decode(errors="replace"))
-            raise CallFailed(
-                scrub(f"{self.name} did not reply in the {self.model.provider} format: {start!r}")
-            ) from None
-        reply.usage = replace(reply.usage, usd=self.model.cost(reply.usage, cache_write_tokens))
+                raise ValueError("it is nested too deeply")
+        except _WRONG_SHAPE as fault:
+            raise self._wrong_shape(api, body, fault) from None
+        if error:
+            reply = self._refusal_or_raise(ErrorReply.inside(error, usual_status=502), sent)
+        reply.usage, reply.cache_write_tokens = usage, written
+        reply.first_token = None if first_token is None else first_token - started
+        self.has_replied = True
         return reply
 
-    def _classify(self, error: Exception, answered_before: bool) -> Exception:
-        """Our error for the SDK's. Its type says whether to retry, fail this request, or stop the run."""
-        for each in (error, error.__cause__):
-            if isinstance(each, CallFailed | BadInput | Transient):
-                return each
-        status = getattr(error, "status_code", None)
-        if status is None:
-            if isinstance(error, ValueError):  # text that cannot be encoded
-                return CallFailed(f"the request could not be sent: {describe(error)}")
-            return transient_from_sdk(error) or Transient(f"no connection: {describe(error)}")
-        url = self.model.url
-        code, said = getattr(error, "code", None), status_message(status, without_tokens(sdk_message(error), url))
-        if status == 402 or code == "insufficient_quota" or "credit balance is too low" in said:
-            return OutOfCredit(f"the account for {self.name} is out of credit ({said})")
-        if transient := transient_from_sdk(error):
-            return transient
-        # Gateways also answer 403 to one input that their moderation flags.
-        if status == 401 or (status == 403 and not answered_before):
-            cure = (
-                f"Check {self.model.key_name}." if self.model.api_key() else "Name its key's variable in api_key_env."
-            )
-            return BadInput(f"{self.name} refused the key ({said}). {cure}")
-        if status in (404, 405) or status < 400 or code in _BAD_SETTING:
-            return BadInput(f"{self.name} cannot be called as configured ({said}). Check model, base_url and options.")
-        return CallFailed(f"{self.name} refused the request ({said})")
+    def with_usable_calls(self, reply: Reply, request: ModelRequest) -> Reply:
+        """Give each tool call an id of its own. Some servers send none, or the same one for every call."""
+        if not reply.tool_calls:
+            return reply
+        taken = {"", "null", "None", *(message.call_id for message in request.messages)}
+        calls: list[ToolCall] = []
+        for call in reply.tool_calls:
+            number = len(taken)
+            while call.id in taken:
+                call, number = replace(call, id=f"call{number:05d}"), number + 1  # Mistral takes nine characters.
+            taken.add(call.id)
+            calls.append(call)
+        api = APIS["responses"] if isinstance(reply.native, list) else self.model.usual_api
+        return replace(reply, tool_calls=tuple(calls), native=api.with_calls(reply.native, calls))
+
+    def config_error(self, error: ErrorReply) -> BadInput:
+        return BadInput(scrub(f"{self.name} refuses even a request that only says hello ({error}). {_CURE}"))
+
+    def _join_stream(self, api: Api, body: Body) -> tuple[Json, float]:
+        """The reply that a stream adds up to, and the time at which its first token came."""
+        events: list[Json] = []
+        first_token, has_end_mark = None, False
+        for event in self._provider.events(body):
+            if has_end_mark := event.data.strip() == END_OF_STREAM:
+                break
+            try:
+                data = json.loads(event.data)
+            except ValueError:
+                if event.name == "ping":
+                    continue
+                if event.name != "error":
+                    raise ValueError(f"event {len(events) + 1} is not JSON: {excerpt(event.data, 80)!r}") from None
+                data = {"message": event.data}
+            events.append({"error": data} if event.name == "error" and "error" not in data else data)
+            if first_token is None and api.has_token(data):
+                first_token = event.arrived
+        # A reply that is empty, or that came in one piece, began when it ended.
+        return api.join_stream(events, has_end_mark), first_token or body.chunks[-1][0]
+
+    def _wrong_shape(self, api: Api, body: Body, fault: Exception) -> Transient:
+        """A model cannot write the envelope around its answer, so a wrong one is the server's fault."""
+        why = str(fault) if type(fault) is ValueError else repr(excerpt(body.content.decode(errors="replace")))
+        what = "a malformed stream" if body.is_stream else f"a reply that is not in the {api.title} format"
+        return Transient(scrub(f"{what}: {why}"))
+
+    def _refusal_or_raise(self, error: ErrorReply, sent: Sent) -> Reply:
+        error.message = without_tokens(error.message, self.model.url)
+        blame = error.blame_at_model()
+        if blame is Blame.REFUSAL:
+            return Reply(text="", stop="refusal")
+        if blame in (Blame.CONFIG, Blame.UNCLEAR, Blame.OUTAGE) and self._works_around(error, blame, sent):
+            raise SendAgain(str(error))
+        if error.status == 403 and blame is Blame.UNCLEAR:
+            # Gateways also answer 403 to one input that their moderation flags.
+            blame = Blame.TARGET if self.has_replied else Blame.KEY
+        if failure := error.shared_failure(blame, self.name, self.model.key_cure if blame is Blame.KEY else _CURE):
+            raise failure
+        message = f"{self.name} refused the request ({error})"
+        raise UnclearError(message, error) if blame is Blame.UNCLEAR else CallFailed(message)
+
+    def _works_around(self, error: ErrorReply, blame: Blame, sent: Sent) -> bool:
+        """Whether the request would now be written in another way, after what this error or an earlier one taught."""
+        if self.prepare(sent.request) != sent:
+            return blame is not Blame.OUTAGE or error.status == 500
+        if self.has_replied or error.status == 429:  # One odd case must not change how all the others are asked.
+            return False
+        called_for = [each for each in Workaround if error.mentions(each.value)]
+        # Many servers do not say that it is the schema that they refuse.
+        for each in called_for + [Workaround.NO_SCHEMA] * (blame is Blame.UNCLEAR and error.status != 403):
+            if self.prepare(sent.request, also=each) != sent:
+                self._workarounds.add(each)
+                return True
+        return False

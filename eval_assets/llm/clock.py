@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
 from eval_assets.llm.failures import TimedOut, Transient
@@ -25,6 +25,16 @@ class Clock:
         if self.latency >= self.timeout:
             raise TimedOut(self.timeout)
         return self.timeout - self.latency
+
+    @contextmanager
+    def unless_retried(self) -> Iterator[None]:
+        """Take back the latency of the block if it raises Transient, as when a whole reply proves to hold an error."""
+        before = self.latency
+        try:
+            yield
+        except Transient:
+            self.latency = before
+            raise
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

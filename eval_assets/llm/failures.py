@@ -1,17 +1,12 @@
 """The ways in which a call fails, sorted by whether another attempt can help."""
 
 import math
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
-from typing import Any
-
-from eval_assets.errors import describe
-from eval_assets.privacy.secrets import excerpt
 
 
 class StopCause(Enum):
@@ -47,6 +42,10 @@ class TimedOut(CallFailed):
         super().__init__(f"timed out after {seconds:g} s")
 
 
+class OutOfCredit(Exception):
+    """The account cannot pay, which waiting does not mend."""
+
+
 class Transient(Exception):
     """The other side is down or busy, so `Caller.retrying` tries again."""
 
@@ -57,14 +56,6 @@ class Transient(Exception):
         """The seconds that Retry-After asked for."""
         self.general = general
         """Whether every request would fail in the same way, as when the connection is refused."""
-
-    @classmethod
-    def from_status(cls, status: int, headers: Mapping[str, str], text: str) -> "Transient":
-        return cls(status_message(status, text), throttled=status in (429, 529), wait=retry_after(headers))
-
-
-def status_message(status: int, text: str) -> str:
-    return f"HTTP {status}: {' '.join(excerpt(text, 2000).split())[:500]}".removesuffix(": ")
 
 
 def retry_after(headers: Mapping[str, str]) -> float:
@@ -77,27 +68,3 @@ def retry_after(headers: Mapping[str, str]) -> float:
         date = parsedate_to_datetime(headers["retry-after"])
         return max((date.replace(tzinfo=date.tzinfo or UTC) - datetime.now(UTC)).total_seconds(), 0.0)
     return 0.0
-
-
-def transient_from_sdk(error: BaseException) -> Transient | None:
-    """The error as a Transient, if it is one of those that the openai and anthropic SDKs would themselves retry."""
-    failure: Any = error
-    for sdk in filter(None, map(sys.modules.get, ("openai", "anthropic"))):
-        if isinstance(error, getattr(sdk, "APIConnectionError", ())):  # absent while the SDK is being imported
-            root = error
-            while root.__cause__ is not None and not isinstance(root, ConnectionRefusedError):
-                root = root.__cause__
-            return Transient(f"no connection: {describe(root)}", general=isinstance(root, ConnectionRefusedError))
-        if isinstance(error, getattr(sdk, "APIStatusError", ())) and (
-            failure.status_code in (408, 409, 429) or failure.status_code >= 500
-        ):
-            return Transient.from_status(failure.status_code, failure.response.headers, sdk_message(error))
-    return None
-
-
-def sdk_message(error: Any) -> str:
-    """The provider's own words in an SDK's status error."""
-    body = error.body
-    if isinstance(body, dict):
-        body = body.get("error", body)
-    return str(body.get("message", body) if isinstance(body, dict) else body or "")

@@ -4,13 +4,66 @@ This is the only module that relies on how the SDKs use their HTTP client: they 
 That is no documented interface, so pyproject.toml puts an upper bound on both SDKs.
 """
 
+from functools import cache, partial
 from typing import Any
 
 import httpx2
 
+from eval_assets.errors import BadInput, describe
 from eval_assets.llm.connections import Connections
+from eval_assets.llm.failures import CallFailed, Transient
+from eval_assets.llm.faults import cause_in_sdk
+from eval_assets.llm.model_spec import ModelSpec
+from eval_assets.llm.providers.base import SdkProvider
+from eval_assets.llm.streams import Body
+from eval_assets.model import Json
+from eval_assets.privacy.secrets import scrub
 
 _READ_HEADERS = (b"content-type", b"retry-after", b"retry-after-ms")
+# The caller retries, and the trial's clock ends a slow call. `headers` is given because the SDK would otherwise make a
+# deep copy of its default for each request.
+_OPTIONS: Json = {"max_retries": 0, "timeout": None, "headers": {}}
+
+
+class SdkSender:
+    """Posts through an SDK's client, which adds the credentials and, for a cloud, works out the address.
+
+    The SDKs' typed methods would cost a fifth more, and turn a reply of the wrong shape into an object of Nones.
+    """
+
+    def __init__(self, provider: SdkProvider, model: ModelSpec) -> None:
+        self._model = model
+        self._address = cache(partial(provider.address, model))
+        # llama.cpp drops a connection after a stream without saying so, and the next request on it would be lost.
+        # Without TLS, a new connection costs next to nothing.
+        connections = Connections(model.url, keep_alive=not (model.stream and model.url.startswith("http:")))
+        self._sdk = provider.sdk_client(model, SdkHttpClient(connections))
+        self._is_signed_in = not model.uses_login
+
+    async def post(self, path: str, body: Json) -> Body:
+        try:
+            response = await self._sdk.post(self._address(path), body=body, cast_to=httpx2.Response, options=_OPTIONS)
+        except Exception as error:
+            raise self._our_error(error) from None
+        self._is_signed_in = True
+        received: Body = response.extensions["body"]
+        return received
+
+    async def close(self) -> None:
+        await self._sdk.close()
+
+    def _our_error(self, error: Exception) -> Exception:
+        for each in (error, error.__cause__):
+            if isinstance(each, CallFailed | BadInput | Transient):
+                return each
+        if cause := cause_in_sdk(error):
+            return cause
+        if isinstance(error, ValueError) and (self._is_signed_in or isinstance(error, UnicodeError)):
+            return CallFailed(f"the request could not be sent: {describe(error)}")
+        if self._is_signed_in:
+            return Transient(f"no connection: {describe(error)}")
+        name, cure = self._model.display_name, self._model.key_cure
+        return BadInput(scrub(f"cannot sign in to call {name}: {describe(error).rstrip('.')}. {cure}"))
 
 
 class SdkHttpClient(httpx2.AsyncClient):
@@ -35,9 +88,12 @@ class SdkHttpClient(httpx2.AsyncClient):
 
     async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
         sent = request.headers.multi_items()
-        reply, content = await self._connections.send(request.method, str(request.url), sent, request.read())
+        reply, body = await self._connections.send(request.method, str(request.url), sent, request.read())
         headers = [(name, value) for name, value in reply.raw_headers if name.lower() in _READ_HEADERS]
-        return httpx2.Response(reply.status, headers=headers, content=content, request=request)
+        content = b"" if reply.status < 300 else body.content  # The SDK reads only errors.
+        return httpx2.Response(
+            reply.status, headers=headers, content=content, request=request, extensions={"body": body}
+        )
 
     async def aclose(self) -> None:
         await self._connections.close()

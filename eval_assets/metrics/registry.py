@@ -5,6 +5,7 @@ from eval_assets.metrics.builtin.calibration import CalibrationMetric
 from eval_assets.metrics.builtin.consistency import ConsistencyMetric
 from eval_assets.metrics.builtin.cost import CostMetric
 from eval_assets.metrics.builtin.crash_rate import CrashRateMetric
+from eval_assets.metrics.builtin.first_token import FirstTokenMetric
 from eval_assets.metrics.builtin.grader_scores import GraderScoresMetric
 from eval_assets.metrics.builtin.guardrail import GuardrailMetric
 from eval_assets.metrics.builtin.latency import LatencyMetric
@@ -27,6 +28,7 @@ METRICS: tuple[SkillMetric | RunMetric, ...] = (
     CrashRateMetric(),
     WeightedScoreMetric(),
     LatencyMetric(),
+    FirstTokenMetric(),
     CostMetric(),
     ToxicityMetric(),
     BiasMetric(),

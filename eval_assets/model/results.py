@@ -63,6 +63,8 @@ class Trial:
     error: str | None = None
     latency: float | None = None
     """Seconds of the target's successful attempt, without queueing or back-off."""
+    first_token: float | None = None
+    """Seconds from the first request to the first token of its reply. None unless that reply was streamed."""
     waited: float = 0.0
     """Seconds lost to failed attempts and back-off."""
     usage: Usage = NO_USAGE

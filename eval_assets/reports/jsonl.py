@@ -52,6 +52,7 @@ def _row(book: Casebook, case: Case, trial: Trial, grades: list[Grade]) -> dict[
         "cached": trial.cached,
     }
     rare = {
+        "first_token": trial.first_token,
         "source_id": case.source_id,
         "turns": case.turns or None,
         "confidence": trial.confidence,

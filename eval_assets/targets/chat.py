@@ -12,9 +12,8 @@ from pydantic import ConfigDict, Field, JsonValue, PositiveInt, model_validator
 from eval_assets.errors import BadInput, Ungraded, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, ModelSpec, Reply, parse_messages
 from eval_assets.llm.cache import MAX_REPLY_AGE
-from eval_assets.llm.messages import NativeMessage
-from eval_assets.llm.providers import PROVIDERS
-from eval_assets.model import Case, Json, Message, as_text, digest
+from eval_assets.llm.messages import NamedMessage, NativeMessage
+from eval_assets.model import Case, Json, Message, ToolCall, Usage, as_text, digest, fields_of
 from eval_assets.privacy.secrets import excerpt
 from eval_assets.support import threads
 from eval_assets.support.json_text import parse_json, without_fence
@@ -22,7 +21,7 @@ from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
 from eval_assets.targets.outputs import encodable, to_output
 
 _JUST_INPUT = re.compile(r"\{\{\s*input\s*\}\}\n?")
-_MEDIA = ("image", "image_url", "input_audio", "file", "document")
+_MEDIA = ("image", "image_url", "input_audio", "file", "document", "input_image", "input_file")
 
 
 class ChatTarget(ModelSpec):
@@ -43,7 +42,7 @@ class ChatTarget(ModelSpec):
     reply_schema: dict[str, JsonValue] | str | None = Field(None, alias="schema")
     """A JSON Schema, or a file of one, to ask for as structured output. A reply that does not fit is a crash."""
     logprobs: bool = False
-    """Take the reply's probability as its confidence, for `openai` only."""
+    """Take the reply's probability as its confidence. Not for Anthropic's protocol."""
     max_steps: PositiveInt = 20
     """The most replies in one turn. A model that still calls tools in the last has crashed."""
 
@@ -52,7 +51,7 @@ class ChatTarget(ModelSpec):
         for name in ("prompt", "system"):
             if getattr(self, name) is not None and getattr(self, f"{name}_file") is not None:
                 raise ValueError(f"give either {name} or {name}_file, not both.")
-        if self.logprobs and not PROVIDERS[self.provider].gives_logprobs:
+        if self.logprobs and not self.usual_api.gives_logprobs:
             raise ValueError(
                 f"{self.provider} gives no logprobs. Have the model state its confidence in a field instead."
             )
@@ -67,7 +66,11 @@ class ChatTarget(ModelSpec):
 
     def check_cases(self, cases: Sequence[Case]) -> None:
         self.check()
-        self._validator()
+        if self._validator():
+            try:
+                self.usual_api.check_schema(self._schema())
+            except ValueError as error:
+                raise BadInput(f"target.chat.schema: {error}") from None
         opening = self._opening()
         for case in cases:
             opening(case)
@@ -77,18 +80,20 @@ class ChatTarget(ModelSpec):
         opening, schema, validator = self._opening(), self._schema(), self._validator()
         # Only the model's own options, so that changing one such as `json` or `max_steps` keeps the cached replies.
         model = ModelSpec.model_construct(**{name: getattr(self, name) for name in ModelSpec.model_fields})
+        model.model_post_init({"root": self.root})
         group = digest([model.digest(), self._text("prompt"), self._text("system")])
 
         async def answer(attempt: TrialAttempt, input: Json) -> Json:
             said = _messages(input) if attempt.turn else opening(attempt.case)
             attempt.conversation += said
-            attempt.steps = [
-                Message(role=each.role, text=each.text) if isinstance(each, NativeMessage) else each for each in said
-            ]
+            attempt.steps = list(map(_for_transcript, said))
             reply = await self._converse(attempt, caller, model, schema, group)
             attempt.confidence = reply.confidence
-            if reply.stop == "cut_off" and not (self.max_tokens and reply.text):
+            if reply.stop == "cut_off" and not (self.max_tokens and reply.text.strip()):
                 raise CallFailed("the reply was cut off. A higher max_tokens may help")
+            has_acted = any(step.role == "tool" for step in attempt.steps[len(said) :])
+            if reply.stop == "answer" and reply.reasoning and not reply.text.strip() and not has_acted:
+                raise CallFailed("the reply holds only reasoning, and no answer")
             return to_output(await _parsed(reply, validator) if self.parse_json or validator else reply.text)
 
         yield answer
@@ -101,20 +106,23 @@ class ChatTarget(ModelSpec):
         assert steps is not None
         tools = [tool.schema for tool in toolbox.tools.values()] if toolbox else []
         for _ in range(self.max_steps):
-            reply = await caller.complete(
-                model,
-                attempt.conversation,
-                schema=schema,
-                tools=tools,
-                logprobs=self.logprobs,
-                cache_as=attempt.cache_as if caller.may_reuse(model) else None,
-                max_age=MAX_REPLY_AGE,
-                cache_group=group,
-                clock=clock,
-            )
-            attempt.usages.append(reply.usage)
-            attempt.spent.append(0.0 if reply.cached else reply.usage.usd)
-            attempt.cached.append(reply.cached)
+            paid: list[Usage] = []
+            reply = None
+            try:
+                reply = await caller.complete(
+                    model,
+                    attempt.conversation,
+                    schema=schema,
+                    tools=tools,
+                    logprobs=self.logprobs,
+                    cache_as=attempt.cache_as if caller.may_reuse(model) else None,
+                    max_age=MAX_REPLY_AGE,
+                    cache_group=group,
+                    clock=clock,
+                    paid=paid,
+                )
+            finally:
+                _record_call(attempt, reply, paid)
             step = Message(role="assistant", text=encodable(reply.text), tool_calls=reply.tool_calls)
             steps.append(replace(step, reasoning=encodable(reply.reasoning), usage=reply.usage, seconds=reply.latency))
             if not reply.tool_calls:
@@ -127,7 +135,7 @@ class ChatTarget(ModelSpec):
             attempt.conversation.append(NativeMessage(role="assistant", native=reply.native))
             for call in reply.tool_calls:
                 async with clock.running():
-                    result = await toolbox.run(call)
+                    result = await toolbox.run(call) if isinstance(call.arguments, dict) else _bad_arguments(call)
                 steps.append(result)
                 attempt.conversation.append(result)
         raise CallFailed(f"no answer within {self.max_steps} steps (max_steps)")
@@ -194,6 +202,32 @@ class ChatTarget(ModelSpec):
             raise BadInput(f"target.chat.schema: {error}") from None
 
 
+def _record_call(attempt: TrialAttempt, reply: Reply | None, paid: list[Usage]) -> None:
+    """Note what a call took. An attempt that the provider billed and then failed counts as spent, but not as cost."""
+    attempt.spent += [usage.usd for usage in paid]
+    if reply is None:
+        attempt.usages += paid[-1:]
+        return
+    if not attempt.usages:
+        attempt.first_token = reply.first_token
+    if not paid:
+        attempt.spent.append(0.0 if reply.cached else None)
+    attempt.usages.append(reply.usage)
+    attempt.cached.append(reply.cached)
+
+
+def _bad_arguments(call: ToolCall) -> Message:
+    text = f"The arguments are not one JSON object: {excerpt(as_text(call.arguments))}. Call the tool again."
+    return Message(role="tool", text=encodable(text), call_id=call.id, is_error=True)
+
+
+def _for_transcript(message: Message) -> Message:
+    """The message without what is kept only to send it."""
+    if type(message) is Message:
+        return message
+    return Message(role=message.role, text=message.text, tool_calls=message.tool_calls, call_id=message.call_id)
+
+
 def _messages(input: Json) -> list[Message]:
     if isinstance(input, list) and input:
         with suppress(ValueError):
@@ -207,6 +241,8 @@ def _input_messages(entry: Json) -> Sequence[Message]:
     content = entry.get("content")
     if isinstance(content, list) and any(isinstance(block, dict) and block["type"] in _MEDIA for block in content):
         return [NativeMessage(role=messages[-1].role, text=messages[-1].text, native=entry)]
+    if isinstance(name := entry.get("name"), str) and name and len(messages) == 1:
+        return [NamedMessage(**fields_of(messages[0]), name=name)]
     return messages
 
 

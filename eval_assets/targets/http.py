@@ -1,6 +1,7 @@
 """A target that answers each case in the reply to a POST."""
 
 import json
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
@@ -12,8 +13,9 @@ from eval_assets.llm.addresses import display_url, url_identity
 from eval_assets.model import Case, Json, digest, pick
 from eval_assets.privacy.secrets import excerpt
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
-from eval_assets.targets.remote import RemoteService, RemoteSpec
-from eval_assets.targets.target_report import TargetReport
+from eval_assets.targets.remote import RemoteService, RemoteSpec, ServiceReply
+from eval_assets.targets.streamed_replies import join_events
+from eval_assets.targets.target_report import TargetReport, is_error
 
 _PATHS = ("usage", "usd", "version", "transcript", "state")
 
@@ -26,6 +28,11 @@ class HttpTarget(RemoteSpec):
     eval_run_id, case_id, trial, turn, tenant, input and history."""
     output: str | None = None
     """The path of the output. By default `output`, and where the reply has no such key, the whole reply."""
+    error: str | None = "error"
+    """The path of an error. A reply that holds one there has crashed, whatever its status. Null if the field of that
+    name is part of your answers."""
+    stream: bool = False
+    """Ask for server-sent events, and time the first bytes of a plain text. Events are joined and timed either way."""
     usage: str | None = "usage"
     """The path of the token counts, under OpenAI's or Anthropic's names."""
     usd: str | None = "usd"
@@ -42,7 +49,9 @@ class HttpTarget(RemoteSpec):
 
     def digest(self) -> str:
         paths = [getattr(self, name) for name in _PATHS]
-        return digest(["http", url_identity(self.url, self.headers), self.body, self.output, paths])
+        parts = ["http", url_identity(self.url, self.headers), self.body, self.output, paths]
+        # These count only where they are set, so that stored digests stay as they are.
+        return digest(parts if (self.error, self.stream) == ("error", False) else [*parts, self.error, self.stream])
 
     def check_cases(self, cases: Sequence[Case]) -> None:
         if self.body is not None:
@@ -53,16 +62,21 @@ class HttpTarget(RemoteSpec):
     @asynccontextmanager
     async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[AnswerTurn]:
         body = TrialAttempt.request if self.body is None else self._body()
-        async with RemoteService(self, caller) as service:
+        async with RemoteService(self, caller, asks_for_stream=self.stream) as service:
 
             async def answer(attempt: TrialAttempt, input: Json) -> Json:
                 request = body(attempt, input)
 
                 async def post() -> Json:
                     async with caller.admitted(service.endpoint):
-                        async with attempt.clock.running():
-                            reply = await service.post(request, attempt.clock.subject)
-                        return self._report(*reply).apply_to(attempt, caller)
+                        with attempt.clock.unless_retried():
+                            started = time.perf_counter()
+                            async with attempt.clock.running():
+                                reply = await service.post(request, attempt.clock.subject)
+                            values, first_token = self._read(reply)
+                            if not attempt.turn and first_token is not None:
+                                attempt.first_token = first_token - started
+                            return self._report(values, reply, service).apply_to(attempt, caller)
 
                 output = await caller.retrying(service.endpoint, post, attempt.clock)
                 attempt.version = attempt.version or await service.version()
@@ -87,19 +101,42 @@ class HttpTarget(RemoteSpec):
 
         return body
 
-    def _report(self, text: str, is_json: bool) -> TargetReport:
-        if not text.strip():
+    def _read(self, reply: ServiceReply) -> tuple[dict[str, Json], float | None]:
+        """The output and the values beside it, by their names. Also when the first token came, if it was streamed."""
+        if not reply.text.strip():
             raise CallFailed("the reply is empty")
-        try:
-            reply = json.loads(text) if is_json or self.output or text.lstrip().startswith(("{", "[")) else text
-        except (ValueError, RecursionError):
-            if is_json or self.output:
-                raise CallFailed(f"the reply is not JSON: {excerpt(text)!r}") from None
-            reply = text
-        path = self.output or ("output" if isinstance(reply, dict) and "output" in reply else None)
+        if reply.body.is_stream:
+            paths = {name: path for name in ("error", *_PATHS) if (path := getattr(self, name))}
+            return join_events(reply.body.events(), self.output, paths)
+        parsed = self._parse(reply)
+        path = self.output or ("output" if isinstance(parsed, dict) and "output" in parsed else None)
         # Where the whole reply is the output, a field of it that happens to be named `state` is not about the trial.
         names = [name for name in _PATHS if getattr(self, name) and (path or name in self.model_fields_set)]
-        values = {name: pick(reply, getattr(self, name)) for name in names} | {"output": pick(reply, path)}
-        if path and values["output"] is None:
-            values["error"] = f"the reply has nothing at '{path}': {excerpt(text)!r}"
-        return TargetReport.read(values)
+        values = {name: pick(parsed, getattr(self, name)) for name in names} | {"output": pick(parsed, path)}
+        if self.error and self.error != self.output and isinstance(parsed, dict):
+            says_so = self.error == "error" and parsed.get("status") == "error" and self.output != "status"
+            values["error"] = pick(parsed, self.error) or (parsed if says_so else None)
+        is_streamed_text = self.stream and parsed is reply.text
+        return values, reply.body.chunks[0][0] if is_streamed_text else None
+
+    def _parse(self, reply: ServiceReply) -> Json:
+        must_be_json = self.output or reply.body.content_type.endswith("json")
+        try:
+            return json.loads(reply.text) if must_be_json or reply.text.lstrip().startswith(("{", "[")) else reply.text
+        except (ValueError, RecursionError):
+            if must_be_json:
+                raise CallFailed(f"the reply is not JSON: {excerpt(reply.text)!r}") from None
+            return reply.text
+
+    def _report(self, values: dict[str, Json], reply: ServiceReply, service: RemoteService) -> TargetReport:
+        """Raises the failure at once if the reply holds an error that is not the target's fault."""
+        problem = None
+        if is_error(values.get("error")):
+            if not isinstance(failure := service.failure_inside(values["error"]), CallFailed):
+                raise failure
+            problem = str(failure)
+        elif values["output"] is None and reply.body.is_stream:
+            problem = f"no event of the stream holds a text. Give its path as `output`: {excerpt(reply.text)!r}"
+        elif values["output"] is None:
+            problem = f"the reply has nothing at '{self.output or 'output'}': {excerpt(reply.text)!r}"
+        return TargetReport.read(values | {"error": problem})

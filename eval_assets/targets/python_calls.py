@@ -15,7 +15,8 @@ from typing import Any
 
 from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, TimedOut
-from eval_assets.llm.failures import Transient, transient_from_sdk
+from eval_assets.llm.failures import Transient
+from eval_assets.llm.faults import failure_outside_target
 from eval_assets.model import Json, Message, Usage, as_text
 from eval_assets.support import process_state, threads
 from eval_assets.support.process_state import TargetCall, current_call
@@ -111,7 +112,8 @@ class PythonCalls:
         if outcome.on_own_thread and (cure := threads.wrong_thread(outcome.error)):
             raise BadInput(f"{self._name}{self._place(outcome.error)} cannot be called in threads: {cure}")
         attempt.traceback = traceback_of(outcome.error, self._root)
-        raise transient_from_sdk(outcome.error) or CallFailed(describe(outcome.error) + self._place(outcome.error))
+        elsewhere = failure_outside_target(outcome.error, self._name)
+        raise elsewhere or CallFailed(describe(outcome.error) + self._place(outcome.error))
 
     async def _run_until(
         self, seconds: float, outcome: _CallOutcome, attempt: TrialAttempt, input: Json, context: Context

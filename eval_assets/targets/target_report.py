@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from eval_assets.llm import Caller, CallFailed, price
-from eval_assets.llm.messages import parse_usage
+from eval_assets.llm.usage import parse_usage
 from eval_assets.model import Json, Message, Usage, as_text
 from eval_assets.privacy.secrets import excerpt
 from eval_assets.tables.cells import parse_cell
@@ -36,11 +36,10 @@ class TargetReport:
     def read(cls, values: Mapping[str, Any]) -> "TargetReport":
         """Read values under the names in FIELDS. Any may be text. Raises CallFailed for one that makes no sense."""
         transcript, state = parse_cell(values.get("transcript")), values.get("state")
-        error = as_text(to_json(values.get("error") or "", "the error")).strip()
-        error = error and excerpt(error, 2000)
+        error = to_json(values.get("error") or "", "the error")
         return cls(
             output=values.get("output"),
-            error=None if error.lower() in ("", "0", "false", "none", "null") else error,
+            error=excerpt(as_text(error).strip(), 2000) if is_error(error) else None,
             latency=_number(values, "latency"),
             usage=usage_in(values) or Usage(),
             version=None if values.get("version") is None else str(values["version"]).strip()[:200] or None,
@@ -64,6 +63,11 @@ class TargetReport:
         if self.error:
             raise CallFailed(self.error)
         return to_output(self.output)
+
+
+def is_error(value: Json) -> bool:
+    """Whether the value of an `error` field says that something went wrong."""
+    return bool(value) and as_text(value).strip().lower() not in ("", "0", "false", "none", "null")
 
 
 def usage_in(values: Mapping[str, Any]) -> Usage | None:

@@ -98,6 +98,7 @@ def _to_trial(attempt: TrialAttempt, status: TrialStatus, error: str | None) -> 
         output=attempt.exchanges[-1].output if status == "completed" else None,
         error=encodable(scrub(error)) if error else None,
         latency=attempt.clock.latency if attempt.timed and status == "completed" else None,
+        first_token=attempt.first_token if status == "completed" else None,
         waited=attempt.clock.waited,
         usage=attempt.usages[0] if len(attempt.usages) == 1 else Usage.total(attempt.usages),
         spent_usd=None if not spent or None in spent else sum(filter(None, spent), 0.0),

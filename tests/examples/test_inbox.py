@@ -96,3 +96,20 @@ def test_the_datasets_are_as_their_readme_says():
     assert list(Counter(case["tenant"] for case in cases).values()) == [10] * 3
     assert len({chain["input"]["body"] for chain in chains}) == 50
     assert all(len(chain["turns"]) == 2 and "last." in chain["turns"][0]["input"]["body"] for chain in chains)
+
+
+def test_a_chat_model_that_sorts_the_mail_as_labelled_passes(checkout, monkeypatch):
+    with (CHECKOUT / "datasets/prime.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+
+    def triage(request):
+        row = next(row for row in rows if request.prompt.endswith(row["input.body"]))
+        assert row["expected.team"] in request.body["system"]
+        return {"kind": row["expected.kind"], "team": row["expected.team"]}
+
+    checkout.config = checkout.root / "examples/inbox/chat.yaml"
+    with ModelServer(triage) as server:
+        monkeypatch.setenv("INBOX_MODEL_URL", server.url)
+        card = checkout.evaluate()
+
+    assert (card.verdict, card.metrics["p95_first_token"].n) == ("pass", 30)

@@ -45,10 +45,10 @@ def test_keys_that_a_provider_echoes(scene):
     )
     ways = [
         lambda request: Answer(echo(request)),
-        lambda request: Answer(echo(request), status=400),
+        lambda request: Answer(echo(request), status=413),
         lambda request: Answer(echo(request), status=500),
         lambda request: Answer(body=echo(request)),
-        lambda request: Answer("x" * 485 + API_KEY, status=400),  # where an error is cut short
+        lambda request: Answer("x" * 485 + API_KEY, status=413),  # where an error is cut short
         lambda request: Answer(body="x" * 185 + API_KEY),
         lambda request: Answer({"reasoning": echo(request), "verdict": "incorrect"}),
     ]

@@ -82,7 +82,7 @@ def test_a_reply_without_a_verdict_is_ungraded_paid_for_and_not_cached(grade, se
     assert (result.status, result.score, result.usage.input_tokens, cache) == ("ungraded", None, 10, {})
 
 
-@pytest.mark.parametrize("reply", [Answer(status=s) for s in (400, 429, 500)] + [Answer(body={"a": 1})], ids=range(4))
+@pytest.mark.parametrize("reply", [Answer(status=s) for s in (413, 429, 500)] + [Answer(body={"a": 1})], ids=range(4))
 def test_a_provider_that_fails_leaves_the_trial_ungraded(grade, server, either, reply):
     server.script = [reply]
     assert grade(POLITE, judge=either).status == "ungraded"

@@ -5,7 +5,7 @@
         config = server.spec("anthropic")                                   # {"provider", "model", "base_url"}
         server.requests[0].body
 
-A script gives an Answer, or just its text; a mapping stands for its JSON.
+A script gives an Answer, or just its text; a mapping stands for its JSON. A request for a stream gets one.
 """
 
 import asyncio
@@ -20,6 +20,8 @@ from typing import Any
 
 from aiohttp import web
 
+from helpers.model_streams import events_of
+
 
 @dataclass
 class Request:
@@ -32,15 +34,24 @@ class Request:
     """From 0, in order of arrival."""
     active: int
     """Requests being served when this one came, itself included."""
+    raw: bytes = b""
 
     @property
     def provider(self):
-        return {"completions": "openai", "messages": "anthropic"}.get(self.path.rpartition("/")[2])
+        return {"chat": "openai", "responses": "openai", "messages": "anthropic"}.get(self.api)
+
+    @property
+    def api(self):
+        last = self.path.rpartition("/")[2]
+        if last == "invoke" or last.endswith(("rawPredict", "RawPredict")):  # Bedrock and Vertex
+            return "messages"
+        return {"completions": "chat", "responses": "responses", "messages": "messages"}.get(last)
 
     @property
     def prompt(self):
         """The text of the last message, which may be a tool's result."""
-        content = self.body["messages"][-1]["content"]
+        last = self.body["input" if self.api == "responses" else "messages"][-1]
+        content = last.get("content", last.get("output"))
         if isinstance(content, str):
             return content
         return "".join(block.get("text") or block.get("content") or "" for block in content)
@@ -62,6 +73,8 @@ class Answer:
     headers: dict = field(default_factory=dict)
     body: Any = None
     """Sent instead of a well-formed reply: bytes and text as they are, anything else as JSON."""
+    stream: list | None = None
+    """Sent as server-sent events: bytes as they are, a float as a pause, anything else as the data of one event."""
     chunked: bool = False
     delay: float = 0
     reset: bool = False
@@ -117,6 +130,7 @@ class ModelServer:
             body,
             len(self.requests),
             self._active,
+            raw,
         )
         self.requests.append(request)
         try:
@@ -130,6 +144,9 @@ class ModelServer:
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             incoming.transport.abort()
         payload = _payload(request, answer)
+        asks_for_stream = request.api and request.body.get("stream") and answer.status == 200 and answer.body is None
+        if answer.stream is not None or asks_for_stream:
+            return await _send_stream(incoming, answer, answer.stream or events_of(request.api, payload))
         response = web.Response(
             status=answer.status,
             body=payload if isinstance(payload, bytes) else _text(payload).encode(),
@@ -150,6 +167,17 @@ class ModelServer:
         return answer if isinstance(answer, Answer) else Answer(answer)
 
 
+async def _send_stream(incoming, answer, parts):
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream", **answer.headers})
+    await response.prepare(incoming)
+    for part in parts:
+        if isinstance(part, float):
+            await asyncio.sleep(part)
+        else:
+            await response.write(part if isinstance(part, bytes) else f"data: {_text(part)}\n\n".encode())
+    return response
+
+
 def _text(value):
     return value if isinstance(value, str) else json.dumps(value)
 
@@ -161,7 +189,7 @@ def _payload(request, answer):
         return {"type": "error", "error": {"type": "api_error", "message": answer.text or "scripted failure"}}
     if request.provider is None:
         return json.dumps(answer.text)
-    return _openai(request, answer) if request.provider == "openai" else _anthropic(request, answer)
+    return {"chat": _openai, "responses": _responses, "messages": _anthropic}[request.api](request, answer)
 
 
 def _openai(request, answer):
@@ -197,6 +225,28 @@ def _openai(request, answer):
     }
 
 
+def _responses(request, answer):
+    text = _text(answer.text)
+    part = {"type": "refusal", "refusal": text} if answer.stop == "refusal" else {"type": "output_text", "text": text}
+    part["logprobs"] = [{"token": "t", "logprob": each} for each in answer.logprobs or ()]
+    output = [{"type": "reasoning", "id": f"rs_{request.number}", "summary": [], "encrypted_content": "sealed"}]
+    output += [{"type": "message", "role": "assistant", "content": [part]}] if text else []
+    output += [
+        {"type": "function_call", "call_id": f"call_{request.number}_{i}", "name": name, "arguments": _text(arguments)}
+        for i, (name, arguments) in enumerate(answer.tool_calls)
+    ]
+    return {
+        "object": "response",
+        "status": "incomplete" if answer.stop == "cut_off" else "completed",
+        "output": output,
+        "usage": {
+            "input_tokens": answer.input_tokens,
+            "output_tokens": answer.output_tokens,
+            "input_tokens_details": {"cached_tokens": answer.cached_tokens},
+        },
+    }
+
+
 def _anthropic(request, answer):
     content = [{"type": "text", "text": _text(answer.text)}] if answer.text != "" else []
     content += [
@@ -208,7 +258,7 @@ def _anthropic(request, answer):
         "id": f"msg_{request.number}",
         "type": "message",
         "role": "assistant",
-        "model": request.body["model"],
+        "model": request.body.get("model"),
         "content": content,
         "stop_reason": "tool_use" if answer.tool_calls else stop,
         "usage": {

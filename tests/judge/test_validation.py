@@ -81,7 +81,7 @@ def test_a_negated_graders_figures_and_probes_are_about_its_passes(judging):
     assert planted and all("please" in each and '"incorrect"' in each for each in planted)
 
 
-OUTAGES = [Answer(status=503), Answer(status=429), Answer(status=400), Answer(body={}), Answer(stop="refusal"), "Fine"]
+OUTAGES = [Answer(status=503), Answer(status=429), Answer(status=413), Answer(body={}), Answer(stop="refusal"), "Fine"]
 
 
 @pytest.mark.parametrize("outage", OUTAGES)

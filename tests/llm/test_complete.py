@@ -9,24 +9,16 @@ import ssl
 
 import pytest
 import trustme
+from helpers.asking import HELLO, ask
 from helpers.cache import MemoryCache
 from helpers.model_server import Answer, ModelServer
 
 from eval_assets.errors import BadInput, Unreached
 from eval_assets.llm import Caller, CallFailed, ModelSpec, TimedOut
-from eval_assets.model import Message, Usage
+from eval_assets.model import Usage
 from eval_assets.support.limits import MAX_OUTPUT_BYTES
 
 both = pytest.mark.parametrize("provider", ["openai", "anthropic"])
-HELLO = [Message(role="system", text="Be brief."), Message(role="user", text="hello")]
-
-
-def ask(server, provider="openai", spec=None, caller=None, **request):
-    async def main():
-        async with Caller(**{"backoff": 0.001} | (caller or {})) as opened:
-            return await opened.complete(ModelSpec(**server.spec(provider, **spec or {})), HELLO, **request)
-
-    return asyncio.run(main())
 
 
 @both
@@ -49,10 +41,10 @@ def test_each_provider_gets_its_own_fields():
         ask(server, "anthropic", {"options": {"output_config": {"effort": "low"}}}, schema=schema)
         ask(server, "openai", schema=schema | {"required": []})
     openai, anthropic, loose = (request.body for request in server.requests)
-    assert (openai["max_completion_tokens"], openai["temperature"]) == (9, 0)
+    assert (openai["max_tokens"], openai["temperature"]) == (9, 0)
     assert openai["response_format"]["json_schema"] == {"name": "reply", "schema": schema, "strict": True}
     assert loose["response_format"]["json_schema"]["strict"] is False
-    assert (anthropic["system"], anthropic["max_tokens"]) == ("Be brief.", 4096)
+    assert (anthropic["system"], anthropic["max_tokens"]) == ("Be brief.", 21_000)
     assert anthropic["messages"] == [{"role": "user", "content": "hello"}]
     assert anthropic["output_config"] == {"effort": "low", "format": {"type": "json_schema", "schema": schema}}
 
@@ -69,10 +61,10 @@ def test_a_reply_that_is_no_answer_says_so(provider, stop):
     "body",
     [{}, [], "<html>", {"choices": [], "content": None}, {"choices": [{"message": {}}], "content": [{"type": "text"}]}],
 )
-def test_a_200_of_the_wrong_shape_fails_once(provider, body):
-    with ModelServer(Answer(body=body)) as server, pytest.raises(CallFailed, match=f"the {provider} format"):
-        ask(server, provider)
-    assert len(server.requests) == 1
+def test_a_200_of_the_wrong_shape_is_the_servers_fault(provider, body):
+    with ModelServer(Answer(body=body)) as server, pytest.raises(Unreached, match=r"not in the \w.* format"):
+        ask(server, provider, caller={"retries": 1})
+    assert len(server.requests) == 2
 
 
 @both
@@ -87,7 +79,8 @@ def test_passing_faults_are_retried(provider):
 @pytest.mark.parametrize(
     ("status", "error", "requests"),
     [
-        (400, CallFailed, 1),
+        (400, BadInput, 2),
+        (413, CallFailed, 1),
         (401, BadInput, 1),
         (403, BadInput, 1),
         (404, BadInput, 1),

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eval_assets.llm import parse_messages
-from eval_assets.llm.providers import PROVIDERS
+from eval_assets.llm.apis import APIS
 from eval_assets.llm.reasoning import split_reasoning, without_reasoning
 
 
@@ -96,12 +96,12 @@ def test_a_transcript_keeps_reasoning_only_on_request():
 
 
 def test_replies_that_providers_really_sent(public_data):
-    providers, apart, inline = {"chat": PROVIDERS["openai"], "messages": PROVIDERS["anthropic"]}, 0, 0
+    providers, apart, inline = {"chat": APIS["chat"], "messages": APIS["messages"]}, 0, 0
     with gzip.open(public_data / "provider_replies/replies.jsonl.gz") as lines:
         for row in map(json.loads, lines):
             if row["api"] in providers and row["status"] == 200 and not row["stream"]:
                 try:
-                    reply, _ = providers[row["api"]].read_reply(row["body"])
+                    reply = providers[row["api"]].read_reply(row["body"])
                 except (ValueError, LookupError, TypeError):
                     continue
                 reasoning, answer = split_reasoning(reply.text)

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from helpers.model_server import Answer, ModelServer
 
@@ -46,6 +48,13 @@ def test_a_body_and_paths_of_ones_own(project):
         (Answer(body=b"1" * (MAX_OUTPUT_BYTES + 1), chunked=True), "crashed", None, 1),
         (Answer(status=500), "crashed", None, 1),
         (Answer(status=422), "crashed", None, 1),
+        (Answer({"error": "upstream failed"}), "crashed", None, 1),
+        (Answer({"output": "", "error": "boom"}), "crashed", None, 1),
+        (Answer({"output": "partial", "error": {"message": "boom"}}), "crashed", None, 1),
+        (Answer({"status": "error", "message": "boom"}), "crashed", None, 1),
+        (Answer({"output": "ops", "error": None}), "completed", "ops", 1),
+        (Answer({"error": {"code": 429}}), "unreached", None, 3),
+        (Answer(status=500, body={"error": {"type": "insufficient_quota"}}), "unreached", None, 1),
         (Answer(delay=30), "crashed", None, 1),
         (Answer(status=503), "unreached", None, 3),
         (Answer(status=429), "unreached", None, 3),
@@ -96,3 +105,71 @@ def test_a_wrong_version_url_is_refused_before_any_case(project):
     with ModelServer(Answer(status=404)) as server, pytest.raises(BadInput, match="version_url"):
         project.one({"http": {"url": server.url, "version_url": f"{server.url}/v"}})
     assert [request.method for request in server.requests] == ["GET"]
+
+
+def test_a_field_named_error_can_be_part_of_the_answer(project):
+    with ModelServer({"error": "no such order", "meta": {"failure": ""}}) as server:
+        assert "no such order" in project.one({"http": server.url}).error
+        for path in (None, "meta.failure"):
+            assert project.one({"http": {"url": server.url, "error": path}}).output["error"] == "no such order"
+
+
+PIECES = ["The capital", " is Par", "is."]
+WHOLE = "".join(PIECES)
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [
+        PIECES,
+        [b": hello\n\n", b"event: ping\ndata: 1\n\n", *PIECES, b"event: done\ndata: bye\n\n"],
+        [b"data: The capital\r\n\r", b"\ndata:  is Par\r\n\r\nda", b"ta: is."],
+        list(map(json.dumps, PIECES)),
+        [*({"token": piece} for piece in PIECES), "[DONE]"],
+        [{"choices": [{"delta": {"content": piece}}]} for piece in ["", *PIECES]],
+        [{"type": "reasoning-delta", "delta": "Lyon?"}, *({"type": "text-delta", "delta": piece} for piece in PIECES)],
+        [*({"delta": piece} for piece in PIECES), {"output": WHOLE}],
+        [{"text": piece} for piece in [*PIECES, WHOLE]],
+        [{"text": "".join(PIECES[:count])} for count in (1, 2, 3)],
+    ],
+)
+def test_server_sent_events_are_joined(project, stream):
+    with ModelServer(Answer(stream=stream)) as server:
+        trial = project.one({"http": server.url})
+    assert (trial.output, 0 < trial.first_token <= trial.latency) == (WHOLE, True)
+
+
+def test_events_of_ones_own_shape_with_the_cost_in_the_last(project):
+    stream = [{"part": {"words": piece}} for piece in PIECES] + [0.2, {"usd": 0.5, "version": "abc"}]
+    with ModelServer(Answer(stream=stream)) as server:
+        trial = project.one({"http": {"url": server.url, "output": "part.words", "stream": True}})
+        assert "Give its path as `output`" in project.one({"http": server.url}).error
+    assert (trial.output, trial.usage.usd, trial.version) == (WHOLE, 0.5, "abc")
+    assert trial.first_token < trial.latency
+    assert server.requests[0].headers["Accept"].startswith("text/event-stream")
+
+
+def test_json_lines_and_plain_text_stream_too(project):
+    lines = [json.dumps({"response": piece}).encode() + b"\n" for piece in PIECES]
+    script = [
+        Answer(stream=lines, headers={"Content-Type": "application/x-ndjson"}),
+        Answer(stream=[piece.encode() for piece in PIECES], headers=TEXT),
+    ]
+    with ModelServer(script) as server:
+        trials = project.run({"http": {"url": server.url, "stream": True}}, "a", "b")
+    assert [(trial.output, trial.first_token > 0) for trial in trials] == [(WHOLE, True)] * 2
+
+
+@pytest.mark.parametrize(
+    ("last", "status", "says"),
+    [
+        (b"event: error\ndata: boom\n\n", "crashed", "boom"),
+        ({"error": "boom"}, "crashed", "boom"),
+        ({"error": {"code": 503, "message": "busy"}}, "unreached", "busy"),
+        (b'data: {"token": "cut', "crashed", "the stream is malformed"),
+    ],
+)
+def test_a_stream_that_breaks_is_no_answer(project, last, status, says):
+    with ModelServer(Answer(stream=[{"token": "The"}, last])) as server:
+        trial = project.one({"http": server.url}, retries=0)
+    assert (trial.status, says in trial.error) == (status, True)

@@ -17,7 +17,7 @@ skills:
     gate: {min: 0.9}
 
 # The model that judge graders ask. Its key comes from ANTHROPIC_API_KEY or OPENAI_API_KEY.
-# judge: {provider: anthropic, model: claude-haiku-4-5}
+# judge: {provider: anthropic, model: claude-haiku-5-5}
 
 # `prime` runs on every change. Add `release` or `nightly` beside it.
 tiers:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pydantic import PositiveFloat
@@ -50,7 +50,7 @@ class LatencyMetric(RunMetric):
     def bounds(self, run: ScoredRun, key: str, limit: float) -> list[Bound]:
         slow = [trial.case_id for trial in run.trials if trial and (trial.latency or 0.0) > limit]
         what = "the p95 latency in seconds"
-        return [Bound(what, _p95(run.trials), limit, is_ceiling=True, cases=slow, denominator="trial")]
+        return [Bound(what, p95_of(run.trials, _latency), limit, is_ceiling=True, cases=slow, denominator="trial")]
 
     def summary_rows(self, card: Scorecard) -> Iterator[SummaryRow]:
         waited = f"{seconds(card.latency.waited)} more lost to retries" if card.latency.waited else ""
@@ -80,16 +80,16 @@ def percentile(ordered: Sequence[float], share: float) -> float:
 
 
 def _summary(planned: Sequence[Trial | None]) -> LatencySummary:
-    times, waited = _sorted_times(planned), math.fsum(trial.waited for trial in planned if trial)
+    times, waited = sorted_times(planned, _latency), math.fsum(trial.waited for trial in planned if trial)
     if not times:
         return LatencySummary(waited=waited, why="no completed trial was timed")
     p50, p95, p99 = (percentile(times, share) for share in (0.5, 0.95, 0.99))
     return LatencySummary(n=len(times), p50=p50, p95=p95, p99=p99, waited=waited)
 
 
-def _p95(planned: Sequence[Trial | None]) -> Figure:
+def p95_of(planned: Sequence[Trial | None], time_of: Callable[[Trial], float | None]) -> Figure:
     """An unreached or untimed trial could take any time. A crashed one is left to the gate on the crash rate."""
-    times = _sorted_times(planned)
+    times = sorted_times(planned, time_of)
     if not times:
         return undefined("no completed trial was timed")
     unknown = sum(trial is None or trial.status == "completed" for trial in planned) - len(times)
@@ -100,5 +100,10 @@ def _p95(planned: Sequence[Trial | None]) -> Figure:
     )
 
 
-def _sorted_times(planned: Sequence[Trial | None]) -> list[float]:
-    return sorted(each.latency for each in planned if each and each.status == "completed" and each.latency is not None)
+def sorted_times(planned: Sequence[Trial | None], time_of: Callable[[Trial], float | None]) -> list[float]:
+    times = (time_of(each) for each in planned if each and each.status == "completed")
+    return sorted(time for time in times if time is not None)
+
+
+def _latency(trial: Trial) -> float | None:
+    return trial.latency

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any, ClassVar, NamedTuple
 
 from eval_assets.llm import price
-from eval_assets.llm.messages import parse_usage
+from eval_assets.llm.usage import parse_usage
 from eval_assets.model import Json, Trace, Usage
 from eval_assets.production import signals
 from eval_assets.production.importers.records import loads

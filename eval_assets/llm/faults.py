@@ -1,0 +1,203 @@
+"""The one table that says whose fault a failed call is: the provider's, the account's, the config's or the target's."""
+
+import json
+import re
+import sys
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from eval_assets.errors import BadInput, describe
+from eval_assets.llm.failures import OutOfCredit, Transient, retry_after
+from eval_assets.model import Json
+from eval_assets.privacy.secrets import excerpt, scrub
+
+
+class Blame(Enum):
+    OUTAGE = auto()
+    """The other side is down or busy. The call is retried, and in the end the trial is unreached."""
+    CREDIT = auto()
+    """The account cannot pay. The run stops at once, and is inconclusive."""
+    KEY = auto()
+    CONFIG = auto()
+    """With KEY: no request can succeed. The run stops with exit code 2."""
+    REFUSAL = auto()
+    """A content filter stopped the request. That is the model's reply, as a refusal."""
+    TARGET = auto()
+    """This case's request, or the answer to it, is wrong. The trial has crashed."""
+    UNCLEAR = auto()
+    """It is the config's fault if other requests get the same error, and otherwise the target's."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Row:
+    """An error fits a row if it has one of the statuses, one of the codes, or the words."""
+
+    blame: Blame
+    statuses: Collection[int] = ()
+    codes: str = ""
+    """A pattern for the error's `code` or `type`."""
+    words: str = ""
+    """A pattern for the start of the error's message."""
+
+
+_NO_CREDIT = "insufficient_quota|billing_.*|budget_exceeded"
+
+# The first row that fits decides.
+_MODEL_ROWS = (
+    _Row(
+        Blame.CREDIT,
+        [402],
+        _NO_CREDIT,
+        "credit balance is too low|usage limit|insufficient (balance|credit)|spend(ing)? (limit|cap)"
+        "|budget has been exceeded|key limit exceeded",
+    ),
+    _Row(
+        Blame.REFUSAL,
+        codes="content_filter|(image_)?content_policy_violation|data_inspection_failed|(bio|cyber)_policy",
+        words="content filtering policy|content management policy|(input|prompt) was flagged",
+    ),
+    # Groq checks a model's tool call or JSON itself, and reports the model's mistake as an error.
+    _Row(Blame.TARGET, codes="tool_use_failed|json_validate_failed|output_parse_failed"),
+    _Row(Blame.TARGET, [413], "context_length_exceeded|exceed_context_size_error|string_above_max_length"),
+    _Row(Blame.OUTAGE, [408, 409, 424, 429, *range(498, 600)]),
+    _Row(Blame.KEY, [401, 407], "invalid_api_key", "api key (not valid|expired)|pass a valid api key"),
+    _Row(
+        Blame.CONFIG,
+        [*range(300, 400), 404, 405],
+        "unsupported_parameter|unsupported_value|unknown_parameter|model_not_found",
+    ),
+    # An error about the length that also names the limit on the reply may mean that this limit fits no request.
+    _Row(
+        Blame.TARGET,
+        words=r"^(?!.*max_\w*tokens).*(too long|context (length|window|size)|token limit|no tool output)",
+    ),
+)
+# A team's own service is the target, so its 500 is a crash. Only the statuses of a gateway mean that it is down.
+_SERVICE_ROWS = (
+    _Row(Blame.CREDIT, codes=_NO_CREDIT),
+    _Row(Blame.OUTAGE, [408, 429, 502, 503, 504]),
+    _Row(Blame.KEY, [401, 407]),
+    _Row(Blame.CONFIG, [*range(300, 400), 405]),
+    _Row(Blame.UNCLEAR, [400, 403, 404, 415, 422]),
+)
+_STATUS_OF_CODE = (
+    (429, "rate_limit.*|throttling.*|too_many_requests|resource_exhausted"),
+    (503, "overloaded.*|service_?unavailable.*"),
+    (401, "authentication_error"),
+    (400, "invalid_.*|validation.*|image_.*|unsupported_.*"),
+)
+"""What an error inside a reply with the status 200 stands for, where it gives no status of its own."""
+
+
+class ErrorReply(Exception):
+    """An error that a server sent, under an error status or inside a reply with the status 200."""
+
+    def __init__(self, status: int, body: Json, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(status)
+        details = _details(body)
+        self.status, self.wait = status, retry_after(headers or {})
+        self.message = str(details.get("message") or details or "")
+        self.codes = [details[key].lower() for key in ("code", "type", "status") if isinstance(details.get(key), str)]
+        self.parameter = str(details.get("param") or "")
+        self._is_inside = False
+
+    def __str__(self) -> str:
+        status = "HTTP 200 with an error" if self._is_inside else f"HTTP {self.status}"
+        return f"{status}: {' '.join(excerpt(self.message, 2000).split())[:500]}".removesuffix(": ")
+
+    @classmethod
+    def inside(cls, error: Json, usual_status: int) -> "ErrorReply":
+        """The `error` field of a reply with the status 200. It counts as the status that it names, if it names one."""
+        found, details = cls(usual_status, error), _details(error)
+        named = [str(details.get(key)) for key in ("code", "status_code", "status")]
+        statuses = [int(each) for each in named if re.fullmatch(r"[45][0-9][0-9]", each)]
+        statuses += [status for status, codes in _STATUS_OF_CODE if found._has_code(codes)]
+        found.status, found._is_inside = next(iter(statuses), usual_status), True
+        return found
+
+    @classmethod
+    def from_sdk(cls, error: BaseException) -> "ErrorReply | None":
+        """The reply behind an error of the openai or anthropic SDK, if there was one."""
+        failure: Any = error
+        if _is_sdk_error(error, "APIStatusError"):
+            if failure.status_code < 300:  # Anthropic's SDK gives an error in a stream the status of the stream.
+                return cls.inside(failure.body, 502)
+            return cls(failure.status_code, failure.body or failure.message, failure.response.headers)
+        if _is_sdk_error(error, "APIError") and isinstance(failure.body, dict):  # OpenAI's, for an error in a stream
+            return cls.inside(failure.body, 502)
+        return None
+
+    def blame_at_model(self) -> Blame:
+        names_a_message = re.match(r"(messages|input)\b", self.parameter)
+        return self._first_fit(_MODEL_ROWS) or (Blame.TARGET if names_a_message else Blame.UNCLEAR)
+
+    def blame_at_service(self) -> Blame:
+        return self._first_fit(_SERVICE_ROWS) or Blame.TARGET
+
+    def mentions(self, pattern: str) -> bool:
+        """Only the start of the message counts, since a server may go on to quote the whole request."""
+        return bool(re.search(pattern, f"{self.parameter} {self.message[:300]}", re.I | re.S))
+
+    def shared_failure(self, blame: Blame, name: str, cure: str) -> Exception | None:
+        """The error to raise where the target is not at fault. `name` says who was called, and `cure` what to check."""
+        if blame is Blame.OUTAGE:
+            return Transient(str(self), throttled=self.status in (429, 529), wait=self.wait)
+        if blame is Blame.CREDIT:
+            return OutOfCredit(f"the account for {name} is out of credit ({self})")
+        if blame in (Blame.KEY, Blame.CONFIG):
+            what = "refused the key" if blame is Blame.KEY else "cannot be called as configured"
+            return BadInput(scrub(f"{name} {what} ({self}). {cure}"))
+        return None
+
+    def _has_code(self, pattern: str) -> bool:
+        return any(re.fullmatch(pattern, code) for code in self.codes if code)
+
+    def _first_fit(self, rows: tuple[_Row, ...]) -> Blame | None:
+        for row in rows:
+            if self.status in row.statuses or self._has_code(row.codes) or (row.words and self.mentions(row.words)):
+                return row.blame
+        return None
+
+
+def cause_in_sdk(error: BaseException) -> ErrorReply | Transient | None:
+    """What went wrong with a call through either SDK, even if a framework has wrapped the SDK's error in its own."""
+    chain = [error]
+    while chain[-1].__cause__ is not None and chain[-1].__cause__ not in chain:
+        chain.append(chain[-1].__cause__)
+    for each in chain:
+        if reply := ErrorReply.from_sdk(each):
+            return reply
+        if _is_sdk_error(each, "APIConnectionError"):
+            refused = next((link for link in chain if isinstance(link, ConnectionRefusedError)), None)
+            return Transient(f"no connection: {describe(refused or chain[-1])}", general=refused is not None)
+    return None
+
+
+def failure_outside_target(error: BaseException, name: str) -> Exception | None:
+    """For an error that escaped a Python target: what to raise instead of a crash, if the target is not at fault."""
+    if not isinstance(cause := cause_in_sdk(error), ErrorReply):
+        return cause
+    if cause.status == 404 and not cause.mentions("model|deployment"):  # such as a file that the target asked for
+        return None
+    cure = "Check the key, the model and the options that it calls with."
+    return cause.shared_failure(cause.blame_at_model(), f"the model behind {name}", cure)
+
+
+def _is_sdk_error(error: BaseException, kind: str) -> bool:
+    # The class is absent while an SDK is being imported.
+    return any(isinstance(error, getattr(sys.modules.get(sdk), kind, ())) for sdk in ("openai", "anthropic"))
+
+
+def _details(body: Json) -> dict[str, Json]:
+    """The object that describes the error. Gemini puts it in a list, and some servers give only a text."""
+    if isinstance(body, str):
+        with suppress(ValueError, RecursionError):
+            body = json.loads(body) if body.lstrip().startswith(("{", "[")) else body
+    if isinstance(body, list) and body and isinstance(body[0], dict):
+        body = body[0]
+    if isinstance(body, dict) and isinstance(inner := body.get("error"), dict | str):
+        body = inner if isinstance(inner, dict) else {"message": inner} | body
+    return body if isinstance(body, dict) else {"message": body} if body else {}

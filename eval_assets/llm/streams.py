@@ -1,0 +1,70 @@
+"""A reply's body with the time at which each part of it came, and the events that a streamed one holds."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+END_OF_STREAM = "[DONE]"
+"""The data of the last event in OpenAI's streams, and in many others."""
+
+_STARTS_AS_EVENTS = re.compile(rb"(?::[^\n]*\n|\s)*+(?:event:[^\n]*\n)?data: ?[{\[]")
+_ONE_OBJECT_A_LINE = ("application/x-ndjson", "application/ndjson", "application/jsonl")
+STREAM_TYPES = ("text/event-stream", "application/vnd.amazon.eventstream", *_ONE_OBJECT_A_LINE)
+
+
+class Event(NamedTuple):
+    name: str
+    data: str
+    arrived: float
+    """When its last byte came, by `time.perf_counter`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    """A body is parsed only once it is whole, so that parsing never delays the reading or adds to a latency."""
+
+    chunks: list[tuple[float, bytes]]
+    """Each part, after the time at which it came."""
+    content_type: str = ""
+
+    @property
+    def content(self) -> bytes:
+        return b"".join(chunk for _, chunk in self.chunks)
+
+    @property
+    def is_stream(self) -> bool:
+        """Some servers send events under another content type, so the start of the body counts too."""
+        return self.content_type in STREAM_TYPES or bool(_STARTS_AS_EVENTS.match(self.content))
+
+    def events(self) -> Iterator[Event]:
+        """The server-sent events that hold data, or the lines of a stream of JSON lines."""
+        import httpx2
+
+        arrived = 0.0
+
+        def replayed() -> Iterator[bytes]:
+            nonlocal arrived
+            for time, chunk in self.chunks:
+                arrived = time
+                yield chunk
+            yield b"\n\n"  # Some servers leave out the blank line that ends the last event.
+
+        headers, request = {"content-type": "text/event-stream; charset=utf-8-sig"}, httpx2.Request("POST", "/")
+        response = httpx2.Response(200, headers=headers, content=replayed(), request=request)
+        if self.content_type in _ONE_OBJECT_A_LINE:
+            lines = _lines(response.iter_text())
+            return (Event("message", line, arrived) for line in lines if line.strip())
+        events = httpx2.EventSource(response, max_event_size=None)
+        return (Event(each.event, each.data, arrived) for each in events if each.data or each.event == "error")
+
+
+def _lines(texts: Iterator[str]) -> Iterator[str]:
+    """Split at line feeds alone. `iter_lines` also splits at characters that JSON allows inside a string."""
+    begun: list[str] = []
+    for text in texts:
+        *ends, rest = text.split("\n")
+        for end in ends:
+            yield "".join([*begun, end])
+            begun = []
+        begun.append(rest)

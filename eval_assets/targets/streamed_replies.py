@@ -1,0 +1,111 @@
+"""Joins the events that an HTTP target streams into one output."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+from eval_assets.llm import CallFailed
+from eval_assets.llm.streams import END_OF_STREAM, Event
+from eval_assets.model import Json, pick
+from eval_assets.privacy.secrets import excerpt
+
+_TEXT_PATHS = (
+    "choices.0.delta.content",  # Chat Completions
+    "delta.text",  # Anthropic
+    "delta",  # the Responses API, Vercel's AI SDK and AG-UI
+    "message.content",  # Ollama
+    "token.text",  # Text Generation Inference
+    *("output", "text", "token", "content", "chunk", "answer", "response"),
+)
+"""Where an event's piece of the text is looked for, unless the config gives the path."""
+_NO_PART_OF_ANSWER = re.compile(r"reasoning|thinking|tool|function_call|^(ping|heartbeat|keep.?alive|status)$", re.I)
+"""The names or types of events that are left out."""
+_LAST_EVENTS = ("done", "end", "close", "complete")
+
+
+class _Piece(NamedTuple):
+    value: Json
+    source: tuple[str, str]
+    """The kind of its event, and its path in that event."""
+    arrived: float
+
+
+def join_events(
+    events: Iterable[Event], output_path: str | None, paths: Mapping[str, str]
+) -> tuple[dict[str, Json], float | None]:
+    """The output and the last value at each of `paths`, by their names, and the time at which the first piece came."""
+    values: dict[str, Json] = {}
+    pieces: list[_Piece] = []
+    has_objects = False
+    for event in events:
+        if event.data.strip() == END_OF_STREAM:
+            break
+        data = _object_in(event.data, must_parse=has_objects)
+        kind = str(data.get("type") or event.name) if data else event.name
+        if "error" in (event.name, kind) or kind in ("RUN_ERROR", "response.failed"):
+            values["error"] = (data and data.get("error")) or data or event.data or "the stream reported an error"
+            break
+        if data:
+            has_objects = True
+            values |= {name: found for name, path in paths.items() if (found := pick(data, path))}
+        if _NO_PART_OF_ANSWER.search(kind):
+            continue
+        if data:
+            pieces += _piece_in(data, kind, output_path, event.arrived)
+        elif kind not in _LAST_EVENTS:
+            pieces.append(_Piece(event.data, (kind, ""), event.arrived))
+    return values | {"output": _output(pieces)}, pieces[0].arrived if pieces else None
+
+
+def _object_in(data: str, *, must_parse: bool) -> dict[str, Json] | None:
+    """The event's JSON object, or None if it is plain text. In a stream of objects, a broken one is a crash."""
+    if not re.match(r'\s*\{\s*"', data):
+        return None
+    try:
+        parsed: dict[str, Json] = json.loads(data)
+    except (ValueError, RecursionError):
+        if must_parse:
+            raise CallFailed(f"the stream is malformed: an event is not JSON: {excerpt(data)!r}") from None
+        return None
+    return parsed
+
+
+def _piece_in(data: Json, kind: str, output_path: str | None, arrived: float) -> list[_Piece]:
+    for path in [output_path] if output_path else _TEXT_PATHS:
+        value = pick(data, path)
+        if value not in (None, "") and (isinstance(value, str) or path in (output_path, "output")):
+            return [_Piece(value, (kind, path), arrived)]
+    return []
+
+
+def _output(pieces: list[_Piece]) -> Json:
+    """The joined text. A value that is no text, such as an object, is the whole output."""
+    if whole := [piece.value for piece in pieces if not isinstance(piece.value, str)]:
+        return whole[-1]
+    if not pieces:
+        return None
+    texts: list[str] = []
+    for piece in pieces:
+        # Many services repeat the whole text in an event of another kind, once they have sent it piece by piece.
+        if piece.source == pieces[0].source or not "".join(texts[-len(piece.value) :]).endswith(piece.value):
+            texts.append(piece.value)
+    if all(piece.source[1] == "" for piece in pieces):
+        texts = _unquoted(texts)
+    if len(texts) > 2:
+        # Others send all that they have so far in each event, or repeat the whole in a last event of the same kind.
+        grows = len(texts[-1]) > len(texts[0]) and all(after.startswith(before) for before, after in pairwise(texts))
+        if grows or "".join(texts[:-1]) == texts[-1]:
+            return texts[-1]
+    return "".join(texts)
+
+
+def _unquoted(texts: list[str]) -> list[str]:
+    """If each text is a JSON string, their values. Services quote their pieces to keep line breaks and spaces."""
+    if not all(len(text) > 1 and text[0] == text[-1] == '"' for text in texts):
+        return texts
+    try:
+        return list(map(json.loads, texts))
+    except ValueError:
+        return texts
