@@ -170,3 +170,10 @@ def test_the_sensors_job_names_what_is_wrong_with_a_candidate(release):
     config = {"ops": {"evaluate_in_worktree": {"config": {"reference": broken}}}}
     (failed,) = job.execute_in_process(config, raise_on_error=False).get_step_failure_events()
     assert "unknown key 'skils'" in failed.step_failure_data.error.to_string()
+
+
+def test_an_image_that_names_its_commit_still_renews_its_baseline(project, monkeypatch):
+    monkeypatch.setenv("EVALS_COMMIT", "ab" * 20)
+    project.evaluate(baseline_action="record")
+    project.evaluate(job_id="scheduled", unattended=True)
+    assert "is run scheduled" in project.cli("baseline", "show").out

@@ -128,3 +128,13 @@ def test_an_outage_can_be_set_aside_and_that_stays_on_record(releases):
     assert releases.accept("--set-aside", "outage").code == 0
     shown = releases.project.cli("approved")
     assert shown.code == 0 and "set aside by Ada" in shown.out and "as agreed" in shown.out
+
+
+def test_an_attempt_on_other_labels_is_graded_again_by_todays(releases):
+    releases.project.write("odd.csv", CASES.replace(",ops\n", ",wrong\n").replace("\nc", "\nother"))
+    releases.configure({"dataset": "${FILE:-cases.csv}"})
+    releases.monkeypatch.setenv("FILE", "odd.csv")
+    assert releases.attempt("odd", "0 2 4 6 8") == "pass"
+    releases.monkeypatch.delenv("FILE")
+    assert releases.attempt("plain") == "pass"
+    assert "the pass rate is 0.75 on 10 cases" in releases.standing().reason
