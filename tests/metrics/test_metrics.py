@@ -144,7 +144,7 @@ def test_the_f1_interval_keeps_its_coverage_on_30_cases(draw, average):
         wanted, answer = draw(draws)
         status = "passed" if wanted == answer else "failed"
         grade = Grade(case_id="c", trial=0, skill="s", grader="g", status=status, counts=tally(answer, wanted))
-        return LedgerRow(case(0), (PlannedGrade("s", "g", grader, 0, None),), (0,), [trial], ((grade,),))
+        return LedgerRow(case(0), (PlannedGrade("s", "g", grader, 0, None),), (0,), [trial], ((grade,),), 1)
 
     population = [row() for _ in range(3000)]
     truth = LabelCounts(population, "g", grader, 1).figure("f1").measure.value
