@@ -157,7 +157,8 @@ class ModelSpec(Spec):
     @property
     def at_providers_api(self) -> bool:
         """Whether it is called at OpenAI's or Anthropic's own API, after OPENAI_BASE_URL and the like are applied."""
-        return any(self._at_host_of(provider.default_url) for provider in PROVIDERS.values())
+        origin = urlsplit(self.url)[:2]
+        return any(each.default_url and urlsplit(each.default_url)[:2] == origin for each in PROVIDERS.values())
 
     def api_key(self) -> str | None:
         """The key to send. One provider's key never goes to another's host unless the config names it."""
