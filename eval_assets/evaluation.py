@@ -16,7 +16,7 @@ from eval_assets.model.scorecard import Scorecard
 from eval_assets.regression.repeats import Repeats
 from eval_assets.release.commits import code_from_elsewhere, why_not_of_its_commit
 from eval_assets.reports import Report, write_reports
-from eval_assets.reports.copies import copy_reports
+from eval_assets.reports.copies import copy_reports, copy_url
 from eval_assets.reports.summary import is_incomplete
 from eval_assets.steps.approval import approve, record_attempt
 from eval_assets.steps.dataset import build_dataset
@@ -25,7 +25,7 @@ from eval_assets.steps.launch import Launch
 from eval_assets.steps.scoring import score
 from eval_assets.steps.start import begin_run, check_run_id, run_to_grade, with_checkout
 from eval_assets.steps.trials import repeat_trials, run_trials
-from eval_assets.store import runs
+from eval_assets.store import report_folders, runs
 from eval_assets.store.datasets import DatasetVersion
 from eval_assets.store.steps import Step, StepLog, StepResult
 
@@ -138,7 +138,9 @@ class Evaluation:
             if not is_incomplete(stored):  # accepting a finished run leaves its verdict and its reports as they are
                 return stored, self._move_baseline(report)
         write_reports(report, folder := launch.report_folder(run.eval_run_id))
+        report_folders.record(store, run.eval_run_id, folder)
         if url := launch.project.file.reports:
+            report_folders.record(store, run.eval_run_id, copy_url(url, run.eval_run_id))
             copy_reports(folder, url, run.eval_run_id)
         note = self._move_baseline(report) if may_move_baseline and launch.baseline.is_candidate(run) else None
         # The scorecard is stored last, so that a run that dies while it reports can still be resumed.

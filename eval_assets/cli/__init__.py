@@ -16,6 +16,7 @@ from eval_assets.cli import (
     baseline,
     bot,
     check,
+    erase,
     init,
     judge,
     labels,
@@ -41,7 +42,24 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for each in (run, init, check, read, matrix, promote, labels, online, release, ui, worker, prune, baseline, judge, bot):
+for each in (
+    run,
+    init,
+    check,
+    read,
+    matrix,
+    promote,
+    labels,
+    online,
+    release,
+    ui,
+    worker,
+    prune,
+    erase,
+    baseline,
+    judge,
+    bot,
+):
     app.add_typer(each.app)
 
 

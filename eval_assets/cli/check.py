@@ -45,6 +45,8 @@ def check(
         _say(f"{name}: {state}" + (f" ({checked.dataset})" if checked.dataset else ""))
         if checked.planned:
             _say(f"  plan: {checked.planned}")
+        for line in checked.personal_data:
+            _say(f"  personal data: {line}")
         for kind, messages in (("warning", checked.warnings), ("not checked", checked.unchecked)):
             for message in messages:
                 _say(f"  {kind}: {message}")

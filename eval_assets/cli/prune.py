@@ -18,6 +18,7 @@ def prune(
 ) -> None:
     """Remove old runs, datasets and cached replies. Baselines, approvals and labels stay."""
     from eval_assets.config import load_project
+    from eval_assets.steps.erasing import expire_old_text
     from eval_assets.steps.launch import Launch
     from eval_assets.store import prune as pruning
 
@@ -39,6 +40,10 @@ def prune(
     print(f"{'Would remove' if dry_run else 'Removed'}, from before {before:%Y-%m-%d %H:%M} UTC:")
     for what, count in counts.items():
         print(f"  {what}: {count:,}")
+    if (expired := expire_old_text(project, dry_run=dry_run)).total():
+        print(f"{'Would remove' if dry_run else 'Removed'} production's text past production.keep_days:")
+        for what, count in expired.items():
+            print(f"  {what}: {count:,}")
     for eval_run_id in done.runs if dry_run else ():
         print(f"Run {eval_run_id} would go.")
     for eval_run_id, reason in done.kept.items():

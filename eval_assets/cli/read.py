@@ -58,7 +58,7 @@ def show(
     """Print a stored run's scorecard, or one of its cases."""
     from eval_assets.reports import print_case, write_reports
     from eval_assets.reports.report import stored_report
-    from eval_assets.store import datasets, results, runs
+    from eval_assets.store import datasets, report_folders, results, runs
 
     store = store_of(config)
     run = runs.get(store, run_id)
@@ -75,6 +75,7 @@ def show(
     card = runs.scorecard(store, run.eval_run_id)
     if out:
         write_reports(stored_report(store, run.eval_run_id), out)
+        report_folders.record(store, run.eval_run_id, out)
     if as_json:
         print(card.model_dump_json(indent=2))
     else:

@@ -15,6 +15,8 @@ from eval_assets.config.document import Document, Key, read_document
 from eval_assets.config.schema import File, TierSpec
 from eval_assets.config.tier import Tier, resolve_tier
 from eval_assets.errors import BadInput, suggest
+from eval_assets.model import Json
+from eval_assets.privacy.policy import RedactionPolicy
 from eval_assets.privacy.secrets import declare
 from eval_assets.production import sampling
 from eval_assets.production.source import Production
@@ -37,6 +39,8 @@ class Project:
 
     A pull request's run must not need the password of the production database.
     """
+    production_as_written: Json = None
+    """The `production` section before it was checked. It is there even if the section is among the `unset`."""
 
     @property
     def root(self) -> Path:
@@ -83,11 +87,18 @@ class Project:
         production: Production = self.section("production")
         return production
 
+    @property
+    def redaction_policy(self) -> RedactionPolicy:
+        """It is known even where production's password is not, since a frozen day can be run there."""
+        production = self.file.production
+        return production.policy if production else RedactionPolicy.of(self.production_as_written or {})
+
 
 def load_project(path: Path) -> Project:
     """Read and check the config. No user code is imported and nothing is called."""
     path = Path(os.path.normpath(path.absolute()))
     document = read_document(path)
+    production = document.data.get("production")
     unset = _set_aside_unset(document)
     written = {*document.data, *(key[0] for key in unset)}
     if "production" in document.data and written.isdisjoint(("target", "skills", "tiers")):
@@ -98,7 +109,7 @@ def load_project(path: Path) -> Project:
         raise BadInput(document.explain(error)) from None
     if file.alerts:
         declare("alerts.webhook", file.alerts.webhook)
-    project = Project(path, file, {}, unset)
+    project = Project(path, file, {}, unset, production)
     for section in _ONLINE:
         if project.has(section) and not project.has("production"):
             raise BadInput(document.problem((section,), "this needs a `production:` section that says where to read."))

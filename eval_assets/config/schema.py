@@ -94,6 +94,9 @@ class TierSpec(Spec):
     """A CSV, TSV, JSON or JSON Lines file."""
     from_production: Sampling | None = None
     """Sample the cases from production instead, one partition a day."""
+    real_values: bool = False
+    """Send the target each production row as it really is, for a system of your own that looks people up. The row is
+    read at run time. The store, the judge and the reports still get pseudonyms."""
     label_queue: bool = False
     """People label this tier's production cases with `label`, so a gate needs no mapped label column."""
     columns: dict[str, str] | None = None
@@ -129,6 +132,10 @@ class TierSpec(Spec):
     def _one_source(self) -> Self:
         if (self.dataset is None) == (self.from_production is None):
             raise ValueError("a tier needs exactly one of `dataset` (a file) and `from_production`.")
+        if self.real_values and not self.from_production:
+            raise ValueError("`real_values` is for a tier with `from_production`. A dataset file is sent as it is.")
+        if self.real_values and self.variants:
+            raise ValueError("`variants` reword the redacted case, so they cannot have `real_values`. Remove one.")
         return self
 
 

@@ -59,7 +59,7 @@ class Labelling:
         items = {} if self.tier or self.run else {key: each[0].item for key, each in labelled.items()}
         for run in self._runs:
             rules, cases = self.rules_by_tier[run.tier], datasets.load(self.store, run.dataset_digest)
-            originals = [case for case in cases if not case.variant]
+            originals = [case for case in cases if not (case.variant or case.erased)]
             found = [*self._verdict_items(rules, run, originals), *_expected_items(rules, originals, labelled)]
             items.update((item.id, item) for item in found if self._selects(item))
 

@@ -15,8 +15,8 @@ from eval_assets.model import as_text
 from eval_assets.model.outcomes import CRASHED, FAILED, PASSED, UNGRADED, UNMEASURED, TrialOutcome
 from eval_assets.model.scorecard import LabelScore, LabelScores, Measure
 
-_CRASH_LABEL = "(crashed)"
-_NO_ANSWER_LABEL = "(no answer)"
+CRASH_LABEL = "(crashed)"
+NO_ANSWER_LABEL = "(no answer)"
 
 _METRICS = {"precision": (1.0, 1.0, 0.0), "recall": (1.0, 0.0, 1.0), "f1": (2.0, 1.0, 1.0)}
 """The weights (a, b, c) that make each metric a * tp / (a * tp + b * fp + c * fn)."""
@@ -110,7 +110,7 @@ class LabelCounts:
                     counts = _counts_from_outcome(outcome, planned.grader.labels(planned.expected))
                 if others is FAILED:
                     counts = {label: (0, tp + fp, tp + fn) for label, (tp, fp, fn) in counts.items() if tp + fp + fn}
-                    counts = counts or {_NO_ANSWER_LABEL: (0, 1, 0)}
+                    counts = counts or {NO_ANSWER_LABEL: (0, 1, 0)}
                 for label, count in counts.items():
                     flat += (case, self._places.setdefault(label, len(self._places)), *count)
         return due, measured
@@ -123,7 +123,7 @@ class LabelCounts:
 
         Counted as a label of their own, with a score of 0, a single one would pull a macro average far down.
         """
-        nameless = np.array([label in (_CRASH_LABEL, _NO_ANSWER_LABEL) for label in self._places], dtype=bool)
+        nameless = np.array([label in (CRASH_LABEL, NO_ANSWER_LABEL) for label in self._places], dtype=bool)
         named = counts.any(axis=1) & ~nameless
         if not named.any():
             return counts
@@ -157,9 +157,9 @@ class LabelCounts:
             for place, planned in enumerate(row.planned_grades):
                 for number in range(row.planned if planned.name == self._name else 0):
                     if row.grade_outcome(number, place) is CRASHED:
-                        cells[as_text(planned.grader.unanswered(planned.expected).expected), _CRASH_LABEL] += 1
+                        cells[as_text(planned.grader.unanswered(planned.expected).expected), CRASH_LABEL] += 1
                     elif grade := row.grades[number][place]:
-                        cells[as_text(grade.expected), as_text(grade.actual) or _NO_ANSWER_LABEL] += 1
+                        cells[as_text(grade.expected), as_text(grade.actual) or NO_ANSWER_LABEL] += 1
         matrix: dict[str, dict[str, int]] = {}
         for (expected, given), count in sorted(cells.items()):
             matrix.setdefault(expected, {})[given] = count
@@ -191,7 +191,7 @@ def _counts_from_outcome(outcome: TrialOutcome, labels: Iterable[str]) -> _Count
     if outcome is PASSED:
         return dict.fromkeys(labels, (1, 0, 0))
     missed = dict.fromkeys(labels, (0, 0, 1))
-    return missed or {_CRASH_LABEL if outcome is CRASHED else _NO_ANSWER_LABEL: (0, 1, 0)}
+    return missed or {CRASH_LABEL if outcome is CRASHED else NO_ANSWER_LABEL: (0, 1, 0)}
 
 
 def _divide(top: Array, bottom: Array) -> Array:

@@ -50,6 +50,12 @@ class Case:
     """The id of the production row."""
     reason: str = ""
     """Why it was sampled or promoted."""
+    replaced: tuple[str, ...] = ()
+    """The kinds of personal value, such as `name` or `email`, that have pseudonyms in a sampled case's input."""
+    policy: str | None = None
+    """The digest of the redaction policy that a sampled case was stored under."""
+    erased: bool = False
+    """Its text was removed, by `erase` or after the retention period."""
 
     def content_digest(self) -> str:
         """Equal for two cases that ask the same and expect the same, whatever their ids, tags or places."""

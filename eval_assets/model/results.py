@@ -86,6 +86,8 @@ class Trial:
     """How that differs from what it held at the start. None where the start is not known."""
     traceback: str | None = None
     """Where a Python target raised the error that crashed the trial."""
+    erased: bool = False
+    """Its text was removed, by `erase` or after the retention period."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -153,6 +155,8 @@ class Run:
     why_dirty: str | None = None
     """The first way in which the code was found not to be the commit's, with the file."""
     regraded_from: str | None = None
+    erased: bool = False
+    """Some of its text has been removed since, so it cannot be graded or scored again."""
     code_digests: dict[str, str] = field(default_factory=dict)
     """Digests of the Python files in the project's folders, and of its uncommitted changes."""
     target_modules: tuple[str, ...] = ()

@@ -11,6 +11,8 @@ from itertools import count, cycle, islice
 import phonenumbers
 from stdnum import iban, luhn
 
+EMAIL_PSEUDONYM = re.compile(r"user\.[0-9a-f]{10}@example\.com")
+
 _AREA_CODES = (
     "201 202 203 205 206 207 208 209 210 212 213 214 215 216 217 218 219 301 302 303 304 305 307 308 309 310 312 313 "
     "314 315 316 317 318 319 401 402 404 405 406 407 408 409 410 412 413 414 415 417 419 501 502 503 504 505 507 508 "

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from eval_assets.model import Exchange, Grade, Json, Message, Trace, Trial
+from eval_assets.model import Case, Exchange, Grade, Json, Message, Trace, Trial
+from eval_assets.model.results import StateChange
 from eval_assets.privacy.name_model import name_model
+from eval_assets.privacy.policy import RedactionPolicy
 from eval_assets.privacy.spelling import ClearedText, texts_in
 
 if TYPE_CHECKING:
@@ -16,6 +18,7 @@ class Redactor:
     """Gives a value the same pseudonym for as long as the key stays. Redact only once: pseudonyms look real.
 
     The name model is loaded at the first use. `on_row` is called with each trace and its redacted input.
+    `enabled` is short for a `policy` with no other options.
     """
 
     def __init__(
@@ -23,18 +26,18 @@ class Redactor:
         key: bytes,
         enabled: bool = True,
         *,
-        not_personal: Sequence[str] = (),
+        policy: RedactionPolicy | None = None,
         on_row: Callable[[Trace, Json], None] = lambda trace, input: None,
     ) -> None:
         self._key = key
-        self.enabled = enabled
-        self.not_personal = ClearedText(list(not_personal))
+        self.policy = policy or RedactionPolicy(enabled)
+        self.not_personal = ClearedText(self.policy.not_personal)
         self._on_row = on_row
 
     def redact(self, value: Json, personal: Sequence[str] = ()) -> Json:
         """Redact `value` as one row: whatever is found in one part of it, or listed in `personal`, is replaced in
         all parts."""
-        if not self.enabled:
+        if not self.policy.enabled:
             return value
         row = self._row()
         row.search(value)
@@ -43,7 +46,7 @@ class Redactor:
 
     def trace(self, trace: Trace) -> Trace:
         """The trace with every field redacted but its id and source, which lead back to the row."""
-        if not self.enabled:
+        if not self.policy.enabled:
             self._on_row(trace, trace.input)
             return trace
         row = self._row_of(trace, whole=True)
@@ -63,7 +66,7 @@ class Redactor:
 
     def for_case(self, trace: Trace) -> tuple[Trace, tuple[str, ...]]:
         """Only what a case keeps of a trace, redacted, and the kinds of value that were replaced in its input."""
-        if not self.enabled:
+        if not self.policy.enabled:
             self._on_row(trace, trace.input)
             return trace, ()
         row = self._row_of(trace, whole=False)
@@ -72,22 +75,43 @@ class Redactor:
         expected, tenant = row.replaced(trace.expected), row.replaced(trace.tenant)
         return Trace(id=trace.id, time=trace.time, input=input, expected=expected, tenant=tenant), kinds
 
+    def stored_case(self, case: Case, rows: Sequence[Trace]) -> Case:
+        """Redact a case that was stored under another policy. `rows` are those with its id, if any are left.
+
+        They tell which values are personal, and which are pseudonyms already.
+        """
+        if self.policy.enabled:
+            row = self._row()
+            for trace in rows:
+                self._learn(row, trace, whole=False)
+            row.search([case.input, case.expected, case.tenant])
+            row.choose_pseudonyms()
+            case = replace(case, input=row.replaced(case.input))
+            kinds = tuple(sorted({*case.replaced, *row.kinds_replaced}))
+            case = replace(case, expected=row.replaced(case.expected), tenant=row.replaced(case.tenant), replaced=kinds)
+        for trace in rows:
+            self._on_row(replace(trace, source=case.source), case.input)
+        return case
+
     def trial(self, trial: Trial, cleared: ClearedText, real_row: Trace | None = None) -> Trial:
         """Redact what a target said and did. `cleared` holds its case, and `real_row` is what it was sent, if that
         was not the case."""
         row = self._row_of(real_row, whole=False) if real_row else self._row()
         row.cleared = cleared
-        exchanges = [[each.input, each.output] for each in trial.exchanges]
-        row.search([trial.output, trial.error, trial.state, exchanges])
+        row.search(_apart_from_transcript(trial))
         _search_transcript(row, trial.transcript, with_model=True)
         row.recognise(texts_in(text_of(trial)))
         row.choose_pseudonyms()
+        output, error, traceback, state, exchanges, changes = row.replaced(_apart_from_transcript(trial))
         return replace(
             trial,
-            output=row.replaced(trial.output),
-            error=row.replaced(trial.error),
-            state=row.replaced(trial.state),
-            exchanges=tuple(Exchange(input=input, output=output) for input, output in row.replaced(exchanges)),
+            output=output,
+            error=error,
+            traceback=traceback,
+            state=state,
+            exchanges=tuple(Exchange(input=asked, output=said) for asked, said in exchanges),
+            state_changes=trial.state_changes
+            and tuple(StateChange(path=path, before=before, after=after) for path, before, after in changes),
             transcript=_replaced_transcript(row, trial.transcript),
         )
 
@@ -111,7 +135,7 @@ class Redactor:
     def read_ahead(self, values: Iterable[tuple[Json, ClearedText]]) -> None:
         """Let the model read these values together. It remembers them, and a row at a time takes it twice as long."""
         sentences: list[str] = []
-        for value, cleared in values if self.enabled else ():
+        for value, cleared in values if self.policy.enabled else ():
             row = self._row()
             row.cleared = cleared
             row.search(value)
@@ -120,8 +144,11 @@ class Redactor:
             name_model().name_words(sentences)
 
     def _row_of(self, trace: Trace, *, whole: bool) -> "RowRedaction":
-        """A redaction that has learnt the trace's values. The model reads all of it, or only what a case keeps."""
-        row = self._row()
+        self._learn(row := self._row(), trace, whole=whole)
+        return row
+
+    def _learn(self, row: "RowRedaction", trace: Trace, *, whole: bool) -> None:
+        """The model reads the `whole` trace, or else only what a case keeps of it."""
         row.search([trace.input, trace.tenant])
         row.search([trace.output, trace.error, trace.extra], with_model=whole)
         row.search(trace.user, with_model=False)
@@ -131,7 +158,6 @@ class Redactor:
         # A label that someone gave to the redacted case holds pseudonyms. Searching it last lets them stay unchanged.
         row.search(trace.expected)
         row.choose_pseudonyms()
-        return row
 
     def _row(self) -> "RowRedaction":
         from eval_assets.privacy.row_redaction import RowRedaction  # brings phonenumbers and stdnum
@@ -141,8 +167,13 @@ class Redactor:
 
 def text_of(trial: Trial) -> Json:
     """All that the target said and did."""
+    return [_apart_from_transcript(trial), [*map(_parts_of, trial.transcript or ())]]
+
+
+def _apart_from_transcript(trial: Trial) -> list[Json]:
     exchanges = [[each.input, each.output] for each in trial.exchanges]
-    return [trial.output, trial.error, trial.state, exchanges, [*map(_parts_of, trial.transcript or ())]]
+    changes = [[each.path, each.before, each.after] for each in trial.state_changes or ()]
+    return [trial.output, trial.error, trial.traceback, trial.state, exchanges, changes]
 
 
 def _parts_of(message: Message) -> list[Json]:

@@ -15,7 +15,7 @@ from eval_assets.privacy.identifiers import identifiers
 from eval_assets.privacy.name_model import NameModel
 from eval_assets.privacy.names import marked_names, sentences_to_read, stated_names
 from eval_assets.privacy.personal_data import PersonalSpan, find, plain
-from eval_assets.privacy.pseudonyms import Pseudonyms
+from eval_assets.privacy.pseudonyms import EMAIL_PSEUDONYM, Pseudonyms
 from eval_assets.privacy.spelling import (
     WORD,
     ClearedText,
@@ -201,7 +201,7 @@ class RowRedaction:
         """Choose the pseudonym for one value that was found, and decide whether to look for it elsewhere in the row."""
         if (old := _spelling(found, text)) in self._pseudonym_of:
             return
-        if self.cleared.has(bare(text)):
+        if self.cleared.has(bare(text)) or EMAIL_PSEUDONYM.fullmatch(old):
             self._pseudonym_of[old] = old
         elif found.kind in ("email", "ip"):
             self._pseudonym_of[old] = getattr(self.pseudonyms, found.kind)(old)

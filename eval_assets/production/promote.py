@@ -75,7 +75,7 @@ class Promoter:
         found: dict[str, ProposedCase] = {}
         for run in listed:
             for case in datasets.some(self.store, run.dataset_digest, set(case_ids) - set(found)):
-                if case.source_id and not case.variant:
+                if case.source_id and not (case.variant or case.erased):
                     found[case.id] = self._from_stored_case(case, f"{run.tier} {run.partition}")
             if found.keys() >= set(case_ids):
                 return list(found.values())
@@ -88,7 +88,7 @@ class Promoter:
         if self.paths:
             found = {each.id: each for each in import_traces(self.paths, self.format) if each.id in trace_ids}
         else:
-            found = {each.id: each for each in map(self.traffic().source.find, trace_ids) if each}
+            found = {each.id: each for each in map(self.traffic().find, trace_ids) if each}
         if absent := [each for each in trace_ids if each not in found]:
             raise BadInput(f"--trace: there is no trace '{absent[0]}' in {self._source()}. Check its id.")
         return [
@@ -132,7 +132,11 @@ class Promoter:
     @cached_property
     def _redactor(self) -> Redactor:
         """Files of traces are always redacted: `production.redact: false` applies to production's rows alone."""
-        return Redactor(settings.redaction_key(self.store)) if self.paths else self.traffic().redactor
+        return Redactor(settings.redaction_key(self.store)) if self.paths else self._traffic.redactor
+
+    @cached_property
+    def _traffic(self) -> Traffic:
+        return self.traffic()
 
     def _from_stored_case(self, case: Case, night: str) -> ProposedCase:
         assert case.source_id
@@ -140,7 +144,7 @@ class Promoter:
         given = self.expected
         if given is not None:
             # The label may name a real value or the pseudonym that the case shows. Only the raw row tells them apart.
-            if trace := self.traffic().source.find(case.source_id):
+            if trace := self.traffic().find(case.source_id):
                 given = self._redactor.trace(replace(trace, expected=given)).expected
             else:
                 given = self._redact_unless_shown(given, as_text([case.input, own]))
@@ -163,6 +167,8 @@ class Promoter:
             )
         own = overlaid(own, None if self.paths else self.labels.get(trace.id))
         case = case_from(replace(trace, expected=overlaid(own, self.expected)), self._redactor, reason=reason)
+        if not self.paths:
+            self._traffic.store_links()
         return self._proposed(case, labelled=bool(leaves(own)))
 
     def _proposed(self, case: Case, *, labelled: bool) -> ProposedCase:

@@ -81,7 +81,7 @@ def is_failure(trace: Trace, spec: Sampling) -> str | None:
 
 def case_from(trace: Trace, redactor: Redactor, *, reason: str) -> Case:
     """The trace as a redacted case, whose id depends on the trace's id alone."""
-    clean, _ = redactor.for_case(trace)
+    clean, replaced = redactor.for_case(trace)
     return Case(
         id=f"row-{trace.id if _PLAIN_ID.fullmatch(trace.id) else digest(trace.id)[:16]}",
         input=clean.input,
@@ -90,6 +90,8 @@ def case_from(trace: Trace, redactor: Redactor, *, reason: str) -> Case:
         source=trace.source,
         source_id=trace.id,
         reason=reason,
+        replaced=replaced,
+        policy=redactor.policy.digest(),
     )
 
 

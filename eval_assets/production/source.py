@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from eval_assets.model import Json, Trace
+from eval_assets.privacy.policy import RedactionPolicy
 from eval_assets.production.importers import Format
 from eval_assets.support.spec import Spec, Zone
 from eval_assets.tables.columns import RowFields
@@ -93,6 +94,10 @@ class Production(Spec):
     """How to read a date such as 01/02/2026. Without this it is refused."""
     redact: bool = True
     """Replace personal data before anything is stored or sent to a model."""
+    not_personal: _OneOrMany = []
+    """Words and values that are never replaced, such as a product with a person's name or your own phone number."""
+    keep_days: int | None = Field(default=90, ge=1, le=36500)
+    """Text from production is removed from the store and the reports after this long. Scores stay. null keeps it."""
 
     @field_validator("columns")
     @classmethod
@@ -158,10 +163,14 @@ class Production(Spec):
         """`columns`, and what the feedback table adds to them."""
         return (self.feedback.columns if self.feedback else {}) | self.columns
 
+    @property
+    def policy(self) -> RedactionPolicy:
+        return RedactionPolicy.of(dict(self))
+
     def meaning(self) -> Json:
         """The options that decide what a row means, for a digest. An optional source counts only once it is set."""
-        unset = {name for name in ("query", "feedback") if getattr(self, name) is None}
-        options = self.model_dump(mode="json", exclude={"url", "files", "asset", *unset})
+        unset = {name for name in ("query", "feedback", "not_personal") if not getattr(self, name)}
+        options = self.model_dump(mode="json", exclude={"url", "files", "asset", "keep_days", *unset})
         options.get("feedback", {}).pop("files", None)
         return options
 

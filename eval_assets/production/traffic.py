@@ -1,17 +1,18 @@
 """Production's traffic as one project reads it, and the dataset that a night samples from it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from datetime import date, datetime
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
 from functools import cached_property
 
 from eval_assets.cases import Variants
-from eval_assets.model import Finding, Json, Trace
+from eval_assets.model import Case, Finding, Json, Trace
+from eval_assets.privacy.people import is_about, people_in
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.production.sampling import Sampling, sample, window
 from eval_assets.production.source import Production
-from eval_assets.store import Store, datasets, settings
+from eval_assets.store import Store, datasets, people, settings
 from eval_assets.store.datasets import DatasetVersion
 
 
@@ -23,17 +24,58 @@ class Traffic:
     store: Store
     timezone: str
     """The zone in which the project's days begin and end."""
+    _links: set[tuple[str, tuple[str, str]]] = field(default_factory=set, init=False, compare=False)
 
     @cached_property
     def redactor(self) -> Redactor:
-        return Redactor(settings.redaction_key(self.store), enabled=self.source.redact)
+        return Redactor(self._key, policy=self.source.policy, on_row=self._link)
+
+    @cached_property
+    def strict_redactor(self) -> Redactor:
+        """With the default policy, whatever the config says."""
+        return Redactor(self._key)
+
+    def store_links(self) -> None:
+        """Record whom the rows that were redacted are about, for `erase`. Call it before any of them is kept."""
+        people.link(self.store, self._links)
+        self._links.clear()
+
+    def _link(self, trace: Trace, redacted_input: Json) -> None:
+        key = people.input_key(trace.source, redacted_input)
+        self._links.update((person, key) for person in people_in(self._key, trace))
+
+    @cached_property
+    def _key(self) -> bytes:
+        return settings.redaction_key(self.store)
 
     def window(self, last_day: date, days: int) -> tuple[datetime, datetime]:
         return window(last_day, days, self.timezone)
 
     def read(self, last_day: date, days: int, skipped: Counter[str] | None = None) -> Iterator[Trace]:
         """The traces of the `days` days that end with `last_day`. They are not redacted."""
-        return self.source.read(*self.window(last_day, days), skipped)
+        return self.between(*self.window(last_day, days), skipped)
+
+    def between(self, start: datetime, end: datetime, skipped: Counter[str] | None = None) -> Iterator[Trace]:
+        return self._without_erased(self.source.read(start, end, skipped))
+
+    def find(self, trace_id: str) -> Trace | None:
+        return next(self._without_erased(filter(None, [self.source.find(trace_id)])), None)
+
+    def rows(self, cases: Sequence[Case], last_day: date, days: int) -> dict[str, list[Trace]]:
+        """By their id, the rows that these cases were drawn from. Most of them lie in the given days."""
+        wanted, found = {case.source_id for case in cases if case.source_id}, dict[str, list[Trace]]()
+        start, end = self.window(last_day, days)
+        if self.source.files:  # they are read from end to end whatever the window
+            start = datetime(1970, 1, 2, tzinfo=UTC)
+        for trace in self.between(start, end) if wanted else ():
+            if trace.id in wanted:
+                found.setdefault(trace.id, []).append(trace)
+        elsewhere = map(self.find, wanted - found.keys()) if "id" in self.source.columns and self.source.url else ()
+        return found | {trace.id: [trace] for trace in elsewhere if trace}
+
+    def _without_erased(self, traces: Iterator[Trace]) -> Iterator[Trace]:
+        erased = people.erased(self.store)
+        return (trace for trace in traces if not is_about(self._key, trace, erased)) if erased else traces
 
 
 def sampled_dataset(
@@ -54,9 +96,11 @@ def sampled_dataset(
     skipped: Counter[str] = Counter()
     traces = traffic.read(day, spec.days, skipped)
     drawn = sample(traces, spec, start=start, end=end, redactor=traffic.redactor, labels=labels)
+    traffic.store_links()
     version = DatasetVersion(
         digest=datasets.save(store, drawn.cases + (variants.of(drawn.cases) if variants else [])),
         name=f"{len(drawn.cases)} of {drawn.rows:,} production rows from the {spec.days} days to {day}",
+        policy=traffic.source.policy.digest(),
         findings=(*drawn.findings, _rows_readable(drawn.rows, skipped)),
     )
     # An empty sample is not frozen, because the window's rows may only be late.

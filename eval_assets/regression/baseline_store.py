@@ -39,7 +39,7 @@ def outputs(
         for trial in results.read(store, eval_run_id, Trial, case_ids=own_ids, with_secrets=with_secrets):
             case = own_ids[trial.case_id]
             position = trial.trial - baseline.origin_of(case).first_trial
-            if 0 <= position < baseline.planned and trial.status != "unreached":
+            if 0 <= position < baseline.planned and trial.status != "unreached" and not trial.erased:
                 found.setdefault(case, []).append(trial)
     return found
 

@@ -24,8 +24,9 @@ from eval_assets.online.shadow import ShadowReport, shadow
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.production.traffic import Traffic
 from eval_assets.steps.dataset import traffic_of
+from eval_assets.steps.erasing import expire_old_text
 from eval_assets.store import Store
-from eval_assets.store.cache import StoreCache
+from eval_assets.store.production_cache import ProductionCache
 from eval_assets.support.event_loop import run_async
 from eval_assets.targets.blocking import unblocking
 
@@ -74,6 +75,7 @@ class Analysis:
 
     def run(self, kind: AnalysisName) -> DailyReport:
         spec, key = self.project.section(kind), stored_under(self.project, kind)
+        expire_old_text(self.project)
         redactor = self._traffic.redactor
         report: DailyReport
         if kind == "monitor":
@@ -84,6 +86,7 @@ class Analysis:
             report = self._experiment(spec, redactor)
         else:
             report = mine(self._read(days=1), redactor, spec, self._skipped)
+        self._traffic.store_links()
         daily_reports.save(self.store, kind, self.day, key, report)
         return report
 
@@ -92,7 +95,7 @@ class Analysis:
         judge, columns = self.project.file.judge, self.project.production.columns
         async with self._caller(judge if any(each.uses_judge for each in spec.graders) else None) as caller:
             return await monitor(
-                self._traffic.source.read(spec.since(start), end, self._skipped),
+                self._traffic.between(spec.since(start), end, self._skipped),
                 spec,
                 start=start,
                 end=end,
@@ -140,7 +143,8 @@ class Analysis:
     async def _caller(self, model: ModelSpec | None) -> AsyncIterator[Caller]:
         limits = self.project.file.limits
         limits.check_price(model)
-        async with limits.unattended(self.unattended).caller(StoreCache(self.store)) as caller:
+        cache = ProductionCache(self.store, self._traffic.redactor.redact)
+        async with limits.unattended(self.unattended).caller(cache) as caller:
             why = (StopCause.TIME_LIMIT, "the time limit (max_time) is reached")
             timer = limits.max_time and asyncio.get_running_loop().call_later(limits.max_time, caller.stop, *why)
             try:

@@ -1,17 +1,21 @@
 """Builds a tier's dataset, from a file or from production, and stores it by digest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
+from datetime import date
 from pathlib import Path
 
 from eval_assets import cases as case_files
 from eval_assets.cases import expectations
 from eval_assets.cases.team_expectations import check_expectations
 from eval_assets.config import Project
+from eval_assets.errors import BadInput
 from eval_assets.judge import label_store
-from eval_assets.model import Finding, Json, digest
+from eval_assets.model import Case, Finding, Json, Run, Trace, digest
+from eval_assets.production import stored_cases
 from eval_assets.production.sampling import Sampling
 from eval_assets.production.traffic import Traffic, sampled_dataset
+from eval_assets.steps.erasing import expire_old_text
 from eval_assets.steps.launch import Launch
 from eval_assets.steps.selection import select
 from eval_assets.store import Store, datasets
@@ -35,6 +39,14 @@ def _whole_dataset(launch: Launch) -> DatasetVersion:
 
 def traffic_of(project: Project, store: Store) -> Traffic:
     return Traffic(project.production, store, project.file.timezone)
+
+
+def real_rows(launch: Launch, run: Run, cases: Sequence[Case]) -> dict[str, Trace]:
+    """By case id, the unredacted rows that these cases of a run were drawn from."""
+    assert launch.tier.spec.from_production
+    traffic, labels = traffic_of(launch.project, launch.store), label_store.expected_by_source(launch.store)
+    day = date.fromisoformat(run.partition) if run.partition else launch.project.last_full_day()
+    return stored_cases.real_rows(traffic, cases, day, launch.tier.spec.from_production.days, labels)
 
 
 def _from_file(launch: Launch, path: Path) -> DatasetVersion:
@@ -91,9 +103,13 @@ def _from_production(launch: Launch, spec: Sampling) -> DatasetVersion:
     # reuse it, and miss the rest of the day.
     name = launch.tier_name if day <= project.last_full_day() else f"{launch.tier_name}, day not over"
     freeze_as = None if launch.options.provisional else name
+    if not launch.options.provisional:
+        expire_old_text(project)
     # Looked up first, so that a frozen day can be run again where production's password is not set.
     if freeze_as and (frozen := datasets.frozen(store, freeze_as, day.isoformat())):
-        return frozen
+        if usable := _brought_up_to_date(launch, frozen, day):
+            return frozen if usable == frozen else datasets.refreeze(store, freeze_as, day.isoformat(), usable)
+        datasets.thaw(store, freeze_as, day.isoformat())
     return sampled_dataset(
         traffic_of(project, store),
         spec,
@@ -102,3 +118,34 @@ def _from_production(launch: Launch, spec: Sampling) -> DatasetVersion:
         variants=launch.tier.spec.variants,
         freeze_as=freeze_as,
     )
+
+
+def _brought_up_to_date(launch: Launch, frozen: DatasetVersion, day: date) -> DatasetVersion | None:
+    """A frozen day under today's redaction policy, and without its erased cases. None if no case is left."""
+    policy, cases = launch.project.redaction_policy.digest(), datasets.load(launch.store, frozen.digest)
+    if frozen.policy == policy and not any(case.erased for case in cases):
+        return frozen
+    originals = [case for case in cases if not case.variant]
+    if not (kept := _usable_today(launch, day, originals)):
+        return None
+    before, after = ([(case.input, case.expected, case.tenant) for case in each] for each in (originals, kept))
+    if before == after:
+        return replace(frozen, policy=policy)
+    variants = launch.tier.spec.variants.of(kept) if launch.tier.spec.variants else []
+    left_out = f", less {len(before) - len(after):,} erased or no longer there" if len(after) < len(before) else ""
+    saved = datasets.save(launch.store, kept + variants)
+    return replace(frozen, digest=saved, name=frozen.name + left_out, policy=policy)
+
+
+def _usable_today(launch: Launch, day: date, stored: Sequence[Case]) -> list[Case]:
+    """The stored cases that have not been erased, under today's redaction policy."""
+    cases, policy = [case for case in stored if not case.erased], launch.project.redaction_policy.digest()
+    if all(case.policy == policy for case in cases):
+        return cases
+    assert launch.tier.spec.from_production
+    try:
+        traffic, labels = traffic_of(launch.project, launch.store), label_store.expected_by_source(launch.store)
+        return stored_cases.redacted_again(traffic, cases, day, launch.tier.spec.from_production.days, labels)
+    except BadInput as error:
+        problem = f"the cases of {day} were stored under other rules of redaction, and must be redacted again"
+        raise BadInput(f"{problem}: {error}") from None

@@ -70,8 +70,14 @@ async def _grade(
     run: Run,
     pending: list[PendingGrade],
     deadline: float | None,
-    write: Callable[[Sequence[Grade], int, float], None],
+    store_grades: Callable[[Sequence[Grade], int, float], None],
 ) -> None:
+    redaction = launch.redaction(run)
+    trials = {(trial.case_id, trial.trial): trial for _, _, trial in pending} if redaction else {}
+
+    def write(grades: Sequence[Grade], calls: int, spent_usd: float) -> None:
+        store_grades(redaction.grades(grades, trials) if redaction else grades, calls, spent_usd)
+
     async with (
         launch.caller(run.eval_run_id) as caller,
         aclosing(Committer(write, caller)) as committer,

@@ -11,10 +11,13 @@ from eval_assets.config import Project, RunOptions, Tier, load_project
 from eval_assets.errors import BadInput, suggest
 from eval_assets.llm import Caller
 from eval_assets.model import Case, Run
+from eval_assets.privacy.redaction import Redactor
+from eval_assets.privacy.run_redaction import RunRedaction
 from eval_assets.regression.tier_baseline import TierBaseline
 from eval_assets.steps.sanity_agents import sanity_target
-from eval_assets.store import Store, datasets, runs
+from eval_assets.store import Store, datasets, runs, settings
 from eval_assets.store.cache import StoreCache
+from eval_assets.store.production_cache import ProductionCache
 from eval_assets.support.git import Checkout, checkout
 from eval_assets.support.home import report_folder
 
@@ -131,6 +134,14 @@ class Launch:
         cases = datasets.load(self.store, run.dataset_digest)
         return cases if only is None else [case for case in cases if case.id in only]
 
+    def redaction(self, run: Run) -> RunRedaction | None:
+        """What redacts all that is said about the run's cases. None if they are not redacted rows of production."""
+        cases, policy, target = self.cases(run), self.project.redaction_policy, self.tier.target_or_problem
+        if not (policy.enabled and cases and cases[0].stratum):
+            return None
+        config = [each.model_dump(mode="json") for each in (*self.tier.graders, target) if not isinstance(each, str)]
+        return RunRedaction(Redactor(settings.redaction_key(self.store), policy=policy), cases, config)
+
     def report_folder(self, eval_run_id: str) -> Path:
         if self.options.out:
             return self.project.root / self.options.out
@@ -138,7 +149,9 @@ class Launch:
 
     def caller(self, eval_run_id: str) -> AbstractAsyncContextManager[Caller]:
         """A caller whose budget counts on from what the run has already spent."""
-        caller = self.tier.limits.caller(StoreCache(self.store), *runs.spending(self.store, eval_run_id))
+        redaction = self.redaction(runs.get(self.store, eval_run_id))
+        cache = ProductionCache(self.store, redaction.reply) if redaction else StoreCache(self.store)
+        caller = self.tier.limits.caller(cache, *runs.spending(self.store, eval_run_id))
         caller.caches_any_url = self.tier.spec.cache is True
         caller.renews_verdicts = self.options.fresh or self.options.unattended
         return caller

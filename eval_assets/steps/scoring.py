@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from eval_assets.judge import label_store
 from eval_assets.model import Case, Run
 from eval_assets.model.outcomes import Outcomes
+from eval_assets.production.replaced_values import failures_on_replaced_values
 from eval_assets.reports import Report
 from eval_assets.steps.launch import Launch
 from eval_assets.steps.scorecard import build_scorecard
@@ -23,12 +24,14 @@ def score(launch: Launch, run: Run) -> Report:
         baseline = baseline and baseline_for_part(
             baseline, stored.cases, launch.tier.rules.skills.keys() - rules.skills
         )
+    findings = runs.findings(store, run.eval_run_id)
+    findings += [] if launch.tier.spec.real_values else failures_on_replaced_values(stored)
     card, outcomes = build_scorecard(
         stored,
         rules,
         baseline=baseline,
         validations=label_store.validations(store),
-        findings=[finding for finding in runs.findings(store, run.eval_run_id) if not finding.passed],
+        findings=[finding for finding in findings if not finding.passed],
         missing_baseline=launch.baseline.missing_file(),
         recording=launch.baseline.action == "record",
     )

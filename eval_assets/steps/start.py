@@ -99,6 +99,11 @@ def _resumed(launch: Launch, earlier: Run, tree: Checkout) -> Run:
 def run_to_grade(launch: Launch, earlier: Run, eval_run_id: str, *, may_grade: bool) -> Run:
     """The run to continue with: `earlier` if the config is still its own, else a new one over a copy of its trials."""
     tier, store = launch.tier, launch.store
+    if earlier.erased:
+        raise BadInput(
+            f"some of run {earlier.eval_run_id}'s text has been erased or has expired, so it cannot be graded or "
+            "scored again. Its scorecard stays. Run the tier anew."
+        )
     is_own = earlier.eval_run_id == eval_run_id
     if is_own and launch.options.baseline_action == "accept":
         return earlier

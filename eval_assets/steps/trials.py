@@ -1,10 +1,12 @@
 """Runs the pending trials: those that are due, minus the settled rows."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 
 from eval_assets.errors import BadInput
 from eval_assets.model import Case, Run, Trial
+from eval_assets.steps.dataset import real_rows
 from eval_assets.steps.launch import Launch
 from eval_assets.store import results
 from eval_assets.store.committer import Committer
@@ -36,6 +38,8 @@ def _run_pending(
         supervisor.report_run(run.eval_run_id)
     settled = results.settled(launch.store, run.eval_run_id, Trial, only)
     if pending := [(case, trial) for case, trial in due if (case.id, trial) not in settled]:
+        if any(case.erased for case, _ in pending):
+            raise BadInput(f"some of the cases have been erased or have expired. Materialize {run.tier}/dataset again.")
         is_resumed = bool(settled) and only is None
         earlier_trials = results.read(launch.store, run.eval_run_id, Trial) if is_resumed else []
         versions = {trial.version for trial in earlier_trials if trial.version}
@@ -46,15 +50,28 @@ async def _run(
     launch: Launch, run: Run, pending: list[tuple[Case, int]], deadline: float | None, earlier_versions: set[str]
 ) -> None:
     """`earlier_versions` are those that the target reported before the run was resumed."""
-    write = results.writer(launch.store, run.eval_run_id, Trial)
+    store_trials = results.writer(launch.store, run.eval_run_id, Trial)
+    redaction = None if launch.options.sanity_agent else launch.redaction(run)
+    sends_real_values = redaction is not None and launch.tier.spec.real_values
+    rows = real_rows(launch, run, [*{case.id: case for case, _ in pending}.values()]) if sends_real_values else {}
+
+    def write(trials: Sequence[Trial], calls: int, spent_usd: float) -> None:
+        store_trials(redaction.trials(trials, rows) if redaction else trials, calls, spent_usd)
+
+    use_cache = launch.use_cache and not sends_real_values
     async with (
         launch.caller(run.eval_run_id) as caller,
         aclosing(Committer(write, caller)) as committer,
-        launch.tier.target.open(caller, eval_run_id=run.eval_run_id, cache=launch.use_cache) as run_trial,
+        launch.tier.target.open(caller, eval_run_id=run.eval_run_id, cache=use_cache) as run_trial,
     ):
 
         async def run_one(row: tuple[Case, int]) -> Trial:
             case, number = row
+            if sends_real_values:
+                if case.id not in rows:
+                    error = "its row in production is gone or has been edited, so there are no real values to send"
+                    return Trial(case_id=case.id, trial=number, status="unreached", error=error)
+                case = replace(case, input=rows[case.id].input, tenant=rows[case.id].tenant)
             trial = await run_trial(case, number, number >= run.trials)
             if earlier_versions and trial.version and trial.version not in earlier_versions:
                 raise BadInput(

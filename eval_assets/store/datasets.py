@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from sqlalchemy import Connection, or_, select, update
+from sqlalchemy import Connection, delete, or_, select, update
 
 from eval_assets.errors import BadInput
 from eval_assets.model import Case, Finding, Selection
@@ -26,6 +26,8 @@ class DatasetVersion:
     findings: tuple[Finding, ...] = ()
     selection: Selection | None = None
     """Set if these are only some of the cases of a dataset."""
+    policy: str | None = None
+    """For a sample of production, the digest of the redaction policy that its cases meet."""
 
 
 def save(store: Store, cases: Sequence[Case]) -> str:
@@ -79,6 +81,16 @@ def frozen(store: Store, tier: str, day: str) -> DatasetVersion | None:
     query = select(tables.partitions.c.document).filter_by(day=day)
     text = next(filter(None, (store.value(query.filter_by(tier=key)) for key in store.keys(tier))), None)
     return decode(text, DatasetVersion) if text else None
+
+
+def refreeze(store: Store, tier: str, day: str, version: DatasetVersion) -> DatasetVersion:
+    """Replace a partition's dataset, because its text may no longer be used as it is."""
+    store.put(tables.partitions, tier=store.key(tier), day=day, dataset_digest=version.digest, document=encode(version))
+    return version
+
+
+def thaw(store: Store, tier: str, day: str) -> None:
+    store.execute(delete(tables.partitions).filter_by(day=day).where(tables.partitions.c.tier.in_(store.keys(tier))))
 
 
 def freeze(store: Store, tier: str, day: str, version: DatasetVersion) -> DatasetVersion:

@@ -56,7 +56,7 @@ def prune(store: Store, home: Path, before: datetime, baselines: Collection[str]
         some = delete(_cache).where(_cache.c.key.in_(select(_cache.c.key).where(stale).limit(_ROWS_AT_ONCE)))
         while store.transaction(lambda connection: connection.execute(some).rowcount):
             pass
-        _give_space_back(store)
+        give_space_back(store)
     return done
 
 
@@ -105,7 +105,7 @@ def _remove_dataset(connection: Connection, digest: str, before: datetime) -> No
             connection.execute(delete(table).filter_by(dataset_digest=digest))
 
 
-def _give_space_back(store: Store) -> None:
+def give_space_back(store: Store) -> None:
     """Neither way needs free disk or keeps other runs waiting, as SQLite's VACUUM and Postgres's VACUUM FULL would."""
     if store.is_sqlite:
         with closing(store.engine.raw_connection()) as connection:

@@ -6,7 +6,7 @@ or filtered has a column; the rest of a row is the JSON of its type, in `documen
 
 from sqlalchemy import Boolean, Column, DateTime, Double, Integer, MetaData, String, Table, Text
 
-REVISION = "0004"
+REVISION = "0005"
 VERSION_TABLE = "eval_schema_version"
 
 metadata = MetaData()
@@ -129,5 +129,11 @@ daily_reports = Table(
 )
 
 cache = Table("eval_cache", metadata, _key("key"), _created(), _document())
+
+people = Table("eval_people", metadata, _key("person"), _key("input_digest"), _key("source_digest"))
+
+erased_people = Table("eval_erased_people", metadata, _key("person"), _created(), _document())
+
+report_folders = Table("eval_report_folders", metadata, _key("location"), Column("eval_run_id", String, nullable=False))
 
 settings = Table("eval_settings", metadata, _key("name"), Column("value", Text, nullable=False))

@@ -1,0 +1,67 @@
+"""Finds where stored text names a person, by their real identifiers or by the pseudonyms of those."""
+
+import json
+import re
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import ColumnElement, func, or_, true
+
+from eval_assets.model import Json
+from eval_assets.privacy.personal_data import find
+from eval_assets.privacy.pseudonyms import Pseudonyms
+from eval_assets.privacy.spelling import bare, bare_words, email_spelling, texts_in, with_layout_of, without_escapes
+
+ERASED = "[erased]"
+
+
+def is_distinctive(identifier: str) -> bool:
+    """Whether a text that holds it is likely to mean the person. The user id 42 is also an amount."""
+    has_digit = any(map(str.isdigit, identifier))
+    return "@" in identifier or (len(identifier) > 4 and (has_digit or len(bare_words(identifier)) > 1))
+
+
+class Mentions:
+    def __init__(self, key: bytes, identifiers: Sequence[str]) -> None:
+        self._spellings = {each for identifier in identifiers for each in _spellings(Pseudonyms(key), identifier)}
+        choices = "|".join(map(re.escape, sorted(self._spellings, key=len, reverse=True)))
+        # Neither ann@x.com in joann@x.com or ann@x.com.au, nor c-100 in c-1001.
+        self._pattern = re.compile(rf"(?<![^\W_])(?<![^\W_]\.)(?:{choices})(?![^\W_]|\.[^\W_])", re.IGNORECASE)
+
+    def occur_in(self, value: Json) -> bool:
+        return any(self._pattern.search(without_escapes(text)) for text in texts_in(value))
+
+    def may_occur_in(self, column: ColumnElement[str]) -> ColumnElement[bool]:
+        """A condition that spares reading most rows. It looks for letters and digits, which JSON never escapes."""
+        runs = {
+            max(re.findall("[a-z0-9]+", each.lower().split("@")[0]), key=len, default="") for each in self._spellings
+        }
+        return or_(*(func.lower(column).contains(run) for run in runs)) if all(runs) else true()
+
+    def removed_from(self, value: Json, kept: Collection[str] = ()) -> Json:
+        """The value with a mark in place of each mention. The texts in `kept` are ids that other rows refer to."""
+        if isinstance(value, list):
+            return [self.removed_from(each, kept) for each in value]
+        if isinstance(value, dict):
+            new: dict[str, Json] = {}
+            for key, each in value.items():
+                name = self.removed_from(key, kept)
+                new[f"{name} {len(new)}" if name in new else name] = self.removed_from(each, kept)
+            return new
+        return self._pattern.sub(ERASED, value) if isinstance(value, str) and value not in kept else value
+
+    def removed_from_json(self, document: str, kept: Collection[str]) -> str:
+        old = json.loads(document)
+        new = self.removed_from(old, kept)
+        return document if new == old else json.dumps(new)
+
+
+def _spellings(pseudonyms: Pseudonyms, identifier: str) -> list[str]:
+    spellings = [pseudonyms.user(identifier)]
+    if any(found.kind == "email" for found in find(identifier)):
+        both = [identifier, pseudonyms.email(email_spelling(identifier))]
+        return [*spellings, *both, *(each.replace("@", "%40") for each in both)]
+    if is_distinctive(identifier):
+        whole = bare(identifier)
+        new = "".join(map(pseudonyms.text, bare_words(identifier))) if whole.isalpha() else pseudonyms.text(whole)
+        spellings += [identifier, with_layout_of(new, identifier)]
+    return spellings

@@ -1,0 +1,40 @@
+"""Tells whom a production row is about, by keyed hashes. A person can then be erased, though no name is stored."""
+
+import hmac
+import re
+from collections.abc import Collection, Iterable
+from itertools import chain
+
+from eval_assets.model import Trace
+from eval_assets.privacy.spelling import bare, email_spelling, texts_in
+
+_ID = re.compile(r"\w[\w-]{3,}\w")
+
+
+def person_hash(key: bytes, identifier: str) -> str:
+    """The same for each spelling of an e-mail address, and for an id in any letter case."""
+    spelling = email_spelling(identifier.strip())
+    return hmac.digest(key, f"person:{spelling}".encode(errors="surrogatepass"), "sha256").hex()[:32]
+
+
+def people_in(key: bytes, trace: Trace) -> set[str]:
+    """The hashes of the row's user, its declared personal values and each e-mail address anywhere in it."""
+    messages = [[each.text, *(call.arguments for call in each.tool_calls)] for each in trace.transcript or ()]
+    parts = [trace.input, trace.output, trace.expected, trace.error, trace.tenant, trace.extra, messages]
+    identifiers = [trace.user or "", *trace.personal]
+    identifiers += _addresses(texts_in([*parts, *identifiers]))
+    return {person_hash(key, each) for each in identifiers if bare(each)}
+
+
+def is_about(key: bytes, trace: Trace, people: Collection[str]) -> bool:
+    """Whether the row names one of these people. An id that is only typed in its input counts too."""
+    ids = (word for text in texts_in(trace.input) for word in _ID.findall(text) if not word.isalpha())
+    hashes = chain(people_in(key, trace), (person_hash(key, each) for each in ids))
+    return any(each in people for each in hashes)
+
+
+def _addresses(texts: Iterable[str]) -> list[str]:
+    from eval_assets.privacy.personal_data import emails, plain  # brings phonenumbers and stdnum
+
+    likely = (plain(text) for text in texts if "@" in text or "%40" in text or "＠" in text)
+    return [text[found.start : found.end] for text in likely for found in emails(text)]

@@ -1,0 +1,37 @@
+"""Notices when a target fails because of the pseudonyms, as one does that looks its customers up."""
+
+from collections import Counter
+
+from eval_assets.model import Finding, Results
+
+_ALPHA = 0.01
+_FEWEST_FAILURES = 3
+
+
+def failures_on_replaced_values(results: Results) -> list[Finding]:
+    """A warning if the cases with replaced values fail more often than the others, or if nearly all of them fail."""
+    counts: Counter[tuple[bool, bool]] = Counter()
+    for case in results.cases:
+        if case.stratum and not case.variant:
+            trials = results.by_case[case.id][: results.run.trials]
+            statuses = {status for trial, grades in trials for status in (trial.status, *(g.status for g in grades))}
+            if statuses & {"passed", "failed", "crashed"}:
+                counts[bool(case.replaced), bool(statuses & {"failed", "crashed"})] += 1
+    (failed, passed), (other_failed, other_passed) = table = [
+        [counts[replaced, True], counts[replaced, False]] for replaced in (True, False)
+    ]
+    others = other_failed + other_passed
+    if failed < _FEWEST_FAILURES or (others and failed / (failed + passed) <= other_failed / others):
+        return []
+    if failed < 0.9 * (failed + passed) or other_failed > other_passed:
+        from scipy.stats import fisher_exact
+
+        if not others or fisher_exact(table, alternative="greater").pvalue > _ALPHA:
+            return []
+    message = (
+        f"{failed:,} of the {failed + passed:,} cases whose personal values were replaced failed"
+        + (f", against {other_failed:,} of the {others:,} others" if others else "")
+        + ". A target that looks people up cannot find a pseudonym. If it is your own system, set "
+        "`real_values: true` on the tier."
+    )
+    return [Finding(name="failures_on_pseudonyms", passed=False, blocking=False, message=message)]

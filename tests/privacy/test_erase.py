@@ -1,0 +1,150 @@
+"""`erase`, and the retention period."""
+
+import json
+import shutil
+from datetime import date
+
+import pytest
+
+from eval_assets.errors import BadInput
+
+PRIYA = "p.raman@realmail.test"
+
+
+def figures(shop, run):
+    card = shop.project.card(run)
+    return card["verdict"], card["gates"], [(each["score"], each["passed"]) for each in card["skills"].values()]
+
+
+def traces_of(row):
+    """What is stored of the person in this line of trials.jsonl: pseudonyms, and what they wrote."""
+    name = row["expected"]["name"]
+    return [name, name.lower(), row["input"].split("<")[1].split(">")[0], "wobbling wardrobe"]
+
+
+@pytest.mark.parametrize(("value", "redact"), [(PRIYA.upper(), True), ("c-1001", True), (PRIYA, False)])
+def test_nothing_of_the_person_is_left_in_any_byte(shop, tmp_path, value, redact):
+    shadow = {"candidate": {"python": "agent:handle"}}
+    shop.configure(production={"redact": redact}, reports=(tmp_path / "bucket").as_uri(), shadow=shadow)
+    shop.judge.script = lambda request: {"reasoning": request.prompt[-600:], "verdict": "correct"}
+    theirs = traces_of(shop.lines(shop.night("first"))["row-m0"])
+    shop.night("second", out="elsewhere")
+    assert shop.cli("show", "first", "--out", tmp_path / "shown").code == 0
+    shop.cli("shadow", "--date", "2026-03-10")
+    assert shop.cli("labels", "export", tmp_path / "queue.csv").code == 0
+    (tmp_path / "queue.csv").unlink()
+    shop.sql("DELETE FROM mails WHERE id = 'm0'")  # as the team will have done first
+    before, found = [figures(shop, run) for run in ("first", "second")], shop.files_with(theirs)
+    assert {name for name, _ in found} >= {"report.html", "trials.jsonl", "scorecard.json"}
+
+    dry = shop.cli("erase", value, "--dry-run")
+    assert "Would erase" in dry.out and "trials: 2" in dry.out and shop.files_with(theirs) == found
+
+    done = shop.cli("erase", value)
+    assert done.code == 0, done.text
+    assert shop.files_with([*theirs, *shop.real_values(shop.customers[:1])]) == []
+    assert all(each in done.out for each in ("trials: 2", "labels: 1", "daily reports: 1", "elsewhere", "bucket"))
+    assert [figures(shop, run) for run in ("first", "second")] == before
+    assert ("trials.jsonl", "scratched skillet") in shop.files_with(["scratched skillet"])
+    assert shop.cli("show", "first", "--case", "row-m0").code == 0
+    assert len(json.loads(shop.cli("shadow", "--stored", "--json").out)["rows"]) == 4
+
+
+def test_an_erased_person_stays_out_and_their_run_is_not_scored_again(shop):
+    shop.night("first")
+    shop.cli("erase", "c-1001")
+    shop.add("again", "It is me again", user="C-1001")
+    shop.add("relative", "I write for customer c-1001.")
+    for day in (date(2026, 3, 10), date(2026, 3, 11)):
+        assert set(shop.lines(shop.night(day=day))) == {"row-m1", "row-m2", "row-m3"}
+    with pytest.raises(BadInput, match="erased"):
+        shop.night(regrade="first")
+    assert shop.cli("promote", "--trace", "m0").code == 2
+
+
+def test_rows_stored_without_links_are_found_through_production(shop):
+    theirs = traces_of(shop.lines(shop.night())["row-m0"])
+    shop.stored("DELETE FROM eval_people")
+    shop.stored("DELETE FROM eval_report_folders")
+    shop.cli("erase", "c-1001")
+    assert shop.files_with(theirs) == []
+
+
+def test_a_promoted_row_is_listed_and_its_file_still_runs(shop):
+    row = shop.lines(shop.night())["row-m0"]
+    shop.project.write("prime.jsonl", json.dumps({"input": row["input"], "expected": row["expected"]}) + "\n")
+    shop.project.write("agent.py", f"def handle(input): return {{'name': {row['expected']['name']!r}, 'reply': input}}")
+    shop.configure(tiers={"prime": {"dataset": "prime.jsonl"}})
+    shop.project.evaluate(job_id="before")
+    assert "prime.jsonl line 1: delete this row" in shop.cli("erase", "c-1001").out
+    assert {name for name, _ in shop.files_with(["wobbling wardrobe"])} == {"prime.jsonl"}
+    assert "wobbling" in next(iter(shop.lines(shop.project.evaluate()).values()))["input"]
+
+
+def test_every_project_in_the_store_is_reached_and_only_the_person(shop):
+    shop.configure(name="one")
+    theirs = traces_of(shop.lines(shop.night())["row-m0"])
+    shop.night(out="of_one")
+    shop.sql("UPDATE mails SET customer = 'c-10012', body = 'The rattling radio came.', name = 'Anna' WHERE id = 'm0'")
+    shop.configure(name="two")
+    other = shop.night()
+    assert shop.cli("erase", "c-1001").code == 0
+    assert shop.files_with(theirs) == []
+    assert shop.lines(other)["row-m0"]["input"] == "The rattling radio came."
+
+
+def test_the_reports_of_a_pruned_run_are_deleted_and_a_missing_folder_is_listed(shop):
+    theirs = traces_of(shop.lines(shop.night())["row-m0"])
+    shop.night("pruned", out="kept")
+    shop.night("moved", out="moved")
+    shutil.rmtree(shop.root / "moved")
+    for table in ("eval_runs", "eval_trials", "eval_grades"):
+        shop.stored(f"DELETE FROM {table} WHERE eval_run_id = 'pruned'")
+    out = shop.cli("erase", PRIYA).out
+    assert shop.files_with(theirs) == [] and "Reports deleted" in out and "moved: moved, deleted or on another" in out
+
+
+def test_a_folder_that_cannot_be_written_is_finished_by_the_next_erase(shop):
+    theirs = traces_of(shop.lines(shop.night())["row-m0"])
+    shop.night(out="stuck")
+    card = shop.root / "stuck/scorecard.json"
+    whole = card.read_text()
+    card.write_text(whole[:20])
+    assert shop.cli("erase", PRIYA).code == 3
+    card.write_text(whole)
+    assert shop.cli("erase", PRIYA).code == 0 and shop.files_with(theirs) == []
+
+
+@pytest.mark.parametrize("value", ["raman@realmail.test", "c-100", "49", "%"])
+def test_part_of_an_identifier_erases_nobody(shop, value):
+    shop.configure(production={"redact": False})
+    shop.night()
+    result = shop.cli("erase", value)
+    assert "Nothing is stored" in result.out or (value, result.code) == ("%", 2)
+
+
+def test_text_expires_and_scores_stay(shop):
+    shop.night("old")
+    before = figures(shop, "old")
+    for table in ("eval_datasets", "eval_cache"):
+        shop.stored(f"UPDATE {table} SET created = datetime('now', '-100 days')")
+    shop.sql("UPDATE mails SET body = 'Where is ORD-8801?'")
+    shop.night(day=date(2026, 3, 11))
+    assert shop.files_with(["wobbling"])  # the default period counts from when the store first met it
+
+    shop.stored("UPDATE eval_settings SET value = '2020-01-01T00:00:00+00:00' WHERE name = 'retention_since'")
+    assert "cases: 4" in shop.cli("prune", "--older-than", "365", "--dry-run").out and shop.files_with(["scratched"])
+    shop.night(day=date(2026, 3, 12))
+    assert not shop.stored("SELECT 1 FROM eval_cases WHERE document LIKE '%wobbling%'")
+    assert not shop.stored("SELECT 1 FROM eval_trials WHERE eval_run_id = 'old' AND document LIKE '%wobbling%'")
+    assert "wobbling" not in (shop.root / ".evals/runs/old/report.html").read_text()
+    assert figures(shop, "old") == before
+    assert [row["input"] for row in shop.lines(shop.night()).values()] == ["Where is ORD-8801?"]
+
+
+@pytest.mark.slow
+def test_postgres(shop, monkeypatch, postgres_url):
+    monkeypatch.setenv("EVALS_DATABASE_URL", postgres_url)
+    theirs = traces_of(shop.lines(shop.night("first"))["row-m0"])
+    assert shop.cli("erase", PRIYA).code == shop.cli("show", "first", "--out", shop.root / "shown").code == 0
+    assert shop.files_with(theirs) == []

@@ -1,0 +1,165 @@
+"""No route takes a real value from production to the store, the reports, Dagster or the judge."""
+
+import dataclasses
+import json
+import typing
+
+import pytest
+from helpers.name_model import write_small_model
+
+from eval_assets.erasure.removal import Removal
+from eval_assets.errors import BadInput
+from eval_assets.model import Grade, Trial
+from eval_assets.privacy.redaction import Redactor
+from eval_assets.privacy.spelling import ClearedText
+
+
+def sent_to_judge(shop):
+    return json.dumps([request.body for request in shop.judge.requests])
+
+
+def assert_nothing_leaked(shop):
+    assert shop.files_with(shop.real_values()) == []
+    assert [value for value in shop.real_values() if value in sent_to_judge(shop)] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("real_values", [False, True])
+def test_a_night_through_dagster_with_the_real_model(shop, real_name_model, monkeypatch, real_values):
+    monkeypatch.setenv("CRASH_ON", "ORD-8831")
+    shop.configure(tier={"real_values": real_values})
+    process = shop.project.start("run", "--tier", "nightly", "--date", "2026-03-10")
+    assert process.wait() == 0, process.stdout.read()
+    assert_nothing_leaked(shop)
+    assert len(shop.judge.requests) == 3
+    in_dagster = [path for path in (shop.root / ".evals/dagster").rglob("*") if path.is_file()]
+    assert in_dagster and not [path for path in in_dagster if b"wardrobe" in path.read_bytes()]
+
+
+def test_what_the_target_looks_up_and_the_judge_says_is_redacted(shop, monkeypatch):
+    monkeypatch.setenv("CRASH_ON", "ORD-8831")
+    shop.judge.script = lambda request: {
+        "reasoning": "As Dr Lindqvist (tl77@realmail.test) says.",
+        "verdict": "correct",
+    }
+    card = shop.night()
+    assert_nothing_leaked(shop)
+    assert (card.skills["who"].passed, card.skills["who"].crashed, card.skills["tone"].passed) == (3, 1, 3)
+    row = shop.lines(card)["row-m0"]
+    assert row["expected"]["name"] in row["input"] and row["expected"]["name"] in row["output"]["reply"]
+    assert "ORD-8801" in row["input"] and "£49.99" in row["input"] and "wobbling wardrobe" in sent_to_judge(shop)
+
+
+def test_a_verdict_with_no_personal_data_is_still_cached(shop):
+    shop.night()
+    shop.night()
+    assert len(shop.judge.requests) == 4
+
+
+def test_a_target_that_needs_real_values_is_told_so_and_can_have_them(shop, monkeypatch):
+    monkeypatch.setenv("LOOK_UP_BY", "email")
+    card = shop.night()
+    assert card.skills["who"].passed == 0
+    assert [each for each in card.findings if each.message.startswith("4 of the 4") and "real_values" in each.message]
+
+    shop.configure(tier={"real_values": True})
+    shop.sql("UPDATE mails SET body = body || 'Or rather, keep it.' WHERE id = 'm3'")
+    card = shop.night()
+    assert (card.skills["who"].passed, card.skills["who"].failed, card.skills["who"].unreached) == (3, 0, 1)
+    assert not [each for each in card.findings if "real_values" in each.message]
+    assert_nothing_leaked(shop)
+
+
+def test_a_changed_policy_applies_to_a_frozen_day(shop, monkeypatch):
+    shop.add("m4", "it is ziggy again, about ORD-8801", nickname="Ziggy")
+    assert "ziggy" in shop.lines(shop.night())["row-m4"]["input"]
+    shop.add("late", "a row that came after the day was frozen")
+    shop.configure(production={"personal": ["nickname"], "url": "${SHOP_URL}"})
+    with pytest.raises(BadInput, match=r"other rules of redaction.*SHOP_URL"):
+        shop.night()
+    monkeypatch.setenv("SHOP_URL", "sqlite:///prod.db")
+    rows = shop.lines(shop.night())
+    assert len(rows) == 5 and "ziggy" not in rows["row-m4"]["input"]
+    monkeypatch.delenv("SHOP_URL")
+    assert shop.lines(shop.night())["row-m4"]["input"] == rows["row-m4"]["input"]
+    shop.configure(production={"redact": False})
+    assert shop.lines(shop.night())["row-m0"]["expected"] == {"name": "Priya Raman"}
+
+
+def test_what_the_config_names_stays_for_its_graders(shop, monkeypatch):
+    key = "sk-ant-api03-Zx81kQ0pLm72NbVc55Rt"
+    monkeypatch.setenv("SHOP_API_KEY", key)
+    shop.project.write(
+        "agent.py", "import os\ndef handle(input): return 'Ask Anna Berg. ' + os.environ['SHOP_API_KEY']"
+    )
+    shop.project.write("leaks.py", "import os\ndef no_key(output, _): return os.environ['SHOP_API_KEY'] not in output")
+    skills = {
+        "signed": {"graders": [{"type": "regex", "pattern": "Anna Berg"}], "gate": {"min": 0.5}},
+        "tight": {"graders": [{"type": "python", "function": "leaks:no_key"}]},
+    }
+    shop.configure(skills=skills)
+    card = shop.night()
+    assert (card.skills["signed"].passed, card.skills["tight"].failed) == (4, 4)
+    assert shop.files_with([key]) == []
+
+
+@pytest.mark.parametrize("model", ["absent", "blind"])
+def test_without_a_working_model_nothing_is_stored(shop, monkeypatch, tmp_path, model):
+    if model == "blind":
+        (tmp_path / model).mkdir()
+        write_small_model(tmp_path / model, names=["Nobody"])
+    monkeypatch.setenv("EVALS_NAME_MODEL", str(tmp_path / model))
+    with pytest.raises(BadInput, match="hf download"):
+        shop.night()
+    assert shop.stored("SELECT count(*) FROM eval_cases") == [(0,)]
+    shop.project.configure()
+    shop.project.write("agent.py", "def handle(input): return input.split()[0]")
+    assert shop.project.evaluate().verdict == "pass"  # a dataset file needs no model
+
+
+def test_check_counts_what_is_found_and_says_who_gets_it(shop):
+    shop.configure(tier={"real_values": True})
+    shop.sql("UPDATE mails SET time = datetime('now', '-2 days')")
+    out = shop.cli("check").out
+    assert "replaced in 4 of 4 cases" in out and "a name in 4" in out and "an account number in 4" in out
+    assert (
+        "is sent inputs with REAL values" in out and "at 127.0.0.1, is sent inputs, labels and answers with ps" in out
+    )
+    assert [value for value in shop.real_values() if value in out] == []
+
+
+def test_every_field_that_can_hold_text_is_redacted_and_erased():
+    """A new field of text fails this until redaction and erasure cover it, or it is listed here as holding none."""
+    identifiers = {"case_id", "skill", "grader", "version", "id", "call_id", "name"}
+
+    def filled(kind):
+        if dataclasses.is_dataclass(kind):
+            hints = typing.get_type_hints(kind)
+            return kind(**{name: "id" if name in identifiers else filled(hint) for name, hint in hints.items()})
+        origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+        if origin is tuple:
+            return tuple(filled(each) for each in arguments if each is not ...)
+        if origin is dict:
+            return {filled(arguments[0]): filled(arguments[1])}
+        if origin:
+            return arguments[0] if origin is typing.Literal else filled(arguments[0])
+        return "Anna Berg, anna@mail.com" if kind in (str, typing.Any) else kind()
+
+    trial, grade, redactor, removal = filled(Trial), filled(Grade), Redactor(b"key"), Removal(None, "[erased]")
+    assert "nna" in repr(trial.transcript)
+    assert "nna" not in repr([redactor.trial(trial, ClearedText()), redactor.grade(grade, ClearedText())])
+    assert "nna" not in repr([removal.without_text(trial), removal.without_text(grade)])
+
+
+def test_a_pseudonym_that_the_target_repeats_stays_in_any_spelling():
+    redactor = Redactor(b"key")
+    case = redactor.redact("Dear Mrs Berg, born 4 May 1987, of 14 Mill Lane, LS1 4AB; call +44 20 8366 1177, a@b.com")
+    trial = Trial(case_id="c", trial=0, status="completed", output=[case, case.upper(), case.replace("+44 ", "0")])
+    assert redactor.trial(trial, ClearedText(case)) == trial
+
+
+def test_a_value_from_a_personal_column_is_recognised_by_its_pseudonym():
+    redactor = Redactor(b"key")
+    case = redactor.redact("Zbyszek here", ["Zbyszek"])
+    trial = Trial(case_id="c", trial=0, status="completed", output="Zbyszek")
+    assert redactor.trial(trial, ClearedText(case)).output == case.split()[0] != "Zbyszek"
