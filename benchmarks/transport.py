@@ -12,30 +12,34 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from unittest.mock import patch
 
-from eval_assets.llm import ModelSpec, sdk_transport
+from eval_assets.llm import ModelSpec
+from eval_assets.llm.apis.base import ModelRequest
 from eval_assets.llm.client import ModelClient
-from eval_assets.llm.providers.base import ModelRequest
+from eval_assets.llm.providers import PROVIDERS
 from eval_assets.model import Message
 
 CONCURRENCY = 64
+SDK_OPTIONS = {"max_retries": 0, "timeout": None, "headers": {}}
 REQUEST = ModelRequest(messages=[Message(role="user", text="My order has not turned up. Say shipping")])
 
 
 async def cpu_seconds(model: ModelSpec, calls: int, *, ours: bool) -> float:
-    client = ModelClient(model)
+    provider, sent = PROVIDERS[model.provider], ModelClient(model).prepare(REQUEST)
     if ours:
-        await client.open()
+        client = provider.connect(model)
     else:
-        own_client = importlib.import_module(model.provider).DefaultAioHttpClient()
-        with patch.object(sdk_transport, "SdkHttpClient", return_value=own_client):
-            await client.open()
-    body = client.provider.request_body(model, REQUEST)
+        client = provider.sdk_client(model, importlib.import_module(model.provider).DefaultAioHttpClient())
+    address = provider.address(model, sent.api.path)
+
+    async def post() -> bytes:
+        if ours:
+            return (await client.post(sent.api.path, sent.body)).content
+        return await client.post(address, body=sent.body, cast_to=bytes, options=SDK_OPTIONS)
 
     async def work(numbers) -> None:
         for _ in numbers:
-            assert b"shipping" in await client.post(body, answered_before=True)
+            assert b"shipping" in await post()
 
     async def call(times: int) -> None:
         numbers = iter(range(times))
