@@ -5,9 +5,10 @@ import datetime
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from eval_assets.cli.common import store_of
 from eval_assets.config import RunOptions, load_project
@@ -22,6 +23,9 @@ from eval_assets.support.supervisor import exit_guarded
 from eval_assets.support.threads import in_event_loop
 from eval_assets.support.wording import one_line, some
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 PathLike: TypeAlias = str | os.PathLike[str]
 
 # One thread for all runs, and so one event loop: a target's module-level async client is bound to the first it sees.
@@ -32,7 +36,7 @@ def run(
     config: PathLike = "evals.yaml",
     tier: str | None = None,
     *,
-    dataset: PathLike | None = None,
+    dataset: "PathLike | DataFrame | None" = None,
     cases: str | Iterable[str] | None = None,
     tags: str | Iterable[str] | None = None,
     failed: bool = False,
@@ -48,7 +52,7 @@ def run(
 ) -> Scorecard:
     """Do what `eval-assets run` does with the same options, and give the scorecard, whatever its verdict.
 
-    Raises BadInput where the command would exit with 2.
+    `dataset` is a file or a pandas DataFrame. Raises BadInput where the command would exit with 2.
     """
     clear_verdict(Path(out) if out else None)
     project = load_project(Path(config))
@@ -57,7 +61,6 @@ def run(
     except ValueError:
         raise BadInput(f"date is {date!r}. Write it as YYYY-MM-DD.") from None
     options = RunOptions.checked(
-        dataset=str(project.find(Path(dataset))) if dataset else None,
         cases=_names("cases", cases),
         tags=_names("tags", tags),
         failed=failed,
@@ -69,8 +72,13 @@ def run(
         out=str(Path(out).absolute()) if out else None,
         fresh=fresh,
     )
-    evaluate = partial(launcher.evaluate, project, job_id or launcher.new_run_id(), options, tier=tier, day=day)
-    with exit_guarded():
+    with ExitStack() as cleanup, exit_guarded():
+        if not isinstance(dataset, str | os.PathLike | None):
+            from eval_assets.tables.frames import as_file
+
+            dataset = cleanup.enter_context(as_file(dataset))
+        options = options.model_copy(update={"dataset": str(project.find(Path(dataset))) if dataset else None})
+        evaluate = partial(launcher.evaluate, project, job_id or launcher.new_run_id(), options, tier=tier, day=day)
         return (_beside_the_loop(evaluate) if in_event_loop() else evaluate()).card
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import dagster as dg
 
-from eval_assets.cases import read_cases
 from eval_assets.config import Project, Tier, load_project
 from eval_assets.defs.lineage import dataset_version
 from eval_assets.defs.sensing import sensor
@@ -39,6 +38,6 @@ def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | No
 
 
 def _content(tier: Tier) -> str:
-    cases = read_cases(tier.dataset, tier.columns) if tier.dataset else []  # an input may be a file of its own
+    cases = tier.cases()  # an input may be a file of its own
     inputs = [case.content_digest() for case in cases]
     return digest([dataset_version(tier), inputs, tier.target.digest(), tier.spec.trials, tier.digest()])

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
@@ -13,12 +13,14 @@ from eval_assets.cases.input_files import InputFiles
 from eval_assets.cases.variants import is_variant_id
 from eval_assets.errors import BadInput, suggest
 from eval_assets.model import Case, Json, Turn, as_text
+from eval_assets.support.equality import listed
 from eval_assets.support.limits import MAX_FILE_BYTES
 from eval_assets.support.numerals import as_written
+from eval_assets.support.wording import some
 from eval_assets.tables.cells import fold_name, parse_cell
 from eval_assets.tables.columns import ColumnMapper, RowFields, has_column, missing_column, refuse_overlooked
-from eval_assets.tables.files import is_table
-from eval_assets.tables.rows import read_rows
+from eval_assets.tables.files import blocks, format_of, is_table
+from eval_assets.tables.rows import NO_OPTIONS, FileOptions, read_rows
 
 CASE_FIELDS = RowFields(
     names=(
@@ -33,6 +35,7 @@ _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "1.0", "x"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "n", "0", "0.0", ""), False)
 _TURN_KEYS = ("input", "user", "expected", "checks")
 _CONTROL = re.compile(r"[\x00-\x1f]")
+_GRADER_NAME = re.compile(r"[A-Za-z][\w-]*")
 _LONGEST_NAME = 500
 _LOST_BACKSLASH = re.compile(r"\x08|\x0c(?=rac)")
 """What JSON makes of the pattern `\\bword` and of LaTeX's `\\boxed` and `\\frac`, if the backslash is not doubled."""
@@ -40,7 +43,9 @@ _COMPARE_SPELLING = ("includes", "fuzzy_match", "levenshtein", "bleu", "rouge_l"
 """The graders for which `3.10` is not `3.1`."""
 
 
-def read_cases(path: Path, columns: Mapping[str, str] = {}, labels: Collection[str | None] = ()) -> list[Case]:
+def read_cases(
+    path: Path, columns: Mapping[str, str] = {}, labels: Collection[str | None] = (), options: FileOptions = NO_OPTIONS
+) -> list[Case]:
     """The cases of a dataset, in its order. Raises BadInput.
 
     `columns` maps our names to the file's. `labels` are the paths in `expected` that graders read: a label that the
@@ -50,7 +55,8 @@ def read_cases(path: Path, columns: Mapping[str, str] = {}, labels: Collection[s
         CASE_FIELDS.check(columns, allow_whole_and_parts=True)
     except ValueError as error:
         raise BadInput(f"columns: {error}") from None
-    columns = needed_columns(path, columns)
+    options = with_rows_key(path, columns, options)
+    columns = needed_columns(path, columns, options)
     parse, files, spellings = is_table(path), InputFiles(path.parent), _spellings(labels)
     unseen = {name: column for name, column in columns.items() if column}
     examples: list[dict[str, Json]] = []
@@ -65,7 +71,7 @@ def read_cases(path: Path, columns: Mapping[str, str] = {}, labels: Collection[s
         return ColumnMapper(mapping)
 
     cases = []
-    for place, row in read_rows(path, CASE_FIELDS.wanted(columns), max_bytes=MAX_FILE_BYTES, plain_newlines=True):
+    for place, row in _rows(path, columns, options):
         if unseen:
             unseen = {name: column for name, column in unseen.items() if not has_column(row, column)}
         if len(examples) < 100:
@@ -83,7 +89,37 @@ def read_cases(path: Path, columns: Mapping[str, str] = {}, labels: Collection[s
     return cases
 
 
-def needed_columns(path: Path, columns: Mapping[str, str]) -> Mapping[str, str]:
+def _rows(path: Path, columns: Mapping[str, str], options: FileOptions) -> Iterator[tuple[str, dict[str, Json]]]:
+    return read_rows(path, CASE_FIELDS.wanted(columns), max_bytes=MAX_FILE_BYTES, plain_newlines=True, options=options)
+
+
+def with_rows_key(path: Path, columns: Mapping[str, str], options: FileOptions) -> FileOptions:
+    """The options, with the key of the rows filled in if the file is one object that is no case but holds cases."""
+    if options.rows_key or is_table(path):
+        return options
+    if format_of(path) == "YAML" and next(blocks(path), "").startswith("- "):  # saves parsing a list twice
+        return options
+    rows = [row for _, row in islice(_rows(path, columns, options), 2)]
+    inputs = [column for name, column in columns.items() if name.startswith("input") and column]
+    if len(rows) != 1 or any(has_column(rows[0], column) for column in inputs):
+        return options
+    if any(fold_name(key.partition(".")[0]) in ("input", "inputfile") for key in rows[0]):
+        return options
+    keys = list(_lists_of_rows(rows[0]))
+    if len(keys) > 1:
+        raise BadInput(f"{path.name}: the rows may be under any of {some(keys)}. Name one with the tier's `rows_key`.")
+    return replace(options, rows_key=keys[0]) if keys else options
+
+
+def _lists_of_rows(holder: dict[str, Json], prefix: str = "") -> Iterator[str]:
+    for key, value in holder.items():
+        if isinstance(value, dict):
+            yield from _lists_of_rows(value, f"{prefix}{key}.")
+        elif isinstance(value, list) and value and isinstance(value[0], dict) and "role" not in value[0]:
+            yield from [] if key in ("checks", "turns") else [prefix + key]
+
+
+def needed_columns(path: Path, columns: Mapping[str, str], options: FileOptions = NO_OPTIONS) -> Mapping[str, str]:
     """The `columns` setting as it applies to this file.
 
     Tiers can share one setting, so a file that already has an `input` column, and none of the mapped ones, is read as
@@ -91,7 +127,7 @@ def needed_columns(path: Path, columns: Mapping[str, str]) -> Mapping[str, str]:
     """
     if not any(name.startswith("input") and column for name, column in columns.items()):
         return columns
-    rows = [row for _, row in islice(read_rows(path, CASE_FIELDS.wanted(columns), max_bytes=MAX_FILE_BYTES), 100)]
+    rows = [row for _, row in islice(_rows(path, columns, options), 100)]
     is_ours = any(fold_name(key.partition(".")[0]) == "input" for row in rows for key in row)
     if not is_ours or any(has_column(row, column) for row in rows for column in columns.values() if column):
         return columns
@@ -107,18 +143,14 @@ def _check_file(
 ) -> None:
     """Raise ValueError for a missing column. This runs after the last row, since JSON rows may differ in their keys."""
     has_input = any(name.startswith("input") for name in given)
-    if len(examples) == 1 and (unseen or not has_input):
-        for key, value in examples[0].items():
-            if isinstance(value, list) and value and isinstance(value[0], dict) and "role" not in value[0]:
-                raise ValueError(f"the rows seem to be under the key '{key}'. Save that list alone as the file.")
     for name, column in unseen.items():
         raise ValueError(missing_column(name, column, [*examples, dict.fromkeys(keys)]))
     covered = {name.partition(".")[0].removesuffix("_file") for name in (*given, *columns)}
     refuse_overlooked({"input", "expected", "tenant"} - covered, keys, columns)
     if not has_input:
         raise ValueError(
-            "there is no column `input`. Add a header that has one, or name the file's own, as in "
-            f"`columns: {{input: text}}`. {suggest('input', (key[:40] for key in keys))}"
+            "there is no column `input`. Name the file's own, as in `columns: {input: text}`, or, if it has no header, "
+            f"its columns, as in `header: [input, expected]`. {suggest('input', (key[:40] for key in keys))}"
         )
 
 
@@ -179,8 +211,8 @@ def _tags(value: Json) -> tuple[str, ...]:
     value = _parsed_json(value, "tags")
     if isinstance(value, str):
         # The brackets are those of a list as pandas writes it: ['a', 'b'].
-        listed = value.strip().startswith("[") and value.strip().endswith("]")
-        value = [tag.strip(" []'") if listed else tag for tag in re.split(r"[,;|\n]", value)]
+        in_brackets = value.strip().startswith("[") and value.strip().endswith("]")
+        value = [tag.strip(" []'") if in_brackets else tag for tag in re.split(r"[,;|\n]", value)]
     tags = (_name(tag, "tags") for tag in (value if isinstance(value, list) else [value]))
     return tuple(dict.fromkeys(sys.intern(tag) for tag in tags if tag))
 
@@ -194,9 +226,16 @@ def _must_pass(value: Json) -> bool:
 
 def _checks(value: Json) -> tuple[dict[str, Json], ...]:
     value = _parsed_json(value, "checks")
-    checks = [] if value is None else value if isinstance(value, list) else [value]
+    given = re.split(r"[,;|\n]", value) if isinstance(value, str) else [] if value is None else listed(value)
+    names = (check.strip() if isinstance(check, str) else check for check in given)
+    checks: list[Json] = [
+        {"grader": each} if isinstance(each, str) and _GRADER_NAME.fullmatch(each) else each for each in names
+    ]
     if not all(isinstance(check, dict) for check in checks):
-        raise ValueError('`checks` must be a JSON list of graders, such as [{"type": "includes", "value": "refund"}].')
+        raise ValueError(
+            '`checks` must be a JSON list of graders, such as [{"type": "includes", "value": "refund"}], or the names '
+            "of graders that the config defines."
+        )
     _refuse_lost_backslash(checks, "checks")
     return tuple(map(_with_value_as_written, checks))
 

@@ -12,27 +12,47 @@ from dataclasses import replace
 from pathlib import Path
 
 from eval_assets.cases.case_table import is_empty
-from eval_assets.cases.reading import CASE_FIELDS, needed_columns, read_cases
+from eval_assets.cases.reading import CASE_FIELDS, needed_columns, read_cases, with_rows_key
 from eval_assets.cases.row_format import RowFormat
 from eval_assets.cases.variants import is_variant_id
 from eval_assets.errors import BadInput
 from eval_assets.model import Case, Json, as_text, digest
+from eval_assets.support import yaml_text
 from eval_assets.tables.cells import csv_cell
 from eval_assets.tables.delimited import Layout, find_layout, split_lines
-from eval_assets.tables.files import extension, is_compressed, is_table
-from eval_assets.tables.json_rows import json_rows
+from eval_assets.tables.files import extension, format_of, is_compressed, is_table
+from eval_assets.tables.rows import NO_OPTIONS, FileOptions, read_rows
 
 _BOM = "\ufeff"
 
 
-def append_cases(path: Path, cases: Sequence[Case], columns: Mapping[str, str] = {}) -> int:
+def check_appendable(path: Path, columns: Mapping[str, str] = {}, options: FileOptions = NO_OPTIONS) -> None:
+    """Raise BadInput for a dataset that rows cannot be added to without harm to what is there."""
+    if format_of(path) in ("Excel", "Parquet"):
+        reason = "rewriting it could lose its formulas, formats or types"
+        cure = "Save it as .csv or .jsonl and name that in the tier"
+    elif options.header:
+        reason, cure = "it has no header for the new columns", "Put the header into the file and remove `header`"
+    elif key := (with_rows_key(path, columns, options) if path.exists() else options).rows_key:
+        reason, cure = f"its rows are under the key '{key}'", "Save that list alone as the file"
+    else:
+        return
+    raise BadInput(
+        f"cases cannot be added to {path.name}, because {reason}. {cure}, or add them to another tier's dataset. "
+        "Nothing was changed."
+    )
+
+
+def append_cases(
+    path: Path, cases: Sequence[Case], columns: Mapping[str, str] = {}, options: FileOptions = NO_OPTIONS
+) -> int:
     """Add the cases that the file lacks, and return how many.
 
     A missing file is created. On BadInput, nothing is written.
     """
     from filelock import FileLock
 
-    extension(path)
+    check_appendable(path, columns, options)
     for case in cases:
         if is_empty(case.input):
             raise BadInput(f"case {case.id} has no input, so it cannot be added to {path.name}.")
@@ -66,12 +86,17 @@ def _append(path: Path, cases: Sequence[Case], columns: Mapping[str, str]) -> in
             layout, text = Layout(separator="\t" if extension(path) == ".tsv" else ",", header=[]), ""
         keys = [name for name in layout.header if name.strip()]
     else:
-        keys = [key for _, row in deque(json_rows(path) if exists else (), maxlen=1) for key in row]
+        keys = [key for _, row in deque(read_rows(path) if exists else (), maxlen=1) for key in row]
     new = _absent(cases, old, layout)
     if not new:
         return 0
     rows = list(map(RowFormat(keys, columns, table=layout is not None).row, new))
-    text = _with_table_rows(text, rows, layout) if layout else _with_json_rows(text, rows, extension(path))
+    if layout:
+        text = _with_table_rows(text, rows, layout)
+    elif format_of(path) == "YAML":
+        text = _with_yaml_rows(text, rows)
+    else:
+        text = _with_json_rows(text, rows, extension(path))
     if layout and not exists and not text.isascii():
         mark = _BOM  # without it, Excel takes the file for another encoding
 
@@ -176,3 +201,8 @@ def _with_json_rows(text: str, rows: Sequence[dict[str, Json]], kind: str) -> st
     items = (json.dumps(row, ensure_ascii=False, allow_nan=False, indent=indent if spread else None) for row in rows)
     added = ",\n".join(indent + item.replace("\n", f"\n{indent}") for item in items)
     return body + "," * (not body.endswith("[")) + f"\n{added}\n]\n".replace("\n", newline)
+
+
+def _with_yaml_rows(text: str, rows: list[dict[str, Json]]) -> str:
+    added = yaml_text.dump(rows).replace("\n", "\r\n" if "\r\n" in text else "\n")
+    return text + "\n" * bool(text and not text.endswith("\n")) + added

@@ -75,6 +75,7 @@ def promote(
 def _promoter(
     project: "Project", store: "Store", to: str, expected: "Json", paths: list[Path], format: str
 ) -> "Promoter":
+    from eval_assets.cases.writing import check_appendable
     from eval_assets.judge import label_store
     from eval_assets.production.promote import Destination, Promoter
     from eval_assets.steps.dataset import traffic_of
@@ -83,6 +84,7 @@ def _promoter(
     if tier.dataset is None:
         with_files = [name for name, each in project.tiers.items() if each.dataset]
         raise BadInput(f"--to: {to} has no dataset file. {suggest(to, with_files)}")
+    check_appendable(tier.dataset, tier.columns, tier.file_options)
     destination = Destination(
         name=tier.name,
         dataset=tier.dataset,

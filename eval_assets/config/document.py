@@ -13,7 +13,7 @@ from eval_assets.config import yaml_slips
 from eval_assets.errors import BadInput
 from eval_assets.privacy.secrets import scrub
 from eval_assets.support.limits import MAX_CELL_BYTES, MAX_DEPTH
-from eval_assets.support.numerals import spelled_float
+from eval_assets.support.yaml_text import unquoted_value
 
 Key = tuple[str | int, ...]
 
@@ -22,10 +22,6 @@ _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}\n]*))?\}")
 _HIDDEN_OPEN = "\ufdd0"  # noncharacters, which Unicode keeps for a program's own use
 _HIDE_BRACES = str.maketrans("{}", "\ufdd0\ufdd1")
 _SHOW_BRACES = str.maketrans("\ufdd0\ufdd1", "{}")
-# YAML 1.1 would read `no` as false, `007` as 7 and `12:30` as 750. Only what JSON would read as a value is one here.
-_INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})")
-_DECIMAL = re.compile(r"-?((0|[1-9]\d*)\.\d+|\.\d+)([eE][-+]?\d+)?")
-_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _ABSENT = object()
 
 
@@ -93,7 +89,7 @@ class Document:
         if _HIDDEN_OPEN in node.value and _VARIABLE.search(text := node.value.translate(_SHOW_BRACES)):
             return self._substitute(text, key)
         is_text = getattr(node, "style", None) or yaml_slips.is_tagged_as_text(node, self._source)
-        return node.value if is_text else _plain(node.value)
+        return node.value if is_text else unquoted_value(node.value)
 
     def _mapping(self, node: yaml.MappingNode, key: Key, loader: yaml.SafeLoader) -> dict[str, Any]:
         own: set[str] = set()
@@ -132,12 +128,6 @@ class Document:
             return os.environ.get(name) or default
 
         return _VARIABLE.sub(value, text) or _ABSENT
-
-
-def _plain(text: str) -> Any:
-    if _INTEGER.fullmatch(text):
-        return int(text)
-    return spelled_float(text) if _DECIMAL.fullmatch(text) else _WORDS.get(text.lower(), text)
 
 
 def read_document(path: Path) -> Document:

@@ -16,7 +16,7 @@ from pydantic import (
 from eval_assets.cases import Variants
 from eval_assets.cases.team_expectations import Expectations
 from eval_assets.errors import BadInput
-from eval_assets.graders import JudgeSpec, ToxicityGrader
+from eval_assets.graders import AnyGrader, JudgeSpec, ToxicityGrader
 from eval_assets.llm import Cache, Caller, ModelSpec
 from eval_assets.metrics.builtin.bias import BiasSpec
 from eval_assets.metrics.rules import Gates, Skill
@@ -91,7 +91,14 @@ class TierSpec(Spec):
     """One dataset, and what differs for it from the top-level sections."""
 
     dataset: str | None = None
-    """A CSV, TSV, JSON or JSON Lines file."""
+    """A CSV, TSV, JSON, JSON Lines, YAML, Excel or Parquet file."""
+    header: Annotated[list[Annotated[str, Field(pattern=r"\S")]], Field(min_length=1)] | None = None
+    """The names of the columns, in order, for a CSV, TSV or Excel `dataset` that has no header."""
+    sheet: str | None = None
+    """The sheet of an Excel `dataset`. It is needed only where several sheets have a dataset's columns."""
+    rows_key: Annotated[str, Field(min_length=1)] | None = None
+    """The dotted path of the rows in a JSON or YAML `dataset`. It is needed only where the file has several lists, or
+    is JSON of over 16 MB."""
     from_production: Sampling | None = None
     """Sample the cases from production instead, one partition a day."""
     real_values: bool = False
@@ -182,6 +189,8 @@ class File(Spec):
     """For a dataset with headers of its own: our name, then the file's."""
     skills: dict[Name, Skill] = {}
     """What the target should do well."""
+    graders: dict[Name, AnyGrader] = {}
+    """Graders that apply only to the cases whose `checks` name them."""
     gates: Gates = Gates()
     """Bounds on the whole run."""
     toxicity: ToxicityGrader | None = None

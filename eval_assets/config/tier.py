@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from eval_assets.cases import read_cases
 from eval_assets.config.schema import File, Limits, TierSpec
 from eval_assets.errors import BadInput
 from eval_assets.graders import Grader, JudgeSpec, counting_labels, without_optional
 from eval_assets.metrics.rules import Rules, Skill, SkillGate
-from eval_assets.model import digest
+from eval_assets.model import Case, digest
 from eval_assets.support.spec import Spec
+from eval_assets.tables.rows import FileOptions
 from eval_assets.targets import Target
 
 S = TypeVar("S", bound=Spec)
@@ -42,12 +44,23 @@ class Tier:
         return self.root / self.spec.dataset if self.spec.dataset else None
 
     @property
+    def file_options(self) -> FileOptions:
+        """What the tier says of its own dataset. None of it holds for another file that a run is given."""
+        header = tuple(self.spec.header) if self.spec.header else None
+        return FileOptions(header=header, sheet=self.spec.sheet, rows_key=self.spec.rows_key)
+
+    def cases(self) -> list[Case]:
+        """The cases in its dataset file, if it has one."""
+        return read_cases(self.dataset, self.columns, options=self.file_options) if self.dataset else []
+
+    @property
     def variant_families(self) -> list[str]:
         return [*self.spec.variants.families] if self.spec.variants else []
 
     @property
     def graders(self) -> list[Grader]:
         in_skills: list[Grader] = [grader for skill in self.rules.skills.values() for grader in skill.graders]
+        in_skills += self.rules.for_checks.values()
         return [*in_skills, self.rules.toxicity] if self.rules.toxicity else in_skills
 
     @property
@@ -58,6 +71,8 @@ class Tier:
         """Of all that turns trials into a verdict: graders, weights and gates."""
         skills = {name: skill.model_dump(mode="json", exclude={"graders"}) for name, skill in self.rules.skills.items()}
         bias = self.rules.bias.model_dump(mode="json") if self.rules.bias else None
+        if for_checks := self.rules.for_checks:
+            skills[""] = {name: [each.weight, each.gates, each.safety] for name, each in for_checks.items()}
         return digest([self.rules.digest(), skills, self.rules.gates.model_dump(mode="json"), bias])
 
 
@@ -74,6 +89,7 @@ def resolve_tier(file: File, name: str, spec: TierSpec, target: Target | str) ->
     rules = Rules(
         skills={key: _for_metric(skill) for key, skill in _for_judge(skills, file.judge).items()},
         gates=_merge(file.gates, spec.gates),
+        for_checks={key: each.model_copy(update={"name": each.name or key}) for key, each in file.graders.items()},
         judge=file.judge,
         toxicity=file.toxicity,
         bias=file.bias,

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from eval_assets.cases import read_cases
 from eval_assets.config import Project, Tier
 from eval_assets.errors import BadInput
 from eval_assets.release.changes import Change, case_changes, rule_changes
@@ -56,9 +55,7 @@ def _of_tier(before: Tier, after: Tier | None) -> tuple[list[Change], set[str]]:
     try:
         rules = rulebook_of(before)
         found += [*rule_changes(rules, rulebook_of(after)), *_baseline_file(before, after)]
-        cases = case_changes(
-            *(read_cases(tier.dataset, tier.columns) if tier.dataset else [] for tier in (before, after))
-        )
+        cases = case_changes(*(tier.cases() for tier in (before, after)))
         return [*found, *cases.changes(rules), *_system_under_test(before, after)], cases.fresh
     except BadInput as error:
         return [*found, Change(f"it cannot be compared: {error}", is_weaker=False)], set()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from eval_assets.errors import BadInput
+from eval_assets.errors import BadInput, suggest
 from eval_assets.graders.base import Grader, label_at
 from eval_assets.graders.catalog import parse_grader
 from eval_assets.graders.evidence import PlannedGrade
@@ -31,8 +31,13 @@ def named(graders: Sequence[Grader]) -> dict[str, Grader]:
 class Plan:
     """Which graders apply to which case. Pending work and every denominator are counted from it."""
 
-    def __init__(self, skills: Mapping[str, Sequence[Grader]], root: Path) -> None:
+    def __init__(
+        self, skills: Mapping[str, Sequence[Grader]], root: Path, for_checks: Mapping[str, Grader] = {}
+    ) -> None:
+        """`for_checks` are the graders that a case's checks may name."""
         self._root = root
+        self._for_checks = for_checks
+        self._parsed_checks = functools.lru_cache(maxsize=4096)(self._parse_checks)
         self._graders = [
             (skill, name, grader, grader.needs_label, grader.assumes_label)
             for skill, graders in skills.items()
@@ -124,7 +129,7 @@ class Plan:
         by_turn = _expected_by_turn(case)
         checks = [case.checks, *(turn.checks for turn in case.turns)]
         try:
-            graders = _parse_checks(json.dumps(checks), self._root, self._reserved_check_names)
+            graders = self._parsed_checks(json.dumps(checks))
         except BadInput as error:
             raise BadInput(f"{_place(case)}: {error}") from error
         for turn, name, grader in graders:
@@ -133,24 +138,51 @@ class Plan:
             else:
                 yield PlannedGrade(CHECKS, name, grader, turn, by_turn[turn])
 
+    def _parse_checks(self, checks_by_turn: str) -> list[tuple[int, str, Grader]]:
+        turns, graders = [], []
+        uses: Counter[str] = Counter()
+        for turn, checks in enumerate(json.loads(checks_by_turn)):
+            for position, check in enumerate(checks, 1):
+                where = f"check {position}" + (f" of turn {turn + 1}" if turn else "")
+                if "grader" in check:
+                    grader = self._from_config(check, where)
+                    uses[check["grader"]] += 1
+                    if (use := uses[check["grader"]]) > 1:  # as when a chain names it at several turns
+                        grader = grader.model_copy(update={"name": f"{grader.name}_{use}"})
+                else:
+                    grader = _written_out(check, where, self._root)
+                turns.append(turn)
+                graders.append(grader)
+        return [(turns[index], name, grader) for index, name, grader in _names(graders, self._reserved_check_names)]
 
-@functools.lru_cache(maxsize=4096)
-def _parse_checks(checks_by_turn: str, root: Path, taken: frozenset[str]) -> list[tuple[int, str, Grader]]:
-    turns, graders = [], []
-    for turn, checks in enumerate(json.loads(checks_by_turn)):
-        for position, check in enumerate(checks, 1):
-            where = f"check {position}" + (f" of turn {turn + 1}" if turn else "")
-            try:
-                grader = parse_grader(check, root)
-            except ValidationError as error:
-                first = error.errors()[0]
-                key = "".join(f", {part}" for part in first["loc"][1:2])
-                raise BadInput(f"{where}{key}: {first['msg'].removeprefix('Value error, ')}") from error
-            if reference := grader.outside_reference():
-                raise BadInput(f"{where} names {reference}, which a dataset may not. Move it to a skill in the config.")
-            turns.append(turn)
-            graders.append(grader)
-    return [(turns[index], name, grader) for index, name, grader in _names(graders, taken)]
+    def _from_config(self, check: dict[str, Json], where: str) -> Grader:
+        if len(check) > 1:
+            raise BadInput(f"{where} names a grader of the config, and so takes no options. Set them in the config.")
+        if (name := str(check["grader"])) not in self._for_checks:
+            cure = suggest(name, self._for_checks) if self._for_checks else "Define it there, or remove the check."
+            raise BadInput(f"{where} names '{name[:60]}', which is not among the config's `graders`. {cure}")
+        return self._for_checks[name]
+
+
+def named_by_checks(case: Case) -> list[str]:
+    """The names of the config's graders that the case's checks use."""
+    checks = [*case.checks, *(check for turn in case.turns for check in turn.checks)]
+    return [check["grader"] for check in checks if "grader" in check]
+
+
+def _written_out(check: Json, where: str, root: Path) -> Grader:
+    try:
+        grader = parse_grader(check, root)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = "".join(f", {part}" for part in first["loc"][1:2])
+        raise BadInput(f"{where}{key}: {first['msg'].removeprefix('Value error, ')}") from error
+    if reference := grader.outside_reference():
+        raise BadInput(
+            f"{where} names {reference}, which a dataset may not. Define it under `graders` in the config, and give "
+            "only its name here."
+        )
+    return grader
 
 
 def _names(graders: Sequence[Grader], taken: Collection[str] = ()) -> Iterator[tuple[int, str, Grader]]:

@@ -11,7 +11,7 @@ from eval_assets.support.equality import fold, grouping_key, normalised
 from eval_assets.support.json_text import structured
 from eval_assets.support.numerals import CURRENCY_SIGNS, MINUS, number, respell_numbers
 
-_TABLE_ROW = re.compile(r".*?\.[ct]sv(?:\.gz)? line \d", re.IGNORECASE)
+_TABLE_ROW = re.compile(r".*?\.(?:[ct]sv(?:\.gz)? line|xls[xm] row) \d", re.IGNORECASE)
 _QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
 # pandas writes a list, a set or a tuple with commas, and an array, such as one read from Parquet, without them.
 _ITEMS = rf"\s*(?:{_QUOTED},?\s*)+"

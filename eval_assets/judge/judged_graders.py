@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from eval_assets.errors import BadInput, suggest
-from eval_assets.graders import Judged, Subject, as_judged, named
+from eval_assets.graders import CHECKS, Judged, Subject, as_judged, named
 from eval_assets.judge.labels import Item, Label
 from eval_assets.metrics.rules import Rules
 from eval_assets.model import as_text, digest
@@ -51,8 +51,9 @@ def questions_of(rules_by_tier: Mapping[str, Rules]) -> list[Question]:
     """The questions of every tier. One that several tiers share is listed once."""
     found: dict[str, Question] = {}
     for tier, rules in rules_by_tier.items():
-        for skill_name, skill in rules.scored.items():
-            for grader_name, grader in named(skill.graders).items():
+        by_skill = [(name, named(skill.graders)) for name, skill in rules.scored.items()]
+        for skill_name, graders in [*by_skill, (CHECKS, dict(rules.for_checks))]:
+            for grader_name, grader in graders.items():
                 if judged := as_judged(grader):
                     name, key = f"{skill_name}/{grader_name}", judged.digest(rules.judge)
                     taken = any(each.name == name for each in found.values())

@@ -132,7 +132,7 @@ class Labelling:
         return [grader for rules in sampled for grader in _graders_by_label(rules).get(path, [])]
 
     def _verdict_items(self, rules: Rules, run: Run, originals: Sequence[Case]) -> Iterator[Item]:
-        judged = filter(None, map(as_judged, _all_graders(rules)))
+        judged = filter(None, map(as_judged, [*_all_graders(rules), *rules.for_checks.values()]))
         asked = {id(each): self._asked[key] for each in judged if (key := each.question_digest()) in self._asked}
         cases = {case.id: case for case in originals}
         for trial in results.read(self.store, run.eval_run_id, Trial) if asked else ():

@@ -42,7 +42,7 @@ class GatedPlan(Plan):
     """A plan whose check also refuses a gate that applies to none of the cases."""
 
     def __init__(self, rules: "Rules") -> None:
-        super().__init__({name: skill.graders for name, skill in rules.scored.items()}, rules.root)
+        super().__init__({name: skill.graders for name, skill in rules.scored.items()}, rules.root, rules.for_checks)
         self._gated = {name: skill for name, skill in rules.skills.items() if skill.gate}
 
     def check(self, cases: Sequence[Case], judge: "ModelSpec | None", *, has_every_skill: bool = True) -> None:

@@ -143,6 +143,8 @@ class Rules:
     toxicity: Grader | None = None
     bias: BiasSpec | None = None
     root: Path = field(default_factory=Path.cwd)
+    for_checks: Mapping[str, Grader] = field(default_factory=dict)
+    """The config's `graders`, which a case's checks may name."""
 
     @cached_property
     def scored(self) -> dict[str, Skill]:
@@ -167,6 +169,8 @@ class Rules:
             skill: {name: grader.digest(self.judge) for name, grader in named(spec.graders).items()}
             for skill, spec in self.scored.items()
         }
+        if self.for_checks:  # under a key that no skill can have
+            graders[""] = {name: grader.digest(self.judge) for name, grader in self.for_checks.items()}
         # A case's own check may ask the judge though no skill does.
         return digest([graders, self.judge and self.judge.digest()])
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from statistics import fmean
 
 from eval_assets.graders import CHECKS, TOXICITY, Grader, named
+from eval_assets.graders.plan import named_by_checks
 from eval_assets.metrics.ledger import Ledger, LedgerRow
 from eval_assets.metrics.rules import Rules, Skill
 from eval_assets.model import Results, digest
@@ -73,7 +74,10 @@ def _grading_digest(name: str, rows: list[LedgerRow], rules: Rules, of_grader: C
     """A digest of what decides whether a trial passes. Names, order, gates and graders that only inform do not."""
     skill = rules.scored[name]
     graders = sorted((of_grader(each), 1.0 if skill.threshold is None else each.weight) for each in _deciding(skill))
-    # A case's checks are a part of its content, but the judge that they ask is not.
+    # A case's checks are a part of its content, but the config's graders that they name are not, nor is the judge.
+    if name == CHECKS and rules.for_checks:
+        used = (rules.for_checks[each] for each in {each for row in rows for each in named_by_checks(row.case)})
+        graders += sorted((of_grader(g), 1.0 if skill.threshold is None else g.weight) for g in used if g.gates)
     asks_judge = name == CHECKS and any(
         planned_grade.grader.uses_judge for row in rows for planned_grade in row.planned_grades
     )

@@ -17,13 +17,15 @@ def describe(rules: Rules, other_settings: dict[str, Json], target_modules: Coll
         | {"graders": {key: grader.model_dump(mode="json") for key, grader in graders[name].items()}}
         for name, skill in rules.skills.items()
     }
+    for_checks = {name: grader.model_dump(mode="json") for name, grader in rules.for_checks.items()}
+    graders["graders"] = graders.get("graders", {}) | dict(rules.for_checks)
     sections = {"gates": rules.gates, "toxicity": rules.toxicity, "bias": rules.bias}
     settings = other_settings | {name: each and each.model_dump(mode="json") for name, each in sections.items()}
     if judge := rules.judge:  # its key and its price decide no grade
         trust = {key: value for key, value in judge if key.startswith("min_") or key == "allow_same_model"}
         settings["judge"] = trust | {"model": judge.digest()}
     return Rulebook(
-        settings=_without_text(settings | {"skills": skills}),
+        settings=_without_text(settings | {"skills": skills, "graders": for_checks or None}),
         grader_code={
             f"{name}/{key}": GraderCode(
                 whole=grader.digest(judge), apart_from_target=grader.digest_apart_from(target_modules, judge)

@@ -21,6 +21,7 @@ from eval_assets.steps.selection import select
 from eval_assets.store import Store, datasets
 from eval_assets.store.cache import StoreCache
 from eval_assets.store.datasets import DatasetVersion
+from eval_assets.tables.rows import NO_OPTIONS
 
 
 def build_dataset(launch: Launch) -> DatasetVersion:
@@ -59,7 +60,9 @@ def _from_file(launch: Launch, path: Path) -> DatasetVersion:
     }
     paths = {who: grader.expected for who, grader in readers.items()}
     sets = {grader.expected: grader.none_labels for grader in readers.values() if grader.none_labels is not None}
-    cases = case_files.read_cases(path, tier.columns, labels=list(paths.values()))
+    is_own_file = tier.dataset is not None and path.resolve() == tier.dataset.resolve()
+    options = tier.file_options if is_own_file else NO_OPTIONS
+    cases = case_files.read_cases(path, tier.columns, labels=list(paths.values()), options=options)
     variants = tier.spec.variants.of(cases) if tier.spec.variants else []
     version = DatasetVersion(digest=datasets.save(launch.store, cases + variants), name=path.name)
 

@@ -15,7 +15,7 @@ from eval_assets.support.limits import MAX_CELL_BYTES
 from eval_assets.tables.cells import fold_name, unguarded
 from eval_assets.tables.files import MARKDOWN_FENCE, blocks, extension, megabytes
 
-_HEADER_LINES = 30
+HEADER_LINES = 30
 """How far below the first line with text the header may stand."""
 
 _NO_TEXT = ' \t\r\n,;|"'
@@ -66,6 +66,32 @@ def split_lines(text: str) -> io.StringIO:
     return io.StringIO(text, newline="")
 
 
+def known_columns(header: Iterable[str], wanted: Collection[str]) -> int:
+    """How many of a row's cells name a wanted column, or a part of one."""
+    names = {fold_name(each) for name in wanted for each in (name, name.partition(".")[0])}
+    return len({name for name in map(fold_name, header) if name in names or name.partition(".")[0] in names})
+
+
+def _with_header(path: Path, text: str, header: Collection[str]) -> Layout:
+    """The layout of a file whose first row is data. Its separator gives the most rows the header's width."""
+    lines = list(split_lines(text[: 2**17]))[: 10 * HEADER_LINES]
+    declared = _DECLARED.fullmatch(lines[0]) if lines else None
+    separators = declared[1] if declared else "\t,;|" if extension(path) == ".tsv" else ",;\t|"
+
+    def rows_that_fit(separator: str) -> int:
+        return sum(len(row) == len(header) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True))
+
+    separator = max(separators, key=rows_that_fit)
+    first = next((line for line in lines[bool(declared) :] if line.strip(_NO_TEXT)), "")
+    return Layout(
+        separator=separator,
+        header=list(header),
+        above=int(bool(declared)),
+        spaced=first.count(f"{separator} ") >= len(header) - 1 > 0,
+        newline="\r\n" if first.endswith("\r\n") else "\n",
+    )
+
+
 def find_layout(path: Path, text: str, wanted: Collection[str]) -> Layout | None:
     """The layout of a file that begins with `text`, or None if it is empty."""
     lines = list(split_lines(text[: 2**17]))
@@ -73,17 +99,16 @@ def find_layout(path: Path, text: str, wanted: Collection[str]) -> Layout | None
     separators = "\t,;|" if extension(path) == ".tsv" else ",;\t|"
     if start < len(lines) and (declared := _DECLARED.fullmatch(lines[start])):
         separators, start = declared[1], start + 1
-    names = {fold_name(each) for name in wanted for each in (name, name.partition(".")[0])}
     best: tuple[tuple[int, ...], Layout] | None = None
-    for above in range(start, min(start + _HEADER_LINES, len(lines))):
+    for above in range(start, min(start + HEADER_LINES, len(lines))):
         if best and best[0][0] and "".join(lines[best[1].above : above]).count('"') % 2:
             continue  # a line inside a quoted cell, which may hold a table of its own
         for separator in separators:
-            reader = csv.reader(lines[above : above + _HEADER_LINES], delimiter=separator, skipinitialspace=True)
+            reader = csv.reader(lines[above : above + HEADER_LINES], delimiter=separator, skipinitialspace=True)
             header = next(reader)
             if not (filled := [fold_name(cell) for cell in header if cell.strip()]):
                 continue
-            known = len({name for name in filled if name in names or name.partition(".")[0] in names})
+            known = known_columns(header, wanted)
             fits = len(next(filter(None, reader), header)) == len(header)
             # Prefer the row that names the most known columns, then one with several cells (a title has one), then the
             # first.
@@ -97,11 +122,15 @@ def find_layout(path: Path, text: str, wanted: Collection[str]) -> Layout | None
 
 
 def table_rows(
-    path: Path, wanted: Collection[str], max_bytes: int | None, plain_newlines: bool
+    path: Path,
+    wanted: Collection[str],
+    max_bytes: int | None,
+    plain_newlines: bool,
+    given_header: Collection[str] | None,
 ) -> Iterator[tuple[str, dict[str, Json]]]:
     pieces = blocks(path, max_bytes, whole_lines=True)
     head = next(pieces, "")
-    layout = find_layout(path, head, wanted)
+    layout = _with_header(path, head, given_header) if given_header else find_layout(path, head, wanted)
     if layout is None:
         has_text = bool(head.strip(_NO_TEXT)) and not _DECLARED.fullmatch(head)
         if has_text or any(piece.strip(_NO_TEXT) for piece in pieces):
@@ -112,8 +141,8 @@ def table_rows(
         texts = (text.replace(layout.newline, "\n") for text in texts)
     name, width = path.name, layout.width
     records = layout.records(chain.from_iterable(map(split_lines, texts)), name)
-    line, _, header = next(records)
-    names = _names(header[:width], wanted, f"{name} line {line}")
+    line, _, header = (1, 1, layout.header) if given_header else next(records)
+    names = column_names(header[:width], wanted, f"{name} line {line}")
     has_unnamed = "" in names
     usual = None
     for line, _, cells in records:
@@ -141,7 +170,7 @@ def respelled(names: Collection[str], wanted: Collection[str]) -> list[str]:
     return [name if name in wanted else spellings.get(fold_name(name), name) for name in stripped]
 
 
-def _names(header: list[str], wanted: Collection[str], place: str) -> list[str]:
+def column_names(header: list[str], wanted: Collection[str], place: str) -> list[str]:
     names = respelled(header, wanted)
     for name, count in Counter(names).items():
         if name and count > 1:

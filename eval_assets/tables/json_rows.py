@@ -9,7 +9,7 @@ from eval_assets.errors import BadInput
 from eval_assets.model import Json
 from eval_assets.support.limits import MAX_CELL_BYTES, MAX_DEPTH, too_deep
 from eval_assets.support.numerals import spelled_float
-from eval_assets.tables.files import MARKDOWN_FENCE, blocks, megabytes
+from eval_assets.tables.files import MARKDOWN_FENCE, blocks, megabytes, no_rows_under
 from eval_assets.tables.json_stream import Decoder, JsonStream
 
 _TOO_DEEP = f"lists and objects are nested more than {MAX_DEPTH} deep. Flatten them"
@@ -20,12 +20,17 @@ def loads(text: str) -> Json:
     return _DECODER.decode(text)
 
 
-def json_rows(path: Path, max_bytes: int | None = None) -> Iterator[tuple[str, dict[str, Json]]]:
-    """The objects of a file that holds a list of them, or one after another, whatever its extension says."""
+def json_rows(
+    path: Path, max_bytes: int | None = None, key: str | None = None
+) -> Iterator[tuple[str, dict[str, Json]]]:
+    """The objects of a file that holds a list of them, or one after another, whatever its extension says.
+
+    `key` is the dotted path of that list, in a file that is one object.
+    """
     name, stream = path.name, JsonStream(blocks(path, max_bytes), _DECODER, MAX_CELL_BYTES)
     last_line = 0
     try:
-        for number, mark in enumerate(_starts(stream), 1):
+        for number, mark in enumerate(_starts_under(stream, key) if key else _starts(stream), 1):
             if mark == "`":
                 raise ValueError(MARKDOWN_FENCE)
             if mark in "#/":
@@ -41,7 +46,9 @@ def json_rows(path: Path, max_bytes: int | None = None) -> Iterator[tuple[str, d
         where = f" on line {error.lineno}" if error.lineno != stream.line else ""
         fault = f"the row is not valid JSON ({cause}{where}). Check its double quotes, commas and brackets"
     except OverflowError:
-        fault = f"the row is larger than {megabytes(MAX_CELL_BYTES)}. Shorten it"
+        fault = (
+            f"the row is larger than {megabytes(MAX_CELL_BYTES)}. Shorten it or, if it holds the rows, set `rows_key`"
+        )
     except ValueError as error:
         fault = str(error)
     raise BadInput(f"{name} line {stream.line}: {fault}.")
@@ -50,16 +57,45 @@ def json_rows(path: Path, max_bytes: int | None = None) -> Iterator[tuple[str, d
 def _starts(stream: JsonStream) -> Iterator[str]:
     """Move the stream to the start of each row in turn, and yield that row's first character."""
     while mark := stream.peek():
-        if mark != "[":
+        if mark == "[":
+            yield from _starts_in_list(stream)
+        else:
             yield mark
-            continue
-        stream.take("[")
-        while not stream.take("]"):
-            if not (mark := stream.peek()):
-                raise ValueError("the list of rows is never closed, so the file may be cut off. Export it again")
-            yield mark
-            if not stream.take(",") and stream.peek() not in ("]", ""):
-                raise ValueError("a comma is missing between two rows. Add it")
+
+
+def _starts_in_list(stream: JsonStream) -> Iterator[str]:
+    stream.take("[")
+    while not stream.take("]"):
+        if not (mark := stream.peek()):
+            raise ValueError("the list of rows is never closed, so the file may be cut off. Export it again")
+        yield mark
+        if not stream.take(",") and stream.peek() not in ("]", ""):
+            raise ValueError("a comma is missing between two rows. Add it")
+
+
+def _starts_under(stream: JsonStream, key: str) -> Iterator[str]:
+    """Like `_starts`, for the list at a dotted path. The object's other values are passed over."""
+    lists = 0
+
+    def walk(path: str) -> Iterator[str]:
+        nonlocal lists
+        if path == key and stream.peek() == "[":
+            lists += 1
+            yield from _starts_in_list(stream)
+        elif (not path or key.startswith(f"{path}.")) and stream.take("{"):
+            while not stream.take("}"):
+                if stream.peek() != '"' or not (name := stream.value(), stream.take(":"))[1]:
+                    raise ValueError("the object around the rows is not valid JSON, or is cut off. Export it again")
+                yield from walk(f"{path}.{name}" if path else name)
+                stream.take(",")
+        elif path and stream.peek():
+            stream.value()
+
+    yield from walk("")
+    if not lists:
+        raise ValueError(no_rows_under(key))
+    if lists > 1 or stream.peek():
+        raise ValueError(f"with `rows_key`, the file must be one object that has '{key}' once. Remove the rest")
 
 
 class _DepthLimitedDecoder(Decoder):

@@ -68,7 +68,7 @@ def test_every_way_of_saving_gives_the_same_rows(tmp_path, name, content):
         ("a.csv", "input\na\n".encode("utf-16"), "line 1: .*Save it as UTF-8"),
         ("a.csv", "input\na\0b\n", "line 2: .*NUL"),
         ("a.csv.gz", gzip.compress(b"input\na\n", mtime=0)[:-6], "not a complete gzip file"),
-        ("a.xlsx", "", "CSV UTF-8"),
+        ("a.xls", "", "CSV UTF-8"),
         ("a.jsonl", '{"input": "a"}\n{"input": "b", "input": "c"}\n', "line 2: the key 'input' appears twice"),
         ("a.jsonl", '{"input": "a"}\n{"input": "b"\n{"input": "c"}\n', "line 2: the row is not valid JSON"),
         ("a.jsonl", '{"input": 1e999}', "line 1: a number is infinite"),
