@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from eval_assets.model.outcomes import FAILED, PASSED, CaseScores, Outcomes
-from eval_assets.regression.next_baseline import BASELINE_TRIALS
+from eval_assets.regression.pairing import BASELINE_TRIALS
 from eval_assets.regression.repeats_due import repeats_due
 from eval_assets.regression.verdict import regression
 

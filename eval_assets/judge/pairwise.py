@@ -182,7 +182,7 @@ def _answers(store: Store, run: Run, output: str | None) -> dict[tuple[str, int]
     trials = {each.case_id: each for each in results.read(store, run.eval_run_id, Trial) if each.trial == 0}
     found, seen = {}, Counter[str]()
     for case in datasets.load(store, run.dataset_digest):
-        if not (case.variant or case.erased) and case.stratum != "failure":
+        if not (case.variant or case.erased) and not case.is_set_apart:
             trial, content = trials.get(case.id), case.content_digest()
             seen[content] += 1
             answer = _answer(trial, output) if trial and trial.status == "completed" else None

@@ -130,11 +130,9 @@ class Ledger:
         self.results, self.cases, self.is_distrusted = results, results.cases, is_distrusted
         self.planned = results.run.trials
         """The number of planned trials for each case."""
-        self.failure_stratum = {case.id for case in self.cases if case.stratum == "failure"}
-        """The ids of the cases that were sampled because they failed in production, and of their variants."""
-        self.failure_stratum.update(
-            case.id for case in self.cases if case.variant and case.variant.of in self.failure_stratum
-        )
+        self.set_apart = {case.id for case in self.cases if case.is_set_apart}
+        """The ids of the cases in any stratum but the representative one, and of their variants."""
+        self.set_apart.update(case.id for case in self.cases if case.variant and case.variant.of in self.set_apart)
         self.core = [case for case in self.cases if self.is_core(case)]
         self.trials: dict[str, list[Trial | None]] = {}
         """By case, its trials by number. None is a trial that was not reached."""
@@ -151,8 +149,8 @@ class Ledger:
                 self.rows[name].append(self._row(case, rules.scored[name], planned_grades, grades))
 
     def is_core(self, case: Case) -> bool:
-        """Whether scores and floors count the case. They leave out variants and the failure stratum."""
-        return case.variant is None and case.stratum != "failure"
+        """Whether scores and floors count the case. They leave out variants and the cases that are set apart."""
+        return case.variant is None and not case.is_set_apart
 
     def planned_trials(self, cases: Sequence[Case]) -> list[Trial | None]:
         return [trial for case in cases for trial in self.trials[case.id][: self.planned]]

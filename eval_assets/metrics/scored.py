@@ -21,7 +21,7 @@ class ScoredSkill:
         self.name, self.spec, self.ledger, self.validation_of = name, spec, ledger, validation_of
         self.all_rows = ledger.rows[name]
         self.core_rows = [row for row in self.all_rows if ledger.is_core(row.case)]
-        """The rows without variants and the failure stratum."""
+        """The rows without variants and the cases that are set apart."""
         self.rows = [row for row in self.core_rows if row.outcomes]
         """The core rows that a deciding grader applies to. The skill's score rests on these."""
         self.graders_named: dict[str, dict[int, Grader]] = defaultdict(dict)
@@ -61,8 +61,8 @@ class ScoredRun:
         }
         self.toxicity = self.skills[TOXICITY] if rules.toxicity else None
         """The skill that holds the toxicity grader, if the config sets one."""
-        self.cases = [case for case in ledger.cases if case.id not in ledger.failure_stratum]
-        """The cases that the gates of the whole run count: variants too, but not the failure stratum."""
+        self.cases = [case for case in ledger.cases if case.id not in ledger.set_apart]
+        """The cases that the gates of the whole run count: variants too, but not the cases that are set apart."""
         self.trials = ledger.planned_trials(self.cases)
         """The planned trials of `cases`. None is a trial that was not reached."""
         self.computed: dict[Any, Any] = {}

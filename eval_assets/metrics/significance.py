@@ -23,6 +23,20 @@ def fisher(before: int, before_trials: int, after: int, after_trials: int) -> fl
     return min(1.0, math.fsum(_hypergeometric(before + after, before_trials, after_trials)[: after + 1]))
 
 
+def share_rose_p(count: int, total: int, count_before: int, total_before: int) -> float:
+    """Fisher's one-sided test that `count` of `total` is a larger share than before. It suits counts of any size."""
+
+    def log_ways(size: int, chosen: int) -> float:
+        return math.lgamma(size + 1) - math.lgamma(chosen + 1) - math.lgamma(size - chosen + 1)
+
+    both = count + count_before
+    all_ways = log_ways(total + total_before, both)
+    as_large = range(count, min(total, both) + 1)
+    return min(
+        1.0, math.fsum(math.exp(log_ways(total, n) + log_ways(total_before, both - n) - all_ways) for n in as_large)
+    )
+
+
 def drop_p(cases: Iterable[tuple[int, int, int, int]]) -> float:
     """The chance of so few passes now if, within each case, the trials before and now were interchangeable.
 

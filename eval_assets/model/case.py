@@ -5,7 +5,9 @@ from typing import Literal, TypeAlias
 
 from eval_assets.model.values import Json, digest
 
-Stratum: TypeAlias = Literal["representative", "failure"]
+Stratum: TypeAlias = Literal["representative", "supplement", "failure", "held"]
+"""Scores count only the representative stratum. A `supplement` gives a small tenant more cases, a `failure` went wrong
+in production, and a `held` case has left the sample but is still needed for the comparison with the baseline."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -56,6 +58,13 @@ class Case:
     """The digest of the redaction policy that a sampled case was stored under."""
     erased: bool = False
     """Its text was removed, by `erase` or after the retention period."""
+    production_right: dict[str, bool] | None = None
+    """By the path of each label that production gave an answer to, whether that answer was right."""
+
+    @property
+    def is_set_apart(self) -> bool:
+        """Whether it was not drawn at random from all traffic, so that it would bias a score."""
+        return self.stratum not in (None, "representative")
 
     def content_digest(self) -> str:
         """Equal for two cases that ask the same and expect the same, whatever their ids, tags or places."""

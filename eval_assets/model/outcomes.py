@@ -8,7 +8,7 @@ from typing import Annotated, Final, Literal, NamedTuple, TypeAlias, TypeVar
 
 from pydantic import PlainSerializer, PlainValidator
 
-from eval_assets.model.scorecard import Part
+from eval_assets.model.scorecard import Drop, Part
 
 T = TypeVar("T")
 
@@ -136,6 +136,13 @@ class TidyDigests(NamedTuple):
     input: str
 
 
+class Misses(NamedTuple):
+    """Of the cases that production answered rightly, how many the target fails every time."""
+
+    missed: int
+    cases: int
+
+
 class Outcomes(Part):
     """What the ledger decided about each trial, kept so that it can be read later without the config.
 
@@ -168,6 +175,18 @@ class Outcomes(Part):
     """The skills that the run's regression gate covers; None is all of them."""
     sampled: bool = False
     """Whether the cases were drawn from production, so that some come and some go each night."""
+    tenants: dict[str, str] = {}
+    """By case, its tenant. A baseline holds none."""
+    held: list[str] = []
+    """The cases that have left the sample, and are run only for the comparison. A baseline holds none."""
+    production_right: dict[str, dict[str, bool]] = {}
+    """By skill, then by case, whether production's own answer was right. A baseline holds none."""
+    usual_misses: dict[str, Misses] = {}
+    """In a baseline, by a skill's digest: how the target did against production when the baseline was recorded."""
+    ages: dict[str, int] = {}
+    """In a baseline, for its newest cases: how many times it has moved since they entered it."""
+    open_drops: list[Drop] = []
+    """In the copy of the baseline that judges a night: the drops that the night before it left open."""
     origins: dict[str, TrialOrigin] = {}
     """By case, where its outputs are. A baseline in the store gathers its cases from many runs."""
 

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from eval_assets.model.case import Case
 from eval_assets.model.messages import NO_USAGE, Message, Usage
+from eval_assets.model.production import ProductionRecord
 from eval_assets.model.values import Json
 
 Verdict: TypeAlias = Literal["pass", "inconclusive", "fail"]
@@ -159,6 +160,8 @@ class Run:
     """Some of its text has been removed since, so it cannot be graded or scored again."""
     code_digests: dict[str, str] = field(default_factory=dict)
     """Digests of the Python files in the project's folders, and of its uncommitted changes."""
+    production: ProductionRecord | None = None
+    """How production itself did in the window, for a dataset that was sampled from it."""
     target_modules: tuple[str, ...] = ()
     """The project's modules that a Python target imports. An edit to one of them is no change of a grader."""
     target_models: tuple[str, ...] | None = None

@@ -148,7 +148,7 @@ class SkillScore(Part):
     """All the figures of one skill.
 
     `passed`, `failed`, `ungraded` and `unreached` count planned trials; `not_applicable` counts cases. These counts and
-    the score leave out variants and the failure stratum, which have their own fields.
+    the score leave out variants and all strata but the representative, which have their own fields.
     """
 
     weight: float
@@ -241,6 +241,14 @@ class SkillChange(Part):
     p_drop: float | None = None
 
 
+class Drop(Part):
+    """A broad drop in one skill's passes or scores, in one tenant or, with none, across all cases."""
+
+    skill: str
+    metric: str = "pass_rate"
+    tenant: str | None = None
+
+
 class Regression(Part):
     """The comparison of a run with a baseline. `baseline` is the id of the baseline's run."""
 
@@ -258,6 +266,8 @@ class Regression(Part):
     """The cases that the verdict rests on."""
     cases: list[str] = []
     """The ids of the cases that count against it."""
+    drops: list[Drop] = []
+    """The broad drops that this run found, or that an earlier night found and this one has not cleared."""
 
 
 class Power(Part):
@@ -302,5 +312,7 @@ class Scorecard(Part):
     """By name, the figures of the metrics that have no field of their own."""
     regression: Regression | None = None
     power: dict[str, Power] = {}
+    sensitivity: str | None = None
+    """For a sample from production, a sentence on the smallest fault that its size can detect."""
     findings: list[Finding] = []
     """The dataset's warnings."""

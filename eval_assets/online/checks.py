@@ -9,8 +9,8 @@ from eval_assets.online.period import Figures, Period
 from eval_assets.online.specs import Monitor, MonitorCheck
 from eval_assets.support.wording import dollars, seconds
 
-ALPHA = 0.01 / 6
-"""The significance level of each of the six comparisons with the trailing days: 1% of ordinary days alert at most."""
+ALPHA = 0.01 / 7
+"""The significance level of each of the seven comparisons with the trailing days. At most 1% of usual days alert."""
 
 BOUND_ALPHA = 0.025
 """The significance level of a comparison with a floor or a ceiling from the config."""

@@ -1,14 +1,15 @@
-"""Watches one day of traffic, which has no labels (docs/online.md)."""
+"""Watches one day of traffic (docs/online.md)."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import date, datetime, timedelta
 
 from eval_assets.graders import Grader, Grading, PlannedGrade, named
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.metrics.rates import wilson
 from eval_assets.metrics.three_way import three_way
 from eval_assets.model import Case, Finding, Grade, Trace, Trial, Verdict, worst
+from eval_assets.model.production import ProductionRecord
 from eval_assets.model.scorecard import Measure, Part, Validation
 from eval_assets.online import checks
 from eval_assets.online.daily_reports import DailyReport
@@ -16,6 +17,7 @@ from eval_assets.online.drift import Drift, drifts
 from eval_assets.online.period import Figures, Period
 from eval_assets.online.specs import Monitor
 from eval_assets.privacy.redaction import Redactor
+from eval_assets.production.own_answers import OwnAnswers
 from eval_assets.production.reservoir import TraceSample
 from eval_assets.support.fan_out import map_concurrently
 
@@ -52,6 +54,8 @@ class MonitorReport(DailyReport):
     sampled: int
     graders: dict[str, GraderTally]
     drift: dict[str, Drift]
+    answers: ProductionRecord | None = None
+    """How often production's own answers were corrected, on the day and the trailing days."""
 
 
 async def monitor(
@@ -66,10 +70,12 @@ async def monitor(
     validations: Mapping[str, Validation] = {},
     records_errors: bool = True,
     skipped: Mapping[str, int] = {},
+    local_day: date | None = None,
 ) -> MonitorReport:
     """`traces` run from `spec.since(start)` to `end`, in any order and not redacted. The day begins at `start`.
 
     `records_errors` is False for a table with no `error` column. `skipped` is read once the traces have been.
+    `local_day` is the day's date, where that is not the date of `start`.
     """
     graders = named(spec.graders)
     for grader in graders.values():
@@ -80,9 +86,12 @@ async def monitor(
     sampler = TraceSample(spec.size if graders else 0, spec.seed, lambda trace: trace)
     by_day: Counter[int] = Counter()
     since = spec.since(start)
+    day_starts = [since + timedelta(days=index) for index in range(spec.trailing_days + 1)]
+    answers = OwnAnswers(day_starts, local_day or start.date(), spec.trailing_days, redactor)
     for trace in traces:
         if trace.time is None or not since <= trace.time < end:
             continue
+        answers.add(trace)
         if trace.time < start:
             trailing.add(trace)
             by_day[min((trace.time - since).days, spec.trailing_days - 1)] += 1
@@ -106,6 +115,7 @@ async def monitor(
         checks.rate(
             "feedback", complaints, now.complaint_rate, before.complaint_rate, spec.max_complaint_rate, spec.max_rise
         ),
+        answers.rise("corrections", max_rise=spec.max_rise, level=checks.ALPHA, blocking=True),
         checks.latency(day, trailing, now, spec),
         checks.cost(day, trailing, now, spec),
         checks.drift(moved),
@@ -130,6 +140,7 @@ async def monitor(
         sampled=len(sample),
         graders=graded,
         drift=moved,
+        answers=answers.record(),
         findings=findings,
         skipped=dict(skipped),
     )

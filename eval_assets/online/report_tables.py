@@ -2,6 +2,7 @@
 
 from datetime import date
 
+from eval_assets.metrics.rates import wilson
 from eval_assets.model import Finding
 from eval_assets.model.scorecard import Measure
 from eval_assets.online.ab import AbReport
@@ -10,6 +11,7 @@ from eval_assets.online.mine import MiningReport
 from eval_assets.online.monitor import MonitorReport
 from eval_assets.online.period import Figures
 from eval_assets.online.shadow import ShadowReport
+from eval_assets.production.tables import answer_tables
 from eval_assets.support.table import Cell, Table, TableRow, Tone, table
 from eval_assets.support.wording import dollars, not_measured, number, seconds, some
 
@@ -28,7 +30,7 @@ def command(report: DailyReport, day: date) -> str:
 def tables(report: DailyReport) -> list[Table]:
     own: list[Table] = []
     if isinstance(report, MonitorReport):
-        own = _monitor(report)
+        own = [*_monitor(report), *answer_tables(report.answers)]
     elif isinstance(report, ShadowReport):
         own = _shadow(report)
     elif isinstance(report, AbReport):
@@ -60,6 +62,9 @@ def numbers(report: DailyReport) -> dict[str, float]:
             "largest drift": max((d.distance for d in report.drift.values() if d.distance is not None), default=None),
             **{f"{name} pass rate": graded.pass_rate for name, graded in report.graders.items()},
         }
+        if report.answers and not report.answers.only_corrections:
+            own = report.answers.by_day.get(report.answers.last_day)
+            found["correction rate"] = wilson(own.corrected, own.labelled) if own and own.labelled else None
     elif isinstance(report, ShadowReport):
         found = {
             "dagster/row_count": len(report.rows),

@@ -12,7 +12,9 @@ from eval_assets.support.patterns import Pattern
 from eval_assets.support.spec import Share, Spec
 from eval_assets.targets import Target
 
-MonitorCheck: TypeAlias = Literal["traffic", "graders", "error_rate", "feedback", "latency", "cost", "drift"]
+MonitorCheck: TypeAlias = Literal[
+    "traffic", "graders", "error_rate", "feedback", "corrections", "latency", "cost", "drift"
+]
 """The names of the monitor's findings."""
 
 _BOUNDS = {
@@ -51,7 +53,7 @@ class Monitor(Spec):
     max_cost_per_trace: NonNegativeFloat | None = None
     """In dollars, on average."""
     max_rise: PositiveFloat = 0.5
-    """How far errors, complaints, latency and cost may rise over the trailing days: 0.5 is by half."""
+    """How far errors, complaints, corrections, latency and cost may rise over the trailing days: 0.5 is by half."""
     max_drift: Share = 0.2
     """How far a distribution may move from the trailing days': 0 is the same, 1 is nothing in common."""
     ignore: list[MonitorCheck] = []

@@ -36,6 +36,11 @@ def corrections(output: Json, expected: Json) -> list[str]:
     return found
 
 
+def is_only_corrections(corrected: int, labelled: int, rows: int) -> bool:
+    """Whether rows are labelled where production was wrong and hardly anywhere else."""
+    return corrected >= 0.9 * labelled and labelled < 0.9 * rows
+
+
 def _same(one: str, other: str) -> bool:
     one, other = (unicodedata.normalize("NFKC", each).removesuffix(".") for each in (one, other))
     return one == other or bool(_NUMBER.fullmatch(one) and _NUMBER.fullmatch(other) and float(one) == float(other))
@@ -79,7 +84,7 @@ class LabelMix:
     def only_corrections(self) -> list[str]:
         """The paths that are labelled where production was wrong and hardly anywhere else."""
         tallies = sorted(self._tallies.items())
-        return [path for path, t in tallies if t.corrected >= 0.9 * t.labelled and t.labelled < 0.9 * self.rows]
+        return [path for path, t in tallies if is_only_corrections(t.corrected, t.labelled, self.rows)]
 
     def has_other(self, paths: Collection[str]) -> bool:
         """Whether any label is at another path than these."""

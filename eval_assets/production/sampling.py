@@ -1,11 +1,11 @@
-"""Turns a window of production traffic into a dataset, in one pass. docs/production.md gives the reasoning."""
+"""Turns a window of production traffic into a dataset, in one pass. docs/nightly.md gives the reasoning."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
-from itertools import chain, zip_longest
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, PositiveFloat
@@ -13,19 +13,21 @@ from pydantic import Field, PositiveFloat
 from eval_assets.cases.case_table import failed_expectations
 from eval_assets.cases.expectations import Suite
 from eval_assets.cases.labels import overlaid, without
+from eval_assets.graders import Grader
 from eval_assets.model import Case, Finding, Json, Stratum, Trace, as_text, digest, leaves
+from eval_assets.model.production import ProductionRecord
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.production.label_mix import LabelMix
-from eval_assets.production.reservoir import InputSample, SampledInput, balanced, input_ticket
+from eval_assets.production.own_answers import OwnAnswers, right_by_path
+from eval_assets.production.reservoir import input_ticket
+from eval_assets.production.strata import Pools
 from eval_assets.support.spec import Share, Spec
 
-CHECKS = {"has_traffic": False, "traffic_is_fresh": False, "label_coverage": False, "label_drift": False}
+CHECKS = dict.fromkeys(["has_traffic", "traffic_is_fresh", "label_coverage", "label_drift", "corrections"], False)
 """The findings of every sample, and whether each blocks the run."""
 
-_REASONS = ("corrected", "complaint", "error", "low confidence")
 _PLAIN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
-# The mix of tenants and labels is taken from this many inputs beyond the places, which gives it to about 1%.
-_SPARE = 2000
+_TRAILING_DAYS = 7
 
 
 class Sampling(Spec):
@@ -33,10 +35,12 @@ class Sampling(Spec):
 
     days: int = Field(default=30, ge=1, le=3660)
     """The window: this many days, ending with the partition's date."""
-    size: int = Field(default=50, ge=1, le=200_000)
-    """The most cases."""
-    failure_share: Share = 0.4
+    size: int = Field(default=170, ge=1, le=200_000)
+    """The most cases that are drawn. The default shows a fall of 12 points in one of four tenants."""
+    failure_share: Share = 0.1
     """The most places that go to the failure stratum: errors, complaints, corrected outputs and low confidence."""
+    unlabelled_share: Share = 0.05
+    """The places that are kept for rows without a label, where every gating grader needs one."""
     low_confidence: Share = 0.5
     """A row whose `confidence` is under this is a failure."""
     seed: int = 0
@@ -57,6 +61,7 @@ class Sample:
     findings: list[Finding]
     rows: int
     """The number of rows in the window."""
+    production: ProductionRecord
 
 
 def window(date: date, days: int, timezone: str = "UTC") -> tuple[datetime, datetime]:
@@ -82,6 +87,7 @@ def is_failure(trace: Trace, spec: Sampling) -> str | None:
 def case_from(trace: Trace, redactor: Redactor, *, reason: str) -> Case:
     """The trace as a redacted case, whose id depends on the trace's id alone."""
     clean, replaced = redactor.for_case(trace)
+    right = right_by_path(trace.output, trace.expected)
     return Case(
         id=f"row-{trace.id if _PLAIN_ID.fullmatch(trace.id) else digest(trace.id)[:16]}",
         input=clean.input,
@@ -92,6 +98,8 @@ def case_from(trace: Trace, redactor: Redactor, *, reason: str) -> Case:
         reason=reason,
         replaced=replaced,
         policy=redactor.policy.digest(),
+        # A key of the label may be personal data, so only the paths that redaction has left as they were are kept.
+        production_right={path: right[path] for path in leaves(clean.expected) if path in right} or None,
     )
 
 
@@ -103,12 +111,18 @@ def sample(
     end: datetime,
     redactor: Redactor,
     labels: Mapping[str, Json] = {},
+    graders: Sequence[Grader] = (),
+    timezone: str = "UTC",
 ) -> Sample:
-    """Draw the cases from the window's traces, which may come in any order. `labels` are the store's, by Trace.id."""
+    """Draw the cases from the window's traces, which may come in any order.
+
+    `labels` are the store's, by Trace.id. `graders` are those that decide the verdict.
+    """
     start, end = start.astimezone(UTC), end.astimezone(UTC)
-    everything = InputSample(spec.size + _SPARE)
-    failures = {reason: InputSample(spec.size) for reason in _REASONS}
-    mix = LabelMix(days=round((end - start) / timedelta(days=1)))
+    days, last_day = round((end - start) / timedelta(days=1)), (end - timedelta(hours=1)).astimezone(ZoneInfo(timezone))
+    day_starts = [window(last_day.date(), count, timezone)[0] for count in range(days, 0, -1)]
+    pools, mix = Pools(spec.size, spec.seed, graders), LabelMix(days)
+    answers = OwnAnswers(day_starts, last_day.date(), _TRAILING_DAYS, redactor)
     counts: Counter[str | None] = Counter()
     newest, rows, queue_in_use = start, 0, False
     for trace in traces:
@@ -116,61 +130,79 @@ def sample(
         moment = trace.time or start
         if moment > newest:
             newest = moment
+        answers.add(trace)
         if (ticket := input_ticket(trace.input, spec.seed)) is None:
             continue
         mix.add(trace, days_ago=-1 - (moment - end).days)  # a midnight belongs to the day that it begins
         queue_in_use |= (stored := trace.id in labels)
-        everything.offer(ticket, trace, stored)
         counts[reason := is_failure(trace, spec)] += 1
-        if reason:
-            failures[reason].offer(ticket, trace, stored)
+        pools.offer(ticket, trace, stored, reason)
 
-    failure_places = int(spec.size * spec.failure_share + 1e-9)
-    representative, failed = _strata(everything, failures.values(), spec, failure_places)
     # Labels that exist only where production was wrong would drag a score under its floor, so only failure cases keep
     # them.
-    # If there are no other labels, a corrected row moves to a spare failure place rather than lose its label.
     corrections_only = mix.only_corrections()
-    room = (
-        failure_places - len(failed)
-        if corrections_only and not (queue_in_use or mix.has_other(corrections_only))
-        else 0
-    )
-    moved = {each.ticket: each for each in [each for each in representative if each.trace.corrected][:room]}
-    representative = [each for each in representative if each.ticket not in moved]
-    failed += moved.values()
+    has_other_labels = not corrections_only or queue_in_use or mix.has_other(corrections_only)
+    by_stratum, moved = _fill_places(pools, spec, corrections_only, has_other_labels)
 
     def case(trace: Trace, stratum: Stratum) -> Case:
         failure = is_failure(trace, spec)
         if stratum == "failure":
             reason, label = f"failure: {failure}", trace.expected
         else:
-            reason, label = (
-                "representative" + (f" ({failure})" if failure else ""),
-                without(trace.expected, corrections_only),
-            )
+            reason, label = stratum + (f" ({failure})" if failure else ""), without(trace.expected, corrections_only)
         labelled = replace(trace, expected=overlaid(label, labels.get(trace.id)))
         return replace(case_from(labelled, redactor, reason=reason), stratum=stratum)
 
-    cases = [case(each.trace, "representative") for each in representative]
-    cases += [case(each.trace, "failure") for each in failed]
-    cases = _with_distinct_ids(cases)
+    cases = _with_distinct_ids([case(trace, stratum) for stratum, drawn in by_stratum.items() for trace in drawn])
+    representative = [case for case in cases if case.stratum == "representative"]
     unmet = failed_expectations(cases, _suite(spec))
-    traffic = _traffic_message(rows, counts, len(representative), len(failed))
-    coverage = _coverage_message(cases[: len(representative)], mix, len(moved), spec)
+    traffic, freshness = _traffic_message(rows, counts, by_stratum), _freshness(rows, newest, end, spec)
     findings = [
         Finding(name="has_traffic", passed="has_traffic" not in unmet, blocking=False, message=traffic),
-        _freshness(rows, newest, end, spec),
+        freshness,
         Finding(
             name="label_coverage",
             passed=bool(representative) and "label_coverage" not in unmet,
             blocking=False,
             measured=bool(representative),
-            message=coverage,
+            message=_coverage_message(representative, mix, moved, spec),
         ),
         mix.drift(spec.max_drift),
+        answers.rise("corrections", max_rise=0.5, level=0.002, blocking=False),
     ]
-    return Sample(cases=cases, findings=findings, rows=rows)
+    return Sample(cases=cases, findings=findings, rows=rows, production=answers.record(is_stale=not freshness.passed))
+
+
+def _fill_places(
+    pools: Pools, spec: Sampling, corrections_only: list[str], has_other_labels: bool
+) -> tuple[dict[Stratum, list[Trace]], int]:
+    """The traces of each stratum, and how many of them moved to the failure stratum.
+
+    If all labels are corrections, a corrected row moves to a spare failure place rather than lose its label. Only
+    failure cases can be scored then, so by default they get more of the places.
+    """
+    share = spec.failure_share if has_other_labels or "failure_share" in spec.model_fields_set else 0.4
+    failure_places = int(spec.size * share + 1e-9)
+    unlabelled_places = min(math.ceil(spec.size * spec.unlabelled_share - 1e-9), max(0, spec.size - failure_places - 1))
+    drawn = pools.draw(failure_places, unlabelled_places, corrections_only)
+    room = 0 if has_other_labels else failure_places - sum(stratum == "failure" for stratum, _ in drawn)
+    by_stratum: dict[Stratum, list[Trace]] = {"representative": [], "supplement": [], "failure": []}
+    moved = 0
+    for stratum, (_, trace) in drawn:
+        moves = moved < room and stratum == "representative" and trace.corrected
+        by_stratum["failure" if moves else stratum].append(trace)
+        moved += moves
+    return by_stratum, moved
+
+
+def with_held(cases: list[Case], earlier: Sequence[Case]) -> list[Case]:
+    """The cases, and then those of `earlier` that they lack, in the stratum `held`."""
+    inputs, ids = {case.input_digest() for case in cases}, {case.id for case in cases}
+    return cases + [
+        replace(case, id=case.id + "-held" * (case.id in ids), stratum="held", reason="held until a night passes")
+        for case in earlier
+        if case.input_digest() not in inputs
+    ]
 
 
 def _suite(spec: Sampling) -> Suite:
@@ -193,39 +225,18 @@ def _suite(spec: Sampling) -> Suite:
     }
 
 
-def _strata(
-    everything: InputSample, failures: Iterable[InputSample], spec: Sampling, failure_places: int
-) -> tuple[list[SampledInput], list[SampledInput]]:
-    """The representative and the failure stratum.
-
-    The first is drawn from all rows, failures included, or its score would be too high.
-    """
-    # The kinds of failure take turns, so that a flood of one does not hide the others.
-    turns = filter(None, chain(*zip_longest(*(pool.items() for pool in failures))))
-    waiting: dict[int, SampledInput] = {}
-    for each in turns:
-        waiting.setdefault(each.ticket, each)
-    representative: list[SampledInput] = []
-    for each in balanced(everything.items(), spec.seed):
-        if len(representative) + min(len(waiting), failure_places) >= spec.size:
-            break
-        representative.append(each)
-        waiting.pop(each.ticket, None)
-    return representative, list(waiting.values())[:failure_places]
-
-
 def _with_distinct_ids(cases: list[Case]) -> list[Case]:
     """Make ids distinct: a view or a set of exports may give several rows the same one."""
     uses = Counter(case.id for case in cases)
     return [replace(c, id=f"{c.id}-{digest(as_text(c.input))[:8]}") if uses[c.id] > 1 else c for c in cases]
 
 
-def _traffic_message(rows: int, counts: Counter[str | None], representative: int, failed: int) -> str:
+def _traffic_message(rows: int, counts: Counter[str | None], by_stratum: Mapping[Stratum, list[Trace]]) -> str:
     usable = counts.total()
     if usable:
+        drawn = ", ".join(f"{len(traces):,} {stratum}" for stratum, traces in by_stratum.items() if traces)
         message = (
-            f"{representative:,} representative and {failed:,} failure cases were drawn from {usable:,} rows, "
-            f"of which {usable - counts[None]:,} are failures."
+            f"The cases ({drawn}) were drawn from {usable:,} rows, of which {usable - counts[None]:,} are failures."
         )
     elif rows:
         message = f"None of the window's {rows:,} rows has an input, so there are no cases. Map `columns.input`."
@@ -254,7 +265,7 @@ def _coverage_message(representative: list[Case], mix: LabelMix, moved: int, spe
     total = len(representative)
     message = f"{labelled:,} of {total:,} representative cases have a label; {spec.min_labelled:.0%} should."
     if labelled < total * spec.min_labelled:
-        message += " Labelled rows get no extra places: raise `size`, or label cases with `label`."
+        message += " Raise `size` or `days`, or label cases with `label`."
     if corrections_only := mix.only_corrections():
         paths = mix.describe(corrections_only)
         message += (

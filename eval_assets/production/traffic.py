@@ -1,16 +1,17 @@
 """Production's traffic as one project reads it, and the dataset that a night samples from it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from functools import cached_property
 
 from eval_assets.cases import Variants
+from eval_assets.graders import Grader
 from eval_assets.model import Case, Finding, Json, Trace
 from eval_assets.privacy.people import is_about, people_in
 from eval_assets.privacy.redaction import Redactor
-from eval_assets.production.sampling import Sampling, sample, window
+from eval_assets.production.sampling import Sampling, sample, window, with_held
 from eval_assets.production.source import Production
 from eval_assets.store import Store, datasets, people, settings
 from eval_assets.store.datasets import DatasetVersion
@@ -84,27 +85,43 @@ def sampled_dataset(
     day: date,
     *,
     labels: Mapping[str, Json],
+    graders: Sequence[Grader],
+    to_hold: Callable[[Sequence[Case]], Sequence[Case]],
     variants: Variants | None,
     freeze_as: str | None,
 ) -> DatasetVersion:
     """Sample and store the dataset of one day. `labels` are those that people gave, by the id of the production row.
 
+    `graders` decide the verdict. `to_hold` takes the drawn cases, and gives the earlier ones that must stay with them.
     With `freeze_as`, the sample becomes the day's fixed dataset under that name, unless another run fixed one first.
     """
     store = traffic.store
     start, end = traffic.window(day, spec.days)
     skipped: Counter[str] = Counter()
     traces = traffic.read(day, spec.days, skipped)
-    drawn = sample(traces, spec, start=start, end=end, redactor=traffic.redactor, labels=labels)
+    drawn = sample(
+        traces,
+        spec,
+        start=start,
+        end=end,
+        redactor=traffic.redactor,
+        labels=labels,
+        graders=graders,
+        timezone=traffic.timezone,
+    )
     traffic.store_links()
+    cases = with_held(drawn.cases, to_hold(drawn.cases)) if drawn.cases else []
+    held = f", and {len(cases) - len(drawn.cases):,} held cases" if len(cases) > len(drawn.cases) else ""
     version = DatasetVersion(
-        digest=datasets.save(store, drawn.cases + (variants.of(drawn.cases) if variants else [])),
-        name=f"{len(drawn.cases)} of {drawn.rows:,} production rows from the {spec.days} days to {day}",
+        digest=datasets.save(store, cases + (variants.of(drawn.cases) if variants else [])),
+        name=f"{len(drawn.cases)} of {drawn.rows:,} production rows from the {spec.days} days to {day}{held}",
+        production=drawn.production,
         policy=traffic.source.policy.digest(),
         findings=(*drawn.findings, _rows_readable(drawn.rows, skipped)),
     )
-    # An empty sample is not frozen, because the window's rows may only be late.
-    return datasets.freeze(store, freeze_as, day.isoformat(), version) if freeze_as and drawn.cases else version
+    if not freeze_as or not cases or drawn.production.stopped_after:  # the missing rows may only be late
+        return version
+    return datasets.freeze(store, freeze_as, day.isoformat(), version)
 
 
 def _rows_readable(rows: int, skipped: Counter[str]) -> Finding:

@@ -7,15 +7,17 @@ What the two scenarios agree on is settled. Where they differ, repeats are due, 
 import functools
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
 from eval_assets.metrics.rates import EPSILON
-from eval_assets.metrics.significance import discoveries, drop_p, fisher, rank_drop_p
+from eval_assets.metrics.significance import discoveries, fisher
 from eval_assets.model.outcomes import Outcomes
 from eval_assets.model.scorecard import Flip
+from eval_assets.regression.drops import Group, GroupTest, broad_drop_p, group_tests, groups_of
+from eval_assets.regression.new_cases import MissTest, miss_tests
 from eval_assets.regression.pairing import (
     PASS_RATE,
     PairedCase,
@@ -23,6 +25,7 @@ from eval_assets.regression.pairing import (
     Series,
     Values,
     all_series,
+    filled,
     gated_series,
     measured,
 )
@@ -30,8 +33,14 @@ from eval_assets.regression.pairing import (
 FLIP_LEVEL = 0.01
 """The significance level that all flips in one direction share, over all skills."""
 
+_FLIP_LEVEL_OF_A_SAMPLE = 0.002
+"""A nightly sample meets the same trials night after night, so one lucky baseline would raise many false alarms."""
+
 DROP_LEVEL = 0.016
 """The significance level that the tests for a broad drop share. With the flips, false alarms stay within 2%."""
+
+_DROP_LEVEL_BESIDE_GROUPS = 0.004
+"""What is left of that level where tenants or a nightly sample are also tested, by the rule in drops.py."""
 
 REPEATS = 8
 """The fewest repeats that confirm a flip."""
@@ -66,64 +75,87 @@ class FlipTest:
     repeats_needed: int
     """The repeats with which it could be confirmed even if no other flip is."""
     confirmed: bool
+    level: float
 
     @property
     def can_be_confirmed(self) -> bool:
         """False where the baseline has so few trials that no number of repeats would be enough."""
         before = self.pair.before
-        return fisher(self.move.at_old_level(before), len(before), 0, self.repeats_needed) <= FLIP_LEVEL
+        return fisher(self.move.at_old_level(before), len(before), 0, self.repeats_needed) <= self.level
 
 
 class Scenario:
     """The comparison if every unknown trial turns out to have the value `unknown`, which is 0 or 1."""
 
-    def __init__(self, pairs: Mapping[Series, list[PairedCase]], unknown: float) -> None:
+    def __init__(
+        self,
+        pairing: Pairing,
+        pairs: Mapping[Series, list[PairedCase]],
+        groups: Mapping[Group, list[PairedCase]],
+        unknown: float,
+    ) -> None:
         self.flips: dict[tuple[Series, str], FlipTest] = {}
+        self._flip_level = _FLIP_LEVEL_OF_A_SAMPLE if pairing.now.sampled else FLIP_LEVEL
         self.p_drop: dict[Series, float] = {}
-        self.drop_levels = {series: _drop_level(series, len(pairs)) for series in pairs}
+        level = _DROP_LEVEL_BESIDE_GROUPS if groups else DROP_LEVEL
+        self.drop_levels = {series: _drop_level(series, level / len(pairs)) for series in pairs}
         moved: dict[bool, list[tuple[Series, PairedCase, Move]]] = {True: [], False: []}
         for series, cases in pairs.items():
-            filled = {values: _filled(values, unknown) for values in {pair.planned for pair in cases}}
+            planned = {values: filled(values, unknown) for values in {pair.planned for pair in cases}}
             self.p_drop[series] = broad_drop_p(
-                series, Counter((pair.before_unselected, filled[pair.planned]) for pair in cases)
+                series, Counter((pair.before_unselected, planned[pair.planned]) for pair in cases)
             )
             for pair in cases:
-                if move := _move(pair.before, filled[pair.planned], series.metric != PASS_RATE):
+                if move := _move(pair.before, planned[pair.planned], series.metric != PASS_RATE):
                     moved[move.down].append((series, pair, move))
         for down, flips in moved.items():
             self._test(flips, unknown_supports_them=down != bool(unknown))
         self.dropped = [series for series, p in self.p_drop.items() if p <= self.drop_levels[series]]
         """The series with a broad drop."""
-        self.broke = [series for series in pairs if self.weight(series, True) > self.weight(series, False) + EPSILON]
-        """The series in which the broken cases outweigh the fixed ones."""
+        self.groups: dict[Group, GroupTest] = group_tests(groups, pairing.baseline.open_drops, unknown)
+        self.dropped_groups = [group for group, test in self.groups.items() if test.dropped]
+        self.misses: dict[Series, MissTest] = miss_tests(pairing, unknown)
+        """The series in which the target fails unusually many of the cases that production answered rightly."""
+        self._tenants = pairing.now.tenants
+        losses: dict[tuple[Series, str | None], float] = {}
+        for (series, case), test in self.flips.items():
+            if test.confirmed:
+                key = series, self._tenants.get(case)
+                losses[key] = losses.get(key, 0.0) + (test.move.size if test.move.down else -test.move.size)
+        self.broke: dict[Series, list[str | None]] = {}
+        """By series, the tenants in which the broken cases outweigh the fixed ones. None is the cases of no tenant."""
+        for (series, tenant), loss in sorted(losses.items(), key=lambda item: -item[1]):
+            if loss > EPSILON:
+                self.broke.setdefault(series, []).append(tenant)
 
     @property
-    def regressed(self) -> bool:
-        return bool(self.dropped or self.broke)
+    def regressed(self) -> set[Series]:
+        return {*self.dropped, *self.broke, *self.misses, *(group.series for group in self.dropped_groups)}
 
-    def confirmed(self, series: Series, down: bool) -> list[FlipTest]:
-        """The broken cases of a series, or the fixed ones."""
-        tests = (test for (each, _), test in self.flips.items() if each == series)
-        return [test for test in tests if test.confirmed and test.move.down == down]
-
-    def weight(self, series: Series, down: bool) -> float:
-        return math.fsum(test.move.size for test in self.confirmed(series, down))
+    def confirmed(self, series: Series, down: bool, tenants: Collection[str | None] | None = None) -> list[FlipTest]:
+        """The broken cases of a series, or the fixed ones. With `tenants`, only theirs."""
+        return [
+            test
+            for (each, case), test in self.flips.items()
+            if each == series and test.confirmed and test.move.down == down
+            if tenants is None or self._tenants.get(case) in tenants
+        ]
 
     def _test(self, flips: list[tuple[Series, PairedCase, Move]], unknown_supports_them: bool) -> None:
         """Test each flip on its repeats alone. Its planned trials made it a suspect, so they would bias the test."""
         tests = []
         for _, pair, move in flips:
             old, trials = move.at_old_level(pair.before), len(pair.before)
-            needed = _repeats_needed(old, trials, len(flips))
+            needed = _repeats_needed(old, trials, self._flip_level / len(flips))
             repeats = pair.repeats[:needed]
             size = needed if unknown_supports_them else max(REPEATS, len(repeats))
             against = move.at_old_level(repeats) + (0 if unknown_supports_them else size - len(measured(repeats)))
             tests.append((needed, fisher(old, trials, against, size), against))
-        found = discoveries([p for _, p, _ in tests], FLIP_LEVEL)
+        found = discoveries([p for _, p, _ in tests], self._flip_level)
         for (series, pair, move), (needed, _, against), significant in zip(flips, tests, found, strict=True):
             # A short baseline may confirm nothing. A flip that no repeat contradicts must still stay possible.
             confirmed = significant or (unknown_supports_them and not against)
-            self.flips[series, pair.case_id] = FlipTest(pair, move, needed, confirmed)
+            self.flips[series, pair.case_id] = FlipTest(pair, move, needed, confirmed, self._flip_level)
 
 
 class Comparison:
@@ -133,7 +165,8 @@ class Comparison:
         self.pairing = Pairing(now, baseline)
         self.pairs = {series: self.pairing.pairs(series) for series in all_series(now)}
         self.tested = {series: self.pairs[series] for series in gated_series(now) if self.pairs[series]}
-        self.worst, self.best = Scenario(self.tested, unknown=0.0), Scenario(self.tested, unknown=1.0)
+        groups = groups_of(self.pairing, self.tested)
+        self.worst, self.best = (Scenario(self.pairing, self.tested, groups, unknown) for unknown in (0.0, 1.0))
 
     def flips(self) -> Iterator[tuple[Flip, FlipTest]]:
         """The cases whose measured trials flipped, each with the test of the scenario that needs the most repeats."""
@@ -148,26 +181,12 @@ class Comparison:
             yield _flip(series, test, change), test
 
 
-def broad_drop_p(series: Series, cases: Counter[tuple[tuple[float, ...], tuple[float, ...]]]) -> float:
-    """The p-value of a drop across the cases. `cases` counts how many have each pair of values before and now."""
-    if series.metric != PASS_RATE:
-        return rank_drop_p(cases)
-    counts: Counter[tuple[int, int, int, int]] = Counter()
-    for (before, now), count in cases.items():
-        counts[int(sum(before)), len(before), int(sum(now)), len(now)] += count
-    return drop_p(counts)
-
-
-def _drop_level(series: Series, tests: int) -> float:
+def _drop_level(series: Series, share: float) -> float:
     """One series' share of the significance level. It is halved for scores.
 
     A test on passes has many ties, and raises far fewer false alarms than its level allows. One on scores does not.
     """
-    return DROP_LEVEL / tests / (1 if series.metric == PASS_RATE else 2)
-
-
-def _filled(values: Values, unknown: float) -> tuple[float, ...]:
-    return tuple([unknown if value is None else value for value in values])
+    return share / (1 if series.metric == PASS_RATE else 2)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -207,7 +226,7 @@ def _flip(series: Series, test: FlipTest, change: Literal["broken", "fixed", "fl
 
 
 @functools.lru_cache(maxsize=1024)
-def _repeats_needed(old: int, trials: int, flips: int) -> int:
-    """The repeats that could confirm one of `flips` flips, if `old` of its baseline `trials` were at the old level."""
+def _repeats_needed(old: int, trials: int, level: float) -> int:
+    """The repeats that could confirm a flip at `level`, if `old` of its baseline `trials` were at the old level."""
     most = min(_MOST_REPEATS, REPEATS * trials)
-    return next((size for size in range(REPEATS, most) if fisher(old, trials, 0, size) <= FLIP_LEVEL / flips), most)
+    return next((size for size in range(REPEATS, most) if fisher(old, trials, 0, size) <= level), most)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sized
 from functools import lru_cache
+from typing import TypeVar
 
 from eval_assets.model.outcomes import (
     UNMEASURED,
@@ -10,10 +11,12 @@ from eval_assets.model.outcomes import (
     Tally,
     TrialOrigin,
 )
+from eval_assets.model.scorecard import Flip
 from eval_assets.regression.flips import Comparison
-from eval_assets.regression.pairing import Pairing, Series, Values, measured
+from eval_assets.regression.new_cases import next_ages, usual_misses
+from eval_assets.regression.pairing import BASELINE_TRIALS, Pairing, Series, Values, measured
 
-BASELINE_TRIALS = 5
+T = TypeVar("T")
 
 
 def top_up_due(now: Outcomes, baseline: Outcomes | None) -> dict[str, int]:
@@ -21,6 +24,7 @@ def top_up_due(now: Outcomes, baseline: Outcomes | None) -> dict[str, int]:
 
     An ungraded trial counts as one of the five. Otherwise a case that cannot be graded would hold up the baseline.
     """
+    now = _without_held_cases(now)
     kept = _CarriedOver(now, baseline)
     counts = [
         (case, len(kept.outcomes[skill].get(case, ())), len(outcomes) - Tally.of(outcomes).unreached)
@@ -44,6 +48,8 @@ def next_baseline(now: Outcomes, baseline: Outcomes | None) -> Outcomes:
     An unchanged case keeps its old trials, or a decay too slow for one run to show would become the new normal. Any
     other case takes its first five trials, which are not chosen by their results.
     """
+    at_a_new_level = _at_a_new_level(now, baseline) if baseline else []
+    now = _without_held_cases(now)
     kept = _CarriedOver(now, baseline)
     results = {
         skill: {case: _first_outcomes(kept.outcomes[skill].get(case, ()) + cases[case]) for case in sorted(cases)}
@@ -54,19 +60,52 @@ def next_baseline(now: Outcomes, baseline: Outcomes | None) -> Outcomes:
         for skill, each in sorted(now.scores.items())
     }
     origins = {case: kept.origins.get(case) or TrialOrigin(now.eval_run_id, case, 0) for case in sorted(now.cases)}
-    for skill, case in _at_a_new_level(now, baseline) if baseline else ():
+    for skill, case in at_a_new_level:
         origins[case] = TrialOrigin(now.eval_run_id, case, now.planned)
         if skill in results:
             results[skill][case] = _first_outcomes(now.results[skill][case][now.planned :])
         if skill in scores:
             scores[skill][case] = _first_scores(now.scores[skill].cases[case][now.planned :])
-    return now.model_copy(
+    after = now.model_copy(
         update={
             "planned": BASELINE_TRIALS,
             "results": results,
             "variants": None,
             "scores": {skill: now.scores[skill].model_copy(update={"cases": each}) for skill, each in scores.items()},
             "origins": origins,
+            "tenants": {},
+            "production_right": {},
+        }
+    )
+    if not now.production_right:
+        return after
+    # The target's usual misses are carried over, so that new cases which it fails do not raise the mark.
+    carried = baseline.usual_misses if baseline else {}
+    usual = usual_misses(Pairing(now, after.model_copy(update={"usual_misses": carried})))
+    return after.model_copy(
+        update={"usual_misses": usual, "ages": next_ages(Pairing(now, baseline)) if baseline else {}}
+    )
+
+
+def _without_held_cases(now: Outcomes) -> Outcomes:
+    """A held case was kept only until a night passed, so the next baseline does without it."""
+    if not (held := set(now.held)):
+        return now
+
+    def rest(by_case: Mapping[str, T]) -> dict[str, T]:
+        return {case: each for case, each in by_case.items() if case not in held}
+
+    return now.model_copy(
+        update={
+            "held": [],
+            "cases": rest(now.cases),
+            "inputs": rest(now.inputs),
+            "tidied": rest(now.tidied),
+            "results": {skill: rest(cases) for skill, cases in now.results.items()},
+            "scores": {
+                skill: each.model_copy(update={"cases": rest(each.cases)}) for skill, each in now.scores.items()
+            },
+            "production_right": {skill: rest(cases) for skill, cases in now.production_right.items()},
         }
     )
 
@@ -78,11 +117,15 @@ def _at_a_new_level(now: Outcomes, baseline: Outcomes) -> list[tuple[str, str]]:
     on the broken case.
     """
     comparison = Comparison(now, baseline)
+
+    def was_made_up_for(flip: Flip) -> bool:
+        return now.tenants.get(flip.case_id) not in comparison.worst.broke.get(Series(flip.skill, flip.metric), ())
+
+    flips = (flip for flip, _ in comparison.flips() if flip.case_id not in now.held)
     return [
         (flip.skill, flip.case_id)
-        for flip, _ in comparison.flips()
-        if flip.change == "fixed"
-        or (flip.change == "broken" and Series(flip.skill, flip.metric) not in comparison.worst.broke)
+        for flip in flips
+        if flip.change == "fixed" or (flip.change == "broken" and was_made_up_for(flip))
     ]
 
 

@@ -1,13 +1,13 @@
 """Reduces a run to each trial's outcome and score, which is all that a later run needs to be compared with it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from statistics import fmean
 
 from eval_assets.graders import CHECKS, TOXICITY, Grader, named
 from eval_assets.graders.plan import named_by_checks
 from eval_assets.metrics.ledger import Ledger, LedgerRow
 from eval_assets.metrics.rules import Rules, Skill
-from eval_assets.model import Results, digest
+from eval_assets.model import Case, Results, digest
 from eval_assets.model.outcomes import (
     CRASHED,
     FAILED,
@@ -56,8 +56,36 @@ def outcomes_of(ledger: Ledger, rules: Rules) -> Outcomes:
         },
         scores={name: _scores(skill, rows[name]) for name, skill in skills.items() if _has_own_scores(skill)},
         sampled=any(case.stratum for case in originals),
+        tenants={case.id: case.tenant for case in originals if case.tenant is not None},
+        held=[case.id for case in originals if case.stratum == "held"],
+        production_right={
+            name: known
+            for name in with_pass_rate
+            if (known := production_right([row.case for row in rows[name]], _deciding(skills[name])))
+        },
         gated=gated_skills(rules, rows),
     )
+
+
+def deciding_graders(rules: Rules) -> list[Grader]:
+    """The graders that the verdict depends on: those that decide a gated skill, and those of safety."""
+    gated = [grader for name in gated_skills(rules, rules.skills) for grader in _deciding(rules.skills[name])]
+    return gated + [grader for skill in rules.skills.values() for grader in skill.graders if grader.safety]
+
+
+def production_right(cases: Sequence[Case], graders: Sequence[Grader]) -> dict[str, bool]:
+    """By case, whether production was right about the labels that these graders read, where that is known."""
+    read = [grader.expected or "" for grader in graders if grader.needs_label or grader.assumes_label]
+    found = {}
+    for case in cases:
+        by_path = case.production_right.items() if case.production_right else ()
+        if known := [right for path, right in by_path if any(_is_within(path, part) for part in read)]:
+            found[case.id] = all(known)
+    return found
+
+
+def _is_within(path: str, part: str) -> bool:
+    return not part or path == part or path.startswith(f"{part}.")
 
 
 def gated_skills(rules: Rules, present: Collection[str]) -> list[str]:

@@ -16,6 +16,8 @@ from eval_assets.model.outcomes import (
 
 PASS_RATE = "pass_rate"
 
+BASELINE_TRIALS = 5
+
 Values: TypeAlias = tuple[float | None, ...]
 """One case's trials in order: each one's score, or 1 for a pass and 0 for a fail. None is a trial not measured."""
 
@@ -46,6 +48,11 @@ class PairedCase(NamedTuple):
 
 def measured(values: Values) -> tuple[float, ...]:
     return tuple([value for value in values if value is not None])
+
+
+def filled(values: Values, unknown: float, length: int = 0) -> tuple[float, ...]:
+    """The values with `unknown` for each trial that is not measured, and for those that are lacking up to `length`."""
+    return tuple([unknown if value is None else value for value in values]) + (unknown,) * (length - len(values))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -10,8 +10,8 @@ from eval_assets.model.outcomes import (
     Tally,
 )
 from eval_assets.model.scorecard import Power
-from eval_assets.regression.next_baseline import BASELINE_TRIALS
-from eval_assets.regression.pairing import Pairing
+from eval_assets.regression.pairing import BASELINE_TRIALS, Pairing, gated_series, values_by_case
+from eval_assets.support.wording import count
 
 _DROPS = (0.01, 0.02, 0.05, 0.1)
 _Z_SUM_SQUARED = (Z + NormalDist().inv_cdf(0.8)) ** 2
@@ -44,6 +44,27 @@ def power(now: Outcomes, baseline: Outcomes | None) -> dict[str, Power]:
             variance_measured=bool(repeated),
         )
     return found
+
+
+def sensitivity(now: Outcomes) -> str | None:
+    """For a sample from production, a sentence on the smallest fault that breaks one of its cases nine times in ten."""
+    by_series = (values_by_case(now, series).keys() - set(now.held) for series in gated_series(now))
+    cases = min(filter(None, by_series), key=len, default=None) if now.sampled else None
+    if not cases:
+        return None
+
+    def share(size: int) -> str:
+        return f"{1 - 0.1 ** (1 / size):.1%}"
+
+    sentence = (
+        f"With {count(len(cases), 'scored case')}, the comparison with a baseline has nine chances in ten of seeing a "
+        f"fault that breaks {share(len(cases))} of all inputs"
+    )
+    tenants = Counter(now.tenants[case] for case in cases if case in now.tenants)
+    if len(tenants) > 1:
+        fewest = min(tenants.values())
+        sentence += f", or {share(fewest)} of those of the tenant with the fewest cases ({fewest:,})"
+    return f"{sentence}."
 
 
 def _sample_variance(case: Tally) -> float:

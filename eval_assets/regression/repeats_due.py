@@ -19,14 +19,24 @@ def repeats_due(now: Outcomes, baseline: Outcomes) -> dict[str, int]:
     comparison = Comparison(now, baseline)
     unsettled = [test for flip, test in comparison.flips() if flip.change == "unconfirmed"]
     tests = [test for test in unsettled if test.can_be_confirmed]
-    if not comparison.best.dropped:
+    if not (comparison.best.dropped or comparison.best.dropped_groups):
         tests += _worth_clearing(comparison)
     elif len(tests) > _WORTH_NAMING:
         return {}
-    due: dict[str, int] = {}
+    due = {} if comparison.best.regressed else _second_looks(comparison)
     for test in filter(_has_repeats_left, tests):
         count = min(test.repeats_needed, next((end for end in _ROUNDS if end > _repeated(test)), test.repeats_needed))
         due[test.pair.case_id] = max(due.get(test.pair.case_id, 0), now.planned + count)
+    return due
+
+
+def _second_looks(comparison: Comparison) -> dict[str, int]:
+    """By case, the trials that settle a suspected drop in its group, or whether it fails every time as a new case."""
+    best, planned = comparison.best, comparison.pairing.now.planned
+    due = {case: count for test in comparison.worst.misses.values() for case, count in test.trials_due.items()}
+    for test in best.groups.values():
+        for case in test.unrepeated:
+            due[case] = max(due.get(case, 0), planned + test.extra_trials)
     return due
 
 

@@ -66,6 +66,8 @@ def power(card: Scorecard) -> Table:
         "A broad drop is spread over the cases, and one of this size is seen four times in five. "
         "A steady case that breaks outright is confirmed by repeats, whatever the size of the dataset."
     )
+    if card.sensitivity:
+        note = f"{card.sensitivity} {note}"
     if not all(each.variance_measured for each in card.power.values()):
         note += " With one trial a case and no baseline, these figures assume the most noise there can be."
     return table("What the regression gate can detect", columns, rows, note if rows else "")

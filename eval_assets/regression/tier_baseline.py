@@ -3,19 +3,24 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from eval_assets.errors import BadInput
 from eval_assets.metrics.rules import Gates
-from eval_assets.model import Run, Trial
+from eval_assets.model import Case, Run, Trial
 from eval_assets.model.outcomes import Outcomes
 from eval_assets.model.scorecard import Gate, Scorecard
 from eval_assets.regression import BaselineAction, baseline_store
 from eval_assets.regression.next_baseline import next_baseline, top_up_due
-from eval_assets.store import Store, runs
+from eval_assets.store import Store, datasets, runs
 from eval_assets.support.git import Checkout, commit_of, default_branch, is_in_repository
+from eval_assets.support.wording import count
+
+_RECENT_RUNS = 200
+_NOT_IN_A_FILE = {"origins", "variants", "tenants", "held", "production_right", "open_drops"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +38,9 @@ class TierBaseline:
     named_run: str | None = None
     """A stored run that the user wants to compare with, in place of the tier's baseline."""
     unattended: bool = False
+    is_scheduled: bool = False
+    is_sampled: bool = False
+    """Whether the tier draws its cases from production."""
 
     def current(self) -> Outcomes | None:
         if self.file is None:
@@ -52,7 +60,32 @@ class TierBaseline:
         """The baseline that judges a run which begins now."""
         if self.named_run:
             return runs.outcomes(self.store, self.named_run)
-        return self.current() if self.gates.regression else None
+        baseline = self.current() if self.gates.regression else None
+        if baseline and self.is_sampled and (last := self._last_night()) and last.verdict != "pass":
+            found = runs.scorecard(self.store, last.run.eval_run_id).regression
+            if found and found.baseline == baseline.eval_run_id and last.run.eval_run_id != baseline.eval_run_id:
+                return baseline.model_copy(update={"open_drops": found.drops})
+        return baseline
+
+    def cases_to_hold(self, day: date, drawn: Sequence[Case]) -> list[Case]:
+        """The baseline's cases, if the night of `day` must run them besides those that were `drawn` for it."""
+        baseline = self.current() if self.gates.regression else None
+        source = runs.find(self.store, baseline.eval_run_id) if baseline else None
+        if not baseline or not source or (source.partition or "") >= day.isoformat():
+            return []
+        cases = [case for case in datasets.load(self.store, source.dataset_digest) if case.id in baseline.cases]
+        last = self._last_night(before=day.isoformat())
+        is_red = last is not None and last.verdict != "pass" and last.run.eval_run_id != baseline.eval_run_id
+        return cases if must_hold(cases, drawn, after_a_red_night=is_red) else []
+
+    def _last_night(self, before: str = "9999") -> runs.Listed | None:
+        """The tier's own finished run of the latest day."""
+        nights = [
+            each
+            for each in runs.listed(self.store, tier=self.tier, limit=_RECENT_RUNS)
+            if each.verdict and not each.run.ad_hoc and "" < (each.run.partition or "") < before
+        ]
+        return max(nights, key=lambda each: (each.run.partition, each.run.started), default=None)
 
     @property
     def has_outputs(self) -> bool:
@@ -87,12 +120,27 @@ class TierBaseline:
             return False
         if self.action:
             return True
-        is_deployed = self.unattended and not (run.commit and is_in_repository(self.root))  # as in an image
-        if not (is_deployed or self._on_default_branch(run)) or (current := self.current()) is None:
+        if (current := self.current()) is None:
+            return self.records_the_first(run)
+        if not self._is_trusted(run):
             return False
         # A backfilled night, or an old run that is resumed, must not take the baseline back in time.
         source = runs.find(self.store, current.eval_run_id)
         return source is None or (run.partition or "", run.started) > (source.partition or "", source.started)
+
+    def records_the_first(self, run: Run) -> bool:
+        """Whether the run is to become the tier's first baseline, though nobody has asked for one."""
+        if self.action or self.file or run.ad_hoc or run.regraded_from or not self.gates.regression:
+            return False
+        is_due = (
+            (self.is_scheduled or self.is_sampled) if self.unattended else self.is_sampled and self._is_trusted(run)
+        )
+        return is_due and (self.unattended or not run.dirty) and self.current() is None
+
+    def _is_trusted(self, run: Run) -> bool:
+        """Whether the run is of the default branch, or of a deployed image or a nightly tier with no repository."""
+        has_no_repository = not (run.commit and is_in_repository(self.root))
+        return (has_no_repository and (self.unattended or self.is_sampled)) or self._on_default_branch(run)
 
     def obstacle(self, card: Scorecard, trials: Sequence[Trial]) -> str | None:
         """The reason why a candidate does not become the baseline, if there is one."""
@@ -100,16 +148,18 @@ class TierBaseline:
             return "not every trial was reached"
         if self.action == "accept":
             return None
-        if not self.action and card.run.dirty:
+        is_first = self.records_the_first(card.run)
+        if not (self.action or is_first) and card.run.dirty:
             return "the tree has uncommitted changes"
         if not self.action and self.unattended and self.file:
             return "a run that nobody watches does not write to the checkout"
         accept = f"`eval-assets baseline accept {card.eval_run_id}` keeps it all the same"
-        verdicts = {gate.verdict for gate in card.gates if not (self.action and _waits_for_a_baseline(gate, card))}
-        # A first baseline may come from a run that fails a floor. It only records where the target stands.
-        if self.current() if "fail" in verdicts else "inconclusive" in verdicts:
+        makes_one = bool(self.action) or is_first
+        verdicts = {gate.verdict for gate in card.gates if not (makes_one and _waits_for_a_baseline(gate, card))}
+        # A first baseline that was asked for may fail a floor. It only records where the target stands.
+        if (is_first or self.current()) if "fail" in verdicts else "inconclusive" in verdicts:
             return f"its verdict is {card.verdict}; {accept}"
-        if not self.action and not card.regression:
+        if not makes_one and not card.regression:
             return f"the run was not compared with it; {accept}"
         if self._crashed_too_often(card, trials):
             return f"too many of its trials crashed; {accept}"
@@ -130,14 +180,17 @@ class TierBaseline:
         `can_repeat` is false for a recorded target, which has only the trials that its file holds.
         """
         obstacle, before = self.obstacle(card, trials), self.carried_over(card.run)
-        if not obstacle and can_repeat and top_up_due(outcomes, before):
+        short = top_up_due(outcomes, before) if can_repeat and not obstacle else {}
+        # Nobody resumes a scheduled run that reached its cap on calls. The runs after it supply the missing trials.
+        if short and (self.action or not (self.unattended or self.is_sampled)):
             obstacle = "some cases did not get their five trials; resume the run"
         if obstacle:
-            return f"The baseline stays as it was: {obstacle}."
+            return f"{'The baseline stays as it was' if self.current() else 'No baseline was recorded'}: {obstacle}."
         after = next_baseline(outcomes, before)
         if self.file is None:
             baseline_store.save(self.store, after)
-            return f"This run is now the baseline of {self.tier}."
+            later = f" Later runs will bring {count(len(short), 'case')} up to five trials." if short else ""
+            return f"This run is now the baseline of {self.tier}.{later}"
         if before and _says_the_same(before, after):
             return None  # rewriting the file would only leave the checkout with uncommitted changes
         _write_file(self.root / self.file, after)
@@ -160,11 +213,21 @@ class TierBaseline:
         return place.commit == commit_of(self.root, f"refs/remotes/origin/{default}")
 
 
+def must_hold(baseline_cases: Sequence[Case], drawn: Sequence[Case], *, after_a_red_night: bool) -> bool:
+    """Whether the baseline's cases stay in the dataset although the window has moved on.
+
+    They do after a night that did not pass, or a fault would be forgotten once its cases had left the sample. They also
+    do where most of them are gone at once, as after a pause or a change of seed.
+    """
+    inputs = {case.input_digest() for case in drawn}
+    return after_a_red_night or 2 * sum(case.input_digest() in inputs for case in baseline_cases) < len(baseline_cases)
+
+
 def _waits_for_a_baseline(gate: Gate, card: Scorecard) -> bool:
     """Whether the gate is undecided for want of a comparable baseline, which `baseline record` is there to make."""
     found = card.regression
     is_undecided = gate.name == "regression" and gate.verdict == "inconclusive"
-    return is_undecided and (found is None or bool(found.not_compared) or not found.compared)
+    return is_undecided and (bool(found.not_compared) or not found.compared if found else not gate.cases)
 
 
 def _says_the_same(before: Outcomes, after: Outcomes) -> bool:
@@ -176,5 +239,5 @@ def _says_the_same(before: Outcomes, after: Outcomes) -> bool:
 def _write_file(path: Path, baseline: Outcomes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.tmp")
-    draft.write_text(json.dumps(baseline.model_dump(exclude={"origins", "variants"}), indent=1, sort_keys=True) + "\n")
+    draft.write_text(json.dumps(baseline.model_dump(exclude=_NOT_IN_A_FILE), indent=1, sort_keys=True) + "\n")
     draft.replace(path)

@@ -10,13 +10,24 @@ from eval_assets.metrics.significance import paired_difference
 from eval_assets.metrics.three_way import three_way
 from eval_assets.model import Verdict
 from eval_assets.model.outcomes import Outcomes
-from eval_assets.model.scorecard import Flip, Regression, SkillChange
-from eval_assets.regression.flips import Comparison, broad_drop_p
-from eval_assets.regression.next_baseline import BASELINE_TRIALS
-from eval_assets.regression.pairing import PASS_RATE, PairedCase, Series, Values, gated_series, measured, values_by_case
+from eval_assets.model.scorecard import Drop, Flip, Regression, SkillChange
+from eval_assets.regression.drops import Group, broad_drop_p
+from eval_assets.regression.flips import Comparison
+from eval_assets.regression.new_cases import new_misses
+from eval_assets.regression.pairing import (
+    BASELINE_TRIALS,
+    PASS_RATE,
+    PairedCase,
+    Series,
+    Values,
+    gated_series,
+    measured,
+    values_by_case,
+)
 from eval_assets.support.wording import count, number
 
 _WORST_FIRST = ("broken", "unconfirmed", "fixed", "flaky")
+_MOST_NAMED = 5
 
 
 def regression(now: Outcomes, baseline: Outcomes, cure: str | None = None) -> Regression:
@@ -42,14 +53,24 @@ def regression(now: Outcomes, baseline: Outcomes, cure: str | None = None) -> Re
     return Regression(
         baseline=baseline.eval_run_id,
         verdict=verdict,
-        rule=" ".join([rule, *_ungated_falls(now, skills)]),
+        rule=" ".join(
+            [rule, *(new_misses(comparison.pairing) if verdict == "pass" else ()), *_ungated_falls(now, skills)]
+        ),
         skills=skills,
         flips=flips,
         left_out=comparison.pairing.left_out(comparison.pairs),
         not_compared=list(gaps),
         compared=compared,
         cases=list(dict.fromkeys(cases)),
+        drops=_drops(comparison),
     )
+
+
+def _drops(comparison: Comparison) -> list[Drop]:
+    best, earlier = comparison.best, comparison.pairing.baseline.open_drops
+    found = [group.drop for group in (*map(Group, best.dropped), *best.dropped_groups)]
+    not_cleared = [group.drop for group in comparison.worst.dropped_groups if group.drop in earlier]
+    return list(dict.fromkeys(found + not_cleared))
 
 
 def _ungated_falls(now: Outcomes, skills: dict[str, SkillChange]) -> Iterator[str]:
@@ -131,26 +152,46 @@ def _verdict(comparison: Comparison, flips: list[Flip], compared: int) -> tuple[
             f"at most {best.drop_levels[series]:.2g})"
             for series in best.dropped
         ]
-        cases = [test.pair.case_id for series in best.broke for test in best.confirmed(series, down=True)]
+        groups = [
+            best.groups[group] for group in best.dropped_groups if group.tenant or group.series not in best.dropped
+        ]
+        rules += [test.describe() for test in groups[:_MOST_NAMED]] + [test.describe() for test in best.misses.values()]
+        broken = (test for series, tenants in best.broke.items() for test in best.confirmed(series, True, tenants))
+        cases = [test.pair.case_id for test in broken]
         cases += [pair.case_id for series in best.dropped for pair in tested[series] if _did_worse(pair)]
+        cases += [pair.case_id for test in groups for pair in test.cases if _did_worse(pair, test.extra_trials)]
+        cases += [case for test in best.misses.values() for case in test.missed]
         return "fail", f"Against the baseline, {'; '.join(rules)}.", cases
     if verdict == "pass":
         counts = Counter(flip.change for flip in flips)
         listed = ", ".join(f"{counts[change]} {change}" for change in ("broken", "fixed", "flaky"))
         which = "gated skill" if len(gated_series(comparison.pairing.now)) < len(comparison.pairs) else "skill"
         return "pass", f"No {which} has more cases broken than fixed, or a broad drop ({compared} cases: {listed}).", []
-    at_stake = {*worst.broke, *worst.dropped, *best.broke, *best.dropped}
-    return "inconclusive", *_doubts(comparison, at_stake, compared)
+    return "inconclusive", *_doubts(comparison, worst.regressed | best.regressed, compared)
 
 
 def _broke(comparison: Comparison, series: Series) -> str:
-    """The clause which says that more broke in a series than was fixed."""
-    best, total = comparison.best, len(comparison.tested[series])
-    broken, fixed = len(best.confirmed(series, down=True)), len(best.confirmed(series, down=False))
+    """The clause which says that more broke in a series than was fixed, and in which tenants."""
+    best, tenant_of = comparison.best, comparison.pairing.now.tenants
+    sizes = Counter(tenant_of.get(pair.case_id) for pair in comparison.tested[series])
+    figures = []
+    for tenant in best.broke[series]:
+        broken, fixed = (best.confirmed(series, down, [tenant]) for down in (True, False))
+        where = "" if len(sizes) == 1 else " with no tenant" if tenant is None else f" in tenant {tenant}"
+        if series.metric == PASS_RATE:
+            figures.append(f"{len(broken)} against {len(fixed)}, of {sizes[tenant]}{where}")
+        else:
+            lost, gained = (sum(test.move.size for test in tests) for tests in (broken, fixed))
+            figures.append(
+                f"by a total of {lost:.2f} in {len(broken)} of {sizes[tenant]} cases{where}, and rose by {gained:.2f} "
+                f"in {len(fixed)}"
+            )
+    listed = "; ".join(figures[:_MOST_NAMED])
+    if (others := len(figures) - _MOST_NAMED) > 0:
+        listed += f"; and in {count(others, 'more tenant')}"
     if series.metric == PASS_RATE:
-        return f"more cases broke than were fixed in {series} ({broken} against {fixed}, of {total})"
-    lost, gained = best.weight(series, down=True), best.weight(series, down=False)
-    return f"{series} fell by a total of {lost:.2f} in {broken} of {total} cases, and rose by {gained:.2f} in {fixed}"
+        return f"more cases broke than were fixed in {series} ({listed})"
+    return f"{series} fell {listed}"
 
 
 def _doubts(comparison: Comparison, at_stake: set[Series], compared: int) -> tuple[str, list[str]]:
@@ -169,10 +210,16 @@ def _doubts(comparison: Comparison, at_stake: set[Series], compared: int) -> tup
         for pair in cases if series in at_stake else ():
             if None in pair.planned:
                 doubts.setdefault("had trials that were not measured", []).append(pair.case_id)
+    for group in comparison.worst.dropped_groups:
+        for case in comparison.worst.groups[group].unrepeated:
+            doubts.setdefault("lack the repeats that would settle a suspected drop", []).append(case)
+    for misses in comparison.worst.misses.values():
+        for case in misses.trials_due:
+            doubts.setdefault("lack the trials to compare them with production's answers", []).append(case)
     reasons = "; ".join(f"{len(set(cases))} of {compared} cases {doubt}" for doubt, cases in doubts.items())
     return f"A regression cannot be ruled out: {reasons}.", [case for cases in doubts.values() for case in cases]
 
 
-def _did_worse(pair: PairedCase) -> bool:
-    now = measured(pair.planned)
+def _did_worse(pair: PairedCase, extra_trials: int = 0) -> bool:
+    now = measured(pair.planned + pair.repeats[:extra_trials])
     return bool(now) and fmean(now) < fmean(pair.before_unselected) - EPSILON

@@ -215,7 +215,7 @@ class Casebook(Standings):
             remarks.append(f"worse under {some(list(self.broken_by[case.id]), 3)}")
         if case.id in self.gates and TONES[self.status(case)] in ("pass", "muted"):
             remarks.append(f"counts against {some([gate.name for gate in self.gates[case.id]], 3)}")
-        return remarks + (["failure stratum"] if case.stratum == "failure" else [])
+        return remarks + ([f"{case.stratum} stratum"] if case.is_set_apart else [])
 
     def faults(self, case: Case) -> list[CaseFault]:
         """What went wrong in the case. If it counts against a gate but has no fault, its variants' faults."""

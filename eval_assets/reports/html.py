@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from eval_assets.metrics.builtin.latency import latency_cell
 from eval_assets.metrics.builtin.slices import slice_tables
+from eval_assets.production.tables import production_tables
 from eval_assets.regression import tables as regression_tables
 from eval_assets.reports import grader_tables, heatmap, plots, summary
 from eval_assets.reports.cases import TONES, Casebook
@@ -81,6 +82,7 @@ def _environment() -> "Environment":
         grader_tables=grader_tables,
         regression_tables=regression_tables,
         slice_tables=slice_tables,
+        production_tables=production_tables,
         latency_cell=latency_cell,
         interval_and_n=interval_and_n,
         heatmap=heatmap,

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from eval_assets.model import Case
 from eval_assets.model.scorecard import Part, Scorecard
+from eval_assets.production.tables import production_tables
 from eval_assets.regression import tables as regression_tables
 from eval_assets.reports import summary
 from eval_assets.reports.cases import WITHHELD, Casebook, labelled
@@ -67,7 +68,7 @@ def opening(card: Scorecard) -> Iterator[str]:
 
 def closing(card: Scorecard) -> Iterator[str]:
     """The lines after the cases: the other metrics, and what the regression gate can detect."""
-    return tables([summary.metrics(card), regression_tables.power(card)])
+    return tables([summary.metrics(card), *production_tables(card), regression_tables.power(card)])
 
 
 def tables(each: Iterable[Table]) -> Iterator[str]:

@@ -69,8 +69,8 @@ def plan(card: Scorecard) -> str:
     cases += f" and {count(variants, 'variant')}" if variants > 0 else ""
     outcomes = f"{trials.completed:,} completed, {trials.crashed:,} crashed, {trials.unreached:,} unreached"
     extra = f"; {trials.extra:,} more ran outside the score" if trials.extra else ""
-    sampled = any("failure" in skill.slices.get("stratum", ()) for skill in card.skills.values())
-    apart = "; scores and their gates leave out the failure stratum" if sampled else ""
+    strata = {stratum for skill in card.skills.values() for stratum in skill.slices.get("stratum", ())}
+    apart = "; scores and their gates count only the representative stratum" if strata - {"representative"} else ""
     return f"{cases}, {count(trials.planned, 'trial')}: {outcomes}{extra}{apart}"
 
 

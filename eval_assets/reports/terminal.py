@@ -12,6 +12,7 @@ from rich.text import Text
 from eval_assets.metrics.metric import SummaryRow
 from eval_assets.model import Case, Grade, Results
 from eval_assets.model.scorecard import Scorecard, Validation
+from eval_assets.production.tables import production_tables
 from eval_assets.regression import tables as regression_tables
 from eval_assets.reports import story, summary
 from eval_assets.reports.cases import TONES, Casebook, grader_of, labelled, sides
@@ -50,6 +51,8 @@ def print_report(
     for case in worst:
         _print_faults(book, case, console, 2 if full else 1)
     console.line()
+    if card.sensitivity:
+        paragraph(console, card.sensitivity, "muted")
     for note in (*summary.judge_notes(card), *summary.warnings(card)):
         paragraph(console, note.text, note.tone)
     command = shlex.join([*show, card.eval_run_id])
@@ -69,6 +72,8 @@ def _print_all_figures(card: Scorecard, console: Console) -> None:
     draw(console, _skills(card))
     metrics = _metric_lines(card, summary.metric_rows(card))
     draw(console, table("Metrics", ["metric", "figure"], metrics.items()), header=False)
+    for by_tenant in production_tables(card)[:1]:
+        draw(console, by_tenant)
     if card.regression:
         draw(console, regression_tables.changes(card.regression).only("skill", "metric", "change"))
         draw(console, replace(regression_tables.flips(card.regression), title="").first(CASES))

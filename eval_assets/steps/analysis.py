@@ -99,6 +99,7 @@ class Analysis:
                 spec,
                 start=start,
                 end=end,
+                local_day=self.day,
                 redactor=redactor,
                 caller=caller,
                 judge=judge,

@@ -15,6 +15,7 @@ from eval_assets.model import Case, Finding, Json, Run, Trace, digest
 from eval_assets.production import stored_cases
 from eval_assets.production.sampling import Sampling
 from eval_assets.production.traffic import Traffic, sampled_dataset
+from eval_assets.regression.outcomes import deciding_graders
 from eval_assets.steps.erasing import expire_old_text
 from eval_assets.steps.launch import Launch
 from eval_assets.steps.selection import select
@@ -118,6 +119,8 @@ def _from_production(launch: Launch, spec: Sampling) -> DatasetVersion:
         spec,
         day,
         labels=label_store.expected_by_source(store),
+        graders=deciding_graders(launch.tier.rules),
+        to_hold=lambda drawn: _usable_today(launch, day, launch.baseline.cases_to_hold(day, drawn)),
         variants=launch.tier.spec.variants,
         freeze_as=freeze_as,
     )

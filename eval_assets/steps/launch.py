@@ -73,6 +73,8 @@ class Launch:
             action=self.options.baseline_action,
             named_run=self.options.baseline,
             unattended=self.options.unattended,
+            is_scheduled=bool(self.tier.spec.schedule),
+            is_sampled=bool(self.tier.spec.from_production),
         )
 
     @property

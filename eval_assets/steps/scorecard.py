@@ -11,11 +11,13 @@ from eval_assets.metrics.registry import RUN_METRICS, SKILL_METRICS
 from eval_assets.metrics.rules import Rules
 from eval_assets.metrics.run_gates import measured_gate, run_gates
 from eval_assets.metrics.scored import ScoredRun, ScoredSkill
-from eval_assets.model import Case, Finding, Results, worst
+from eval_assets.model import Case, Finding, Results, Run, worst
 from eval_assets.model.outcomes import Outcomes, Tally
 from eval_assets.model.scorecard import Gate, Part, Regression, Scorecard, SkillScore, TrialCounts, Validation
+from eval_assets.regression.new_cases import below_production_gate
 from eval_assets.regression.outcomes import outcomes_of
-from eval_assets.regression.power import power
+from eval_assets.regression.power import power, sensitivity
+from eval_assets.regression.shared_slices import shared_slices
 from eval_assets.regression.verdict import regression
 
 _NOT_VALIDATED = Validation(
@@ -33,11 +35,13 @@ def build_scorecard(
     findings: Sequence[Finding],
     missing_baseline: str | None = None,
     recording: bool = False,
+    first_baseline: bool = False,
 ) -> tuple[Scorecard, Outcomes]:
     """Score a run. Raises ValueError if the results do not add up to the plan.
 
     `validations` are by the digest of a grader. `missing_baseline` names a baseline file that should be there.
     `recording` says that the run is made to become the baseline, so that no gate asks the user to record one.
+    `first_baseline` says that it is to become the tier's first, though nobody has asked for that or vouched for it.
     """
     judges = _Judges(rules, validations)
     ledger = Ledger(results, rules)
@@ -55,11 +59,13 @@ def build_scorecard(
     elif missing_baseline and rules.gates.regression:
         reason = f"The tier's baseline file {missing_baseline} does not exist. Correct the path, or make it: {record}."
         gates.append(Gate(name="regression", verdict="inconclusive", reason=reason))
-    if measured := measured_gate(shown):
+    elif first_baseline and (below := below_production_gate(now, rules)):
+        gates.append(below)
+    if measured := measured_gate(shown) or _stopped_traffic_gate(results.run):
         gates.append(measured)
     blind_to_answers = {gate.name for gate in rules.configured_gates() if not gate.metric.depends_on_answers}
     if all(gate.name in blind_to_answers for gate in gates):
-        gates.append(_unable_to_fail_gate(rules, record, recording))
+        gates.append(_unable_to_fail_gate(rules, record, recording or first_baseline))
     originals = [case for case in results.cases if case.variant is None]
     scorecard = Scorecard(
         eval_run_id=results.run.eval_run_id,
@@ -72,6 +78,7 @@ def build_scorecard(
         skills={name: _skill_score(skill) for name, skill in shown.skills.items()},
         regression=compared,
         power=power(now, baseline),
+        sensitivity=sensitivity(now) if rules.gates.regression else None,
         findings=list(findings),
         **_as_fields(Scorecard, (metric.measure(shown) for metric in RUN_METRICS)),
     )
@@ -122,6 +129,8 @@ class _Judges:
 def _compared(ledger: Ledger, now: Outcomes, baseline: Outcomes, cure: str | None) -> Regression:
     """The comparison with the baseline. It cannot pass if it rests on a judge that failed validation."""
     compared = regression(now, baseline, cure)
+    if compared.verdict == "fail" and (shared := shared_slices(ledger.cases, compared.cases)):
+        compared = compared.model_copy(update={"rule": f"{compared.rule} {shared}"})
     rows = (row for skill in now.gated or () for row in ledger.rows[skill])
     gate = downgrade_if_judge_failed(_regression_gate(compared), rests_on_failed_judge(rows, ledger))
     return compared.model_copy(update={"verdict": gate.verdict, "rule": gate.reason, "cases": gate.cases})
@@ -129,6 +138,16 @@ def _compared(ledger: Ledger, now: Outcomes, baseline: Outcomes, cure: str | Non
 
 def _regression_gate(compared: Regression) -> Gate:
     return Gate(name="regression", verdict=compared.verdict, reason=compared.rule, cases=compared.cases)
+
+
+def _stopped_traffic_gate(run: Run) -> Gate | None:
+    if not (run.production and run.production.stopped_after):
+        return None
+    reason = (
+        f"Production has no traffic after {run.production.stopped_after}, so the night of {run.production.last_day} "
+        "measured only old requests. Check that the source is still being written to, or raise `fresh_hours`."
+    )
+    return Gate(name="measured", verdict="inconclusive", reason=reason)
 
 
 def _unable_to_fail_gate(rules: Rules, record_command: str, recording: bool) -> Gate:

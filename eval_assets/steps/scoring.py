@@ -34,6 +34,7 @@ def score(launch: Launch, run: Run) -> Report:
         findings=[finding for finding in findings if not finding.passed],
         missing_baseline=launch.baseline.missing_file(),
         recording=launch.baseline.action == "record",
+        first_baseline=baseline is None and launch.baseline.records_the_first(run),
     )
     return Report(card=card, outcomes=outcomes, results=stored, baseline=baseline)
 

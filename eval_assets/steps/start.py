@@ -46,6 +46,8 @@ def begin_run(launch: Launch, eval_run_id: str, version: DatasetVersion) -> Run:
     runs.create(store, run, version.findings, against)
     if not launch.options.sanity_agent:
         print(f"Plan: {replace(planned_calls(launch.tier, cases), repeats=against is not None)}.", flush=True)
+    if launch.baseline.records_the_first(run):
+        print("The tier has no baseline yet. To become it, this run may give each case five trials.", flush=True)
     return run
 
 
@@ -58,6 +60,7 @@ def new_run(launch: Launch, eval_run_id: str, version: DatasetVersion, tree: Che
         started=datetime.now(UTC),
         dataset=version.name,
         dataset_digest=version.digest,
+        production=version.production,
         target=tier.target.describe(),
         target_digest=tier.target.digest(),
         graders_digest=tier.rules.digest(),

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, delete, or_, select, update
 
 from eval_assets.errors import BadInput
 from eval_assets.model import Case, Finding, Selection
+from eval_assets.model.production import ProductionRecord
 from eval_assets.store import tables
 from eval_assets.store.connection import Store
 from eval_assets.store.documents import decode, encode
@@ -28,6 +29,7 @@ class DatasetVersion:
     """Set if these are only some of the cases of a dataset."""
     policy: str | None = None
     """For a sample of production, the digest of the redaction policy that its cases meet."""
+    production: ProductionRecord | None = None
 
 
 def save(store: Store, cases: Sequence[Case]) -> str:

@@ -56,7 +56,7 @@ def finding(report, name):
 
 def test_an_ordinary_day():
     report = run(traffic(700, before=True) + traffic(100), Monitor(graders=[HAS_TEAM], size=30))
-    assert [each.passed for each in report.findings] == [True] * 7
+    assert [each.name for each in report.findings if not each.passed] == ["corrections"]  # no row has a label
     assert (report.verdict, report.day.traces, report.trailing.traces) == ("pass", 100, 700)
     assert report.graders["regex"].passed == report.sampled == 30
     assert MonitorReport.model_validate_json(report.model_dump_json()) == report
@@ -168,3 +168,38 @@ def test_a_report_stored_by_the_first_release_still_shows_what_was_not_measured(
     assert loaded == report
     shown = {name.text: state.text for state, name, _ in report_tables.tables(loaded)[0].rows}
     assert (shown["traffic"], shown["feedback"], shown["drift"]) == ("PASS", "INCONCLUSIVE", "UNMEASURED")
+
+
+def reviewed(days_ago, tenant, corrected, confirmed, waiting=0):
+    """One day of a tenant's answers."""
+    labels = ["billing"] * corrected + ["ops"] * confirmed + [None] * waiting
+    row = {"time": DAY - timedelta(days_ago), "input": "hello", "output": "ops", "tenant": tenant}
+    return [
+        Trace(id=f"{days_ago} {tenant} {n}", expected=label, corrected=label == "billing", **row)
+        for n, label in enumerate(labels)
+    ]
+
+
+def week_of(corrected, confirmed, waiting=0):
+    days = [(ago, tenant) for ago in range(1, 8) for tenant in ("acme", "birch")]
+    return [trace for each in days for trace in reviewed(*each, corrected, confirmed, waiting)]
+
+
+def test_one_tenants_corrections_alert_although_anothers_fell():
+    assert alerts(run(week_of(15, 85) + reviewed(0, "acme", 17, 83) + reviewed(0, "birch", 14, 86))) == []
+    report = run(week_of(15, 85) + reviewed(0, "acme", 0, 100) + reviewed(0, "birch", 32, 68))
+    assert (report.verdict, alerts(report)) == ("fail", ["corrections"])
+    message = finding(report, "corrections").message
+    assert "in tenant birch (32 of 100" in message and "105 of 700" in message and "acme" not in message
+    assert report_tables.numbers(report)["correction rate"] == 0.16
+    assert "Production's own answers" in [table.title for table in report_tables.tables(report)]
+
+
+def test_a_table_that_records_only_corrections_counts_them_against_all_answers():
+    assert finding(run(week_of(7, 0, 93) + reviewed(0, "acme", 8, 0, 92)), "corrections").passed
+    assert "corrections" in alerts(run(week_of(7, 0, 93) + reviewed(0, "acme", 30, 0, 70)))
+
+
+def test_confirmations_that_arrive_later_than_corrections_raise_no_alert():
+    report = run(week_of(7, 93) + reviewed(0, "acme", 7, 3, 90) + reviewed(0, "birch", 7, 3, 90))
+    assert alerts(report) == [] and not finding(report, "corrections").measured

@@ -2,17 +2,21 @@ import random
 from collections import Counter
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from eval_assets.graders import parse_grader
 from eval_assets.model import Trace
+from eval_assets.model.production import AnswerTally
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.production.sampling import CHECKS, Sampling, case_from, is_failure, sample, window
 
 START, END = window(date(2026, 3, 31), 30)
 PLAIN = Redactor(b"", enabled=False)
+TEAM = parse_grader({"type": "match", "output": "team", "expected": "team"}, Path())
 
 
 def traffic(count, make=lambda n: {}):
@@ -20,8 +24,9 @@ def traffic(count, make=lambda n: {}):
     return [Trace(**{"id": str(n), "time": START + step * n, "input": f"row {n}"} | make(n)) for n in range(count)]
 
 
-def draw(traces, redactor=PLAIN, labels={}, **spec):  # noqa: B006
-    return sample(iter(traces), Sampling(**spec), start=START, end=END, redactor=redactor, labels=labels)
+def draw(traces, redactor=PLAIN, labels={}, graders=(), **spec):  # noqa: B006
+    spec = Sampling(**{"size": 50, "failure_share": 0.4} | spec)
+    return sample(iter(traces), spec, start=START, end=END, redactor=redactor, labels=labels, graders=graders)
 
 
 def stratum(drawn, name):
@@ -84,9 +89,72 @@ def test_the_representative_stratum_has_its_share_of_failures_and_small_tenants(
 @pytest.mark.parametrize("seed", range(4))
 def test_tenants_and_labels_have_their_shares_in_every_draw(seed):
     traces = traffic(1000, lambda n: {"tenant": "aaaaaabbbc"[n % 10], "expected": {"team": n // 10 % 2, "order": n}})
-    cases = draw(traces, seed=seed).cases
-    assert Counter(case.tenant for case in cases) == {"a": 30, "b": 15, "c": 5}
-    assert sum(case.expected["team"] for case in cases) == pytest.approx(25, abs=1)
+    drawn = draw(traces, seed=seed, size=170, failure_share=0.1)
+    cases = stratum(drawn, "representative")
+    shares = {"a": 0.6 * len(cases), "b": 0.3 * len(cases), "c": 0.1 * len(cases)}
+    assert Counter(case.tenant for case in cases) == pytest.approx(shares, abs=1.2)
+    assert sum(case.expected["team"] for case in cases) == pytest.approx(len(cases) / 2, abs=1.5)
+    assert {case.tenant for case in stratum(drawn, "supplement")} == {"c"}
+    assert (len(drawn.cases), sum(case.tenant == "c" for case in drawn.cases)) == (170, 32)
+
+
+def test_a_tiny_tenant_gets_cases_of_its_own():
+    drawn = draw(traffic(10_000, lambda n: {"tenant": "large" if n % 500 else "tiny"}), size=170, failure_share=0.1)
+    assert sum(case.tenant == "tiny" for case in drawn.cases) == 20
+    assert sum(case.tenant == "tiny" for case in stratum(drawn, "representative")) <= 1
+
+
+def test_places_go_to_the_rows_that_a_gating_grader_can_score():
+    traces = traffic(4000, lambda n: {"expected": {"team": "a"} if n % 10 == 0 else {"note": "x"} if n % 2 else None})
+    cases = draw(traces, graders=[TEAM], size=100).cases
+    assert Counter("team" in (case.expected or {}) for case in cases) == {True: 95, False: 5}
+    # A gating grader that needs no label scores every row, and its score must not lean towards the labelled ones.
+    drawn = draw(traces, graders=[TEAM, parse_grader({"type": "regex", "pattern": "."}, Path())], size=100)
+    assert sum("team" in (case.expected or {}) for case in stratum(drawn, "representative")) <= 12
+    assert all("team" in case.expected for case in stratum(drawn, "supplement")) and stratum(drawn, "supplement")
+
+
+def test_unlabelled_rows_take_the_spare_places_and_a_label_from_the_queue_wins_none():
+    traces = traffic(1000, lambda n: {"expected": {"team": "a"} if n < 10 else None})
+    cases = draw(traces, graders=[TEAM]).cases
+    assert (len(cases), sum(case.expected is not None for case in cases)) == (50, 10)
+    labels = {str(n): {"team": "b"} for n in range(500, 600)}
+    assert {case.id for case in draw(traces, labels=labels, graders=[TEAM]).cases} == {case.id for case in cases}
+
+
+def test_a_score_on_the_labelled_rows_is_unbiased_although_a_small_tenant_does_badly():
+    def row(n):
+        small = n % 10 == 0
+        answer = corrected("b" if small and n % 50 else "a") if n % 3 else {"output": {"team": "a"}}
+        return answer | {"tenant": "small" if small else "large"}
+
+    traces = traffic(1500, row)
+    drawn = (draw(traces, graders=[TEAM], seed=seed, size=100, failure_share=0.1) for seed in range(12))
+    labels = [case.expected["team"] for each in drawn for case in stratum(each, "representative") if case.expected]
+    assert labels.count("b") / len(labels) == pytest.approx(0.08, abs=0.01)
+
+
+def test_productions_own_answers_are_counted_over_all_rows_and_kept_with_each_case():
+    def row(n):
+        answer = corrected("b" if n % 10 == 0 else "a") if n % 4 < 3 else {"output": {"team": "a"}}
+        return answer | {"tenant": "ada@mail.test" if n % 2 else "acme"}
+
+    drawn = draw(traffic(1200, row), Redactor(b"key"))
+    record, (pseudonym,) = drawn.production, {case.tenant for case in drawn.cases} - {"acme"}
+    assert record.by_tenant == {"acme": AnswerTally(600, 600, 120), pseudonym: AnswerTally(600, 300, 0)}
+    assert (len(record.by_day), record.by_day["2026-03-31"]) == (30, AnswerTally(40, 30, 4))
+    for case in drawn.cases:
+        assert case.production_right == (case.expected and {"team": case.expected["team"] == "a"})
+
+
+@pytest.mark.parametrize(
+    ("silent_days", "stopped_after"),
+    [([29], None), ([28, 29], "2026-03-29"), ([21, 22, 28, 29], None), ([*range(2, 9), *range(24, 30)], "2026-03-25")],
+)
+def test_traffic_has_stopped_after_more_silence_than_the_window_has_seen(silent_days, stopped_after):
+    traces = [trace for n, trace in enumerate(traffic(720)) if n // 24 not in silent_days]
+    assert draw(traces).production.stopped_after == stopped_after
+    assert draw(traces, fresh_hours=200).production.stopped_after is None
 
 
 def test_labels_that_are_all_corrections_never_reach_a_floor():
@@ -133,8 +201,9 @@ def test_any_traffic_in_any_order_gives_one_sound_sample(rows, size, chance):
         for n, (text, tenant, _, fault, id) in enumerate(rows)
     ]
     traces = [replace(t, **corrected()) if not row[2] else t for t, row in zip(traces, rows, strict=True)]
-    drawn = draw(traces, size=size)
-    assert draw(chance.sample(traces, len(traces)), size=size) == drawn
+    graders = [TEAM] * (size % 2)
+    drawn = draw(traces, size=size, graders=graders)
+    assert draw(chance.sample(traces, len(traces)), size=size, graders=graders) == drawn
     distinct = min(size, len({trace.input for trace in traces}))
     assert len({c.id for c in drawn.cases}) == len({c.input for c in drawn.cases}) == len(drawn.cases) == distinct
     assert len(stratum(drawn, "failure")) <= 0.4 * size

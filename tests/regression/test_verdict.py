@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.regression_gate import Scenario, simulate
-from eval_assets.metrics.significance import discoveries, drop_p, fisher, rank_drop_p
+from eval_assets.metrics.significance import discoveries, drop_p, fisher, rank_drop_p, share_rose_p
 from eval_assets.model import Variant
 from eval_assets.model.outcomes import CRASHED, FAILED, PASSED, UNGRADED, UNREACHED, CaseScores, Outcomes
 from eval_assets.regression.next_baseline import next_baseline, top_up_due
 from eval_assets.regression.outcomes import outcomes
 from eval_assets.regression.power import cases_needed, power
 from eval_assets.regression.repeats_due import repeats_due
+from eval_assets.regression.shared_slices import shared_slices
 from eval_assets.regression.verdict import regression
 
 RULES = rules_of({"s": {}})
@@ -308,3 +309,44 @@ def test_simulation_no_change_is_rarely_red_with_five_skills():
 def test_simulation_with_scores_sees_one_broken_case_and_a_small_fall():
     assert simulate(Scenario(noise=0.05, broken=1), runs=40).red >= 0.95
     assert simulate(Scenario(noise=0.05, fall=0.1), runs=20).red >= 0.95
+
+
+@given(st.integers(1, 300), st.integers(1, 300), st.floats(0, 1), st.floats(0, 1))
+def test_the_test_of_a_rise_is_scipys(total, total_before, share, share_before):
+    count, before = int(total * share), int(total_before * share_before)
+    expected = stats.fisher_exact([[count, total - count], [before, total_before - before]], alternative="greater")
+    assert share_rose_p(count, total, before, total_before) == pytest.approx(expected.pvalue)
+
+
+def test_the_slices_that_broken_cases_share_are_named_without_case_text():
+    def labelled(n):
+        expected = {"team": "billing" if n < 6 else "ops", "reply": f"Dear {n // 2}"}
+        return case(n, expected, tags=("refund",) * (n < 4) + ("mail",), tenant="ab"[n % 2])
+
+    assert shared_slices([labelled(n) for n in range(40)], ["c0", "c1", "c2"]) == (
+        "Behind this are 3 cases: 3 with the tag refund (4 of all 40 have it); "
+        "3 with the label team=billing (6 of all 40 have it)."
+    )
+    assert shared_slices([labelled(n) for n in range(40)], ["c10", "c11"]) is None
+
+
+def test_new_cases_that_always_fail_add_up_against_the_first_mark():
+    def night(first, letters):
+        cases = {f"c{n}": letters(n) for n in range(first, first + 100)}
+        return Outcomes(
+            eval_run_id=f"from {first}",
+            tier="nightly",
+            planned=1,
+            cases={name: name for name in cases},
+            skills={"s": "graders"},
+            results={"s": cases},
+            sampled=True,
+            production_right={"s": dict.fromkeys(cases, True)},
+        )
+
+    baseline, verdicts = next_baseline(night(0, lambda n: "ppppp"), None), []
+    while len(verdicts) < 10 and "fail" not in verdicts:
+        now = night(5 * len(verdicts) + 5, lambda n: "fffff" if n >= 100 and n % 5 == 0 else "ppppp")
+        verdicts.append(regression(now, baseline).verdict)
+        baseline = next_baseline(now, baseline)
+    assert verdicts == ["pass", "pass", "fail"] and baseline.usual_misses == {"graders": (0, 100)}

@@ -112,7 +112,11 @@ def slice_tables(card: Scorecard) -> list[Table]:
             (value or '""', *(_slice_cell(card.skills[name], kind, value) for name in by_skill))
             for value in sorted(lowest, key=lambda value: (lowest[value], value))
         ]
-        note = "The failure stratum is expected to score low, and no floor applies to it." if kind == "stratum" else ""
+        note = (
+            "Scores count only the representative stratum. The failure stratum is expected to score low."
+            if kind == "stratum"
+            else ""
+        )
         tables.append(table(f"By {kind}", [kind, *by_skill], rows, note))
     return tables
 
@@ -140,7 +144,11 @@ class _Slice(NamedTuple):
 
 @computed_once
 def _slices(skill: ScoredSkill) -> dict[str, dict[str, _Slice]]:
-    """By kind, then by value. Only the slices by stratum include the failure stratum."""
+    """By kind, then by value. Only the slices by stratum include every stratum.
+
+    Within one tenant the supplement is a random draw of the labelled rows. So it counts for that tenant, unless the
+    skill also scores rows without a label.
+    """
     groups: dict[str, dict[str, list[LedgerRow]]] = {"tenant": {}, "tag": {}, "stratum": {}}
     for row in skill.rows:
         if row.case.tenant is not None:
@@ -150,6 +158,12 @@ def _slices(skill: ScoredSkill) -> dict[str, dict[str, _Slice]]:
     for row in skill.all_rows:
         if row.case.stratum and row.outcomes and row.case.variant is None:
             groups["stratum"].setdefault(row.case.stratum, []).append(row)
+    if all(
+        grader.needs_label or grader.assumes_label for grader in skill.graders.values() if skill.spec.decides(grader)
+    ):
+        for row in groups["stratum"].get("supplement", ()):
+            if row.case.tenant is not None:
+                groups["tenant"].setdefault(row.case.tenant, []).append(row)
     return {
         kind: {value: _Slice(score_of_rows(skill, rows), rows) for value, rows in sorted(by_value.items())}
         for kind, by_value in groups.items()

@@ -118,7 +118,7 @@ def _variant_rows(skill: ScoredSkill, family: str) -> list[LedgerRow]:
         row
         for row in skill.all_rows
         if row.case.variant and row.case.variant.family == family and row.outcomes
-        if row.case.id not in skill.ledger.failure_stratum
+        if row.case.id not in skill.ledger.set_apart
     ]
 
 

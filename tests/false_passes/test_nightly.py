@@ -1,0 +1,170 @@
+"""A nightly tier on a production table with three tenants. Each fault stands beside a healthy twin."""
+
+import sqlite3
+from contextlib import closing
+from datetime import date, timedelta
+
+import pytest
+
+from eval_assets.config import load_project
+from eval_assets.steps.launch import Launch
+
+FIRST_NIGHT = date(2026, 3, 3)
+TENANTS = ["acme", "birch", "cedar"]
+COLUMNS = {"id": "id", "time": "time", "input": "body", "tenant": "tenant", "output": "team", "expected": "final_team"}
+
+
+def set_up(project, days=8, size=30, floor=0, **sections):
+    """Production has 24 requests a day, numbered from two days before the first night, and answers them all rightly."""
+    with closing(sqlite3.connect(project.root / "prod.db")) as database, database:
+        database.execute("CREATE TABLE messages (id, time, body, tenant, team, final_team)")
+        for day, n in ((day, n) for day in range(-2, days) for n in range(24)):
+            tenant, time = TENANTS[n % 3], f"{FIRST_NIGHT + timedelta(day)} {n:02}:00:00"
+            row = (f"{day}_{n}", time, f"{tenant} {day} {n}", tenant, "ops", "ops")
+            database.execute("INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?)", row)
+    project.configure(
+        production={"url": "sqlite:///prod.db", "table": "messages", "columns": COLUMNS, "redact": False},
+        skills={"routing": {"graders": [{"type": "match"}], "gate": {"min": floor}}},
+        tiers={"nightly": {"from_production": {"days": 3, "size": size}}},
+        **sections,
+    )
+    fail_where(project, "False")
+
+
+def fail_where(project, condition):
+    """The target answers wrongly where a condition on `tenant`, `day`, `n` and `trial` holds."""
+    project.write(
+        "agent.py",
+        f"""
+        def handle(input, ctx):
+            tenant, day, n = input.split()
+            day, n, trial = int(day), int(n), ctx.trial
+            return "wrong" if {condition} else "ops"
+        """,
+    )
+
+
+def night(project, number, **options):
+    return project.evaluate("nightly", day=FIRST_NIGHT + timedelta(number), **{"unattended": True} | options)
+
+
+def baseline(project):
+    return Launch(load_project(project.config), "nightly").baseline.current()
+
+
+def reason(card, name="regression"):
+    return next(gate.reason for gate in card.gates if gate.name == name)
+
+
+def test_the_first_night_records_the_baseline_and_the_second_is_compared_with_it(project):
+    set_up(project)
+    first = night(project, 0)
+    assert (first.verdict, first.trials.extra, baseline(project).eval_run_id) == ("pass", 4 * 30, first.eval_run_id)
+    assert "With 30 scored cases" in first.sensitivity and "7.4% of all inputs" in first.sensitivity
+    second = night(project, 1)
+    assert (second.verdict, second.regression.baseline) == ("pass", first.eval_run_id)
+
+
+def test_a_cap_on_calls_spreads_the_first_baseline_over_several_nights(project):
+    set_up(project, limits={"max_unattended_calls": 110})
+    trials = []
+    for number in range(2):
+        card = night(project, number)
+        assert (card.verdict, baseline(project).eval_run_id) == ("pass", card.eval_run_id)
+        assert card.trials.planned + card.trials.extra <= 110
+        trials.append(sum(map(len, baseline(project).results["routing"].values())))
+    assert trials[0] == 110 < trials[1]
+
+
+@pytest.mark.parametrize(("floor", "verdict"), [(0, "inconclusive"), (0.9, "fail")])
+def test_a_degraded_target_does_not_become_the_first_baseline(project, floor, verdict):
+    set_up(project, floor=floor)
+    fail_where(project, "n % 4")
+    card = night(project, 0)
+    assert (card.verdict, baseline(project)) == (verdict, None)
+    assert f"baseline accept {card.eval_run_id}" in reason(card)
+
+
+def test_a_manual_run_on_another_branch_records_no_first_baseline(project):
+    set_up(project)
+    project.commit()
+    project.git("switch", "-c", "feature")
+    assert (night(project, 0, unattended=False).trials.extra, baseline(project)) == (0, None)
+
+
+@pytest.mark.parametrize("cure", ["mend", "accept"])
+def test_a_fault_stays_red_after_its_cases_have_left_the_window(project, cure):
+    set_up(project)
+    first = night(project, 0)
+    fail_where(project, "tenant == 'birch' and day <= 0")
+    for number in (1, 2, 5):
+        card = night(project, number)
+        assert (card.verdict, baseline(project).eval_run_id) == ("fail", first.eval_run_id)
+        assert "in tenant birch" in reason(card) and "acme" not in reason(card)
+    assert (card.skills["routing"].score.value, card.skills["routing"].score.n) == (1, 30)  # held cases are not scored
+    if cure == "mend":
+        fail_where(project, "False")
+    else:
+        night(project, 5, job_id=card.eval_run_id, baseline_action="accept", unattended=False)
+    assert night(project, 6).verdict == "pass"
+    assert (len(baseline(project).cases), night(project, 7).cases) == (30, 30)
+
+
+def test_cases_that_enter_while_the_target_is_degraded_count_against_it(project):
+    set_up(project)
+    first = night(project, 0)
+    fail_where(project, "day > 0")
+    card = night(project, 1)
+    assert (card.verdict, baseline(project).eval_run_id) == ("fail", first.eval_run_id)
+    assert "new cases that production answered rightly" in reason(card)
+    fail_where(project, "False")
+    assert night(project, 2).verdict == "pass"
+
+
+def test_a_target_that_always_differed_from_production_is_not_blamed_for_new_cases(project):
+    set_up(project)
+    fail_where(project, "n % 4 == 0")
+    assert [night(project, number).verdict for number in range(4)] == ["pass"] * 4
+
+
+def test_one_tenants_fall_is_not_hidden_by_anothers_gain(project):
+    set_up(project, size=72)
+    fail_where(project, "(day, n) in [(0, 0), (0, 3), (0, 6)]")
+    night(project, 0)
+    fail_where(project, "(day, n) in [(0, 1), (0, 4)]")
+    card = night(project, 1)
+    assert card.verdict == "fail" and "(2 against 0, of 16 in tenant birch)" in reason(card)
+    assert "2 with the tenant birch (24 of all 72 have it)" in reason(card)
+
+
+def test_a_tenant_whose_calls_fail_at_random_gets_a_second_look_and_stays_red(project):
+    set_up(project, size=72)
+    night(project, 0)
+    fail_where(project, "tenant == 'birch' and day == 0 and n // 3 % 4 == trial % 4")
+    card = night(project, 1)
+    assert card.verdict == "fail" and "dropped across tenant birch's 16 cases" in reason(card)
+    fail_where(project, "tenant == 'birch' and day == 0 and n // 3 % 4 + 1 == trial")  # the first trials are lucky
+    assert "still down across tenant birch" in reason(night(project, 2))
+    fail_where(project, "False")
+    assert night(project, 3).verdict == "pass"
+
+
+def test_traffic_that_has_stopped_is_no_pass_and_its_night_stays_open(project):
+    set_up(project, days=1)
+    assert night(project, 0).verdict == "pass"
+    card = night(project, 2)
+    assert card.verdict == "inconclusive" and "no traffic after 2026-03-03" in reason(card, "measured")
+    with closing(sqlite3.connect(project.root / "prod.db")) as database, database:
+        database.execute("INSERT INTO messages VALUES ('late', '2026-03-05 12:00', 'acme 2 0', 'acme', 'ops', 'ops')")
+    assert night(project, 2).verdict == "pass"
+
+
+def test_a_rise_in_productions_corrections_is_reported_beside_the_targets_score(project):
+    set_up(project)
+    with closing(sqlite3.connect(project.root / "prod.db")) as database, database:
+        database.execute("UPDATE messages SET team = 'it' WHERE tenant = 'cedar' AND time >= '2026-03-04'")
+    assert night(project, 0).findings == []
+    result = project.cli("--tier", "nightly", "--date", "2026-03-04")
+    shown = " ".join(result.out.split())
+    assert "rose in tenant cedar (8 of 8" in shown and "Production's own answers" in shown
+    assert project.card()["run"]["production"]["by_tenant"]["cedar"] == {"answered": 24, "labelled": 24, "corrected": 8}
