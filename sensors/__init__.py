@@ -7,7 +7,7 @@ from eval_assets.defs.names import Names
 
 from . import (
     alert,
-    approval_withdrawn,
+    approval_state,
     files_changed,
     judge_changed,
     production_failures,
@@ -26,7 +26,7 @@ def all_sensors(project: Project, graph: dg.Definitions) -> list[dg.SensorDefini
         production_failures,
         traffic_landed,
         judge_changed,
-        approval_withdrawn,
+        approval_state,
         alert,
     )
     return [sensor for module in modules if (sensor := module.build(project, jobs))]

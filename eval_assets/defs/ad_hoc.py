@@ -53,7 +53,6 @@ def ad_hoc_job(project: Project) -> dg.JobDefinition:
 
     @dg.job(
         name=names(JOB),
-        resource_defs=resources,
         executor_def=dg.in_process_executor,
         description="Evaluates another dataset, target or baseline by a tier's rules, and leaves its assets alone.",
     )

@@ -32,13 +32,9 @@ def graph(project: Project, including: date | None = None) -> dg.Definitions:
         )
     tiers = dg.Definitions(assets=assets, jobs=jobs, schedules=tier_schedules(project))
     merged = dg.Definitions.merge(tiers, judge_definitions(project), online_definitions(project, days))
-    resources = resources_of(project)
-    bound = [
-        dg.with_resources([asset], resources)[0] if isinstance(asset, dg.AssetsDefinition) else asset
-        for asset in merged.assets or ()
-    ]
     return dg.Definitions(
-        assets=bound,
+        assets=merged.assets,
+        resources=resources_of(project),
         jobs=[*(merged.jobs or ()), *([ad_hoc_job(project)] if project.tiers else [])],
         schedules=merged.schedules,
     )

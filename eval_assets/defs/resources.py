@@ -32,7 +32,7 @@ class ProjectResource:
 
 
 def resources_of(project: Project) -> dict[str, Any]:
-    """The resources to bind to a project's assets, so that the assets can be merged into any code location."""
+    """The resources of a project's definitions. Their keys clash with no other project's."""
     description = f"The project that {project.path.name} describes."
     return {
         Names.of(project)(_PROJECT): dg.ResourceDefinition.hardcoded_resource(

@@ -15,6 +15,7 @@ from eval_assets.defs.resources import resources_of
 from eval_assets.defs.verdict import fail_unless_passed, tag_verdict
 from eval_assets.errors import BadInput
 from eval_assets.evaluation import Evaluation
+from eval_assets.model import Run
 
 Recorded = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
 
@@ -35,12 +36,10 @@ def tier_assets(project: Project, tier: Tier, days: dg.DailyPartitionsDefinition
             )
         return evaluation
 
-    def show_not_approved(
-        context: dg.AssetExecutionContext, evaluation: Evaluation, commit: str | None, why: str
-    ) -> None:
+    def show_not_approved(context: dg.AssetExecutionContext, evaluation: Evaluation, run: Run, why: str) -> None:
         key = names.key(tier.name, "approval")
         approval.withdraw_if_due(context.instance, key, evaluation.launch.store, tier.name)
-        context.log_event(approval.not_approved(key, commit, f"No approval: {why}."))
+        context.log_event(approval.run_gave_none(key, evaluation.launch.store, run, why))
 
     @dg.multi_asset(**described["dataset"])
     def dataset(context: dg.AssetExecutionContext) -> Recorded:
@@ -80,7 +79,7 @@ def tier_assets(project: Project, tier: Tier, days: dg.DailyPartitionsDefinition
             if tier.spec.approval and card.verdict != "pass":  # the approval step is not going to run
                 failed = ", ".join(gate.name for gate in card.gates if gate.verdict != "pass")
                 why = f"the verdict of run {card.eval_run_id} is {card.verdict}, because of {failed}"
-                show_not_approved(context, evaluation, card.run.commit, why)
+                show_not_approved(context, evaluation, card.run, why)
         if (day := day_of(context)) and card.verdict != "pass":
             # Dagster paints every materialized partition green, so a night that did not pass is only observed. The
             # asset's page and its plots show materializations alone, so they get one that names no partition.
@@ -101,7 +100,7 @@ def tier_assets(project: Project, tier: Tier, days: dg.DailyPartitionsDefinition
             evaluation = evaluation_of(context)
             run, why_not = evaluation.approval()
             if why_not:
-                show_not_approved(context, evaluation, run.commit, why_not)
+                show_not_approved(context, evaluation, run, why_not)
         if not why_not:
             yield approval.approved(run)
 

@@ -98,6 +98,14 @@ def attempts(store: Store, tier: str, *conditions: ColumnElement[bool]) -> list[
     ]
 
 
+def newest_commit(store: Store, tier: str) -> str | None:
+    """The commit that the tier's newest finished run counted for or against."""
+    runs = tables.runs.c
+    query = select(runs.evaluated_commit).where(store.owns_run, runs.tier == tier, runs.evaluated_commit.is_not(None))
+    commit: str | None = store.value(query.order_by(runs.finished.desc()).limit(1))
+    return commit
+
+
 def standing(store: Store, tier: str, commit: str) -> Standing:
     """Withdrawal is worked out here and not written down, so that no crash can leave a failed commit approved."""
     is_own = or_(_runs.c.evaluated_commit == commit, _attempts.c.commit_hash == commit)

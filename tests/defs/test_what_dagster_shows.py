@@ -104,11 +104,27 @@ def test_a_withdrawal_empties_the_approval_asset_and_says_why(project, instance,
     project.evaluate("release", job_id="elsewhere")  # a run that this instance never sees
     definitions = build_definitions(project.config)
     context = dg.build_sensor_context(instance, definitions=definitions)
-    definitions.resolve_sensor_def("approval_withdrawn").evaluate_tick(context)
+    definitions.resolve_sensor_def("approval_state").evaluate_tick(context)
     assert newest(instance, *key.path) is None
     (record,) = instance.fetch_observations(key, limit=1).records
     assert "no longer approved" in record.asset_observation.description
     assert "elsewhere" in record.asset_observation.description
+
+
+def test_an_approval_from_elsewhere_is_materialized_once(project, instance):
+    project.configure(tiers=RELEASE)
+    commit, definitions = project.commit(), build_definitions(project.config)
+
+    def tick(cursor):
+        context = dg.build_sensor_context(instance, cursor=cursor, definitions=definitions)
+        return definitions.resolve_sensor_def("approval_state").evaluate_tick(context)
+
+    before = tick(None)
+    project.evaluate("release")
+    after = tick(before.cursor)
+    (event,) = after.asset_events
+    assert (type(event), event.metadata["commit"].value) == (dg.AssetMaterialization, commit)
+    assert tick(after.cursor).asset_events == tick(None).asset_events == []
 
 
 def test_a_broken_dataset_makes_the_sensor_launch_a_run_that_fails_with_the_line(project, instance):

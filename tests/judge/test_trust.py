@@ -10,7 +10,9 @@ from helpers.project import AGENT, wait_for
 
 from eval_assets.definitions import build_definitions
 from eval_assets.defs.instance import open_instance
-from eval_assets.defs.lineage import JUDGE_VALIDATION
+from eval_assets.defs.names import Names
+
+JUDGE_VALIDATION = Names(None).judge_validation
 
 
 def test_an_unvalidated_judge_is_marked_on_every_report_and_blocks_approval(judging, tmp_path):

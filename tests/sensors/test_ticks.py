@@ -45,9 +45,9 @@ def test_opening_the_ui_spends_nothing_unless_the_config_says_so(project):
 
     alerts = {"webhook": "http://127.0.0.1:9/hook"}
     use_production(project, alerts=alerts)
-    assert running() == {"eval_alert", "approval_withdrawn"}
+    assert running() == {"eval_alert", "approval_state"}
     use_production(project, automation={"start": ["schedules", "files_changed"]})
-    assert running() == {"nightly_schedule", "release_schedule", "files_changed", "approval_withdrawn"}
+    assert running() == {"nightly_schedule", "release_schedule", "files_changed", "approval_state"}
 
 
 def test_new_york_ticks_across_the_clock_change_give_consecutive_partitions(project):
