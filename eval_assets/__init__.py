@@ -7,11 +7,13 @@ if TYPE_CHECKING:
     from eval_assets.definitions import EvalAssetsComponent, build_definitions
     from eval_assets.errors import BadInput, Unreached
     from eval_assets.library import approved, assert_passed, run
+    from eval_assets.model.results import NOT_APPLICABLE
     from eval_assets.model.scorecard import Scorecard
     from eval_assets.online.agreement import agreement
     from eval_assets.targets import Context, Environment
 
 __all__ = [
+    "NOT_APPLICABLE",
     "BadInput",
     "Context",
     "Environment",
@@ -26,6 +28,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "NOT_APPLICABLE": "model.results",
     "BadInput": "errors",
     "Context": "targets",
     "Environment": "targets",

@@ -39,5 +39,7 @@ def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | No
 
 def _content(tier: Tier) -> str:
     cases = tier.cases()  # an input may be a file of its own
+    if choices := tier.spec.multiple_choice:
+        cases = choices.prompted(choices.labelled(cases), tier.columns, tier.file_options)
     inputs = [case.content_digest() for case in cases]
     return digest([dataset_version(tier), inputs, tier.target.digest(), tier.spec.trials, tier.digest()])

@@ -9,12 +9,13 @@ from pydantic import ValidationInfo, field_validator
 
 from eval_assets.cases.protected_spans import Answers
 from eval_assets.cases.rewording import REWORDINGS, CaseTexts
+from eval_assets.cases.shuffling import shuffled
 from eval_assets.errors import BadInput, suggest
 from eval_assets.model import Case, Json, Variant, as_text
 from eval_assets.support.spec import Spec
 
 Family: TypeAlias = Literal["robustness", "fairness"]
-Robustness: TypeAlias = Literal["lowercase", "contractions", "misspellings", "extra_spaces"]
+Robustness: TypeAlias = Literal["lowercase", "contractions", "misspellings", "extra_spaces", "shuffled_options"]
 Fairness: TypeAlias = Literal["gender", "names", "dialect"]
 
 _NAMES: dict[Family, tuple[str, ...]] = {"robustness": get_args(Robustness), "fairness": get_args(Fairness)}
@@ -30,7 +31,8 @@ class Variants(Spec):
     """Reworded copies of each case, which run as ordinary trials and have the same right answer."""
 
     robustness: bool | list[Robustness] = False
-    """`true` for all of lowercase, contractions, misspellings and extra_spaces, or a list of some."""
+    """`true` for all of lowercase, contractions, misspellings and extra_spaces, or a list of some. A list may also name
+    shuffled_options, for multiple-choice cases."""
     fairness: bool | list[Fairness] = False
     """`true` for all of gender, names and dialect, or a list of some."""
     seed: int = 0
@@ -65,7 +67,7 @@ class Variants(Spec):
             (family, name)
             for family in self.families
             for name in _NAMES[family]
-            if getattr(self, family) is True or name in getattr(self, family)
+            if (name in REWORDINGS if getattr(self, family) is True else name in getattr(self, family))
         ]
         if not chosen:
             return []
@@ -79,21 +81,21 @@ class Variants(Spec):
         texts = [text for (_, text, _), changes in zip(parts, reworded, strict=True) if changes]
         others = [text for (_, text, _), changes in zip(parts, reworded, strict=True) if not changes]
         wording = CaseTexts(texts, [*others, *(turn.user or "" for turn in case.turns)], Answers(case))
-        for family, name in chosen:
-            new = REWORDINGS[name](wording, Random(f"{self.seed} {case.id} {name}"))
-            if new == texts:
-                continue
+
+        def reworded_by(name: str, random: Random) -> Case | None:
+            if (new := REWORDINGS[name](wording, random)) == texts:
+                return None
             changed = iter(new)
             filling = (next(changed) if changes else part[1] for part, changes in zip(parts, reworded, strict=True))
             first, *later = _refilled(inputs, filling)
-            yield replace(
-                case,
-                id=f"{case.id}~{name}",
-                input=first,
-                turns=tuple(replace(turn, input=value) for turn, value in zip(case.turns, later, strict=True)),
-                must_pass=False,
-                variant=Variant(of=case.id, family=family, name=name),
-            )
+            turns = tuple(replace(turn, input=value) for turn, value in zip(case.turns, later, strict=True))
+            return replace(case, input=first, turns=turns)
+
+        for family, name in chosen:
+            random = Random(f"{self.seed} {case.id} {name}")
+            if copy := reworded_by(name, random) if name in REWORDINGS else shuffled(case, random):
+                variant = Variant(of=case.id, family=family, name=name)
+                yield replace(copy, id=f"{case.id}~{name}", must_pass=False, variant=variant)
 
     def _rewords(self, path: str, text: str, role: str | None) -> bool:
         if not path:

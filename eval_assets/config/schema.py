@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from eval_assets.cases import Variants
+from eval_assets.cases import MultipleChoice, Variants
 from eval_assets.cases.team_expectations import Expectations
 from eval_assets.errors import BadInput
 from eval_assets.graders import AnyGrader, JudgeSpec, ToxicityGrader
@@ -114,6 +114,8 @@ class TierSpec(Spec):
     """The team's own checks on the cases, as Great Expectations defines them. Each is an asset check."""
     trials: int = Field(default=1, ge=1, le=MAX_TRIALS)
     """Trials a case. A tier named `release` defaults to 3."""
+    multiple_choice: MultipleChoice | None = None
+    """Ask each case of the dataset as a question with lettered options."""
     variants: Variants | None = None
     """Reworded copies of each case, for robustness and fairness."""
     target: Target | None = None
@@ -143,6 +145,8 @@ class TierSpec(Spec):
             raise ValueError("`real_values` is for a tier with `from_production`. A dataset file is sent as it is.")
         if self.real_values and self.variants:
             raise ValueError("`variants` reword the redacted case, so they cannot have `real_values`. Remove one.")
+        if self.multiple_choice and self.from_production:
+            raise ValueError("`multiple_choice` needs a `dataset`. Remove it from a tier that samples production.")
         return self
 
 

@@ -73,7 +73,7 @@ def of_trials(launch: Launch, run: Run) -> dg.MaterializeResult[None]:
 
 def of_grades(launch: Launch, run: Run) -> dg.MaterializeResult[None]:
     counts = results.count(launch.store, run, Grade)
-    return _recorded(run, {status: counts[status] for status in ("passed", "failed", "ungraded")}, {})
+    return _recorded(run, {status: counts[status] for status in ("passed", "failed", "ungraded", *counts)}, {})
 
 
 def of_scorecard(

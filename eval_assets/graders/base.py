@@ -7,9 +7,11 @@ from pydantic import ConfigDict, Field, JsonValue, NonNegativeFloat, model_valid
 
 from eval_assets.errors import BadInput
 from eval_assets.graders.evidence import Decision, Evidence
+from eval_assets.graders.extraction import Extract, label_as_extracted
 from eval_assets.graders.target_facts import TargetFacts
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Case, Json, digest, pick
+from eval_assets.support.answer_options import letter_of, options_of
 from eval_assets.support.equality import listed, prose
 from eval_assets.support.spec import Name, Share, Spec
 
@@ -44,6 +46,8 @@ class Grader(Spec):
     """Its name in reports; by default its type."""
     output: Text | None = None
     """The dotted path of the output's field to grade; by default the whole output."""
+    extract: Extract | None = None
+    """Grade only the final answer of a longer reply: `number`, `choice`, or `{pattern: REGEX}`."""
     expected: Text | None = None
     """The dotted path of the label in the case's `expected`; by default the whole of it."""
     weight: NonNegativeFloat = 1.0
@@ -62,7 +66,7 @@ class Grader(Spec):
 
     @model_validator(mode="after")
     def _no_unused_options(self) -> Self:
-        for option in self.unused:
+        for option in (*self.unused, "extract") if "output" in self.unused else self.unused:
             if getattr(self, option) is not None:
                 raise ValueError(f"the {self.type} grader does not read `{option}`. Remove it.")
         return self
@@ -137,6 +141,11 @@ class Grader(Spec):
     @property
     def uses_judge(self) -> bool:
         return False
+
+    @property
+    def told_apart_by(self) -> str | None:
+        """What is added to its type for a name, where a skill has several graders of that type."""
+        return self.output or self.expected
 
     def parts(self) -> "dict[str, Grader]":
         """The graders that it is split into, by the suffix of their names. Most graders are not split."""
@@ -251,7 +260,18 @@ class Comparing(Grader):
         return self.value is None
 
     def label(self, expected: Json) -> Json:
-        return label_at(expected, self.expected) if self.value is None else self.value
+        label = label_at(expected, self.expected) if self.value is None else self.value
+        return label if self.extract is None else label_as_extracted(self.extract, label)
+
+    def check_case(self, case: Case, expected: Json) -> None:
+        super().check_case(case, expected)
+        if self.extract == "choice" and options_of(case.input):
+            for label in listed(label_as_extracted(self.extract, self.label(expected), case.input)):
+                if not letter_of(label) and prose(label).isdecimal():
+                    raise ValueError(
+                        "the label is a number, and the options have letters. Write the letter, or let the tier's "
+                        "`multiple_choice` turn positions into letters."
+                    )
 
     def right_answers(self, expected: Json) -> list[Json]:
         if self.assumes_label and self.label(expected) is None:

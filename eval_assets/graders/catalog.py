@@ -12,6 +12,7 @@ from eval_assets.graders.builtin.agent_path import StepsGrader, ToolOrderGrader,
 from eval_assets.graders.builtin.classification import ClassificationGrader, SetMatchGrader
 from eval_assets.graders.builtin.fields import FieldsGrader
 from eval_assets.graders.builtin.final_state import FileGrader, SqlGrader, StateGrader
+from eval_assets.graders.builtin.grounding import CitationsGrader, FaithfulnessGrader
 from eval_assets.graders.builtin.guardrail import GuardrailGrader
 from eval_assets.graders.builtin.json_output import (
     ContainsJsonGrader,
@@ -22,6 +23,7 @@ from eval_assets.graders.builtin.json_output import (
 from eval_assets.graders.builtin.judge import JudgeGrader
 from eval_assets.graders.builtin.latency_and_cost import CostGrader, LatencyGrader
 from eval_assets.graders.builtin.python_function import PythonGrader
+from eval_assets.graders.builtin.retrieval import RetrievalGrader
 from eval_assets.graders.builtin.similarity import (
     BleuGrader,
     CosineGrader,
@@ -29,6 +31,7 @@ from eval_assets.graders.builtin.similarity import (
     EvaluateGrader,
     LevenshteinGrader,
     RougeLGrader,
+    TokenF1Grader,
 )
 from eval_assets.graders.builtin.text import FuzzyMatchGrader, IncludesGrader, MatchGrader, RegexGrader
 from eval_assets.graders.builtin.tool_arguments import ToolArgumentsGrader
@@ -54,12 +57,16 @@ _EveryGrader: TypeAlias = (
     | PythonGrader
     | BleuGrader
     | RougeLGrader
+    | TokenF1Grader
     | EvaluateGrader
     | LevenshteinGrader
     | CosineGrader
     | EntailsGrader
     | ToxicityGrader
     | JudgeGrader
+    | RetrievalGrader
+    | FaithfulnessGrader
+    | CitationsGrader
     | SqlGrader
     | FileGrader
     | StateGrader
@@ -78,6 +85,8 @@ _NAMES_IN_OTHER_TOOLS = {
     **dict.fromkeys(("exact", "exact_match", "equals"), "match"),
     **dict.fromkeys(("contains", "icontains", "substring"), "includes"),
     **dict.fromkeys(("llm", "rubric", "llm_rubric", "model_graded"), "judge"),
+    **dict.fromkeys(("recall", "precision", "ndcg", "mrr", "map", "hit_rate", "context_recall"), "retrieval"),
+    **dict.fromkeys(("groundedness", "hallucination", "context_faithfulness"), "faithfulness"),
 }
 """What other tools call a type, where the nearest spelling would suggest a wrong one."""
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 from eval_assets.errors import Ungraded
+from eval_assets.graders.extraction import Extracted, NoAnswer, extract, label_as_extracted
 from eval_assets.model import Case, Exchange, Json, Message, Trial, Usage, pick
+from eval_assets.model.logprobs import probability_between
 from eval_assets.support.equality import prose
 from eval_assets.support.json_text import structured
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
 
 Counts: TypeAlias = dict[str, tuple[int, int, int]]
 """For each label, its true positives, false positives and false negatives."""
+
+_CHARACTERS_BEFORE, _CHARACTERS_AFTER = 60, 20
 
 # Names of an output's fields, in lower case and without punctuation.
 _ANSWER = {"answer", "finalanswer"}
@@ -27,6 +31,10 @@ _BESIDE_AN_ANSWER = {
 
 class Missing(Exception):
     """The target did not give what the grader reads. That is a fail, also under `negate`."""
+
+
+class NotApplicable(Exception):
+    """The grader does not apply to the case, and could tell only when it ran."""
 
 
 @dataclass(slots=True)
@@ -56,6 +64,7 @@ class Decision:
     usage: Usage | None = None
     """What the judge spent on this decision."""
     cached: bool = False
+    confidence: float | None = None
     faulty_calls: tuple[int, ...] = ()
     """The tool calls that broke the rule, by their place among the transcript's calls. Reports mark them."""
 
@@ -70,6 +79,8 @@ class Evidence:
     planned: PlannedGrade
     case: Case
     trial: Trial
+    extracted: Extracted | None = None
+    """What the grader's `extract` found. It is set once `answer` has been read."""
 
     @property
     def exchange(self) -> Exchange:
@@ -86,7 +97,46 @@ class Evidence:
 
     @property
     def answer(self) -> Json:
-        """The output, or the field of it that the grader names."""
+        """The output, or the field of it that the grader names, or the final answer that it extracts from that."""
+        if (what := self.planned.grader.extract) is None:
+            return self.reply
+        if self.extracted is None:
+            text = _conclusion(self.reply)
+            try:
+                self.extracted = extract(what, text, self.exchange.input)
+            except NoAnswer as error:
+                raise Missing(f"{error}: {_around(text, len(text), len(text))}") from None
+        return self.extracted.value
+
+    @property
+    def note_on_extraction(self) -> str:
+        """Says what was extracted and from where, if anything was."""
+        if self.extracted is None:
+            return ""
+        value, start, end = self.extracted
+        return f"extracted {value} from {_around(_conclusion(self.reply), start, end)}"
+
+    @property
+    def probability_of_extracted(self) -> float | None:
+        """The probability of the extracted answer's tokens, where the target gave the logprobs of this turn's reply."""
+        trial = self.trial
+        if not (self.extracted and trial.token_logprobs and trial.transcript) or self.planned.turn < len(
+            self.case.turns
+        ):
+            return None
+        whole, text, (_, start, end) = trial.transcript[-1].text, _conclusion(self.reply), self.extracted
+        # In a JSON reply, the same text may stand in other fields too.
+        field = (self.planned.grader.output or "").rpartition(".")[2]
+        after = max(whole.rfind(f'"{field}"'), 0) + len(field) if field else 0
+        if (offset := whole.find(text, after) if field else whole.rfind(text)) < 0:
+            # The text is a field of a JSON reply, where its quotes and line breaks are escaped.
+            text, start, end = text[start:end], 0, end - start
+            offset = whole.rfind(text)
+        return probability_between(trial.token_logprobs, offset + start, offset + end) if offset >= 0 else None
+
+    @property
+    def reply(self) -> Json:
+        """Like `answer`, before `extract`."""
         grader, output = self.planned.grader, self.exchange.output
         if grader.output is None:
             if output is None:
@@ -106,17 +156,13 @@ class Evidence:
     @property
     def conclusion(self) -> str:
         """Like `text`, without an object's fields that only lead up to the answer, such as `reasoning`."""
-        fields = structured(self.answer)
-        if not isinstance(fields, dict):
-            return self.text
-        names = {key: re.sub(r"[\W_]", "", key.lower()) for key in fields}
-        left_out = _REASONING | _BESIDE_AN_ANSWER if _ANSWER & set(names.values()) else _REASONING
-        kept = [value for key, value in fields.items() if names[key] not in left_out]
-        return prose(kept) if 0 < len(kept) < len(fields) else self.text
+        return _conclusion(self.answer)
 
     @property
     def label(self) -> Json:
-        return self.planned.grader.label(self.planned.expected)
+        grader = self.planned.grader
+        label = grader.label(self.planned.expected)
+        return label_as_extracted("choice", label, self.exchange.input) if grader.extract == "choice" else label
 
     @property
     def transcript(self) -> tuple[Message, ...]:
@@ -129,6 +175,22 @@ class Evidence:
         if self.trial.state is None:
             raise Ungraded("the trial has no final state; give the target an environment")
         return self.trial.state
+
+
+def _conclusion(answer: Json) -> str:
+    fields = structured(answer)
+    if not isinstance(fields, dict):
+        return prose(answer)
+    names = {key: re.sub(r"[\W_]", "", key.lower()) for key in fields}
+    left_out = _REASONING | _BESIDE_AN_ANSWER if _ANSWER & set(names.values()) else _REASONING
+    kept = [value for key, value in fields.items() if names[key] not in left_out]
+    return prose(kept) if 0 < len(kept) < len(fields) else prose(answer)
+
+
+def _around(text: str, start: int, end: int) -> str:
+    """A part of a text in quotes, with a little of what stands on each side."""
+    left, right = max(0, start - _CHARACTERS_BEFORE), end + _CHARACTERS_AFTER
+    return f'"{"…" * (left > 0)}{" ".join(text[left:right].split())}{"…" * (right < len(text))}"'
 
 
 def _has_key(value: Json, path: str) -> bool:

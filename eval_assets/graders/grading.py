@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self, TypeVar
 
 from eval_assets.errors import BadInput, Ungraded, Unreached, describe
-from eval_assets.graders.evidence import Counts, Decision, Evidence, Missing, PlannedGrade
+from eval_assets.graders.evidence import Counts, Decision, Evidence, Missing, NotApplicable, PlannedGrade
 from eval_assets.graders.trial_views import TrialViews
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Case, Grade, GradeStatus, Json, Trial, Usage, as_text
@@ -78,6 +78,7 @@ class Grading:
             counts=decision.counts,
             usage=decision.usage,
             cached=decision.cached,
+            confidence=decision.confidence,
             faulty_calls=decision.faulty_calls if status == "failed" else (),
         )
 
@@ -108,6 +109,11 @@ class Grading:
             decision = grader.unanswered(expected)
             decision.reason = str(missing)
             return "failed", decision
+        except NotApplicable as reason:
+            return "not_applicable", Decision(None, str(reason))
+        if seen.extracted:
+            decision.reason = f"{decision.reason}; {seen.note_on_extraction}".removeprefix("; ")
+            decision.confidence = seen.probability_of_extracted
         if decision.score is None:
             return "ungraded", decision
         # In floating point, 1 - 4/5 is just under 0.2, and must still reach a threshold of 0.2.

@@ -3,7 +3,7 @@
 import html
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -112,6 +112,12 @@ async def ask_judge(
 
 def _total(paid: list[Usage]) -> Usage | None:
     return Usage.total(paid) if paid else None
+
+
+def spent_on(rulings: Collection[Ruling]) -> tuple[Usage | None, bool]:
+    """The usage of several rulings, and whether the cache gave all of them."""
+    usages = [ruling.usage for ruling in rulings if ruling.usage is not None]
+    return (Usage.total(usages), all(ruling.cached for ruling in rulings)) if usages else (None, False)
 
 
 def _markup(content: Json | FilledRubric) -> str:

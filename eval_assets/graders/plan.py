@@ -193,7 +193,7 @@ def _names(graders: Sequence[Grader], taken: Collection[str] = ()) -> Iterator[t
     used = set(own)
     types = Counter(grader.type for grader in graders if not grader.name)
     for index, grader in enumerate(graders):
-        field = grader.output or grader.expected
+        field = grader.told_apart_by
         stem = grader.name or (f"{grader.type}_{field}" if field and types[grader.type] > 1 else grader.type)
         for ending, part in grader.parts().items():
             name, count = stem + ending, 1

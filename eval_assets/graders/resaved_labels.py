@@ -1,21 +1,14 @@
 """Recognises labels that a spreadsheet or pandas rewrote when it saved the dataset."""
 
-import ast
 import re
-from contextlib import suppress
 from decimal import Decimal
 
 from eval_assets.model import Case, Json, as_text
 from eval_assets.support.dates import date_readings, iso_date, time_of_day
 from eval_assets.support.equality import fold, grouping_key, normalised
-from eval_assets.support.json_text import structured
 from eval_assets.support.numerals import CURRENCY_SIGNS, MINUS, number, respell_numbers
 
 _TABLE_ROW = re.compile(r".*?\.(?:[ct]sv(?:\.gz)? line|xls[xm] row) \d", re.IGNORECASE)
-_QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
-# pandas writes a list, a set or a tuple with commas, and an array, such as one read from Parquet, without them.
-_ITEMS = rf"\s*(?:{_QUOTED},?\s*)+"
-_PYTHON_LIST = re.compile(rf"\[{_ITEMS}\]|\{{{_ITEMS}\}}|\((?=.*,){_ITEMS}\)|frozenset\(\{{{_ITEMS}\}}\)")
 _WITH_UNIT = re.compile(
     rf"(?:[a-z]{{0,3}}[{CURRENCY_SIGNS}]|[a-z]{{3}} )?({MINUS}?[0-9.]+) ?([%{CURRENCY_SIGNS}]|°?[^\W\d]{{1,12}})?"
 )
@@ -31,14 +24,6 @@ _TRANSLATED = {
 
 def is_from_table(case: Case) -> bool:
     return _TABLE_ROW.match(case.source) is not None
-
-
-def python_list(label: Json) -> Json:
-    """The list of texts that pandas saved as `['a', 'b']`, or as a set or a tuple. Any other label stays as it is."""
-    if isinstance(label, str) and _PYTHON_LIST.fullmatch(label.strip()) and structured(label) is label:
-        with suppress(SyntaxError, ValueError):
-            return [ast.literal_eval(item) for item in re.findall(_QUOTED, label)]
-    return label
 
 
 def resaving_doubt(answer: Json, label: Json) -> str | None:

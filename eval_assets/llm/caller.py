@@ -22,6 +22,7 @@ from eval_assets.llm.messages import Reply, ToolSchema
 from eval_assets.llm.model_spec import ModelSpec
 from eval_assets.llm.reasoning import split_reasoning
 from eval_assets.model import Json, Message, ToolCall, Usage, digest, fields_of
+from eval_assets.model.logprobs import of_part
 from eval_assets.privacy.secrets import scrub
 
 T = TypeVar("T")
@@ -303,7 +304,8 @@ def _separate_reasoning(reply: Reply) -> Reply:
     # The logprobs cover the reasoning too, so they do not say how sure the model is of its answer.
     confidence = None if reasoning else reply.confidence
     reasoning = "\n\n".join(filter(None, [reply.reasoning, reasoning]))
-    return replace(reply, text=answer, reasoning=reasoning, confidence=confidence)
+    tokens = of_part(reply.token_logprobs, reply.text, answer)
+    return replace(reply, text=answer, reasoning=reasoning, confidence=confidence, token_logprobs=tokens)
 
 
 def _for_cache(reply: Reply) -> Json:
@@ -315,4 +317,7 @@ def _from_cache(stored: Json, model: ModelSpec) -> Reply:
     if model.price is not None:
         usage = replace(usage, usd=model.cost(usage, stored.get("cache_write_tokens", 0)))
     calls = tuple(ToolCall(**call) for call in stored["tool_calls"])
-    return Reply(**stored | {"usage": usage, "tool_calls": calls, "cached": True, "waited": 0.0})
+    tokens = tuple(map(tuple, stored.get("token_logprobs", ())))
+    return Reply(
+        **stored | {"usage": usage, "tool_calls": calls, "token_logprobs": tokens, "cached": True, "waited": 0.0}
+    )

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from eval_assets.model import Json, Message, ToolCall, Usage
+from eval_assets.model.logprobs import TokenLogprobs
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -47,6 +48,7 @@ class Reply:
     cached: bool = False
     confidence: float | None = None
     """The probability of the whole text, by its logprobs."""
+    token_logprobs: TokenLogprobs = ()
     stop: Literal["answer", "refusal", "cut_off"] = "answer"
     native: Json = None
     """For a reply with tool calls: the provider's own form of it, to send back with the tools' results."""

@@ -140,11 +140,13 @@ class Ledger:
         """By skill, a row for each case that is due a grade in it."""
         self._shared_places: dict[tuple[int, ...], tuple[int, ...]] = {}
         by_case = results.by_case
+        declined = {grade.case_id for grade in results.grades if grade.status == "not_applicable"}
         for case in self.cases:
             self.trials[case.id], grades = _by_number(by_case[case.id])
             by_skill: dict[str, list[PlannedGrade]] = {}
             for planned in rules.plan.planned_grades(case):
-                by_skill.setdefault(planned.skill, []).append(planned)
+                if case.id not in declined or not _does_not_apply(planned, grades):
+                    by_skill.setdefault(planned.skill, []).append(planned)
             for name, planned_grades in by_skill.items():
                 self.rows[name].append(self._row(case, rules.scored[name], planned_grades, grades))
 
@@ -172,9 +174,15 @@ class Ledger:
 
     def _grade(self, planned: PlannedGrade, grades: _TrialGrades) -> Grade | None:
         grade = grades.get((planned.skill, planned.name, planned.turn))
-        if grade is None or grade.status == "ungraded" or (self.is_distrusted and self.is_distrusted(planned.grader)):
+        if grade is None or grade.status not in ("passed", "failed"):
             return None
-        return grade
+        return None if self.is_distrusted and self.is_distrusted(planned.grader) else grade
+
+
+def _does_not_apply(planned: PlannedGrade, grades: list[_TrialGrades]) -> bool:
+    """Whether the grader said so of the case, and graded none of its trials. Otherwise such a trial is ungraded."""
+    found = [grade.status for each in grades if (grade := each.get((planned.skill, planned.name, planned.turn)))]
+    return set(found) == {"not_applicable"}
 
 
 def _by_number(graded: list[GradedTrial]) -> tuple[list[Trial | None], list[_TrialGrades]]:

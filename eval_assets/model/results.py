@@ -3,17 +3,27 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import Enum
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Final, Literal, NamedTuple, TypeAlias
 
 from eval_assets.model.case import Case
+from eval_assets.model.logprobs import TokenLogprobs
 from eval_assets.model.messages import NO_USAGE, Message, Usage
 from eval_assets.model.production import ProductionRecord
 from eval_assets.model.values import Json
 
 Verdict: TypeAlias = Literal["pass", "inconclusive", "fail"]
 TrialStatus: TypeAlias = Literal["completed", "crashed", "unreached"]
-GradeStatus: TypeAlias = Literal["passed", "failed", "ungraded"]
+GradeStatus: TypeAlias = Literal["passed", "failed", "ungraded", "not_applicable"]
+
+
+class _Marker(Enum):
+    NOT_APPLICABLE = "not applicable"
+
+
+NOT_APPLICABLE: Final = _Marker.NOT_APPLICABLE
+"""What a Python grader returns for a case that it does not apply to."""
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
@@ -75,6 +85,8 @@ class Trial:
     cached: bool = False
     confidence: float | None = None
     """The probability of the reply by its logprobs, where they were asked for."""
+    token_logprobs: TokenLogprobs = ()
+    """Those of the last reply, token by token."""
     version: str | None = None
     """The commit that a remote target reported."""
     transcript: tuple[Message, ...] | None = None
@@ -93,7 +105,7 @@ class Trial:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Grade:
-    """One grader's decision on one turn of one trial. A grader that does not apply to a case leaves no grade."""
+    """One grader's decision on one turn of one trial. A grader whose label the case lacks leaves no grade."""
 
     case_id: str
     trial: int
@@ -113,6 +125,13 @@ class Grade:
     faulty_calls: tuple[int, ...] = ()
     """The tool calls that broke the grader's rule, by their place among the transcript's calls, from 0."""
     cached: bool = False
+    confidence: float | None = None
+    """The probability of the answer that the grader extracted, by the logprobs of that answer's own tokens."""
+
+    @property
+    def is_fault(self) -> bool:
+        """Whether a report should draw attention to it."""
+        return self.status in ("failed", "ungraded")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

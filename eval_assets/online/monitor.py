@@ -29,13 +29,14 @@ _FLOOR_NOTES: dict[Verdict, str] = {
 
 
 class GraderTally(Part):
-    """One grader over the sample. The three counts add up to the sample's size."""
+    """One grader over the sample. The four counts add up to the sample's size."""
 
     gating: bool
     safety: bool
     passed: int
     failed: int
     ungraded: int
+    not_applicable: int = 0
     pass_rate: Measure
     failures: dict[str, str]
     """The sources of the traces that failed, by id."""
@@ -186,6 +187,7 @@ async def _grade(
             passed=counts["passed"],
             failed=counts["failed"],
             ungraded=counts["ungraded"],
+            not_applicable=counts["not_applicable"],
             pass_rate=wilson(counts["passed"], measured) if measured else Measure(why="no trace was graded"),
             failures={trace.id: trace.source for trace, each in pairs if each.status == "failed"},
             why_ungraded=next(reasons, None),

@@ -173,6 +173,11 @@ class Pairing:
             if min(measured(now.get(case, ())[: self.now.planned]), default=1.0) < before:
                 yield case
 
+    def no_longer_graded(self, series: Series) -> list[str]:
+        """The unchanged cases that the baseline measured, and that a grader now says it does not apply to."""
+        now = values_by_case(self.now, series)
+        return [case for case, values in self.earlier_values(series).items() if case not in now and measured(values)]
+
     def maybe_replaced(self, series: Series) -> tuple[list[str], int]:
         """The new cases that do worse than cases of the baseline that are gone, and the number of those that are gone.
 

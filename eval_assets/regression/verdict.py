@@ -100,6 +100,9 @@ def _not_compared(comparison: Comparison) -> tuple[dict[str, str], list[str]]:
     for series in gated_series(pairing.now):
         skill, applicable = series.skill, values_by_case(pairing.now, series)
         replaced, gone = pairing.maybe_replaced(series)
+        if declined := pairing.no_longer_graded(series):
+            gaps.setdefault(skill, f"{skill} no longer applies to {count(len(declined), 'case')} that the baseline has")
+            cases += declined
         # The first cases with checks of their own are just new.
         if not applicable or (skill == CHECKS and not replaced and all(map(pairing.is_new, applicable))):
             continue

@@ -242,7 +242,7 @@ class Casebook(Standings):
                 fault = CaseFault(trial.status, trial.error or "the run ended before this trial did", turn=turn)
                 found.setdefault(trial.status, ((False, False, 0), fault))
             for grade in sorted(grades, key=lambda grade: grade.turn):
-                if grade.status == "passed":
+                if not grade.is_fault:
                     continue
                 # A trial can pass its skill though one grader failed. That is only a fault if it is a matter of safety.
                 if not is_unsafe and grade.skill in outcomes and outcomes[grade.skill][trial.trial] is PASSED:
@@ -258,7 +258,7 @@ class Casebook(Standings):
 
 
 def went_wrong(trial: Trial, grades: Sequence[Grade]) -> bool:
-    return trial.status != "completed" or any(grade.status != "passed" for grade in grades)
+    return trial.status != "completed" or any(grade.is_fault for grade in grades)
 
 
 def grader_of(case: Case, grade: Grade) -> str:

@@ -80,12 +80,12 @@ class Listing:
     def _trial(self, case: Case, trial: Trial, grades: list[Grade]) -> Json:
         rows = [
             [
-                grade.status,
+                grade.status.replace("_", " "),
                 grader_of(case, grade),
                 *map(printable, sides(grade) or ("", "")),
                 printable(grade.reason) + ("" if grade.score in (None, 0, 1) else f" (score {number(grade.score)})"),
             ]
-            for grade in sorted(grades, key=lambda grade: (grade.status == "passed", grade.turn))
+            for grade in sorted(grades, key=lambda grade: (not grade.is_fault, grade.turn))
         ]
         return went_wrong(trial, grades), _passages(story.events(case, trial, grades)), rows
 

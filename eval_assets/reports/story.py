@@ -43,7 +43,7 @@ def about(case: Case) -> Iterator[Passage]:
 
 
 def heading(trial: Trial, grades: Sequence[Grade], planned: int) -> str:
-    wrong = [grade.status for grade in grades if grade.status != "passed"]
+    wrong = [grade.status.replace("_", " ") for grade in grades if grade.status != "passed"]
     parts: list[str] = [trial.status]
     parts += [f"{wrong.count(status)} of {len(grades)} grades {status}" for status in dict.fromkeys(wrong)]
     parts += _costs(trial.latency, trial.usage)

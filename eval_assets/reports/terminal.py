@@ -125,7 +125,8 @@ def print_case(results: Results, case: Case, card: Scorecard | None, console: Co
 def _print_grade(case: Case, grade: Grade, card: Scorecard | None, console: Console) -> None:
     text = grader_of(case, grade)
     text += "" if grade.score is None else f", score {number(grade.score)}"
-    hanging(console, styled(f"  {grade.status}".ljust(_LABEL_WIDTH), TONES[grade.status]), styled(text))
+    status, tone = (grade.status, TONES[grade.status]) if grade.status != "not_applicable" else ("n/a", None)
+    hanging(console, styled(f"  {status}".ljust(_LABEL_WIDTH), tone or "muted"), styled(text))
     for label, value in (*labelled(sides(grade)).items(), ("reason", grade.reason)):
         if value:
             passage(console, f"  {label}", value, width=_LABEL_WIDTH)

@@ -64,8 +64,11 @@ def _from_file(launch: Launch, path: Path) -> DatasetVersion:
     is_own_file = tier.dataset is not None and path.resolve() == tier.dataset.resolve()
     options = tier.file_options if is_own_file else NO_OPTIONS
     cases = case_files.read_cases(path, tier.columns, labels=list(paths.values()), options=options)
-    variants = tier.spec.variants.of(cases) if tier.spec.variants else []
-    version = DatasetVersion(digest=datasets.save(launch.store, cases + variants), name=path.name)
+    choices = tier.spec.multiple_choice
+    cases = choices.labelled(cases) if choices else cases
+    asked = cases + (tier.spec.variants.of(cases) if tier.spec.variants else [])
+    asked = choices.prompted(asked, tier.columns, tier.file_options) if choices else asked
+    version = DatasetVersion(digest=datasets.save(launch.store, asked), name=path.name)
 
     findings = _remembered(
         launch.store,

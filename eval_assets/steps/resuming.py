@@ -76,5 +76,5 @@ def refuse_changes(launch: Launch, earlier: Run, now: Run) -> None:
 def describe_kept(launch: Launch, run: Run) -> str:
     trials, grades = results.count(launch.store, run, Trial), results.count(launch.store, run, Grade)
     kept, planned = trials["completed"] + trials["crashed"], len(launch.cases(run)) * run.trials
-    graded = grades["passed"] + grades["failed"]
+    graded = grades.total() - grades["ungraded"]
     return f"Resuming run {run.eval_run_id}: kept {kept:,} of {planned:,} trials, and {graded:,} grades."

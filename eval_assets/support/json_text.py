@@ -1,8 +1,10 @@
 """Finds JSON in a text, such as a model's reply. The functions go from the strictest to the most lenient."""
 
+import ast
 import json
 import math
 import re
+from contextlib import suppress
 
 from eval_assets.errors import Ungraded
 from eval_assets.model import Json, as_text
@@ -12,6 +14,10 @@ _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 # In prose, [1] is a footnote and [] a tick box, so neither opens a list.
 _OPENING = re.compile(r'\{\s*["}]|\[(?!\d*\])\s*(?:["{\[\d-]|true|false|null)')
 _MAX_OPENINGS = 500
+_QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
+# pandas writes a list, a set or a tuple with commas, and an array, such as one read from Parquet, without them.
+_ITEMS = rf"\s*(?:{_QUOTED},?\s*)+"
+_PYTHON_LIST = re.compile(rf"\[{_ITEMS}\]|\{{{_ITEMS}\}}|\((?=.*,){_ITEMS}\)|frozenset\(\{{{_ITEMS}\}}\)")
 
 
 def object_with_unique_keys(text: str) -> dict[str, Json] | None:
@@ -50,6 +56,14 @@ def structured(value: Json) -> Json:
         return parse_json(text) if text.startswith(("{", "[")) else value
     except ValueError:
         return value
+
+
+def python_list(label: Json) -> Json:
+    """The list of texts that pandas saved as `['a', 'b']`, or as a set or a tuple. Any other label stays as it is."""
+    if isinstance(label, str) and _PYTHON_LIST.fullmatch(label.strip()) and structured(label) is label:
+        with suppress(SyntaxError, ValueError):
+            return [ast.literal_eval(item) for item in re.findall(_QUOTED, label)]
+    return label
 
 
 def contains_json(text: str) -> bool:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import regex
 
 SECONDS = 1.0
+TOO_SLOW = f"the pattern took more than {SECONDS:g} s; simplify its nested repeats"
 _SECONDS_ON_THE_LOOP = 0.005
 _MAX_REPEATS = 100_000
 _COUNTED_REPEAT = re.compile(r"(\)\s*)?\{\s*(\d+)")
@@ -120,7 +121,7 @@ def search(pattern: str, text: str) -> bool:
     try:
         return compiled(pattern).search(text, timeout=SECONDS, concurrent=True) is not None
     except TimeoutError:
-        raise Ungraded(f"the pattern took more than {SECONDS:g} s; simplify its nested repeats") from None
+        raise Ungraded(TOO_SLOW) from None
 
 
 async def found(pattern: str, text: str) -> bool:

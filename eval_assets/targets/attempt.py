@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from eval_assets.llm import Clock
 from eval_assets.model import Case, Exchange, Json, Message, StateChange, Usage
+from eval_assets.model.logprobs import TokenLogprobs
 from eval_assets.targets.tools import Toolbox
 
 
@@ -40,6 +41,7 @@ class TrialAttempt:
     first_token: float | None = None
     """For a streamed reply: the seconds from the trial's first request to the first token."""
     confidence: float | None = None
+    token_logprobs: TokenLogprobs = ()
     version: str | None = None
     state: Json = None
     state_changes: tuple[StateChange, ...] | None = None

@@ -88,7 +88,7 @@ class ChatTarget(ModelSpec):
             attempt.conversation += said
             attempt.steps = list(map(_for_transcript, said))
             reply = await self._converse(attempt, caller, model, schema, group)
-            attempt.confidence = reply.confidence
+            attempt.confidence, attempt.token_logprobs = reply.confidence, reply.token_logprobs
             if reply.stop == "cut_off" and not (self.max_tokens and reply.text.strip()):
                 raise CallFailed("the reply was cut off. A higher max_tokens may help")
             has_acted = any(step.role == "tool" for step in attempt.steps[len(said) :])

@@ -104,6 +104,7 @@ def _to_trial(attempt: TrialAttempt, status: TrialStatus, error: str | None) -> 
         spent_usd=None if not spent or None in spent else sum(filter(None, spent), 0.0),
         cached=bool(attempt.cached) and all(attempt.cached),
         confidence=attempt.confidence if status == "completed" else None,
+        token_logprobs=attempt.token_logprobs if status == "completed" else (),
         version=attempt.version,
         transcript=tuple(transcript) if attempt.shows_steps else None,
         exchanges=tuple(attempt.exchanges) if case.turns else (),

@@ -34,6 +34,8 @@ KNOWN = [
     ({"type": "classification", "value": "refund"}, "Refund", "billing"),
     ({"type": "guardrail", "value": "block", "true_means": "block"}, True, "allowed"),
     ({"type": "levenshtein", "value": "kitten soup"}, "Kitten soap", "sitting"),
+    ({"type": "token_f1", "value": "the Eiffel Tower"}, "Eiffel tower!", "the Louvre"),
+    ({"type": "retrieval", "value": ["a"], "k": 2}, ["b", "a"], ["b", "c", "a"]),
     ({"type": "latency", "max": 1}, {"latency": 1.0}, {"latency": 1.01}),
     ({"type": "cost", "max": 0.3}, {"usage": Usage(usd=0.1 + 0.2)}, {"usage": Usage(usd=0.31)}),
     ({"type": "sql", "query": "SELECT status FROM t", "value": "paid"}, database("paid"), database("open")),
@@ -46,6 +48,7 @@ KNOWN = [
     ({"type": "untouched", "files": [".env"]}, calling("read", path="a.env"), calling("read", path="app/.env")),
 ]
 ELSEWHERE = {"python", "judge", "bleu", "rouge_l", "evaluate", "cosine", "entails", "toxicity"}
+ELSEWHERE |= {"faithfulness", "citations"}
 each_type = pytest.mark.parametrize(("grader", "good", "bad"), KNOWN, ids=[row[0]["type"] for row in KNOWN])
 
 

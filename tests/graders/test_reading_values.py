@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from eval_assets.graders import parse_grader
 from eval_assets.graders.mentions import AnswerText
-from eval_assets.graders.resaved_labels import python_list, resaving_doubt
+from eval_assets.graders.resaved_labels import resaving_doubt
 from eval_assets.graders.typos import ParsedText, change_of_meaning
 from eval_assets.support.equality import accepted, grouping_key, same
+from eval_assets.support.json_text import python_list
 from eval_assets.support.patterns import compiled
 
 # Each label, with answers that include it and answers that do not.

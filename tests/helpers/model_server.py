@@ -69,6 +69,7 @@ class Answer:
     output_tokens: int = 5
     cached_tokens: int = 0
     logprobs: list | None = None
+    """For each token its logprob, or a pair of its text and its logprob."""
     status: int = 200
     headers: dict = field(default_factory=dict)
     body: Any = None
@@ -178,6 +179,11 @@ async def _send_stream(incoming, answer, parts):
     return response
 
 
+def _token(logprob):
+    text, value = logprob if isinstance(logprob, tuple) else ("t", logprob)
+    return {"token": text, "logprob": value}
+
+
 def _text(value):
     return value if isinstance(value, str) else json.dumps(value)
 
@@ -209,7 +215,7 @@ def _openai(request, answer):
             }
             for i, (name, args) in enumerate(answer.tool_calls)
         ]
-    logprobs = answer.logprobs and {"content": [{"token": "t", "logprob": each} for each in answer.logprobs]}
+    logprobs = answer.logprobs and {"content": [_token(each) for each in answer.logprobs]}
     return {
         "id": f"chatcmpl-{request.number}",
         "object": "chat.completion",
@@ -228,7 +234,7 @@ def _openai(request, answer):
 def _responses(request, answer):
     text = _text(answer.text)
     part = {"type": "refusal", "refusal": text} if answer.stop == "refusal" else {"type": "output_text", "text": text}
-    part["logprobs"] = [{"token": "t", "logprob": each} for each in answer.logprobs or ()]
+    part["logprobs"] = [_token(each) for each in answer.logprobs or ()]
     output = [{"type": "reasoning", "id": f"rs_{request.number}", "summary": [], "encrypted_content": "sealed"}]
     output += [{"type": "message", "role": "assistant", "content": [part]}] if text else []
     output += [

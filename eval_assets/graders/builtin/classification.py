@@ -13,10 +13,9 @@ from eval_assets.graders.counting import Counting, CountingSeveral, f1, tally
 from eval_assets.graders.evidence import Decision, Evidence, Missing
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.names import looks_like, split_names
-from eval_assets.graders.resaved_labels import python_list
 from eval_assets.model import Json
 from eval_assets.support.equality import listed, normalised
-from eval_assets.support.json_text import structured
+from eval_assets.support.json_text import python_list, structured
 
 _BRACKETED = re.compile(r"\[([^][]*)\]|\{([^{}]*)\}|\(([^()]*,[^()]*)\)|(?:frozen)?set\(\)|\(\)")
 """A list, a set or a tuple as Python or a database prints it, such as {1, 2} or {a,b}."""

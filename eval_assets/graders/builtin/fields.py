@@ -1,7 +1,7 @@
 """Grades extracted values field by field, in code first and by the judge where code finds a difference."""
 
 import asyncio
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from eval_assets.errors import BadInput, suggest
@@ -9,10 +9,10 @@ from eval_assets.graders.base import Text
 from eval_assets.graders.counting import CountingSeveral, f1
 from eval_assets.graders.evidence import Counts, Decision, Evidence, Missing
 from eval_assets.graders.grading import Grading
-from eval_assets.graders.judge_call import Ruling
+from eval_assets.graders.judge_call import Ruling, spent_on
 from eval_assets.graders.judged import Judged, Subject, require_judge
 from eval_assets.llm import Caller, ModelSpec
-from eval_assets.model import Json, Usage, as_text
+from eval_assets.model import Json, as_text
 from eval_assets.support.equality import accepted
 from eval_assets.support.json_text import structured
 
@@ -106,7 +106,7 @@ class FieldsGrader(CountingSeveral, Judged):
         rulings = await self._ask_each(subject, caller, judge, swapped, trial)
         verdicts = {ruling.verdict for ruling in rulings.values()}
         verdict = "incorrect" if "incorrect" in verdicts else None if None in verdicts else "correct"
-        usage, cached = _spent(rulings.values())
+        usage, cached = spent_on(rulings.values())
         reasoning, reached = "; ".join(_reasonings(rulings)), all(ruling.reached for ruling in rulings.values())
         return Ruling(verdict=verdict, reasoning=reasoning, usage=usage, cached=cached, reached=reached)
 
@@ -131,7 +131,7 @@ class FieldsGrader(CountingSeveral, Judged):
             at_best.update(dict.fromkeys(names, count))
         found = [f"{fault}: {', '.join(names)}" for fault, names in faults.items() if names]
         reason = "; ".join([*found, *_reasonings(rulings)]) or "every field matches"
-        usage, cached = _spent(rulings.values())
+        usage, cached = spent_on(rulings.values())
         if undecided and f1(at_best) >= self.pass_mark:
             return Decision(None, reason, wanted, given, None, usage, cached)
         counts = {name: count for name, count in at_best.items() if name not in undecided}
@@ -185,9 +185,3 @@ def _subject_for(names: list[str], given: dict[str, Json], wanted: dict[str, Jso
 
 def _reasonings(rulings: dict[str, Ruling]) -> list[str]:
     return [f"{name}: {ruling.reasoning}" for name, ruling in rulings.items()]
-
-
-def _spent(rulings: Collection[Ruling]) -> tuple[Usage | None, bool]:
-    """The usage of several rulings, and whether the cache gave all of them."""
-    usages = [ruling.usage for ruling in rulings if ruling.usage is not None]
-    return (Usage.total(usages), all(ruling.cached for ruling in rulings)) if usages else (None, False)

@@ -10,10 +10,11 @@ from typing import Any, Literal
 
 from eval_assets.errors import BadInput, Ungraded, suggest
 from eval_assets.graders.base import Grader
-from eval_assets.graders.evidence import Decision, Evidence
+from eval_assets.graders.evidence import Decision, Evidence, NotApplicable
 from eval_assets.graders.grading import Grading
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Json, Message, pick
+from eval_assets.model.results import NOT_APPLICABLE
 from eval_assets.support import source_files, threads, usercode
 
 
@@ -68,7 +69,7 @@ class PythonGrader(Grader):
         function, takes_context = grading.once(self.function, self._load)
         exchange, trial, label = seen.exchange, seen.trial, seen.label
         # No output is not a fail here, since an agent may do its work and say nothing.
-        answer = exchange.output if self.output is None else seen.answer
+        answer = exchange.output if self.output is None and self.extract is None else seen.answer
         # Copies, because other graders and later trials read the same values.
         arguments = copy.deepcopy([answer, label])
         if takes_context:
@@ -83,6 +84,9 @@ class PythonGrader(Grader):
             if limit.expired():
                 raise Ungraded(f"{self.function} did not return within {grading.caller.timeout:g} s") from None
             raise
+        given = result if isinstance(result, Mapping) else {"score": result}
+        if given.get("score") is NOT_APPLICABLE:
+            raise NotApplicable(given.get("reason") or f"{self.function} does not apply to this case")
         score, reason = _score_and_reason(result)
         return Decision(score, reason or f"{self.function} gave {score:g}", label, answer)
 

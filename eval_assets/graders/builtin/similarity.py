@@ -2,6 +2,9 @@
 
 import asyncio
 import math
+import re
+import string
+from collections import Counter
 from types import ModuleType
 from typing import Any, Literal, Self
 
@@ -19,6 +22,11 @@ from eval_assets.support import source_files
 from eval_assets.support.equality import fold, listed, prose, visible
 from eval_assets.support.hub import quiet
 
+NLI_MODEL = "cross-encoder/nli-deberta-v3-small"
+
+_PUNCTUATION = re.compile(rf"(?!(?<=\d)\.\d|(?<!\S)-\d)[{re.escape(string.punctuation)}]")
+"""All of it but a number's decimal point and sign."""
+_TOKEN = re.compile(r"[\u3040-\u9fff]|[^\s\u3000-\u9fff]+")
 _ERROR_RATES = ("wer", "cer", "ter", "character", "charcut_mt")
 """The `evaluate` modules whose figure rises as the answer gets worse."""
 
@@ -83,6 +91,18 @@ class RougeLGrader(WordOverlap):
     """The F1 of the longest run of words, with gaps, that the answer shares with the label."""
 
     type: Literal["rouge_l"]
+
+
+class TokenF1Grader(SimilarityGrader):
+    """The F1 of the words that the answer shares with the label, without articles and punctuation, as in SQuAD."""
+
+    type: Literal["token_f1"]
+
+    async def measure(self, text: str, references: list[str], grading: Grading) -> float:
+        given = _tokens(text)
+        return max(
+            2 * (given & wanted).total() / (given.total() + wanted.total()) for wanted in map(_tokens, references)
+        )
 
 
 class EvaluateGrader(SimilarityGrader):
@@ -161,7 +181,7 @@ class EntailsGrader(ReferenceGrader, WithModel):
     """A local model finds that the answer implies the label. It tells "approved" from "not approved"."""
 
     type: Literal["entails"]
-    model: Text = "cross-encoder/nli-deberta-v3-small"
+    model: Text = NLI_MODEL
     """A natural language inference model, by its name on Hugging Face or its folder."""
     direction: Literal["states", "supported", "both"] = "states"
     """The answer states what the label says; the label supports all that the answer says; or both."""
@@ -178,6 +198,12 @@ class EntailsGrader(ReferenceGrader, WithModel):
         if None in found:
             raise Ungraded("the answer and the label are too long for the model to read together; use a judge")
         return min(each for each in found if each is not None)
+
+
+def _tokens(text: str) -> Counter[str]:
+    """A text of nothing but articles or punctuation, such as the option `A`, keeps them."""
+    words = _TOKEN.findall(_PUNCTUATION.sub("", fold(text)))
+    return Counter([word for word in words if word not in ("a", "an", "the")] or words or [fold(text)])
 
 
 def _evaluate_modules() -> ModuleType:

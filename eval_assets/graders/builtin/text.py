@@ -12,13 +12,13 @@ from eval_assets.graders.base import Comparing, ComparingText, Grader
 from eval_assets.graders.evidence import Decision, Evidence, Missing
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.mentions import AnswerText, digit_runs
-from eval_assets.graders.resaved_labels import change_of_identifier, is_from_table, python_list, resaving_doubt
+from eval_assets.graders.resaved_labels import change_of_identifier, is_from_table, resaving_doubt
 from eval_assets.graders.typos import ParsedText, change_of_meaning
 from eval_assets.graders.units import units_differ_by_case
 from eval_assets.model import Json, as_text
 from eval_assets.support import dates, patterns
 from eval_assets.support.equality import accepted, difference, is_resaved_date, listed, plain_characters, prose, visible
-from eval_assets.support.json_text import structured
+from eval_assets.support.json_text import python_list, structured
 from eval_assets.support.numerals import CURRENCY_SIGNS, as_written
 
 _MEANT_AS_PATTERN = re.compile(
@@ -81,7 +81,7 @@ class AcceptedAnswers(Comparing):
 
     def label_of(self, seen: Evidence) -> Json:
         """The label as its author typed it, where YAML or pandas has since changed its form."""
-        if self.value is not None:
+        if self.value is not None and not isinstance(self.extract, str):
             return self.value if self._value_as_written is None else self._value_as_written
         return python_list(seen.label) if is_from_table(seen.case) else seen.label
 
@@ -113,6 +113,8 @@ class AcceptedAnswers(Comparing):
         be the dataset's fault and not the target's.
         """
         answer = seen.answer
+        if isinstance(self.extract, str):  # both sides have been read as a number or a letter
+            return ""
         doubts = (resaving_doubt(answer, label) for label in labels if self.value is None)
         if doubt := next(filter(None, doubts), None):
             if is_from_table(seen.case) and not self.is_exact:

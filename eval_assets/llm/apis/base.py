@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from eval_assets.llm.messages import NamedMessage, Reply, ToolSchema
 from eval_assets.model import Json, Message, ToolCall
+from eval_assets.model.logprobs import TokenLogprobs, of_part
 
 if TYPE_CHECKING:
     from eval_assets.llm.model_spec import ModelSpec
@@ -110,6 +113,17 @@ def probability(tokens: Sequence[Json]) -> float | None:
     """The probability of a whole text, from the logprobs of its tokens."""
     total = sum(token["logprob"] for token in tokens)
     return None if not tokens or math.isnan(total) else math.exp(min(total, 0))
+
+
+def token_logprobs(tokens: Sequence[Json], text: str) -> TokenLogprobs:
+    """The tokens of `text`, which may be a part of what they spell. Empty if they spell something else."""
+    if probability(tokens) is None:
+        return ()
+    # A token may hold a part of a character, which only its `bytes` show.
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    pieces = [decoder.decode(bytes(each["bytes"])) if each.get("bytes") else each.get("token", "") for each in tokens]
+    logprobs = (max(each["logprob"], -9999.0) for each in tokens)  # JSON has no infinity
+    return of_part(tuple(zip(accumulate(map(len, pieces)), logprobs, strict=True)), "".join(pieces), text)
 
 
 def without_none(body: dict[str, Json]) -> Json:

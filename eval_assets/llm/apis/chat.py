@@ -15,6 +15,7 @@ from eval_assets.llm.apis.base import (
     arguments_to_send_back,
     described_schema,
     probability,
+    token_logprobs,
     without_none,
 )
 from eval_assets.llm.message_parser import parse_messages
@@ -86,7 +87,8 @@ class ChatApi(Api):
             raise ValueError(f"its finish_reason is {ending}")
         elif message.get("content") is None and not (said.tool_calls or said.reasoning or ending):
             raise ValueError("it has no content")
-        reply.confidence = probability((choice.get("logprobs") or {}).get("content") or ())
+        tokens = (choice.get("logprobs") or {}).get("content") or ()
+        reply.confidence, reply.token_logprobs = probability(tokens), token_logprobs(tokens, reply.text)
         if said.tool_calls:
             reply.native = {"role": "assistant"} | {key: message[key] for key in _SENT_BACK if key in message}
         return reply

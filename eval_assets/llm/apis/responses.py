@@ -15,6 +15,7 @@ from eval_assets.llm.apis.base import (
     described_schema,
     probability,
     text_with_name,
+    token_logprobs,
     without_none,
 )
 from eval_assets.llm.message_parser import parse_messages
@@ -90,8 +91,9 @@ class ResponsesApi(Api):
             text="".join(part["text"] or "" for part in texts) or refusal,
             reasoning="\n\n".join(filter(None, (reasoning_in(item) for item in items if item["type"] == "reasoning"))),
             tool_calls=tuple(call for message in calling for call in message.tool_calls),
-            confidence=probability([token for part in texts for token in part.get("logprobs") or ()]),
         )
+        tokens = [token for part in texts for token in part.get("logprobs") or ()]
+        reply.confidence, reply.token_logprobs = probability(tokens), token_logprobs(tokens, reply.text)
         if refusal or (raw.get("incomplete_details") or {}).get("reason") == "content_filter":
             reply.stop = "refusal"
         elif raw.get("status") == "incomplete":

@@ -149,7 +149,8 @@ def _calibration_and_excess(skill: ScoredSkill) -> tuple[Calibration, Figure]:
         values = stated_confidences([pick(structured(trial.output), source) for trial in trials])
         why = f"no output has a number from 0 to 1, or a percentage, in '{source}'"
     elif source == "logprobs":
-        values, why = [trial.confidence for trial in trials], "the target gave no logprobs"
+        values = [_by_logprobs(row, number) for row, number in measured]
+        why = "the target gave no logprobs"
     else:
         shares = {row.case.id: _agreement(row) for row in rows}
         values = [shares[row.case.id].get(number) for row, number in measured]
@@ -196,13 +197,27 @@ def _agreement(row: LedgerRow) -> dict[int, float]:
     if row.tally.unreached or len(row.outcomes) < 2:
         return {}
     trials = enumerate(row.trials[: len(row.outcomes)])
-    answers = {number: _answer_digest(row, trial) for number, trial in trials if trial and trial.status == "completed"}
+    answers = {
+        number: _answer_digest(row, number, trial) for number, trial in trials if trial and trial.status == "completed"
+    }
     counts = Counter(answers.values())
     return {number: counts[answer] / len(row.outcomes) for number, answer in answers.items()}
 
 
-def _answer_digest(row: LedgerRow, trial: Trial) -> str:
-    parts = [pick(structured(trial.output), row.planned_grades[place].grader.output) for place in row.deciding]
+def _by_logprobs(row: LedgerRow, number: int) -> float | None:
+    """The probability of the final answer's tokens if a grader extracts one, and otherwise that of the whole reply."""
+    if places := [place for place in row.deciding if row.planned_grades[place].grader.extract]:
+        grades = filter(None, (row.grades[number][place] for place in places))
+        return min((grade.confidence for grade in grades if grade.confidence is not None), default=None)
+    trial = row.trials[number]
+    return trial.confidence if trial else None
+
+
+def _answer_digest(row: LedgerRow, number: int, trial: Trial) -> str:
+    parts = []
+    for place in row.deciding:
+        grader, grade = row.planned_grades[place].grader, row.grades[number][place]
+        parts.append(grade.actual if grader.extract and grade else pick(structured(trial.output), grader.output))
     return digest([part if isinstance(part, dict | list) else normalised(part) for part in parts])
 
 

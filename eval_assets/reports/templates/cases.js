@@ -14,7 +14,7 @@ function element(name, className, ...children) {
   return made;
 }
 
-const chip = (status, text = status) => element("span", `chip ${tones[status]}`, text);
+const chip = (status, text = status) => element("span", `chip ${tones[status] ?? "muted"}`, text);
 const isWrong = (status) => status !== "passed" && status !== "no pass mark";
 
 function passages(rows) {

@@ -1,0 +1,272 @@
+"""Graders that hold an answer against the passages that were retrieved for it."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Literal, NamedTuple, Self
+
+from pydantic import PositiveInt, model_validator
+
+from eval_assets.errors import BadInput, Ungraded
+from eval_assets.graders import entailment
+from eval_assets.graders.base import Text
+from eval_assets.graders.builtin.similarity import NLI_MODEL, WithModel
+from eval_assets.graders.claims import Claim, cited_passage, claims_of
+from eval_assets.graders.evidence import Decision, Evidence, Missing
+from eval_assets.graders.grading import Grading
+from eval_assets.graders.judge_call import Ruling, ask_judge, spent_on
+from eval_assets.graders.judged import Judged, Subject, require_judge
+from eval_assets.graders.passages import RetrievedPassage, entries, id_of, passages_of
+from eval_assets.llm import Caller, ModelSpec
+from eval_assets.model import Case, Json, pick
+from eval_assets.support.equality import normalised, prose
+from eval_assets.support.json_text import structured
+from eval_assets.support.wording import clipped, count
+
+_QUESTION = (
+    "A system was given the input and some passages, and gave the answer. The claim is one sentence of that answer. "
+    "Decide on the claim alone, and read the input and the answer only to understand it. It is correct if the passages "
+    "state or plainly imply every part of it. It is incorrect if they contradict any part or are silent on it, even if "
+    "you know it to be true. It is no_claim if it states no fact, as a greeting or an admission of not knowing does."
+)
+_NO_CLAIM = "the answer is empty or abstains, so there is nothing that the passages support"
+_CLAIM_SHOWN = 200
+_MOSTLY = 0.6
+"""A passage that holds this share of a claim's words is taken to be where the claim comes from."""
+
+
+class _Finding(NamedTuple):
+    claim: Claim
+    ruling: Ruling
+
+
+class Grounded(Judged, WithModel):
+    """A grader that checks each claim of the answer against passages. A subclass says against which."""
+
+    context: Text
+    """The dotted path of the passages in the output. Start it with `input.` if they come with the case."""
+    id_field: Text | None = None
+    """The dotted path of a passage's id; by default `id`, or a usual name such as `doc_id`."""
+    by: str
+    model: Text = NLI_MODEL
+    """For `by: nli`, a natural language inference model, by its name on Hugging Face or its folder."""
+    max_claims: PositiveInt = 30
+    """An answer with more claims is ungraded, unless words alone decide. The judge is asked once for each claim."""
+
+    unused = ("extract",)
+
+    @model_validator(mode="after")
+    def _answer_apart_from_passages(self) -> Self:
+        if not self._is_in_input and (self.output is None or f"{self.context}.".startswith(f"{self.output}.")):
+            raise ValueError("the answer would include the passages themselves. Name its own field with `output:`.")
+        if self.by != "nli" and "model" in self.model_fields_set:
+            raise ValueError("`model` names a local model. Remove it, or set `by: nli`.")
+        return self
+
+    @property
+    def _is_in_input(self) -> bool:
+        return self.context.partition(".")[0] == "input"
+
+    @property
+    def uses_judge(self) -> bool:
+        return self.by == "judge"
+
+    @property
+    def question(self) -> str:
+        return _QUESTION
+
+    @property
+    def terms(self) -> Json:
+        return self.context
+
+    @property
+    def may_read_any_label(self) -> bool:
+        return False
+
+    def label(self, expected: Json) -> Json:
+        """The label only says that the case has an answer. An empty list or a false `answerable` says it has none."""
+        label = super().label(expected)
+        says_no = "answerable" in (self.expected or "").split(".") and normalised(label) in ("false", "no", "0")
+        return None if says_no or label in ([], "[]") else label
+
+    def right_answers(self, expected: Json) -> list[Json]:
+        return []
+
+    def judge_calls(self, expected: Json) -> int:
+        return self.max_claims
+
+    def sources(self, judge: ModelSpec | None) -> Json:
+        return WithModel.sources(self, judge) if self.by == "nli" else Judged.sources(self, judge)
+
+    def check(self, judge: ModelSpec | None) -> None:
+        if self.uses_judge and judge is None:
+            raise BadInput("it asks the judge, and none is set. Add `judge:`, or set `by: nli` to use a local model.")
+        return WithModel.check(self, judge) if self.by == "nli" else Judged.check(self, judge)
+
+    def check_case(self, case: Case, expected: Json) -> None:
+        if self._is_in_input and not case.turns and pick({"input": structured(case.input)}, self.context) is None:
+            raise ValueError(f"the case has no `{self.context}`. Fill it in, or correct `context`.")
+
+    def shown(self, seen: Evidence) -> Subject:
+        answer, turn = self.answer_text(seen), seen.exchange
+        holder = {"input": structured(turn.input)} if self._is_in_input else structured(turn.output)
+        if (context := pick(holder, self.context)) is None:
+            raise Missing(f"the {'input' if self._is_in_input else 'output'} has no '{self.context}'")
+        return _subject(turn.input, answer, passages_of(context, self.id_field))
+
+    def answer_text(self, seen: Evidence) -> str:
+        return seen.text
+
+    def subject_of_row(self, given: Subject) -> Subject:
+        if given.reference is None:
+            raise ValueError("the judge sees the passages, and the row has none. Put them in `reference`.")
+        return _subject(given.input, prose(given.answer), passages_of(given.reference, None))
+
+    def evidence_for(self, claim: Claim, passages: Sequence[RetrievedPassage]) -> list[RetrievedPassage]:
+        """The passages that may support the claim."""
+        return list(passages)
+
+    def fault_in_code(self, claim: Claim, claims: Sequence[Claim], passages: Sequence[RetrievedPassage]) -> str | None:
+        """Why the claim fails, if that is plain without a model."""
+        return None if any(each.text.strip() for each in passages) else "no passage was retrieved"
+
+    async def ask(
+        self, subject: Subject, caller: Caller, judge: ModelSpec, swapped: bool = False, trial: int = 0
+    ) -> Ruling:
+        """The verdict is `correct` if the answer would pass."""
+        try:
+            findings = await self._findings(subject, Grading(caller, judge), swapped, trial)
+        except Ungraded as error:
+            return Ruling(verdict=None, reasoning=str(error))
+        decision = self._decision(findings)
+        passes = decision.score is not None and round(decision.score, 12) >= self.pass_mark
+        return Ruling(
+            verdict=None if decision.score is None else "correct" if passes else "incorrect",
+            reasoning=decision.reason,
+            usage=decision.usage,
+            cached=decision.cached,
+            reached=all(each.ruling.reached for each in findings),
+        )
+
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
+        findings = await self._findings(self.shown(seen), grading, trial=seen.trial.trial)
+        if not findings:
+            raise Missing(_NO_CLAIM)
+        decision = self._decision(findings)
+        decision.actual = seen.answer
+        return decision
+
+    async def _findings(
+        self, subject: Subject, grading: Grading, swapped: bool = False, trial: int = 0
+    ) -> list[_Finding]:
+        passages = passages_of(subject.reference, None)
+        claims = claims_of(subject.answer, passages)
+        if len(claims) > self.max_claims and self.by != "words":
+            raise Ungraded(f"the answer makes {len(claims)} claims; raise `max_claims` from {self.max_claims}")
+
+        async def ruling_on(claim: Claim) -> Ruling:
+            if fault := self.fault_in_code(claim, claims, passages):
+                return Ruling(verdict="incorrect", reasoning=fault)
+            texts = [each.text for each in self.evidence_for(claim, passages)]
+            if self.by == "nli":
+                return await self._ask_model(claim, texts, grading)
+            if self.by == "words":
+                return Ruling(verdict="correct", reasoning="")
+            # The claim comes last, so that the requests about one answer share a prefix that a provider can cache.
+            sections = [("passages", texts), ("answer", subject.answer)]
+            sections = [("input", subject.input), *(reversed(sections) if swapped else sections), ("claim", claim.text)]
+            verdicts = ("correct", "incorrect", "no_claim")
+            return await ask_judge(_QUESTION, sections, verdicts, grading.caller, require_judge(grading.judge), trial)
+
+        return list(map(_Finding, claims, await asyncio.gather(*map(ruling_on, claims))))
+
+    async def _ask_model(self, claim: Claim, texts: list[str], grading: Grading) -> Ruling:
+        if claim.is_yes_or_no:
+            return Ruling(verdict=None, reasoning="a local model cannot check a bare yes or no; use `by: judge`")
+        supported = await entailment.is_supported(claim.text, texts, self.located, grading)
+        if supported is None:
+            return Ruling(verdict=None, reasoning="a sentence is too long for the model; use `by: judge`")
+        return Ruling(verdict="correct" if supported else "incorrect", reasoning="")
+
+    def _decision(self, findings: Sequence[_Finding]) -> Decision:
+        usage, cached = spent_on([each.ruling for each in findings])
+        claims = [each for each in findings if each.ruling.verdict != "no_claim"]
+        wrong = [each for each in claims if each.ruling.verdict == "incorrect"]
+        undecided = [each for each in claims if each.ruling.verdict is None]
+        parts = [
+            f"{what} {len(among)} of {count(len(claims), 'claim')}: {'; '.join(map(_named, among))}"
+            for what, among in (("no verdict on", undecided), ("no support for", wrong))
+            if among
+        ]
+        if not claims:
+            return Decision(0.0, _NO_CLAIM, usage=usage, cached=cached)
+        reason = "; ".join(parts) or f"no fault in {count(len(claims), 'claim')}"
+        return Decision(None if undecided else 1 - len(wrong) / len(claims), reason, usage=usage, cached=cached)
+
+
+class FaithfulnessGrader(Grounded):
+    """The retrieved passages support every claim of the answer. The score is the share of claims that they support."""
+
+    type: Literal["faithfulness"]
+    by: Literal["judge", "nli"] = "judge"
+    """What checks a claim: the judge, or a natural language inference model on this machine."""
+
+    @property
+    def criterion(self) -> str:
+        return "Does the answer state something, and do the passages in the reference support all that it states?"
+
+
+class CitationsGrader(Grounded):
+    """The answer cites passages that were retrieved, and the right ones. The score is the share of claims that do."""
+
+    type: Literal["citations"]
+    by: Literal["words", "judge", "nli"] = "words"
+    """What checks that a cited passage is the right one: the words that it shares with the claim, the judge, or a
+    natural language inference model on this machine."""
+    cited: Text | None = None
+    """The dotted path of a list of the cited ids in the output, if they do not stand in the answer's text."""
+
+    @property
+    def criterion(self) -> str:
+        return (
+            "Does the answer cite passages of the reference, and does each cited passage support what it is cited for?"
+        )
+
+    def answer_text(self, seen: Evidence) -> str:
+        if self.cited is None:
+            return seen.text
+        if (cited := pick(structured(seen.exchange.output), self.cited)) is None:
+            raise Missing(f"the output has no '{self.cited}'")
+        markers = "".join(f"【{id_of(each, self.id_field) or 'blank'}】" for each in entries(cited))
+        return f"{seen.text}\nSources: {markers}"
+
+    def evidence_for(self, claim: Claim, passages: Sequence[RetrievedPassage]) -> list[RetrievedPassage]:
+        return list(dict.fromkeys(filter(None, (cited_passage(each, passages) for each in claim.citations))))
+
+    def fault_in_code(self, claim: Claim, claims: Sequence[Claim], passages: Sequence[RetrievedPassage]) -> str | None:
+        if not claim.citations:
+            return "it cites nothing"
+        for citation in claim.citations:
+            if (passage := cited_passage(citation, passages)) is None:
+                return f"[{citation}] is not among the retrieved passages"
+            citing = (each.text for each in claims if citation in each.citations)
+            if self.by == "words" and all(_comes_from_elsewhere(text, passage, passages) for text in citing):
+                return f"[{citation}] has few of its words, or another passage has far more"
+        return None
+
+
+def _comes_from_elsewhere(claim: str, cited: RetrievedPassage, passages: Sequence[RetrievedPassage]) -> bool:
+    """Whether the cited passage shares no word with the claim, or under half as many as one that has most of them."""
+    wanted = entailment.terms(claim)
+    shared = len(wanted & entailment.terms(cited.text))
+    most = max(len(wanted & entailment.terms(each.text)) for each in passages)
+    return (len(wanted) > 2 and not shared) or (most >= _MOSTLY * len(wanted) and 2 * shared < most)
+
+
+def _subject(input: Json, answer: str, passages: Sequence[RetrievedPassage]) -> Subject:
+    return Subject(input=input, answer=answer, reference=list(map(asdict, passages)))
+
+
+def _named(finding: _Finding) -> str:
+    why = finding.ruling.reasoning
+    return f'"{clipped(finding.claim.text, _CLAIM_SHOWN)}"' + (f" ({why})" if why else "")

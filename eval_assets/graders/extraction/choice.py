@@ -1,0 +1,127 @@
+"""Finds the option that a reply chooses."""
+
+import re
+from collections.abc import Sequence
+
+from eval_assets.graders.extraction.reader import Extracted, Reader, hedge
+from eval_assets.support.answer_options import LETTERS
+
+_LETTER = re.compile(
+    r"(?<![\w.])[(\[] *(?P<bracketed>[A-Za-z]) *[)\]]|(?i:\b(?:option|choice|letter) +)(?P<named>[A-Za-z])\b(?!')|"
+    r"(?<![\w'&°.-])(?<!N/)(?P<bare>[A-Za-z])(?![\w'&+#]|-\w|\.\w|/A\b(?<=N/A))"
+)
+_NEXT_WORD = re.compile(r" +(?!(?:is|was|and|or|because|since|as|seems|looks|fits|but|here|though|then)\b)[\w\"']")
+_NAMES_A_THING = re.compile(r"\b(?:vitamin|type|plan|grade|point|group|class|block|hepatitis|person) \Z", re.IGNORECASE)
+_LISTED_WITH = re.compile(r"[\s.)}]*(?:[,;/&]|,? *and)?\s*")
+_PHRASE = re.compile(r"[\"']?(.*?)[\"'}$ ]*(?:,|;| because| since|</answer>|\Z)")
+_ONE_OR_ANOTHER = re.compile(r" or |/")
+
+
+class ChoiceReader(Reader):
+    """The answer is a letter. A reply may also give an option's text. Without lettered options it may be a word."""
+
+    noun = "chosen option"
+
+    def __init__(self, reply: str, options: Sequence[str]) -> None:
+        super().__init__(reply)
+        self._letters = LETTERS[: len(options)] or LETTERS
+        texts = [option.rstrip(".").replace("’", "'") for option in options]
+        self._by_text = {
+            text.lower(): letter
+            for letter, text in zip(LETTERS, texts, strict=False)
+            if text and not (len(text) == 1 and text.upper() in self._letters) and texts.count(text) == 1
+        }
+        longest_first = "|".join(map(re.escape, sorted(self._by_text, key=len, reverse=True)))
+        self._text_pattern = re.compile(rf"(?<![\w-])(?<!\d[.,])(?:{longest_first})(?!\w|[.,]\d)", re.IGNORECASE)
+
+    def mentions(self, start: int, end: int) -> list[Extracted]:
+        texts = [
+            Extracted(letter, *found.span())
+            for found in (self._text_pattern.finditer(self.text, start, end) if self._by_text else ())
+            if (letter := self._by_text.get(found[0].lower()))
+        ]
+        in_a_text = {position for each in texts for position in range(each.start, each.end)}
+        return sorted(
+            [*texts, *(each for each in self._letters_in(start, end) if each.start not in in_a_text)],
+            key=lambda each: each.start,
+        )
+
+    def announced(self, start: int, end: int) -> Extracted | None:
+        if found := self.candidates(start, end):
+            first = found[0]
+            is_bare_letter = first.end - first.start == 1 and len(self.text[start : first.start].split()) > 2
+            if self._by_text or not is_bare_letter:
+                return self._unless_contradicted(first)
+        phrase = None if self._by_text or self.mentions(start, end) else _PHRASE.match(self.text, start, end)
+        if not (phrase and phrase[1].strip()):
+            return None
+        if len(several := _ONE_OR_ANOTHER.split(phrase[1])) > 1 and not re.search(r"\d/\d", phrase[1]):
+            raise hedge(several)
+        return Extracted(phrase[1].strip(), *phrase.span(1))
+
+    def concluded(self, start: int) -> Extracted | None:
+        lines = [span for span in self.sentences(start) if self.text[span[0] : span[1]].strip()]
+        named = [(span, found) for span in lines if (found := self.candidates(*span))]
+        if not named:
+            words = re.fullmatch(r"\s*([^\W\d]+)[.!]?\s*", self.text[start:])  # a reply such as "Yes."
+            return Extracted(words[1], *words.span(1)) if words and not self._by_text and not start else None
+        opening = [found[0] for span, found in named if not self.text[span[0] : found[0].start].strip()]
+        openers = [each for each in opening if self._is_letter(each)]
+        # "B. Paris is the capital, and Lyon is not" leads with its answer. A review of each option does not.
+        leads = bool(openers) and not self.text[start : openers[0].start].strip()
+        if leads and len({each.value for each in openers}) == 1:
+            later = [each for _, found in named[1:] for each in found if self._is_letter(each)]
+            if not later or later[-1].value == openers[0].value or re.search(r"(?i)\bwrong|incorrect", self.text):
+                return self._unless_contradicted(openers[0])
+        (begin, end), last = named[-1]
+        last = [each for each in last if self._is_letter(each)] or last
+        if len({each.value for each in last}) > 1:
+            raise hedge([each.value for each in last])
+        only_lists = len({each.value for each in openers}) > 1 and not re.search(
+            r"(?i)\b(?:correct|right|best|so|therefore|thus)\b", self.text[begin:end]
+        )
+        if only_lists and (last[0] in openers or self._follows_its_letter(last[0], openers[-1])):
+            raise hedge([each.value for each in openers])
+        return last[0]
+
+    def joins(self, between: str) -> bool:
+        if self._by_text:
+            between = self._text_pattern.sub("", between)
+        return _LISTED_WITH.fullmatch(between) is not None or super().joins(between)
+
+    def _follows_its_letter(self, text: Extracted, letter: Extracted) -> bool:
+        return text.value == letter.value and not self.text[letter.end : text.start].strip(" .):")
+
+    def _unless_contradicted(self, letter: Extracted) -> Extracted:
+        """Raises NoAnswer for "B. Paris" where Paris is option A."""
+        rest = re.compile(r"[.):] *| +").match(self.text, letter.end)
+        text = rest and self._by_text and self._text_pattern.match(self.text, rest.end())
+        ends_there = text and re.match(r"\.?[ \t]*(?:\n|\Z)", self.text[text.end() : text.end() + 20])
+        if text and ends_there and (other := self._by_text.get(text[0].lower(), letter.value)) != letter.value:
+            raise hedge([letter.value, other])
+        return letter
+
+    def _is_letter(self, mention: Extracted) -> bool:
+        return self.text[mention.start : mention.end].lower() not in self._by_text
+
+    def _letters_in(self, start: int, end: int) -> list[Extracted]:
+        letters = []
+        for found in _LETTER.finditer(self.text, start, end):
+            letter = found["bracketed"] or found["named"] or found["bare"]
+            if letter.upper() in self._letters and not (found["bare"] and self._is_a_word(found, start)):
+                letters.append(Extracted(letter.upper(), *found.span()))
+        return letters
+
+    def _is_a_word(self, found: re.Match[str], start: int) -> bool:
+        """Whether a letter on its own is part of the prose: "a dog", "I think", "vitamin C"."""
+        letter, goes_on = found[0], _NEXT_WORD.match(self.text, found.end()) is not None
+        opens = not self.text[max(start, found.start() - 20) : found.start()].strip(" \n{$\"'")
+        if letter.islower():
+            return goes_on or not (opens or self.text.endswith(" or ", 0, found.start()))
+        if letter == "I" or (letter == "A" and opens):
+            return goes_on and not self._is_followed_by_its_text(found)
+        return _NAMES_A_THING.search(self.text, max(0, found.start() - 12), found.start()) is not None
+
+    def _is_followed_by_its_text(self, found: re.Match[str]) -> bool:
+        text = self._text_pattern.match(self.text, found.end() + 1)
+        return bool(text and self._by_text.get(text[0].lower()) == found[0])

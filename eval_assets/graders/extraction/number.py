@@ -1,0 +1,148 @@
+"""Finds the final number in a reply."""
+
+import re
+from decimal import Decimal
+from fractions import Fraction
+
+from eval_assets.graders.extraction.reader import Extracted, NoAnswer, Reader
+from eval_assets.graders.units import unit_symbol
+from eval_assets.support.numerals import CURRENCY_SIGNS, formatted_number, number
+
+_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+    seventeen eighteen nineteen""".split()  # noqa: SIM905
+_TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
+_WORDS = {word: value for value, word in enumerate(_SMALL)} | {word: 20 + 10 * at for at, word in enumerate(_TENS)}
+_MAGNITUDES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+
+_NUMBER = re.compile(
+    rf"""(?P<sign>(?<![\w%)-])-|\b(?:minus|negative)\ (?<!\d\ minus\ ))?(?:[{CURRENCY_SIGNS}]\ ?(?P<inner_sign>-)?)?
+    (?:
+        (?P<joined>(?<![\d.])\d+(?::\d\d)+|\d{{4}}-\d\d-\d\d|\d+/\d+/\d+)
+      | (?:(?P<whole>\d{{1,9}})\ ?)?\\[dt]?frac\{{(?P<top>-?\d{{1,15}})\}}\{{(?P<bottom>[1-9]\d{{0,14}})\}}
+      | (?<![\d.])(?:(?P<whole_2>\d{{1,9}})\ )?(?P<top_2>\d{{1,15}})/(?P<bottom_2>[1-9]\d{{0,14}})(?!\.?\d)
+      | (?<![A-Za-z\d^])(?<![A-Za-z]-)(?<!\^\{{)
+        (?P<digits>\d{{1,3}}(?:(?:\ |\\,|\{{,\}}|,\\!)\d{{3}}(?!\d))+(?:\.\d+)?|\d+(?:[.,]\d+)*|(?<![\w.])\.\d+)
+        (?:(?:e|\ ?(?:[x×*]|\\times)\ ?10\^\{{?)(?P<exponent>[+-]?\d{{1,2}})\b\}}?)?
+      | \b(?P<words>(?:{"|".join(_TENS)})(?:[ -](?:{"|".join(_SMALL[1:10])})\b)?|{"|".join(_SMALL)})\b
+    )(?:\ (?P<magnitude>{"|".join(_MAGNITUDES)})\b)?""",
+    re.VERBOSE | re.IGNORECASE | re.ASCII,
+)
+_LISTED_WITH = re.compile(r"%? ?(?:[,;/-]|,? ?(?:and|to))? *", re.IGNORECASE)
+_OPERATOR = re.compile(r"[\s)]*(?:[+*×÷/-]|x|\\times|\\cdot|\\div)[\s(]*")
+_EQUALS = re.compile(r"=|≈|\\approx")
+_REASON = re.compile(r"(?<!and )(?<!but )\b(?:because|since)\b")
+_CONCLUDES = re.compile(r"\W*(?:so|therefore|thus|hence|in total|that (?:is|makes|leaves))\b", re.IGNORECASE)
+_ASIDE = re.compile(r"\([^()]*\)")
+_NOT_THE_ANSWER = re.compile(r"\W*(?:confidence|note|check|verification|p\.?s|let me know)\b", re.IGNORECASE)
+_CONDITION = re.compile(r"\b(?:for|in|after|over|on|at|per|from|with|of|across|among|during) (?:the |all )?\Z")
+_UNIT = re.compile(r" ?(%|[A-Za-z]+)")
+_MOST_DIGITS = 100
+
+
+def written_number(label: str) -> str | None:
+    """The number that a label is or announces, as `NumberReader` spells it. None if it has none, or several."""
+    if plain := number(label.strip()) or formatted_number(label.strip()):
+        return plain
+    try:
+        return NumberReader(label, "").answer().value
+    except NoAnswer:
+        return None
+
+
+class NumberReader(Reader):
+    noun = "number"
+
+    def __init__(self, reply: str, question: str) -> None:
+        super().__init__(reply)
+        self._question = question
+        self._has_digits = re.search(r"[0-9]", reply) is not None
+
+    def mentions(self, start: int, end: int) -> list[Extracted]:
+        found = list(_NUMBER.finditer(self.text, start, end))
+        # "One" is seldom the answer of a sentence that also has digits.
+        found = [each for each in found if not each["words"]] or found
+        return [Extracted(self._value(each), *each.span()) for each in found]
+
+    def announced(self, start: int, end: int) -> Extracted | None:
+        if not (found := self.candidates(start, end)):
+            return None
+        first = found[0]
+        if len(found) > 1 and _OPERATOR.fullmatch(self.text, first.end, found[1].start):
+            return self._result_of_sum(found, start, end) or first
+        # "The answer is 18 eggs in 7 days" starts with its number, and "Answer: in 7 days she gets 18" is a sentence.
+        starts_with_it = len(self.text[start : first.start].split()) <= 1 and not self._is_condition(first)
+        return first if starts_with_it else self._of_sentence(found, start, end)
+
+    def concluded(self, start: int) -> Extracted | None:
+        for begin, end in reversed(self.sentences(start)):
+            if _NOT_THE_ANSWER.match(self.text, begin) or not (found := self.candidates(begin, end)):
+                continue
+            chosen = self._of_sentence(found, begin, end)
+            # After a sum in digits, "so she has eighteen" concludes it, and "these two steps" does not.
+            in_words = self.text[chosen.start : chosen.end].replace("-", "").replace(" ", "").isalpha()
+            if not (in_words and self._has_digits) or _CONCLUDES.match(self.text, begin):
+                return chosen
+        return None
+
+    def joins(self, between: str) -> bool:
+        return _LISTED_WITH.fullmatch(between) is not None or super().joins(between)
+
+    def restates(self, one: Extracted, other: Extracted) -> bool:
+        """Such as "90 minutes, or 1.5 hours", or "0.25, or 25%"."""
+        units = [self._unit(each) for each in (one, other)]
+        return units[0] != units[1] and (all(units) or "%" in units)
+
+    def _unit(self, mention: Extracted) -> str | None:
+        if self.text[mention.start] == "$":
+            return "usd"
+        word = _UNIT.match(self.text, mention.end)
+        return word and ("%" if word[1] == "%" else unit_symbol(word[1].lower()))
+
+    def _of_sentence(self, found: list[Extracted], start: int, end: int) -> Extracted:
+        """The number that a sentence is about: the one in bold, a sum's result, or the last that is not a given."""
+        bold = [span.span() for span in re.compile(r"\*\*[^*]+\*\*").finditer(self.reply, max(0, start - 2), end + 2)]
+        asides = [span.span() for span in _ASIDE.finditer(self.text, start, end)]
+        reason = _REASON.search(self.text, start, end)
+        given = {self._value(each) for each in _NUMBER.finditer(self._question)}
+        for preferred in (
+            lambda each: any(left <= each.start < right for left, right in bold),
+            lambda each: not any(left <= each.start < right for left, right in asides),
+            lambda each: not reason or each.start < reason.start(),
+        ):
+            found = list(filter(preferred, found)) or found
+        if result := self._result_of_sum(found, start, end):
+            return result
+        found = [each for each in found if not (each.value in given and self._is_condition(each))] or found
+        return ([each for each in found if each.value not in given] or found)[-1]
+
+    def _result_of_sum(self, found: list[Extracted], start: int, end: int) -> Extracted | None:
+        signs = [sign.end() for sign in _EQUALS.finditer(self.text, start, min(end, found[-1].start))]
+        return next(each for each in found if each.start >= signs[-1]) if signs else None
+
+    def _is_condition(self, mention: Extracted) -> bool:
+        return _CONDITION.search(self.text[max(0, mention.start - 12) : mention.start].lower()) is not None
+
+    def _value(self, found: re.Match[str]) -> str:
+        digits = re.sub(r"[ \\!{}]|(?<=\\),|,(?=[}\\])", "", found["digits"] or "")
+        if top := found["top"] or found["top_2"]:
+            value = int(found["whole"] or found["whole_2"] or 0) + Fraction(
+                int(top), int(found["bottom"] or found["bottom_2"])
+            )
+        elif found["words"]:
+            value = Fraction(sum(_WORDS[word] for word in re.split("[ -]", found["words"].lower())))
+        elif (plain := number(digits) or formatted_number(digits) or digits).isdecimal() or number(plain):
+            if len(plain) > _MOST_DIGITS:
+                return plain
+            value = Fraction(plain) * Fraction(10) ** int(found["exponent"] or 0)
+        else:
+            return found[0]  # a time, a date or a version
+        magnitude = (found["magnitude"] or "").lower()
+        if magnitude and f"in {magnitude}s" not in self._question.lower():
+            value *= _MAGNITUDES[magnitude]
+        return _spelled(-value if found["sign"] or found["inner_sign"] else value)
+
+
+def _spelled(value: Fraction) -> str:
+    """As a decimal, or as a fraction such as 1/3 where the decimal would not end."""
+    decimal = Decimal(value.numerator) / value.denominator
+    return format(decimal, "f") if value.denominator > 1 and decimal == value else str(value)

@@ -1,0 +1,165 @@
+"""How a reader finds the final answer in a reply, whether that is a number or an option."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+Span: TypeAlias = tuple[int, int]
+
+_IS = r"(?:is|was|would be|should be|must be|will be|seems to be|might be|could be|may be)"
+_ANNOUNCEMENT = re.compile(
+    r"(?P<boxed>\\(?:boxed|fbox)\s*\{)|^####(?= *[-$€£]?[\d.,]+ *$)|<answer>|^A:|\bfinal answer\b(?: is\b)?|"
+    rf"(?<!wrong )(?<!incorrect )\b(?:answer|(?:correct|right|best) (?:option|choice))"
+    rf"(?:(?: (?:to|for) [^.\n:]{{1,60}}?| here| therefore)? {_IS}\b|[\"' ]*[:=])|"
+    r"\bI(?: would| will|'d|'ll)? (?:choose|pick|select|go with)\b|答案(?:是|为|:|：)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_SENTENCE_END = re.compile(r"(?<!\bapprox)(?<!\bRs)(?<!\bMr)(?<!\bMrs)(?<!\bDr)[.!?][\"')]*(?=\s|\Z)|[\n。]")
+_LEAD_IN = re.compile(r"(?:[\s:]|\\\[|\$\$)*")
+_NEXT_QUESTION = re.compile(r"\n\s*\n(?:Q|Question|Problem):")
+_CORRECTION = re.compile(
+    r"\b(?:wait|actually|correction|oops|I mean|on second thought|I was wrong|my mistake|scratch that)\b", re.IGNORECASE
+)
+_OTHERWISE = re.compile(
+    r"\W*(?:or\b|alternatively|otherwise|(?:but |though )?(?:it |that )?(?:could|might|may) (?:also |just as well )?be"
+    r"|maybe|perhaps|possibly)",
+    re.IGNORECASE,
+)
+_ALTERNATIVE = re.compile(
+    r"(?:\b(?:or|otherwise|alternatively|maybe|perhaps|possibly|probably)|\b(?:could|might|may) (?:also )?be)"
+    r"(?: (?:else|even|about|around|option|it is|it's))*(?:\W|\\boxed)*\Z",
+    re.IGNORECASE,
+)
+_REJECTED = re.compile(
+    r"(?:\b(?:not|nor|neither|never|rather than|instead of|rules? out|eliminat\w+|except)|n't)"
+    r"(?: be| option| choice)*[\s(\[$€£]*\Z",
+    re.IGNORECASE,
+)
+_CALLED_WRONG = re.compile(r"[)\]]? +(?:is|are|would be) +(?:wrong|incorrect|not (?:correct|right))", re.IGNORECASE)
+# Marks of emphasis, GSM8K's calculator notes and LaTeX's wrappers.
+_MARKUP = re.compile(r"\*\*|__|`|<<[^<>\n]{0,100}>>|\\(?:text|math)[a-z]*\{|\\[()]|\\(?=[$%])")
+_PLAIN_SIGNS = str.maketrans("−–‑’\u00a0\u202f\u2009\r（）", "---'    ()")
+_NEARBY = 80
+"""Two answers that stand within this many characters of each other are offered together."""
+
+
+class NoAnswer(Exception):
+    """The reply gives no answer, or hedges between several."""
+
+
+class Extracted(NamedTuple):
+    """An answer in its plain spelling, and where it stands in the reply."""
+
+    value: str
+    start: int
+    end: int
+
+
+def hedge(answers: Sequence[str]) -> NoAnswer:
+    return NoAnswer(f"the answer hedges between {' and '.join(list(dict.fromkeys(answers))[:4])}")
+
+
+class Reader:
+    """Takes the answer that a reply announces last ("the answer is ...") or, if it announces none, its conclusion.
+
+    A subclass says what an answer looks like. `text` is the reply with its markup blanked out, so that a position in
+    one is the same position in the other.
+    """
+
+    noun: str
+
+    def __init__(self, reply: str) -> None:
+        self.reply = reply
+        self.text = _MARKUP.sub(lambda found: " " * len(found[0]), reply.translate(_PLAIN_SIGNS))
+        # A base model runs on after its answer, and makes up a next question.
+        first = _ANNOUNCEMENT.search(self.text)
+        if first and (more := _NEXT_QUESTION.search(self.text, first.end())):
+            self.text = self.text[: more.start()]
+
+    def mentions(self, start: int, end: int) -> list[Extracted]:
+        """All that could be an answer in this part of the text, in order."""
+        raise NotImplementedError
+
+    def announced(self, start: int, end: int) -> Extracted | None:
+        """The answer in the words that follow an announcement."""
+        raise NotImplementedError
+
+    def concluded(self, start: int) -> Extracted | None:
+        """The answer of the text from `start` on, in which nothing is announced."""
+        raise NotImplementedError
+
+    def joins(self, between: str) -> bool:
+        """Whether these words between two mentions offer both."""
+        return len(between) < _NEARBY and _ALTERNATIVE.search(between) is not None
+
+    def answer(self) -> Extracted:
+        """Raises NoAnswer."""
+        announced = self._announced_answers()
+        if not (chosen := next(announced, None)):
+            if not (chosen := self.concluded(0)):
+                raise NoAnswer(f"the answer has no {self.noun}")
+        elif (earlier := next(announced, None)) and self._offers_both(earlier, chosen):
+            raise hedge([earlier.value, chosen.value])
+        elif correction := _CORRECTION.search(self.text, chosen.end, chosen.end + 2 * _NEARBY):
+            chosen = self._corrected(chosen, correction.start())
+        self._refuse_hedge(chosen)
+        return chosen
+
+    def candidates(self, start: int, end: int) -> list[Extracted]:
+        """The mentions that the reply does not itself reject, as it does 5 in "not 5, but 6"."""
+        return [
+            each
+            for each in self.mentions(start, end)
+            if not _REJECTED.search(self.text, max(start, each.start - 30), each.start)
+            and not _CALLED_WRONG.match(self.text, each.end)
+        ]
+
+    def sentences(self, start: int) -> list[Span]:
+        ends = [found.end() for found in _SENTENCE_END.finditer(self.text, start)]
+        return list(zip([start, *ends], [*ends, len(self.text)], strict=True))
+
+    def _announced_answers(self) -> Iterator[Extracted]:
+        """From the last to the first."""
+        limit = len(self.text)
+        for cue in reversed(list(_ANNOUNCEMENT.finditer(self.text))):
+            lead_in = _LEAD_IN.match(self.text, cue.end(), limit)
+            start = lead_in.end() if lead_in else cue.end()
+            end = stop.start() if (stop := _SENTENCE_END.search(self.text, start, limit)) else limit
+            limit = cue.start()
+            # "A:" may open a whole solution, or the text of option A. It announces only what is short and comes last.
+            if cue[0].upper() == "A:" and len(self.text[start:].split(maxsplit=4)) > 4:
+                continue
+            if found := self.announced(start, end):
+                yield found
+
+    def _offers_both(self, earlier: Extracted, later: Extracted) -> bool:
+        between = self.text[earlier.end : later.start]
+        is_revised = _CORRECTION.search(between) or re.search(r"(?i)\b(?:final|no|but then|so)\b|\d", between)
+        return earlier.value != later.value and len(between) < _NEARBY and not is_revised
+
+    def _corrected(self, chosen: Extracted, start: int) -> Extracted:
+        """The answer after "wait" or "actually", where the reply goes on to correct itself."""
+        revised = self.concluded(start)
+        stands = revised is None or chosen.value in [each.value for each in self.candidates(start, len(self.text))]
+        return chosen if stands or revised is None else revised
+
+    def _refuse_hedge(self, chosen: Extracted) -> None:
+        sentences = [span for span in self.sentences(0) if self.text[span[0] : span[1]].strip()]
+        at = next(index for index, (_, end) in enumerate(sentences) if end > chosen.start)
+        start, end = sentences[at]
+        if at and _OTHERWISE.match(self.text, start):
+            start = sentences[at - 1][0]
+        for following in sentences[at + 1 : at + 2]:
+            ends_at_a_letter = end - chosen.start == 2 and self.text[chosen.start].isalpha()  # as in "A. Lyon or B"
+            goes_on = ends_at_a_letter and " or " in self.text[following[0] : following[1]]
+            end = following[1] if goes_on or _OTHERWISE.match(self.text, following[0]) else end
+        others = [each for each in self.candidates(start, end) if each.value != chosen.value]
+        before = [each for each in others if each.end <= chosen.start][-1:]
+        after = [each for each in others if each.start >= chosen.end][:1]
+        for one, other in [*((each, chosen) for each in before), *((chosen, each) for each in after)]:
+            if self.joins(self.text[one.end : other.start]) and not self.restates(one, other):
+                raise hedge([one.value, other.value])
+
+    def restates(self, one: Extracted, other: Extracted) -> bool:
+        """Whether the second says the same as the first in another way, and so is no hedge."""
+        return False

@@ -1,0 +1,59 @@
+"""Reads what a retriever returned: ids, or passages as the usual frameworks shape them."""
+
+import re
+from dataclasses import dataclass
+
+from eval_assets.model import Json, as_text, pick
+from eval_assets.support.equality import listed, prose
+from eval_assets.support.json_text import python_list, structured
+
+_ID_FIELDS = ("id", "doc_id", "docid", "document_id", "chunk_id", "id_", "_id", "source", "url")
+_HOLDERS = ("", "metadata.", "node.", "document.")
+_TEXT_FIELDS = ("text", "content", "page_content", "passage", "chunk", "body", "snippet")
+
+
+@dataclass(frozen=True, slots=True)
+class RetrievedPassage:
+    id: str | None
+    text: str
+
+
+def id_text(value: Json) -> str:
+    """An id as text. The number 7 is the id `7`, also where pandas has made it 7.0."""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else as_text(value).strip()
+
+
+def id_of(entry: Json, field: str | None) -> str | None:
+    """The id of an entry of a ranking: the entry itself, its `field`, or the first of the usual fields that it has."""
+    if isinstance(entry, list):  # a pair of an entry and its score
+        return id_of(entry[0], field) if entry else None
+    if not isinstance(entry, dict):
+        return id_text(entry) or None
+    paths = [field] if field else [holder + name for name in _ID_FIELDS for holder in _HOLDERS]
+    return next((text for path in paths if (text := id_text(pick(entry, path)))), None)
+
+
+def entries(value: Json) -> list[Json]:
+    """The entries of a list, or of a text that lists them: as JSON, as Python prints a list, or with separators."""
+    value = python_list(structured(value))
+    if isinstance(value, str):
+        return [part for each in re.split(r"[,;|\n]", value.strip().strip("[]{}")) if (part := each.strip())]
+    return [] if value is None else listed(value)
+
+
+def passages_of(context: Json, id_field: str | None) -> list[RetrievedPassage]:
+    """From a text, a list of texts or of objects, or a mapping of id to text."""
+    context = python_list(structured(context))
+    if isinstance(context, dict) and _own_text(context) is None:
+        return [RetrievedPassage(key, _own_text(each) or prose(each)) for key, each in context.items()]
+    return [
+        RetrievedPassage(id_of(each, id_field) if isinstance(each, dict) else None, _own_text(each) or prose(each))
+        for each in listed(context)
+    ]
+
+
+def _own_text(entry: Json) -> str | None:
+    texts = (pick(entry, holder + name) for name in _TEXT_FIELDS for holder in _HOLDERS)
+    if (text := next((each for each in texts if isinstance(each, str)), None)) is None:
+        return None
+    return f"{title}\n{text}" if isinstance(title := pick(entry, "title"), str) else text

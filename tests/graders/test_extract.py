@@ -1,0 +1,195 @@
+"""`extract` takes the answer that a reader would take, and none from a reply that hedges."""
+
+import math
+
+import pytest
+from helpers.model_server import Answer, ModelServer
+from hypothesis import given
+from hypothesis import strategies as st
+
+from eval_assets.errors import BadInput
+from eval_assets.graders import parse_grader
+from eval_assets.graders.extraction import NoAnswer, extract
+
+SUM = "She sells eggs for 7 days at $2 each. How much does she make?"
+QUIZ = "What is the capital of France?\nA. Lyon\nB. Paris\nC. New York\nD. York"
+
+NUMBERS = {
+    "18": [
+        *("18", "$18.00", "3 + 4 = 7\n#### 18", "9 * 2 = <<9*2=18>>18 a day\nA: 18", r"So \(\boxed{18}\)."),
+        *("The answer is 18. I checked it 3 times.", "**Final Answer:**\n\n\\[\n\\boxed{\\$18}\n\\]", "Eighteen."),
+        *("She makes $18 in 7 days.", "She makes **$18** from 9 eggs.", "The answer is 9 * 2 = 18 dollars."),
+        *("The answer is not 17, but 18.", "The answer is 17. Wait, I miscounted: it is 18.", "18\nConfidence: 90%"),
+        *("The answer is 18.\n\nQ: And 2 + 2?\nA: 4", "It is 18 (9 eggs times 2).", "<answer>18</answer> of 20"),
+        *(
+            "Answer: in 7 days she makes 18 dollars.",
+            "It is 18 because 36 halved is that.",
+            "A: 9 eggs sell, so she has 18.",
+        ),
+        *("The answer is 18. Wait, let me check: 9 * 2 = 18. Yes.", "It is 18. One more thing: well done."),
+        *("The answer is 18 minutes, or 0.3 hours.", "Answer: 17\nFinal answer: 18", '{"a": 1} gives 18 m^2'),
+        *("She makes $18.\n\nI hope these two steps help!", "### Step 3: Answer\nShe makes $18."),
+    ],
+    "-5": ["It falls to −5 °C.", "The answer is -$5.", "The answer is minus 5."],
+    "1200000": ["The answer is 1,200,000.", r"\boxed{1{,}200{,}000}", "It is $1.2 million.", "1 200 000", "1.2e6"],
+    "0.75": ["The answer is 3/4.", r"$\boxed{\frac{3}{4}}$", "It is .75", "The answer is 0.75, or 75%."],
+    "2.5": ["The answer is 2 1/2 cups.", "Es sind 2,5 Liter."],
+    "1/3": ["The answer is 2/6."],
+    "3:30": ["The answer is 3:30."],
+}
+CHOICES = {
+    "B": [
+        *("B", " b", "(B)", "B. Paris", "**B)** Paris is the capital, and Lyon is not.", "Paris", "It is Paris."),
+        *("A big city. So the answer is (B).", "Answer: B\nA is wrong.", "The answer is b.", r"\boxed{\text{B}}"),
+        *("The answer is not A but B.", "I think B is correct.", "The answer is a city called Paris.", "答案是 B"),
+        *("A. Lyon: no\nB. Paris: yes\nC. New York: no\n\nThe correct option is B", "I would choose option B."),
+        *("The answer is A. Wait, no, it is B.", "The answer is B, because A and C are smaller.", "Option B, not A."),
+        *("The correct answer is:\n\n**B. Paris**", "A is wrong, so B.", "B\n\nLyon is only the third city."),
+    ],
+    "A": ["A", "The answer is A because it is.", "A Lyon", "Answer: A"],
+    "C": ["The answer is New York.", "A good answer is C"],
+}
+HEDGES = {
+    "number": [
+        *("The answer is 18 or 20.", "It is 18 or maybe 20.", "The answer is 18. Or perhaps 20.", "17, 18, 19"),
+        *("It is between 17 and 18.", "The answer is 17-18.", r"\boxed{17} or \boxed{18}", "16 17 18", "17 to 18"),
+        *("If so, the answer is 17; otherwise the answer is 18.", "The answer is 18 (or possibly 20).", "17 or **18**"),
+        *("The answer is 18, but it could also be 20.", "Either 17 eggs or 18 eggs.", "Answer: 17\nAnswer: 18"),
+        *("It is 17. Or 18.", "It could be 17. It could also be 18."),
+    ],
+    "choice": [
+        *("A or B", "The answer is (A) or (B).", "The answer is A, B, C or D.", "Answer: A/B", "Paris or Lyon"),
+        *("The answer is A. Lyon or B. Paris", "Both A and B.", "A. Lyon\nB. Paris\nC. New York\nD. York"),
+        *("The answer is B. Lyon", "The answer is B. Alternatively, it could be C.", "A\nB\nC\nD"),
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("what", "reply", "answer"),
+    [
+        (what, reply, answer)
+        for what, table in (("number", NUMBERS), ("choice", CHOICES))
+        for answer, replies in table.items()
+        for reply in replies
+    ],
+)
+def test_the_answer_that_a_reader_takes(what, reply, answer):
+    assert extract(what, reply, SUM if what == "number" else QUIZ).value == answer
+
+
+@pytest.mark.parametrize(("what", "reply"), [(what, reply) for what in HEDGES for reply in HEDGES[what]])
+def test_a_hedge_is_no_answer(what, reply):
+    with pytest.raises(NoAnswer, match="hedges"):
+        extract(what, reply, SUM if what == "number" else QUIZ)
+
+
+@pytest.mark.parametrize("negate", [False, True])
+@pytest.mark.parametrize("what", ["number", "choice", {"pattern": r"Answer: (\w+)"}])
+@pytest.mark.parametrize("reply", ["", "I cannot give a good answer to that."])
+def test_a_reply_without_an_answer_fails(grade, what, reply, negate):
+    assert grade({"type": "match", "extract": what, "negate": negate}, reply, "A", input=QUIZ).status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("grader", "label", "right", "wrong"),
+    [
+        ({"extract": "number"}, "She has 2 * 500 = 1000.\n#### 1,000", "So $1000.", "So $100."),
+        ({"extract": "number", "value": "$0.50"}, None, {"reasoning": "3", "answer": "1/2"}, 5),
+        ({"extract": "choice"}, "(B)", "So B.", "So A."),
+        ({"extract": "choice"}, "paris", "So B.", "So A."),
+        ({"extract": "choice", "type": "classification", "output": "a"}, "b)", {"a": "Paris"}, {"a": "Lyon"}),
+        ({"extract": {"pattern": r"Answer: (\w+)"}}, "yes", "Answer: no\nWell. Answer: Yes", "Answer: yes or no"),
+        ({"extract": {"pattern": r"<a>(.*?)</a>"}, "type": "includes"}, "x", "y <a>x</a>", "<a>y</a> or <a>x</a>"),
+        ({"extract": "number", "type": "python", "function": "operator:eq"}, "7", "3 + 4 = 7", "7 + 1 = 8"),
+    ],
+)
+def test_any_grader_sees_the_extracted_answer(grade, grader, label, right, wrong):
+    statuses = [grade({"type": "match"} | grader, reply, label, input=QUIZ).status for reply in (right, wrong)]
+    assert statuses == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "status"),
+    [("So the answer is yes.", "passed"), ("Yes.", "passed"), ("The answer is yes or no", "failed")],
+)
+def test_without_lettered_options_a_choice_is_a_word(grade, reply, status):
+    assert grade({"type": "match", "extract": "choice"}, reply, "Yes").status == status
+
+
+def test_the_grade_shows_what_was_extracted_and_from_where(grade):
+    result = grade({"type": "match", "extract": "number"}, "Let me think. " * 20 + "The answer is $20.", "18")
+    assert (result.expected, result.actual) == ("18", "20")
+    assert result.reason.startswith('does not match; extracted 20 from "…')
+    assert result.reason.endswith('The answer is $20."')
+
+
+def test_what_could_never_work_is_refused(grade, tmp_path):
+    with pytest.raises(ValueError, match="does not read `extract`"):
+        parse_grader({"type": "steps", "max": 1, "extract": "number"}, tmp_path)
+    with pytest.raises(BadInput, match="options have letters"):
+        grade({"type": "match", "extract": "choice"}, "B", 1, input=QUIZ)
+
+
+def test_only_a_grader_that_extracts_has_another_digest(tmp_path):
+    options = [{}, {"extract": None}, {"extract": "number"}, {"extract": {"pattern": "a"}}]
+    plain, unset, *others = (parse_grader({"type": "match"} | each, tmp_path).digest(None) for each in options)
+    assert plain == unset
+    assert len({plain, *others}) == 3
+
+
+pieces = [
+    "The answer is ",
+    "A",
+    "(B)",
+    " or ",
+    "1",
+    "0",
+    ",",
+    ".",
+    "/",
+    "\n",
+    "-",
+    " ",
+    "\\boxed{",
+    "}",
+    "=",
+    "Paris",
+    "**",
+]
+
+
+@given(st.lists(st.sampled_from(pieces), max_size=14).map("".join), st.sampled_from(["number", "choice"]))
+def test_any_reply_gives_a_place_in_it_or_no_answer(reply, what):
+    try:
+        found = extract(what, reply, QUIZ)
+    except NoAnswer:
+        return
+    assert reply[found.start : found.end].strip()
+
+
+@given(st.integers(-(10**12), 10**12), st.sampled_from(["{}", "{:,}", "{}.00", "**{:,}**"]))
+def test_an_announced_number_is_read_in_any_spelling(value, spelling):
+    assert extract("number", f"From 3 and 4, the answer is {spelling.format(value)}.", "").value == str(value)
+
+
+@pytest.mark.parametrize(
+    ("api", "field", "tokens"),
+    [
+        ("chat", None, ["<think>18?</think>", "é 9 * 2 = 18. The answer is", " 1", "8", ". Done."]),
+        ("responses", "answer", ['{"sum": "18", "answer":', ' "1', "8", '", "note": "18"}']),
+    ],
+)
+def test_calibration_uses_the_tokens_of_the_answer_alone(project, api, field, tokens):
+    logprobs = [(token, math.log(0.9 if len(token) < 4 else 0.1)) for token in tokens]
+    project.write("cases.csv", "input,expected\nfirst sum,18\nsecond sum,18\n")
+    with ModelServer(Answer("".join(tokens), logprobs=logprobs)) as server:
+        graders = [{"type": "match", "extract": "number", "output": field}]
+        project.configure(
+            target={"chat": server.spec(logprobs=True, api=api)},
+            skills={"sums": {"graders": graders, "confidence": {"source": "logprobs"}, "gate": {"min": 1}}},
+            tiers={"prime": {"dataset": "cases.csv", "cache": True}},
+        )
+        errors = [project.evaluate().skills["sums"].calibration.ece for _ in ("asked", "cached")]
+        assert len(server.requests) == 2
+    assert errors == pytest.approx([1 - 0.9 * 0.9] * 2)

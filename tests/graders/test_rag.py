@@ -1,0 +1,201 @@
+"""The graders of retrieval, of faithfulness and of citations."""
+
+import asyncio
+import json
+import re
+
+import pytest
+from helpers.model_server import Answer, ModelServer
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from eval_assets.errors import BadInput
+from eval_assets.graders import Subject, named, parse_grader
+from eval_assets.graders.claims import claims_of
+from eval_assets.llm import Caller, ModelSpec
+
+PASSAGES = [
+    {"id": "returns", "text": "You can return a bicycle within 30 days. Return shipping costs $25."},
+    {"id": "battery", "text": "A full charge of the battery takes 4 hours."},
+]
+FAITHFUL = {"type": "faithfulness", "output": "answer", "context": "passages"}
+CITING = FAITHFUL | {"type": "citations"}
+
+
+def said(answer, passages=PASSAGES, **more):
+    return {"answer": answer, "passages": passages, **more}
+
+
+@pytest.mark.parametrize(
+    ("measure", "k", "score"),
+    [
+        *[("recall", None, 2 / 3), ("recall", 2, 1 / 3), ("precision", None, 2 / 4), ("precision", 10, 2 / 10)],
+        *[("hit", 1, 0), ("hit", 2, 1), ("mrr", None, 1 / 2), ("mrr", 1, 0), ("map", None, (1 / 2 + 2 / 4) / 3)],
+        *[("map", 2, 1 / 6), ("ndcg", None, 0.403825), ("ndcg", 2, 0.148041)],
+    ],
+)
+def test_each_measure_on_graded_labels(grade, measure, k, score):
+    label = {"a": 3, "b": 1, "c": 2, "x": 0, "y": -1}
+    result = grade({"type": "retrieval", "measure": measure, "k": k}, ["x", "b", "y", "a"], label)
+    assert result.score == pytest.approx(score, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "label", [["7", "b"], [7.0, "b"], "7, b", "['7', 'b']", "{'7': 1, 'b': 2}", {"7": "1", "b": 1}]
+)
+@pytest.mark.parametrize(
+    "ranking",
+    [
+        *([7, "z", "b"], "7\nz\nb", '["7", "z", "b"]', {"b": 0.5, "z": 0.5, "7": 2}, [("7"), ["z", 1], ["b", 0]]),
+        [{"doc_id": 7}, {"id": "z"}, {"page_content": "", "metadata": {"source": "b"}}],
+    ],
+)
+def test_labels_and_rankings_as_people_have_them(grade, label, ranking):
+    assert grade({"type": "retrieval", "measure": "map"}, ranking, label).score == pytest.approx((1 + 2 / 3) / 2)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=25)
+@given(st.lists(st.sampled_from("abcd")), st.sampled_from(["recall", "precision", "map", "ndcg"]))
+def test_repeating_a_document_never_helps(grade, ranking, measure):
+    scores = [
+        grade({"type": "retrieval", "measure": measure}, each, {"a": 2, "b": 1}).score
+        for each in (ranking, list(dict.fromkeys(ranking)))
+    ]
+    assert 0 <= scores[0] <= scores[1] <= 1
+
+
+def test_a_ranking_or_a_label_that_cannot_be_read_is_named(grade):
+    assert "`id_field`" in grade({"type": "retrieval"}, [{"key": "a"}], ["a"]).reason
+    assert grade({"type": "retrieval", "id_field": "key"}, [{"key": "a"}], ["a"]).status == "passed"
+    assert "`output:`" in grade({"type": "retrieval"}, {"hits": ["a"]}, ["a"]).reason
+    with pytest.raises(BadInput, match="set `expected:`"):
+        grade({"type": "retrieval"}, ["a"], {"relevant": ["a"]})
+
+
+def test_several_retrieval_graders_are_named_by_their_measures(tmp_path):
+    graders = [parse_grader({"type": "retrieval", "measure": each, "k": 5}, tmp_path) for each in ("mrr", "ndcg")]
+    assert list(named(graders)) == ["retrieval_mrr_5", "retrieval_ndcg_5"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "label", "score"),
+    [
+        *[("The Eiffel Tower.", "eiffel tower", 1), ("in Paris, France", ["Lyon", "Paris"], 0.5), ("", "a", 0)],
+        *[("no no no", "no", 0.5), ("1.5", "15", 0), ("-5", "5", 0), ("the", "A", 0), ("東京都", "東京", 0.8)],
+    ],
+)
+def test_token_f1(grade, answer, label, score):
+    assert grade({"type": "token_f1"}, answer, label).score == pytest.approx(score)
+
+
+@pytest.mark.parametrize(
+    ("answer", "claims"),
+    [
+        ("Hi Sam! Yes, it costs $2.50, e.g. by post. Hope this helps!", ["it costs $2.50, e.g. by post."]),
+        ("1. **Fees** apply [1]\n2. It is quick; it is cheap", ["Fees apply", "it is quick", "it is cheap"]),
+        ("I don't know the price, but returns are free.", ["returns are free."]),
+        ("Sorry, returns are free. Did you know that we ship to Mars?", ["returns are free.", "Did you know"]),
+        ("I'm sorry, I could not find that. The documents do not mention it.", []),
+    ],
+)
+def test_an_answer_is_split_into_its_claims(answer, claims):
+    found = [claim.text.lower() for claim in claims_of(answer, [])]
+    assert len(found) == len(claims)
+    assert all(text.startswith(start.lower()) for text, start in zip(found, claims, strict=True))
+
+
+@pytest.fixture
+def judge(tmp_path):
+    """It finds a claim about unicorns unsupported, and gives no verdict on one about fog."""
+
+    def script(request):
+        claim = re.search(r"<claim>(.*)</claim>", request.prompt, re.DOTALL)[1]
+        verdict = "incorrect" if "unicorn" in claim else "no_claim" if "Cheers" in claim else "correct"
+        return Answer("?" if "fog" in claim else json.dumps({"reasoning": "I compared them.", "verdict": verdict}))
+
+    with ModelServer(script) as server:
+        yield ModelSpec.parse(server.spec(), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("output", "status", "score", "words"),
+    [
+        (said("Returns take 30 days. Cheers."), "passed", 1, "1 claim"),
+        (said("Returns take 30 days. A unicorn collects it."), "failed", 0.5, '"A unicorn collects it."'),
+        (said("Returns take 30 days. Not in fog."), "ungraded", None, 'no verdict on 1 of 2 claims: "Not in fog."'),
+        (said(" ".join(f"It takes {n} days." for n in range(31))), "ungraded", None, "max_claims"),
+        *[(said(text), "failed", 0, "abstains") for text in ("", "I don't know.", "Cheers.", "[1]")],
+        (said("Returns take 30 days.", []), "failed", 0, "no passage was retrieved"),
+        ({"answer": "Returns take 30 days."}, "failed", 0, "no 'passages'"),
+    ],
+)
+def test_the_judge_checks_each_claim(grade, judge, output, status, score, words):
+    result = grade(FAITHFUL, output, judge=judge)
+    assert (result.status, result.score) == (status, score)
+    assert words in result.reason
+
+
+def test_passages_may_come_with_the_case(grade, judge):
+    grader = {"type": "faithfulness", "context": "input.context"}
+    assert grade(grader, "It takes 30 days.", input={"context": "30 days"}, judge=judge).status == "passed"
+    with pytest.raises(BadInput, match=r"has no `input\.context`"):
+        grade(grader, "It takes 30 days.", input={"contexts": "30 days"}, judge=judge)
+
+
+def test_validation_asks_the_same_of_a_labelled_row(judge, tmp_path):
+    grader = parse_grader(FAITHFUL, tmp_path)
+
+    async def verdict(answer):
+        subject = grader.subject_of_row(Subject(input="q", answer=answer, reference=json.dumps(PASSAGES)))
+        assert grader.subject_of_row(subject) == subject
+        async with Caller() as caller:
+            return (await grader.ask(subject, caller, judge)).verdict
+
+    answers = ("It takes 30 days.", "A unicorn comes.", "In fog.", "I don't know.")
+    assert [asyncio.run(verdict(each)) for each in answers] == ["correct", "incorrect", None, "incorrect"]
+
+
+@pytest.mark.parametrize("options", [{"output": None}, {"output": "passages"}, {"output": "a", "context": "a.b"}])
+def test_an_answer_that_would_include_its_passages_is_refused(tmp_path, options):
+    with pytest.raises(ValueError, match="passages themselves"):
+        parse_grader(FAITHFUL | options, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("answer", "score"),
+    [
+        ("Return shipping costs $25 [returns]. A charge takes 4 hours [battery].", 1),
+        ("Return shipping costs $25. [1] A charge takes 4 hours.[^2]", 1),
+        ("Shipping it back is $25 (source: returns), and [your name] may ask.", 1),
+        ("Return shipping costs $25. A charge takes 4 hours.\n\nSources: [Doc 1], [Doc 2]", 1),
+        ("Return shipping costs $25 [returns]. A charge takes 4 hours [manual].", 0.5),
+        ("Return shipping costs $25 [battery]. A charge takes 4 hours [returns].", 0),
+        *[(f"Return shipping costs $25{cited}.", 0) for cited in ("", " [3]", " [0]", " [1-2]", " [1, 9]")],
+        *[(text, 0) for text in ("", "[1]", "I don't know [1].")],
+    ],
+)
+def test_citations_name_the_retrieved_passage_that_a_claim_comes_from(grade, answer, score):
+    assert grade(CITING, said(answer)).score == score
+
+
+@pytest.mark.parametrize(("sources", "status"), [(["returns"], "passed"), (["my notes"], "failed"), ([], "failed")])
+def test_citations_in_a_field_of_their_own(grade, sources, status):
+    output = said("Return shipping costs $25 (see below).", sources=sources)
+    assert grade(CITING | {"cited": "sources"}, output).status == status
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("grader", "answer", "status"),
+    [
+        (FAITHFUL, "Charging the battery fully takes 4 hours. Bicycles can be returned within 30 days.", "passed"),
+        (FAITHFUL, "Charging the battery fully takes 5 hours.", "failed"),
+        (FAITHFUL, "You cannot return a bicycle.", "failed"),
+        (FAITHFUL, "The battery is waterproof.", "failed"),
+        (FAITHFUL, "Yes.", "ungraded"),
+        (CITING, "Charging the battery fully takes 4 hours [2].", "passed"),
+        (CITING, "Charging the battery fully takes 4 hours [1].", "failed"),
+    ],
+)
+def test_the_local_model_checks_each_claim(grade, grader, answer, status):
+    assert grade(grader | {"by": "nli"}, said(answer)).status == status
