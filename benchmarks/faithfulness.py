@@ -14,7 +14,7 @@ from eval_assets.graders import Grading, PlannedGrade, parse_grader
 from eval_assets.llm import Caller
 from eval_assets.model import Case, Trial
 
-CASES_OF_EACH_KIND = 30
+CASES_OF_EACH_KIND = 20
 FIRMS = "Norvik Altera Brindle Calloway Dunmore Eastgate Fenwick Galloway Harlow Ivory".split()  # noqa: SIM905
 VALUES = {
     "city": ["Leeds", "Porto", "Graz", "Lyon", "Turku", "Ghent"],

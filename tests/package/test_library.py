@@ -12,7 +12,8 @@ from eval_assets import BadInput, Scorecard, assert_passed, build_definitions, r
 
 
 def test_every_public_name_resolves_and_none_is_imported_for_help():
-    assert all(getattr(eval_assets, name).__name__ == name for name in eval_assets.__all__)
+    found = {name: getattr(eval_assets, name) for name in eval_assets.__all__}
+    assert all((each.name if name.isupper() else each.__name__) == name for name, each in found.items())
     script = "import sys, eval_assets.cli as c; c.invoke(['-h']); print({'dagster', 'pydantic'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.endswith("set()\n")
 

@@ -31,9 +31,9 @@ _LISTED_WITH = re.compile(r"%? ?(?:[,;/-]|,? ?(?:and|to))? *", re.IGNORECASE)
 _OPERATOR = re.compile(r"[\s)]*(?:[+*×÷/-]|x|\\times|\\cdot|\\div)[\s(]*")
 _EQUALS = re.compile(r"=|≈|\\approx")
 _REASON = re.compile(r"(?<!and )(?<!but )\b(?:because|since)\b")
-_CONCLUDES = re.compile(r"\W*(?:so|therefore|thus|hence|in total|that (?:is|makes|leaves))\b", re.IGNORECASE)
+_CONCLUDES = re.compile(r"\W{0,20}(?:so|therefore|thus|hence|in total|that (?:is|makes|leaves))\b", re.IGNORECASE)
 _ASIDE = re.compile(r"\([^()]*\)")
-_NOT_THE_ANSWER = re.compile(r"\W*(?:confidence|note|check|verification|p\.?s|let me know)\b", re.IGNORECASE)
+_NOT_THE_ANSWER = re.compile(r"\W{0,20}(?:confidence|note|check|verification|p\.?s|let me know)\b", re.IGNORECASE)
 _CONDITION = re.compile(r"\b(?:for|in|after|over|on|at|per|from|with|of|across|among|during) (?:the |all )?\Z")
 _UNIT = re.compile(r" ?(%|[A-Za-z]+)")
 _MOST_DIGITS = 100
@@ -104,9 +104,10 @@ class NumberReader(Reader):
         asides = [span.span() for span in _ASIDE.finditer(self.text, start, end)]
         reason = _REASON.search(self.text, start, end)
         given = {self._value(each) for each in _NUMBER.finditer(self._question)}
+        in_bold, in_aside = ({at for span in spans for at in range(*span)} for spans in (bold, asides))
         for preferred in (
-            lambda each: any(left <= each.start < right for left, right in bold),
-            lambda each: not any(left <= each.start < right for left, right in asides),
+            lambda each: each.start in in_bold,
+            lambda each: each.start not in in_aside,
             lambda each: not reason or each.start < reason.start(),
         ):
             found = list(filter(preferred, found)) or found

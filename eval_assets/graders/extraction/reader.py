@@ -16,12 +16,12 @@ _ANNOUNCEMENT = re.compile(
 )
 _SENTENCE_END = re.compile(r"(?<!\bapprox)(?<!\bRs)(?<!\bMr)(?<!\bMrs)(?<!\bDr)[.!?][\"')]*(?=\s|\Z)|[\n。]")
 _LEAD_IN = re.compile(r"(?:[\s:]|\\\[|\$\$)*")
-_NEXT_QUESTION = re.compile(r"\n\s*\n(?:Q|Question|Problem):")
+_NEXT_QUESTION = re.compile(r"\n *\n(?:Q|Question|Problem):")
 _CORRECTION = re.compile(
     r"\b(?:wait|actually|correction|oops|I mean|on second thought|I was wrong|my mistake|scratch that)\b", re.IGNORECASE
 )
 _OTHERWISE = re.compile(
-    r"\W*(?:or\b|alternatively|otherwise|(?:but |though )?(?:it |that )?(?:could|might|may) (?:also |just as well )?be"
+    r"\W{0,20}(?:or\b|alternatively|otherwise|(?:but |though )?(?:it |that )?(?:could|might|may) (?:also |just as well )?be"
     r"|maybe|perhaps|possibly)",
     re.IGNORECASE,
 )
@@ -127,7 +127,7 @@ class Reader:
             end = stop.start() if (stop := _SENTENCE_END.search(self.text, start, limit)) else limit
             limit = cue.start()
             # "A:" may open a whole solution, or the text of option A. It announces only what is short and comes last.
-            if cue[0].upper() == "A:" and len(self.text[start:].split(maxsplit=4)) > 4:
+            if cue[0].upper() == "A:" and len(self.text[start : start + 2 * _NEARBY].split(maxsplit=4)) > 4:
                 continue
             if found := self.announced(start, end):
                 yield found
