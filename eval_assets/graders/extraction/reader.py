@@ -21,7 +21,8 @@ _CORRECTION = re.compile(
     r"\b(?:wait|actually|correction|oops|I mean|on second thought|I was wrong|my mistake|scratch that)\b", re.IGNORECASE
 )
 _OTHERWISE = re.compile(
-    r"\W{0,20}(?:or\b|alternatively|otherwise|(?:but |though )?(?:it |that )?(?:could|might|may) (?:also |just as well )?be"
+    r"\W{0,20}(?:or\b|alternatively|otherwise|"
+    r"(?:but |though )?(?:it |that )?(?:could|might|may) (?:also |just as well )?be"
     r"|maybe|perhaps|possibly)",
     re.IGNORECASE,
 )
