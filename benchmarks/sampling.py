@@ -5,6 +5,7 @@ Usage: python benchmarks/sampling.py [--rows N] [--url SCRATCH_DATABASE_URL]
 """
 
 import argparse
+import gc
 import random
 import resource
 import statistics
@@ -78,6 +79,7 @@ def reviews(requests: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
 
 
 def one_night(url: str, second_table: bool) -> str:
+    gc.set_threshold(100_000, 20, 100)  # as the command does
     began = time.perf_counter()
     settings: dict[str, Any] = {"url": url, "table": TABLE.name, "columns": COLUMNS, "personal": ["customer"]}
     if second_table:

@@ -122,7 +122,9 @@ class TraceBuilder:
         self._has_rows = self._feedback_matches = False
         self._reader = CellReader(spec.columns, spec)
         self._feedback_reader = CellReader(spec.feedback.columns if spec.feedback else {}, spec)
-        self._feedback: dict[str, list[Feedback]] = {}
+        self._feedback: dict[str, Feedback] = {}
+        self._further_feedback: dict[str, list[Feedback]] = {}
+        """A request's rows after its first. Most have one, and a list for each would waste memory."""
         self._repeated: dict[int, list[Feedback]] = {}
         self._labels: dict[str, Json] = {}
         self._contradictions, self._labelled = Contradictions(), 0
@@ -143,10 +145,10 @@ class TraceBuilder:
             raise _refusal("production.feedback", f"{place}, request {request_id}", error) from None
         if feedback.expected is not None:
             feedback = self._compact(feedback)
-        if rows := self._feedback.get(key := feedback_key(request_id)):
-            rows.append(feedback)
+        if (key := feedback_key(request_id)) in self._feedback:
+            self._further_feedback.setdefault(key, []).append(feedback)
         else:
-            self._feedback[key] = [feedback]  # an appended list would keep room for three more
+            self._feedback[key] = feedback
 
     def add_repeated(self, row: Row, place: str, *, parse: bool = True) -> None:
         if request := self._request(row, place, parse, Counter()):
@@ -169,9 +171,10 @@ class TraceBuilder:
                 self._repeated[key] = []
         elif self._has_own_feedback:
             own = [Feedback.of(request.cells)]
-        rows = (self._feedback and self._feedback.get(feedback_key(request.id))) or own or _NO_FEEDBACK
-        if own and rows is not own:
-            rows = rows + own
+        rows = own or []
+        if self._feedback and (first := self._feedback.get(request_id := feedback_key(request.id))):
+            rows = [first, *self._further_feedback.get(request_id, ()), *rows]
+        rows = rows or _NO_FEEDBACK
         feedback, disputed = merged(rows, request.cells.get("output")) if len(rows) > 1 else (rows[0], [])
         return self._built(row, request, feedback, disputed, parse)
 
@@ -185,6 +188,8 @@ class TraceBuilder:
         return self._feedback.keys()
 
     def finish(self) -> None:
+        for held in (self._feedback, self._further_feedback, self._repeated):
+            held.clear()  # redaction and the checks come next, and need the memory
         self._contradictions.report(self._labelled, self._skipped)
 
     def _compact(self, feedback: Feedback) -> Feedback:
