@@ -10,7 +10,7 @@ from eval_assets.errors import BadInput
 
 if TYPE_CHECKING:
     from eval_assets.release.approval_store import Standing
-    from eval_assets.release.attempts import Attempt, Decision
+    from eval_assets.release.attempts import Attempt, SignedDecision
 
 app = typer.Typer()
 
@@ -58,7 +58,7 @@ def accept(
 
     from eval_assets.privacy.secrets import scrub
     from eval_assets.release import decisions
-    from eval_assets.release.attempts import Decision
+    from eval_assets.release.attempts import SignedDecision
     from eval_assets.support.git import git, named_commit
     from eval_assets.support.wording import one_line
 
@@ -68,7 +68,7 @@ def accept(
         raise BadInput("--reason is empty. Say why, for whoever reads the approval later.")
     if not who:
         raise BadInput("git has no user.name here, and the decision needs a name. Give yours with --by.")
-    store, decision = store_of(config), Decision(by=who, reason=scrub(one_line(reason)), time=datetime.now(UTC))
+    store, decision = store_of(config), SignedDecision(by=who, reason=scrub(one_line(reason)), time=datetime.now(UTC))
     if not set_aside:
         _print(decisions.accept(store, tier, commit, decision))
         return
@@ -110,5 +110,5 @@ def _lines(attempt: "Attempt", commit: str) -> Iterator[str]:
         yield f"set aside {_signed(attempt.set_aside)}"
 
 
-def _signed(decision: "Decision") -> str:
+def _signed(decision: "SignedDecision") -> str:
     return f"by {decision.by} on {decision.time:%Y-%m-%d}: {decision.reason}"

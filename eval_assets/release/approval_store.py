@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, or_, select, update
 
 from eval_assets.model import Run
-from eval_assets.release.attempts import Attempt, Decision, Review, Rulebook
+from eval_assets.release.attempts import Attempt, Review, Rulebook, SignedDecision
 from eval_assets.store import tables
 from eval_assets.store.connection import Store
 from eval_assets.store.documents import decode, encode
@@ -51,11 +51,11 @@ def record_review(store: Store, run: Run, review: Review) -> None:
     _set(store, run, review=encode(review))
 
 
-def record_acceptance(store: Store, run: Run, decision: Decision) -> None:
+def record_acceptance(store: Store, run: Run, decision: SignedDecision) -> None:
     _set(store, run, acceptance=encode(decision))
 
 
-def record_set_aside(store: Store, run: Run, decision: Decision) -> None:
+def record_set_aside(store: Store, run: Run, decision: SignedDecision) -> None:
     _set(store, run, set_aside=encode(decision))
 
 
@@ -91,8 +91,8 @@ def attempts(store: Store, tier: str, *conditions: ColumnElement[bool]) -> list[
             rulebooks=decode(row.rulebooks, list[Rulebook]) if row.rulebooks else [],
             review=row.review and decode(row.review, Review),
             has_approval=row.approved is not None,
-            acceptance=row.acceptance and decode(row.acceptance, Decision),
-            set_aside=row.set_aside and decode(row.set_aside, Decision),
+            acceptance=row.acceptance and decode(row.acceptance, SignedDecision),
+            set_aside=row.set_aside and decode(row.set_aside, SignedDecision),
         )
         for row in store.rows(query)
     ]

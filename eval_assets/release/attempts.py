@@ -28,7 +28,7 @@ class Rulebook(Part):
     """The skills that the regression gate covers."""
 
 
-class Decision(Part):
+class SignedDecision(Part):
     """What a person decided, and why."""
 
     by: str
@@ -74,9 +74,9 @@ class Attempt:
     review: Review | None
     has_approval: bool
     """Whether it earned an approval, which a later failure may have withdrawn."""
-    acceptance: Decision | None
+    acceptance: SignedDecision | None
     """The decision to accept its weaker rules."""
-    set_aside: Decision | None
+    set_aside: SignedDecision | None
     """The decision not to count it, as after an outage."""
 
     @property

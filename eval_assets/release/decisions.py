@@ -3,12 +3,12 @@
 from eval_assets.errors import BadInput, suggest
 from eval_assets.release import approval_store
 from eval_assets.release.approval_store import Standing
-from eval_assets.release.attempts import Decision
+from eval_assets.release.attempts import SignedDecision
 from eval_assets.store import Store
 from eval_assets.support.wording import some
 
 
-def accept(store: Store, tier: str, commit: str, decision: Decision) -> Standing:
+def accept(store: Store, tier: str, commit: str, decision: SignedDecision) -> Standing:
     """Approve a commit whose passing run waits only for someone to agree to its weaker rules."""
     standing = approval_store.standing(store, tier, commit)
     attempt = standing.deciding
@@ -20,7 +20,7 @@ def accept(store: Store, tier: str, commit: str, decision: Decision) -> Standing
     return approval_store.standing(store, tier, commit)
 
 
-def set_aside(store: Store, tier: str, commit: str, run_ids: list[str], decision: Decision) -> Standing:
+def set_aside(store: Store, tier: str, commit: str, run_ids: list[str], decision: SignedDecision) -> Standing:
     """Stop counting attempts that say nothing about the code, such as one that ran during an outage."""
     attempts = {each.eval_run_id: each for each in approval_store.standing(store, tier, commit).attempts}
     if unknown := [each for each in run_ids if each not in attempts]:

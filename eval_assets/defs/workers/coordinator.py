@@ -12,7 +12,7 @@ import dagster as dg
 from eval_assets.defs.failures import failure
 from eval_assets.defs.instance import close_dead_runs
 from eval_assets.defs.workers.heartbeats import heartbeat, live_heartbeats
-from eval_assets.defs.workers.shard import WORK, Shard, Step, heartbeat_prefix, split, write_off
+from eval_assets.defs.workers.shard import WORK, Shard, SharedStep, heartbeat_prefix, split, write_off
 from eval_assets.errors import BadInput, Interrupted
 from eval_assets.model import Run
 from eval_assets.steps.launch import Launch
@@ -66,11 +66,11 @@ class CeleryWorkers:
     def wait_until_ready(self) -> None:
         _wait_for_workers(self.launch.store)
 
-    def work(self, run: Run, step: Step, deadline: float | None) -> None:
+    def work(self, run: Run, step: SharedStep, deadline: float | None) -> None:
         _work_on_workers(self.launch, run, step, deadline)
 
 
-def _work_on_workers(launch: Launch, run: Run, step: Step, deadline: float | None) -> None:
+def _work_on_workers(launch: Launch, run: Run, step: SharedStep, deadline: float | None) -> None:
     store, alone, problem = launch.store, False, ""
     for _ in range(_LAUNCHES):
         workers = _wait_for_workers(store, deadline) if not _passed(deadline) else 0
