@@ -17,6 +17,8 @@ from eval_assets.cli import (
     bot,
     check,
     erase,
+    generate,
+    import_suite,
     init,
     judge,
     labels,
@@ -45,6 +47,8 @@ app = typer.Typer(
 for each in (
     run,
     init,
+    import_suite,
+    generate,
     check,
     read,
     matrix,

@@ -78,7 +78,7 @@ class LabelQueue:
                 choices = [f"[{key}] {name}" for key, name in zip(_DIGITS, known, strict=False)]
                 more = f"  and {len(known) - len(choices)} more, which Tab completes" * (len(known) > len(choices))
                 terminal.passage(console, "known", "  ".join(choices) + more, width=13)
-            keys = ["[y] yes", "[n] no"] if item.kind == "verdict" else ["[t] type"]
+            keys = ["[t] type"] if item.kind == "expected" else ["[y] yes", "[n] no"]
             keys.append("[s] skip")
         console.line()
         keys += ["[u] undo"] * bool(self._done) + ["[q] quit"]
@@ -92,7 +92,7 @@ class LabelQueue:
         return self.labelling.known(item.path) if item.kind == "expected" else []
 
     def _value(self, item: Item, key: str) -> Json:
-        if item.kind == "verdict":
+        if item.kind != "expected":
             return {"y": True, "n": False}.get(key)
         return self._typed(item) if key in ("t", "\r") else dict(zip(_DIGITS, self._known(item), strict=False)).get(key)
 
@@ -133,6 +133,8 @@ class LabelQueue:
             print("`eval-assets judge validate` measures the judge against the verdicts.")
         if any(each.item.kind == "expected" for each in saved):
             print("Expected answers count from the next day that is sampled.")
+        if any(each.item.kind == "case" for each in saved):
+            print("`eval-assets labels accept FILE --to TIER` adds the cases that were found right to a tier.")
 
 
 def _readable(value: Json, indent: str = "") -> str:

@@ -2,6 +2,7 @@
 
 import getpass
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +12,9 @@ from eval_assets.cli.common import CONFIG, Config, console, store_of
 from eval_assets.errors import BadInput, suggest
 
 if TYPE_CHECKING:
+    from eval_assets.config import Project
     from eval_assets.judge.labelling import Labelling
+    from eval_assets.model import Case
 
 app = typer.Typer()
 group = typer.Typer(name="labels", help="Export, import and count labels.")
@@ -25,6 +28,7 @@ TierOption = Annotated[str | None, typer.Option(metavar="NAME", help="Only this 
 RunOption = Annotated[str | None, typer.Option(metavar="ID", help="Only this run.")]
 OnlyOption = Annotated[str | None, typer.Option(metavar="WHAT", help="`verdicts`, `expected`, or one judge grader.")]
 NewOption = Annotated[bool, typer.Option("--new", help="Leave out what others have labelled.")]
+DatasetOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Review the cases of this file instead.")]
 FileArgument = Annotated[Path, typer.Argument(metavar="FILE")]
 
 
@@ -35,16 +39,17 @@ def label(
     tier: TierOption = None,
     run: RunOption = None,
     only: OnlyOption = None,
+    dataset: DatasetOption = None,
     new: NewOption = False,
     disputed: Annotated[bool, typer.Option("--disputed", help="Look again at what the labellers differ on.")] = False,
     by_model: ByModelOption = False,
 ) -> None:
-    """Label judged answers and production cases, a key for each, blind to the judge and to other labellers."""
+    """Label judged answers, production cases or a dataset's cases, blind to the judge and to other labellers."""
     from eval_assets.cli.label_queue import LabelQueue
 
     if new and disputed:
         raise BadInput("--new leaves out what has labels, and --disputed takes only that. Keep one.")
-    labelling, name = _labelling(config, tier, run, only), _name(labeller, by_model)
+    labelling, name = _labelling(config, tier, run, only, dataset), _name(labeller, by_model)
     if not (items := labelling.queue(name, "disputed" if disputed else "new" if new else "mine")):
         print("No label is disputed." if disputed else _nothing(name))
     elif not (sys.stdin.isatty() and sys.stdout.isatty()):
@@ -61,6 +66,7 @@ def export(
     tier: TierOption = None,
     run: RunOption = None,
     only: OnlyOption = None,
+    dataset: DatasetOption = None,
     new: NewOption = False,
     given: Annotated[bool, typer.Option("--given", help="Write everyone's labels instead of the queue.")] = False,
 ) -> None:
@@ -69,8 +75,8 @@ def export(
     from eval_assets.support.wording import count
 
     if given and (labeller or tier or run or new):
-        raise BadInput("--given writes everyone's labels from all runs. Only --only narrows it.")
-    labelling = _labelling(config, tier, run, only)
+        raise BadInput("--given writes everyone's labels from all runs. Only --only or --dataset narrows it.")
+    labelling = _labelling(config, tier, run, only, dataset)
     rows = labelling.given if given else labelling.queue(_name(labeller), "new" if new else "mine")
     if not rows:
         print("There are no labels, so no file was written." if given else _nothing(_name(labeller)))
@@ -108,6 +114,32 @@ def import_(
     outdated = {each.item.name for each in found if each.item.kind == "verdict" and each.item.about not in asked}
     for question in (each for each in labelling.questions if each.name in outdated):
         print(note_on_outdated_labels(question, label_store.load(labelling.store, "verdict")))
+
+
+@group.command()
+def accept(
+    file: FileArgument,
+    to: Annotated[str, typer.Option(metavar="TIER", help="The tier whose file gets them.")] = "prime",
+    config: Config = CONFIG,
+) -> None:
+    """Add the cases of a file that their reviewers found right to a tier's dataset. The file stays as it is."""
+    from eval_assets.cases import append_cases
+    from eval_assets.config import load_project
+    from eval_assets.judge import label_store
+    from eval_assets.judge.case_review import review_of
+    from eval_assets.support.wording import count, one_line, some
+
+    project = load_project(config)
+    tier = project.tier(to)
+    if tier.dataset is None:
+        raise BadInput(f"--to: {to} has no dataset file. Name a tier that has one.")
+    review = review_of(_cases_in(file, project), label_store.load(store_of(config), "case"))
+    added = append_cases(tier.dataset, review.accepted, tier.columns, tier.file_options)
+    print(f"Found right: {len(review.accepted):,}. Added {count(added, 'case')} to {tier.spec.dataset}.")
+    left = {"Found wrong": review.rejected, "Disputed": review.disputed, "Not reviewed": review.waiting}
+    for title, cases in left.items():
+        if cases:
+            print(one_line(f"{title}: {len(cases):,} ({some([case.id for case in cases])})."))
 
 
 @group.command()
@@ -165,13 +197,30 @@ def remove(labeller: Annotated[str, typer.Argument(metavar="NAME")], config: Con
     print(f"Deleted {count(label_store.remove(store, name), 'label')}.")
 
 
-def _labelling(config: Path, tier: str | None = None, run: str | None = None, only: str | None = None) -> "Labelling":
+def _labelling(
+    config: Path, tier: str | None = None, run: str | None = None, only: str | None = None, dataset: Path | None = None
+) -> "Labelling":
     from eval_assets.config import load_project
     from eval_assets.steps import judge_setup
 
     if tier and run:
         raise BadInput("--tier and --run both say which run to label. Keep one.")
-    return judge_setup.labelling(load_project(config), store_of(config), tier, run, only)
+    if dataset and (tier or run or only):
+        raise BadInput("--dataset reviews the cases of one file, and so takes none of --tier, --run and --only.")
+    project = load_project(config)
+    labelling = judge_setup.labelling(project, store_of(config), tier, run, only)
+    return replace(labelling, to_review=_cases_in(dataset, project)) if dataset else labelling
+
+
+def _cases_in(file: Path, project: "Project") -> "list[Case]":
+    """The cases of a file, read as its tier reads them if it is some tier's dataset."""
+    from eval_assets.cases import read_cases
+
+    path = project.find(file)
+    for tier in project.tiers.values():
+        if tier.dataset and tier.dataset.resolve() == path.resolve():
+            return tier.cases()
+    return read_cases(path, project.file.columns)
 
 
 def _name(labeller: str | None, by_model: bool = False) -> str:
@@ -186,4 +235,4 @@ def _name(labeller: str | None, by_model: bool = False) -> str:
 
 
 def _nothing(name: str) -> str:
-    return f"There is nothing for {name} to label. Items come from a run's judged answers and production cases."
+    return f"There is nothing for {name} to label. Items are a run's judged answers, production cases or a --dataset."

@@ -15,12 +15,14 @@ from eval_assets.config.document import Document, Key, read_document
 from eval_assets.config.schema import File, TierSpec
 from eval_assets.config.tier import Tier, resolve_tier
 from eval_assets.errors import BadInput, suggest
-from eval_assets.model import Json
+from eval_assets.model import Json, pick
 from eval_assets.privacy.policy import RedactionPolicy
 from eval_assets.privacy.secrets import declare
 from eval_assets.production import sampling
 from eval_assets.production.source import Production
+from eval_assets.support.equality import listed
 from eval_assets.support.home import home_of
+from eval_assets.support.spec import NOT_IMPORTED
 
 if TYPE_CHECKING:
     from eval_assets.store import Store
@@ -99,6 +101,7 @@ def load_project(path: Path) -> Project:
     path = Path(os.path.normpath(path.absolute()))
     document = read_document(path)
     production = document.data.get("production")
+    _refuse_unfinished_import(document)
     unset = _set_aside_unset(document)
     written = {*document.data, *(key[0] for key in unset)}
     if "production" in document.data and written.isdisjoint(("target", "skills", "tiers")):
@@ -119,6 +122,21 @@ def load_project(path: Path) -> Project:
         except BadInput as error:
             raise BadInput(_located(document, name, str(error))) from None
     return project
+
+
+def _refuse_unfinished_import(document: Document) -> None:
+    """`import` marks what it could not carry over, so that no check is dropped without someone deciding so."""
+    problems = []
+    for key in (key for key in document.lines if key[-1:] == (NOT_IMPORTED,)):
+        marked = pick(document.data, ".".join(map(str, key)))
+        places = [(*key, index) for index in range(len(marked))] if isinstance(marked, list) else [key[:-1] or key]
+        problems += [document.problem(place, str(text)) for place, text in zip(places, listed(marked), strict=True)]
+    if problems:
+        cure = (
+            f"The project is refused until each `{NOT_IMPORTED}` is replaced or removed. To remove a grader, also take "
+            "its name out of the cases' `checks`."
+        )
+        raise BadInput("\n".join(["these parts were not imported:", *problems, cure]))
 
 
 def _located(document: Document, tier: str, problem: str) -> str:

@@ -117,7 +117,7 @@ class LabelImporter:
             raise ValueError("`made_by` is `person` or `model`.")
         return Label(
             item=item,
-            value=self._verdict(item, cell) if item.kind == "verdict" else self.labelling.value(item, cell),
+            value=self.labelling.value(item, cell) if item.kind == "expected" else self._verdict(item, cell),
             labeller=labeller_name(as_text(row.get("labeller")).strip() or self.labeller),
             made_by="model" if "model" in (made_by, self.made_by) else "person",
         )

@@ -29,6 +29,7 @@ def status(labelling: Labelling, judge: JudgeSpec | None) -> list[Table]:
     return [
         _verdicts(labelling, judge),
         _expected(labelling, {name: given for name, given in groups.items() if given[0].item.kind == "expected"}),
+        _reviewed([label for label in labelling.given if label.item.kind == "case"]),
         table("Labellers", ["name", "made by", "labels"], [(*who, f"{n:,}") for who, n in sorted(makers.items())]),
         table(
             "Agreement between labellers",
@@ -71,6 +72,12 @@ def _expected(labelling: Labelling, groups: dict[str, list[Label]]) -> Table:
     waiting = len(labelled - label_store.expected_by_source(labelling.store).keys())
     note = f"Not used yet: {count(waiting, 'row')} without an agreed label for a grader that has `missing: empty`."
     return table("Expected answers", ["label", "rows", "disputed", "by class"], rows, note if waiting else "")
+
+
+def _reviewed(given: Sequence[Label]) -> Table:
+    gold = Counter(value for _, value in consensus.undisputed(given))
+    numbers = (gold[True], gold[False], len(consensus.by_item(given)) - gold.total())
+    return table("Reviewed cases", ["right", "wrong", "disputed"], [[f"{n:,}" for n in numbers]] if given else [])
 
 
 def _agreement(name: str, given: Sequence[Label]) -> Iterator[tuple[str, str, Measure, Measure]]:

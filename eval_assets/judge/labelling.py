@@ -9,6 +9,7 @@ from typing import Literal
 from eval_assets.graders import Grader, as_judged
 from eval_assets.graders.base import label_at
 from eval_assets.judge import consensus, label_store
+from eval_assets.judge.case_review import item_for
 from eval_assets.judge.judged_graders import Question, question_named, questions_of
 from eval_assets.judge.labels import Item, Label
 from eval_assets.metrics.rules import Rules
@@ -38,6 +39,8 @@ class Labelling:
     run: Run | None = None
     only: str | None = None
     """`verdicts`, `expected`, or a judge grader."""
+    to_review: Sequence[Case] | None = None
+    """A dataset's cases. They are then the only items."""
     _known: dict[str | None, list[str]] = field(default_factory=dict)
 
     @cached_property
@@ -56,8 +59,10 @@ class Labelling:
     def queue(self, labeller: str, which: QueueKind = "mine") -> list[Item]:
         """The items for a labeller. The order is the same for everyone, and does not depend on the judge's verdicts."""
         labelled = consensus.by_item(self.given)
-        items = {} if self.tier or self.run else {key: each[0].item for key, each in labelled.items()}
-        for run in self._runs:
+        items = dict(self._cases_to_review)
+        if not (self.tier or self.run or self.to_review is not None):
+            items = {key: each[0].item for key, each in labelled.items() if each[0].item.kind != "case"}
+        for run in self._runs if self.to_review is None else ():
             rules, cases = self.rules_by_tier[run.tier], datasets.load(self.store, run.dataset_digest)
             originals = [case for case in cases if not (case.variant or case.erased)]
             found = [*self._verdict_items(rules, run, originals), *_expected_items(rules, originals, labelled)]
@@ -101,7 +106,15 @@ class Labelling:
             (each for each in self.known(item.path) if consensus.spelling(each) == consensus.spelling(value)), value
         )
 
+    @cached_property
+    def _cases_to_review(self) -> dict[str, Item]:
+        return {item.id: item for item in map(item_for, self.to_review or ())}
+
     def _selects(self, item: Item) -> bool:
+        if self.to_review is not None:
+            return item.id in self._cases_to_review
+        if item.kind == "case":
+            return self.only is None
         return self.only in (None, "expected") if item.kind == "expected" else item.about in self._asked
 
     @cached_property

@@ -6,8 +6,9 @@ from typing import Literal
 from eval_assets.graders import Subject
 from eval_assets.model import Json
 
-ItemKind = Literal["verdict", "expected"]
-"""Whether the labeller answers a judge's question with yes or no, or gives a production case's expected answer."""
+ItemKind = Literal["verdict", "expected", "case"]
+"""Whether the labeller answers a judge's question with yes or no, gives a production case's expected answer, or says
+with yes or no whether a dataset's case is right."""
 MadeBy = Literal["person", "model"]
 
 
@@ -20,7 +21,7 @@ class Item:
     name: str
     """A judge grader, as `tone/judge`, or a label, as `expected.team`."""
     about: str
-    """The digest of the grader's question, or the id of the production row."""
+    """The digest of the grader's question or of the case, or the id of the production row."""
     question: str
     source: str = ""
     input: Json = None
@@ -42,6 +43,6 @@ class Label:
 
     item: Item
     value: Json
-    """The expected answer, or whether the answer to the judge's question is yes."""
+    """The expected answer, or whether the answer to the question is yes."""
     labeller: str
     made_by: MadeBy

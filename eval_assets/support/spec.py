@@ -8,6 +8,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PrivateAttr, 
 
 from eval_assets.errors import suggest
 
+NOT_IMPORTED = "not_imported"
+"""The key that marks what `import` could not carry over. A config that holds it anywhere is refused."""
+
 
 def _known_zone(name: str) -> str:
     try:

@@ -1,5 +1,6 @@
 """Graders that compare an answer's text in code."""
 
+import json
 import re
 from collections.abc import Callable
 from typing import Any, Literal, Self
@@ -290,17 +291,27 @@ class RegexGrader(Grader):
     type: Literal["regex"]
     pattern: patterns.Pattern
     """In Python's syntax. Anchor it with ^ and $ to cover the whole answer; start it with (?i) to ignore case."""
+    exact: Literal[True] | None = None
+    """Search the whole answer just as it is written, an object as compact JSON. No field is left out, and under
+    `negate` no other spelling is tried."""
 
     unused = ("expected",)
     is_pass_or_fail = True
 
     @model_validator(mode="after")
     def _able_to_fail(self) -> Self:
-        if self.negate:
+        if self.negate and not self.exact:
             forbidden.check_pattern(self.pattern)
         return self
 
     async def decide(self, seen: Evidence, grading: Grading) -> Decision:
+        if self.exact:
+            answer = seen.answer
+            written = (
+                answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False, separators=(",", ":"))
+            )
+            found = await patterns.found(self.pattern, written)
+            return Decision(float(found), f"the pattern is {'' if found else 'not '}found", self.pattern, answer)
         is_about_json = '"' in self.pattern or "\\{" in self.pattern
         text = seen.text if self.negate or is_about_json else seen.conclusion
         search = (

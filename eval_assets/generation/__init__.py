@@ -1,0 +1,1 @@
+"""Drafts cases from a team's documents with a model."""

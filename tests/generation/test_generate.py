@@ -1,0 +1,114 @@
+"""`generate`, and the review of what it drafts."""
+
+import csv
+import re
+
+import pytest
+from helpers.model_server import ModelServer
+
+from eval_assets.cases import read_cases
+from eval_assets.generation.drafting import SeenQuestions, plan
+from eval_assets.generation.passages import read_documents
+
+TOPICS = {"refunds": 14, "returns": 30, "repairs": 60, "deliveries": 3}
+
+
+def writer(request):
+    """Invents a quote on repairs, and asks on returns an `unanswerable` question that another passage answers."""
+    if "<question>" in request.prompt:
+        question = request.prompt.partition("<question>")[2]
+        return {"reasoning": "Looked.", "answered": "deliveries" in question and "# deliveries" in request.prompt}
+    topic = re.search(r"# (\w+)", request.prompt)[1]
+    if "must admit" in request.body["messages"][0]["content"]:
+        return {"cases": [{"question": "How long do deliveries last?" if topic == "returns" else "Who is the boss?"}]}
+    quote = "are free" if topic == "repairs" else f"{topic} take\n{TOPICS[topic]} days"
+    return {"cases": [{"question": f"How long do {topic} take?", "answer": f"{TOPICS[topic]} days", "quote": quote}]}
+
+
+@pytest.fixture
+def server(project):
+    more = "This holds for every customer of the shop, wherever they live and however they paid."
+    project.write(
+        "docs/a.md", "".join(f"# {name}\n\nAll {name} take {n} days. {more}\n\n" for name, n in TOPICS.items())
+    )
+    project.write("docs/.secret.md", f"# secrets\n\n{more}")
+    project.write("docs/scan.pdf", "")
+    with ModelServer(writer) as server:
+        project.configure(judge=server.spec())
+        yield server
+
+
+def generate(project, *more):
+    return project.cli("generate", "docs", "--cases", 8, "--unanswerable", 0.5, *more)
+
+
+def test_drafts_are_grounded_distinct_and_marked(project, server):
+    planned = generate(project, "--dry-run")
+    assert "up to 12 calls" in planned.out and "scan.pdf" in planned.out
+    assert not server.requests
+    done = generate(project)
+    assert done.code == 0, done.text
+    cases = {case.input: case for case in read_cases(project.root / "datasets/generated.jsonl")}
+    kept = [f"How long do {topic} take?" for topic in ("deliveries", "refunds", "returns")]
+    assert sorted(cases) == [*kept, "Who is the boss?"]
+    returns = cases[kept[2]]
+    assert (returns.expected["answer"], returns.tags) == ("30 days", ("answerable", "model-labelled"))
+    assert "returns take 30 days" in returns.expected["passage"] and returns.source.endswith("docs/a.md line 5")
+    assert "Dropped 2 that repeated" in done.out and len(server.requests) == 12
+    assert "Added 0 cases" in generate(project).out and len(server.requests) == 12
+
+
+def test_a_limit_keeps_what_was_drafted_and_the_next_try_goes_on(project, server):
+    project.configure(judge=server.spec(), limits={"max_calls": 7, "concurrency": 1})
+    assert generate(project).code == 3 and len(server.requests) == 7
+    assert read_cases(project.root / "datasets/generated.jsonl")
+    assert generate(project).code == 0 and len(server.requests) == 12
+    assert len(read_cases(project.root / "datasets/generated.jsonl")) == 4
+
+
+def test_nothing_is_paid_for_that_cannot_be_kept(project, server):
+    assert generate(project, "--out", "cases.xlsx").code == 2 and not server.requests
+    server.script = "Sure! Here are some questions."
+    failed = generate(project)
+    assert failed.code == 3 and "8 cases could not be drafted" in failed.err
+
+
+def test_only_cases_that_reviewers_agree_on_are_accepted(project):
+    draft = project.write("draft.csv", "id,input,expected\n" + "".join(f"d{n},it {n},it\n" for n in range(4)))
+    before = draft.read_text()
+    for name, said in {"ana": {"it 0": "yes", "it 1": "yes", "it 2": "no"}, "bo": {"it 1": "no"}}.items():
+        assert project.cli("labels", "export", f"{name}.csv", "--dataset", draft, "--as", name).code == 0
+        with (project.root / f"{name}.csv").open(encoding="utf-8-sig") as file:
+            lines = [f"{row['item']},{said.get(row['input'], '')}\n" for row in csv.DictReader(file)]
+        assert len(lines) == 4
+        project.write("filled.csv", "item,label\n" + "".join(lines))
+        assert project.cli("labels", "import", "filled.csv", "--as", name).code == 0
+    accepted = project.cli("labels", "accept", draft).out
+    assert all(part in accepted for part in ("wrong: 1 (d2)", "Disputed: 1 (d1)", "Not reviewed: 1 (d3)"))
+    assert [(case.id, case.tags) for case in read_cases(project.root / "cases.csv")[10:]] == [("d0", ("reviewed",))]
+    assert draft.read_text() == before
+    assert "Reviewed cases" in project.cli("labels", "status").out
+    draft.write_text(before.replace("it 0,it", "it 0,ops"))
+    assert "Found right: 0" in project.cli("labels", "accept", draft).out
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_new"),
+    [
+        ("How do I reset my password?", "how can I reset the password", False),
+        ("What does plan 1 cost?", "What does plan 2 cost?", True),
+        ("Can I change euros into dollars?", "Can I change dollars into euros?", True),
+    ],
+)
+def test_what_counts_as_a_repeat(first, second, is_new):
+    assert SeenQuestions([first]).add(second) == is_new
+
+
+def test_passages_lose_no_text_and_every_file_gets_its_turn(tmp_path):
+    long = "\n".join(f"Sentence number {n} is about nothing at all." for n in range(300))
+    (tmp_path / "long.txt").write_text(long)
+    (tmp_path / "short.md").write_text("The shop opens at nine on every day of the week but Sunday.")
+    passages = read_documents([tmp_path]).passages
+    assert " ".join(each.text for each in passages[:-1]).split() == long.split()
+    assert max(len(each.text) for each in passages) <= 1500
+    assert len({request.passage.file for request in plan(passages, 2, 0)}) == 2
