@@ -171,6 +171,16 @@ def _factuality(assertion: Assertion) -> Translation:
     )
 
 
+def _faithfulness(assertion: Assertion) -> Translation:
+    if not assertion.variables.get("context") or assertion.negated:
+        raise Unsupported("it is negated, or the test has no `context`. Write a `faithfulness` grader")
+    return Translation(
+        [{"type": "faithfulness", "context": "input.context", "threshold": assertion.threshold or 1}],
+        "each sentence is one claim, so the supported share may be higher or lower. Without a threshold, which never "
+        "fails in promptfoo, every claim must be supported.",
+    )
+
+
 def _similarity(grader: str, default: float, difference: str) -> Callable[[Assertion], Translation]:
     def translator(assertion: Assertion) -> Translation:
         texts = [replace(assertion, value=each).text for each in listed(assertion.value)]
@@ -192,6 +202,7 @@ _TRANSLATORS: dict[str, Callable[[Assertion], Translation]] = {
     "cost": lambda assertion: Translation([{"type": "cost", "max": assertion.limit}]),
     **dict.fromkeys(("llm-rubric", "model-graded-closedqa", "g-eval"), _rubric),
     **dict.fromkeys(("factuality", "model-graded-factuality"), _factuality),
+    "context-faithfulness": _faithfulness,
     "similar": _similarity(
         "cosine",
         0.75,

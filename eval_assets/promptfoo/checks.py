@@ -12,6 +12,8 @@ from eval_assets.support.equality import listed
 from eval_assets.support.spec import NOT_IMPORTED
 from eval_assets.support.wording import clipped
 
+_ASK_THE_JUDGE = ("judge", "faithfulness")
+
 
 @dataclass(frozen=True)
 class Check:
@@ -61,7 +63,7 @@ class CheckBuilder:
     def note_lost_mean(self, threshold: Json, graders: list[Json]) -> None:
         """Graders that give a score can each pass, and yet have a mean that is below a group's threshold."""
         if threshold and any(
-            isinstance(each, dict) and each["type"] in ("cosine", "bleu", "judge") for each in graders
+            isinstance(each, dict) and each["type"] in ("cosine", "bleu", *_ASK_THE_JUDGE) for each in graders
         ):
             self.differences[
                 "weaker: a `threshold` on the mean score of several assertions is not kept. Each must pass on its own."
@@ -92,7 +94,7 @@ class CheckBuilder:
             self.note_lost_mean(written.get("threshold"), graders)
             return graders
         found = translate(written, variables, self.suite)
-        if found.graders[0]["type"] == "judge":
+        if found.graders[0]["type"] in _ASK_THE_JUDGE:
             if options.get("rubricPrompt") or options.get("factuality"):
                 raise Unsupported("the test changes how it is judged. Write a `judge` grader whose `rubric` says so")
             self.judges.append(written.get("provider") or options.get("provider"))

@@ -256,3 +256,21 @@ def test_a_default_assertion_is_removed_in_one_place(project, convert):
 def test_a_threshold_that_cannot_be_kept_is_listed(convert, first, threshold, message):
     test = ONE_TEST | {"assert": [first, {"type": "contains", "value": "a"}], "threshold": threshold}
     assert any(each.startswith(message) for each in convert(tests=[ONE_TEST, test]).differences)
+
+
+@pytest.mark.parametrize(("threshold", "verdict"), [(0.5, "pass"), (0.6, "fail")])
+def test_faithfulness_is_the_supported_share_of_the_claims(project, convert, threshold, verdict):
+    def script(request):
+        if request.body["model"] == "target":
+            return "Refunds take five days. Shipping is always free."
+        supported = "Refunds" in request.prompt.partition("<claim>")[2].partition("</claim>")[0]
+        return {"reasoning": "Compared them.", "verdict": "correct" if supported else "incorrect"}
+
+    with ModelServer(script) as server:
+        target, judge = (
+            {"id": f"openai:{name}", "config": {"apiBaseUrl": f"{server.url}/v1"}} for name in ("target", "judge")
+        )
+        test = {"vars": {"text": "Refunds?", "context": "Refunds take five days."}}
+        test["assert"] = [{"type": "context-faithfulness", "threshold": threshold, "provider": judge}]
+        convert(providers=[target], tests=[test])
+        assert project.evaluate().verdict == verdict
