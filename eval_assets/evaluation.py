@@ -53,7 +53,10 @@ class Evaluation:
         check_run_id(self.eval_run_id)
 
     def is_ad_hoc(self) -> bool:
-        """Whether the options, or the stored run that they resume or regrade, are not the tier's own."""
+        """An ad hoc run has other cases, another target, another baseline or fewer trials than the tier's config.
+
+        It never moves a baseline or an approval. A launch that resumes or regrades such a run is ad hoc too.
+        """
         store, regrade = self.launch.store, self.launch.options.regrade
         earlier = runs.get(store, regrade) if regrade else runs.find(store, self.eval_run_id)
         return self.launch.ad_hoc or bool(earlier and earlier.ad_hoc)
@@ -85,6 +88,7 @@ class Evaluation:
         """Grade each trial that lacks a grade, then run the repeats that the comparison with the baseline needs."""
         launch, regrade = self.launch, self.launch.options.regrade
         before = StepResult(eval_run_id=regrade) if regrade else self._left_by("trials")
+        # If the config has changed since those trials, this is a new run over a copy of them.
         run = run_to_grade(launch, self._run_of(before), self.eval_run_id, may_grade=True)
         deadline = before.deadline or launch.tier.limits.deadline()
         with launch.store.hold(run.eval_run_id):
@@ -109,6 +113,7 @@ class Evaluation:
         if not may_call_target:
             return
         repeats.confirm_flips()
+        # A run that is about to become the baseline needs five trials of each case that the old baseline lacks.
         if baseline.is_candidate(run) and repeats.needs_top_up(carried_over := baseline.carried_over(run)):
             report = score(launch, run)
             if not baseline.obstacle(report.card, report.results.trials):

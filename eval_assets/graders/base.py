@@ -26,13 +26,14 @@ class Grader(Spec):
     """Scores one trial from 0 to 1. An instance is one entry of a skill's `graders`, and its fields are the options.
 
     A new grader needs only a `type` and `decide`, and its line in catalog.py. It extends `Comparing` if it compares
-    the answer with the case's label:
+    the answer with the case's label, or `ComparingText` if that label must be a text:
 
-        class StartsWithGrader(Comparing):
+        class StartsWithGrader(ComparingText):
             type: Literal["starts_with"]
 
             async def decide(self, seen: Evidence, grading: Grading) -> Decision:
-                return Decision(float(seen.text.startswith(prose(seen.label))))
+                starts = seen.text.startswith(prose(seen.label))
+                return Decision(float(starts), "starts so" if starts else "starts otherwise", seen.label, seen.answer)
 
     Every other member has a default that suits such a grader. They are grouped below by who asks. Code outside this
     package asks these members, and never looks at a grader's type.

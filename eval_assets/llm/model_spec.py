@@ -156,7 +156,7 @@ class ModelSpec(Spec):
 
     @property
     def at_providers_api(self) -> bool:
-        """Whether it is called at OpenAI's or Anthropic's own API, after OPENAI_BASE_URL and the like are applied."""
+        """Whether it is called at some provider's `default_url`, after OPENAI_BASE_URL and the like are applied."""
         origin = urlsplit(self.url)[:2]
         return any(each.default_url and urlsplit(each.default_url)[:2] == origin for each in PROVIDERS.values())
 

@@ -144,7 +144,10 @@ def run_to_grade(launch: Launch, earlier: Run, eval_run_id: str, *, may_grade: b
 
 
 def _can_go_on(launch: Launch, run: Run) -> bool:
-    """Whether grading and scoring `run` itself would rewrite no finished scorecard, as a newer validation can."""
+    """Whether `run` itself can be graded and scored again, which must never change a finished scorecard.
+
+    The config is the same, but a newer validation of the judge can still give another scorecard.
+    """
     if launch.options.baseline:
         return False
     if resuming.has_work_left(launch, run):

@@ -72,7 +72,8 @@ async def _run(
                     error = "its row in production is gone or has been edited, so there are no real values to send"
                     return Trial(case_id=case.id, trial=number, status="unreached", error=error)
                 case = replace(case, input=rows[case.id].input, tenant=rows[case.id].tenant)
-            trial = await run_trial(case, number, number >= run.trials)
+            bypass_cache = number >= run.trials  # a repeat is there to ask the target again
+            trial = await run_trial(case, number, bypass_cache)
             if earlier_versions and trial.version and trial.version not in earlier_versions:
                 raise BadInput(
                     f"run {run.eval_run_id} cannot be resumed: the target reported version {min(earlier_versions)!r} "

@@ -57,7 +57,7 @@ class ChatApi(Api):
     def body_to_send(self, model: ModelSpec, body: Json, workarounds: Collection[Workaround]) -> Json:
         """OpenAI's reasoning models refuse `max_tokens`, and many other servers silently ignore its new name."""
         body = dict(body)
-        takes_new_name = model.at_providers_api or model.provider == "azure"
+        takes_new_name = (model.provider == "openai" and model.at_providers_api) or model.provider == "azure"
         if Workaround.OTHER_NAME_OF_LIMIT in workarounds:
             takes_new_name = not takes_new_name
         if model.max_tokens and not takes_new_name and "max_completion_tokens" not in model.options:

@@ -10,16 +10,22 @@ if TYPE_CHECKING:
     from eval_assets.llm.model_spec import ModelSpec
 
 
-class OpenAIProvider(SdkProvider):
-    apis = ("chat", "responses")
-    key_variable = "OPENAI_API_KEY"
-    url_variable = "OPENAI_BASE_URL"
-    default_url = "https://api.openai.com/v1"
+class OpenAICompatibleProvider(SdkProvider):
+    """The base for a provider that speaks OpenAI's chat protocol. It has none of OpenAI's variables or addresses."""
+
+    apis: tuple[str, ...] = ("chat",)
 
     def sdk_client(self, model: ModelSpec, http_client: Any) -> Any:
         import openai
 
         return openai.AsyncOpenAI(**openai_options(model), http_client=http_client)
+
+
+class OpenAIProvider(OpenAICompatibleProvider):
+    apis = ("chat", "responses")
+    key_variable = "OPENAI_API_KEY"
+    url_variable = "OPENAI_BASE_URL"
+    default_url = "https://api.openai.com/v1"
 
 
 def openai_options(model: ModelSpec) -> dict[str, Any]:
