@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from eval_assets.definitions import EvalAssetsComponent, build_definitions
     from eval_assets.errors import BadInput, Unreached
-    from eval_assets.library import approved, assert_passed, run
+    from eval_assets.library import approved, assert_passed, results, run
     from eval_assets.model.results import NOT_APPLICABLE
     from eval_assets.model.scorecard import Scorecard
     from eval_assets.online.agreement import agreement
@@ -24,6 +24,7 @@ __all__ = [
     "approved",
     "assert_passed",
     "build_definitions",
+    "results",
     "run",
 ]
 
@@ -39,6 +40,7 @@ _MODULES = {
     "approved": "library",
     "assert_passed": "library",
     "build_definitions": "definitions",
+    "results": "library",
     "run": "library",
 }
 

@@ -17,6 +17,7 @@ from eval_assets.regression.repeats import Repeats
 from eval_assets.release.commits import code_from_elsewhere, why_not_of_its_commit
 from eval_assets.reports import Report, write_reports
 from eval_assets.reports.copies import copy_reports, copy_url
+from eval_assets.reports.stored import with_the_past
 from eval_assets.reports.summary import is_incomplete
 from eval_assets.steps.approval import approve, record_attempt
 from eval_assets.steps.dataset import build_dataset
@@ -137,7 +138,7 @@ class Evaluation:
 
     def _finish(self, run: Run, *, may_move_baseline: bool) -> tuple[Scorecard, str | None]:
         launch, store = self.launch, self.launch.store
-        report = replace(score(launch, run), history=runs.history(store, run))
+        report = with_the_past(store, score(launch, run))
         if launch.options.baseline_action == "accept" and runs.has_scorecard(store, run.eval_run_id):
             stored = runs.scorecard(store, run.eval_run_id)
             if not is_incomplete(stored):  # accepting a finished run leaves its verdict and its reports as they are

@@ -1,4 +1,4 @@
-"""Runs a tier from a script, a test or a notebook."""
+"""Runs a tier, and reads its results, from a script, a test or a notebook."""
 
 import asyncio
 import datetime
@@ -8,14 +8,15 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from eval_assets.cli.common import store_of
 from eval_assets.config import RunOptions, load_project
-from eval_assets.defs import launcher
 from eval_assets.errors import BadInput
 from eval_assets.model.scorecard import Scorecard
 from eval_assets.release.approval_store import Standing, standing
+from eval_assets.reports.frames import StoredRun
+from eval_assets.reports.stored import stored_run
 from eval_assets.support.event_loop import run_async
 from eval_assets.support.git import named_commit
 from eval_assets.support.home import clear_verdict
@@ -26,6 +27,7 @@ from eval_assets.support.wording import one_line, some
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+T = TypeVar("T")
 PathLike: TypeAlias = str | os.PathLike[str]
 
 # One thread for all runs, and so one event loop: a target's module-level async client is bound to the first it sees.
@@ -54,6 +56,8 @@ def run(
 
     `dataset` is a file or a pandas DataFrame. Raises BadInput where the command would exit with 2.
     """
+    from eval_assets.defs import launcher  # reading results needs no Dagster
+
     clear_verdict(Path(out) if out else None)
     project = load_project(Path(config))
     try:
@@ -80,6 +84,12 @@ def run(
         options = options.model_copy(update={"dataset": str(project.find(Path(dataset))) if dataset else None})
         evaluate = partial(launcher.evaluate, project, job_id or launcher.new_run_id(), options, tier=tier, day=day)
         return (_beside_the_loop(evaluate) if in_event_loop() else evaluate()).card
+
+
+def results(run_id: str | Scorecard = "latest", config: PathLike = "evals.yaml") -> StoredRun:
+    """A finished run, with `trials`, `grades` and `scores` as pandas DataFrames. Raises BadInput for an unknown id."""
+    eval_run_id = run_id.eval_run_id if isinstance(run_id, Scorecard) else run_id
+    return StoredRun(stored_run(store_of(Path(config)), eval_run_id))
 
 
 def approved(commit: str = "HEAD", config: PathLike = "evals.yaml", tier: str = "release") -> Standing:
@@ -112,7 +122,7 @@ def _names(option: str, given: str | Iterable[str] | None) -> list[str] | None:
     return names
 
 
-def _beside_the_loop(evaluate: Callable[[], launcher.Evaluated]) -> launcher.Evaluated:
+def _beside_the_loop(evaluate: Callable[[], T]) -> T:
     """A thread can run only one event loop at a time. Signals reach no other thread, so an interrupt is passed on."""
 
     async def its_loop() -> asyncio.AbstractEventLoop:

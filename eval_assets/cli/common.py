@@ -72,13 +72,17 @@ def name_in(config: Path) -> str | None:
 
 def print_scorecard(config: Path, card: "Scorecard", folder: Path | None, *, full: bool = False) -> None:
     from eval_assets.reports import Report, print_report, worst_cases
+    from eval_assets.reports.stored import stored_report
     from eval_assets.reports.terminal import CASES
     from eval_assets.store import results, runs
 
     store = store_of(config)
-    outcomes = runs.outcomes(store, card.eval_run_id)
-    worst = results.load(store, card.run, worst_cases(card, outcomes, CASES))
+    if card.run.selection:
+        report = stored_report(store, card.eval_run_id)
+    else:
+        outcomes = runs.outcomes(store, card.eval_run_id)
+        report = Report(card, outcomes, results.load(store, card.run, worst_cases(card, outcomes, CASES)))
     config = Path(os.environ.get(LASTING_CONFIG) or config)
     elsewhere = [] if config == Path(os.environ.get("EVALS_CONFIG") or CONFIG) else ["--config", str(config)]
     show = [os.environ.get("EVALS_PROGRAM", "eval-assets"), "show", *elsewhere]  # eval.sh names itself
-    print_report(Report(card=card, outcomes=outcomes, results=worst), console(), folder, show, full=full)
+    print_report(report, console(), folder, show, full=full)

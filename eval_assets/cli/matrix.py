@@ -23,6 +23,7 @@ def matrix(
     from eval_assets.defs import launcher
     from eval_assets.reports import print_matrix, write_matrix
     from eval_assets.reports.matrix import clear_matrix
+    from eval_assets.reports.stored import stored_run
     from eval_assets.steps import resuming
     from eval_assets.steps.dataset import build_dataset
     from eval_assets.steps.launch import Launch
@@ -63,9 +64,9 @@ def matrix(
             else launcher.evaluate(project, f"{job_id}-{name}", options, tier=tier, day=day).card
             for name, options in cells.items()
         }
-    write_matrix(cards, folder)
+    write_matrix(cards, {name: stored_run(project.store, card.eval_run_id) for name, card in cards.items()}, folder)
     print_matrix(cards, console())
-    print(f"Report: {folder / 'matrix.html'}")
+    print(f"Report, with the cases on which the targets differ: {folder / 'matrix.html'}")
     offer_resume(job_id, *cards.values())
     verdicts = {card.verdict for card in cards.values()}
     raise typer.Exit(next(EXIT_CODES[best] for best in ("pass", "inconclusive", "fail") if best in verdicts))

@@ -1,13 +1,13 @@
 """`runs`, `show` and `compare`: they only read the store, and never import Dagster."""
 
-from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from eval_assets.cli.common import CONFIG, Config, Out, RunId, console, print_scorecard, store_of
 from eval_assets.errors import EXIT_CODES, BadInput, suggest
-from eval_assets.support.home import home_of, report_folder
+from eval_assets.support.home import COMPARISON_FILE, home_of, report_folder
 
 if TYPE_CHECKING:
     from eval_assets.model.scorecard import Scorecard
@@ -57,7 +57,8 @@ def show(
 ) -> None:
     """Print a stored run's scorecard, or one of its cases."""
     from eval_assets.reports import print_case, write_reports
-    from eval_assets.reports.report import stored_report
+    from eval_assets.reports.listing import case_link
+    from eval_assets.reports.stored import stored_report
     from eval_assets.store import datasets, report_folders, results, runs
 
     store = store_of(config)
@@ -67,10 +68,13 @@ def show(
         if case not in (each.id for each in found.cases):
             known = (each.id for each in datasets.load(store, run.dataset_digest))
             raise BadInput(f"run {run.eval_run_id} has no case '{case}'. {suggest(case, known)}")
-        finished = None
-        with suppress(BadInput):
-            finished = runs.scorecard(store, run.eval_run_id)
-        print_case(found, next(each for each in found.cases if each.id == case), finished, console())
+        report = stored_report(store, run.eval_run_id, [case]) if runs.has_scorecard(store, run.eval_run_id) else None
+        chosen = next(each for each in found.cases if each.id == case)
+        print_case(
+            found, chosen, report.card if report else None, console(), report.changes.get(case) if report else None
+        )
+        if (page := report_folder(home_of(config), run.eval_run_id) / "report.html").exists():
+            print(f"\nIn the report: {page.absolute().as_uri()}{case_link(case)}")
         return
     card = runs.scorecard(store, run.eval_run_id)
     if out:
@@ -88,15 +92,22 @@ def compare(
     before: Annotated[str, typer.Argument(metavar="A", help="The run to compare against.")],
     after: Annotated[str, typer.Argument(metavar="B", help="The run to judge.")],
     config: Config = CONFIG,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write compare.html here.")] = None,
 ) -> None:
     """Compare two stored runs on every metric, with no new calls. Exits with the regression gate's verdict."""
     from eval_assets.regression.verdict import regression
-    from eval_assets.reports import print_comparison
-    from eval_assets.store import runs
+    from eval_assets.reports import print_comparison, write_comparison
+    from eval_assets.reports.stored import compared_report
+    from eval_assets.store import report_folders, runs
 
     store = store_of(config)
     old, new = runs.scorecard(store, before), runs.scorecard(store, after)
     cure = f"`eval-assets regrade {new.eval_run_id} --baseline {old.eval_run_id}` grades both runs in the same way."
-    found = regression(runs.outcomes(store, after), runs.outcomes(store, before), cure)
-    print_comparison(old, new, found, console())
+    earlier = runs.outcomes(store, old.eval_run_id)
+    found = regression(runs.outcomes(store, new.eval_run_id), earlier, cure)
+    report = compared_report(store, new.eval_run_id, earlier, found)
+    page = (out or report_folder(home_of(config), new.eval_run_id)) / COMPARISON_FILE
+    report_folders.record(store, new.eval_run_id, page)
+    write_comparison(old, report, page)
+    print_comparison(old, report, console(), page)
     raise typer.Exit(EXIT_CODES[found.verdict])

@@ -15,7 +15,7 @@ from yarl import URL
 
 from eval_assets.errors import BadInput
 from eval_assets.reports.html import page_of
-from eval_assets.reports.report import stored_report
+from eval_assets.reports.stored import stored_report
 from eval_assets.store import Store
 from eval_assets.support.home import REPORT_PATH
 

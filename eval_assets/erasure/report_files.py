@@ -14,9 +14,9 @@ from eval_assets.model.scorecard import Scorecard
 from eval_assets.privacy.secrets import scrub
 from eval_assets.reports import write_matrix, write_reports
 from eval_assets.reports.copies import copy_url
-from eval_assets.reports.report import stored_report
+from eval_assets.reports.stored import runs_quoting, stored_report, stored_run
 from eval_assets.store import Store, report_folders, runs, tables
-from eval_assets.support.home import REPORT_FILES, report_folder
+from eval_assets.support.home import COMPARISON_FILE, REPORT_FILES, report_folder
 
 _TRIAL_FILES = ("trials.jsonl", "extra_trials.jsonl")
 
@@ -37,18 +37,31 @@ class ReportFiles:
     """The folders that reports were written to, and that this machine does not have."""
 
     def rewrite(self, run_ids: Collection[str]) -> None:
-        """Write these runs' reports again from the store, wherever they still are."""
+        """Write these runs' reports again from the store, wherever they still are, and those that quote them."""
+        run_ids = {*run_ids, *runs_quoting(self.store, run_ids)}
         recorded = report_folders.recorded(self.store)
+        for location in recorded if run_ids else ():
+            if Path(location).name == COMPARISON_FILE:
+                self._delete_comparison(location)
         for location, eval_run_id in self._locations(run_ids).items():
-            if runs.find(self.store, eval_run_id):
+            if Path(location).name != COMPARISON_FILE and runs.find(self.store, eval_run_id):
                 self._reaching(location, self._rewrite, eval_run_id, location in recorded)
 
     def delete_where(self, has_to_go: Callable[[Json], bool]) -> None:
         """Delete the reports with such a line in trials.jsonl, of the runs that are no longer in the store."""
         stored = {row.eval_run_id for row in self.store.rows(select(tables.runs.c.eval_run_id))}
         for location, eval_run_id in report_folders.recorded(self.store).items():
-            if eval_run_id not in stored:
+            if eval_run_id not in stored and Path(location).name == COMPARISON_FILE:
+                self._delete_comparison(location)
+            elif eval_run_id not in stored:
                 self._reaching(location, self._delete_if, has_to_go)
+
+    def _delete_comparison(self, location: str) -> None:
+        """A page of `compare` quotes two runs, and only one is on record. The command makes it again."""
+        if Path(location).exists():
+            self.done[location] = "deleted"
+            if not self.dry_run:
+                self._reaching(location, lambda _: Path(location).unlink())
 
     def _locations(self, run_ids: Collection[str]) -> dict[str, str]:
         usual = {str(report_folder(self.home, each).resolve()): each for each in run_ids}
@@ -81,19 +94,25 @@ class ReportFiles:
                 self._rewrite_matrix(Path(folder.location).parent, eval_run_id)
 
     def _rewrite_matrix(self, folder: Path, eval_run_id: str) -> None:
-        """A matrix lies above its targets' folders, and holds their scorecards."""
+        """A matrix lies above its targets' folders, and holds their scorecards and outputs."""
         if (folder / "matrix.json").exists():
             targets = json.loads((folder / "matrix.json").read_text(encoding="utf-8"))["targets"]
             cards = {name: Scorecard.model_validate(each["scorecard"]) for name, each in targets.items()}
-            if own := [name for name, card in cards.items() if card.eval_run_id == eval_run_id]:
-                write_matrix(cards | dict.fromkeys(own, runs.scorecard(self.store, eval_run_id)), folder)
+            if any(card.eval_run_id == eval_run_id for card in cards.values()):
+                stored = {
+                    name: card for name, card in cards.items() if runs.has_scorecard(self.store, card.eval_run_id)
+                }
+                reports = {name: stored_run(self.store, card.eval_run_id) for name, card in stored.items()}
+                write_matrix(cards | {name: report.card for name, report in reports.items()}, reports, folder)
 
     def _delete_if(self, folder: "_Folder", has_to_go: Callable[[Json], bool]) -> None:
         lines = (line for name in _TRIAL_FILES for line in folder.read(name).splitlines() if line)
-        if any(has_to_go(json.loads(line)) for line in lines):
+        if found := next(filter(has_to_go, map(json.loads, lines)), None):
             self.done[folder.location] = "deleted"
             if not self.dry_run:
                 folder.delete_reports()
+                if "://" not in folder.location:
+                    self._rewrite_matrix(Path(folder.location).parent, found.get("eval_run_id"))
 
 
 class _Folder:

@@ -8,7 +8,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import TypeAlias
@@ -22,10 +22,12 @@ from eval_assets.model.scorecard import Scorecard
 from eval_assets.privacy.secrets import scrub
 from eval_assets.reports import Report
 from eval_assets.reports.cases import Casebook
+from eval_assets.reports.changes import case_changes
 from eval_assets.reports.files import write
-from eval_assets.reports.markdown import CASES, trouble
+from eval_assets.reports.markdown import CASES, changed_cases, trouble
+from eval_assets.reports.stored import stored_run
 from eval_assets.steps.approval import kind_of, relevant_digest
-from eval_assets.store import Store, results, runs
+from eval_assets.store import Store, runs
 from eval_assets.support.wording import clipped, one_line
 
 Launcher: TypeAlias = Callable[[list[str], Path, Path, bool], int]
@@ -96,7 +98,7 @@ def evaluate(
     with TemporaryDirectory(ignore_cleanup_errors=True) as home:
         try:
             store = scratch_store(Path(home), shared, checkouts.loadable_projects())
-            job = _Job(request, checkouts, store, Path(home), launcher)
+            job = _Job(request, checkouts, store, Path(home), launcher, shared)
             for result in job.results(out):
                 save(result)
         except BadInput as error:
@@ -110,6 +112,7 @@ class _Job:
     store: Store
     home: Path
     launcher: Launcher
+    shared: Shared
 
     def results(self, out: Path) -> Iterator[Result]:
         """The result so far, after each run: one that only informs must not cost the verdict by timing out."""
@@ -215,8 +218,16 @@ class _Job:
         # Anyone who can read the repository can download these, and JUnit alone leaves production's text out.
         for file in ("junit.xml",) if private else ("junit.xml", "report.html"):
             shutil.copyfile(folder / file, out / file)
-        outcomes = runs.outcomes(self.store, eval_run_id)
-        return _ran(Casebook(Report(card=card, outcomes=outcomes, results=results.load(self.store, card.run))), ids)
+        return _ran(Casebook(self._with_changes(stored_run(self.store, eval_run_id))), ids)
+
+    def _with_changes(self, report: Report) -> Report:
+        """This job's store has the baseline's results but not its outputs, which came with `shared`."""
+        baseline, regression = report.baseline, report.card.regression
+        if not (baseline and regression):
+            return report
+        outputs = self.shared.outputs if baseline.origins else {}  # a baseline file has no origins, and no outputs
+        changes = case_changes(report.results, report.outcomes, baseline, regression.flips, lambda _: outputs)
+        return replace(report, changes=changes)
 
 
 def _notes(rules: Tier, head: Tier, dataset: Path | None) -> Iterator[str]:
@@ -243,6 +254,7 @@ def _ran(book: Casebook, ids: Collection[str] | None) -> Ran:
         card=_without_values(book.card),
         troubles=[trouble(book, case) for case in troubled[:CASES]],
         troubled=len(troubled),
+        changed=changed_cases(book) if ids is None else [],
         statuses=dict(Counter(book.status(case) for case in book.cases.values() if case.id in (ids or ()))),
     )
 

@@ -1,8 +1,9 @@
 """What one job of the workflow hands to the next. No I/O."""
 
+from eval_assets.model import Trial
 from eval_assets.model.outcomes import Outcomes
 from eval_assets.model.scorecard import Part, Scorecard, Validation
-from eval_assets.reports.markdown import Trouble
+from eval_assets.reports.markdown import ChangedCase, Trouble
 
 RESULT_FILE = "result.json"
 
@@ -39,10 +40,12 @@ class Request(Part):
 
 
 class Shared(Part):
-    """What a run needs from the team's shared store. It holds no case text."""
+    """What a run needs from the team's shared store. It holds no text from production."""
 
     baseline: Outcomes | None = None
     validations: dict[str, Validation] = {}
+    outputs: dict[str, list[Trial]] = {}
+    """By the baseline's case id, trials for the comment to show as the output from before."""
 
 
 class Ran(Part):
@@ -54,6 +57,7 @@ class Ran(Part):
     troubles: list[Trouble] = []
     troubled: int = 0
     """How many cases there are to look at, of which `troubles` are the worst."""
+    changed: list[ChangedCase] = []
     statuses: dict[str, int] = {}
     """How many of the cases in question have each status."""
 

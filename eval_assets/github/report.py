@@ -11,7 +11,7 @@ from eval_assets.github.comment import show_section
 from eval_assets.github.handover import RESULT_FILE, Ran, Request, Result
 from eval_assets.model import worst
 from eval_assets.reports import summary
-from eval_assets.reports.markdown import closing, code, cut, opening, prose, tables, troubles
+from eval_assets.reports.markdown import before_and_after, closing, code, cut, opening, prose, tables, troubles
 from eval_assets.support.wording import count
 
 MAX_RESULT_BYTES = 64 * 1024**2
@@ -103,7 +103,8 @@ def conclude(request: Request, result: Result, how_to_accept: str) -> Conclusion
     details = [f"{headline} {_whose_rules(request, result)}", *review, *figures]
     for note in result.notes[:_LISTED]:
         details += ["", f"> {prose(note)}"]
-    details += [*_troubles("Cases to look at", result.judged), *_own(result.own), *closing(card)]
+    details += [*_troubles("Cases to look at", result.judged), *before_and_after(result.judged.changed)]
+    details += [*_own(result.own), *closing(card)]
     description = summary.headline(card)
     if request.accepted_by:
         description = f"By its own rules, accepted by {request.accepted_by}. {description}"

@@ -38,7 +38,7 @@ class ComparisonRow:
 
 def compare(a: Scorecard, b: Scorecard) -> list[ComparisonRow]:
     """A row for every metric that either run measured."""
-    in_a, in_b = _figures(a), _figures(b)
+    in_a, in_b = figures_of(a), figures_of(b)
     absent = Measure(why="the run does not have it")
     rows = [
         ComparisonRow(
@@ -75,7 +75,7 @@ def mean_win_rates(scorecards: Sequence[Scorecard]) -> list[Measure]:
     return [Measure(value=sum(rates) / len(rates), n=len(rates)) for rates in zip(*by_skill, strict=True)]
 
 
-def _figures(card: Scorecard) -> dict[tuple[str | None, str], ComparedFigure]:
+def figures_of(card: Scorecard) -> dict[tuple[str | None, str], ComparedFigure]:
     """By skill and name. The figures of the whole run have no skill."""
     found: dict[tuple[str | None, str], ComparedFigure] = {
         (None, figure.name): figure for metric in RUN_METRICS for figure in metric.compared(card)

@@ -202,6 +202,8 @@ class CostSummary(Part):
     per_case: float | None = None
     spent_usd: float | None = None
     """What this run really paid: without cached replies, with extra trials."""
+    spent_at_least_usd: float | None = None
+    """Where only a part of that is known: that part."""
     cached: int = 0
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -316,3 +318,9 @@ class Scorecard(Part):
     """For a sample from production, a sentence on the smallest fault that its size can detect."""
     findings: list[Finding] = []
     """The dataset's warnings."""
+
+    def _repr_html_(self) -> str:
+        """Notebooks call this to display the scorecard."""
+        from eval_assets.reports.notebook import scorecard_html
+
+        return scorecard_html(self)

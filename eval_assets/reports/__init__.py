@@ -1,7 +1,7 @@
 """A scorecard for people and for machines: terminal, Markdown, JUnit, JSON and HTML."""
 
 from eval_assets.reports.cases import worst_cases
-from eval_assets.reports.comparison import print_comparison
+from eval_assets.reports.comparison import print_comparison, write_comparison
 from eval_assets.reports.files import write_reports
 from eval_assets.reports.matrix import print_matrix, write_matrix
 from eval_assets.reports.overview import dashboard, plotted_numbers
@@ -17,6 +17,7 @@ __all__ = [
     "print_matrix",
     "print_report",
     "worst_cases",
+    "write_comparison",
     "write_matrix",
     "write_reports",
 ]

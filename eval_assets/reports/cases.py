@@ -17,10 +17,11 @@ from eval_assets.model.outcomes import (
 )
 from eval_assets.model.results import GradedTrial
 from eval_assets.model.scorecard import Flip, Gate, Scorecard
+from eval_assets.reports.changes import passes
 from eval_assets.reports.format_1 import with_variants
 from eval_assets.reports.report import Report
 from eval_assets.support.table import Tone
-from eval_assets.support.wording import clipped, shown, side_by_side, some
+from eval_assets.support.wording import clipped, count, shown, side_by_side, some
 
 CaseStatus: TypeAlias = Literal["crashed", "failed", "flaky", "unreached", "ungraded", "passed", "no pass mark"]
 
@@ -51,13 +52,6 @@ def status_of(outcomes: CaseOutcomes) -> CaseStatus:
     if tally.unmeasured:
         return "unreached" if tally.unreached else "ungraded"
     return "passed" if outcomes else "no pass mark"
-
-
-def passes(outcomes: CaseOutcomes) -> str:
-    """`2 of 3`: the trials that passed, of those that were measured."""
-    tally = Tally.of(outcomes)
-    rest = f" ({tally.unmeasured:,} more not measured)" if tally.unmeasured else ""
-    return f"{tally.passed:,} of {tally.measured:,}{rest}"
 
 
 class CaseResult(NamedTuple):
@@ -147,6 +141,8 @@ class CaseFault:
     """The expected value and the actual one."""
     turn: int | None = None
     """The turn in which the target erred. It is None if that was not measured, or if the grader only informs."""
+    skill: str = ""
+    """Empty for a crash or an unreached trial, which count in every skill."""
 
     def within(self, limit: int) -> "CaseFault":
         """The fault with each text cut to `limit` characters."""
@@ -158,6 +154,7 @@ class Casebook(Standings):
 
     def __init__(self, report: Report) -> None:
         self.card, self.trials = report.card, report.results.by_case
+        self.changes = report.changes
         self.cases = {case.id: case for case in report.results.cases}
         self._variants: dict[str, list[Case]] = defaultdict(list)
         for case in report.results.cases:
@@ -190,6 +187,22 @@ class Casebook(Standings):
         ids = self.troubled()
         title = f"The worst {limit} of {len(ids):,} cases to look at" if len(ids) > limit else "Cases to look at"
         return title, [self.cases[each] for each in ids[:limit] if each in self.cases]
+
+    def not_passed(self) -> list[str]:
+        """The ids of the cases that did not pass, in themselves or in a variant. All cases must be in the book."""
+        ids = self.outcomes.not_passed()
+        originals = (case.variant.of if case.variant else case.id for case in self.cases.values() if case.id in ids)
+        return list(dict.fromkeys(originals))
+
+    def fixed(self) -> str:
+        """For a run of the cases that had failed, a sentence on how many of them pass now."""
+        selection = self.card.run.selection
+        if not (selection and selection.only_failed):
+            return ""
+        left, total = self.not_passed(), self.card.cases
+        rest = f" Still not passing: {some(left)}." if left else ""
+        fixed = f"{total - len(left):,} of the {count(total, 'case')}"
+        return f"Now fixed: {fixed} that did not pass in run {selection.previous_run}.{rest}"
 
     def from_production(self, case: Case) -> bool:
         original = self.cases.get(case.variant.of, case) if case.variant else case
@@ -249,9 +262,9 @@ class Casebook(Standings):
                     continue
                 informs, where = (grade.skill, grade.grader) in self._informing, grader_of(case, grade)
                 if grade.status == "ungraded":
-                    fault = CaseFault(f"{where} (ungraded)", grade.reason)
+                    fault = CaseFault(f"{where} (ungraded)", grade.reason, skill=grade.skill)
                 else:
-                    fault = CaseFault(where, grade.reason, sides(grade), turn=None if informs else grade.turn)
+                    fault = CaseFault(where, grade.reason, sides(grade), None if informs else grade.turn, grade.skill)
                 order = informs, grade.skill not in blamed_skills, grade.turn
                 found.setdefault(f"{grade.skill}/{grade.grader}", (order, fault))
         return [fault for _, fault in sorted(found.values(), key=lambda each: each[0])]

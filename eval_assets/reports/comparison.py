@@ -2,22 +2,32 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from rich.console import Console
 
 from eval_assets.metrics.compare import compare
 from eval_assets.metrics.metric import WRITE_IN_UNIT
-from eval_assets.model.scorecard import Measure, Regression, Scorecard
+from eval_assets.model.scorecard import Measure, Scorecard
 from eval_assets.regression import tables as regression_tables
 from eval_assets.reports import summary
+from eval_assets.reports.before_and_after import print_changes
+from eval_assets.reports.cases import Casebook
+from eval_assets.reports.files import write
+from eval_assets.reports.html import render
+from eval_assets.reports.listing import Listing
+from eval_assets.reports.report import Report
 from eval_assets.support.table import Cell, Table, table
-from eval_assets.support.terminal import draw, hanging, paragraph, styled
+from eval_assets.support.terminal import draw, hanging, line, paragraph, styled
 
 _MOST_FLIPS = 50
+_MOST_OUTPUTS = 10
 
 
-def print_comparison(a: Scorecard, b: Scorecard, regression: Regression, console: Console) -> None:
-    """Every metric of A and B, then the paired test of B against A, and its verdict."""
+def print_comparison(a: Scorecard, report: Report, console: Console, page: Path | None = None) -> None:
+    """Every metric of A and B, the cases that changed, and the paired test. `report` is B, compared with A."""
+    b, regression = report.card, report.card.regression
+    assert regression
     for letter, card in (("A", a), ("B", b)):
         run = card.run
         facts = f"{card.eval_run_id} ({card.verdict}): {run.target} on {run.dataset}, commit {summary.commit(run)}"
@@ -27,10 +37,22 @@ def print_comparison(a: Scorecard, b: Scorecard, regression: Regression, console
     changes = regression_tables.changes(regression).only("skill", "metric", "change", "p of a drop")
     draw(console, replace(changes, title="B less A, on the cases that both have"))
     draw(console, regression_tables.flips(regression).first(_MOST_FLIPS))
+    print_changes(report.changes, console, _MOST_OUTPUTS)
     console.line()
+    if page:
+        line(console, styled("Side by side: ", "muted"), str(page))
     for note in dict.fromkeys([*summary.judge_notes(a), *summary.judge_notes(b)]):
         paragraph(console, note.text, note.tone)
     hanging(console, styled(f"{regression.verdict.upper()}  ", regression.verdict, bold=True), styled(regression.rule))
+
+
+def write_comparison(a: Scorecard, report: Report, path: Path) -> None:
+    """The same as one HTML page, with every case that changed."""
+    book = Casebook(report)
+    listing = Listing(book, [book.cases[case_id] for case_id in report.changes])
+    write(
+        path, render("compare.html", a=a, b=report.card, book=book, listing=listing, metrics=_metrics(a, report.card))
+    )
 
 
 def _metrics(a: Scorecard, b: Scorecard) -> list[Table]:

@@ -11,17 +11,16 @@ from eval_assets.metrics.builtin.latency import latency_cell
 from eval_assets.metrics.builtin.slices import slice_tables
 from eval_assets.production.tables import production_tables
 from eval_assets.regression import tables as regression_tables
-from eval_assets.reports import grader_tables, heatmap, plots, summary
+from eval_assets.reports import glossary, grader_tables, heatmap, plots, summary, trends
 from eval_assets.reports.cases import TONES, Casebook
-from eval_assets.reports.listing import Listing
+from eval_assets.reports.changes import KINDS, count_by_kind
+from eval_assets.reports.listing import Listing, case_link, slice_links
 from eval_assets.reports.report import Report
 from eval_assets.support import wording
 from eval_assets.support.table import figure, interval_and_n
 
 if TYPE_CHECKING:
     from jinja2 import Environment
-
-_RUNS = 30
 
 
 def page(report: Report, book: Casebook) -> Iterator[str]:
@@ -34,9 +33,12 @@ def page(report: Report, book: Casebook) -> Iterator[str]:
     return render(
         "report.html",
         card=card,
-        listing=Listing(book, report.baseline),
+        book=book,
+        listing=Listing(book),
         latency_plot=plots.latencies(latencies, card.latency) if latencies else "",
-        trends=dict(_trends(report)),
+        key_figures=trends.key_figures(report),
+        since=trends.since(report),
+        skill_trends=[each for each in trends.skill_trends(report) if each.has_trend],
     )
 
 
@@ -50,18 +52,6 @@ def render(template: str, **values: object) -> Iterator[str]:
 
 def asset(name: str) -> str:
     return files("eval_assets.reports").joinpath("templates", name).read_text("utf-8")
-
-
-def _trends(report: Report) -> Iterator[tuple[str, str]]:
-    earlier = [card for card in report.history if card.eval_run_id != report.card.eval_run_id]
-    cards = [*earlier, report.card][-_RUNS:]
-    if not earlier:
-        return
-    if len(report.card.skills) > 1:
-        yield "weighted score", plots.trend(cards, [card.weighted_score for card in cards])
-    for name, now in report.card.skills.items():
-        skills = [card.skills.get(name) for card in cards]
-        yield name, plots.trend(cards, [each.score if each and each.metric == now.metric else None for each in skills])
 
 
 @cache
@@ -78,7 +68,12 @@ def _environment() -> "Environment":
         script=script,
         policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
         "img-src data:; base-uri 'none'; form-action 'none'",
-        tones=TONES,
+        tones={"statuses": list(TONES.items()), "changes": list(KINDS.items())},
+        change_tones=KINDS,
+        count_by_kind=count_by_kind,
+        case_link=case_link,
+        slice_links=slice_links,
+        glossary=glossary,
         grader_tables=grader_tables,
         regression_tables=regression_tables,
         slice_tables=slice_tables,

@@ -9,6 +9,8 @@ from eval_assets.production.tables import production_tables
 from eval_assets.regression import tables as regression_tables
 from eval_assets.reports import summary
 from eval_assets.reports.cases import WITHHELD, Casebook, labelled
+from eval_assets.reports.changes import OUTPUT_CHANGED
+from eval_assets.reports.differences import Marked, shortened
 from eval_assets.support.table import Cell, Table
 from eval_assets.support.wording import clipped, one_line
 
@@ -37,9 +39,18 @@ class Trouble(Part):
     faults: list[tuple[str, dict[str, str]]]
 
 
+class ChangedCase(Part):
+    """A case whose result has changed. Each field is its name, and its text before and now; none is from production."""
+
+    case_id: str
+    remarks: str
+    fields: list[tuple[str, Marked, Marked]]
+
+
 def markdown(book: Casebook) -> str:
     title, worst = book.worst(CASES)
-    lines = [*opening(book.card), *troubles(title, [trouble(book, case) for case in worst]), *closing(book.card)]
+    lines = [*opening(book.card), *troubles(title, [trouble(book, case) for case in worst])]
+    lines += [*before_and_after(changed_cases(book)), *closing(book.card)]
     return cut("\n".join(lines) + "\n", LIMIT, rest="report.html")
 
 
@@ -124,3 +135,34 @@ def troubles(title: str, cases: Sequence[Trouble]) -> Iterator[str]:
         for where, values in case.faults:
             shown = ", ".join(f"{prose(label)} {code(text)}" for label, text in values.items())
             yield f"  - {prose(where)}" + (f": {shown}" if shown else "")
+
+
+def changed_cases(book: Casebook) -> list[ChangedCase]:
+    """The first cases whose result has changed, the worst change first."""
+    found = []
+    for case_id, change in [each for each in book.changes.items() if each[1].kind != OUTPUT_CHANGED][:CASES]:
+        withheld = book.from_production(book.cases[case_id])
+        differing = [] if withheld else [field for field in change.fields() if field.differs][:_FAULTS]
+        fields = [(name, shortened(before, 200), shortened(now, 200)) for name, (before, now) in differing]
+        remarks = "; ".join(
+            [f"{change.kind} since run {change.since}", *change.results, *([WITHHELD] if withheld else [])]
+        )
+        found.append(ChangedCase(case_id=case_id, remarks=remarks, fields=fields))
+    return found
+
+
+def before_and_after(cases: Sequence[ChangedCase]) -> Iterator[str]:
+    if cases:
+        yield from ("", "### Before and after" + f", the first {CASES} cases" * (len(cases) >= CASES), "")
+    for case in cases[:CASES]:
+        yield f"- {code(case.case_id)} {prose(case.remarks)}"
+        for name, before, now in case.fields[:_FAULTS]:
+            field = "" if name == "output" else f"{code(name)} "
+            yield f"  - {field}before: {_marked(before, '~~')}"
+            yield f"  - {field}now: {_marked(now, '**')}"
+
+
+def _marked(pieces: Marked, mark: str) -> str:
+    """Every piece is a code span, and those that differ have the mark around them."""
+    spans = ((code(piece.strip()), mark * (at % 2)) for at, piece in enumerate(pieces) if piece.strip())
+    return " ".join(f"{around}{span}{around}" for span, around in spans) or "absent"

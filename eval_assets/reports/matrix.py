@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import quote
 
 from rich.console import Console
 
 from eval_assets.metrics.compare import mean_win_rates
 from eval_assets.model.scorecard import Measure, Scorecard
 from eval_assets.reports import plots, summary
+from eval_assets.reports.cases import Casebook
 from eval_assets.reports.files import remove, write, write_json
 from eval_assets.reports.html import render
+from eval_assets.reports.matrix_cases import MatrixListing, report_link
+from eval_assets.reports.report import Report
 from eval_assets.support.table import Cell, Table, TableRow, cell, table, verdict_cell
 from eval_assets.support.terminal import draw, paragraph
 from eval_assets.support.wording import dollars, seconds
@@ -32,8 +34,11 @@ def print_matrix(cards: Mapping[str, Scorecard], console: Console) -> None:
         paragraph(console, note.text, note.tone)
 
 
-def write_matrix(cards: Mapping[str, Scorecard], folder: Path) -> None:
-    """Write `matrix.html` and `matrix.json`. The page expects each target's own reports in `folder / name`."""
+def write_matrix(cards: Mapping[str, Scorecard], reports: Mapping[str, Report], folder: Path) -> None:
+    """Write `matrix.html` and `matrix.json`. The page expects each target's own reports in `folder / name`.
+
+    `reports` has the cases of each target, unless its run has left the store.
+    """
     ranked = _ranked(cards)
     tradeoffs = {
         "cost a trial": _tradeoff(cards, "cost a trial", dollars, lambda card: card.cost.per_case),
@@ -41,11 +46,12 @@ def write_matrix(cards: Mapping[str, Scorecard], folder: Path) -> None:
     }
     page = render(
         "matrix.html",
-        targets=[(name, f"./{quote(name, safe='')}/report.html", card) for name, card, _ in ranked],
+        targets=[(name, report_link(name), card) for name, card, _ in ranked],
         ranking=_ranking(cards).only("verdict", _WIN_RATE, "weighted score", "p95 latency", "cost a trial"),
         beside=_beside(cards),
         notes=_notes(cards),
         tradeoffs=tradeoffs,
+        listing=MatrixListing({name: Casebook(reports[name]) for name, _, _ in ranked if name in reports}),
     )
     write(folder / "matrix.html", page)
     targets = {

@@ -4,9 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import date
 from html import escape
 
 from eval_assets.model.scorecard import Calibration, LatencySummary, Measure, Scorecard
+from eval_assets.reports.trends import Trend
 from eval_assets.support.table import figure
 from eval_assets.support.wording import clipped, number, one_line, seconds
 
@@ -125,25 +127,56 @@ def latencies(values: Sequence[float], found: LatencySummary) -> str:
     return frame.plot("latency", ticks, "trials", [(0, "0"), (1, f"{most:,}")], marks)
 
 
-def trend(cards: Sequence[Scorecard], measures: Sequence[Measure | None]) -> str:
-    """A dot for each run, in its verdict's colour. The line breaks where nothing was measured."""
-    frame, last = Frame(height=170, right=24), len(cards) - 1
-    lines, dots = [], []
-    before: tuple[float, float] | None = None
-    for at, (card, measure) in enumerate(zip(cards, measures, strict=True)):
-        if measure is None or measure.value is None:
-            before = None
-            continue
-        x = 0.03 + 0.94 * at / last
-        if measure.low is not None and measure.high is not None:
-            lines.append(frame.line("span", x, measure.low, x, measure.high))
-        if before:
-            lines.append(frame.line("thin", *before, x, measure.value))
-        before = x, measure.value
-        tip = f"{card.eval_run_id}, {_day(card)}, {card.verdict}: {figure(measure)}"
-        dots.append(frame.dot(f"dot {card.verdict}", *before, tip, 5 if at == last else 3.5))
-    ticks = [(0.08, _day(cards[0])), (0.97, "this run")]
-    return frame.plot(f"{len(cards)} runs", ticks, "score", QUARTERS[::2], lines + dots)
+def trend(series: Trend) -> str:
+    """A dot for each run, with the dates below, and values on the ends and on the extremes. Gaps stay gaps."""
+    frame, points = Frame(height=170, left=12, right=12, top=24, bottom=40), series.points
+    places = _places(series)
+    by_height = sorted(places, key=lambda at: places[at][1])
+    failed = [at for at in places if points[at].tone == "fail"]
+    marks = [frame.line("grid", 0, -0.12, 1, -0.12), *_line_and_dots(frame, series, places)]
+    for at in _spaced([max(places), by_height[0], min(places), by_height[-1], *failed, *places], places, 0.15):
+        text, (x, y) = series.write(points[at].measure.value or 0), places[at]
+        marks.append(tag("text", "middle value", text, x=frame.x(x), y=frame.y(y) - 9))
+    for at in _spaced([max(places), *places], places, 0.18):
+        day, _, time = points[at].when.partition(" ")
+        x, day = frame.x(places[at][0]), f"{date.fromisoformat(day):%b %d}"
+        marks.append(tag("text", "tick middle", day, x=x, y=frame.y(0) + 26))
+        marks += [tag("text", "tick middle", time, x=x, y=frame.y(0) + 39)] if time else []
+    return svg(frame.width, frame.height, f"{series.name} over {len(points)} runs", marks)
+
+
+def sparkline(series: Trend) -> str:
+    frame = Frame(width=110, height=34, left=0, right=0, top=6, bottom=6)
+    marks = _line_and_dots(frame, series, _places(series), radius=1.5)
+    return svg(frame.width, frame.height, f"{series.name} over {len(series.points)} runs", marks)
+
+
+def _places(series: Trend) -> dict[int, tuple[float, float]]:
+    """Where each measured point is. The scale spans at least a tenth of the figure, so that noise looks flat."""
+    values = {at: point.measure.value for at, point in enumerate(series.points) if point.measure.value is not None}
+    low, high, last = min(values.values()), max(values.values()), len(series.points) - 1
+    span = max(high - low, 0.1 if series.is_share else high / 2) or 1
+    return {at: (0.06 + 0.88 * at / last, 0.5 + (value - (low + high) / 2) / span) for at, value in values.items()}
+
+
+def _line_and_dots(
+    frame: Frame, series: Trend, places: dict[int, tuple[float, float]], radius: float = 3.5
+) -> list[str]:
+    marks = [frame.line("thin", *places[at - 1], *place) for at, place in places.items() if at - 1 in places]
+    for at, place in places.items():
+        point, is_this_run = series.points[at], at == len(series.points) - 1
+        tip = f"{point.when}, run {point.eval_run_id}: {series.write(point.measure.value or 0)} n={point.measure.n:,}"
+        marks.append(frame.dot(f"dot {point.tone}".strip(), *place, tip, radius + 1.5 * is_this_run))
+    return marks
+
+
+def _spaced(wanted: Sequence[int], places: dict[int, tuple[float, float]], gap: float) -> list[int]:
+    """As many of the points as can have a label without two colliding, the first wanted first."""
+    kept: list[int] = []
+    for at in wanted:
+        if all(abs(places[at][0] - places[other][0]) >= gap for other in kept):
+            kept.append(at)
+    return kept
 
 
 def scatter(across: str, write: Callable[[float], str], points: Sequence[tuple[str, float, Scorecard]]) -> str:
@@ -178,7 +211,3 @@ def _whisker(frame: Frame, measure: Measure, y: float) -> list[str]:
     low, high = measure.low, measure.high
     span = [] if low is None or high is None else [frame.line("span", low, y, high, y)]
     return [*span, frame.dot("dot", measure.value, y, figure(measure))]
-
-
-def _day(card: Scorecard) -> str:
-    return card.run.partition or f"{card.run.started:%Y-%m-%d}"

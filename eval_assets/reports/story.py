@@ -1,13 +1,20 @@
 """One case and its trials as labelled passages, for `show --case` and the HTML report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
-from eval_assets.model import Case, Grade, Json, Message, Trial, Usage, as_text
+from eval_assets.model import Case, Grade, Json, Message, StateChange, Trial, Usage, as_text, leaves
+from eval_assets.reports.changes import KINDS, CaseChange
+from eval_assets.support.json_text import structured
 from eval_assets.support.table import Tone
 from eval_assets.support.wording import dollars, seconds, shown, tokens
 
 _MOST_STATE_CHARACTERS = 2000
+_LONG = 120
+_RECOGNISED_BY = 4000
+"""A grade keeps no more than this of a value, so a text is known by its start."""
+_PLACES = {"input": "the input", "output": "the output", "assistant": "the reply", "expected": "the expected answer"}
 
 
 class Passage(NamedTuple):
@@ -18,7 +25,42 @@ class Passage(NamedTuple):
     tone: Tone = ""
     aside: str = ""
     """A short remark that is set below the text."""
-    is_tool_use: bool = False
+    is_code: bool = False
+    """Whether it is set in a fixed-width font, as a tool call is."""
+
+
+class Once:
+    """Lets a long text appear once in the account of a trial. Where it comes again, it says where to find it."""
+
+    def __init__(self, above: Iterable[Passage], output_shown: Trial | None = None) -> None:
+        self._places: dict[str, str] = {}
+        for each in above:
+            self._remember(each.text, each.label)
+        if output_shown:
+            self._remember_output(output_shown)
+
+    def text(self, text: str) -> str:
+        place = self._places.get(text[:_RECOGNISED_BY]) if len(text) > _LONG else None
+        return f"(see {place}, above)" if place else text
+
+    def passages(self, told: Iterable[Passage], trial: Trial) -> list[Passage]:
+        kept = []
+        for each in told:
+            kept.append(each._replace(text=text) if (text := self.text(each.text)) is not each.text else each)
+            self._remember(each.text, each.label)
+        self._remember_output(trial)
+        return kept
+
+    def _remember_output(self, trial: Trial) -> None:
+        for output in (trial.output, *(exchange.output for exchange in trial.exchanges)):
+            for text in (shown(output), readable(output)):
+                self._remember(text, "the output")
+            for path, value in leaves(structured(output)).items():
+                self._remember(shown(value), f"{path} in the output")
+
+    def _remember(self, text: str, place: str) -> None:
+        if len(text) > _LONG:
+            self._places.setdefault(text[:_RECOGNISED_BY], _PLACES.get(place, place))
 
 
 def about(case: Case) -> Iterator[Passage]:
@@ -42,6 +84,13 @@ def about(case: Case) -> Iterator[Passage]:
         yield Passage("expected", readable(case.expected))
 
 
+def since(change: CaseChange) -> Iterator[Passage]:
+    """How the case's result differs from before."""
+    if change.results:
+        aside = f"since run {change.since}" + ("" if change.before else ", whose outputs this store does not have")
+        yield Passage(change.kind, "\n".join(change.results), KINDS[change.kind], aside)
+
+
 def heading(trial: Trial, grades: Sequence[Grade], planned: int) -> str:
     wrong = [grade.status.replace("_", " ") for grade in grades if grade.status != "passed"]
     parts: list[str] = [trial.status]
@@ -56,7 +105,7 @@ def heading(trial: Trial, grades: Sequence[Grade], planned: int) -> str:
 def events(case: Case, trial: Trial, grades: Sequence[Grade]) -> Iterator[Passage]:
     """What happened in the trial, in order."""
     messages = trial.transcript or ()
-    yield from _transcript(messages)
+    yield from _transcript(messages, grades)
     for turn, exchange in enumerate(trial.exchanges):
         failed = [f"{each.skill}/{each.grader}" for each in grades if each.turn == turn and each.status == "failed"]
         yield Passage(f"turn {turn + 1} input", readable(exchange.input))
@@ -69,13 +118,19 @@ def events(case: Case, trial: Trial, grades: Sequence[Grade]) -> Iterator[Passag
         crashed = trial.status == "crashed"
         aside = f"in turn {len(trial.exchanges) + 1}" if case.turns and crashed else ""
         yield Passage("error", trial.error, "fail" if crashed else "inconclusive", aside)
-    if trial.state is not None:
+    if trial.traceback:
+        yield Passage("traceback", trial.traceback, is_code=True)
+    if trial.state_changes is not None:
+        yield from _state_changes(trial.state_changes)
+    elif trial.state is not None:
         # It may be the dump of a whole database, and each grade shows the part that it read.
         yield Passage("final state", abridged(readable(trial.state), _MOST_STATE_CHARACTERS))
 
 
 def readable(value: Json) -> str:
     """A value for reading: a mapping gets a line a key, so that long texts in it keep their line breaks."""
+    if isinstance(value, str) and "\\n" in value and isinstance(written := structured(value), dict):
+        value = written
     if not isinstance(value, dict) or not value:
         return shown(value)
     return "\n".join(f"{key}: {shown(each)}".replace("\n", "\n  ") for key, each in value.items())
@@ -87,23 +142,37 @@ def abridged(text: str, limit: int) -> str:
     return f"{text[:limit]}\n... and {len(text) - limit:,} more characters, in trials.jsonl"
 
 
-def _transcript(messages: Sequence[Message]) -> Iterator[Passage]:
+def _state_changes(changes: Sequence[StateChange]) -> Iterator[Passage]:
+    if not changes:
+        yield Passage("final state", "nothing changed", "muted")
+    for change in changes:
+        if change.before is not None:
+            yield Passage("state before", change.before, "muted", change.path, is_code=True)
+        after = "(removed)" if change.after is None else change.after
+        yield Passage("state added" if change.before is None else "state after", after, "", change.path, is_code=True)
+
+
+def _transcript(messages: Sequence[Message], grades: Sequence[Grade]) -> Iterator[Passage]:
+    call_numbers = count()
     tools: dict[str | None, str] = {}
     for message in messages:
         aside = ", ".join(_costs(message.seconds, message.usage))
         if message.role == "tool":
             aside = ", ".join(filter(None, [tools.get(message.call_id), aside]))
             label = "tool error" if message.is_error else "tool result"
-            yield Passage(label, shown(message.text), "fail" if message.is_error else "muted", aside, is_tool_use=True)
+            yield Passage(label, shown(message.text), "fail" if message.is_error else "muted", aside, is_code=True)
             continue
         if message.reasoning:
             yield Passage("reasoning", message.reasoning, "muted", "not graded")
         if message.text or not message.tool_calls:
-            yield Passage(message.role, shown(message.text), "muted" if message.role == "system" else "", aside)
+            yield Passage(message.role, readable(message.text), "muted" if message.role == "system" else "", aside)
             aside = ""
         for call in message.tool_calls:
             tools[call.id] = call.name
-            yield Passage("tool call", f"{call.name}({as_text(call.arguments)})", aside=aside, is_tool_use=True)
+            text, at = f"{call.name}({as_text(call.arguments)})", next(call_numbers)
+            broke = [f"broke {each.skill}/{each.grader}: {each.reason}" for each in grades if at in each.faulty_calls]
+            aside = "; ".join(filter(None, [*broke, aside]))
+            yield Passage("tool call", text, "fail" if broke else "", aside, is_code=True)
             aside = ""
 
 

@@ -4,6 +4,7 @@ from eval_assets.metrics.metric import SummaryRow
 from eval_assets.metrics.registry import METRICS
 from eval_assets.model import Run, worst
 from eval_assets.model.scorecard import (
+    CostSummary,
     Gate,
     Measure,
     Scorecard,
@@ -137,10 +138,14 @@ def metric_details(card: Scorecard) -> list[Table]:
 def spending(card: Scorecard) -> str:
     """What was cached and what was really paid, for the target and the judge apart."""
     answered = card.trials.completed + card.trials.crashed
-    text = f"{card.trials.cached:,} of {answered:,} replies cached, spent {dollars(card.cost.spent_usd)}"
+    text = f"{card.trials.cached:,} of {answered:,} replies cached, spent {_spent(card.cost)}"
     if (judge := card.judge_cost).n:
-        text += f"; judge: {judge.cached:,} of {judge.n:,} grades cached, spent {dollars(judge.spent_usd)}"
+        text += f"; judge: {judge.cached:,} of {judge.n:,} grades cached, spent {_spent(judge)}"
     return text
+
+
+def _spent(cost: CostSummary) -> str:
+    return f"at least {dollars(cost.spent_at_least_usd)}" if cost.spent_at_least_usd else dollars(cost.spent_usd)
 
 
 def judge_notes(card: Scorecard) -> list[Cell]:

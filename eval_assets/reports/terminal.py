@@ -15,7 +15,10 @@ from eval_assets.model.scorecard import Scorecard, Validation
 from eval_assets.production.tables import production_tables
 from eval_assets.regression import tables as regression_tables
 from eval_assets.reports import story, summary
+from eval_assets.reports.before_and_after import print_changes, print_fields
 from eval_assets.reports.cases import TONES, Casebook, grader_of, labelled, sides
+from eval_assets.reports.changes import CaseChange
+from eval_assets.reports.differences import fields_of
 from eval_assets.reports.report import Report
 from eval_assets.support.table import Cell, Table, cell, table
 from eval_assets.support.terminal import draw, hanging, line, paragraph, passage, styled, title
@@ -37,7 +40,8 @@ def print_report(
 ) -> None:
     """Print the run on one screen, or in `full`. Piped output is always full, since a log cannot be asked for more.
 
-    `report.results` need only hold the worst `CASES` cases. `show` is the command that the user can paste to see more.
+    `report.results` need only hold the worst `CASES` cases, unless the run is partial. `show` is the command that the
+    user can paste to see more.
     """
     card, run, full = report.card, report.card.run, full or not console.is_terminal
     verdict = styled(card.verdict.upper(), card.verdict, bold=True)
@@ -50,6 +54,8 @@ def print_report(
         title(console, heading)
     for case in worst:
         _print_faults(book, case, console, 2 if full else 1)
+    if run.selection:
+        print_changes(report.changes, console, CASES if full else 3)
     console.line()
     if card.sensitivity:
         paragraph(console, card.sensitivity, "muted")
@@ -65,6 +71,8 @@ def print_report(
         others = styled(" (and .md, JSON, JUnit)", "muted")
         line(console, styled("Reports: ", "muted"), str(folder / "report.html"), others)
     hanging(console, verdict + Text("  "), styled(summary.headline(card)))
+    if fixed := book.fixed():
+        paragraph(console, fixed)
 
 
 def _print_all_figures(card: Scorecard, console: Console) -> None:
@@ -95,7 +103,9 @@ def _print_main_figures(card: Scorecard, console: Console) -> None:
     draw(console, table("", ["metric", "figure"], metrics.items()), header=False)
 
 
-def print_case(results: Results, case: Case, card: Scorecard | None, console: Console) -> None:
+def print_case(
+    results: Results, case: Case, card: Scorecard | None, console: Console, change: CaseChange | None = None
+) -> None:
     """Traces each of the case's grades to its grader, output, dataset version, commit and source row.
 
     A run that has not finished has no `card`.
@@ -104,32 +114,47 @@ def print_case(results: Results, case: Case, card: Scorecard | None, console: Co
     line(console, styled(f"Case {case.id}", bold=True))
     for label, fact in summary.lineage(run).items():
         passage(console, label, fact, width=_LABEL_WIDTH)
-    for each in story.about(case):
-        passage(console, each.label, each.text, width=_LABEL_WIDTH)
+    about = [*story.about(case), *(story.since(change) if change else ())]
+    for each in about:
+        _print_passage(each, console)
+    if change and (differing := [field for field in change.fields() if field.differs]):
+        title(console, f"Before, in run {change.since}, and now")
+        print_fields(differing, console, indent=2)
+    first_of_its_kind: dict[str, int] = {}
     for trial, grades in results.by_case[case.id]:
         title(console, story.heading(trial, grades, run.trials))
-        for each in story.events(case, trial, grades):
-            passage(console, each.label, each.text, each.tone, width=_LABEL_WIDTH)
-            if each.aside:
-                hanging(console, Text(" " * _LABEL_WIDTH), styled(f"({each.aside})", "muted"))
+        what_happened = repr([fields_of(trial), trial.state, [(grade.status, grade.reason) for grade in grades]])
+        first = first_of_its_kind.setdefault(what_happened, trial.trial)
+        if first != trial.trial and trial.trial >= run.trials:
+            line(console, styled(f"  The same output, tool calls and grades as trial {first}.", "muted"))
+            continue
+        once = story.Once(about)
+        for each in once.passages(story.events(case, trial, grades), trial):
+            _print_passage(each, console)
         if grades:
             console.line()
         elif trial.status == "completed":
             line(console, styled("  No grades.", "muted"))
         for grade in sorted(grades, key=lambda grade: grade.turn):
-            _print_grade(case, grade, card, console)
+            _print_grade(case, grade, card, once, console)
         if case.turns and (turns := [grade.turn for grade in grades if grade.status == "failed"]):
             line(console, styled(f"  The chain first failed a grader at turn {min(turns) + 1}.", "fail"))
 
 
-def _print_grade(case: Case, grade: Grade, card: Scorecard | None, console: Console) -> None:
+def _print_passage(told: story.Passage, console: Console) -> None:
+    passage(console, told.label, told.text, told.tone, width=_LABEL_WIDTH)
+    if told.aside:
+        hanging(console, Text(" " * _LABEL_WIDTH), styled(f"({told.aside})", "muted"))
+
+
+def _print_grade(case: Case, grade: Grade, card: Scorecard | None, once: story.Once, console: Console) -> None:
     text = grader_of(case, grade)
     text += "" if grade.score is None else f", score {number(grade.score)}"
     status, tone = (grade.status, TONES[grade.status]) if grade.status != "not_applicable" else ("n/a", None)
     hanging(console, styled(f"  {status}".ljust(_LABEL_WIDTH), tone or "muted"), styled(text))
     for label, value in (*labelled(sides(grade)).items(), ("reason", grade.reason)):
         if value:
-            passage(console, f"  {label}", value, width=_LABEL_WIDTH)
+            passage(console, f"  {label}", once.text(value), width=_LABEL_WIDTH)
     if card is None and grade.usage:
         passage(console, "  judge", "may not be validated; the finished run says", "inconclusive", width=_LABEL_WIDTH)
     elif card and (found := _validation(card, grade)) and found.status != "validated":

@@ -9,7 +9,10 @@ from eval_assets.store.connection import Store
 
 
 def record(store: Store, eval_run_id: str, location: Path | str) -> None:
-    """`location` is a folder on this machine, or the URL of one. It holds the reports of one run at a time."""
+    """`location` is a folder on this machine, or the URL of one. It holds the reports of one run at a time.
+
+    For a page of `compare`, it is the file itself.
+    """
     name = str(location.resolve()) if isinstance(location, Path) else location
     # A path that is not UTF-8 cannot be stored. `erase` will list its folder among those that it did not find.
     store.put(tables.report_folders, location=name.encode(errors="replace").decode(), eval_run_id=eval_run_id)

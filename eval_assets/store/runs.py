@@ -107,6 +107,12 @@ def baseline(store: Store, eval_run_id: str) -> Outcomes | None:
     return Outcomes.model_validate_json(text) if text else None
 
 
+def with_baseline_from(store: Store, eval_run_id: str) -> list[str]:
+    """The ids of the runs whose baseline names this run, as its own or as the source of some of its outputs."""
+    query = select(_runs.c.eval_run_id).where(_runs.c.baseline.contains(f'"{eval_run_id}"', autoescape=True))
+    return [row.eval_run_id for row in store.rows(query)]
+
+
 def set_baseline(store: Store, eval_run_id: str, outcomes: Outcomes) -> None:
     _set(store, eval_run_id, baseline=outcomes.model_dump_json())
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from eval_assets.errors import BadInput
 
 _VERDICT_FILES = ("scorecard.json", "junit.xml", "report.md", "report.html")
-REPORT_FILES = (*_VERDICT_FILES, "trials.jsonl", "extra_trials.jsonl", "matrix.json", "matrix.html")
+COMPARISON_FILE = "compare.html"
+REPORT_FILES = (*_VERDICT_FILES, "trials.jsonl", "extra_trials.jsonl", "matrix.json", "matrix.html", COMPARISON_FILE)
 LASTING_CONFIG = "EVALS_LASTING_CONFIG"
 """The variable that tells a run in a temporary worktree which config to name in the commands that it suggests."""
 

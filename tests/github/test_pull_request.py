@@ -1,6 +1,7 @@
 """From an event to the final status, through real runs."""
 
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -160,6 +161,7 @@ def test_a_shared_stores_baseline_judges_a_job_that_cannot_reach_it(bot, server,
     bot.evaluate(request)
     bot.report(request)
     assert "failed: regression" in server.statuses[-1]["description"]
+    assert re.search(r"before: ~~`(ops|it)`~~\n  - now: \*\*`", server.report)
 
 
 def test_an_inconclusive_run_is_an_error(bot, server):

@@ -9,7 +9,8 @@ from rich.console import Console
 from eval_assets.graders import Grading
 from eval_assets.metrics.rules import Gates, Rules, Skill
 from eval_assets.model import Case, Finding, Message, Results, Run, ToolCall, Trial, Variant
-from eval_assets.reports import Report
+from eval_assets.reports import Report, write_reports
+from eval_assets.reports.changes import case_changes
 from eval_assets.steps.scorecard import build_scorecard
 
 HOSTILE = (
@@ -38,9 +39,10 @@ def _grade(rules, cases, trials):
 
 def _report(
     cases, trials, skills=None, *, floor=0.5, gates=None, k=1, grades=None, baseline=None, validation=None,
-    findings=(), history=(), **run,
+    findings=(), history=(), before=None, **run,
 ):  # fmt: skip
-    """A report through the real graders and the real scoring."""
+    """A report through the real graders and the real scoring. `before` is a report to take as the baseline."""
+    baseline = before.outcomes if before else baseline
     skills = skills or {"routing": {"graders": [{"type": "classification"}], "gate": {"min": floor}}}
     rules = Rules({name: Skill.model_validate(skill) for name, skill in skills.items()}, Gates(**gates or {}))
     facts = {
@@ -61,7 +63,17 @@ def _report(
     judges = [grader for skill in rules.skills.values() for grader in skill.graders if grader.uses_judge]
     validations = {grader.digest(None): validation for grader in judges if validation}
     card, outcomes = build_scorecard(results, rules, baseline=baseline, validations=validations, findings=findings)
-    return Report(card, outcomes, results, baseline, history)
+    if before is None:
+        return Report(card, outcomes, results, baseline, history)
+    earlier = before.results.by_case
+    changes = case_changes(
+        results,
+        outcomes,
+        baseline,
+        card.regression.flips,
+        lambda ids: {case: [each.trial for each in earlier[case]] for case in ids},
+    )
+    return Report(card, outcomes, results, baseline, history, changes)
 
 
 def _lettered(letters, *, marks=None, **options):
@@ -131,3 +143,25 @@ def hostile():
     ]
     findings = [Finding(name="duplicates", passed=False, blocking=False, message=text)]
     return _report(cases, trials, skills, findings=findings, dataset=text, target=text, branch=text, eval_run_id=text)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a report offline. Any script error, refusal by the page's policy or request fails the test."""
+    context, trouble = browser.new_context(offline=True), []
+
+    def visit(report=None, name="report.html", size=(1280, 720)):
+        if report:
+            write_reports(report, tmp_path)
+        page = context.new_page()
+        page.set_viewport_size({"width": size[0], "height": size[1]})
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
+        file, mark, place = str(name).partition("#")
+        page.goto((tmp_path / file).as_uri() + mark + place)
+        return page
+
+    yield visit
+    context.close()
+    assert trouble == []

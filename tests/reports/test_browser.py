@@ -6,26 +6,6 @@ from eval_assets.reports import listing, write_matrix, write_reports
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a report offline. Any script error, refusal by the page's policy or request fails the test."""
-    context, trouble = browser.new_context(offline=True), []
-
-    def visit(report=None, name="report.html"):
-        if report:
-            write_reports(report, tmp_path)
-        page = context.new_page()
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("console", lambda message: trouble.append(message.text))
-        page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
-        page.goto((tmp_path / name).as_uri())
-        return page
-
-    yield visit
-    context.close()
-    assert trouble == []
-
-
 def ids(page):
     return page.locator(".case .title b").all_inner_texts()
 
@@ -34,9 +14,9 @@ def test_a_failing_run_leads_from_its_gate_to_its_cases(visit, lettered):
     marks = {"fine": {"tenant": "acme"}}
     before = lettered({"fine": "ppppp", "known": "fffff", "broke": "ppppp"}, marks=marks, k=5, eval_run_id="old")
     now = {"fine": "p", "known": "f", "broke": "f" * 17, "new": "c"}
-    page = visit(lettered(now, marks=marks, baseline=before.outcomes, history=[before.card]))
+    page = visit(lettered(now, marks=marks, before=before, history=[before.card]))
     assert page.inner_text("#verdict") == "FAIL"
-    assert page.locator("#trend circle").count() == 2
+    assert page.locator("#trend figure").first.locator("circle").count() == 2
     assert ids(page) == ["broke", "new", "known", "fine"]
 
     page.click("[data-gate=regression]")
@@ -79,7 +59,10 @@ def test_users_text_stays_text_and_fits_a_phone(visit, hostile):
     assert "<script>window.hit=1</script>" in page.locator(".detail").first.inner_text()
     assert page.evaluate("[window.hit, document.images.length, document.scripts.length]") == [None, 0, 3]
     assert page.locator("a:not([href^='#'])").count() == 0
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    too_wide = "[...document.querySelectorAll('body *')].filter(each => each.getBoundingClientRect().right > 360)"
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360, page.evaluate(
+        f"{too_wide}.map(each => each.outerHTML.slice(0, 80))"
+    )
 
 
 def test_the_policy_stops_a_script_that_is_not_the_pages_own(browser, lettered, tmp_path):
@@ -112,7 +95,7 @@ def test_twenty_thousand_cases_can_all_be_found(visit, lettered):
     assert page.inner_text("#found").startswith("20,000 of 20,000")
     assert page.locator("#cases .notice").count() == 0
     page.click("#more")
-    assert len(ids(page)) == 100
+    assert len(ids(page)) == 65
     page.fill("#search", "case-19998")
     page.click(".case > summary")
     assert "question of case-19998" in page.inner_text(".detail")
@@ -132,9 +115,9 @@ def test_the_matrix_links_to_each_targets_report(visit, lettered, tmp_path):
     reports = {"weak #1": lettered({"a": "f"}), "strong": lettered({"a": "p"})}
     for name, report in reports.items():
         write_reports(report, tmp_path / name)
-    write_matrix({name: report.card for name, report in reports.items()}, tmp_path)
+    write_matrix({name: report.card for name, report in reports.items()}, reports, tmp_path)
     page = visit(name="matrix.html")
-    assert page.locator("a").all_inner_texts() == ["strong", "weak #1"]
+    assert page.locator("td a").all_inner_texts() == ["strong", "weak #1"]
     assert page.locator("figure circle").count() == 2
-    page.click("text=weak #1")
+    page.click("td >> text=weak #1")
     assert page.inner_text("#verdict") == "FAIL"

@@ -133,8 +133,9 @@ def test_a_run_in_which_nothing_completed_has_all_its_files(lettered, tmp_path, 
 
 def test_the_matrix_ranks_by_mean_win_rate(lettered, printed, tmp_path):
     right = {"weak": 5, "strong one": 9, "strong/two": 9}
-    cards = {name: lettered({str(n): "pf"[n >= k] for n in range(10)}).card for name, k in right.items()}
-    write_matrix(cards, tmp_path)
+    reports = {name: lettered({str(n): "pf"[n >= k] for n in range(10)}) for name, k in right.items()}
+    cards = {name: report.card for name, report in reports.items()}
+    write_matrix(cards, reports, tmp_path)
     targets = json.loads((tmp_path / "matrix.json").read_text())["targets"]
     rates = [(name, each["mean_win_rate"]["value"]) for name, each in targets.items()]
     assert rates == [("strong one", 0.75), ("strong/two", 0.75), ("weak", 0)]

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from eval_assets.model.scorecard import LatencySummary
 from eval_assets.reports import plots
 from eval_assets.reports.heatmap import MAX_LABELS, heatmap
+from eval_assets.reports.trends import skill_trends
 
 
 def tips(svg, shape):
@@ -32,7 +33,7 @@ def test_a_confusion_matrix_of_thousands_keeps_the_labels_with_mistakes():
 
 
 def test_a_run_without_a_score_is_a_gap_in_the_trend_and_not_a_zero(lettered):
-    cards = [lettered({"a": letter}).card for letter in "pnp"]
-    svg = plots.trend(cards, [card.skills["routing"].score for card in cards])
+    history = [lettered({"a": letter}, eval_run_id=letter).card for letter in "pn"]
+    svg = plots.trend(next(skill_trends(lettered({"a": "p"}, history=history))))
     assert len(tips(svg, "circle")) == 2
     assert 'class="thin"' not in svg

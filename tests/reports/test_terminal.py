@@ -187,7 +187,7 @@ def test_a_comparison_shows_metrics_flips_and_the_rule(lettered, printed):
     a = lettered({"one": "ppppp", "two": "ppppp"}, k=5, eval_run_id="old")
     b = lettered({"one": "p", "two": "f" * 17, "three": "p"}, baseline=a.outcomes, eval_run_id="new")
     found = b.card.regression
-    text = printed(lambda console: print_comparison(a.card, b.card, found, console))
+    text = printed(lambda console: print_comparison(a.card, b, console))
     assert re.search(r"pass rate +1.000 n=2 +0.667 n=3 +-0.333 worse", text)
     assert re.search(r"p99 latency +200 ms n=10 +396 ms n=3 +\+196 ms worse", text)
     assert re.search(r"broken +two +routing +5 of 5 passed +0 of \d+ passed", text)
@@ -230,7 +230,7 @@ def test_the_baseline_tables_name_the_score_that_changed(report_of, printed, tmp
     write_reports(now, tmp_path)
     for text in (
         printed(lambda console: print_report(now, console, None)),
-        printed(lambda console: print_comparison(before.card, now.card, now.card.regression, console)),
+        printed(lambda console: print_comparison(before.card, now, console)),
         (tmp_path / "report.md").read_text("utf-8"),
         (tmp_path / "report.html").read_text("utf-8"),
     ):

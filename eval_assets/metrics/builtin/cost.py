@@ -123,6 +123,7 @@ def _cost(usages: Sequence[Usage], trials: int, paid: Sequence[float | None], ca
         known_usd=math.fsum(usage.usd or 0.0 for usage in usages) if priced and usd is None else None,
         per_case=None if usd is None else usd / trials,
         spent_usd=_sum_if_all_known(paid),
+        spent_at_least_usd=(math.fsum(filter(None, paid)) or None) if None in paid else None,
         cached=cached,
         input_tokens=total.input_tokens,
         output_tokens=total.output_tokens,
