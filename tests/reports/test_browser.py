@@ -59,10 +59,7 @@ def test_users_text_stays_text_and_fits_a_phone(visit, hostile):
     assert "<script>window.hit=1</script>" in page.locator(".detail").first.inner_text()
     assert page.evaluate("[window.hit, document.images.length, document.scripts.length]") == [None, 0, 3]
     assert page.locator("a:not([href^='#'])").count() == 0
-    too_wide = "[...document.querySelectorAll('body *')].filter(each => each.getBoundingClientRect().right > 360)"
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360, page.evaluate(
-        f"{too_wide}.map(each => each.outerHTML.slice(0, 80))"
-    )
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
 def test_the_policy_stops_a_script_that_is_not_the_pages_own(browser, lettered, tmp_path):

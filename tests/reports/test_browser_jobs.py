@@ -48,6 +48,10 @@ def runs(tmp_path_factory):
         "routing": {"graders": [routing], "confidence": "confidence", "gate": {"slices": {"tenant": 0.95}}},
         "tone": {"graders": [{"type": "judge", "output": "reply", "rubric": "It is kind."}], "gate": {"min": 0.5}},
     }
+
+    def output_of(*arguments):  # in a process of its own, since Playwright keeps an event loop running in this one
+        return project.start(*arguments).communicate()[0]
+
     with ModelServer(model) as server, pytest.MonkeyPatch.context() as patch:
         for name in ("EVALS_DATABASE_URL", "DAGSTER_HOME"):
             patch.delenv(name, raising=False)
@@ -59,9 +63,9 @@ def runs(tmp_path_factory):
             tiers = {"prime": {"dataset": "cases.jsonl", "variants": {"robustness": True}}}
             judge = server.spec("openai") | {"model": "judge"}
             project.configure(target=target, judge=judge, skills=skills, tiers=tiers, matrix=targets)
-            project.evaluate(job_id=name)
-        assert "compare.html" in project.cli("compare", "old", "new").out
-        assert project.cli("matrix", "--job-id", "both").code == 0
+            assert f"run {name}" in output_of("run", "--job-id", name)
+        assert "compare.html" in output_of("compare", "old", "new")
+        assert "matrix.html" in output_of("matrix", "--job-id", "both")
     return project.root / ".evals" / "runs"
 
 
