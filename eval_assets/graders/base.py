@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, TypeAlias
 
-from pydantic import ConfigDict, Field, JsonValue, NonNegativeFloat, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, NonNegativeFloat, model_validator
 
 from eval_assets.errors import BadInput
 from eval_assets.graders.evidence import Decision, Evidence
-from eval_assets.graders.extraction import Extract, label_as_extracted
+from eval_assets.graders.extraction import Extract, label_as_extracted, parse_extract
 from eval_assets.graders.target_facts import TargetFacts
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Case, Json, digest, pick
@@ -47,7 +47,7 @@ class Grader(Spec):
     """Its name in reports; by default its type."""
     output: Text | None = None
     """The dotted path of the output's field to grade; by default the whole output."""
-    extract: Extract | None = None
+    extract: Annotated[Extract | None, BeforeValidator(parse_extract)] = None
     """Grade only the final answer of a longer reply: `number`, `choice`, or `{pattern: REGEX}`."""
     expected: Text | None = None
     """The dotted path of the label in the case's `expected`; by default the whole of it."""

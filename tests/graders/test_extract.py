@@ -29,7 +29,11 @@ NUMBERS = {
         *("The answer is 18. Wait, let me check: 9 * 2 = 18. Yes.", "It is 18. One more thing: well done."),
         *("The answer is 18 minutes, or 0.3 hours.", "Answer: 17\nFinal answer: 18", '{"a": 1} gives 18 m^2'),
         *("She makes $18.\n\nI hope these two steps help!", "### Step 3: Answer\nShe makes $18."),
+        *("18\n\nThat is 9 eggs at 2 each, in 1 go.", "1. Multiply.\n2. Get 18.\n3. Done.", "In 2020, 18 eggs."),
+        *("The answer is 18, and 3 eggs remain.", "The answer is 18. Alternatively, 6 * 3 = 18."),
     ],
+    "105": ["one hundred and five"],
+    "5000": ["The answer is 5k"],
     "-5": ["It falls to −5 °C.", "The answer is -$5.", "The answer is minus 5."],
     "1200000": ["The answer is 1,200,000.", r"\boxed{1{,}200{,}000}", "It is $1.2 million.", "1 200 000", "1.2e6"],
     "0.75": ["The answer is 3/4.", r"$\boxed{\frac{3}{4}}$", "It is .75", "The answer is 0.75, or 75%."],
@@ -55,7 +59,7 @@ HEDGES = {
         *("It is between 17 and 18.", "The answer is 17-18.", r"\boxed{17} or \boxed{18}", "16 17 18", "17 to 18"),
         *("If so, the answer is 17; otherwise the answer is 18.", "The answer is 18 (or possibly 20).", "17 or **18**"),
         *("The answer is 18, but it could also be 20.", "Either 17 eggs or 18 eggs.", "Answer: 17\nAnswer: 18"),
-        *("It is 17. Or 18.", "It could be 17. It could also be 18."),
+        *("It is 17. Or 18.", "17\n18\n19", "Is it 17? 18?", "It could be 17. It could also be 18."),
     ],
     "choice": [
         *("A or B", "The answer is (A) or (B).", "The answer is A, B, C or D.", "Answer: A/B", "Paris or Lyon"),
@@ -127,6 +131,8 @@ def test_the_grade_shows_what_was_extracted_and_from_where(grade):
 def test_what_could_never_work_is_refused(grade, tmp_path):
     with pytest.raises(ValueError, match="does not read `extract`"):
         parse_grader({"type": "steps", "max": 1, "extract": "number"}, tmp_path)
+    with pytest.raises(ValueError, match="for a regular expression"):
+        parse_grader({"type": "match", "extract": "Answer: (.*)"}, tmp_path)
     with pytest.raises(BadInput, match="options have letters"):
         grade({"type": "match", "extract": "choice"}, "B", 1, input=QUIZ)
 

@@ -10,9 +10,18 @@ from eval_assets.model import Json, as_text
 from eval_assets.support.answer_options import LETTERS, letter_of, options_of
 from eval_assets.support.equality import normalised, prose
 
-__all__ = ["Extract", "ExtractPattern", "Extracted", "NoAnswer", "extract", "label_as_extracted"]
+__all__ = ["Extract", "ExtractPattern", "Extracted", "NoAnswer", "extract", "label_as_extracted", "parse_extract"]
 
 Extract: TypeAlias = Literal["number", "choice"] | ExtractPattern
+
+
+def parse_extract(written: Json) -> Json:
+    """Check the option before Pydantic does, which would give one error for each of its forms. Raises ValueError."""
+    if isinstance(written, dict):
+        return ExtractPattern.model_validate(written)
+    if not (written in (None, "number", "choice") or isinstance(written, ExtractPattern)):
+        raise ValueError("write `number`, `choice` or, for a regular expression, {pattern: '...'}.")
+    return written
 
 
 def extract(what: Extract, reply: str, input: Json) -> Extracted:

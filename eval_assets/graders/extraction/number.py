@@ -13,6 +13,7 @@ _SMALL = """zero one two three four five six seven eight nine ten eleven twelve 
 _TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
 _WORDS = {word: value for value, word in enumerate(_SMALL)} | {word: 20 + 10 * at for at, word in enumerate(_TENS)}
 _MAGNITUDES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_UNDER_100 = rf"(?:{'|'.join(_TENS)})(?:[ -](?:{'|'.join(_SMALL[1:10])})\b)?|{'|'.join(_SMALL)}"
 
 _NUMBER = re.compile(
     rf"""(?P<sign>(?<![\w%)-])-|\b(?:minus|negative)\ (?<!\d\ minus\ ))?(?:[{CURRENCY_SIGNS}]\ ?(?P<inner_sign>-)?)?
@@ -23,17 +24,20 @@ _NUMBER = re.compile(
       | (?<![A-Za-z\d^])(?<![A-Za-z]-)(?<!\^\{{)
         (?P<digits>\d{{1,3}}(?:(?:\ |\\,|\{{,\}}|,\\!)\d{{3}}(?!\d))+(?:\.\d+)?|\d+(?:[.,]\d+)*|(?<![\w.])\.\d+)
         (?:(?:e|\ ?(?:[x×*]|\\times)\ ?10\^\{{?)(?P<exponent>[+-]?\d{{1,2}})\b\}}?)?
-      | \b(?P<words>(?:{"|".join(_TENS)})(?:[ -](?:{"|".join(_SMALL[1:10])})\b)?|{"|".join(_SMALL)})\b
-    )(?:\ (?P<magnitude>{"|".join(_MAGNITUDES)})\b)?""",
+      | \b(?:(?P<hundreds>{_UNDER_100})\ hundred\ (?:and\ )?)?(?P<words>{_UNDER_100})\b
+    )(?:\ (?P<magnitude>{"|".join(_MAGNITUDES)})\b|(?-i:(?P<thousands>k))\b)?""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
-_LISTED_WITH = re.compile(r"%? ?(?:[,;/-]|,? ?(?:and|to))? *", re.IGNORECASE)
+_LISTED_WITH = re.compile(r"%? ?(?:[,;/?-]|,? ?(?:and|to))? *", re.IGNORECASE)
 _OPERATOR = re.compile(r"[\s)]*(?:[+*×÷/-]|x|\\times|\\cdot|\\div)[\s(]*")
 _EQUALS = re.compile(r"=|≈|\\approx")
 _REASON = re.compile(r"(?<!and )(?<!but )\b(?:because|since)\b")
 _CONCLUDES = re.compile(r"\W{0,20}(?:so|therefore|thus|hence|in total|that (?:is|makes|leaves))\b", re.IGNORECASE)
+_STEP = re.compile(r"^\d{1,2}[.)] +\w|(?<=Step )\d", re.MULTILINE)
 _ASIDE = re.compile(r"\([^()]*\)")
-_NOT_THE_ANSWER = re.compile(r"\W{0,20}(?:confidence|note|check|verification|p\.?s|let me know)\b", re.IGNORECASE)
+_NOT_THE_ANSWER = re.compile(
+    r"\W{0,20}(?:confidence|note|check|verification|p\.?s|let me know|(?:i )?hope)\b", re.IGNORECASE
+)
 _CONDITION = re.compile(r"\b(?:for|in|after|over|on|at|per|from|with|of|across|among|during) (?:the |all )?\Z")
 _UNIT = re.compile(r" ?(%|[A-Za-z]+)")
 _MOST_DIGITS = 100
@@ -58,7 +62,7 @@ class NumberReader(Reader):
         self._has_digits = re.search(r"[0-9]", reply) is not None
 
     def mentions(self, start: int, end: int) -> list[Extracted]:
-        found = list(_NUMBER.finditer(self.text, start, end))
+        found = [each for each in _NUMBER.finditer(self.text, start, end) if not _STEP.match(self.text, each.start())]
         # "One" is seldom the answer of a sentence that also has digits.
         found = [each for each in found if not each["words"]] or found
         return [Extracted(self._value(each), *each.span()) for each in found]
@@ -87,8 +91,12 @@ class NumberReader(Reader):
     def joins(self, between: str) -> bool:
         return _LISTED_WITH.fullmatch(between) is not None or super().joins(between)
 
-    def restates(self, one: Extracted, other: Extracted) -> bool:
-        """Such as "90 minutes, or 1.5 hours", or "0.25, or 25%"."""
+    def are_compatible(self, one: Extracted, other: Extracted) -> bool:
+        """Such as "90 minutes, or 1.5 hours", "0.25, or 25%", "42, and 3 boxes remain" or "in 2020, 42 came"."""
+        between = self.text[one.end : other.start]
+        opens_a_clause = between in (", and ", " - ") or (between == ", " and self._is_condition(one))
+        if opens_a_clause and re.match(r" [a-z]", self.text[other.end : other.end + 2]):
+            return True
         units = [self._unit(each) for each in (one, other)]
         return units[0] != units[1] and (all(units) or "%" in units)
 
@@ -130,17 +138,21 @@ class NumberReader(Reader):
                 int(top), int(found["bottom"] or found["bottom_2"])
             )
         elif found["words"]:
-            value = Fraction(sum(_WORDS[word] for word in re.split("[ -]", found["words"].lower())))
+            value = Fraction(100 * _in_words(found["hundreds"] or "zero") + _in_words(found["words"]))
         elif (plain := number(digits) or formatted_number(digits) or digits).isdecimal() or number(plain):
             if len(plain) > _MOST_DIGITS:
                 return plain
             value = Fraction(plain) * Fraction(10) ** int(found["exponent"] or 0)
         else:
             return found[0]  # a time, a date or a version
-        magnitude = (found["magnitude"] or "").lower()
+        magnitude = "thousand" if found["thousands"] else (found["magnitude"] or "").lower()
         if magnitude and f"in {magnitude}s" not in self._question.lower():
             value *= _MAGNITUDES[magnitude]
         return _spelled(-value if found["sign"] or found["inner_sign"] else value)
+
+
+def _in_words(words: str) -> int:
+    return sum(_WORDS[word] for word in re.split("[ -]", words.lower()))
 
 
 def _spelled(value: Fraction) -> str:

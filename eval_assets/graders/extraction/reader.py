@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 Span: TypeAlias = tuple[int, int]
@@ -97,7 +98,7 @@ class Reader:
         """Raises NoAnswer."""
         announced = self._announced_answers()
         if not (chosen := next(announced, None)):
-            if not (chosen := self.concluded(0)):
+            if not (chosen := self._alone_on_first_line() or self.concluded(0)):
                 raise NoAnswer(f"the answer has no {self.noun}")
         elif (earlier := next(announced, None)) and self._offers_both(earlier, chosen):
             raise hedge([earlier.value, chosen.value])
@@ -133,6 +134,18 @@ class Reader:
             if found := self.announced(start, end):
                 yield found
 
+    def _alone_on_first_line(self) -> Extracted | None:
+        """The answer of a reply that gives it first and explains it afterwards. A column of answers is a hedge."""
+        alone = []
+        for line in islice(re.finditer(r"\S.*", self.text), 2):
+            found = self.mentions(*line.span())
+            if len(found) != 1 or re.search(r"\w", line[0].replace(self.text[found[0].start : found[0].end], "", 1)):
+                break
+            alone.append(found[0])
+        if len({each.value for each in alone}) > 1:
+            raise hedge([each.value for each in alone])
+        return alone[0] if alone and not _CORRECTION.search(self.text) else None
+
     def _offers_both(self, earlier: Extracted, later: Extracted) -> bool:
         between = self.text[earlier.end : later.start]
         is_revised = _CORRECTION.search(between) or re.search(r"(?i)\b(?:final|no|but then|so)\b|\d", between)
@@ -148,19 +161,22 @@ class Reader:
         sentences = [span for span in self.sentences(0) if self.text[span[0] : span[1]].strip()]
         at = next(index for index, (_, end) in enumerate(sentences) if end > chosen.start)
         start, end = sentences[at]
-        if at and _OTHERWISE.match(self.text, start):
+        is_a_guess = at and all(self.text[stop - 1] == "?" for _, stop in sentences[at - 1 : at + 1])  # "41? 42?"
+        if at and (is_a_guess or _OTHERWISE.match(self.text, start)):
             start = sentences[at - 1][0]
         for following in sentences[at + 1 : at + 2]:
             ends_at_a_letter = end - chosen.start == 2 and self.text[chosen.start].isalpha()  # as in "A. Lyon or B"
             goes_on = ends_at_a_letter and " or " in self.text[following[0] : following[1]]
-            end = following[1] if goes_on or _OTHERWISE.match(self.text, following[0]) else end
+            # "Alternatively, 7 * 6 = 42" is another way to the same answer.
+            confirms = [each.value for each in self.candidates(*following)][-1:] == [chosen.value]
+            end = following[1] if (goes_on or _OTHERWISE.match(self.text, following[0])) and not confirms else end
         others = [each for each in self.candidates(start, end) if each.value != chosen.value]
         before = [each for each in others if each.end <= chosen.start][-1:]
         after = [each for each in others if each.start >= chosen.end][:1]
         for one, other in [*((each, chosen) for each in before), *((chosen, each) for each in after)]:
-            if self.joins(self.text[one.end : other.start]) and not self.restates(one, other):
+            if self.joins(self.text[one.end : other.start]) and not self.are_compatible(one, other):
                 raise hedge([one.value, other.value])
 
-    def restates(self, one: Extracted, other: Extracted) -> bool:
-        """Whether the second says the same as the first in another way, and so is no hedge."""
+    def are_compatible(self, one: Extracted, other: Extracted) -> bool:
+        """Whether two joined mentions are no rivals, because they say the same or are about different things."""
         return False
