@@ -90,7 +90,7 @@ async def grade(outputs):
         return await asyncio.gather(*(grading.grade(planned, Case(id="c", input="?"), trial) for trial in trials))
 
 
-def main(seed=0):
+def main(seed=1):
     random = Random(seed)
     kinds = [kind for kind in (*FAITHFUL, *UNFAITHFUL) for _ in range(CASES_OF_EACH_KIND)]
     started = time.process_time()

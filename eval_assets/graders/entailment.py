@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from eval_assets.graders import pretrained
 from eval_assets.graders.claims import sentences
@@ -14,6 +15,8 @@ _BEST_SENTENCES = 2
 _SUPPORTED = 0.5
 _WORD = re.compile(r"[\u2e80-\ud7ff]|\d+(?:\.\d+)?|[^\W\d_]{3,}")
 _COMMON = frozenset("the and for are was with that this from you your our can has have will its any not".split())  # noqa: SIM905
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,}")
+_TWO_PARTS = re.compile(r"\b(?:and|while|whereas|than)\b")
 _IN_WORDS = re.compile(r"\b(?:one|two|three|four|five|six|seven|eight|nine|ten|twelve|\w+teen|\w{3,}ty|hundred)\b")
 
 
@@ -23,36 +26,62 @@ def terms(text: str) -> set[str]:
     return {word if word[0].isdecimal() else word.removesuffix("s")[:5] for word in words if word not in _COMMON}
 
 
-async def is_supported(claim: str, passages: Sequence[str], model: str, grading: Grading) -> bool | None:
-    """None if the model could not read all that bears on the claim.
+class _Premise(NamedTuple):
+    text: str
+    source: str
+    """The whole of the passages that it is taken from."""
 
-    Such models are trained on single sentences, and miss support in a long text. So the model reads the sentences that
-    share most words with the claim: each alone, each after the one before it, and together.
-    """
-    wanted = terms(claim)
-    spans = [
-        (sentence, split[index - 1] if index else "")
-        for split in map(sentences, passages)
-        for index, sentence in enumerate(split)
-    ]
-    if fold(claim).rstrip(".") in {fold(sentence).rstrip(".,;") for sentence, _ in spans}:
+
+async def is_supported(claim: str, passages: Sequence[str], model: str, grading: Grading) -> bool | None:
+    """None if the model could not read all that bears on the claim."""
+    split = {passage: sentences(passage) for passage in passages}
+    if fold(claim).rstrip(".") in {fold(sentence).rstrip(".,;") for each in split.values() for sentence in each}:
         return True
-    best = sorted(spans, key=lambda span: -len(wanted & terms(span[0])))[:_BEST_SENTENCES]
-    alone = [sentence for sentence, _ in best]
-    in_context = [f"{before} {sentence}" for sentence, before in best if before]
-    undecided = False
-    for premises in (alone[:1], [*alone[1:], *in_context, *([" ".join(alone)] if len(alone) > 1 else [])]):
-        fitting = [each for each in premises if _could_support(each, wanted)]
-        asks = (grading.in_batch(pretrained.entailments, (each, claim), model) for each in dict.fromkeys(fitting))
-        found = await asyncio.gather(*asks)
+    wanted, names = terms(claim), _names(claim, passages)
+    premises = [each.text for each in _premises(claim, split, names) if _could_support(each, wanted, names)]
+    premises, undecided = list(dict.fromkeys(premises)), False
+    for batch in (premises[:1], premises[1:]):  # the first is usually enough
+        found = await asyncio.gather(
+            *(grading.in_batch(pretrained.entailments, (each, claim), model) for each in batch)
+        )
         if any(each is not None and each >= _SUPPORTED for each in found):
             return True
         undecided = undecided or None in found
     return None if undecided else False
 
 
-def _could_support(premise: str, wanted: set[str]) -> bool:
-    """Rules out the model's known slips: it takes $25 for $20, and finds that `battery` implies `allow`."""
-    present = terms(premise)
+def _premises(claim: str, split: dict[str, list[str]], names: set[str]) -> Iterator[_Premise]:
+    """The sentences that share most words with the claim: each alone, each in its context, and together.
+
+    An NLI model is trained on single sentences, and misses support in a long text.
+    """
+    wanted = terms(claim)
+    named = {passage: len(names & terms(passage)) for passage in split}
+    places = [(passage, index) for passage, each in split.items() for index in range(len(each))]
+
+    def closeness(place: tuple[str, int]) -> int:
+        return named[place[0]] + len(wanted & terms(split[place[0]][place[1]]))
+
+    best = sorted(places, key=closeness, reverse=True)[:_BEST_SENTENCES]
+    for passage, index in best:
+        yield _Premise(split[passage][index], passage)
+    for passage, index in best:
+        # The opening or the sentence before says what "it" stands for.
+        yield _Premise(" ".join(split[passage][at] for at in sorted({0, max(index - 1, 0), index})), passage)
+    # Given sentences of two passages, the model mixes up their subjects. Only a claim in two parts needs both.
+    sources = dict.fromkeys(passage for passage, _ in best)
+    if len(sources) == 1 or (sources and _TWO_PARTS.search(claim)):
+        yield _Premise(" ".join(split[passage][index] for passage, index in best), "\n".join(sources))
+
+
+def _names(claim: str, passages: Sequence[str]) -> set[str]:
+    """The claim's terms that have a capital in the middle of a sentence, there or in a passage."""
+    return terms(claim) & terms(" ".join(name for text in (claim, *passages) for name in _NAME.findall(text)))
+
+
+def _could_support(premise: _Premise, wanted: set[str], names: set[str]) -> bool:
+    """Rules out the model's known slips: it takes one number or name for another, and guesses on unrelated text."""
+    present = terms(premise.text)
     has_the_figures = all(each in present for each in wanted if each[0].isdecimal())
-    return bool(wanted & present) and (has_the_figures or _IN_WORDS.search(premise.lower()) is not None)
+    may_spell_them = _IN_WORDS.search(premise.text.lower()) is not None
+    return bool(wanted & present) and (has_the_figures or may_spell_them) and names <= terms(premise.source)
