@@ -23,7 +23,7 @@ from eval_assets.steps.trials import run_trials
 from eval_assets.store import results, runs
 from eval_assets.support.source_files import file_digest
 
-Step = Literal["trials", "grades"]
+SharedStep = Literal["trials", "grades"]
 Ending = Literal["done", "share_spent", "abandoned"]
 
 WORK = {"trials": run_trials, "grades": grade_trials}
@@ -47,7 +47,7 @@ class Shard(BaseModel):
 
     eval_run_id: str
     tier: str
-    step: Step
+    step: SharedStep
     number: int
     of: int
     coordinator: str
@@ -68,7 +68,9 @@ def heartbeat_prefix(eval_run_id: str) -> str:
     return f"run {digest(eval_run_id)[:16]}"
 
 
-def split(launch: Launch, run: Run, step: Step, most: int, coordinator: str, deadline: float | None) -> list[Shard]:
+def split(
+    launch: Launch, run: Run, step: SharedStep, most: int, coordinator: str, deadline: float | None
+) -> list[Shard]:
     """Up to `most` shards, whose shares add up to the concurrency and to what is left of the budget."""
     limits = launch.tier.limits
     count = min(most, limits.shards, limits.concurrency)
