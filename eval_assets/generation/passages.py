@@ -61,7 +61,7 @@ def read_documents(paths: Sequence[Path]) -> Documents:
         raise BadInput(f"the documents come to more than {megabytes(MAX_TOTAL_BYTES)}. Name fewer.")
     by_text: dict[str, Passage] = {}
     for file in files.values():
-        text = "".join(blocks(file, MAX_CELL_BYTES)).replace("\r\n", "\n")
+        text = re.sub(r"\r\n?", "\n", "".join(blocks(file, MAX_CELL_BYTES)))
         for line, passage in _passages(text):
             if sum(map(str.isalpha, passage)) >= _SHORTEST:
                 by_text.setdefault(passage, Passage(file.as_posix(), line, passage))

@@ -214,6 +214,9 @@ class Conversion:
 
     def _rows(self, tests: list[Test], *, has_skills: bool) -> list[dict[str, Json]]:
         rows = []
+        given = {PREFIX, SUFFIX}.union(*(test.variables for test in tests))
+        for name in sorted(self._variables - given):
+            self.differences[f"no test has the variable `{name}`, so the prompt gets an empty text for it."] = None
         uses: Counter[str] = Counter()
         for test in tests:
             options, description = test.written["options"], as_text(test.written.get("description")).strip()

@@ -15,6 +15,7 @@ from eval_assets.model import Json, as_text, pick
 from eval_assets.support import yaml_text
 from eval_assets.support.equality import listed
 from eval_assets.support.limits import MAX_CELL_BYTES, MAX_DEPTH, MAX_FILE_BYTES
+from eval_assets.tables.delimited import HEADER_LINES
 from eval_assets.tables.files import blocks
 from eval_assets.tables.rows import FileOptions, read_rows
 
@@ -215,10 +216,12 @@ def _mapping(value: Json) -> dict[str, Json]:
 
 
 def _tests_in_table(path: Path, sheet: str | None) -> Iterator[dict[str, Json]]:
-    """promptfoo takes a CSV file's first line for its header, whatever the lines below look like."""
-    first_line = next(blocks(path), "").splitlines()[:1] if path.suffix == ".csv" else []
-    header = next(csv.reader(first_line), [])
-    for _, row in read_rows(path, header, max_bytes=MAX_FILE_BYTES, options=FileOptions(sheet=sheet)):
+    top = "".join(next(blocks(path), "").splitlines(keepends=True)[:HEADER_LINES]) if path.suffix == ".csv" else ""
+    # The header is the row with the assertions' columns, or else the first, whatever the rows below it look like.
+    header = re.findall(r"__expected\d*", top.lower()) or re.findall(r'[^\s",;|][^\t\r",;|]*', top.partition("\n")[0])
+    for _, row in read_rows(
+        path, [name.strip() for name in header], max_bytes=MAX_FILE_BYTES, options=FileOptions(sheet=sheet)
+    ):
         yield _test_in_row(row)
 
 

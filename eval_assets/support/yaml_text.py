@@ -46,6 +46,9 @@ def documents(text: str, *, refuse_cut_values: bool = False) -> Iterator[Json]:
     except yaml.MarkedYAMLError as error:
         cure = "Indent with spaces, and quote a value that holds any of : { } [ ] #."
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        written = "".join(text.split("\n")[line - 1 : line])
+        if written.startswith("```"):
+            cure = "Remove the lines that start with ```, which are a Markdown code fence."
         raise YamlError(line, f"this is not valid YAML ({error.problem}). {cure}") from None
     except yaml.YAMLError:
         raise YamlError(1, "the file holds a control character, which YAML forbids. Remove it.") from None

@@ -238,6 +238,12 @@ def test_a_column_is_a_variable_whatever_its_name_and_cells(project, convert):
     assert [row["input"] for row in conversion.rows] == [{"expected": "hello; world"}, {"expected": "bye; now"}]
 
 
+def test_a_table_of_tests_as_a_spreadsheet_saves_it(project, convert):
+    project.write("a.csv", "Our tests\ntext ; expected; __EXPECTED1\nhi; kept; contains: x\n")
+    (row,) = convert(tests="file://a.csv").rows
+    assert (row["input"], row["checks"][0]["pattern"]) == ({"text": "hi", "expected": "kept"}, "x")
+
+
 def test_a_default_assertion_is_removed_in_one_place(project, convert):
     config = convert(defaultTest={"assert": [{"type": "python", "value": "True"}]}).config
     assert "graders" not in config
