@@ -81,3 +81,12 @@ def test_a_production_case_takes_a_known_label_or_a_typed_one(judging, monkeypat
         press("t", "> "), press("opps\r", "not a known label"), press("n", "> ")
         press("legal\r", "not a known label"), press("y")
     assert saved(judging, "ana") == ["ops", "Billing", "legal"]
+
+
+def test_a_datasets_cases_are_reviewed_with_no_run(project):
+    project.write("draft.jsonl", '{"input": "When?", "expected": {"answer": "At nine", "passage": "We open at nine."}}')
+    with terminal(project, "--dataset", "draft.jsonl", "--as", "ana") as press:
+        screen = press("")
+        assert all(part in screen for part in ("When?", "We open at nine.", "[y] yes"))
+        assert "Saved: yes" in press("y", until="Saved: yes")
+    assert "Found right: 1" in project.cli("labels", "accept", "draft.jsonl").out
