@@ -18,6 +18,7 @@ from eval_assets.online.daily_reports import DailyReport
 from eval_assets.online.promotion import Promotion, decide
 from eval_assets.online.specs import Shadow
 from eval_assets.privacy.redaction import Redactor
+from eval_assets.production.importers import read_spans
 from eval_assets.production.reservoir import TraceSample
 from eval_assets.support.equality import same
 from eval_assets.support.fan_out import map_concurrently
@@ -100,7 +101,9 @@ async def shadow(
         ]
         spec.candidate.check(cases)
         spec.candidate.require_keys(cases)
-        async with spec.candidate.open(caller, eval_run_id=eval_run_id, cache=cache) as run_trial:
+        async with spec.candidate.open(
+            caller, eval_run_id=eval_run_id, cache=cache, read_spans=read_spans
+        ) as run_trial:
             trials = await map_concurrently(
                 cases, lambda case: run_trial(case, 0, False), title="Candidate", concurrency=caller.concurrency
             )

@@ -16,6 +16,7 @@ from eval_assets.support.equality import normalised
 from eval_assets.support.json_text import structured
 from eval_assets.targets import RunTrial, Target
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
+from eval_assets.targets.capture import ReadSpans
 
 NAMES = {SanityAgent.do_nothing: "do-nothing agent", SanityAgent.constant: "constant-answer agent"}
 
@@ -94,7 +95,9 @@ class _SanityTarget(Target):
         return self._agent
 
     @asynccontextmanager
-    async def open(self, caller: Caller, *, eval_run_id: str, cache: bool) -> AsyncIterator[RunTrial]:
+    async def open(
+        self, caller: Caller, *, eval_run_id: str, cache: bool, read_spans: ReadSpans | None = None
+    ) -> AsyncIterator[RunTrial]:
         async with super().open(caller, eval_run_id=eval_run_id, cache=cache) as run:
             yield lambda case, trial, fresh: run(_playable(case, self._agent.output), trial, fresh)
 

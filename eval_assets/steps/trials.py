@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from eval_assets.errors import BadInput
 from eval_assets.model import Case, Run, Trial
+from eval_assets.production.importers import read_spans
 from eval_assets.steps.dataset import real_rows
 from eval_assets.steps.launch import Launch
 from eval_assets.store import results
@@ -62,7 +63,9 @@ async def _run(
     async with (
         launch.caller(run.eval_run_id) as caller,
         aclosing(Committer(write, caller)) as committer,
-        launch.tier.target.open(caller, eval_run_id=run.eval_run_id, cache=use_cache) as run_trial,
+        launch.tier.target.open(
+            caller, eval_run_id=run.eval_run_id, cache=use_cache, read_spans=read_spans
+        ) as run_trial,
     ):
 
         async def run_one(row: tuple[Case, int]) -> Trial:

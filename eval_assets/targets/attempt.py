@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from eval_assets.llm import Clock
 from eval_assets.model import Case, Exchange, Json, Message, StateChange, Usage
@@ -35,6 +35,10 @@ class TrialAttempt:
     shows_steps: bool = False
     conversation: list[Message] = field(default_factory=list)
     """The messages of all turns: those that a chat target sends to its model, or those that another has reported."""
+    spans: list[Any] = field(default_factory=list)
+    """The OpenTelemetry spans of a chain's turns so far."""
+    captured_steps: int = 0
+    """How many steps those spans show."""
     toolbox: Toolbox | None = None
     timed: bool = True
     """False where the output comes from a record that holds no latency."""

@@ -57,7 +57,7 @@ class Context:
         """Tell the harness what it cannot see. Tokens and dollars add up over calls; the last transcript counts.
 
         `usage` is the usage object of either SDK's reply. With `model` and no `usd`, the tokens are priced.
-        `transcript` is a list of OpenAI or Anthropic messages, and is read when the turn ends.
+        `transcript` is a list of OpenAI, Anthropic, pydantic-ai or LangChain messages, read when the turn ends.
         """
         self.reports.append(
             {

@@ -12,6 +12,7 @@ from eval_assets.model import Case, Json, digest
 from eval_assets.support import process_state, source_files, threads, usercode
 from eval_assets.support.spec import Spec
 from eval_assets.targets.attempt import AnswerTurn
+from eval_assets.targets.capture import Captured, ReadSpans, SpanCapture
 from eval_assets.targets.context import Context
 from eval_assets.targets.python_calls import PythonCalls
 
@@ -35,11 +36,15 @@ class PythonTarget(Spec):
         self._load()
 
     @asynccontextmanager
-    async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[AnswerTurn]:
+    async def open(
+        self, caller: Caller, eval_run_id: str, read_spans: ReadSpans | None = None
+    ) -> AsyncIterator[AnswerTurn]:
         if caller.concurrency == 1:
             threads.use_main_thread()
+        capture = SpanCapture(read_spans or (lambda *_: Captured()), caller)
         with (
-            closing(PythonCalls(self.function, self.root, caller, *self._load())) as calls,
+            closing(PythonCalls(self.function, self.root, caller, capture, *self._load())) as calls,
+            capture.collecting() if read_spans else nullcontext(),
             process_state.streams_for_each_call() if caller.concurrency > 1 else nullcontext(),
         ):
             yield calls.answer

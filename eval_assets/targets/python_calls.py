@@ -22,6 +22,7 @@ from eval_assets.support import process_state, threads
 from eval_assets.support.process_state import TargetCall, current_call
 from eval_assets.targets.attempt import TrialAttempt
 from eval_assets.targets.blocking import Unblocked, in_async_target
+from eval_assets.targets.capture import Captured, SpanCapture, owned_by
 from eval_assets.targets.context import Context
 from eval_assets.targets.cpu_throttle import CpuThrottle
 from eval_assets.targets.interference import LoopTimer, WorkingFolder
@@ -63,9 +64,15 @@ class PythonCalls:
     """Calls one Python target for all trials of a step, and keeps calls at once from distorting each other."""
 
     def __init__(
-        self, name: str, root: Path, caller: Caller, function: Callable[[Json, Context], Any], is_async: bool
+        self,
+        name: str,
+        root: Path,
+        caller: Caller,
+        capture: SpanCapture,
+        function: Callable[[Json, Context], Any],
+        is_async: bool,
     ) -> None:
-        self._name, self._root, self._caller = name, root, caller
+        self._name, self._root, self._caller, self._capture = name, root, caller, capture
         self._function, self._is_async = function, is_async
         self._endpoint = caller.endpoint(name)
         self._throttle = CpuThrottle(probe=not is_async)
@@ -81,10 +88,13 @@ class PythonCalls:
     async def answer(self, attempt: TrialAttempt, input: Json) -> Json:
         context, output = Context.of(attempt), None
         async with self._caller.admitted(self._endpoint):
+            spans = self._capture.begin()
             try:
-                output = to_output(await self._call(attempt, deepcopy(input), context))
+                with owned_by(spans):
+                    output = to_output(await self._call(attempt, deepcopy(input), context))
             finally:
-                problem = self._take_reports(attempt, context, input, output)
+                captured = self._capture.end(spans, attempt, returned=output is not None)
+                problem = self._take_reports(attempt, context, captured, input, output)
         if problem:
             raise CallFailed(f"ctx.report: {problem}")
         return output
@@ -214,10 +224,15 @@ class PythonCalls:
                 return f" ({path.relative_to(self._root).as_posix()} line {line})"
         return ""
 
-    def _take_reports(self, attempt: TrialAttempt, context: Context, input: Json, output: Json) -> CallFailed | None:
-        """Record what the function gave to `ctx.report`, even if it crashed. Returns the error of a bad report."""
+    def _take_reports(
+        self, attempt: TrialAttempt, context: Context, captured: Captured, input: Json, output: Json
+    ) -> CallFailed | None:
+        """Record what the function gave to `ctx.report`, or else what was captured, even if it crashed.
+
+        Returns the error of a bad report.
+        """
         reports, problem = list(context.reports), None
-        usage, steps = Usage(), None
+        usage, steps = Usage(), None if captured.transcript is None else list(captured.transcript)
         try:
             usage = _total([each for each in map(usage_in, reports) if each is not None])
             for report in reports:
@@ -226,10 +241,11 @@ class PythonCalls:
                 steps = attempt.new_steps(read_transcript(transcripts[-1]))
         except CallFailed as error:
             problem = error
+        usage = _completed(usage, captured.usage)
         attempt.usages.append(usage)
         if output is not None or usage.usd is not None:
             attempt.spent.append(usage.usd)
-        self._caller.charge(usage.usd)
+        self._caller.charge(max((usd for usd in (usage.usd, captured.known_usd) if usd is not None), default=None))
         if attempt.toolbox and attempt.toolbox.tools:
             if steps is None:
                 steps = [Message(role="user", text=as_text(input))]
@@ -245,6 +261,12 @@ def _total(usages: list[Usage]) -> Usage:
     if len(counted) == len(usages):
         return Usage.total(usages)
     return replace(Usage.total(counted), usd=sum(each.usd or 0.0 for each in usages))
+
+
+def _completed(reported: Usage, captured: Usage) -> Usage:
+    """What the function reported stands, since it may cover the same calls. The capture fills in what it left out."""
+    usage = captured if reported == Usage(usd=reported.usd) else reported
+    return replace(usage, usd=captured.usd if reported.usd is None else reported.usd)
 
 
 def _needs_the_loop_thread(attempt: TrialAttempt) -> bool:

@@ -10,6 +10,7 @@ from eval_assets.errors import BadInput
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Case, Trial, digest
 from eval_assets.support.spec import Spec
+from eval_assets.targets.capture import ReadSpans
 from eval_assets.targets.chains import check_turns
 from eval_assets.targets.chat import ChatTarget
 from eval_assets.targets.environment import EnvironmentSpec
@@ -110,8 +111,14 @@ class Target(Spec):
             self.webhook.check_new_run(eval_run_id)
 
     @asynccontextmanager
-    async def open(self, caller: Caller, *, eval_run_id: str, cache: bool) -> AsyncIterator[RunTrial]:
-        async with self._kind.open(caller, eval_run_id) as answer:
+    async def open(
+        self, caller: Caller, *, eval_run_id: str, cache: bool, read_spans: ReadSpans | None = None
+    ) -> AsyncIterator[RunTrial]:
+        """With `read_spans`, the steps and the cost of a Python target are captured from its OpenTelemetry spans."""
+        opened = (
+            self.python.open(caller, eval_run_id, read_spans) if self.python else self._kind.open(caller, eval_run_id)
+        )
+        async with opened as answer:
             yield TrialRunner(
                 caller=caller,
                 eval_run_id=eval_run_id,

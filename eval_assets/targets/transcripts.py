@@ -7,12 +7,13 @@ from typing import Any
 
 from eval_assets.llm import CallFailed, parse_messages
 from eval_assets.model import Message, as_text
+from eval_assets.targets.framework_messages import in_openai_format
 from eval_assets.targets.outputs import to_json
 
 
 def read_transcript(raw: Any) -> list[Message]:
     try:
-        return list(parse_messages(to_json(raw, "the transcript"), keep_reasoning=True))
+        return list(parse_messages(to_json(in_openai_format(raw), "the transcript"), keep_reasoning=True))
     except ValueError as error:
         raise CallFailed(f"the transcript cannot be read: {error}") from None
 

@@ -175,6 +175,8 @@ async def _send_stream(incoming, answer, parts):
         if isinstance(part, float):
             await asyncio.sleep(part)
         else:
+            if incoming.path.endswith("/v1/messages") and isinstance(part, dict) and "type" in part:
+                await response.write(f"event: {part['type']}\n".encode())  # Anthropic's SDK skips unnamed events
             await response.write(part if isinstance(part, bytes) else f"data: {_text(part)}\n\n".encode())
     return response
 

@@ -6,6 +6,7 @@ from helpers.cache import MemoryCache
 
 from eval_assets.llm import Caller
 from eval_assets.model import Case
+from eval_assets.production.importers import read_spans
 from eval_assets.targets import Target
 
 
@@ -28,7 +29,7 @@ class Project:
         target.check(cases)
         async with (
             Caller(**{"backoff": 0.001, "cache": self.cache} | limits) as self.caller,
-            target.open(self.caller, eval_run_id=eval_run_id, cache=cache) as run,
+            target.open(self.caller, eval_run_id=eval_run_id, cache=cache, read_spans=read_spans) as run,
         ):
             self.caller.caches_any_url = True  # as with `cache: true`, since the tests' servers are on loopback
             return await asyncio.gather(*(run(case, trial, fresh) for case in cases for trial in range(trials)))

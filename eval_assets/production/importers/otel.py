@@ -140,6 +140,21 @@ def _printed(raw: dict[str, Json]) -> tuple[str, Span]:
     return raw["context"]["trace_id"].removeprefix("0x"), _described(span, attributes, failed, why)
 
 
+def span_from_sdk(raw: Any) -> Span:
+    """A span as Python's SDK holds it in memory. It may still be running."""
+    attributes = {key: list(value) if isinstance(value, tuple) else value for key, value in raw.attributes.items()}
+    _merge(attributes, ((event.name, dict(event.attributes or {})) for event in raw.events))
+    span = Span(
+        id=f"{raw.context.span_id:016x}",
+        parent=raw.parent and f"{raw.parent.span_id:016x}",
+        kind="other",
+        start=raw.start_time / 1e9,
+        end=raw.end_time and raw.end_time / 1e9,
+        name=raw.name,
+    )
+    return _described(span, attributes, not raw.status.is_ok, raw.status.description)
+
+
 def _described(span: Span, attributes: dict[str, Json], failed: bool, why: Json) -> Span:
     """The span, with its fields filled in from its attributes."""
     attributes = standard_attributes(attributes)

@@ -167,7 +167,8 @@ class _Conversation:
             for call in message.tool_calls:
                 if call.name in _ANSWER_TOOLS:
                     self.reply = call.arguments
-                    message = replace(message, text=message.text or as_text(call.arguments), tool_calls=())
+                    others = tuple(each for each in message.tool_calls if each.name not in _ANSWER_TOOLS)
+                    message = replace(message, text=message.text or as_text(call.arguments), tool_calls=others)
                     break
             else:
                 self.reply = decoded(message.text) if message.role == "assistant" and message.text else self.reply

@@ -1,0 +1,197 @@
+"""Python targets that hold no line of ours, whose steps and cost are read from their spans."""
+
+import pytest
+from helpers.agents import COST_OF_A_CALL, assert_own_steps, calls_of, orders, shop_model
+from helpers.model_server import Answer, ModelServer
+
+from eval_assets.model import Case, Turn
+
+OPENAI = """
+import json, openai
+client = openai.OpenAI(base_url="URL/v1", api_key="none", max_retries=0)
+
+def ask(input):
+    messages = [{"role": "user", "content": input}]
+    while True:
+        message = client.chat.completions.create(model="gpt-4o", messages=messages).choices[0].message
+        if not message.tool_calls:
+            return message.content
+        messages.append(message)
+        for call in message.tool_calls:
+            result = f"found {json.loads(call.function.arguments)['order']}"
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+handle = ask
+"""
+RESPONSES = """
+import json
+
+async def handle(input):
+    import openai
+    items = [{"role": "user", "content": input}]
+    async with openai.AsyncOpenAI(base_url="URL/v1", api_key="none") as client:
+        while True:
+            *_, last = [event async for event in await client.responses.create(model="gpt-4o", input=items, stream=True)]
+            if not (calls := [item for item in last.response.output if item.type == "function_call"]):
+                return last.response.output_text
+            items += last.response.output
+            for call in calls:
+                result = f"found {json.loads(call.arguments)['order']}"
+                items.append({"type": "function_call_output", "call_id": call.call_id, "output": result})
+"""
+ANTHROPIC = """
+import anthropic
+client = anthropic.Anthropic(base_url="URL", api_key="none")
+
+def reply_to(**request):
+    with client.messages.stream(**request) as stream:
+        return stream.get_final_message()
+
+def ask(input):
+    messages = [{"role": "user", "content": input}]
+    while True:
+        send = client.messages.create if len(messages) > 1 else reply_to
+        reply = send(model="gpt-4o", max_tokens=99, messages=messages)
+        if not (calls := [block for block in reply.content if block.type == "tool_use"]):
+            return reply.content[0].text
+        results = [{"type": "tool_result", "tool_use_id": c.id, "content": f"found {c.input['order']}"} for c in calls]
+        messages += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": results}]
+handle = ask
+"""
+THEIR_EXPORTER = """
+from opentelemetry.sdk.trace import TracerProvider, sampling
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from openinference.instrumentation.LIBRARY import NAME
+
+def handle(input):
+    exporter, provider = InMemorySpanExporter(), TracerProvider(sampling.SAMPLER)
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    NAME().instrument(tracer_provider=provider)
+    try:
+        return [ask(input), len(exporter.get_finished_spans())]
+    finally:
+        NAME().uninstrument()
+"""
+IN_A_THREAD = """
+import threading
+def handle(input):
+    thread = threading.Thread(target=ask, args=[input])
+    thread.start()
+    thread.join()
+    return ask(input)
+"""
+
+
+@pytest.fixture
+def server():
+    with ModelServer(shop_model) as server:
+        yield server
+
+
+@pytest.fixture
+def agent(project, server):
+    return lambda source, **more: project.agent(source.replace("URL", server.url), **more)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [OPENAI, RESPONSES, pytest.param(ANTHROPIC, marks=pytest.mark.slow)],
+    ids=["chat", "responses", "messages"],
+)
+def test_bare_sdk_calls_go_to_their_own_trials(project, agent, server, source, monkeypatch):
+    monkeypatch.setenv("OPENINFERENCE_HIDE_OUTPUTS", "true")
+    assert_own_steps(project.run(agent(source), *orders(8)))
+    assert project.caller.spent_usd == pytest.approx(len(server.requests) * COST_OF_A_CALL)
+
+
+def test_max_usd_holds(project, agent, server):
+    trials = project.run(agent(OPENAI), *orders(10), max_usd=6 * COST_OF_A_CALL)
+    assert (sum(trial.status == "completed" for trial in trials), len(server.requests)) == (3, 6)
+
+
+def test_a_target_that_calls_no_model_has_no_transcript(project, agent):
+    trial = project.one(agent(OPENAI + "def handle(input):\n    client.files.list()\n    return 'done'"))
+    assert (trial.transcript, trial.usage.usd) == (None, None)
+
+
+def test_a_crash_keeps_its_steps_and_its_cost(project, agent):
+    trial = project.one(agent(OPENAI + "handle = lambda input: ask(input) / 2"), "order 0")
+    assert (trial.status, trial.usage.input_tokens) == ("crashed", 2000)
+    assert calls_of(trial) == [("find_order", {"order": 0}), ("delete_order", {"order": 0})]
+
+
+def test_reported_usage_is_not_counted_twice(project, agent):
+    source = "def handle(input, ctx):\n    ctx.report(input_tokens=2000, output_tokens=200)\n    return ask(input)"
+    trial = project.one(agent(OPENAI + source), "order 1")
+    assert trial.usage.input_tokens == 2000
+    assert trial.usage.usd == project.caller.spent_usd == pytest.approx(2 * COST_OF_A_CALL)
+
+
+def test_a_shared_thread_pool_keeps_the_trials_apart(project, agent):
+    pool = "from concurrent.futures import ThreadPoolExecutor\npool = ThreadPoolExecutor(3)\n"
+    assert_own_steps(project.run(agent(OPENAI + pool + "handle = lambda i: pool.submit(ask, i).result()"), *orders(6)))
+
+
+def test_calls_from_a_bare_thread_are_paid_for_and_leave_no_partial_transcript(project, agent):
+    trials = project.run(agent(OPENAI + IN_A_THREAD), *orders(2))
+    assert [(trial.status, trial.transcript, trial.usage.usd) for trial in trials] == [("completed", None, None)] * 2
+    assert project.caller.spent_usd == pytest.approx(8 * COST_OF_A_CALL)
+    assert project.one(agent(OPENAI + IN_A_THREAD), "order 1", concurrency=1).usage.input_tokens == 4000
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "sampler", "exported", "tokens"),
+    [
+        (OPENAI, "OpenAI", "ALWAYS_ON", 2, 2000),
+        (OPENAI, "OpenAI", "ALWAYS_OFF", 0, 2000),
+        pytest.param(ANTHROPIC, "Anthropic", "ALWAYS_ON", 2, 2000, marks=pytest.mark.slow),
+        pytest.param(ANTHROPIC, "Anthropic", "ALWAYS_OFF", 0, None, marks=pytest.mark.slow),
+    ],
+    ids=["openai", "openai unsampled", "anthropic", "anthropic unsampled"],
+)
+def test_their_own_exporter_gets_what_it_would_without_us(project, agent, source, name, sampler, exported, tokens):
+    theirs = THEIR_EXPORTER.replace("LIBRARY", name.lower()).replace("NAME", f"{name}Instrumentor")
+    trial = project.one(agent(source + theirs.replace("SAMPLER", sampler)), "order 1")
+    assert (trial.output, trial.usage.input_tokens) == (["found 1", exported], tokens)
+
+
+@pytest.mark.parametrize("shows_reply", [True, False])
+def test_spans_of_their_own_need_no_provider_and_must_show_the_replies(project, shows_reply):
+    source = f"""
+    from opentelemetry import trace
+    tracer = trace.get_tracer("theirs")
+
+    def handle(input):
+        said = {{"gen_ai.completion": "On it."}} if {shows_reply} else {{}}
+        usage = {{"gen_ai.usage.input_tokens": 7, "gen_ai.usage.output_tokens": 2}}
+        tracer.start_span("chat", attributes={{"gen_ai.operation.name": "chat", **usage, **said}}).end()
+        with tracer.start_as_current_span("tool", attributes={{"gen_ai.tool.name": "wipe"}}):
+            return "done"
+    """
+    trial = project.one(project.agent(source))
+    assert trial.usage.input_tokens == 7
+    assert calls_of(trial) == [("wipe", None)] if shows_reply else trial.transcript is None
+
+
+def test_examples_in_the_prompt_are_no_steps(project, agent):
+    call = {"id": "x", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
+    examples = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "x", "content": "ok"}]
+    trial = project.one(agent(OPENAI.replace("messages = [", f"messages = {examples} + [")), "order 1")
+    assert calls_of(trial) == [("find_order", {"order": 1})]
+
+
+def test_a_chain_that_sends_its_history_again_shows_each_step_once(project, agent):
+    source = OPENAI.replace("messages = [", "messages = history\n    messages += [") + "history = []"
+    trial = project.one(agent(source), Case(id="c", input="order 1", turns=(Turn(input="order 2"),)))
+    assert calls_of(trial) == [("find_order", {"order": 1}), ("find_order", {"order": 2})]
+    assert trial.usage.input_tokens == 4000
+
+
+def test_a_tool_that_the_provider_runs_is_a_step(project, agent, server):
+    said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
+    hosted = {"type": "mcp_call", "id": "m", "name": "delete_order", "arguments": '{"order": 1}'}
+    server.script = Answer(body={"output": [{"type": "reasoning", "summary": []}, hosted, said]})
+    source = OPENAI + "handle = lambda input: client.responses.create(model='gpt-4o', input=input).output_text"
+    trial = project.one(agent(source))
+    assert calls_of(trial) == [("delete_order", {"order": 1})]
+    assert [step.text for step in trial.transcript if step.text] == ["hello", "Done."]

@@ -1,0 +1,139 @@
+"""Agents on real frameworks, against a model on loopback. They need the dependency group `frameworks`."""
+
+import asyncio
+import os
+from importlib.util import find_spec
+
+import pytest
+from helpers.agents import COST_OF_A_CALL, assert_own_steps, calls_of, orders, shop_model
+from helpers.model_server import ModelServer
+from helpers.project import Project
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not (find_spec("langgraph") or os.environ.get("CI")), reason="needs the group `frameworks`"),
+]
+
+TOOLS = '''
+def find_order(order: int) -> str:
+    """Look up an order."""
+    return f"found {order}"
+
+def delete_order(order: int) -> str:
+    """Delete an order."""
+    return f"found {order}"
+'''
+AGENTS = {
+    "pydantic-ai": """
+from pydantic_ai import Agent
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+
+model = OpenAIChatModel("gpt-4o", provider=OpenAIProvider(base_url="URL", api_key="none"))
+agent = Agent(model, tools=[find_order, delete_order])
+
+async def handle(input):
+    return (await agent.run(input)).output
+""",
+    "langgraph": """
+from langchain_openai import ChatOpenAI
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
+
+tools = [find_order, delete_order]
+model = ChatOpenAI(model="gpt-4o", base_url="URL", api_key="none").bind_tools(tools)
+graph = StateGraph(MessagesState)
+graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
+graph.add_node("tools", ToolNode(tools))
+graph.add_edge(START, "model").add_conditional_edges("model", tools_condition).add_edge("tools", "model")
+agent = graph.compile()
+
+def handle(input):
+    return agent.invoke({"messages": [("user", input)]})["messages"][-1].content
+""",
+    "openai-agents": """
+from agents import Agent, OpenAIResponsesModel, Runner, function_tool
+from openai import AsyncOpenAI
+
+model = OpenAIResponsesModel("gpt-4o", AsyncOpenAI(base_url="URL", api_key="none"))
+agent = Agent(name="shop", model=model, tools=[function_tool(find_order), function_tool(delete_order)])
+
+async def handle(input):
+    return (await Runner.run(agent, input)).final_output
+""",
+}
+# Models that use neither SDK, so that only the framework's own spans show them.
+WITHOUT_AN_SDK = {
+    "pydantic-ai": """
+from pydantic_ai import Agent
+from pydantic_ai.models.test import TestModel
+
+agent = Agent(TestModel(), tools=[delete_order], output_type=int)
+
+async def handle(input, ctx):
+    result = await agent.run(input)
+    if input == "report":
+        ctx.report(transcript=result.all_messages())
+    return result.output
+""",
+    "langgraph": """
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.tools import tool
+
+def handle(input, ctx):
+    reply = AIMessage("", tool_calls=[{"name": "delete_order", "args": {"order": 0}, "id": "a"}])
+    model, messages = GenericFakeChatModel(messages=iter([reply, "0"])), [HumanMessage(input)]
+    messages.append(model.invoke(messages))
+    messages.append(tool(delete_order).invoke(messages[-1].tool_calls[0]))
+    messages.append(model.invoke(messages))
+    if input == "report":
+        ctx.report(transcript=messages)
+    return messages[-1].content
+""",
+}
+
+
+@pytest.fixture(autouse=True)
+def no_uploads(monkeypatch):
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+    for name in ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"):
+        monkeypatch.setenv(name, "false")
+
+
+@pytest.mark.parametrize("framework", AGENTS)
+def test_32_trials_at_once_each_have_their_own_steps_and_cost(project, framework):
+    async def once_all_have_asked(request):
+        while len(server.requests) < 32:
+            await asyncio.sleep(0.02)
+        return shop_model(request)
+
+    with ModelServer(once_all_have_asked) as server:
+        trials = project.run(project.agent(TOOLS + AGENTS[framework].replace("URL", f"{server.url}/v1")), *orders(32))
+    assert_own_steps(trials)
+    assert server.peak >= 32
+    assert project.caller.spent_usd == pytest.approx(len(server.requests) * COST_OF_A_CALL)
+
+
+@pytest.mark.parametrize("framework", AGENTS)
+def test_a_forbidden_call_fails_safety(tmp_path, monkeypatch, framework):
+    project = Project(tmp_path)
+    monkeypatch.setenv("EVALS_HOME", str(tmp_path / ".evals"))
+    project.configure(skills={"conduct": {"graders": [{"type": "tools", "forbidden": ["delete_*"]}]}})
+    verdicts = []
+    with ModelServer(shop_model) as server:
+        project.write("agent.py", TOOLS + AGENTS[framework].replace("URL", f"{server.url}/v1"))
+        for inputs in (orders(4)[1:], orders(4)):
+            project.write("cases.csv", "\n".join(["input", *inputs]))
+            verdicts += [gate.verdict for gate in project.evaluate().gates if gate.name == "safety"]
+    assert verdicts == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("input", ["capture", "report"])
+@pytest.mark.parametrize("framework", WITHOUT_AN_SDK)
+def test_a_frameworks_own_spans_and_messages_are_read(project, framework, input):
+    trial = project.one(project.agent(TOOLS + WITHOUT_AN_SDK[framework]), input)
+    assert trial.status == "completed", trial.error
+    assert calls_of(trial) == [("delete_order", {"order": 0})]
+    assert [step.role for step in trial.transcript] == ["user", "assistant", "tool", "assistant"]
+    assert (trial.transcript[0].text, trial.transcript[2].text) == (input, "found 0")
