@@ -12,8 +12,6 @@ from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
-import wrapt
-
 from eval_assets.errors import describe
 from eval_assets.support import process_state
 
@@ -44,6 +42,8 @@ class Instrumentation:
 
     @contextmanager
     def switched_on(self) -> Iterator[None]:
+        import wrapt
+
         with self._lock:
             self._users += 1
             if self._users == 1:
@@ -72,6 +72,8 @@ class Instrumentation:
 
     def wrap(self, owner: type, name: str, wrapper: Callable[..., Any]) -> None:
         """Wrap a method until the instrumentation is switched off. `wrapper` has wrapt's signature."""
+        import wrapt
+
         self._undo.callback(setattr, owner, name, vars(owner)[name])
         wrapt.wrap_function_wrapper(owner, name, wrapper)
 

@@ -30,7 +30,8 @@ async def handle(input):
     items = [{"role": "user", "content": input}]
     async with openai.AsyncOpenAI(base_url="URL/v1", api_key="none") as client:
         while True:
-            *_, last = [event async for event in await client.responses.create(model="gpt-4o", input=items, stream=True)]
+            stream = await client.responses.create(model="gpt-4o", input=items, stream=True)
+            *_, last = [event async for event in stream]
             if not (calls := [item for item in last.response.output if item.type == "function_call"]):
                 return last.response.output_text
             items += last.response.output
