@@ -35,8 +35,8 @@ def check_graders_against_target(tier: Tier, cases: Sequence[Case]) -> list[str]
     environment = tier.target.environment
     set_up: set[str] = set()
     for place, _, grader, own_case in _graders(tier, cases):
-        # The tools of a user's own environment are known only once it has been set up.
-        if environment and environment.function and grader.names_tools:
+        # The tools of a user's own environment, and of an MCP server, are known only once it has been set up.
+        if environment and (environment.function or environment.mcp) and grader.names_tools:
             for case in [own_case] if own_case else cases[:_CASES_TO_SET_UP]:
                 if facts.tools and not _fault(grader, facts):
                     break

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,6 +21,7 @@ from eval_assets.support.usercode import load_function
 from eval_assets.targets.attempt import TrialAttempt
 from eval_assets.targets.context import Context
 from eval_assets.targets.direct_calls import HARNESS, called_by
+from eval_assets.targets.mcp_server import McpConnection, McpServer
 from eval_assets.targets.outputs import to_json
 from eval_assets.targets.state_changes import state_changes
 from eval_assets.targets.tools import Tool, Toolbox
@@ -42,7 +43,7 @@ class Environment:
 
 
 class EnvironmentSpec(Spec):
-    """Either the built-in `folder`, `sqlite` and `tools`, or your own `function`."""
+    """Either the built-in `folder`, `sqlite`, `tools` and `mcp`, or your own `function`."""
 
     folder: bool | str = False
     """`true` for an empty temporary folder, or a folder to copy into it."""
@@ -50,17 +51,26 @@ class EnvironmentSpec(Spec):
     """The seed of a SQLite database: a .sql script or a database file."""
     tools: list[str] = []
     """Functions, as `module:function`. One whose first parameter is `env` gets the folder and the database."""
+    mcp: McpServer | list[McpServer] = []
+    """An MCP server whose tools the target gets, or a list of them."""
     function: str | None = None
     """A context manager, sync or async, that yields an object with `tools` and `state`. It may take `ctx`."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if bool(self.function) == bool(self.folder or self.sqlite or self.tools):
-            raise ValueError("give either `function`, or any of `folder`, `sqlite` and `tools`.")
+        if bool(self.function) == bool(self.folder or self.sqlite or self.tools or self.mcp):
+            raise ValueError("give either `function`, or any of `folder`, `sqlite`, `tools` and `mcp`.")
+        for placeholder, key in (("{folder}", "folder"), ("{database}", "sqlite")):
+            if not getattr(self, key) and any(server.mentions(placeholder) for server in self._servers):
+                raise ValueError(f"`mcp` uses {placeholder}, and the environment has none. Set `{key}`.")
         names = [_tool_name(reference) for reference in self.tools]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f"two tools are named '{twice}'. Rename one.")
         return self
+
+    @property
+    def _servers(self) -> list[McpServer]:
+        return self.mcp if isinstance(self.mcp, list) else [self.mcp]
 
     def digest(self) -> str:
         folder = self._folder()
@@ -69,17 +79,21 @@ class EnvironmentSpec(Spec):
             inside = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
             files = {path.relative_to(folder).as_posix(): file_digest(path) for path in inside}
         code = [source_digest(each, self.root) for each in filter(None, [self.function, *self.tools])]
-        return digest([files, (seed := self._seed()) and file_digest(seed), code])
+        return digest(
+            [files, (seed := self._seed()) and file_digest(seed), code, *(each.identity() for each in self._servers)]
+        )
 
     def check(self, *, for_model: bool) -> None:
         self.load()
+        for server in self._servers:
+            server.check()
         if for_model:
             _ = [tool.schema for tool in self._tools().values()]
 
     def load(self) -> "EnvironmentFactory":
         if self.function is None:
             make = partial(workspace, self._tools(), self._folder(), self.seed_database())
-            return EnvironmentFactory(make, takes_context=False)
+            return EnvironmentFactory(make, takes_context=False, servers=self._servers)
         function = load_function(self.function, self.root)
         parameters = inspect.signature(function).parameters.values()
         takes_context = any(
@@ -93,7 +107,9 @@ class EnvironmentSpec(Spec):
         return EnvironmentFactory(function, takes_context)
 
     def arguments_by_tool(self) -> dict[str, list[str] | None] | None:
-        """The built-in environment's tools with the names of their arguments, or None if it has no tool."""
+        """The built-in environment's tools with the names of their arguments, or None if they are not known."""
+        if self.mcp:
+            return None
         return {name: tool.argument_names for name, tool in self._tools().items()} or None
 
     async def arguments_by_tool_for(self, case: Case, timeout: float) -> dict[str, list[str] | None] | None:
@@ -141,6 +157,7 @@ class EnvironmentFactory:
 
     make: Callable[..., Any]
     takes_context: bool
+    servers: Sequence[McpServer] = ()
     _seed_state: dict[str, Any] = field(default_factory=dict)
     """The built-in environment's state before a trial. Every trial starts with the same, so it is read once."""
 
@@ -158,7 +175,9 @@ class EnvironmentFactory:
             try:
                 async with asyncio.timeout(timeout):
                     entered, on_loop = await self._enter(attempt, thread, stack)
-                toolbox = Toolbox(_tools_of(entered), entered, thread, attempt.clock.timeout, made_on_loop=on_loop)
+                connections = [await self._connect(server, entered, stack, timeout) for server in self.servers]
+                tools = _all_tools(entered, connections)
+                toolbox = Toolbox(tools, entered, thread, attempt.clock.timeout, made_on_loop=on_loop)
                 attempt.toolbox = toolbox
                 initial_state = self._initial_state(entered)
             except BadInput:
@@ -181,6 +200,8 @@ class EnvironmentFactory:
                     )
                 if isinstance(entered, Workspace):
                     entered.in_use = thread.busy
+            for connection in connections:  # The target may have caught the error, or timed out while it waited.
+                await connection.raise_if_lost()
             try:
                 async with asyncio.timeout(timeout):
                     attempt.state = await _state_of(toolbox)
@@ -200,6 +221,15 @@ class EnvironmentFactory:
                 attempt.remarks.append(f"the environment could not be torn down: {describe(error)}")
             finally:
                 thread.close()
+
+    async def _connect(
+        self, server: McpServer, space: Workspace, stack: AsyncExitStack, timeout: float
+    ) -> McpConnection:
+        try:
+            async with asyncio.timeout(timeout):
+                return await stack.enter_async_context(McpConnection.open(server, space))
+        except TimeoutError:
+            raise Unreached(f"{server.describe()} did not answer within {timeout:g} s") from None
 
     def _initial_state(self, entered: Any) -> Any:
         with suppress(CallFailed):  # a state that is too large is reported at the end of the trial
@@ -243,6 +273,14 @@ def _tools_of(entered: Any) -> dict[str, Tool]:
         )
     named = tools.items() if isinstance(tools, Mapping) else ((tool.__name__, tool) for tool in tools or ())
     return {name: tool if isinstance(tool, Tool) else Tool(name, tool) for name, tool in named}
+
+
+def _all_tools(entered: Any, connections: Sequence[McpConnection]) -> dict[str, Tool]:
+    tools = _tools_of(entered)
+    for tool in (tool for connection in connections for tool in connection.tools):
+        if tools.setdefault(tool.name, tool) is not tool:
+            raise BadInput(f"environment.mcp: two tools are named '{tool.name}'. Rename one, or leave one out.")
+    return tools
 
 
 async def _state_of(toolbox: Toolbox) -> Any:
