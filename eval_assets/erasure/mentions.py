@@ -7,17 +7,12 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import ColumnElement, func, or_, true
 
 from eval_assets.model import Json
+from eval_assets.privacy.people import is_distinctive
 from eval_assets.privacy.personal_data import find
 from eval_assets.privacy.pseudonyms import Pseudonyms
 from eval_assets.privacy.spelling import bare, bare_words, email_spelling, texts_in, with_layout_of, without_escapes
 
 ERASED = "[erased]"
-
-
-def is_distinctive(identifier: str) -> bool:
-    """Whether a text that holds it is likely to mean the person. The user id 42 is also an amount."""
-    has_digit = any(map(str.isdigit, identifier))
-    return "@" in identifier or (len(identifier) > 4 and (has_digit or len(bare_words(identifier)) > 1))
 
 
 class Mentions:

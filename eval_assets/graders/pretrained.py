@@ -10,9 +10,17 @@ from typing import Any
 
 from eval_assets.errors import BadInput, describe
 from eval_assets.model import Json
-from eval_assets.support.hub import quiet
+from eval_assets.support.hub import quiet_hub
+from eval_assets.support.usercode import prefer_installed
 
 _BATCH = 32
+
+
+def quiet() -> None:
+    """Call this before importing any of Hugging Face's libraries."""
+    quiet_hub()
+    for name in ("datasets", "evaluate"):  # a team's own `datasets` package or evaluate.py would stand in for them
+        prefer_installed(name)
 
 
 def locate(model: str, root: Path) -> str:

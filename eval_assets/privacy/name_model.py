@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from eval_assets.errors import BadInput, describe
-from eval_assets.support.hub import quiet
+from eval_assets.support.hub import quiet_hub
 
 MODEL = "dslim/distilbert-NER"
 REVISION = "dfa2838a127384aabb82ed7719e16dab84c42a2a"
@@ -105,7 +105,7 @@ def _load(folder: str | None) -> NameModel:
 
 def _downloaded() -> Path:
     """The model's folder in Hugging Face's cache. Once it is there, no request is made."""
-    quiet()
+    quiet_hub()
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     paths = [try_to_load_from_cache(MODEL, name, revision=REVISION) for name in _FILES]

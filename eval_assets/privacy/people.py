@@ -17,6 +17,14 @@ def person_hash(key: bytes, identifier: str) -> str:
     return hmac.digest(key, f"person:{spelling}".encode(errors="surrogatepass"), "sha256").hex()[:32]
 
 
+def is_distinctive(identifier: str) -> bool:
+    """Whether a text that holds it is likely to mean the person. The user id 10234 may also be an order or a row."""
+    if identifier.isdigit():
+        return len(identifier) >= 8
+    has_digit = any(map(str.isdigit, identifier))
+    return "@" in identifier or (len(identifier) > 4 and (has_digit or " " in identifier))
+
+
 def people_in(key: bytes, trace: Trace) -> set[str]:
     """The hashes of the row's user, its declared personal values and each e-mail address anywhere in it."""
     messages = [[each.text, *(call.arguments for call in each.tool_calls)] for each in trace.transcript or ()]
@@ -28,7 +36,7 @@ def people_in(key: bytes, trace: Trace) -> set[str]:
 
 def is_about(key: bytes, trace: Trace, people: Collection[str]) -> bool:
     """Whether the row names one of these people. An id that is only typed in its input counts too."""
-    ids = (word for text in texts_in(trace.input) for word in _ID.findall(text) if not word.isalpha())
+    ids = (word for text in texts_in(trace.input) for word in _ID.findall(text) if is_distinctive(word))
     hashes = chain(people_in(key, trace), (person_hash(key, each) for each in ids))
     return any(each in people for each in hashes)
 

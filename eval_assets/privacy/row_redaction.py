@@ -59,6 +59,8 @@ class RowRedaction:
         self._whole_fields: set[str] = set()
         self._birth_dates: dict[tuple[int, ...], date | None] = {}
         """By `WrittenDate.key`. One from a `personal` column has its date, of which the day and month are known."""
+        self._new_dates: set[tuple[int, ...]] = set()
+        """The keys of the pseudonyms for those, which a label may hold."""
         self._sorted: list[str] = []
 
     def search(self, value: Json, cue: str = "", *, with_model: bool = True) -> None:
@@ -129,7 +131,8 @@ class RowRedaction:
                     new = (self.pseudonyms.national_id if is_social_security else self.pseudonyms.text)(old)
                     self._seek(old, new, kind=kind)
             for born in birth_dates(text, cue):
-                if all(born.key != each.key for each in dates(self.cleared.text)):
+                if born.key not in self._new_dates and all(born.key != each.key for each in dates(self.cleared.text)):
+                    self._new_dates.add(WrittenDate(0, 0, *self._moved(born)).key)
                     self._birth_dates.setdefault(born.key, None)
             for part in address_parts(text, cue):
                 self._learn_address(part)
@@ -232,6 +235,7 @@ class RowRedaction:
             self._whole_fields.add(value)
         elif day := _iso_date(value):
             self._birth_dates[WrittenDate(0, 0, day.year, day.month, day.day).key] = day
+            self._new_dates.add(WrittenDate(0, 0, *self.pseudonyms.day(day).timetuple()[:3]).key)
             for old, new in zip(_date_spellings(day), _date_spellings(self.pseudonyms.day(day)), strict=True):
                 self._seek(old, new)
         elif len(words) == 1 and not whole.isalpha():
@@ -292,16 +296,15 @@ class RowRedaction:
 
     def _new_birth_dates(self, text: str) -> Iterator[tuple[int, int, str]]:
         for found in dates(source := plain(text)) if self._birth_dates else ():
-            if found.key not in self._birth_dates:
-                continue
-            if declared := self._birth_dates[found.key]:
-                moved = self.pseudonyms.day(declared)
-                is_swapped = found.month != declared.month
-                new = (moved.year, moved.day, moved.month) if is_swapped else (moved.year, moved.month, moved.day)
-            else:
-                new = self.pseudonyms.birth_date(found.year, found.month, found.day)
-            self.kinds_replaced.add("birth date")
-            yield found.start, found.end, respelt(source[found.start : found.end], *new)
+            if found.key in self._birth_dates:
+                self.kinds_replaced.add("birth date")
+                yield found.start, found.end, respelt(source[found.start : found.end], *self._moved(found))
+
+    def _moved(self, born: WrittenDate) -> tuple[int, int, int]:
+        if not (declared := self._birth_dates.get(born.key)):
+            return self.pseudonyms.birth_date(born.year, born.month, born.day)
+        new = self.pseudonyms.day(declared)
+        return (new.year, new.month, new.day) if born.month == declared.month else (new.year, new.day, new.month)
 
     def _replace_sought(self, text: str, at: int, end: int) -> Iterator[str]:
         """The pieces of text[at:end], with the sought values replaced."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from eval_assets.config import Project, RunOptions, Tier, load_project
 from eval_assets.errors import BadInput, suggest
-from eval_assets.llm import Caller
+from eval_assets.llm import Cache, Caller
 from eval_assets.model import Case, Run
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.privacy.run_redaction import RunRedaction
@@ -138,11 +138,14 @@ class Launch:
 
     def redaction(self, run: Run) -> RunRedaction | None:
         """What redacts all that is said about the run's cases. None if they are not redacted rows of production."""
-        cases, policy, target = self.cases(run), self.project.redaction_policy, self.tier.target_or_problem
-        if not (policy.enabled and cases and cases[0].stratum):
+        policy, target = self.project.redaction_policy, self.tier.target_or_problem
+        if not (policy.enabled and self._is_from_production(run)):
             return None
         config = [each.model_dump(mode="json") for each in (*self.tier.graders, target) if not isinstance(each, str)]
-        return RunRedaction(Redactor(settings.redaction_key(self.store), policy=policy), cases, config)
+        return RunRedaction(Redactor(settings.redaction_key(self.store), policy=policy), self.cases(run), config)
+
+    def _is_from_production(self, run: Run) -> bool:
+        return any(case.stratum for case in self.cases(run)[:1])
 
     def report_folder(self, eval_run_id: str) -> Path:
         if self.options.out:
@@ -151,8 +154,10 @@ class Launch:
 
     def caller(self, eval_run_id: str) -> AbstractAsyncContextManager[Caller]:
         """A caller whose budget counts on from what the run has already spent."""
-        redaction = self.redaction(runs.get(self.store, eval_run_id))
-        cache = ProductionCache(self.store, redaction.reply) if redaction else StoreCache(self.store)
+        cache: Cache = StoreCache(self.store)
+        if self._is_from_production(run := runs.get(self.store, eval_run_id)):
+            redaction = self.redaction(run)
+            cache = ProductionCache(self.store, redaction.reply if redaction else lambda reply: reply)
         caller = self.tier.limits.caller(cache, *runs.spending(self.store, eval_run_id))
         caller.caches_any_url = self.tier.spec.cache is True
         caller.renews_verdicts = self.options.fresh or self.options.unattended

@@ -2,8 +2,6 @@
 
 import os
 
-from eval_assets.support.usercode import prefer_installed
-
 _QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_UPDATE_DOWNLOAD_COUNTS": "0",
@@ -15,12 +13,10 @@ _QUIET = {
 }
 
 
-def quiet() -> None:
+def quiet_hub() -> None:
     """Turn off Hugging Face's telemetry and progress bars. Call it before importing any of those libraries."""
     for name, value in _QUIET.items():
         os.environ.setdefault(name, value)
-    for name in ("datasets", "evaluate"):  # a team's own `datasets` package or evaluate.py would stand in for them
-        prefer_installed(name)
     from huggingface_hub import constants
 
     # The target may have imported the hub already, which reads the environment only once.

@@ -123,6 +123,14 @@ def test_part_of_an_identifier_erases_nobody(shop, value):
     assert "Nothing is stored" in result.out or (value, result.code) == ("%", 2)
 
 
+def test_a_numeric_user_id_is_not_another_persons_row_or_order(shop):
+    shop.add("10234", "Where is order 10234?", user="77")
+    shop.add("own", "My kettle is late.", user="10234")
+    shop.night("first")
+    assert "cases: 1" in shop.cli("erase", "10234").out and shop.files_with(["kettle"]) == []
+    assert shop.lines(shop.night(day=date(2026, 3, 11)))["row-10234"]["input"] == "Where is order 10234?"
+
+
 def test_text_expires_and_scores_stay(shop):
     shop.night("old")
     before = figures(shop, "old")

@@ -4,6 +4,7 @@ import csv
 import ipaddress
 import json
 import re
+from dataclasses import replace
 from datetime import date
 
 import pytest
@@ -83,6 +84,12 @@ def test_a_label_follows_its_input_however_it_divides_the_values():
         f" {new['last_name'].title()} of {new['house_number']} {new['street']}, {new['city']}, {postcode}, "
         f"born {born.day} {born:%B %Y}, account number {new['account']}."
     )
+
+
+def test_a_label_that_was_given_to_the_redacted_case_stays():
+    row = Trace(id="1", time=None, input="Anna Berg; born 1987-05-04; 14 Mill Lane; SSN 536-90-4399; 81.2.69.160")
+    label = dict(enumerate(redactor.trace(row).input.split("; ")))
+    assert redactor.trace(replace(row, expected=label)).expected == label
 
 
 def test_a_found_name_has_the_pseudonym_of_a_declared_one():

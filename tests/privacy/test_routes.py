@@ -29,7 +29,7 @@ def test_a_night_through_dagster_with_the_real_model(shop, real_name_model, monk
     monkeypatch.setenv("CRASH_ON", "ORD-8831")
     shop.configure(tier={"real_values": real_values})
     process = shop.project.start("run", "--tier", "nightly", "--date", "2026-03-10")
-    assert process.wait() == 0, process.stdout.read()
+    assert "3 completed, 1 crashed" in process.communicate()[0]
     assert_nothing_leaked(shop)
     assert len(shop.judge.requests) == 3
     in_dagster = [path for path in (shop.root / ".evals/dagster").rglob("*") if path.is_file()]

@@ -20,7 +20,6 @@ from eval_assets.llm import ModelSpec
 from eval_assets.model import Json, digest
 from eval_assets.support import source_files
 from eval_assets.support.equality import fold, listed, prose, visible
-from eval_assets.support.hub import quiet
 
 NLI_MODEL = "cross-encoder/nli-deberta-v3-small"
 
@@ -208,7 +207,7 @@ def _tokens(text: str) -> Counter[str]:
 
 def _evaluate_modules() -> ModuleType:
     """Imported on first use, because that is slow and the Hugging Face libraries must be silenced first."""
-    quiet()
+    pretrained.quiet()
     from eval_assets.graders import evaluate_modules
 
     return evaluate_modules
