@@ -30,8 +30,9 @@ def words(text: str) -> set[str]:
 def found(data: Path) -> None:
     redactor = Redactor(b"benchmark")
     total, replaced, no_word_left = Counter[str](), Counter[str](), Counter[str]()
-    for line in (data / "pii/sentences.jsonl").read_text(encoding="utf-8").splitlines():
-        row = json.loads(line)
+    rows = [json.loads(line) for line in (data / "pii/sentences.jsonl").read_text(encoding="utf-8").splitlines()]
+    redactor.read_ahead(row["text"] for row in rows)
+    for row in rows:
         clean = redactor.redact(row["text"])
         for span in row["spans"]:
             value = row["text"][span["start"] : span["end"]]
@@ -42,6 +43,7 @@ def found(data: Path) -> None:
         print(f"{kind}: {replaced[kind]} of {count} replaced, {no_word_left[kind]} with no word left")
     with (data / "clinc150/test.csv").open(encoding="utf-8", newline="") as file:
         texts = [row["text"] for row in csv.DictReader(file)]
+    redactor.read_ahead(texts)
     print(f"CLINC150: {sum(redactor.redact(text) != text for text in texts)} of {len(texts)} rows changed")
 
 

@@ -46,7 +46,7 @@ def _first_applied(store: Store) -> datetime:
 
 
 def _old_samples(store: Store, before: datetime) -> dict[str, set[str]]:
-    """By dataset, the ids of its cases. A dataset that a run is working on waits for the next time."""
+    """By dataset, the ids of its cases. While a run is working on any of them, they all wait for the next time."""
     first_cases = (
         select(tables.cases.c.dataset_digest, tables.cases.c.document)
         .join(tables.datasets, tables.datasets.c.digest == tables.cases.c.dataset_digest)
@@ -55,6 +55,15 @@ def _old_samples(store: Store, before: datetime) -> dict[str, set[str]]:
     first = {row.dataset_digest: decode(row.document, Case) for row in store.rows(first_cases)}
     old = {dataset for dataset, case in first.items() if case.stratum and case.input != EXPIRED}
     old -= datasets_of_other_projects(store)
+    expiring = {dataset: datasets.load(store, dataset) for dataset in old}
+    found = {dataset: {case.id for case in cases} for dataset, cases in expiring.items()}
+    # A later night may have kept a copy of a case, to compare with its baseline. The copy is as old as the case.
+    inputs = {(case.source, case.input_digest()) for cases in expiring.values() for case in cases if not case.erased}
+    held = select(tables.cases).where(tables.cases.c.document.contains('"stratum":"held"'))
+    for row in store.rows(held) if inputs else ():
+        case = decode(row.document, Case)
+        if (case.source, case.input_digest()) in inputs:
+            found.setdefault(row.dataset_digest, set()).add(case.id)
     using = store.rows(select(tables.runs.c.eval_run_id, tables.runs.c.dataset_digest))
-    old -= {row.dataset_digest for row in using if row.dataset_digest in old and store.is_held(row.eval_run_id)}
-    return {dataset: {case.id for case in datasets.load(store, dataset)} for dataset in old}
+    is_in_use = any(row.dataset_digest in found and store.is_held(row.eval_run_id) for row in using)
+    return {} if is_in_use else found

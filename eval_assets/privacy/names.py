@@ -2,8 +2,9 @@
 
 # ruff: noqa: SIM905 (a list of words reads best as words)
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import regex
 
@@ -29,6 +30,7 @@ _NEVER_A_NAME = (FUNCTION_WORDS - {"an", "do", "he", "so"}) | _ROLES | WEEKDAYS 
 # How sure the model must be of a name's likeliest word. A missed name costs more than a word replaced for nothing.
 _MIN_PROBABILITY = 0.25
 _MIN_PROBABILITY_OF_COMMON_WORDS = 0.8
+_MIN_PROBABILITY_ALONE = 0.9
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*+")
 _ANY_CASE = r"\p{L}[\p{L}\p{M}]{0,30}+(?:['’-]\p{L}[\p{L}\p{M}]{1,30}+){0,2}(?![\w@])"
@@ -81,6 +83,9 @@ _COMPANY_ENDING = regex.compile(
 )
 _SENTENCE = regex.compile(r"\S(?:[^\n.!?]++|[.!?](?!\s)|(?<=\b(?:\p{L}|Mr|Mrs|Ms|Dr|St))\.)*+[.!?]?")
 _NOT_WORDS = regex.compile(r"(?<![\w+/=-])[\w+/=-]{60,}+|https?://\S++|#{2,}+")
+_CAPITALISED_RUN = regex.compile(
+    rf"(?<![\w'’-])(?>{_CAPITALISED}(?:{_NEXT_PART}{_CAPITALISED}){{1,5}})(?!{_COMPANY_ENDING.pattern})"
+)
 _DIGIT = regex.compile(r"\d")
 _BETWEEN_PARTS = regex.compile(rf"[ '’.-]{{0,2}}(?:(?:\p{{L}}\.?|{'|'.join(_PARTICLES)}) ){{0,2}}")
 _NEXT_TO = regex.compile(rf"[ -](?:(?:\p{{L}}\.?|{'|'.join(_PARTICLES)}) ){{0,2}}")
@@ -107,25 +112,41 @@ def stated_names(text: str, field: str, model: NameModel) -> Iterator[str]:
             yield from _plausible(text, match.span(1), model)
 
 
-def sentences_to_read(texts: Iterable[str], model: NameModel, cleared: ClearedText) -> dict[str, str]:
-    """The sentences that could hold a name which is not cleared, each with the form in which the model reads it."""
-    sentences = dict.fromkeys(match[0] for text in texts for match in _SENTENCE.finditer(_NOT_WORDS.sub("-", text)))
+class Passage(NamedTuple):
+    """A piece of text for the model to read."""
 
-    def has_candidate(shown: str) -> bool:
-        capitalised = (word for word in _WORD.findall(shown) if len(word) > 1 and not word[0].islower())
+    text: str
+    as_read: str
+    min_probability: float
+
+
+def passages(texts: Iterable[str], model: NameModel, cleared: ClearedText) -> list[Passage]:
+    """The sentences that could hold a name which is not cleared, and the runs of capitalised words in them.
+
+    In a sentence, the model often takes a name that it does not know for a company. Alone, it seldom does.
+    """
+
+    def has_candidate(as_read: str) -> bool:
+        capitalised = (word for word in _WORD.findall(as_read) if len(word) > 1 and not word[0].islower())
         return any(not (word.lower() in FUNCTION_WORDS or cleared.has_capitalised(bare(word))) for word in capitalised)
 
-    return {each: shown for each in sentences if has_candidate(shown := _as_the_model_reads(each, model))}
+    found = []
+    for text in dict.fromkeys(match[0] for each in texts for match in _SENTENCE.finditer(_NOT_WORDS.sub("-", each))):
+        if has_candidate(as_read := _as_the_model_reads(text, model)):
+            found.append(Passage(text, as_read, _MIN_PROBABILITY))
+            runs = (run for run in _CAPITALISED_RUN.finditer(as_read) if has_candidate(run[0]))
+            found += [Passage(text[run.start() : run.end()], run[0], _MIN_PROBABILITY_ALONE) for run in runs]
+    return found
 
 
-def marked_names(as_read: Mapping[str, str], model: NameModel) -> list[str]:
-    """The names that the model finds in the result of `sentences_to_read`."""
-    marked = model.name_words(as_read.values())
+def marked_names(to_read: Sequence[Passage], model: NameModel) -> list[str]:
+    """The names that the model finds."""
+    marked = model.name_words(passage.as_read for passage in to_read)
     return [
         name
-        for sentence, shown in as_read.items()
-        for span in _whole_names(shown, marked[shown], model)
-        for name in _trimmed(sentence, span)
+        for text, as_read, min_probability in to_read
+        for span in _whole_names(as_read, marked[as_read], model, min_probability)
+        for name in _trimmed(text, span)
     ]
 
 
@@ -154,7 +175,9 @@ def _as_the_model_reads(sentence: str, model: NameModel) -> str:
     return shown.encode(errors="replace").decode()  # the tokenizer refuses half a surrogate pair
 
 
-def _whole_names(sentence: str, words: list[MarkedWord], model: NameModel) -> Iterator[tuple[int, int]]:
+def _whole_names(
+    sentence: str, words: list[MarkedWord], model: NameModel, min_probability: float
+) -> Iterator[tuple[int, int]]:
     """Join neighbouring words, and take in a rare capitalised word that follows: the model often stops too soon."""
     names: list[MarkedWord] = []
     for start, end, probability in words:
@@ -169,7 +192,7 @@ def _whole_names(sentence: str, words: list[MarkedWord], model: NameModel) -> It
         names.append(MarkedWord(start, end, probability))
     for start, end, probability in names:
         is_common = all(map(model.is_common_word, _WORD.findall(sentence, start, end)))
-        if probability >= _MIN_PROBABILITY_OF_COMMON_WORDS or not is_common:
+        if probability >= max(min_probability, _MIN_PROBABILITY_OF_COMMON_WORDS if is_common else 0):
             yield start, end
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import repeat
 from typing import TYPE_CHECKING
 
 from eval_assets.model import Case, Exchange, Grade, Json, Message, Trace, Trial
@@ -43,6 +44,11 @@ class Redactor:
         row.search(value)
         row.choose_pseudonyms(personal)
         return row.replaced(value)
+
+    def tenant(self, name: str, personal: Sequence[str] = ()) -> str:
+        """A tenant's name as its cases have it."""
+        trace = Trace(id="", time=None, tenant=name, personal=tuple(personal))
+        return str(self._row_of(trace, whole=False).replaced(name)) if self.policy.enabled else name
 
     def trace(self, trace: Trace) -> Trace:
         """The trace with every field redacted but its id and source, which lead back to the row."""
@@ -132,12 +138,17 @@ class Redactor:
         row.choose_pseudonyms()
         return row.replaced(value)
 
-    def read_ahead(self, values: Iterable[tuple[Json, ClearedText]]) -> None:
-        """Let the model read these values together. It remembers them, and a row at a time takes it twice as long."""
+    def read_ahead(self, values: Iterable[Json], cleared: Iterable[ClearedText] | None = None) -> None:
+        """Let the model read these values together. It remembers them, and a row at a time takes it twice as long.
+
+        `cleared` has the cleared text for each value.
+        """
         sentences: list[str] = []
-        for value, cleared in values if self.policy.enabled else ():
+        for value, own in zip(
+            values if self.policy.enabled else (), cleared or repeat(self.not_personal), strict=False
+        ):
             row = self._row()
-            row.cleared = cleared
+            row.cleared = own
             row.search(value)
             sentences += row.sentences_for_model()
         if sentences:
@@ -149,6 +160,8 @@ class Redactor:
 
     def _learn(self, row: "RowRedaction", trace: Trace, *, whole: bool) -> None:
         """The model reads the `whole` trace, or else only what a case keeps of it."""
+        if _is_one_word(trace.tenant):
+            row.cleared = ClearedText(trace.tenant, also=self.not_personal)
         row.search([trace.input, trace.tenant])
         row.search([trace.output, trace.error, trace.extra], with_model=whole)
         row.search(trace.user, with_model=False)
@@ -163,6 +176,11 @@ class Redactor:
         from eval_assets.privacy.row_redaction import RowRedaction  # brings phonenumbers and stdnum
 
         return RowRedaction(self._key, name_model(), self.not_personal)
+
+
+def _is_one_word(tenant: str | None) -> bool:
+    """Such a tenant is an organisation, though the model may take a brand for a surname. Gates go by its name."""
+    return bool(tenant and tenant.isalpha())
 
 
 def text_of(trial: Trial) -> Json:

@@ -13,7 +13,7 @@ from eval_assets.privacy.addresses import KEPT_WORDS, AddressPart, address_parts
 from eval_assets.privacy.birth_dates import WrittenDate, birth_dates, dates, respelt
 from eval_assets.privacy.identifiers import identifiers
 from eval_assets.privacy.name_model import NameModel
-from eval_assets.privacy.names import marked_names, sentences_to_read, stated_names
+from eval_assets.privacy.names import marked_names, passages, stated_names
 from eval_assets.privacy.personal_data import PersonalSpan, find, plain
 from eval_assets.privacy.pseudonyms import EMAIL_PSEUDONYM, Pseudonyms
 from eval_assets.privacy.spelling import (
@@ -108,7 +108,8 @@ class RowRedaction:
 
     def sentences_for_model(self) -> Iterable[str]:
         """What the model will be given to read of the texts that were searched."""
-        return sentences_to_read((self._masked(text) for text, _ in self._unread), self._model, self.cleared).values()
+        texts = (self._masked(text) for text, _ in self._unread)
+        return [passage.as_read for passage in passages(texts, self._model, self.cleared)]
 
     def recognise(self, texts: Iterable[str]) -> None:
         """Seek each word whose pseudonym is in the cleared text: it was personal in the row that the case came from."""
@@ -138,7 +139,7 @@ class RowRedaction:
                 self._learn_address(part)
             names += stated_names(text, cue, self._model)
             for_model += [text] if with_model else []
-        names += marked_names(sentences_to_read(for_model, self._model, self.cleared), self._model)
+        names += marked_names(passages(for_model, self._model, self.cleared), self._model)
         for name in dict.fromkeys(names):
             self._learn_name(name)
 

@@ -22,7 +22,7 @@ class RunRedaction:
     def trials(self, trials: Sequence[Trial], real_rows: Mapping[str, Trace]) -> list[Trial]:
         """`real_rows` has, by case id, what the target was sent in place of the case."""
         cleared = [self._cleared(trial.case_id, _secrets_in(trial)) for trial in trials]
-        self._redactor.read_ahead(zip(map(text_of, trials), cleared, strict=True))
+        self._redactor.read_ahead(map(text_of, trials), cleared)
         return [
             self._redactor.trial(trial, own, real_rows.get(trial.case_id))
             for trial, own in zip(trials, cleared, strict=True)
@@ -32,8 +32,9 @@ class RunRedaction:
         """`trials` are those that were graded, by case id and number."""
         graded = {(grade.case_id, grade.trial) for grade in grades}
         cleared = {key: self._cleared(key[0], text_of(trials[key])) for key in graded}
-        self._redactor.read_ahead((grade.reason, cleared[grade.case_id, grade.trial]) for grade in grades)
-        return [self._redactor.grade(grade, cleared[grade.case_id, grade.trial]) for grade in grades]
+        own = [cleared[grade.case_id, grade.trial] for grade in grades]
+        self._redactor.read_ahead([grade.reason for grade in grades], own)
+        return list(map(self._redactor.grade, grades, own))
 
     def reply(self, reply: Json) -> Json:
         """A model's reply about any of the cases."""

@@ -124,7 +124,7 @@ class OwnAnswers:
 
     def _name(self, tenant: str) -> str:
         """The name that the tenant's sampled cases have."""
-        return str(self._redactor.redact(tenant, self._tenants[tenant].personal))
+        return self._redactor.tenant(tenant, self._tenants[tenant].personal)
 
 
 def _only_corrections(tally: AnswerTally) -> bool:

@@ -153,6 +153,7 @@ def sample(
         labelled = replace(trace, expected=overlaid(label, labels.get(trace.id)))
         return replace(case_from(labelled, redactor, reason=reason), stratum=stratum)
 
+    redactor.read_ahead([trace.input, trace.expected] for drawn in by_stratum.values() for trace in drawn)
     cases = _with_distinct_ids([case(trace, stratum) for stratum, drawn in by_stratum.items() for trace in drawn])
     representative = [case for case in cases if case.stratum == "representative"]
     unmet = failed_expectations(cases, _suite(spec))

@@ -56,7 +56,8 @@ def test_an_erased_person_stays_out_and_their_run_is_not_scored_again(shop):
     shop.add("again", "It is me again", user="C-1001")
     shop.add("relative", "I write for customer c-1001.")
     for day in (date(2026, 3, 10), date(2026, 3, 11)):
-        assert set(shop.lines(shop.night(day=day))) == {"row-m1", "row-m2", "row-m3"}
+        card = shop.night(day=day)
+        assert (card.verdict, set(shop.lines(card))) == ("pass", {"row-m1", "row-m2", "row-m3"})
     with pytest.raises(BadInput, match="erased"):
         shop.night(regrade="first")
     assert shop.cli("promote", "--trace", "m0").code == 2

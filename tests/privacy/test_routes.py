@@ -52,8 +52,9 @@ def test_what_the_target_looks_up_and_the_judge_says_is_redacted(shop, monkeypat
 
 def test_a_verdict_with_no_personal_data_is_still_cached(shop):
     shop.night()
+    asked = len(shop.judge.requests)
     shop.night()
-    assert len(shop.judge.requests) == 4
+    assert len(shop.judge.requests) == asked > 0
 
 
 def test_a_target_that_needs_real_values_is_told_so_and_can_have_them(shop, monkeypatch):
