@@ -1,6 +1,7 @@
 """`erase`, and the retention period."""
 
 import json
+import re
 import shutil
 from datetime import date
 
@@ -26,7 +27,7 @@ def traces_of(row):
 def test_nothing_of_the_person_is_left_in_any_byte(shop, tmp_path, value, redact):
     shadow = {"candidate": {"python": "agent:handle"}}
     shop.configure(production={"redact": redact}, reports=(tmp_path / "bucket").as_uri(), shadow=shadow)
-    shop.judge.script = lambda request: {"reasoning": request.prompt[-600:], "verdict": "correct"}
+    shop.judge.script = lambda request: {"reasoning": re.search("collect the .*? from", request.prompt)[0], "verdict": "correct"}
     theirs = traces_of(shop.lines(shop.night("first"))["row-m0"])
     shop.night("second", out="elsewhere")
     assert shop.cli("show", "first", "--out", tmp_path / "shown").code == 0
@@ -37,13 +38,15 @@ def test_nothing_of_the_person_is_left_in_any_byte(shop, tmp_path, value, redact
     before, found = [figures(shop, run) for run in ("first", "second")], shop.files_with(theirs)
     assert {name for name, _ in found} >= {"report.html", "trials.jsonl", "scorecard.json"}
 
+    assert shop.stored("SELECT 1 FROM eval_cache WHERE document LIKE '%wobbling%'")
+
     dry = shop.cli("erase", value, "--dry-run")
-    assert "Would erase" in dry.out and "trials: 2" in dry.out and shop.files_with(theirs) == found
+    assert "Would erase" in dry.out and "cases: 1" in dry.out and shop.files_with(theirs) == found
 
     done = shop.cli("erase", value)
     assert done.code == 0, done.text
     assert shop.files_with([*theirs, *shop.real_values(shop.customers[:1])]) == []
-    assert all(each in done.out for each in ("trials: 2", "labels: 1", "daily reports: 1", "elsewhere", "bucket"))
+    assert all(each in done.out for each in ("cases: 1", "labels: 1", "daily reports: 1", "elsewhere", "bucket"))
     assert [figures(shop, run) for run in ("first", "second")] == before
     assert ("trials.jsonl", "scratched skillet") in shop.files_with(["scratched skillet"])
     assert shop.cli("show", "first", "--case", "row-m0").code == 0
