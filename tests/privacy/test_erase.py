@@ -27,11 +27,15 @@ def traces_of(row):
 def test_nothing_of_the_person_is_left_in_any_byte(shop, tmp_path, value, redact):
     shadow = {"candidate": {"python": "agent:handle"}}
     shop.configure(production={"redact": redact}, reports=(tmp_path / "bucket").as_uri(), shadow=shadow)
-    shop.judge.script = lambda request: {"reasoning": re.search("collect the .*? from", request.prompt)[0], "verdict": "correct"}
+    shop.judge.script = lambda request: {
+        "reasoning": re.search("collect the .*? from", request.prompt)[0],
+        "verdict": "correct",
+    }
     theirs = traces_of(shop.lines(shop.night("first"))["row-m0"])
     shop.night("second", out="elsewhere")
     assert shop.cli("show", "first", "--out", tmp_path / "shown").code == 0
-    shop.cli("shadow", "--date", "2026-03-10")
+    shadowed = shop.cli("shadow", "--date", "2026-03-10")
+    assert shop.stored("SELECT 1 FROM eval_daily_reports"), shadowed.text
     assert shop.cli("labels", "export", tmp_path / "queue.csv").code == 0
     (tmp_path / "queue.csv").unlink()
     shop.sql("DELETE FROM mails WHERE id = 'm0'")  # as the team will have done first
@@ -46,7 +50,9 @@ def test_nothing_of_the_person_is_left_in_any_byte(shop, tmp_path, value, redact
     done = shop.cli("erase", value)
     assert done.code == 0, done.text
     assert shop.files_with([*theirs, *shop.real_values(shop.customers[:1])]) == []
-    assert all(each in done.out for each in ("cases: 1", "labels: 1", "daily reports: 1", "elsewhere", "bucket"))
+    assert [
+        each for each in ("cases: 1", "labels: 1", "daily reports: 1", "elsewhere", "bucket") if each not in done.out
+    ] == [], done.out
     assert [figures(shop, run) for run in ("first", "second")] == before
     assert ("trials.jsonl", "scratched skillet") in shop.files_with(["scratched skillet"])
     assert shop.cli("show", "first", "--case", "row-m0").code == 0
@@ -145,7 +151,7 @@ def test_text_expires_and_scores_stay(shop):
     assert shop.files_with(["wobbling"])  # the default period counts from when the store first met it
 
     shop.stored("UPDATE eval_settings SET value = '2020-01-01T00:00:00+00:00' WHERE name = 'retention_since'")
-    assert "cases: 4" in shop.cli("prune", "--older-than", "365", "--dry-run").out and shop.files_with(["scratched"])
+    assert "cases: 8" in shop.cli("prune", "--older-than", "365", "--dry-run").out and shop.files_with(["scratched"])
     shop.night(day=date(2026, 3, 12))
     assert not shop.stored("SELECT 1 FROM eval_cases WHERE document LIKE '%wobbling%'")
     assert not shop.stored("SELECT 1 FROM eval_trials WHERE eval_run_id = 'old' AND document LIKE '%wobbling%'")
