@@ -100,7 +100,7 @@ class SlicesMetric(SkillMetric):
 
 
 def slice_tables(card: Scorecard) -> list[Table]:
-    """A table each for tenants, tags and strata, with a column for each skill. The weakest slices come first."""
+    """A table each for tenants, tags and strata. Slices under a floor come first, and then the weakest."""
     tables = []
     for kind in dict.fromkeys(kind for skill in card.skills.values() for kind in skill.slices):
         by_skill = {name: skill.slices[kind] for name, skill in card.skills.items() if skill.slices.get(kind)}
@@ -112,6 +112,7 @@ def slice_tables(card: Scorecard) -> list[Table]:
             (value or '""', *(_slice_cell(card.skills[name], kind, value) for name in by_skill))
             for value in sorted(lowest, key=lambda value: (lowest[value], value))
         ]
+        rows.sort(key=lambda row: all(cell(each).tone != "fail" for each in row))
         note = (
             "Scores count only the representative stratum. The failure stratum is expected to score low."
             if kind == "stratum"
