@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from helpers.project import CHECKOUT, Project
+from packaging.version import Version
 
 pytestmark = pytest.mark.slow
 
@@ -111,3 +112,37 @@ def test_from_a_git_url_eval_sh_installs_the_same_commit_where_nothing_is_instal
     assert "Setting up" not in call("./eval.sh", "runs", cwd=theirs.root, **bare).stderr
     venv = theirs.root / ".evals/venv"
     assert_definitions_load(venv / "bin/python", project=theirs, venv=venv)
+
+
+LOCKED_APPS = {
+    "uv": '[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = ["six{}"]\n',
+    "poetry": '[tool.poetry]\npackage-mode = false\n[tool.poetry.dependencies]\npython = "^3.11"\nsix = "{}"\n',
+}
+
+
+@pytest.mark.parametrize("tool", LOCKED_APPS)
+def test_eval_sh_installs_the_locked_versions(uv, empty, tmp_path, tool):
+    """A package without dependencies takes the place of eval-assets, which would take a minute to install."""
+    (tmp_path / "stub").mkdir()
+    (tmp_path / "stub/pyproject.toml").write_text('[project]\nname = "eval-assets"\nversion = "1"\n')
+    script = (CHECKOUT / "eval_assets/cli/starter/eval.sh").read_text()
+    empty.write("eval.sh", script.replace("source=''", f"source={(tmp_path / 'stub').as_uri()}"))
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "tools/uv").symlink_to(uv)
+    bare = {"PATH": f"{tmp_path / 'tools'}{os.pathsep}{os.defpath}", "UV_PYTHON": str(Path(sys.executable).resolve())}
+    lock = [uv, "lock"] if tool == "uv" else [uv, "tool", "run", "poetry", "lock"]
+    for version in ("1.15.0", "1.16.0"):
+        for wanted in (f"=={version}", ">=1.10"):  # The second lock keeps the version, although newer ones now fit.
+            empty.write("pyproject.toml", LOCKED_APPS[tool].format(wanted))
+            call(*lock, cwd=empty.root, POETRY_VIRTUALENVS_CREATE="false", **bare)
+        shown = call("bash", "eval.sh", "python", "-c", "import six; print(six.__version__)", cwd=empty.root, **bare)
+        assert shown.stdout == f"{version}\n"
+
+
+@pytest.mark.parametrize(("requirement", "at_least"), [("openai==2.54.0", "2.54.0"), ("crewai", "1.15")])
+def test_it_resolves_beside_their_requirements(uv, empty, requirement, at_least):
+    empty.write("requirements.txt", requirement)
+    files = (CHECKOUT / "pyproject.toml", "requirements.txt")
+    pins = call(uv, "pip", "compile", "--python", sys.executable, "--no-annotate", *files, cwd=empty.root).stdout
+    chosen = dict(line.split("==") for line in pins.splitlines() if "==" in line)
+    assert Version(chosen[requirement.partition("==")[0]]) >= Version(at_least)

@@ -10,6 +10,7 @@ set -uo pipefail
 source=''
 
 # What your target needs; its own code is read from the checkout. Files that do not exist are left out.
+# A uv.lock or poetry.lock beside a pyproject.toml decides the versions.
 requirements=(requirements.txt requirements-eval.txt pyproject.toml)
 
 here=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd) || exit 3
@@ -26,17 +27,38 @@ installed() {
   return 1
 }
 
+# Writes the versions that a project's lock file holds as a requirements file: export_versions FOLDER FILE
+export_versions() (
+  cd "$1" || exit
+  if [ -f uv.lock ]; then
+    "$uv" export --quiet --frozen --no-dev --no-hashes --no-emit-project --no-emit-package eval-assets >"$2"
+    exit
+  fi
+  [ -f poetry.lock ] || trap 'rm -f poetry.lock' EXIT  # Poetry writes one where there is none
+  POETRY_VIRTUALENVS_CREATE=false "$uv" tool run --quiet --python "$python" --with poetry-plugin-export \
+    poetry export --without-hashes --output "$2"
+)
+
 set_up() (
   cd "$here" || exit
   extras=$(echo "${EVALS_EXTRAS:-}" | xargs | tr ' ' ,)
   wanted=("eval-assets${extras:+[$extras]} @ $source")
   files=(/dev/null)
+  projects=()
   for file in ${requirements[@]+"${requirements[@]}"}; do
     [ -f "$file" ] || continue
     # A pyproject.toml may hold nothing but the settings of tools.
     case $file in *.toml) grep -qE '^\[(project|tool\.poetry)[].]' "$file" || continue ;; esac
-    wanted+=(-r "$file")
     files+=("$file")
+    folder=$(dirname -- "$file")
+    if [[ $file == *.toml && -f $folder/uv.lock ]]; then
+      projects+=("$folder") files+=("$folder/uv.lock")
+    elif [[ $file == *.toml ]] && { [ -f "$folder/poetry.lock" ] || grep -q '^\[tool\.poetry[].]' "$file"; }; then
+      projects+=("$folder")
+      if [ -f "$folder/poetry.lock" ]; then files+=("$folder/poetry.lock"); fi
+      continue  # only Poetry can read its dependencies without building the project
+    fi
+    wanted+=(-r "$file")
   done
   stamp=$({ echo "$here" "${wanted[@]}" && cat "${files[@]}"; } | cksum)
   mkdir -p "$state" && exec 9>"$state/setup.lock" || exit
@@ -52,6 +74,15 @@ set_up() (
   fi
   # Afresh, so that a requirement that was removed is gone here as it would be in CI.
   rm -rf "$state/venv" && "$uv" venv --quiet --python "${UV_PYTHON:->=3.11}" "$state/venv" || exit
+  for folder in ${projects[@]+"${projects[@]}"}; do
+    locked=$state/venv/locked-${#wanted[@]}.txt
+    export_versions "$folder" "$locked.raw" || exit
+    # uv writes a local package's path from the project's folder, which need not be this one.
+    while IFS= read -r line; do
+      case $line in "-e ."*) echo "-e $folder/${line#-e }" ;; .*) echo "$folder/$line" ;; *) echo "$line" ;; esac
+    done <"$locked.raw" >"$locked"
+    wanted+=(-r "$locked")
+  done
   UV_COMPILE_BYTECODE=${UV_COMPILE_BYTECODE:-1} "$uv" pip install --quiet --python "$python" "${wanted[@]}" || exit
   echo "$stamp" >"$state/venv/stamp"
 )

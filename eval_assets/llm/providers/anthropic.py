@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import TYPE_CHECKING, Any
 
 from eval_assets.llm.providers.base import SdkProvider, client_options, header_names_in
@@ -30,4 +31,5 @@ def anthropic_options(model: ModelSpec) -> dict[str, Any]:
     import anthropic
 
     options = client_options(model, anthropic.omit, header_names_in("ANTHROPIC_CUSTOM_HEADERS"))
-    return options | {"open_telemetry": False}
+    traces_itself = "open_telemetry" in inspect.signature(anthropic.AsyncAnthropic).parameters  # 1.8 does not
+    return options | {"open_telemetry": False} if traces_itself else options
