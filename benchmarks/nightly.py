@@ -1,6 +1,6 @@
 """How the nightly tier does at its default settings, by seeded histories through the product's sampling and gate code.
 
-    python benchmarks/nightly.py [--histories 100] [--seed 0]
+    python benchmarks/nightly.py [--histories 60] [--seed 0]
 
 Prints the table of docs/nightly.md. Sampling is the slow part, so the histories share a few months of traffic, and each
 draws its own target. A fault begins on a random night of a history in which nothing had changed.
@@ -247,7 +247,7 @@ def simulate(histories: int, seed: int = 0, nights: int = NIGHTS, months: int = 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--histories", type=int, default=100)
+    parser.add_argument("--histories", type=int, default=60)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     counts = simulate(arguments.histories, arguments.seed)

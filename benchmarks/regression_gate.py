@@ -1,6 +1,6 @@
 """How often the regression gate is red, by seeded simulation through the product's own code.
 
-    python benchmarks/regression_gate.py [--runs 3000] [--seed 0]
+    python benchmarks/regression_gate.py [--runs 700] [--seed 0]
 
 Each simulated run draws its own flaky cases and its own baseline. Prints the table of docs/regression.md.
 """
@@ -162,7 +162,7 @@ def _outcomes(scores: Scores, planned: int, scenario: Scenario) -> Outcomes:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--runs", type=int, default=3000)
+    parser.add_argument("--runs", type=int, default=700)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     columns = ["Change", "Trials give", "Cases (flaky)", "Skills", "Trials: baseline, run"]

@@ -21,6 +21,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from eval_assets.graders import parse_grader
 from eval_assets.model import Trace
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.production.sampling import Sampling, sample, window
@@ -48,6 +49,7 @@ REVIEWS = sa.Table(
 REVIEW_COLUMNS = {"id": "request_id", "time": "given_at", "expected.team": "corrected_team", "handled": "request_id"}
 COLUMNS = {"id": "id", "time": "received_at", "input": "body", "tenant": "tenant", "output.team": "team"}
 COLUMNS |= {"expected.team": "final_team", "error": "error", "confidence": "confidence"}
+MATCH = parse_grader({"type": "match", "output": "team", "expected": "team"}, Path())
 
 
 def rows(count: int, days: int) -> Iterator[dict[str, Any]]:
@@ -87,7 +89,7 @@ def one_night(url: str, second_table: bool) -> str:
         settings |= {"feedback": {"table": REVIEWS.name, "columns": REVIEW_COLUMNS}, "uncorrected_is_confirmed": True}
     start, end = window(LAST_DAY, 30)
     traces = Production.parse(settings, Path.cwd()).read(start, end)
-    drawn = sample(traces, Sampling(), start=start, end=end, redactor=Redactor(b"benchmark"))
+    drawn = sample(traces, Sampling(), start=start, end=end, redactor=Redactor(b"benchmark"), graders=[MATCH])
     usage = resource.getrusage(resource.RUSAGE_SELF)
     return (
         f"{len(drawn.cases)} cases from {drawn.rows:,} rows{' and a feedback table' * second_table}: "
@@ -103,7 +105,7 @@ def overlap(nights: int = 15, rows_a_day: int = 1000) -> str:
             time=row["received_at"],
             input=row["body"],
             tenant=row["tenant"],
-            expected=row["final_team"],
+            expected=row["final_team"] and {"team": row["final_team"]},
             error=row["error"],
             confidence=row["confidence"],
         )
@@ -113,12 +115,11 @@ def overlap(nights: int = 15, rows_a_day: int = 1000) -> str:
     for night in range(nights + 1):
         start, end = window(LAST_DAY - timedelta(days=night), 30)
         inside = (trace for trace in traces if trace.time and start <= trace.time < end)
-        drawn = sample(inside, Sampling(), start=start, end=end, redactor=Redactor(b"", enabled=False))
+        drawn = sample(inside, Sampling(), start=start, end=end, redactor=Redactor(b"", enabled=False), graders=[MATCH])
         picked.append({case.id for case in drawn.cases})
     kept = [len(one & other) for one, other in pairwise(picked)]
-    return (
-        f"{statistics.mean(kept):.1f} of 50 cases last a night, on average over {nights} nights; at least {min(kept)}"
-    )
+    average = f"{statistics.mean(kept):.1f} of {Sampling().size} cases"
+    return f"{average} last a night, on average over {nights} nights; at least {min(kept)}"
 
 
 def main() -> None:

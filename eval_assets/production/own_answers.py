@@ -115,7 +115,7 @@ class OwnAnswers:
                 "the corrections among them are no more than usual for the whole day."
             )
             return Finding(name=name, passed=not blocking, blocking=False, measured=False, message=message)
-        where = [f"in tenant {self._name(tenant)} ({test.describe(*pair)})" for tenant, pair in risen.items()]
+        where = [f"in tenant {self._name(tenant)}, where {test.describe(*pair)}" for tenant, pair in risen.items()]
         message = f"Corrections of production's own answers rose {some(where) or 'overall'}. In all, {figures}."
         return Finding(name=name, passed=False, blocking=blocking, message=message)
 
@@ -151,7 +151,7 @@ class _RiseTest:
 
     def describe(self, day: AnswerTally, before: AnswerTally) -> str:
         now, then = (
-            f"{each.corrected:,} of {self.rows(each):,}, {each.corrected / self.rows(each):.1%}"
+            f"{each.corrected:,} of {self.rows(each):,} ({each.corrected / self.rows(each):.1%})"
             for each in (day, before)
         )
-        return f"{now}, were corrected on the day; before, {then}"
+        return f"{now} were corrected on the day, against {then} before"

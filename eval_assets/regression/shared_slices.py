@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 
 from eval_assets.metrics.significance import share_rose_p
 from eval_assets.model import Case, as_text, leaves
-from eval_assets.support.wording import count
 
 _CLASS_NAME = re.compile(r"\w[\w./-]*(?: [\w./&-]+){0,2}")
 _LONGEST_NAME = 40
@@ -32,11 +31,11 @@ def shared_slices(cases: Sequence[Case], broken_ids: Collection[str]) -> str | N
             if 2 * hit >= len(broken) and sizes[name] < len(originals)
         )
         for p, name in chances[:1]:
-            if p <= _LEVEL or (hits[name] == len(broken) and 2 * sizes[name] <= len(originals)):
-                clauses.append(
-                    f"{hits[name]:,} with the {kind} {name} ({sizes[name]:,} of all {len(originals):,} have it)"
-                )
-    return f"Behind this are {count(len(broken), 'case')}: {'; '.join(clauses)}." if clauses else None
+            has_them_all = 1 < len(broken) == hits[name] and 2 * sizes[name] <= len(originals)
+            if p <= _LEVEL or has_them_all:
+                counts = f"{hits[name]:,} of {len(broken):,}, against {sizes[name]:,} of all {len(originals):,}"
+                clauses.append(f"the {kind} {name} ({counts})")
+    return f"The cases that got worse share {' and '.join(clauses)}." if clauses else None
 
 
 def _classes(cases: Sequence[Case]) -> dict[str, set[str]]:

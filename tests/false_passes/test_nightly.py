@@ -134,7 +134,7 @@ def test_one_tenants_fall_is_not_hidden_by_anothers_gain(project):
     fail_where(project, "(day, n) in [(0, 1), (0, 4)]")
     card = night(project, 1)
     assert card.verdict == "fail" and "(2 against 0, of 16 in tenant birch)" in reason(card)
-    assert "2 with the tenant birch (24 of all 72 have it)" in reason(card)
+    assert "share the tenant birch (2 of 2, against 24 of all 72)" in reason(card)
 
 
 def test_a_tenant_whose_calls_fail_at_random_gets_a_second_look_and_stays_red(project):
@@ -166,5 +166,5 @@ def test_a_rise_in_productions_corrections_is_reported_beside_the_targets_score(
     assert night(project, 0).findings == []
     result = project.cli("--tier", "nightly", "--date", "2026-03-04")
     shown = " ".join(result.out.split())
-    assert "rose in tenant cedar (8 of 8" in shown and "Production's own answers" in shown
+    assert "rose in tenant cedar, where 8 of 8" in shown and "Production's own answers" in shown
     assert project.card()["run"]["production"]["by_tenant"]["cedar"] == {"answered": 24, "labelled": 24, "corrected": 8}

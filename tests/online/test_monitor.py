@@ -190,7 +190,7 @@ def test_one_tenants_corrections_alert_although_anothers_fell():
     report = run(week_of(15, 85) + reviewed(0, "acme", 0, 100) + reviewed(0, "birch", 32, 68))
     assert (report.verdict, alerts(report)) == ("fail", ["corrections"])
     message = finding(report, "corrections").message
-    assert "in tenant birch (32 of 100" in message and "105 of 700" in message and "acme" not in message
+    assert "in tenant birch, where 32 of 100" in message and "105 of 700" in message and "acme" not in message
     assert report_tables.numbers(report)["correction rate"] == 0.16
     assert "Production's own answers" in [table.title for table in report_tables.tables(report)]
 

@@ -1,4 +1,5 @@
 import random
+import statistics
 from collections import Counter
 from dataclasses import replace
 from itertools import combinations, product
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from benchmarks import nightly
 from benchmarks.regression_gate import Scenario, simulate
 from eval_assets.metrics.significance import discoveries, drop_p, fisher, rank_drop_p, share_rose_p
 from eval_assets.model import Variant
@@ -324,8 +326,8 @@ def test_the_slices_that_broken_cases_share_are_named_without_case_text():
         return case(n, expected, tags=("refund",) * (n < 4) + ("mail",), tenant="ab"[n % 2])
 
     assert shared_slices([labelled(n) for n in range(40)], ["c0", "c1", "c2"]) == (
-        "Behind this are 3 cases: 3 with the tag refund (4 of all 40 have it); "
-        "3 with the label team=billing (6 of all 40 have it)."
+        "The cases that got worse share the tag refund (3 of 3, against 4 of all 40) "
+        "and the label team=billing (3 of 3, against 6 of all 40)."
     )
     assert shared_slices([labelled(n) for n in range(40)], ["c10", "c11"]) is None
 
@@ -350,3 +352,10 @@ def test_new_cases_that_always_fail_add_up_against_the_first_mark():
         verdicts.append(regression(now, baseline).verdict)
         baseline = next_baseline(now, baseline)
     assert verdicts == ["pass", "pass", "fail"] and baseline.usual_misses == {"graders": (0, 100)}
+
+
+@pytest.mark.slow
+def test_the_nightly_simulation_is_quiet_until_a_tenant_falls():
+    counts = nightly.simulate(histories=2, nights=8, months=1)
+    assert counts.share("quiet") <= 0.1 and statistics.median(counts.calls["quiet"]) <= 250
+    assert min(map(counts.share, ["tenant True", "all True", "corrections"])) >= 0.75
