@@ -109,6 +109,9 @@ class Redactor:
         row.recognise(texts_in(text_of(trial)))
         row.choose_pseudonyms()
         output, error, traceback, state, exchanges, changes = row.replaced(_apart_from_transcript(trial))
+        transcript = _replaced_transcript(row, trial.transcript)
+        # Logprobs go by position in the last reply, which a pseudonym of another length shifts.
+        is_shifted = transcript and trial.transcript and len(transcript[-1].text) != len(trial.transcript[-1].text)
         return replace(
             trial,
             output=output,
@@ -118,7 +121,8 @@ class Redactor:
             exchanges=tuple(Exchange(input=asked, output=said) for asked, said in exchanges),
             state_changes=trial.state_changes
             and tuple(StateChange(path=path, before=before, after=after) for path, before, after in changes),
-            transcript=_replaced_transcript(row, trial.transcript),
+            transcript=transcript,
+            token_logprobs=() if is_shifted else trial.token_logprobs,
         )
 
     def grade(self, grade: Grade, cleared: ClearedText) -> Grade:

@@ -46,6 +46,21 @@ def test_an_address_moves_to_a_reserved_domain(before, address, after):
     assert re.fullmatch(r"user\.\w{10}(@|%40)example\.com", pseudonym(address, before, after))
 
 
+def test_the_pseudonyms_of_the_first_release_stay():
+    released = {
+        "anna@mail.com": "user.238553f3d7@example.com",
+        "+44 20 8366 1177": "+44 15 1496 0174",
+        "4111 1111 1111 1111": "4171 4838 8863 4949",
+        "DE89 3704 0044 0532 0130 00": "DE30 3704 5596 1102 6393 94",
+        "passport X1234567": "passport P8127934",
+        "password: hunter2": "password: luziro5",
+        "Anna Berg": "Muta Ronu",
+        "1990-04-12": "1990-02-14",
+        "12 Mill Lane": "87 Libi Tugi",
+    }
+    assert redact(list(released), list(released)[-3:]) == list(released.values())
+
+
 def test_pseudonyms_depend_on_the_value_and_the_key_alone():
     assert redact("Anna@Mail.com") == redact("anna@mail.com") == redact("ANNA@MAIL.COM").lower()
     assert redact("anna@mail.com") != redact("anne@mail.com")

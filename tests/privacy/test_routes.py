@@ -9,7 +9,7 @@ from helpers.name_model import write_small_model
 
 from eval_assets.erasure.removal import Removal
 from eval_assets.errors import BadInput
-from eval_assets.model import Grade, Trial
+from eval_assets.model import Grade, Message, Trial
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.privacy.spelling import ClearedText
 
@@ -157,6 +157,13 @@ def test_a_pseudonym_that_the_target_repeats_stays_in_any_spelling():
     case = redactor.redact("Dear Mrs Berg, born 4 May 1987, of 14 Mill Lane, LS1 4AB; call +44 20 8366 1177, a@b.com")
     trial = Trial(case_id="c", trial=0, status="completed", output=[case, case.upper(), case.replace("+44 ", "0")])
     assert redactor.trial(trial, ClearedText(case)) == trial
+
+
+@pytest.mark.parametrize(("text", "are_kept"), [("Anna Berg: B", True), ("anna@mail.com: B", False)])
+def test_logprobs_are_dropped_if_their_positions_no_longer_hold(text, are_kept):
+    reply, tokens = Message(role="assistant", text=text), ((len(text), -0.1),)
+    trial = Trial(case_id="c", trial=0, status="completed", transcript=(reply,), token_logprobs=tokens)
+    assert bool(Redactor(b"key").trial(trial, ClearedText()).token_logprobs) == are_kept
 
 
 def test_a_value_from_a_personal_column_is_recognised_by_its_pseudonym():
