@@ -101,6 +101,8 @@ class Instrumentation:
 
     def _openai(self, _: Any) -> None:
         self._instrument(_instrumentor("openai", "OpenAIInstrumentor"))
+        _build_now("openai.types.chat", "ChatCompletion")
+        _build_now("openai.types.responses", "Response")
 
     def _langchain(self, _: Any) -> None:
         self._instrument_unless_they_do(_instrumentor("langchain", "LangChainInstrumentor"), lambda: None)
@@ -108,6 +110,7 @@ class Instrumentation:
     def _anthropic(self, _: Any) -> None:
         depend = partial(setattr, self, "_depends_on_their_sampler", True)
         self._instrument_unless_they_do(_instrumentor("anthropic", "AnthropicInstrumentor"), depend)
+        _build_now("anthropic.types", "Message")
 
     def _instrument_unless_they_do(self, shared: Any, when_they_do: Callable[[], None]) -> None:
         """For an instrumentor of which two cannot work side by side. If the user has one, we read their spans."""
@@ -148,6 +151,11 @@ class Instrumentation:
             self._undo.callback(
                 lambda: library.Agent._instrument_default is ours and library.Agent.instrument_all(False)
             )
+
+
+def _build_now(module: str, reply_type: str) -> None:
+    """The SDKs build a reply's serialiser on first use. In pydantic 2.11, threads that race to it get an empty dump."""
+    getattr(import_module(module), reply_type).model_rebuild()
 
 
 def _instrumentor(library: str, name: str) -> Any:
