@@ -13,6 +13,7 @@ from eval_assets.cases.input_files import InputFiles
 from eval_assets.cases.variants import is_variant_id
 from eval_assets.errors import BadInput, suggest
 from eval_assets.model import Case, Json, Turn, as_text
+from eval_assets.model.media import Media
 from eval_assets.support.equality import listed
 from eval_assets.support.limits import MAX_FILE_BYTES
 from eval_assets.support.numerals import as_written
@@ -44,12 +45,16 @@ _COMPARE_SPELLING = ("includes", "fuzzy_match", "levenshtein", "bleu", "rouge_l"
 
 
 def read_cases(
-    path: Path, columns: Mapping[str, str] = {}, labels: Collection[str | None] = (), options: FileOptions = NO_OPTIONS
+    path: Path,
+    columns: Mapping[str, str] = {},
+    labels: Collection[str | None] = (),
+    options: FileOptions = NO_OPTIONS,
+    media: dict[Media, Path] | None = None,
 ) -> list[Case]:
     """The cases of a dataset, in its order. Raises BadInput.
 
     `columns` maps our names to the file's. `labels` are the paths in `expected` that graders read: a label that the
-    file has in another letter case or spacing takes their spelling.
+    file has in another letter case or spacing takes their spelling. The images and PDFs are added to `media`.
     """
     try:
         CASE_FIELDS.check(columns, allow_whole_and_parts=True)
@@ -57,7 +62,7 @@ def read_cases(
         raise BadInput(f"columns: {error}") from None
     options = with_rows_key(path, columns, options)
     columns = needed_columns(path, columns, options)
-    parse, files, spellings = is_table(path), InputFiles(path.parent), _spellings(labels)
+    parse, files, spellings = is_table(path), InputFiles(path.parent, media), _spellings(labels)
     unseen = {name: column for name, column in columns.items() if column}
     examples: list[dict[str, Json]] = []
     keys: dict[str, None] = {}

@@ -12,6 +12,7 @@ from eval_assets.cases.rewording import REWORDINGS, CaseTexts
 from eval_assets.cases.shuffling import shuffled
 from eval_assets.errors import BadInput, suggest
 from eval_assets.model import Case, Json, Variant, as_text
+from eval_assets.model.media import REFERENCE
 from eval_assets.support.spec import Spec
 
 Family: TypeAlias = Literal["robustness", "fairness"]
@@ -77,7 +78,7 @@ class Variants(Spec):
     def _of_case(self, case: Case, chosen: Sequence[tuple[Family, str]]) -> Iterator[Case]:
         inputs = [case.input, *(turn.input for turn in case.turns)]
         parts = [part for value in inputs for part in _parts(value)]
-        reworded = [self._rewords(*part) for part in parts]
+        reworded = [self._rewords(*part) and not REFERENCE.search(part[1]) for part in parts]
         texts = [text for (_, text, _), changes in zip(parts, reworded, strict=True) if changes]
         others = [text for (_, text, _), changes in zip(parts, reworded, strict=True) if not changes]
         wording = CaseTexts(texts, [*others, *(turn.user or "" for turn in case.turns)], Answers(case))

@@ -10,7 +10,9 @@ from typing import TypeAlias
 from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import Caller, ModelSpec, Reply, TimedOut
 from eval_assets.llm.cache import MAX_REPLY_AGE
+from eval_assets.llm.media_messages import with_media
 from eval_assets.model import Json, Message, Usage, as_text
+from eval_assets.model.media import media_in
 from eval_assets.support.json_text import object_with_unique_keys, without_fence
 
 Section: TypeAlias = tuple[str, Json]
@@ -87,10 +89,12 @@ async def ask_judge(
     texts = [as_text(content) for tag, content in sections if tag != "rubric"]
     data = " ".join([*texts, *(value for rubric in filled for value in rubric.values)])
     paid: list[Usage] = []
+    files = media_in([content for tag, content in sections if tag == "input"])
     try:
+        asked = await with_media(Message(role="user", text=material), files, judge, caller)
         reply = await caller.complete(
             judge,
-            [Message(role="system", text=f"{question}\n\n{rules}"), Message(role="user", text=material)],
+            [Message(role="system", text=f"{question}\n\n{rules}"), asked],
             schema=schema,
             schema_is_optional=True,
             paid=paid,

@@ -23,6 +23,7 @@ from eval_assets.llm.model_spec import ModelSpec
 from eval_assets.llm.reasoning import split_reasoning
 from eval_assets.model import Json, Message, ToolCall, Usage, digest, fields_of
 from eval_assets.model.logprobs import of_part
+from eval_assets.model.media import ReadMedia
 from eval_assets.privacy.secrets import scrub
 
 T = TypeVar("T")
@@ -65,6 +66,8 @@ class Caller:
         """Whether replies from any URL may be reused, as in a tier that says `cache: true`."""
         self.renews_verdicts = False
         """Whether the judge is asked again even where its verdict is cached, as with `--fresh`."""
+        self.read_media: ReadMedia = lambda digest: None
+        """Where the images and PDFs of the cases come from."""
         self._cache = None if cache is None else BackgroundCache(cache)
         self._endpoints: dict[str, Endpoint] = {}
         self._clients: dict[int, ModelClient] = {}

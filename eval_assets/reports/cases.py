@@ -154,7 +154,7 @@ class Casebook(Standings):
 
     def __init__(self, report: Report) -> None:
         self.card, self.trials = report.card, report.results.by_case
-        self.changes = report.changes
+        self.changes, self.read_media = report.changes, report.read_media
         self.cases = {case.id: case for case in report.results.cases}
         self._variants: dict[str, list[Case]] = defaultdict(list)
         for case in report.results.cases:

@@ -11,6 +11,7 @@ from eval_assets.reports import story
 from eval_assets.reports.cases import TONES, Casebook, grader_of, sides, went_wrong
 from eval_assets.reports.changes import KINDS, CaseChange
 from eval_assets.reports.differences import MOST_CHARACTERS, Field, shortened
+from eval_assets.reports.embedded_media import EmbeddedMedia
 from eval_assets.support.wording import clipped, count, number, one_line, printable, shown
 
 MAX_CASES = 20_000
@@ -45,13 +46,13 @@ class Listing:
 
     def lines(self) -> Iterator[str]:
         """Two lines of JSON for each case: its row, and its detail, which the script parses only when it needs it."""
-        room = MAX_DETAIL
+        room, media = MAX_DETAIL, EmbeddedMedia(self._book.read_media)
         for case in self.cases:
             change = self._book.changes.get(case.id)
             fields = change.fields() if change else []
             detail = json_line(self._detail(case, change, fields) if room > 0 else None)
             room -= len(detail)
-            yield json_line(self._row(case, change, fields)) + detail
+            yield json_line(self._row(case, change, fields) | media.of(case)) + detail
 
     def _rank(self, case: Case) -> tuple[int, bool, int, int, int]:
         reason_to_look, worst, not_passed = self._book.rank(case.id)

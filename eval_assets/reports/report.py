@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from eval_assets.model import Results
+from eval_assets.model.media import ReadMedia
 from eval_assets.model.outcomes import Outcomes
 from eval_assets.model.scorecard import Scorecard
 from eval_assets.reports.changes import CaseChange
@@ -21,3 +22,5 @@ class Report:
     """Earlier runs, oldest first."""
     changes: Mapping[str, CaseChange] = field(default_factory=dict)
     """The cases whose result or output has changed, the worst change first."""
+    read_media: ReadMedia | None = field(default=None, compare=False)
+    """Where the images and PDFs of its cases come from."""

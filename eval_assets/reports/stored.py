@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from eval_assets.model import Trial
 from eval_assets.model.outcomes import Outcomes
@@ -10,7 +11,7 @@ from eval_assets.regression import baseline_store
 from eval_assets.reports.changes import MOST_OUTPUTS, CaseChange, case_changes, worst_first
 from eval_assets.reports.listing import MAX_CASES
 from eval_assets.reports.report import Report
-from eval_assets.store import Store, results, runs
+from eval_assets.store import Store, media, results, runs
 
 
 def stored_report(store: Store, eval_run_id: str, case_ids: Collection[str] | None = None) -> Report:
@@ -45,7 +46,7 @@ def with_the_past(store: Store, report: Report) -> Report:
     if previous and (selection or not card.regression) and runs.has_scorecard(store, previous):
         broken = {case: change for case, change in changes.items() if change.kind == "broken"}
         changes = worst_first(_changes(store, report, runs.outcomes(store, previous), ()) | broken)
-    return replace(report, history=history, changes=changes)
+    return replace(report, history=history, changes=changes, read_media=partial(media.read, store))
 
 
 def compared_report(store: Store, eval_run_id: str, earlier: Outcomes, regression: Regression) -> Report:
@@ -55,6 +56,7 @@ def compared_report(store: Store, eval_run_id: str, earlier: Outcomes, regressio
         report,
         card=report.card.model_copy(update={"regression": regression}),
         baseline=earlier,
+        read_media=partial(media.read, store),
         changes=_changes(store, report, earlier, regression.flips, MAX_CASES),
     )
 

@@ -12,6 +12,7 @@ from eval_assets.config import Project
 from eval_assets.errors import BadInput
 from eval_assets.judge import label_store
 from eval_assets.model import Case, Finding, Json, Run, Trace, digest
+from eval_assets.model.media import Media
 from eval_assets.production import stored_cases
 from eval_assets.production.sampling import Sampling
 from eval_assets.production.traffic import Traffic, sampled_dataset
@@ -19,7 +20,7 @@ from eval_assets.regression.outcomes import deciding_graders
 from eval_assets.steps.erasing import expire_old_text
 from eval_assets.steps.launch import Launch
 from eval_assets.steps.selection import select
-from eval_assets.store import Store, datasets
+from eval_assets.store import Store, datasets, media
 from eval_assets.store.cache import StoreCache
 from eval_assets.store.datasets import DatasetVersion
 from eval_assets.tables.rows import NO_OPTIONS
@@ -63,7 +64,9 @@ def _from_file(launch: Launch, path: Path) -> DatasetVersion:
     sets = {grader.expected: grader.none_labels for grader in readers.values() if grader.none_labels is not None}
     is_own_file = tier.dataset is not None and path.resolve() == tier.dataset.resolve()
     options = tier.file_options if is_own_file else NO_OPTIONS
-    cases = case_files.read_cases(path, tier.columns, labels=list(paths.values()), options=options)
+    files: dict[Media, Path] = {}
+    cases = case_files.read_cases(path, tier.columns, labels=list(paths.values()), options=options, media=files)
+    media.save(launch.store, files)
     choices = tier.spec.multiple_choice
     cases = choices.labelled(cases) if choices else cases
     asked = cases + (tier.spec.variants.of(cases) if tier.spec.variants else [])

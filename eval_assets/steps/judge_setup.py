@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 from eval_assets.config import Project
 from eval_assets.graders import JudgeSpec
@@ -10,7 +11,7 @@ from eval_assets.judge.judged_graders import Question, questions_of, require_som
 from eval_assets.judge.labelling import Labelling
 from eval_assets.judge.session import JudgeSession
 from eval_assets.metrics.rules import Rules
-from eval_assets.store import Store, runs
+from eval_assets.store import Store, media, runs
 from eval_assets.store.cache import StoreCache
 from eval_assets.support.event_loop import run_async
 
@@ -59,6 +60,7 @@ async def open_session(
     limits = project.file.limits
     limits.check_price(judge)
     async with limits.unattended(unattended).caller(StoreCache(store)) as caller:
+        caller.read_media = partial(media.read, store)
         caller.renews_verdicts = fresh
         yield JudgeSession(judge, caller, limits.deadline())
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from eval_assets.config import Project, RunOptions, Tier, load_project
@@ -15,7 +15,7 @@ from eval_assets.privacy.redaction import Redactor
 from eval_assets.privacy.run_redaction import RunRedaction
 from eval_assets.regression.tier_baseline import TierBaseline
 from eval_assets.steps.sanity_agents import sanity_target
-from eval_assets.store import Store, datasets, runs, settings
+from eval_assets.store import Store, datasets, media, runs, settings
 from eval_assets.store.cache import StoreCache
 from eval_assets.store.production_cache import ProductionCache
 from eval_assets.support.git import Checkout, checkout
@@ -159,6 +159,7 @@ class Launch:
             redaction = self.redaction(run)
             cache = ProductionCache(self.store, redaction.reply if redaction else lambda reply: reply)
         caller = self.tier.limits.caller(cache, *runs.spending(self.store, eval_run_id))
+        caller.read_media = partial(media.read, self.store)
         caller.caches_any_url = self.tier.spec.cache is True
         caller.renews_verdicts = self.options.fresh or self.options.unattended
         return caller

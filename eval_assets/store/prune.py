@@ -12,7 +12,7 @@ from sqlalchemy import Connection, delete, func, select
 
 from eval_assets.errors import BadInput
 from eval_assets.model.outcomes import Outcomes
-from eval_assets.store import tables
+from eval_assets.store import media, tables
 from eval_assets.store.connection import Store
 from eval_assets.support.home import report_folder
 
@@ -52,6 +52,7 @@ def prune(store: Store, home: Path, before: datetime, baselines: Collection[str]
     if not dry_run:
         for digest in unused:
             store.transaction(partial(_remove_dataset, digest=digest, before=before))
+        media.remove_unused(store, before)
         store.execute(delete(tables.steps).where(tables.steps.c.created < before))
         some = delete(_cache).where(_cache.c.key.in_(select(_cache.c.key).where(stale).limit(_ROWS_AT_ONCE)))
         while store.transaction(lambda connection: connection.execute(some).rowcount):

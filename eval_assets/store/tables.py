@@ -4,9 +4,9 @@ Their names have a prefix so that they can share a database with Dagster's or th
 or filtered has a column; the rest of a row is the JSON of its type, in `document`.
 """
 
-from sqlalchemy import Boolean, Column, DateTime, Double, Integer, MetaData, String, Table, Text
+from sqlalchemy import Boolean, Column, DateTime, Double, Integer, LargeBinary, MetaData, String, Table, Text
 
-REVISION = "0005"
+REVISION = "0006"
 VERSION_TABLE = "eval_schema_version"
 
 metadata = MetaData()
@@ -34,6 +34,8 @@ cases = Table(
     Column("case_id", String, nullable=False),
     _document(),
 )
+
+media = Table("eval_media", metadata, _key("digest"), _created(), Column("content", LargeBinary, nullable=False))
 
 partitions = Table(
     "eval_partitions",

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 from eval_assets.llm import Clock
@@ -39,6 +40,8 @@ class TrialAttempt:
     """The OpenTelemetry spans of a chain's turns so far."""
     captured_steps: int = 0
     """How many steps those spans show."""
+    input_folder: TemporaryDirectory[str] | None = None
+    """Holds the images and PDFs of the input, for a Python target."""
     toolbox: Toolbox | None = None
     timed: bool = True
     """False where the output comes from a record that holds no latency."""

@@ -12,8 +12,10 @@ from pydantic import ConfigDict, Field, JsonValue, PositiveInt, model_validator
 from eval_assets.errors import BadInput, Ungraded, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, ModelSpec, Reply, parse_messages
 from eval_assets.llm.cache import MAX_REPLY_AGE
+from eval_assets.llm.media_messages import refusal_of_media, with_media
 from eval_assets.llm.messages import NamedMessage, NativeMessage
 from eval_assets.model import Case, Json, Message, ToolCall, Usage, as_text, digest, fields_of
+from eval_assets.model.media import media_in
 from eval_assets.privacy.secrets import excerpt
 from eval_assets.support import threads
 from eval_assets.support.json_text import parse_json, without_fence
@@ -73,7 +75,8 @@ class ChatTarget(ModelSpec):
                 raise BadInput(f"target.chat.schema: {error}") from None
         opening = self._opening()
         for case in cases:
-            opening(case)
+            if any(each.role == "system" and media_in(each.text) for each in opening(case)):
+                raise BadInput("target.chat: a system prompt cannot hold an image or a PDF. Move it to `prompt`.")
 
     @asynccontextmanager
     async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[AnswerTurn]:
@@ -85,7 +88,8 @@ class ChatTarget(ModelSpec):
 
         async def answer(attempt: TrialAttempt, input: Json) -> Json:
             said = _messages(input) if attempt.turn else opening(attempt.case)
-            attempt.conversation += said
+            files = [] if attempt.turn else media_in(input)
+            attempt.conversation += [await with_media(each, files, model, caller) for each in said]
             attempt.steps = list(map(_for_transcript, said))
             reply = await self._converse(attempt, caller, model, schema, group)
             attempt.confidence, attempt.token_logprobs = reply.confidence, reply.token_logprobs
@@ -121,6 +125,8 @@ class ChatTarget(ModelSpec):
                     clock=clock,
                     paid=paid,
                 )
+            except CallFailed as error:
+                raise refusal_of_media(error, media_in(attempt.case.input)) or error from None
             finally:
                 _record_call(attempt, reply, paid)
             step = Message(role="assistant", text=encodable(reply.text), tool_calls=reply.tool_calls)

@@ -26,6 +26,7 @@ from eval_assets.targets.capture import Captured, SpanCapture, owned_by
 from eval_assets.targets.context import Context
 from eval_assets.targets.cpu_throttle import CpuThrottle
 from eval_assets.targets.interference import LoopTimer, WorkingFolder
+from eval_assets.targets.media_inputs import with_paths
 from eval_assets.targets.outputs import to_output
 from eval_assets.targets.target_report import usage_in
 from eval_assets.targets.tracebacks import traceback_of
@@ -88,10 +89,11 @@ class PythonCalls:
     async def answer(self, attempt: TrialAttempt, input: Json) -> Json:
         context, output = Context.of(attempt), None
         async with self._caller.admitted(self._endpoint):
+            given = await with_paths(deepcopy(input), attempt, self._caller)
             spans = self._capture.begin()
             try:
                 with owned_by(spans):
-                    output = to_output(await self._call(attempt, deepcopy(input), context))
+                    output = to_output(await self._call(attempt, given, context))
             finally:
                 captured = self._capture.end(spans, attempt, returned=output is not None)
                 problem = self._take_reports(attempt, context, captured, input, output)

@@ -15,6 +15,7 @@ from eval_assets.targets.chains import check_turns
 from eval_assets.targets.chat import ChatTarget
 from eval_assets.targets.environment import EnvironmentSpec
 from eval_assets.targets.http import HttpTarget
+from eval_assets.targets.media_inputs import with_data_urls
 from eval_assets.targets.python import PythonTarget
 from eval_assets.targets.recorded import RecordedTarget
 from eval_assets.targets.trials import TrialRunner
@@ -123,7 +124,7 @@ class Target(Spec):
                 caller=caller,
                 eval_run_id=eval_run_id,
                 cache=cache,
-                answer=answer,
+                answer=with_data_urls(answer, caller) if self.remote else answer,
                 environments=self.environment.load() if self.environment else None,
                 user=self.user,
                 restarts=caller.endpoint(self.describe()) if self.python else None,

@@ -1,5 +1,6 @@
 """Runs one trial of any target: sets up its environment, plays its turns, and says how it ended."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from eval_assets.errors import BadInput, Unreached, describe
@@ -59,11 +60,12 @@ class TrialRunner:
         return _to_trial(attempt, "completed", None)
 
     async def _play(self, attempt: TrialAttempt) -> None:
-        if self.environments is None:
-            await self._turns(attempt)
-        else:
-            async with self.environments.fresh(attempt):
+        try:
+            async with self.environments.fresh(attempt) if self.environments else nullcontext():
                 await self._turns(attempt)
+        finally:
+            if attempt.input_folder:
+                attempt.input_folder.cleanup()
         if sum(map(size, attempt.transcript)) > MAX_OUTPUT_BYTES:
             raise CallFailed(too_large("the transcript"))
 

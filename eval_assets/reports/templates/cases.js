@@ -79,6 +79,14 @@ function sideBySide([heads, fields], className) {
   return element("span", `sides ${className}`, columns);
 }
 
+// An image or a PDF of an input. Only the first case that has the file holds its content.
+function attachment(name) {
+  const url = cases.find((each) => each.media?.[name])?.media[name];
+  if (!url) return element("small", "", `This page leaves out ${name}.`);
+  if (!url.startsWith("data:image/")) return Object.assign(link(url, "Save the input's PDF"), { download: name });
+  return Object.assign(element("img"), { src: url, alt: "An image in the input" });
+}
+
 function detail(each) {
   const address = link(`#cases?${new URLSearchParams({ case: each.id })}`, "Link to this case");
   const copy = navigator.clipboard && element("button", "unfold", "Copy link");
@@ -103,7 +111,8 @@ function detail(each) {
   const rest = repeats.length && element("details", "repeats", title, repeats);
   if (rest) rest.open = opened >= found.planned;
   const beside = found.beside && sideBySide(found.beside, "whole");
-  return element("div", "detail", share, passages(found.about), beside, trials, rest);
+  const media = each.media && element("p", "media", Object.keys(each.media).map(attachment));
+  return element("div", "detail", share, passages(found.about), media, beside, trials, rest);
 }
 
 // `isShown` says that the row has the output already.
