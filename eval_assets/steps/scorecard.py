@@ -141,7 +141,8 @@ def _regression_gate(compared: Regression) -> Gate:
 
 
 def _stopped_traffic_gate(run: Run) -> Gate | None:
-    if not (run.production and run.production.stopped_after):
+    """An ad hoc run, such as one of `sanity` or `matrix`, makes no claim about the night, so old cases will do."""
+    if run.ad_hoc or not (run.production and run.production.stopped_after):
         return None
     reason = (
         f"Production has no traffic after {run.production.stopped_after}, so the night of {run.production.last_day} "
