@@ -13,8 +13,8 @@ from eval_assets.production.tables import production_tables
 from eval_assets.regression import tables as regression_tables
 from eval_assets.reports import glossary, grader_tables, heatmap, plots, summary, trends
 from eval_assets.reports.cases import TONES, Casebook
-from eval_assets.reports.changes import KINDS, count_by_kind
-from eval_assets.reports.listing import Listing, case_link, slice_links
+from eval_assets.reports.changes import KINDS, MOST_OUTPUTS, OUTPUT_CHANGED, count_by_kind
+from eval_assets.reports.listing import MAX_CASES, Listing, case_link, slice_links
 from eval_assets.reports.report import Report
 from eval_assets.support import wording
 from eval_assets.support.table import figure, interval_and_n
@@ -70,6 +70,9 @@ def _environment() -> "Environment":
         "img-src data:; base-uri 'none'; form-action 'none'",
         tones={"statuses": list(TONES.items()), "changes": list(KINDS.items())},
         change_tones=KINDS,
+        output_changed=OUTPUT_CHANGED,
+        most_outputs=MOST_OUTPUTS,
+        most_cases=MAX_CASES,
         count_by_kind=count_by_kind,
         case_link=case_link,
         slice_links=slice_links,
