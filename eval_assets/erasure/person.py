@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Executable, Text, and_, delete, func, or_, select, true, update
@@ -15,7 +16,7 @@ from eval_assets.erasure.removal import Removal, datasets_of_other_projects
 from eval_assets.erasure.report_files import ReportFiles
 from eval_assets.model import Json, Trace, as_text, digest
 from eval_assets.privacy.people import is_about, person_hash
-from eval_assets.store import Store, datasets, people, settings, tables
+from eval_assets.store import Store, datasets, media, people, settings, tables
 from eval_assets.store.production_cache import PREFIX
 from eval_assets.store.prune import give_space_back
 
@@ -85,6 +86,7 @@ def erase(store: Store, person: Person, files: ReportFiles) -> Erased:
         # With the runs of any earlier attempt, which may not have got as far as their reports.
         run_ids = people.mark_erased(store, person.hashes, done.runs)
         removal.apply()
+        media.remove_unused(store, datetime.now(UTC))
         done.counts["other records"] = _erase_mentions(store, person.mentions, done)
     files.rewrite(run_ids)
     files.delete_where(person.owns)

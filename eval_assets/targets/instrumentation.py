@@ -154,7 +154,7 @@ class Instrumentation:
 
 
 def _build_now(module: str, reply_type: str) -> None:
-    """The SDKs build a reply's serialiser on first use. In pydantic 2.11, threads that race to it get an empty dump."""
+    """The SDKs build a reply's serialiser on first use. That would add to the latency of the first trials."""
     getattr(import_module(module), reply_type).model_rebuild()
 
 

@@ -15,6 +15,7 @@ from eval_assets.errors import BadInput
 from eval_assets.model.media import Media
 from eval_assets.reports.html import page_of
 from eval_assets.reports.stored import stored_report
+from eval_assets.steps.erasing import erase_person
 from eval_assets.store import datasets, media, tables
 from eval_assets.support.limits import MAX_CELL_BYTES
 
@@ -99,6 +100,26 @@ def test_a_python_target_gets_a_copy_and_the_store_keeps_each_file_once(project)
     datasets.load.cache_clear()
     media.remove_unused(store, datetime.now(UTC))
     assert [row.content for row in store.rows(select(tables.media))] == [PNG]
+
+
+def test_variants_leave_a_file_alone(project):
+    project.configure(
+        skills=MATCH,
+        tiers={"prime": {"dataset": "cases.csv", "variants": {"robustness": True, "fields": ["ask", "file"]}}},
+    )
+    project.write("agent.py", "def handle(input): return 'red' if input['file'].is_file() else ''")
+    results = stored_report(store_of(project), project.evaluate().eval_run_id).results
+    assert any(case.variant for case in results.cases)
+    assert {trial.output for trial in results.trials} == {"red"}
+
+
+def test_erase_removes_a_file_with_its_last_case(project):
+    project.write("cases.csv", "input.ask,input_file.file,expected\nada@example.com,bill.pdf,red\nBob,red.png,red")
+    project.write("agent.py", "def handle(input): return 'red'")
+    project.configure(skills=MATCH)
+    project.evaluate()
+    erase_person(load_project(project.config), ["ada@example.com"], dry_run=False)
+    assert [row.content for row in store_of(project).rows(select(tables.media))] == [PNG]
 
 
 def test_an_http_target_gets_data_urls(project):
