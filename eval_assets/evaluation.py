@@ -65,12 +65,12 @@ class Evaluation:
     def dataset(self) -> DatasetVersion:
         """Read the tier's file or sample production, check the cases, and store them by digest."""
         version = build_dataset(self.launch)
-        self._leave("dataset", StepResult(dataset=version))
+        self._save_result("dataset", StepResult(dataset=version))
         return version
 
     def trials(self) -> Run:
         """Begin the run, or resume it, and call the target for each trial that has no result yet."""
-        launch, dataset = self.launch, self._left_by("dataset").dataset
+        launch, dataset = self.launch, self._result_of("dataset").dataset
         assert dataset
         if self.workers:  # before the run exists and before its time limit starts
             self.workers.wait_until_ready()
@@ -82,13 +82,13 @@ class Evaluation:
                 self.workers.work(run, "trials", deadline)
             else:
                 run_trials(launch, run, deadline)
-        self._leave("trials", StepResult(eval_run_id=run.eval_run_id, called_target=True, deadline=deadline), run)
+        self._save_result("trials", StepResult(eval_run_id=run.eval_run_id, called_target=True, deadline=deadline), run)
         return run
 
     def grades(self) -> Run:
         """Grade each trial that lacks a grade, then run the repeats that the comparison with the baseline needs."""
         launch, regrade = self.launch, self.launch.options.regrade
-        before = StepResult(eval_run_id=regrade) if regrade else self._left_by("trials")
+        before = StepResult(eval_run_id=regrade) if regrade else self._result_of("trials")
         # If the config has changed since those trials, this is a new run over a copy of them.
         run = run_to_grade(launch, self._run_of(before), self.eval_run_id, may_grade=True)
         deadline = before.deadline or launch.tier.limits.deadline()
@@ -98,7 +98,7 @@ class Evaluation:
             else:
                 grade_trials(launch, run, deadline)
             self._repeats(run, deadline, may_call_target=before.called_target)
-        self._leave("grades", StepResult(eval_run_id=run.eval_run_id, called_target=before.called_target), run)
+        self._save_result("grades", StepResult(eval_run_id=run.eval_run_id, called_target=before.called_target), run)
         return run
 
     def _repeats(self, run: Run, deadline: float | None, *, may_call_target: bool) -> None:
@@ -125,7 +125,7 @@ class Evaluation:
 
         Returns the scorecard, and a sentence on the baseline if the run could have become it.
         """
-        launch, before = self.launch, self._left_by("grades")
+        launch, before = self.launch, self._result_of("grades")
         run = run_to_grade(launch, self._run_of(before), self.eval_run_id, may_grade=False)
         if run.regraded_from:
             record_attempt(launch, run)
@@ -133,7 +133,7 @@ class Evaluation:
             if before.called_target:
                 run = self._marked_dirty_if_code_changed(run)
             card, note = self._finish(run, may_move_baseline=before.called_target)
-        self._leave("scorecard", StepResult(eval_run_id=run.eval_run_id, note=note), run)
+        self._save_result("scorecard", StepResult(eval_run_id=run.eval_run_id, note=note), run)
         return card, note
 
     def _finish(self, run: Run, *, may_move_baseline: bool) -> tuple[Scorecard, str | None]:
@@ -155,7 +155,7 @@ class Evaluation:
 
     def approval(self) -> tuple[Run, str | None]:
         """Approve the run's commit for release. Returns the run, and the reason if it approves nothing."""
-        run = self._run_of(self._left_by("scorecard"))
+        run = self._run_of(self._result_of("scorecard"))
         return run, approve(self.launch, run)
 
     def _marked_dirty_if_code_changed(self, run: Run) -> Run:
@@ -189,10 +189,10 @@ class Evaluation:
     def _steps(self) -> StepLog:
         return StepLog(self.launch.store, self.launch_id, self.launch.tier_name, self.launch.day)
 
-    def _leave(self, step: Step, result: StepResult, run: Run | None = None) -> None:
+    def _save_result(self, step: Step, result: StepResult, run: Run | None = None) -> None:
         self._steps.record(step, result, ad_hoc=self.launch.ad_hoc or bool(run and run.ad_hoc))
 
-    def _left_by(self, step: Step) -> StepResult:
+    def _result_of(self, step: Step) -> StepResult:
         """The step's result in this launch. If this launch did not run that step, the tier's newest result."""
         if own := self._steps.of_this_launch(step):
             return own

@@ -14,8 +14,10 @@ setup() {
   if [ ! -x "$uv" ]; then
     python3 -m venv "$checkout/.uv" && "$checkout/.uv/bin/python" -m pip install --quiet uv >&2 || return
   fi
-  UV_PROJECT_ENVIRONMENT=$venv "$uv" sync --quiet --frozen --inexact --project "$checkout" ${options[@]+"${options[@]}"} >&2 &&
-    touch "$stamp"
+  UV_PROJECT_ENVIRONMENT=$venv "$uv" sync --quiet --frozen --inexact --project "$checkout" ${options[@]+"${options[@]}"} >&2 || return
+  # uv compiles only what it installs. Where Python may not write bytecode, each start would compile our code again.
+  "$venv/bin/python" -m compileall -q "$checkout/eval_assets" "$checkout/sensors" >&2
+  touch "$stamp"
 }
 
 # Not 1, which would say that the evaluation ran and failed.

@@ -33,6 +33,7 @@ def _url(url: str) -> str:
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not re.search(r"\s", url)
+        usable = usable and not parts.netloc.endswith(":")  # a port that an empty variable left out
     except ValueError:
         usable = False
     if not usable:

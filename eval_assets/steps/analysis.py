@@ -24,7 +24,6 @@ from eval_assets.online.shadow import ShadowReport, shadow
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.production.traffic import Traffic
 from eval_assets.steps.dataset import traffic_of
-from eval_assets.steps.erasing import expire_old_text
 from eval_assets.store import Store
 from eval_assets.store.production_cache import ProductionCache
 from eval_assets.support.event_loop import run_async
@@ -75,6 +74,8 @@ class Analysis:
 
     def run(self, kind: AnalysisName) -> DailyReport:
         spec, key = self.project.section(kind), stored_under(self.project, kind)
+        from eval_assets.steps.erasing import expire_old_text  # slow to import
+
         expire_old_text(self.project)
         redactor = self._traffic.redactor
         report: DailyReport

@@ -17,7 +17,6 @@ from eval_assets.production import stored_cases
 from eval_assets.production.sampling import Sampling
 from eval_assets.production.traffic import Traffic, sampled_dataset
 from eval_assets.regression.outcomes import deciding_graders
-from eval_assets.steps.erasing import expire_old_text
 from eval_assets.steps.launch import Launch
 from eval_assets.steps.selection import select
 from eval_assets.store import Store, datasets, media
@@ -114,6 +113,8 @@ def _from_production(launch: Launch, spec: Sampling) -> DatasetVersion:
     name = launch.tier_name if day <= project.last_full_day() else f"{launch.tier_name}, day not over"
     freeze_as = None if launch.options.provisional else name
     if not launch.options.provisional:
+        from eval_assets.steps.erasing import expire_old_text  # slow to import
+
         expire_old_text(project)
     # Looked up first, so that a frozen day can be run again where production's password is not set.
     if freeze_as and (frozen := datasets.frozen(store, freeze_as, day.isoformat())):
