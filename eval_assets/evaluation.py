@@ -14,7 +14,7 @@ from eval_assets.errors import BadInput
 from eval_assets.model import Run
 from eval_assets.model.scorecard import Scorecard
 from eval_assets.regression.repeats import Repeats
-from eval_assets.release.commits import code_from_elsewhere, why_not_of_its_commit
+from eval_assets.release.commits import why_code_is_not_the_commits, why_not_of_its_commit
 from eval_assets.reports import Report, write_reports
 from eval_assets.reports.copies import copy_reports, copy_url
 from eval_assets.reports.stored import with_the_past
@@ -165,8 +165,8 @@ class Evaluation:
         launch = self.launch
         run = with_checkout(run, launch.checkout())
         may_approve = launch.tier.spec.approval and not (run.ad_hoc or run.dirty)
-        if may_approve and (file := code_from_elsewhere(launch.tier.target, launch.project.root)):
-            run = replace(run, dirty=True, why_dirty=f"the target's code came from {file}, outside this checkout")
+        if may_approve and (why := why_code_is_not_the_commits(launch.tier.target, launch.project.root)):
+            run = replace(run, dirty=True, why_dirty=why)
         if run.dirty:
             runs.amend(launch.store, run)
         return run

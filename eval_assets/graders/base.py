@@ -237,6 +237,10 @@ class Grader(Spec):
         """Like `digest`, but a comment, or an edit to one of these Python modules, is not a change of the grader."""
         return self.digest(judge)
 
+    def data_files(self, modules: Collection[str]) -> dict[str, str]:
+        """By path, a digest of each file that its code names outside these modules, and that `digest` leaves out."""
+        return {}
+
     def _digest_with(self, sources: Json) -> str:
         left_out = {"name", "weight", "gating", "safety", "optional"}
         return digest([self.model_dump(mode="json", exclude=left_out, exclude_none=True), sources])

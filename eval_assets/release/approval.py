@@ -3,10 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import fmean
 
 from eval_assets.metrics.rules import Rules
 from eval_assets.model import Results, Run, Trial
+from eval_assets.model.outcomes import Outcomes
 from eval_assets.model.scorecard import Scorecard, Validation
+from eval_assets.regression.flips import Comparison
+from eval_assets.regression.pairing import measured
 from eval_assets.regression.regrading import GradeOutputs
 from eval_assets.release import approval_store
 from eval_assets.release.attempts import Attempt, Review, Rulebook, Weakening
@@ -178,6 +182,10 @@ class Reviewer:
             yield "the baseline is gone."
         elif before and now and before != now and "regression" in self._failed_gates(reference):
             yield "the baseline that it failed against was replaced."
+        elif now and before != now and reference.has_approval:
+            # A run that was approved with no baseline is itself the standard for the first one.
+            standard = before or runs.outcomes(self.store, reference.eval_run_id)
+            yield from _drops_in_baseline(standard, now.model_copy(update={"gated": self.rulebook.compared_skills}))
 
     def _case_changes(self, was: Run, rulebooks: Sequence[Rulebook]) -> Iterator[str]:
         found = case_changes(datasets.load(self.store, was.dataset_digest), self._results.cases)
@@ -187,6 +195,16 @@ class Reviewer:
         for gate in unmet_gates(self._pool, self.rules, without=added) if added else ():
             if gate.verdict == "fail":
                 yield f"the gate {gate.name} fails without the {count(len(added), 'added case')}."
+
+
+def _drops_in_baseline(standard: Outcomes, baseline: Outcomes) -> Iterator[str]:
+    """Where the baseline is worse than the standard, by the regression gate's own test for a broad drop."""
+    comparison = Comparison(baseline, standard)
+    for series in comparison.best.dropped:
+        cases = [pair for pair in comparison.tested[series] if measured(pair.planned)]
+        was = fmean(fmean(pair.before_unselected) for pair in cases)
+        now = fmean(fmean(measured(pair.planned)) for pair in cases)
+        yield f"the baseline is worse: {series} goes from {was:.3g} to {now:.3g} on {count(len(cases), 'case')}."
 
 
 def _with_secrets(store: Store, run: Run) -> Results:

@@ -15,6 +15,8 @@ class GraderCode(Part):
     whole: str
     apart_from_target: str
     """Without the modules that the target imports too, which change with every release."""
+    data_files: dict[str, str] | None = None
+    """By path, the files that its own code names."""
 
 
 class Rulebook(Part):

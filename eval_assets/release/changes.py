@@ -39,6 +39,11 @@ def rule_changes(before: Rulebook, after: Rulebook) -> Iterator[Change]:
             if (now := after.grader_code.get(name, was)).whole != was.whole and name not in named:
                 sentence = f"the code or the files of the grader {name} changed."
                 yield Change(sentence, now.apart_from_target != was.apart_from_target)
+    for name, was in before.grader_code.items():
+        files, files_now = was.data_files, after.grader_code.get(name, was).data_files
+        if files is not None and files_now is not None and files != files_now:
+            edited = sorted(file for file in files | files_now if files.get(file) != files_now.get(file))
+            yield Change(f"the data of the grader {name} changed: {some(edited)}.", is_weaker=True)
     touched = {path[1] for path, _, _ in changed if path[0] == "skills"}
     for skill in before.compared_skills:
         if skill not in after.compared_skills and skill not in touched:

@@ -1,13 +1,15 @@
 """Decides whether a run is evidence about the commit that it names."""
 
 import inspect
+import os
 import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from eval_assets.model import Run, Trial
-from eval_assets.support.git import commit_of, foreign_file, is_in_repository
+from eval_assets.support.git import commit_of, foreign_file, ignored_file, is_in_repository
+from eval_assets.support.home import LASTING_CONFIG
 from eval_assets.support.usercode import load_function
 from eval_assets.targets import Target
 
@@ -50,12 +52,20 @@ def other_version(run: Run, trials: Sequence[Trial], root: Path) -> str | None:
     return next((version for version in versions if not is_the_commit(version)), None)
 
 
-def code_from_elsewhere(target: Target, root: Path) -> str | None:
-    """A file of a Python target that is not from this worktree. Ask after the trials, when it has imported them all."""
-    if (python := target.python) is None:
-        return None
-    load_function(python.function, python.root)
+def why_code_is_not_the_commits(target: Target, root: Path) -> str | None:
+    """A reason that names an imported file which the commit lacks. Ask after the trials, when all are imported."""
+    if python := target.python:
+        load_function(python.function, python.root)
     files = {name: inspect.getattr_static(module, "__file__", None) for name, module in sys.modules.copy().items()}
     imported = [file for name, file in files.items() if file and name.partition(".")[0] not in _OUR_OWN_MODULES]
-    module = python.function.partition(":")[0]
-    return foreign_file(root, files[module] or module, imported)
+    if python:
+        module = python.function.partition(":")[0]
+        if file := foreign_file(root, files[module] or module, imported):
+            return f"the target's code came from {file}, outside this checkout"
+    # A candidate's worktree begins with the commit's files alone, so the committed code has made any others.
+    if not os.environ.get(LASTING_CONFIG) and (file := ignored_file(root, imported)):
+        return (
+            f"{file} was imported, but git ignores it, so it is no part of the commit. Commit it, or evaluate the "
+            "commit alone with `eval-assets candidate HEAD`"
+        )
+    return None

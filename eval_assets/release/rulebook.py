@@ -28,7 +28,9 @@ def describe(rules: Rules, other_settings: dict[str, Json], target_modules: Coll
         settings=_without_text(settings | {"skills": skills, "graders": for_checks or None}),
         grader_code={
             f"{name}/{key}": GraderCode(
-                whole=grader.digest(judge), apart_from_target=grader.digest_apart_from(target_modules, judge)
+                whole=grader.digest(judge),
+                apart_from_target=grader.digest_apart_from(target_modules, judge),
+                data_files=grader.data_files(target_modules),
             )
             for name, of_skill in graders.items()
             for key, grader in of_skill.items()

@@ -117,13 +117,30 @@ def foreign_file(root: Path, entry: str, imported: Iterable[str]) -> str | None:
 
     def tree_of(file: str) -> str | None:
         path = os.path.realpath(file)
-        if "-packages" + os.sep in path or path.startswith(os.path.realpath(sys.prefix) + os.sep):
-            return None
-        return max((tree for tree in trees if path.startswith(tree + os.sep)), key=len, default=None)
+        tree = max((tree for tree in trees if path.startswith(tree + os.sep)), key=len, default=None)
+        return None if tree is None or _is_installed(path, tree) else tree
 
     if tree_of(entry) != own:
         return entry
     return next((file for file in imported if tree_of(file) not in (own, None)), None)
+
+
+def ignored_file(root: Path, imported: Iterable[str]) -> str | None:
+    """An `imported` file in this worktree that git ignores, and that is no part of an installed package."""
+    if not (top := git(root, "rev-parse", "--show-toplevel")):
+        return None
+    paths = {os.path.realpath(file) for file in imported}
+    own = [f":(literal){path}" for path in paths if path.startswith(top + os.sep) and not _is_installed(path, top)]
+    ignored = own and git(Path(top), "ls-files", "--others", "--ignored", "--exclude-standard", "-z", "--", *own)
+    return ignored.partition("\0")[0] if ignored else None
+
+
+def _is_installed(path: str, tree: str) -> bool:
+    """Whether a file in the tree belongs to a Python that is kept there, as in `.venv`."""
+    inside = Path(path).relative_to(tree)
+    prefixes = (os.path.realpath(each) + os.sep for each in (sys.prefix, sys.base_prefix))
+    in_python = any(path.startswith(prefix) and len(prefix) > len(tree + os.sep) for prefix in prefixes)
+    return in_python or bool({"site-packages", "dist-packages"}.intersection(inside.parts))
 
 
 def default_branch(root: Path) -> str | None:

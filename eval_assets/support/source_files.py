@@ -62,21 +62,29 @@ def prompts_digest(folder: Path, skipped: Collection[Path]) -> str:
     def is_prompt(path: Path) -> bool:
         return bool(_PROMPT_FILE.search(path.relative_to(folder).as_posix())) and path.resolve() not in skipped
 
-    return _digest_of(folder, lambda name: not name.startswith((".", "__")), is_prompt)
+    return _digest_of(folder, _is_visible, is_prompt)
+
+
+def _is_visible(folder_name: str) -> bool:
+    return not folder_name.startswith((".", "__"))
 
 
 def _digest_of(folder: Path, enters: Callable[[str], bool], takes: Callable[[Path], bool]) -> str:
-    """Virtual environments and installed packages are passed over."""
     files = {}
+    for path in filter(takes, files_under(folder, enters)):
+        with contextlib.suppress(OSError):  # the target cannot read such a file either
+            files[path.relative_to(folder).as_posix()] = file_digest(path)
+    return digest(files)
+
+
+def files_under(folder: Path, enters: Callable[[str], bool] = _is_visible) -> Iterator[Path]:
+    """Virtual environments and installed packages are passed over."""
     for parent, folders, names in os.walk(folder):
         if "pyvenv.cfg" in names:
             folders.clear()
             continue
         folders[:] = [name for name in folders if enters(name) and name not in ("node_modules", "eval_assets")]
-        for path in filter(takes, (Path(parent, name) for name in names)):
-            with contextlib.suppress(OSError):  # the target cannot read such a file either
-                files[path.relative_to(folder).as_posix()] = file_digest(path)
-    return digest(files)
+        yield from (Path(parent, name) for name in names)
 
 
 def file_digest(path: Path) -> str:

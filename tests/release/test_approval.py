@@ -177,3 +177,17 @@ def test_an_image_that_names_its_commit_still_renews_its_baseline(project, monke
     project.evaluate(baseline_action="record")
     project.evaluate(job_id="scheduled", unattended=True)
     assert "is run scheduled" in project.cli("baseline", "show").out
+
+
+@pytest.mark.parametrize("folder", ["local", ".venv/lib/site-packages"])
+def test_an_ignored_module_blocks_the_approval_unless_it_is_installed(release, monkeypatch, folder):
+    module = f"settings_{len(folder)}"
+    release.write(".gitignore", "*.log\nlocal\n.venv\n")
+    release.write(f"{folder}/{module}.py", "")
+    monkeypatch.syspath_prepend(release.root / folder)
+    release.write("agent.py", f"def handle(input):\n    import {module}\n    return input.split()[0]")
+    release.commit()
+    assert release.evaluate("release").verdict == "pass"
+    answer = approved("HEAD", release.config)
+    assert answer.approved == (folder != "local")
+    assert answer.approved or f"local/{module}.py was imported, but git ignores it" in answer.reason

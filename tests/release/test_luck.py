@@ -115,7 +115,10 @@ def test_a_confirmed_regression_stays_and_a_new_baseline_needs_accepting(release
     releases.project.write("prompt.md", "Be briefer.")
     releases.project.commit()
     assert releases.attempt("next", "1") == "pass"
-    assert releases.weaker() == ["the baseline that it failed against was replaced."]
+    assert releases.weaker() == [
+        "the baseline is worse: routing goes from 1 to 0.9 on 10 cases.",
+        "the baseline that it failed against was replaced.",
+    ]
 
 
 def test_an_outage_can_be_set_aside_and_that_stays_on_record(releases):

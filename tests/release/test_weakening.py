@@ -14,6 +14,7 @@ from eval_assets.release.changes import case_changes, rule_changes
 from eval_assets.steps.approval import rulebook_of
 from eval_assets.steps.launch import Launch
 from eval_assets.store import tables
+from eval_assets.support.named_files import data_file_digests
 
 MATCH = {"type": "match"}
 
@@ -199,3 +200,70 @@ def test_cases_are_weaker_exactly_when_one_is_lost_whatever_their_order_and_ids(
     )
     assert any(each.is_weaker for each in case_changes(before, after).changes()) == (len(kept) < len(rows))
     assert not any(each.is_weaker for each in case_changes(after, before).changes())
+
+
+ALIASED = """
+from pathlib import Path
+
+def same(output, expected):
+    "See notes.txt."
+    return output == expected or output in (Path(__file__).parent / "data" / "aliases.txt").read_text().split()
+"""
+
+
+@pytest.mark.parametrize(
+    ("file", "wrong", "weaker"),
+    [
+        ("data/aliases.txt", "1 2", ["the data of the grader routing/python changed: data/aliases.txt."]),
+        ("data/notes.txt", "", []),
+    ],
+)
+def test_an_edit_to_a_file_that_a_grader_names_needs_an_accept(releases, file, wrong, weaker):
+    releases.project.write("rules.py", ALIASED)
+    releases.project.write("data/aliases.txt", "")
+    releases.configure(graders=[{"type": "python", "function": "rules:same"}])
+    assert releases.attempt("red", "1 2") == "fail"
+    releases.project.write(file, "wrong")
+    releases.project.commit()
+    assert releases.attempt("next", wrong) == "pass"
+    assert (releases.weaker(), releases.standing().approved) == (weaker, not weaker)
+
+
+@pytest.mark.parametrize(
+    ("code", "named"),
+    [
+        ('A = open("data/a.json")', ["data/a.json"]),
+        ('A = open(os.path.join(HERE, "data", "a.json"))', ["data/a.json"]),
+        ('A = HERE.with_name("a.json")', ["data/a.json"]),
+        ('A = open(f"{HERE}/data/{name}.json")', ["data/a.json", "data/deep/b.json"]),
+        ('A = Path("./data").rglob("*.json")', ["data/a.json", "data/deep/b.json"]),
+        ('A = os.listdir("data/deep/")', ["data/deep/b.json"]),
+        ('A = out["data"], out.get("data"), {"data": f"{x}/{y}"}', []),
+        ('A = 1\nPROMPT = open("a.json")', []),
+    ],
+)
+def test_the_files_that_a_grader_in_the_targets_module_names(tmp_path, code, named):
+    (tmp_path / "data/deep").mkdir(parents=True)
+    for file in ("data/a.json", "data/deep/b.json"):
+        (tmp_path / file).touch()
+    (tmp_path / "app.py").write_text(f"{code}\ndef grade(output, expected): return output in A")
+    assert sorted(data_file_digests("app:grade", tmp_path, shared=["app"])) == named
+
+
+@pytest.mark.parametrize("file", ["base.json", None])
+@pytest.mark.parametrize("wrong", ["", "1 2 3"])
+def test_a_baseline_that_is_worse_than_the_approved_one_needs_an_accept(releases, file, wrong):
+    releases.configure({"baseline": file}, gate={"min": 0.5})
+    releases.attempt("base", baseline_action="record")
+    releases.project.commit()
+    assert releases.attempt("good") == "pass" and releases.standing()
+    if file:
+        (releases.project.root / file).unlink()
+    releases.project.write("prompt.md", "Be brief.")
+    releases.project.commit()
+    releases.attempt("again", wrong, baseline_action="record" if file else "accept")
+    releases.project.write("prompt.md", "Be briefer.")
+    releases.project.commit()
+    assert releases.attempt("next", wrong) == "pass"
+    assert releases.standing().approved == (not wrong)
+    assert ("the baseline is worse: routing goes from 1 to 0.7 on 10 cases." in releases.weaker()) == bool(wrong)

@@ -1,0 +1,116 @@
+"""Finds the files that Python code names, such as `HERE / "data" / "aliases.json"`, without running it."""
+
+import ast
+import fnmatch
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
+
+from eval_assets.support.git import git
+from eval_assets.support.source_files import file_digest, files_under, project_modules
+
+_JOINS_A_PATH = ("Path", "join", "joinpath", "glob", "rglob")
+
+
+def data_file_digests(reference: str, root: Path, shared: Collection[str]) -> dict[str, str]:
+    """By path from `root`, a digest of each data file that `module:function` names outside the `shared` modules.
+
+    The function itself always counts, with what it uses of its module. Where there is a repository, only tracked
+    files do, since the others include the logs and caches that the code writes.
+    """
+    module, _, attribute = reference.partition(":")
+    modules = project_modules(module, root)
+    paths = [each for name, file in modules.items() if name not in shared for each in paths_in(file)]
+    if module in shared and module in modules:
+        paths += paths_in(modules[module], used_by=attribute.partition(".")[0])
+    tracked = git(root, "ls-files", "-z", "--", ":(top)")
+    files = tracked.split("\0") if tracked else [path.relative_to(root).as_posix() for path in files_under(root)]
+    data = [file for file in files if not file.endswith((".py", ".pyc", ".log"))]
+    # A bare name, such as `settings.json`, does not stand for the files of the repository's other projects.
+    is_named, is_named_outside = matcher(paths), matcher(paths, unless=[f for f in data if not f.startswith("../")])
+    named = (file for file in data if (is_named_outside if file.startswith("../") else is_named)(file))
+    return {file: file_digest(root / file) for file in named if (root / file).is_file()}
+
+
+def matcher(paths: Iterable[str], unless: Collection[str] = ()) -> Callable[[str], bool]:
+    """A test of whether one of the paths is the end of a file's path, or of its folder's. They may hold wildcards.
+
+    A path that matches one of the files in `unless` is left out.
+    """
+    patterns = []
+    for path in set(paths):
+        # `*` crosses folders, so it stands for `**/` too.
+        tail = "/".join(part for part in path.split("/") if part.strip(".")).replace("**/", "*").replace("[", "[[]")
+        tail = re.sub(r"^(\*+/)+|(/\*+)+$", "", tail)
+        if len(path) < 256 and "\n" not in path and re.search(r"\w", tail):
+            pattern = fnmatch.translate(f"*/{tail}/*")
+            if not any(re.match(pattern, f"/{file}/") for file in unless):
+                patterns.append(pattern)
+    compiled = re.compile("|".join(patterns))
+    return lambda file: bool(patterns and compiled.match(f"/{file}/"))
+
+
+def paths_in(module: Path, used_by: str | None = None) -> list[str]:
+    """The texts in a module that may be paths, with `*` for the parts that are worked out when it runs."""
+    try:
+        statements = ast.parse(module.read_bytes()).body
+    except (SyntaxError, ValueError):  # it is reported when the module is imported
+        return []
+    return [path for each in (_used_by(used_by, statements) if used_by else statements) for path in _paths(each)]
+
+
+def _used_by(name: str, statements: list[ast.stmt]) -> list[ast.stmt]:
+    """The top-level statements that define the name, and those that define what they use."""
+
+    def names(statement: ast.stmt, use: type[ast.expr_context]) -> set[str]:
+        return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, use)}
+
+    def defined(statement: ast.stmt) -> set[str]:
+        is_definition = isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+        return {getattr(statement, "name", "")} if is_definition else names(statement, ast.Store)
+
+    wanted = {name}
+    while True:
+        found = [each for each in statements if defined(each) & wanted]
+        if not (more := {used for each in found for used in names(each, ast.Load)} - wanted):
+            return found
+        wanted |= more
+
+
+def _paths(node: ast.AST) -> Iterator[str]:
+    """Docstrings and the keys of mappings are passed over, so that `output["docs"]` names no folder."""
+    children: Iterable[ast.AST]
+    match node:
+        case ast.Expr(value=ast.Constant()):
+            return
+        case ast.Subscript(value=value):
+            children = [value]
+        case ast.Dict(values=values):
+            children = values
+        case ast.Call(func=ast.Attribute(attr="get", value=value), args=[_, *defaults]):
+            children = [value, *defaults]
+        case _:
+            text, children = _as_path(node)
+            yield text
+    for child in children:
+        yield from _paths(child)
+
+
+def _as_path(node: ast.AST) -> tuple[str, list[ast.AST]]:
+    """The expression as a path, and the expressions within it that are no part of that."""
+    parts: list[ast.expr]
+    match node:
+        case ast.Constant(value=str(text)):
+            return text, []
+        case ast.JoinedStr(values=parts):
+            separator = ""
+        case ast.BinOp(left=left, op=ast.Div() | ast.Add() as operator, right=right):
+            parts, separator = [left, right], "/" if isinstance(operator, ast.Div) else ""
+        case ast.Call(func=ast.Name(id=name), args=parts) if name in _JOINS_A_PATH:
+            separator = "/"
+        case ast.Call(func=ast.Attribute(attr=name, value=owner), args=arguments) if name in _JOINS_A_PATH:
+            parts, separator = [owner, *arguments], "/**/" if name == "rglob" else "/"
+        case _:
+            return "*", list(ast.iter_child_nodes(node))
+    found = [_as_path(part) for part in parts]
+    return separator.join(text for text, _ in found), [each for _, rest in found for each in rest]
