@@ -15,6 +15,7 @@ from eval_assets.config import RunOptions, load_project
 from eval_assets.errors import BadInput
 from eval_assets.model.scorecard import Scorecard
 from eval_assets.release.approval_store import Standing, standing
+from eval_assets.release.lookup import store_for_commit
 from eval_assets.reports.frames import StoredRun
 from eval_assets.reports.stored import stored_run
 from eval_assets.support.event_loop import run_async
@@ -97,7 +98,9 @@ def approved(commit: str = "HEAD", config: PathLike = "evals.yaml", tier: str = 
 
     It also has the `reason` and the `attempts`. Raises BadInput for a name that git does not know.
     """
-    return standing(store_of(Path(config)), tier, named_commit(Path(config).absolute().parent, commit))
+    path = Path(config)
+    full_hash = named_commit(path.absolute().parent, commit)
+    return standing(store_for_commit(store_of(path), path, tier, full_hash), tier, full_hash)
 
 
 def assert_passed(card: Scorecard) -> None:

@@ -20,6 +20,7 @@ _STARTER = files("eval_assets.cli") / "starter"
 _IN_A_SUBFOLDER = """
 
 # Sets this project apart from the repository's others, as in the commit status eval-assets/{name}/prime.
+# Repositories that share a result store each need another name.
 name: {name}
 
 # A pull request that changes none of these gets no paid run. By default, the whole repository counts.

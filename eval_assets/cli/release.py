@@ -34,10 +34,11 @@ def candidate(
 def approved(reference: Commit = "HEAD", config: Config = CONFIG, tier: TierName = "release") -> None:
     """Exit with 0 if the commit is approved for release, and with 1 if it is not. It lists the attempts."""
     from eval_assets.release import approval_store
+    from eval_assets.release.lookup import store_for_commit
     from eval_assets.support.git import named_commit
 
     commit = named_commit(config.absolute().parent, reference)
-    standing = approval_store.standing(store_of(config), tier, commit)
+    standing = approval_store.standing(store_for_commit(store_of(config), config, tier, commit), tier, commit)
     _print(standing)
     raise typer.Exit(0 if standing.approved else 1)
 
@@ -59,6 +60,7 @@ def accept(
     from eval_assets.privacy.secrets import scrub
     from eval_assets.release import decisions
     from eval_assets.release.attempts import SignedDecision
+    from eval_assets.release.lookup import store_for_commit
     from eval_assets.support.git import git, named_commit
     from eval_assets.support.wording import one_line
 
@@ -68,7 +70,8 @@ def accept(
         raise BadInput("--reason is empty. Say why, for whoever reads the approval later.")
     if not who:
         raise BadInput("git has no user.name here, and the decision needs a name. Give yours with --by.")
-    store, decision = store_of(config), SignedDecision(by=who, reason=scrub(one_line(reason)), time=datetime.now(UTC))
+    store = store_for_commit(store_of(config), config, tier, commit)
+    decision = SignedDecision(by=who, reason=scrub(one_line(reason)), time=datetime.now(UTC))
     if not set_aside:
         _print(decisions.accept(store, tier, commit, decision))
         return
@@ -89,13 +92,18 @@ def _print(standing: "Standing") -> None:
         print("Attempts, oldest first:")
     for attempt in standing.attempts:
         print(*_lines(attempt, standing.commit), sep="\n    ")
+    if standing.earlier_failures:
+        print("Failures on other code since the approval before:")
+    for attempt in standing.earlier_failures:
+        run, aside = attempt.run, "; set aside" if attempt.set_aside else ""
+        print(f"  {run.eval_run_id}  {run.started:%Y-%m-%d %H:%M} UTC  fail; on {(run.commit or '')[:12]}{aside}")
 
 
 def _lines(attempt: "Attempt", commit: str) -> Iterator[str]:
     run, review = attempt.run, attempt.review
     facts: list[str] = [attempt.verdict or "not finished"]
     if run.commit != commit:
-        facts.append(f"on {(run.commit or '')[:12]}, which has the same files")
+        facts.append(f"on {(run.commit or '')[:12]}, which has the same code")
     if run.regraded_from:
         facts.append(f"a regrade of {run.regraded_from}")
     if review and review.pooled:

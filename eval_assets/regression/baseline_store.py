@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from eval_assets.model import Trial
 from eval_assets.model.outcomes import Outcomes
@@ -18,12 +18,11 @@ def current(store: Store, tier: str) -> Outcomes | None:
 
 
 def save(store: Store, baseline: Outcomes) -> None:
-    store.put(
-        tables.baselines,
-        tier=store.key(baseline.tier),
-        eval_run_id=baseline.eval_run_id,
-        document=baseline.model_dump_json(),
-    )
+    row = {"eval_run_id": baseline.eval_run_id, "document": baseline.model_dump_json()}
+    store.put(tables.baselines, tier=store.key(baseline.tier), **row)
+    # A project that returns to an earlier name must not meet the baseline of that time.
+    is_former = tables.baselines.c.tier.in_(store.former_keys(baseline.tier))
+    store.execute(update(tables.baselines).where(is_former).values(row))
 
 
 def outputs(

@@ -1,6 +1,6 @@
 """Stores attempts and approvals, and works out from them whether a commit is approved now."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -28,6 +28,8 @@ class Standing:
     """The attempts on the commit, and those on other commits that were pooled with them, oldest first."""
     deciding: Attempt | None = None
     """The attempt that the reason is about."""
+    earlier_failures: list[Attempt] = field(default_factory=list)
+    """The attempts that failed on other code between the approval before and this commit's attempts, oldest first."""
 
     def __bool__(self) -> bool:
         return self.approved
@@ -106,9 +108,34 @@ def newest_commit(store: Store, tier: str) -> str | None:
     return commit
 
 
+def projects_that_evaluated(store: Store, tier: str, commit: str) -> set[str]:
+    joined = _runs.outerjoin(_attempts, _attempts.c.eval_run_id == _runs.c.eval_run_id)
+    query = select(_runs.c.project).select_from(joined).where(_runs.c.tier == tier, _is_on(commit))
+    return {row.project for row in store.rows(query)}
+
+
+def _is_on(commit: str) -> ColumnElement[bool]:
+    return or_(_runs.c.evaluated_commit == commit, _attempts.c.commit_hash == commit)
+
+
 def standing(store: Store, tier: str, commit: str) -> Standing:
+    found = _standing(store, tier, commit)
+    if found.deciding is None:
+        return found
+    listed, failures = {each.eval_run_id for each in found.attempts}, list[Attempt]()
+    for attempt in attempts(store, tier, or_(_runs.c.verdict == "fail", _approvals.c.created.is_not(None))):
+        if attempt.time > found.deciding.time:
+            break
+        if attempt.verdict == "fail" and attempt.eval_run_id not in listed:
+            failures.append(attempt)
+        elif attempt.verdict == "pass" and attempt.run.commit != commit:
+            failures.clear()
+    return replace(found, earlier_failures=failures)
+
+
+def _standing(store: Store, tier: str, commit: str) -> Standing:
     """Withdrawal is worked out here and not written down, so that no crash can leave a failed commit approved."""
-    is_own = or_(_runs.c.evaluated_commit == commit, _attempts.c.commit_hash == commit)
+    is_own = _is_on(commit)
     own = listed = attempts(store, tier, is_own)
     if pooled := {each for attempt in own if attempt.review for each in attempt.review.pooled}:
         listed = attempts(store, tier, or_(is_own, _runs.c.eval_run_id.in_(pooled)))

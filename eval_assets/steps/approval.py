@@ -1,5 +1,6 @@
 """Hands the release package what it needs of a tier: a description of its rules, and the run to review."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from eval_assets.model import Json, Run
 from eval_assets.release import approval_store
 from eval_assets.release.approval import Reviewer
 from eval_assets.release.attempts import Rulebook
+from eval_assets.release.documentation import documentation_test
 from eval_assets.release.rulebook import describe
 from eval_assets.steps.grades import grade_apart
 from eval_assets.steps.launch import Launch
@@ -24,8 +26,10 @@ _DEPENDENCIES = ("requirements*.txt", "pyproject.toml", "*.lock", "eval.sh")
 def record_attempt(launch: Launch, run: Run) -> None:
     """Put the run on record before it has results, so that it counts however it ends."""
     if launch.tier.spec.approval and run.commit and not (run.dirty or run.ad_hoc):
-        files = relevant_digest(launch.project, launch.project.root, run.commit)
-        approval_store.record_attempt(launch.store, run, rulebook_of(launch.project.tier(run.tier)), files)
+        project = launch.project
+        is_documentation = documentation_test(launch.tier.target, project.file.relevant_files or ())
+        files = relevant_digest(project, project.root, run.commit, skips=is_documentation)
+        approval_store.record_attempt(launch.store, run, rulebook_of(project.tier(run.tier)), files)
 
 
 def approve(launch: Launch, run: Run) -> str | None:
@@ -61,10 +65,18 @@ def kind_of(tier: Tier) -> str:
     return next(kind for kind in _KINDS if getattr(tier.target, kind))
 
 
-def relevant_digest(project: Project, folder: Path, commit: str, *, without: str | None = None) -> str | None:
+def relevant_digest(
+    project: Project,
+    folder: Path,
+    commit: str,
+    *,
+    without: str | None = None,
+    skips: Callable[[str], bool] | None = None,
+) -> str | None:
     """A digest of the commit's files that can change the project's results, or None if git cannot list them.
 
-    `folder` is the config's folder in a checkout that has the commit. `without` is one more file to leave out.
+    `folder` is the config's folder in a checkout that has the commit. `without` is one more file to leave out, and
+    `skips` tells which others to leave out.
     """
     patterns = [each.rstrip("/") for each in project.file.relevant_files or ()]
     wanted = [f":(glob){each}" for each in patterns if not each.startswith("!")]
@@ -73,7 +85,7 @@ def relevant_digest(project: Project, folder: Path, commit: str, *, without: str
     ignored += [f":(exclude,glob{top}){name}" for name in _READ_BY_PEOPLE for top in ("", ",top")]
     # A pattern that matches nothing may be misspelt, and must not hide the files that it was meant for.
     if not wanted or not all(files_digest(folder, commit, [each]) for each in wanted):
-        return files_digest(folder, commit, [":(top)", *ignored])
+        return files_digest(folder, commit, [":(top)", *ignored], skips)
     parents = Path(git(folder, "rev-parse", "--show-prefix") or "").parents
     dependencies = [f":(top,glob){(parent / name).as_posix()}" for parent in parents for name in _DEPENDENCIES]
-    return files_digest(folder, commit, [".", *wanted, *dependencies, *ignored])
+    return files_digest(folder, commit, [".", *wanted, *dependencies, *ignored], skips)

@@ -18,8 +18,9 @@ from sqlalchemy.exc import DBAPIError, OperationalError
 from eval_assets.errors import BadInput
 from eval_assets.model import digest
 from eval_assets.store import tables
+from eval_assets.store.documents import decode, encode
 from eval_assets.store.locks import advisory_lock, file_lock
-from eval_assets.store.scope import NAMED, UNKNOWN, Scope, location_of
+from eval_assets.store.scope import NAMED, UNKNOWN, NameUse, Scope, location_of, repository_in
 from eval_assets.store.tables import REVISION, VERSION_TABLE
 from eval_assets.support.home import home_of
 from eval_assets.tables.database import describe_url, engine_for, explained
@@ -27,6 +28,8 @@ from eval_assets.tables.database import describe_url, engine_for, explained
 T = TypeVar("T")
 
 _OUTAGE_SECONDS = 60
+_USE_OF = "use of "
+"""How the name of a setting that holds a `NameUse` starts."""
 
 
 class Store:
@@ -52,15 +55,42 @@ class Store:
     def own_projects(self) -> list[str]:
         """The projects whose baselines and approvals are this one's, the most recent identity first.
 
-        A project that is given a name keeps what its config stored before. It also keeps the rows of unknown project
-        once `runs.adopt_earlier` has recognised them.
+        A project keeps what its config stored under another name, or under none. It also keeps the rows of unknown
+        project once `runs.adopt_earlier` has recognised them.
         """
         if self.scope is None:
             return [UNKNOWN]
-        if self.scope.name is None:
-            return [self.scope.location, UNKNOWN]
-        adopted = self.value(select(tables.settings.c.value).filter_by(name=f"adopted by {self.project}"))
-        return [self.project, self.scope.location, *([UNKNOWN] if adopted else [])]
+        uses, locations = self._name_uses(), [self.scope.location]
+        # An image has no repository, so it is the config that last had its name.
+        if (use := uses.get(self.project)) and repository_in(use.location) and not repository_in(self.scope.location):
+            locations.append(use.location)
+        former = [key for key, use in uses.items() if use.location in locations and use.may_be_renamed]
+        former.sort(key=lambda key: uses[key].time, reverse=True)
+        projects = list(dict.fromkeys([self.project, *former, *locations]))
+        adoptions = tables.settings.c.name.in_([f"adopted by {each}" for each in projects])
+        has_unknown = self.scope.name is None or self.value(select(tables.settings.c.value).where(adoptions))
+        return [*projects, *([UNKNOWN] if has_unknown else [])]
+
+    def _name_uses(self) -> dict[str, NameUse]:
+        rows = self.rows(select(tables.settings).where(tables.settings.c.name.startswith(_USE_OF)))
+        return {row.name.removeprefix(_USE_OF): decode(row.value, NameUse) for row in rows}
+
+    def check_name(self) -> NameUse | None:
+        """Refuse a name that an unrelated repository has in this store. Gives the name's last use."""
+        if self.scope and self.scope.name and (use := self._name_uses().get(self.project)):
+            use.refuse_another_repository(self.scope)
+            return use
+        return None
+
+    def record_name_use(self) -> None:
+        """An image does not know its repository, so it leaves the record of a checkout as it is."""
+        if self.scope and self.scope.name and self.scope.config:
+            earlier = self.check_name()
+            if repository_in(self.scope.location) or not (earlier and repository_in(earlier.location)):
+                self.put(tables.settings, name=_USE_OF + self.project, value=encode(NameUse.by(self.scope)))
+
+    def seen_by(self, scope: Scope) -> "Store":
+        return _scoped(self, scope)
 
     @property
     def owns_run(self) -> ColumnElement[bool]:
@@ -72,7 +102,7 @@ class Store:
         """The condition for the runs that people see. A laptop and a deployment may have one config in two places."""
         if self.scope is None or self.scope.name:
             return self.owns_run
-        return ~tables.runs.c.project.startswith(NAMED)
+        return ~tables.runs.c.project.startswith(NAMED) | self.owns_run
 
     def key(self, name: str) -> str:
         """The key under which this project stores something that each project has, such as a tier's baseline."""
@@ -82,16 +112,27 @@ class Store:
         """The keys to look for that thing under, in order."""
         return [_key(project, name) for project in self.own_projects()]
 
+    def former_keys(self, name: str) -> list[str]:
+        """The keys that the thing had under the project's other names, to which the project may return."""
+        if self.scope is None or (self.scope.config and not NameUse.by(self.scope).may_be_renamed):
+            return []
+        return [key for key in self.keys(name)[1:] if key != _key(UNKNOWN, name)]
+
     def shared_key(self, name: str) -> str:
         """Like `key`, for what all projects without a name have in common: labels and daily reports."""
         return self.key(name) if self.scope and self.scope.name else name
 
     def shared_keys(self, name: str) -> list[str]:
-        """The keys to look for those under. A named project also keeps what it stored before it had its name."""
-        if self.scope is None or self.scope.name is None:
+        """The keys to look for those under. A project also keeps what it stored under another name, or under none."""
+        if self.scope is None:
             return [name]
-        ran_unnamed = self.value(select(tables.runs.c.eval_run_id).filter_by(project=self.scope.location).limit(1))
-        return [self.key(name), *([name] if ran_unnamed or UNKNOWN in self.own_projects() else [])]
+        projects = self.own_projects()
+        named = [_key(each, name) for each in projects if each.startswith(NAMED)]
+        if self.scope.name is None:
+            return [name, *named]
+        is_unnamed = tables.runs.c.project.in_([each for each in projects if not each.startswith(NAMED)])
+        ran_unnamed = UNKNOWN in projects or self.value(select(tables.runs.c.eval_run_id).where(is_unnamed).limit(1))
+        return [*named, *([name] if ran_unnamed else [])]
 
     def transaction(self, work: Callable[[Connection], T]) -> T:
         """Run `work` in one transaction, and again if the connection is lost, so it must be safe to repeat."""
@@ -200,7 +241,9 @@ def open_store(home: Path, scope: Scope | None = None) -> Store:
 def open_project_store(config: Path, name: str | None) -> Store:
     """The store as the project of this config sees it."""
     home = home_of(config)
-    return open_store(home, Scope(name, location_of(config, home)))
+    store = open_store(home, Scope(name, location_of(config, home), config.absolute()))
+    store.check_name()
+    return store
 
 
 @lru_cache(maxsize=4)

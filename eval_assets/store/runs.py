@@ -30,6 +30,7 @@ def create(
     store: Store, run: Run, findings: Sequence[Finding], baseline: Outcomes | None, *, copy_grades: bool = False
 ) -> None:
     """Begin a run. One that regrades another starts with a copy of its trials, so the other stays as it was."""
+    store.record_name_use()
     row = {
         "eval_run_id": run.eval_run_id,
         "project": store.project,

@@ -3,9 +3,11 @@
 import os
 import re
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
-from eval_assets.support.git import git
+from eval_assets.errors import BadInput
+from eval_assets.support.git import commit_of, git
 
 NAMED = "name:"
 UNKNOWN = ""
@@ -18,10 +20,59 @@ class Scope:
 
     name: str | None
     location: str
+    config: Path | None = None
 
     @property
     def key(self) -> str:
         return NAMED + self.name if self.name else self.location
+
+
+@dataclass(frozen=True, kw_only=True)
+class NameUse:
+    """The config that last began a run under a name. It links a renamed project with what it stored before."""
+
+    location: str
+    first_commit: str | None
+    """The oldest commit of its checkout, by which the repository is known again at another address."""
+    is_variable: bool
+    """Whether the name comes from a variable. One such config serves several projects, and none is a rename."""
+    time: datetime
+
+    @staticmethod
+    def by(scope: Scope) -> "NameUse":
+        assert scope.config
+        text = scope.config.read_text(encoding="utf-8-sig", errors="replace") if scope.config.is_file() else ""
+        return NameUse(
+            location=scope.location,
+            first_commit=_first_commit(scope.config.parent) if repository_in(scope.location) else None,
+            is_variable=bool(re.search(r"""^["']?name["']? *:[^#\n]*\$\{""", text, re.MULTILINE)),
+            time=datetime.now(UTC),
+        )
+
+    @property
+    def may_be_renamed(self) -> bool:
+        """Whether another name at this location is the same project. Any image may have `/app/evals.yaml`."""
+        kind, _, place = self.location.partition(":")
+        is_beside_its_store = kind == "file" and not Path(place).is_absolute()
+        return bool(repository_in(self.location) or is_beside_its_store) and not self.is_variable
+
+    def refuse_another_repository(self, scope: Scope) -> None:
+        ours, theirs = repository_in(scope.location), repository_in(self.location)
+        if not (ours and theirs and scope.config) or ours == theirs:
+            return
+        folder = scope.config.parent
+        is_shallow = git(folder, "rev-parse", "--is-shallow-repository") == "true"
+        knows_its_repository = "/" in ours or not is_shallow
+        if knows_its_repository and not (self.first_commit and commit_of(folder, self.first_commit)):
+            moved = " If that is this repository's old address, run once from a full clone." if is_shallow else ""
+            raise BadInput(
+                f"in this store, the name '{scope.name}' belongs to another repository ({theirs}), whose baselines and "
+                f"approvals say nothing about this one. Give {scope.config.name} another `name:`.{moved}"
+            )
+
+
+def repository_in(location: str) -> str | None:
+    return location.split(":")[1] or None if location.startswith("git:") else None
 
 
 def location_of(config: Path, home: Path) -> str:
@@ -49,4 +100,8 @@ def _repository(folder: Path) -> str:
     url = git(folder, "config", "--get", "remote.origin.url") or ""
     if ":" in url and not url.startswith("file:"):
         return "/".join(re.split("[:/]", url.lower().rstrip("/").removesuffix(".git"))[-2:])
-    return (git(folder, "rev-list", "--first-parent", "--max-parents=0", "HEAD") or "")[:12]
+    return (_first_commit(folder) or "")[:12]
+
+
+def _first_commit(folder: Path) -> str | None:
+    return git(folder, "rev-list", "--first-parent", "--max-parents=0", "HEAD")

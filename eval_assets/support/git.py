@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,11 +89,18 @@ def checkout(root: Path, home: Path) -> Checkout:
     return Checkout(commit, branch, f"{file} is uncommitted, and git does not ignore it" if file else None)
 
 
-def files_digest(root: Path, commit: str, pathspecs: Sequence[str]) -> str | None:
-    """A digest of the names and contents of the commit's files that match."""
+def files_digest(
+    root: Path, commit: str, pathspecs: Sequence[str], skips: Callable[[str], bool] | None = None
+) -> str | None:
+    """A digest of the names and contents of the commit's files that match. `skips` is given each path from the top."""
     empty_tree = git(root, "hash-object", "-t", "tree", "--stdin")
-    listing = empty_tree and git(root, "diff-tree", "-r", "--end-of-options", empty_tree, commit, "--", *pathspecs)
-    return digest(listing) if listing else None
+    command = ("diff-tree", "-r", "-z", "--end-of-options")
+    listing = empty_tree and git(root, *command, empty_tree, commit, "--", *pathspecs)
+    if not listing:
+        return None
+    fields = listing.rstrip("\0").split("\0")
+    files = zip(fields[1::2], fields[::2], strict=True)
+    return digest({path: content for path, content in files if not (skips and skips(path))})
 
 
 @contextmanager

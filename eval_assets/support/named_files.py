@@ -42,7 +42,8 @@ def matcher(paths: Iterable[str], unless: Collection[str] = ()) -> Callable[[str
         # `*` crosses folders, so it stands for `**/` too.
         tail = "/".join(part for part in path.split("/") if part.strip(".")).replace("**/", "*").replace("[", "[[]")
         tail = re.sub(r"^(\*+/)+|(/\*+)+$", "", tail)
-        if len(path) < 256 and "\n" not in path and re.search(r"\w", tail):
+        is_wording = "\n" in path or len(path) > 255 or ("*" in tail and not re.search("[./]", path))  # as f"{n}s"
+        if re.search(r"\w", tail) and not is_wording:
             pattern = fnmatch.translate(f"*/{tail}/*")
             if not any(re.match(pattern, f"/{file}/") for file in unless):
                 patterns.append(pattern)

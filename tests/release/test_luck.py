@@ -40,8 +40,14 @@ def test_an_unlucky_failure_is_outweighed_and_a_later_one_withdraws(releases):
     assert not releases.standing()
 
 
-@pytest.mark.parametrize(("file", "is_pooled"), [(None, True), ("README.md", True), ("prompt.md", False)])
+@pytest.mark.parametrize(
+    ("file", "is_pooled"),
+    [(None, True), ("README.md", True), ("docs/notes.md", True), ("prompt.md", False), ("docs/faq/pay.md", False)],
+)
 def test_a_new_commit_starts_afresh_only_if_a_relevant_file_changed(releases, file, is_pooled):
+    agent = releases.project.root / "agent.py"
+    agent.write_text(agent.read_text() + "KNOWLEDGE = os.path.join('docs', 'faq')  # see docs/notes.md\n")
+    releases.project.commit()
     releases.attempt("red", "1 2 3")
     if file:
         releases.project.write(file, "Be kind.")
@@ -49,6 +55,16 @@ def test_a_new_commit_starts_afresh_only_if_a_relevant_file_changed(releases, fi
     releases.attempt("lucky", "1")
     assert releases.standing().approved != is_pooled
     assert len(releases.standing().attempts) == 1 + is_pooled
+
+
+def test_the_failures_since_the_approval_before_are_listed(releases):
+    for name, wrong in {"old": "1 2 3", "first": "", "red": "1 2 3", "second": ""}.items():
+        releases.project.write("prompt.md", name)
+        releases.project.commit()
+        releases.attempt(name, wrong)
+    shown = releases.project.cli("approved")
+    assert shown.code == 0
+    assert [line.split()[0] for line in shown.out.partition("approval before:\n")[2].splitlines()] == ["red"]
 
 
 def test_pruning_forgets_no_attempt(releases):

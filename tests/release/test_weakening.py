@@ -238,7 +238,7 @@ def test_an_edit_to_a_file_that_a_grader_names_needs_an_accept(releases, file, w
         ('A = open(f"{HERE}/data/{name}.json")', ["data/a.json", "data/deep/b.json"]),
         ('A = Path("./data").rglob("*.json")', ["data/a.json", "data/deep/b.json"]),
         ('A = os.listdir("data/deep/")', ["data/deep/b.json"]),
-        ('A = out["data"], out.get("data"), {"data": f"{x}/{y}"}', []),
+        ('A = out["data"], out.get("data"), {"data": f"{x}/{y}"}, f"{n}a"', []),
         ('A = 1\nPROMPT = open("a.json")', []),
     ],
 )

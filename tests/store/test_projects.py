@@ -6,6 +6,7 @@ import pytest
 from helpers.project import Project
 from sqlalchemy import text
 
+from eval_assets import BadInput, approved
 from eval_assets.config import load_project
 from eval_assets.release.approval_store import standing
 from eval_assets.steps.launch import Launch
@@ -36,8 +37,8 @@ def test_two_configs_never_read_each_others_baselines_or_approvals(project, name
     project.evaluate(job_id="first", baseline_action="record")
     project.evaluate("release")
     assert (baseline_of(project), baseline_of(other)) == ("first", None)
-    approved = [standing(load_project(each.config).store, "release", commit).approved for each in (project, other)]
-    assert approved == [True, False]
+    answers = [standing(load_project(each.config).store, "release", commit).approved for each in (project, other)]
+    assert answers == [True, False]
 
 
 def test_a_project_that_gets_a_name_keeps_its_baseline_and_lists_only_its_own_runs(project):
@@ -47,6 +48,84 @@ def test_a_project_that_gets_a_name_keeps_its_baseline_and_lists_only_its_own_ru
     assert baseline_of(project) == "first"
     listing = project.cli("runs").out
     assert "first" in listing and "theirs" not in listing
+
+
+@pytest.fixture
+def shared_store(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("EVALS_DATABASE_URL", f"sqlite:///{tmp_path}/shared.db")
+
+
+def released(project, floor=0.8, **sections):
+    """Commit this config and run its release tier. Gives the commit."""
+    project.configure(tiers=RELEASE, skills={"a": {"graders": [{"type": "match"}], "gate": {"min": floor}}}, **sections)
+    commit = project.commit()
+    project.evaluate("release")
+    return commit
+
+
+def without_git(project, folder):
+    return Project(shutil.copytree(project.root, folder, ignore=shutil.ignore_patterns(".git", ".evals")))
+
+
+@pytest.mark.parametrize(("name", "floor"), [("support", 0.5), (None, 0.5), ("support", 0.8)])
+def test_a_project_keeps_its_standard_under_another_name(project, shared_store, tmp_path, name, floor):
+    first = released(project, name="triage")
+    second = released(project, floor, name=name)
+    assert [bool(approved(each, project.config)) for each in (first, second)] == [True, floor == 0.8]
+    assert bool(approved(first, without_git(project, tmp_path / "image").config)) == bool(name)
+
+
+def test_the_baseline_follows_a_rename_and_the_way_back(project):
+    project.configure(name="triage")
+    project.evaluate(job_id="first", baseline_action="record")
+    project.configure(name="support")
+    assert baseline_of(project) == "first"
+    project.evaluate(job_id="second", baseline_action="record")
+    project.configure(name="triage")
+    assert baseline_of(project) == "second"
+
+
+def test_each_value_of_a_variable_name_is_its_own_project(project, monkeypatch):
+    project.configure(name="${APP}")
+    monkeypatch.setenv("APP", "triage")
+    project.evaluate(job_id="first", baseline_action="record")
+    monkeypatch.setenv("APP", "search")
+    assert baseline_of(project) is None
+
+
+def test_two_images_with_their_configs_at_one_path_are_not_a_rename(project, shared_store):
+    project.configure(name="triage")
+    project.evaluate(job_id="first", baseline_action="record")
+    project.configure(name="search")
+    assert baseline_of(project) is None
+
+
+def test_a_name_is_refused_to_an_unrelated_repository_but_not_to_a_moved_one(project, shared_store, tmp_path):
+    commit = released(project, name="agent")
+    other = without_git(project, tmp_path / "other")
+    assert approved(commit, other.config)
+    other.evaluate("release")  # as an image, which must not take the name from the repository
+    other.write("other.txt", "")
+    other.commit()
+    with pytest.raises(BadInput, match=r"'agent' belongs to another repository.*another `name:`"):
+        other.evaluate("release")
+    assert approved(released(other, 0.5, name="other"), other.config)
+    project.git("remote", "add", "origin", "git@example.com:acme/moved.git")
+    assert approved(commit, project.config)
+
+
+@pytest.mark.parametrize("name", [None, "triage"])
+def test_an_empty_folder_is_answered_by_the_one_project_of_a_commit(project, shared_store, tmp_path, monkeypatch, name):
+    other = beside(project, "other.yaml", name="search", tiers=RELEASE)
+    commit = released(project, name=name)
+    (tmp_path / "empty").mkdir()
+    monkeypatch.chdir(tmp_path / "empty")
+    assert approved(commit) and not approved("ab" * 20)
+    other.evaluate("release")
+    with pytest.raises(BadInput, match=r"several projects have evaluated .*search.*`name: NAME`"):
+        approved(commit)
+    (tmp_path / "empty/evals.yaml").write_text("name: search\n")
+    assert approved(commit)
 
 
 def test_a_config_has_one_location_in_every_clone_and_worktree(project, tmp_path):
