@@ -75,14 +75,15 @@ def read_cases(
         given.update(mapping)
         return ColumnMapper(mapping)
 
-    cases = []
+    cases, is_yaml = [], format_of(path) == "YAML"
     for place, row in _rows(path, columns, options):
         if unseen:
             unseen = {name: column for name, column in unseen.items() if not has_column(row, column)}
         if len(examples) < 100:
             examples.append(row)
         try:
-            cases.append(_case(mapper_for(tuple(row)).read(row, parse=parse), place, files, spellings))
+            fields = mapper_for(tuple(row)).read(row, parse=parse, keep_spelling=is_yaml)
+            cases.append(_case(fields, place, files, spellings))
         except ValueError as error:
             raise BadInput(f"{place}: {error}") from None
     if cases:

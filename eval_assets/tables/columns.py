@@ -132,11 +132,12 @@ class ColumnMapper:
                 _put(fields, keys, value)
         return fields
 
-    def read(self, row: Mapping[str, Json], *, parse: bool = True) -> dict[str, Json]:
+    def read(self, row: Mapping[str, Json], *, parse: bool = True, keep_spelling: bool = False) -> dict[str, Json]:
         """The cells as the fields of a case or a trace. A blank field is left out; a blank part of an input is None.
 
         With `parse`, JSON text under `input`, `expected` and `output` becomes an object or a list. Switch it off for
-        rows that come from JSON, where text is meant as text.
+        rows that come from JSON, where text is meant as text. With `keep_spelling`, a number such as 3.10 in a list
+        under `expected` is that text. YAML needs this, since people write ids there without quotes.
         """
         fields: dict[str, Json] = {}
         parts: list[tuple[list[str], Json]] = []
@@ -153,7 +154,7 @@ class ColumnMapper:
                         cure = "Mend it, or put ' before it to keep it as text."
                         raise ValueError(f"'{column}' {error}. {cure}") from None
             elif value is not None and root in ("id", "tenant", "tags", "expected"):
-                value = as_written(value)
+                value = as_written(_with_items_as_written(value) if keep_spelling else value)
             if len(keys) == 1:
                 if value is not None:
                     fields[root] = value
@@ -231,6 +232,12 @@ def refuse_overlooked(lacking: Collection[str], present: Collection[str], column
         first_word = re.split(r"[\W_]|(?<=[a-z])(?=[A-Z])", column)[0].lower()
         if first_word in lacking:
             raise ValueError(_would_be_ignored(column, first_word))
+
+
+def _with_items_as_written(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _with_items_as_written(part) for key, part in value.items()}
+    return [as_written(_with_items_as_written(each)) for each in value] if isinstance(value, list) else value
 
 
 def _root(name: str) -> str:

@@ -1,7 +1,7 @@
 """Shows a spreadsheet's number as its cell does: 501 under the format `00000` is `00501`."""
 
 import re
-from decimal import ROUND_HALF_UP, Context, Decimal
+from decimal import Context, Decimal
 
 _TOKEN = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|.', re.DOTALL)
 _SIGNIFICANT = Context(prec=15)
@@ -10,7 +10,10 @@ _DIGITS = ("0", "#", "?")
 
 
 def as_shown(value: float, number_format: str) -> str:
-    """The text in the cell. Under a scientific, fractional or conditional format, the number is written out in full."""
+    """The text in the cell, but never rounded, and without the commas of a bare number, which would read as a list.
+
+    Under a scientific, fractional or conditional format, the number is written out in full.
+    """
     number = Decimal(value) if isinstance(value, int) else _SIGNIFICANT.create_decimal(value).normalize()
     sections: list[list[str]] = [[]]
     for token in _TOKEN.findall(number_format):
@@ -25,17 +28,17 @@ def as_shown(value: float, number_format: str) -> str:
         return format(number, "f")
     point = tokens.index(".") if "." in tokens else places[-1] + 1
     decimals = [tokens[index] for index in places if index > point]
-    scaled = abs(number).scaleb(2 * tokens.count("%"))
-    rounded = scaled.quantize(Decimal(1).scaleb(-len(decimals)), ROUND_HALF_UP, Context(prec=400))
-    whole, _, fraction = format(rounded, "f").partition(".")
+    whole, _, fraction = format(abs(number).scaleb(2 * tokens.count("%")), "f").partition(".")
     fraction = fraction.rstrip("0").ljust(decimals.count("0"), "0")
     after = "".join(_literal(token) for token in tokens[point:] if token not in (*_DIGITS, "."))
     text = (_whole_part(whole.lstrip("0"), tokens[:point]) + (f".{fraction}" if fraction else "") + after).strip()
     if not any(character.isdigit() for character in text):
         return format(number, "f")
+    if "," in tokens[places[0] : places[-1]] and re.fullmatch(r"[-(]?[\d,.]+\)?", text):
+        text = text.replace(",", "")
     # A negative number that only its colour marks must not read as a positive one.
     is_marked = has_own_sign and re.search(r"[-(\u2212]", text)
-    return f"-{text}" if number < 0 and rounded and not is_marked else text
+    return f"-{text}" if number < 0 and not is_marked else text
 
 
 def _whole_part(digits: str, tokens: list[str]) -> str:

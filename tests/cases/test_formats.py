@@ -101,12 +101,15 @@ def test_every_format_gives_the_same_cases(tmp_path):
         (0.1 + 0.2, "General", "0.3"),
         (1.234567890123e15, "0.00E+00", "1234567890123000"),
         (1.1, "0.00", "1.10"),
-        (2.675, "0.00", "2.68"),
+        (2.675, "0.00", "2.675"),
+        (12.5, "0", "12.5"),
+        (0.125, "0%", "12.5%"),
+        (1234, "#,##0", "1234"),
         (0.5, "0%", "50%"),
         (0.5, "#.##", ".5"),
         (0, "#,###", "0"),
         (1234.5, '"$"#,##0.00', "$1,234.50"),
-        (-1234.5, "#,##0.00_);(#,##0.00)", "(1,234.50)"),
+        (-1234.5, "#,##0.00_);(#,##0.00)", "(1234.50)"),
         (-5, "0;[Red]0", "-5"),
         (12, "0.00\\ [$€-407]", "12.00 €"),
         (12345678, "000\\-00\\-0000", "012-34-5678"),
@@ -117,6 +120,11 @@ def test_every_format_gives_the_same_cases(tmp_path):
 )
 def test_a_number_reads_as_its_cell_shows_it(value, number_format, text):
     assert as_shown(value, number_format) == text
+
+
+def test_an_id_in_a_yaml_list_keeps_its_spelling(tmp_path):
+    (case,) = read_cases(written(tmp_path / "a.yaml", "- {input: [1.50], expected: {relevant: [3.10, 7], sum: 2.50}}"))
+    assert (case.input, case.expected) == ([1.5], {"relevant": ["3.10", 7], "sum": 2.5})
 
 
 def test_excel_as_people_keep_it(tmp_path):

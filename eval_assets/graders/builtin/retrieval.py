@@ -14,7 +14,7 @@ from eval_assets.graders.grading import Grading
 from eval_assets.graders.passages import entries, id_of, id_text
 from eval_assets.model import Json, as_text
 from eval_assets.support.json_text import structured
-from eval_assets.support.numerals import number
+from eval_assets.support.numerals import as_written, number
 from eval_assets.support.wording import some
 
 _IDS_SHOWN = 20
@@ -108,6 +108,8 @@ def _grades(label: Json) -> dict[str, float]:
             raise ValueError(
                 "the label is a list of objects. Give a list of ids, or a mapping of each id to its grade."
             )
+        if any(as_written(each) is not each for each in entries(label)):
+            raise ValueError("an id is written as a number, where 3.10 would be the same as 3.1. Put it in quotes.")
         return dict.fromkeys(filter(None, map(id_text, entries(label))), 1.0)
     grades = {}
     for name, grade in label.items():
