@@ -12,6 +12,7 @@ from rapidfuzz.distance import Indel
 
 from eval_assets.errors import Unreached
 from eval_assets.generation.passages import Passage, PassageIndex
+from eval_assets.graders.entailment import terms
 from eval_assets.llm import Caller, CallFailed, ModelSpec
 from eval_assets.llm.cache import MAX_REPLY_AGE
 from eval_assets.model import Case, Json, Message, digest
@@ -145,9 +146,12 @@ class Drafter:
     async def _holds_up(self, request: Request, draft: dict[str, str]) -> bool:
         if request.answerable:
             quote = _words(draft["quote"])
-            if not (is_quoted := bool(quote) and f" {quote} " in f" {_words(request.passage.text)} "):
+            if not quote or f" {quote} " not in f" {_words(request.passage.text)} ":
                 self.dropped["quoted words that the passage does not have"] += 1
-            return is_quoted
+                return False
+            if not (is_proof := bears_out(draft["quote"], draft["question"], draft["answer"], request.passage.text)):
+                self.dropped["quoted words that do not bear out the answer"] += 1
+            return is_proof
         nearest = dict.fromkeys([request.passage, *self._index.nearest(draft["question"], _PASSAGES_TO_SEARCH)])
         properties = {"reasoning": {"type": "string"}, "answered": {"type": "boolean"}}
         verdict = await self._ask(_IS_ANSWERED, nearest, properties, 1, draft["question"])
@@ -220,6 +224,19 @@ class SeenQuestions:
             return False
         alike.append(text)
         return True
+
+
+def bears_out(quote: str, question: str, answer: str, passage: str) -> bool:
+    """Whether the quote could be proof of the answer, as far as their words tell.
+
+    What the answer adds to the question must be in the passage: all of its numbers, and half of its terms. Some of it
+    must be in the quote. For an answer that adds nothing, such as a yes, the quote must be on the question's subject.
+    """
+    quoted, known = terms(quote), terms(passage)
+    added = terms(answer) - terms(question) - {"ye"}  # the term for "yes"
+    if len(_words(quote).split()) < 2 or any(each[0].isdecimal() for each in added - known):
+        return False
+    return 2 * len(added & known) >= len(added) and bool(quoted & (added or terms(question) | terms(answer)))
 
 
 def _object(properties: Json) -> Json:

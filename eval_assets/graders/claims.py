@@ -3,8 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
-from eval_assets.graders.passages import RetrievedPassage
+from eval_assets.graders.abstentions import NEXT_CLAUSE, after_abstention
+from eval_assets.graders.passages import LOCATOR, RetrievedPassage
 from eval_assets.support.equality import plain_characters, without_emphasis
 
 _MARKER = re.compile(
@@ -13,14 +15,28 @@ _MARKER = re.compile(
     re.IGNORECASE,
 )
 _PREFIX = re.compile(r"(?:sources?|doc(?:ument)?|passage|ref|id|context)(?:[:# ]+|(?=\d))", re.IGNORECASE)
+_PLACE_IN_A_DOCUMENT = re.compile(rf"(?<=[^\s,;:])(?:[,:]? {LOCATOR}|(?<=\w)#[\w=-]+)", re.IGNORECASE)
 _RANGE = re.compile(r"(\d{1,2})-(\d{1,2})")
 _PLACEHOLDER = re.compile(r" ?\0(\d+)\0")
 _ABBREVIATION = re.compile(r"\b(?:e\.g|i\.e|[ap]\.m|vs|approx|Mrs?|Ms|Dr|St|Prof|Inc|[A-Z])\.\Z")
 _SENTENCE_END = re.compile(r"(?:[.!?][\"')]*(?=\s|\0|\Z)|[。;])(?: ?\0\d+\0[.,]?)*|\n|,(?= (?:but|however)\b)")
 _BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d{1,2}[.)]|#+)[ \t]+", re.MULTILINE)
+_SOURCE = (
+    r"(?:(?:the|our|this|these) )?(?:(?:[\w'-]+ ){0,3}(?:context|passages?|doc(?:ument)?s?|documentation|sources?|"
+    r"polic(?:y|ies)|handbook|manual|guide|faq|articles?|page|section|terms|information)"
+    r"(?: #?\d[\d.]*(?: and \d+)?| provided| above)?|[\w/-]+\.[a-z]{2,4})"
+)
+_ATTRIBUTION = rf"(?:according to|based on|(?:as )?per|as (?:stated|described|noted|mentioned) in)(?: {_SOURCE})?"
 _OPENER = re.compile(
-    r"(?:(?:yes|no|sure|certainly|of course|sorry|unfortunately|however|also|i'm sorry|i am sorry),|but|i'm afraid|"
-    r"(?:according to|based on) (?:the|our) (?:\w+ )?(?:context|passages?|documents?|documentation|sources?),) +",
+    r"(?:(?:yes|no|sure|certainly|of course|also),|(?:(?:i'm |i am )?sorry|i apologi[sz]e)(?:,|(?= but | i ))|"
+    r"(?:unfortunately|sadly|however|but|and|so(?= i\b| please)|i'm afraid),?|"
+    rf"{_ATTRIBUTION},|{_SOURCE} (?:says?|states?) that) +",
+    re.IGNORECASE,
+)
+_CLOSING_ATTRIBUTION = re.compile(rf", {_ATTRIBUTION}(?=[.!]?\Z)", re.IGNORECASE)
+_AFTER_A_CITED_CLAUSE = re.compile(
+    r"(?<=\d\0)(?:, ?(?:(?:and|while|whereas|so) )?| (?:and|but|while|whereas|so) )(?=[^\0]+\0)|"
+    r",? (?:and|but|while|whereas) (?=according to ?\0)",
     re.IGNORECASE,
 )
 _COURTESY = re.compile(
@@ -29,17 +45,11 @@ _COURTESY = re.compile(
     r"(?:i )?hope (?:this|that) helps|(?:i'm |i am )?(?:happy|glad) to help|(?:best |kind )?regards|"
     r"(?:please )?(?:let (?:me|us) know|feel free to ask) if (?:you|there|this|that)[a-z' ]{0,50}|"
     r"(?:is there anything else|can i help)[a-z' ]{0,40}|sources?|references?|"
+    r"(?:please )?(?:contact|ask) (?:our |customer )?(?:support|service)(?: team)?|have a \w+ day|"
     r"here(?:'s| is| are) (?:what i found|the (?:steps|details)|how(?: it works)?)",
     re.IGNORECASE,
 )
-_ABSTENTION = re.compile(
-    r"(?:(?:i|we)(?: do not| don't| cannot| can't| could not| couldn't| did not| didn't|(?: am|'m| are| was) "
-    r"(?:not able|unable) to) (?:know|find|answer|say|tell|help|have (?:\w+ ){0,2}information)|i(?: am|'m) not sure|"
-    r"(?:the|these|our) (?:\w+ )?(?:context|passages?|documents?|documentation|sources?|articles?) "
-    r"(?:do|does)(?: not|n't) (?:say|mention|contain|cover|specify|provide|state|answer)|"
-    r"(?:there is )?(?:no|not enough) information)\b[^,:]*",
-    re.IGNORECASE,
-)
+_STOPS = " .,;:!?"
 _YES_OR_NO = re.compile(r"yes|no", re.IGNORECASE)
 
 
@@ -54,8 +64,11 @@ class Claim:
         return _YES_OR_NO.fullmatch(self.text.rstrip(".!")) is not None
 
 
-def claims_of(answer: str, passages: Sequence[RetrievedPassage]) -> list[Claim]:
-    """A claim for each sentence or item of a list, except for courtesies and for sentences that say "I don't know"."""
+def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation: bool = False) -> list[Claim]:
+    """A claim for each sentence or item of a list, except for courtesies and for sentences that say "I don't know".
+
+    With `by_citation`, each clause that has a citation of its own is a claim.
+    """
     markers: list[list[str]] = []
 
     def set_aside(marker: re.Match[str]) -> str:
@@ -67,7 +80,8 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage]) -> list[Claim]:
     claims: list[Claim] = []
     waiting: list[str] = []
     last_group = 0
-    for sentence in sentences(_MARKER.sub(set_aside, plain_characters(answer).replace("\0", ""))):
+    parts = sentences(_MARKER.sub(set_aside, plain_characters(answer).replace("\0", "")))
+    for sentence in chain.from_iterable(map(_cited_clauses, parts)) if by_citation else parts:
         cited = tuple(each for number in _PLACEHOLDER.findall(sentence) for each in markers[int(number)])
         if text := _claim_in(_PLACEHOLDER.sub("", sentence)):
             waiting.append(text)
@@ -79,6 +93,12 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage]) -> list[Claim]:
             claims[last_group:] = [Claim(each.text, each.citations + cited) for each in claims[last_group:]]
     claims += [Claim(each, claims[-1].citations if claims else ()) for each in waiting]
     return list(dict.fromkeys([each for each in claims if not each.is_yes_or_no] or claims))
+
+
+def abstains(answer: str) -> bool:
+    """Whether the answer says that it does not know, and claims nothing."""
+    said = (_without_openers(each).strip(_STOPS) for each in sentences(_MARKER.sub("", plain_characters(answer))))
+    return any(after_abstention(each) is not None for each in said) and not claims_of(answer, [])
 
 
 def sentences(text: str) -> list[str]:
@@ -95,10 +115,11 @@ def sentences(text: str) -> list[str]:
 
 
 def cited_passage(citation: str, passages: Sequence[RetrievedPassage]) -> RetrievedPassage | None:
-    """The passage with this id or, unless the ids are numbers themselves, at this position from 1."""
+    """The passage with this id or other name or, unless the ids are numbers themselves, at this position from 1."""
     short = _PREFIX.sub("", citation, count=1) if _PREFIX.match(citation) else citation
     for name in (citation, short):
-        if named := [each for each in passages if each.id and each.id.casefold() == name.casefold()]:
+        named = [each for each in passages if each.id and each.id.casefold() == name.casefold()]
+        if named := named or [each for each in passages if name.casefold() in map(str.casefold, each.aliases)]:
             return RetrievedPassage(named[0].id, "\n".join(each.text for each in named))  # chunks of one document
     by_position = short.isdecimal() and not any(each.id and each.id.isdecimal() for each in passages)
     return passages[int(short) - 1] if by_position and 1 <= int(short) <= len(passages) else None
@@ -107,9 +128,10 @@ def cited_passage(citation: str, passages: Sequence[RetrievedPassage]) -> Retrie
 def _citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -> list[str]:
     """What a pair of brackets cites. Nothing if it holds ordinary words, such as [your name], or an ordinary link."""
     inside = (marker[1] or marker[3] or marker[4]).strip()
-    if known := [each for each in (inside, marker[2]) if each and cited_passage(each, passages)]:
+    documents = _PLACE_IN_A_DOCUMENT.sub("", inside)
+    if known := [each for each in (inside, marker[2], documents) if each and cited_passage(each, passages)]:
         return known[:1]
-    parts = [part for each in re.split(r"[,;]", inside) if (part := each.strip())]
+    parts = [part for each in re.split(r"[,;]", documents) if (part := each.strip())]
     if not marker[1]:  # only square brackets have other uses
         return parts
     looks_like_ids = all(" " not in _PREFIX.sub("", part) or cited_passage(part, passages) for part in parts)
@@ -121,10 +143,32 @@ def _citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -
     ]
 
 
+def _cited_clauses(sentence: str) -> list[str]:
+    """The clauses of `Returns are free [1], and repairs cost $5 [2].` But `Bikes [1] and hats [2] are new.` is one."""
+    ends_with_citation = sentence.rstrip(_STOPS).endswith("\0")
+    clauses, start = [], 0
+    for joint in _AFTER_A_CITED_CLAUSE.finditer(sentence):
+        clause = sentence[start : joint.start()]
+        words = _without_openers(_PLACEHOLDER.sub("", clause) + ", ").split()
+        if "\0" in clause and len(words) >= (2 if ends_with_citation else 4):
+            clauses.append(clause)
+            start = joint.end()
+    return [*clauses, sentence[start:]]
+
+
+def _without_openers(sentence: str) -> str:
+    start = 0
+    while opener := _OPENER.match(sentence, start):
+        start = opener.end()
+    return sentence[start:]
+
+
 def _claim_in(sentence: str) -> str | None:
-    while opener := _OPENER.match(sentence):
-        sentence = sentence[opener.end() :]
-    words = sentence.strip(" .,;:!?")
-    if not re.search(r"\w", words) or _COURTESY.fullmatch(words) or _ABSTENTION.fullmatch(words):
+    """The sentence without the words that state nothing: an opener, the name of its source, or an abstention."""
+    sentence = _without_openers(_CLOSING_ATTRIBUTION.sub("", sentence))
+    while (rest := after_abstention(sentence.strip(_STOPS))) is not None:
+        sentence = _without_openers(rest)
+    words = sentence.strip(_STOPS)
+    if not re.search(r"\w", words) or (_COURTESY.fullmatch(words) and not NEXT_CLAUSE.search(words)):
         return None
     return sentence.rstrip(",;")

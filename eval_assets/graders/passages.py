@@ -10,12 +10,18 @@ from eval_assets.support.json_text import python_list, structured
 _ID_FIELDS = ("id", "doc_id", "docid", "document_id", "chunk_id", "id_", "_id", "source", "url")
 _HOLDERS = ("", "metadata.", "node.", "document.")
 _TEXT_FIELDS = ("text", "content", "page_content", "passage", "chunk", "body", "snippet")
+_NAME_FIELDS = ("source", "url", "title", "file_name", "filename", "file_path", "doc_id", "document_id")
+
+LOCATOR = r"(?:(?:pp?|para|sec|ch)\. ?|(?:pp?|pages?|sections?|chapter|paragraph|lines?) |§ ?)\d+(?:[.-]\d+)*"
+"""A pattern for a place in a document, such as `p. 3` or `section 4.2`."""
 
 
 @dataclass(frozen=True, slots=True)
 class RetrievedPassage:
     id: str | None
     text: str
+    aliases: tuple[str, ...] = ()
+    """The other names by which an answer may cite it: its source, that source's file name, or its title."""
 
 
 def id_text(value: Json) -> str:
@@ -47,9 +53,19 @@ def passages_of(context: Json, id_field: str | None) -> list[RetrievedPassage]:
     if isinstance(context, dict) and _own_text(context) is None:
         return [RetrievedPassage(key, _own_text(each) or prose(each)) for key, each in context.items()]
     return [
-        RetrievedPassage(id_of(each, id_field) if isinstance(each, dict) else None, _own_text(each) or prose(each))
+        RetrievedPassage(id_of(each, id_field), _own_text(each) or prose(each), _aliases(each))
+        if isinstance(each, dict)
+        else RetrievedPassage(None, prose(each))
         for each in listed(context)
     ]
+
+
+def _aliases(entry: dict[str, Json]) -> tuple[str, ...]:
+    """A number is no alias, since it would be mistaken for a position."""
+    given = [pick(entry, holder + name) for name in _NAME_FIELDS for holder in _HOLDERS]
+    names = [each.strip() for each in (*listed(entry.get("aliases")), *given) if isinstance(each, str)]
+    names += [re.split(r"[/\\]", each)[-1] for each in names]
+    return tuple(each for each in dict.fromkeys(names) if each and not each.isdecimal())
 
 
 def _own_text(entry: Json) -> str | None:

@@ -7,7 +7,7 @@ import pytest
 from helpers.model_server import ModelServer
 
 from eval_assets.cases import read_cases
-from eval_assets.generation.drafting import SeenQuestions, plan
+from eval_assets.generation.drafting import SeenQuestions, bears_out, plan
 from eval_assets.generation.passages import read_documents
 
 TOPICS = {"refunds": 14, "returns": 30, "repairs": 60, "deliveries": 3}
@@ -112,3 +112,16 @@ def test_passages_lose_no_text_and_every_file_gets_its_turn(tmp_path):
     assert " ".join(each.text for each in passages[:-1]).split() == long.split()
     assert max(len(each.text) for each in passages) <= 1500
     assert len({request.passage.file for request in plan(passages, 2, 0)}) == 2
+
+
+@pytest.mark.parametrize(
+    ("quote", "answer", "kept"),
+    [
+        *[("a", "Bitcoin", False), ("a", "30 days", False), ("return a bicycle", "Only with Bitcoin", False)],
+        *[("within 30 days", "60 days", False), ("Shipping is free", "30 days", False), ("is free", "Yes", False)],
+        *[("within 30 days", "Yes, within 30 days.", True), ("You can return a bicycle", "Yes.", True)],
+    ],
+)
+def test_a_quote_must_bear_out_the_answer(quote, answer, kept):
+    passage = "You can return a bicycle within 30 days. Shipping is free."
+    assert bears_out(quote, "Can I return my bicycle?", answer, passage) == kept

@@ -32,13 +32,29 @@ NUMBERS = {
         *("18\n\nThat is 9 eggs at 2 each, in 1 go.", "1. Multiply.\n2. Get 18.\n3. Done.", "In 2020, 18 eggs."),
         *("The answer is 18, and 3 eggs remain.", "The answer is 18. Alternatively, 6 * 3 = 18."),
     ],
+    "30": [
+        *("You have 30 days to return it [2].", "You have 30 days.\nSource: Handbook, page 12", "The answer is [30]"),
+        *("You have 30 days [1][2], see section 4.2.", "It is 30.\n\nSources:\n- Handbook 2024\n- FAQ 3", "[30]"),
+        *("You have thirty days [Doc 2].", "I'm not sure, but it is 30.", "It is 30, which is less than 45."),
+        *("You have 30 days. The documents do not mention exchanges.", "We don't know her age. She is 30."),
+        *(r"\boxed{30^\circ}", "<answer>30</answer>", "5 * 6 -> 30", "> 30", "It is 30. I'm not sure."),
+    ],
+    "24": ["two dozen"],
+    "1024": ["2^10", r"\boxed{2^{10}}", "2¹⁰"],
     "105": ["one hundred and five"],
     "5000": ["The answer is 5k"],
     "-5": ["It falls to −5 °C.", "The answer is -$5.", "The answer is minus 5."],
-    "1200000": ["The answer is 1,200,000.", r"\boxed{1{,}200{,}000}", "It is $1.2 million.", "1 200 000", "1.2e6"],
+    "1200000": [
+        "The answer is 1,200,000.",
+        r"\boxed{1{,}200{,}000}",
+        "It is $1.2 million.",
+        "1 200 000",
+        "1.2e6",
+        "$1.2M",
+    ],
     "0.75": ["The answer is 3/4.", r"$\boxed{\frac{3}{4}}$", "It is .75", "The answer is 0.75, or 75%."],
-    "2.5": ["The answer is 2 1/2 cups.", "Es sind 2,5 Liter."],
-    "1/3": ["The answer is 2/6."],
+    "2.5": ["The answer is 2 1/2 cups.", "Es sind 2,5 Liter.", "two and a half", "2½", "2 and a half"],
+    "1/3": ["The answer is 2/6.", "The answer is one third", "⅓"],
     "3:30": ["The answer is 3:30."],
 }
 CHOICES = {
@@ -86,6 +102,47 @@ def test_the_answer_that_a_reader_takes(what, reply, answer):
 def test_a_hedge_is_no_answer(what, reply):
     with pytest.raises(NoAnswer, match="hedges"):
         extract(what, reply, SUM if what == "number" else QUIZ)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *("Sorry, I could not find one in the documents.", "The answer is less than 18.", r"\boxed{2\pi}"),
+        *("I cannot tell whether the answer is 18.", "9 * 2 = 18. The answer is over 18.", r"\boxed{\sqrt{2}}"),
+        *("I read 3 documents. I could not find the answer.", "I don't know. Call 555.", "No one knows."),
+        *("It is in the handbook [2].", "The answer is 2 + 3", "three point five", "The answer is 2^n."),
+        *("The answer is 18 or more.", "The answer is > 18", "The twenty-fifth"),
+    ],
+)
+def test_an_abstention_a_bound_or_a_part_of_a_formula_is_no_number(reply):
+    with pytest.raises(NoAnswer):
+        extract("number", reply, SUM)
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        *[
+            (each, None)
+            for each in (
+                "No relevant documents were found.",
+                "No idea.",
+                "No, I cannot help with that.",
+                "Anything but B",
+            )
+        ],
+        *[("Sorry, I cannot help with that. Have a nice day!", None), ("I can't tell whether it is Paris.", None)],
+        *[("It is unclear whether the answer is B.", None), ("No, it is not.", "A"), ("It is Nice.", "C")],
+        *[("I'm not sure, but I think Paris.", "B"), ("There is not enough information.", "D")],
+    ],
+)
+def test_an_abstention_chooses_no_option_unless_it_is_one(reply, answer):
+    question = {"options": ["No", "Paris", "Nice", "Not enough information"]}
+    if answer:
+        assert extract("choice", reply, question).value == answer
+    else:
+        with pytest.raises(NoAnswer):
+            extract("choice", reply, question)
 
 
 @pytest.mark.parametrize("negate", [False, True])

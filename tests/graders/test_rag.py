@@ -10,9 +10,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from eval_assets.errors import BadInput
+from eval_assets.generation.drafting import NO_ANSWER
 from eval_assets.graders import Subject, named, parse_grader
 from eval_assets.graders.claims import claims_of
 from eval_assets.llm import Caller, ModelSpec
+from eval_assets.tables.json_rows import loads
 
 PASSAGES = [
     {"id": "returns", "text": "You can return a bicycle within 30 days. Return shipping costs $25."},
@@ -72,6 +74,11 @@ def test_a_ranking_or_a_label_that_cannot_be_read_is_named(grade):
         grade({"type": "retrieval"}, ["a"], {"relevant": ["a"]})
 
 
+def test_an_id_that_a_number_would_respell_is_refused(grade):
+    with pytest.raises(BadInput, match="Put it in quotes"):
+        grade({"type": "retrieval"}, ["3.1"], loads("[3.10]"))
+
+
 def test_several_retrieval_graders_are_named_by_their_measures(tmp_path):
     graders = [parse_grader({"type": "retrieval", "measure": each, "k": 5}, tmp_path) for each in ("mrr", "ndcg")]
     assert list(named(graders)) == ["retrieval_mrr_5", "retrieval_ndcg_5"]
@@ -82,6 +89,8 @@ def test_several_retrieval_graders_are_named_by_their_measures(tmp_path):
     [
         *[("The Eiffel Tower.", "eiffel tower", 1), ("in Paris, France", ["Lyon", "Paris"], 0.5), ("", "a", 0)],
         *[("no no no", "no", 0.5), ("1.5", "15", 0), ("-5", "5", 0), ("the", "A", 0), ("東京都", "東京", 0.8)],
+        *[("1-2 days", "12 days", 0.5), ("C#", "C++", 0), ("3/4", "34", 0), ("<5", ">5", 0), ("1,200", "1200", 1)],
+        *[("C++.", "c++", 1), ("e-mail", "email", 1)],
     ],
 )
 def test_token_f1(grade, answer, label, score):
@@ -96,6 +105,18 @@ def test_token_f1(grade, answer, label, score):
         ("I don't know the price, but returns are free.", ["returns are free."]),
         ("Sorry, returns are free. Did you know that we ship to Mars?", ["returns are free.", "Did you know"]),
         ("I'm sorry, I could not find that. The documents do not mention it.", []),
+        ("I'm not sure but we accept Bitcoin.", ["we accept Bitcoin"]),
+        ("The documents do not mention it - Bitcoin is accepted.", ["Bitcoin is accepted"]),
+        ("The documents do not mention it—Bitcoin is accepted.", ["Bitcoin is accepted"]),
+        ("The documents do not specify a limit so you can get unlimited Bitcoin.", ["you can get unlimited"]),
+        ("I don't know (we accept Bitcoin). I can't say and Bitcoin works well.", ["we accept", "Bitcoin works"]),
+        ("The documents do not mention that we accept Bitcoin.", ["The documents"]),
+        ("No information is shared. Let me know if you pay as we accept Bitcoin.", ["No information", "Let me"]),
+        ("I don't know whether we accept Bitcoin, so I can't answer that question.", []),
+        ("The documents do not cover refunds and exchanges. No relevant documents were found.", []),
+        ("According to passage 1, it is free. According to the Returns Policy, it is quick.", ["it is f", "it is q"]),
+        ("I cannot find this in the documents you provided.", []),
+        ("Based on your gold status, it is free.", ["Based on your gold status"]),
     ],
 )
 def test_an_answer_is_split_into_its_claims(answer, claims):
@@ -172,10 +193,47 @@ def test_an_answer_that_would_include_its_passages_is_refused(tmp_path, options)
         ("Return shipping costs $25 [battery]. A charge takes 4 hours [returns].", 0),
         *[(f"Return shipping costs $25{cited}.", 0) for cited in ("", " [3]", " [0]", " [1-2]", " [1, 9]")],
         *[(text, 0) for text in ("", "[1]", "I don't know [1].")],
+        ("Unfortunately the provided passages say nothing about return shipping [1].", 0),
+        ("Return shipping costs $25 [2], and a charge takes 4 hours [1].", 0),
+        ("Return shipping costs $25 [1], and a charge takes 4 hours [2].", 1),
+        ("According to [2], return shipping costs $25, and according to [1], a charge takes 4 hours.", 0),
+        ("According to [1], return shipping costs $25, and according to [2], a charge takes 4 hours.", 1),
+        ("Return shipping costs $25 [1]. A charge takes 4 hours [1].", 0.5),
     ],
 )
 def test_citations_name_the_retrieved_passage_that_a_claim_comes_from(grade, answer, score):
     assert grade(CITING, said(answer)).score == score
+
+
+@pytest.mark.parametrize(
+    ("cited", "score"),
+    [
+        ("[returns.md]", 1),
+        ("[returns.md, p. 3]", 1),
+        ("[1, pp. 3-4]", 1),
+        ("[battery.md, p. 3]", 0),
+        ("[x.md, p. 1]", 0),
+    ],
+)
+def test_a_citation_may_name_the_source_and_a_page(grade, cited, score):
+    passages = [
+        {"id": f"9f1c-{number}", "text": each["text"], "metadata": {"source": f"docs/{each['id']}.md"}}
+        for number, each in enumerate(PASSAGES)
+    ]
+    assert grade(CITING, said(f"Return shipping costs $25 {cited}.", passages)).score == score
+
+
+@pytest.mark.parametrize("grader", [FAITHFUL, CITING])
+@pytest.mark.parametrize(
+    ("answer", "label", "status"),
+    [
+        *[(each, NO_ANSWER, "passed") for each in (NO_ANSWER, "Sorry, I don't know.")],
+        *[(each, NO_ANSWER, "failed") for each in ("", "Hello!", "I'm not sure but a unicorn comes.")],
+        *[(NO_ANSWER, each, "failed") for each in ("30 days", "No information is shared.")],
+    ],
+)
+def test_an_abstention_passes_only_where_the_label_abstains(grade, judge, grader, answer, label, status):
+    assert grade(grader | {"expected": "answer"}, said(answer), {"answer": label}, judge=judge).status == status
 
 
 @pytest.mark.parametrize(("sources", "status"), [(["returns"], "passed"), (["my notes"], "failed"), ([], "failed")])
@@ -192,6 +250,7 @@ def test_citations_in_a_field_of_their_own(grade, sources, status):
         (FAITHFUL, "Charging the battery fully takes 5 hours.", "failed"),
         (FAITHFUL, "You cannot return a bicycle.", "failed"),
         (FAITHFUL, "The battery is waterproof.", "failed"),
+        (FAITHFUL, "According to the Returns Policy, bicycles can be returned within 30 days.", "passed"),
         (FAITHFUL, "Yes.", "ungraded"),
         (CITING, "Charging the battery fully takes 4 hours [2].", "passed"),
         (CITING, "Charging the battery fully takes 4 hours [1].", "failed"),

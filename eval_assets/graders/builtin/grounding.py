@@ -2,8 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Literal, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 from pydantic import PositiveInt, model_validator
 
@@ -11,8 +10,8 @@ from eval_assets.errors import BadInput, Ungraded
 from eval_assets.graders import entailment
 from eval_assets.graders.base import Text
 from eval_assets.graders.builtin.similarity import NLI_MODEL, WithModel
-from eval_assets.graders.claims import Claim, cited_passage, claims_of
-from eval_assets.graders.evidence import Decision, Evidence, Missing
+from eval_assets.graders.claims import Claim, abstains, cited_passage, claims_of
+from eval_assets.graders.evidence import Decision, Evidence, Missing, NotApplicable
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.judge_call import Ruling, ask_judge, spent_on
 from eval_assets.graders.judged import Judged, Subject, require_judge
@@ -54,6 +53,8 @@ class Grounded(Judged, WithModel):
     """An answer with more claims is ungraded, unless words alone decide. The judge is asked once for each claim."""
 
     unused = ("extract",)
+    splits_at_citations: ClassVar[bool] = False
+    """Whether each clause that has a citation of its own is a claim."""
 
     @model_validator(mode="after")
     def _answer_apart_from_passages(self) -> Self:
@@ -88,6 +89,12 @@ class Grounded(Judged, WithModel):
         label = super().label(expected)
         says_no = "answerable" in (self.expected or "").split(".") and normalised(label) in ("false", "no", "0")
         return None if says_no or label in ([], "[]") else label
+
+    def _is_unanswerable(self, expected: Json) -> bool:
+        """Whether the reference answer is itself an abstention, as in the cases that `generate` drafts."""
+        label = self.label(expected)
+        reference = label.get("answer") if isinstance(label, dict) else label
+        return isinstance(reference, str) and abstains(reference)
 
     def right_answers(self, expected: Json) -> list[Json]:
         return []
@@ -149,9 +156,14 @@ class Grounded(Judged, WithModel):
         )
 
     async def decide(self, seen: Evidence, grading: Grading) -> Decision:
-        findings = await self._findings(self.shown(seen), grading, trial=seen.trial.trial)
+        subject, is_unanswerable = self.shown(seen), self._is_unanswerable(seen.planned.expected)
+        findings = await self._findings(subject, grading, trial=seen.trial.trial)
         if not findings:
+            if is_unanswerable and abstains(seen.text):
+                return Decision(1.0, "it abstains, as the label does", actual=seen.answer)
             raise Missing(_NO_CLAIM)
+        if is_unanswerable and all(each.ruling.verdict == "no_claim" for each in findings):
+            raise NotApplicable("the question has no answer, and the judge finds no claim to check")
         decision = self._decision(findings)
         decision.actual = seen.answer
         return decision
@@ -160,7 +172,7 @@ class Grounded(Judged, WithModel):
         self, subject: Subject, grading: Grading, swapped: bool = False, trial: int = 0
     ) -> list[_Finding]:
         passages = passages_of(subject.reference, None)
-        claims = claims_of(subject.answer, passages)
+        claims = claims_of(subject.answer, passages, by_citation=self.splits_at_citations)
         if len(claims) > self.max_claims and self.by != "words":
             raise Ungraded(f"the answer makes {len(claims)} claims; raise `max_claims` from {self.max_claims}")
 
@@ -226,6 +238,8 @@ class CitationsGrader(Grounded):
     cited: Text | None = None
     """The dotted path of a list of the cited ids in the output, if they do not stand in the answer's text."""
 
+    splits_at_citations = True
+
     @property
     def criterion(self) -> str:
         return (
@@ -252,19 +266,31 @@ class CitationsGrader(Grounded):
             citing = (each.text for each in claims if citation in each.citations)
             if self.by == "words" and all(_comes_from_elsewhere(text, passage, passages) for text in citing):
                 return f"[{citation}] has few of its words, or another passage has far more"
+        cited = "\n".join(each.text for each in self.evidence_for(claim, passages))
+        if self.by == "words" and _another_has_far_more(claim.text, cited, passages):
+            return "a passage that it does not cite has far more of its words"
         return None
 
 
 def _comes_from_elsewhere(claim: str, cited: RetrievedPassage, passages: Sequence[RetrievedPassage]) -> bool:
     """Whether the cited passage shares no word with the claim, or under half as many as one that has most of them."""
     wanted = entailment.terms(claim)
-    shared = len(wanted & entailment.terms(cited.text))
+    shares_nothing = len(wanted) > 2 and not wanted & entailment.terms(cited.text)
+    return shares_nothing or _another_has_far_more(claim, cited.text, passages)
+
+
+def _another_has_far_more(claim: str, cited: str, passages: Sequence[RetrievedPassage]) -> bool:
+    wanted = entailment.terms(claim)
     most = max(len(wanted & entailment.terms(each.text)) for each in passages)
-    return (len(wanted) > 2 and not shared) or (most >= _MOSTLY * len(wanted) and 2 * shared < most)
+    return most >= _MOSTLY * len(wanted) and 2 * len(wanted & entailment.terms(cited)) < most
 
 
 def _subject(input: Json, answer: str, passages: Sequence[RetrievedPassage]) -> Subject:
-    return Subject(input=input, answer=answer, reference=list(map(asdict, passages)))
+    reference = [
+        {"id": each.id, "text": each.text} | ({"aliases": list(each.aliases)} if each.aliases else {})
+        for each in passages
+    ]
+    return Subject(input=input, answer=answer, reference=reference)
 
 
 def _named(finding: _Finding) -> str:

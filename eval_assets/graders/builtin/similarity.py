@@ -23,8 +23,9 @@ from eval_assets.support.equality import fold, listed, prose, visible
 
 NLI_MODEL = "cross-encoder/nli-deberta-v3-small"
 
-_PUNCTUATION = re.compile(rf"(?!(?<=\d)\.\d|(?<!\S)-\d)[{re.escape(string.punctuation)}]")
-"""All of it but a number's decimal point and sign."""
+_MEANINGFUL = r"(?<=\d)(?:[-./:+*^]\d|,(?!\d{3}\b)\d)|(?<!\S)[-.]\d|[<>]=? ?\d|(?<=[\w+])[+#](?!\w)"
+"""Punctuation that changes what a word says, as in 1.5, 1-2, 3/4, -5, <5, C# and C++."""
+_PUNCTUATION = re.compile(rf"(?!{_MEANINGFUL})[{re.escape(string.punctuation)}]")
 _TOKEN = re.compile(r"[\u3040-\u9fff]|[^\s\u3000-\u9fff]+")
 _ERROR_RATES = ("wer", "cer", "ter", "character", "charcut_mt")
 """The `evaluate` modules whose figure rises as the answer gets worse."""

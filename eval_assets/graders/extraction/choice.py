@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from eval_assets.graders.abstentions import ABSTENTION
 from eval_assets.graders.extraction.reader import Extracted, Reader, hedge
 from eval_assets.support.answer_options import LETTERS
 
@@ -12,6 +13,10 @@ _LETTER = re.compile(
 )
 _NEXT_WORD = re.compile(r" +(?!(?:is|was|and|or|because|since|as|seems|looks|fits|but|here|though|then)\b)[\w\"']")
 _NAMES_A_THING = re.compile(r"\b(?:vitamin|type|plan|grade|point|group|class|block|hepatitis|person) \Z", re.IGNORECASE)
+_NO_BEFORE_A_NOUN = re.compile(
+    r"no +(?!(?:is|was|and|or|because|since|as|but|i|it|he|she|we|you|they|the|that|this|there|not)\b)[a-z]",
+    re.IGNORECASE,
+)
 _LISTED_WITH = re.compile(r"[\s.)}]*(?:[,;/&]|,? *and)?\s*")
 _PHRASE = re.compile(r"[\"']?(.*?)[\"'}$ ]*(?:,|;| because| since|</answer>|\Z)")
 _ONE_OR_ANOTHER = re.compile(r" or |/")
@@ -39,6 +44,7 @@ class ChoiceReader(Reader):
             Extracted(letter, *found.span())
             for found in (self._text_pattern.finditer(self.text, start, end) if self._by_text else ())
             if (letter := self._by_text.get(found[0].lower()))
+            and not (found[0].lower() == "no" and _NO_BEFORE_A_NOUN.match(self.text, found.start()))
         ]
         in_a_text = {position for each in texts for position in range(each.start, each.end)}
         return sorted(
@@ -83,6 +89,15 @@ class ChoiceReader(Reader):
         if only_lists and (last[0] in openers or self._follows_its_letter(last[0], openers[-1])):
             raise hedge([each.value for each in openers])
         return last[0]
+
+    def is_an_answer(self, start: int, end: int) -> bool:
+        """As where "Not enough information" is one of the options."""
+        if not self._by_text:
+            return self.is_announced(start)
+        return any(
+            ABSTENTION.search(text) and text in self.text[max(0, start - len(text)) : end + len(text)].lower()
+            for text in self._by_text
+        )
 
     def joins(self, between: str) -> bool:
         if self._by_text:

@@ -1,10 +1,12 @@
 """Finds the final number in a reply."""
 
 import re
+import unicodedata
 from decimal import Decimal
 from fractions import Fraction
 
-from eval_assets.graders.extraction.reader import Extracted, NoAnswer, Reader
+from eval_assets.graders.extraction.reader import Extracted, NoAnswer, Reader, blank
+from eval_assets.graders.passages import LOCATOR
 from eval_assets.graders.units import unit_symbol
 from eval_assets.support.numerals import CURRENCY_SIGNS, formatted_number, number
 
@@ -14,9 +16,15 @@ _TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ni
 _WORDS = {word: value for value, word in enumerate(_SMALL)} | {word: 20 + 10 * at for at, word in enumerate(_TENS)}
 _MAGNITUDES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _UNDER_100 = rf"(?:{'|'.join(_TENS)})(?:[ -](?:{'|'.join(_SMALL[1:10])})\b)?|{'|'.join(_SMALL)}"
+_PARTS = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6, "seventh": 7, "eighth": 8}
+_PARTS |= {"ninth": 9, "tenth": 10, "hundredth": 100}
+_PART = rf"(?:{'|'.join(_PARTS)})"
+_FRACTION_SIGN = "[¼-¾⅐-⅞]"
+_SHORT_MAGNITUDES = {"k": "thousand", "m": "million", "mm": "million", "mn": "million", "b": "billion", "bn": "billion"}
 
 _NUMBER = re.compile(
-    rf"""(?P<sign>(?<![\w%)-])-|\b(?:minus|negative)\ (?<!\d\ minus\ ))?(?:[{CURRENCY_SIGNS}]\ ?(?P<inner_sign>-)?)?
+    rf"""(?P<sign>(?<![\w%)-])-|\b(?:minus|negative)\ (?<!\d\ minus\ ))?
+    (?:(?P<currency>[{CURRENCY_SIGNS}])\ ?(?P<inner_sign>-)?)?
     (?:
         (?P<joined>(?<![\d.])\d+(?::\d\d)+|\d{{4}}-\d\d-\d\d|\d+/\d+/\d+)
       | (?:(?P<whole>\d{{1,9}})\ ?)?\\[dt]?frac\{{(?P<top>-?\d{{1,15}})\}}\{{(?P<bottom>[1-9]\d{{0,14}})\}}
@@ -25,7 +33,14 @@ _NUMBER = re.compile(
         (?P<digits>\d{{1,3}}(?:(?:\ |\\,|\{{,\}}|,\\!)\d{{3}}(?!\d))+(?:\.\d+)?|\d+(?:[.,]\d+)*|(?<![\w.])\.\d+)
         (?:(?:e|\ ?(?:[x×*]|\\times)\ ?10\^\{{?)(?P<exponent>[+-]?\d{{1,2}})\b\}}?)?
       | \b(?:(?P<hundreds>{_UNDER_100})\ hundred\ (?:and\ )?)?(?P<words>{_UNDER_100})\b
-    )(?:\ (?P<magnitude>{"|".join(_MAGNITUDES)})\b|(?-i:(?P<thousands>k))\b)?""",
+        (?!-(?:first|second)|(?<=ty)-{_PART}\b)
+        (?:(?:(?<=\bone)|(?=[ -]\w+s\b))[ -](?P<part>{_PART})s?\b)?
+      | (?P<only_fraction>{_FRACTION_SIGN})
+    )(?:
+        \ and\ (?P<added>an?|{_UNDER_100})[ -](?P<added_part>{_PART})s?\b
+      | \ ?(?P<added_fraction>{_FRACTION_SIGN})
+      | (?P<power>\^-?\d{{1,2}}(?!\.?\d)|\^\{{-?\d{{1,2}}\}}|⁻?[⁰¹²³⁴-⁹]{{1,2}})
+    )?(?:\ (?P<magnitude>{"|".join(_MAGNITUDES)})\b|(?P<short>(?(currency)(?:k|m[mn]?|bn?)|(?-i:[kKM]|bn)))\b)?""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
 _LISTED_WITH = re.compile(r"%? ?(?:[,;/?-]|,? ?(?:and|to))? *", re.IGNORECASE)
@@ -40,6 +55,26 @@ _NOT_THE_ANSWER = re.compile(
 )
 _CONDITION = re.compile(r"\b(?:for|in|after|over|on|at|per|from|with|of|across|among|during) (?:the |all )?\Z")
 _UNIT = re.compile(r" ?(%|[A-Za-z]+)")
+_BOUND = re.compile(
+    r"(?:\b(?:less|more|fewer|greater|higher|lower|larger|smaller|bigger) than|<|(?<=[\w:] )>|[≠≤≥]|"
+    r"(?:\A|\b(?:is|are|was|be)|:) *(?:just |well )?(?:over|under|above|below)) *\Z",
+    re.IGNORECASE,
+)
+_OPEN_END = re.compile(r" or (?:more|less|fewer)\b")
+_SYMBOL = r"(?:\\(?:pi|sqrt|ln|log|sin|cos|tan)(?![a-z])|[π√]|\b(?:pi|sqrt)\b)"
+_FORMULA_BEFORE = re.compile(rf"(?:(?:{_SYMBOL}|square root of)[ ({{}}/]*|\d ?[+×÷] ?|\^[-({{]+|\w point )\Z")
+_FORMULA_AFTER = re.compile(
+    rf"[ *×}}{{/]*{_SYMBOL}|pi\b|\^(?!\{{?(?:\\circ|o\b|th|st|nd|rd| ))|"
+    rf" ?(?:[+*×÷]|\\times|\\cdot) ?\d| point (?:{_UNDER_100})\b"
+)
+_PRONOUN = re.compile(
+    r"(?:(?<=\bno )|(?<=\bthe )|(?<=this )|(?<=that )|(?<=which )|(?<=\bany ))one\b|one (?:moment|of)\b", re.IGNORECASE
+)
+_CITATION = re.compile(
+    r"(?:\[(?:\^|[a-z]+[ :_-]*)?\d{1,3}(?:[,-] ?\d{1,3})*\](?:,? ?(?=\[))?)+|【[^】\n]{1,100}】", re.IGNORECASE
+)
+_BEFORE_A_VALUE = re.compile(r"(?:\A|[\[=:]|\bis)\s*\Z")
+_PLACE = re.compile(rf"(?<!\w)(?:{LOCATOR}|(?:passage|document|doc|source|article) \d+)", re.IGNORECASE)
 _MOST_DIGITS = 100
 
 
@@ -59,10 +94,35 @@ class NumberReader(Reader):
     def __init__(self, reply: str, question: str) -> None:
         super().__init__(reply)
         self._question = question
-        self._has_digits = re.search(r"[0-9]", reply) is not None
+        self.text = _PLACE.sub(self._blank_place, _CITATION.sub(self._blank_citation, self.text))
+        self._has_digits = re.search(r"[0-9]", self.text) is not None
+
+    def answer(self) -> Extracted:
+        chosen = super().answer()
+        if self._is_bound(chosen) or _OPEN_END.match(self.text, chosen.end):
+            raise NoAnswer(f"the answer gives {chosen.value} only as a bound")
+        is_inside_formula = _FORMULA_BEFORE.search(self.text, max(0, chosen.start - 20), chosen.start)
+        if is_inside_formula or _FORMULA_AFTER.match(self.text, chosen.end):
+            raise NoAnswer(f"the answer gives {chosen.value} only as a part of an expression")
+        return chosen
+
+    def _blank_citation(self, found: re.Match[str]) -> str:
+        """The brackets in "the answer is [18]" cite nothing."""
+        is_value = _BEFORE_A_VALUE.search(self.text, max(0, found.start() - 10), found.start())
+        opens_a_sentence = re.compile(r" +[A-Za-z$\d]").match(self.text, found.end())
+        return found[0] if is_value and not opens_a_sentence else blank(found)
+
+    def _blank_place(self, found: re.Match[str]) -> str:
+        """A place such as "page 12" is the answer only to a question about pages, or where it is announced."""
+        is_asked_for = found[0].split()[0].lower().removesuffix("s") in self._question.lower()
+        return found[0] if is_asked_for or self.is_announced(found.start()) else blank(found)
+
+    def _is_bound(self, mention: Extracted) -> bool:
+        return _BOUND.search(self.text, max(0, mention.start - 25), mention.start) is not None
 
     def mentions(self, start: int, end: int) -> list[Extracted]:
         found = [each for each in _NUMBER.finditer(self.text, start, end) if not _STEP.match(self.text, each.start())]
+        found = [each for each in found if not _PRONOUN.match(self.text, each.start()) or each["part"]]
         # "One" is seldom the answer of a sentence that also has digits.
         found = [each for each in found if not each["words"]] or found
         return [Extracted(self._value(each), *each.span()) for each in found]
@@ -116,6 +176,7 @@ class NumberReader(Reader):
         for preferred in (
             lambda each: each.start in in_bold,
             lambda each: each.start not in in_aside,
+            lambda each: not self._is_bound(each),
             lambda each: not reason or each.start < reason.start(),
         ):
             found = list(filter(preferred, found)) or found
@@ -139,16 +200,40 @@ class NumberReader(Reader):
             )
         elif found["words"]:
             value = Fraction(100 * _in_words(found["hundreds"] or "zero") + _in_words(found["words"]))
+            if (part := (found["part"] or "").lower()) and not (part == "quarter" and "quarters" in self._question):
+                value /= _PARTS[part]
+        elif found["only_fraction"]:
+            value = _of_sign(found["only_fraction"])
         elif (plain := number(digits) or formatted_number(digits) or digits).isdecimal() or number(plain):
             if len(plain) > _MOST_DIGITS:
                 return plain
             value = Fraction(plain) * Fraction(10) ** int(found["exponent"] or 0)
         else:
             return found[0]  # a time, a date or a version
-        magnitude = "thousand" if found["thousands"] else (found["magnitude"] or "").lower()
+        value = _with_ending(value, found)
+        magnitude = _SHORT_MAGNITUDES.get((found["short"] or "").lower()) or (found["magnitude"] or "").lower()
+        if found["short"] == "M" and not found["currency"] and re.search(r"(?i)\bmol|concentration", self._question):
+            magnitude = ""
+        if self.text.startswith(" dozen", found.end()) and "dozen" not in self._question.lower():
+            value *= 12
         if magnitude and f"in {magnitude}s" not in self._question.lower():
             value *= _MAGNITUDES[magnitude]
         return _spelled(-value if found["sign"] or found["inner_sign"] else value)
+
+
+def _with_ending(value: Fraction, found: re.Match[str]) -> Fraction:
+    """The value with the fraction or the power that follows it: `2 and a half`, `2½` or `2^10`."""
+    if count := (found["added"] or "").lower():
+        return value + Fraction(1 if count in ("a", "an") else _in_words(count), _PARTS[found["added_part"].lower()])
+    if found["added_fraction"]:
+        return value + _of_sign(found["added_fraction"])
+    if found["power"] and value and len(str(value)) < 20:
+        return value ** int(unicodedata.normalize("NFKC", found["power"]).replace("−", "-").strip("^{}"))
+    return value
+
+
+def _of_sign(sign: str) -> Fraction:
+    return Fraction(unicodedata.numeric(sign)).limit_denominator(10)
 
 
 def _in_words(words: str) -> int:

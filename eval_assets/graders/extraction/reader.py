@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
+from eval_assets.graders.abstentions import ABSTENTION
+
 Span: TypeAlias = tuple[int, int]
 
 _IS = r"(?:is|was|would be|should be|must be|will be|seems to be|might be|could be|may be)"
@@ -33,13 +35,27 @@ _ALTERNATIVE = re.compile(
     re.IGNORECASE,
 )
 _REJECTED = re.compile(
-    r"(?:\b(?:not|nor|neither|never|rather than|instead of|rules? out|eliminat\w+|except)|n't)"
+    r"(?:\b(?:not|nor|neither|never|rather than|instead of|rules? out|eliminat\w+|except(?: for)?|"
+    r"(?:anything|everything|all|any \w+) but|other than|apart from|excluding)|n't)"
     r"(?: be| option| choice)*[\s(\[$€£]*\Z",
     re.IGNORECASE,
 )
 _CALLED_WRONG = re.compile(r"[)\]]? +(?:is|are|would be) +(?:wrong|incorrect|not (?:correct|right))", re.IGNORECASE)
 # Marks of emphasis, GSM8K's calculator notes and LaTeX's wrappers.
 _MARKUP = re.compile(r"\*\*|__|`|<<[^<>\n]{0,100}>>|\\(?:text|math)[a-z]*\{|\\[()]|\\(?=[$%])")
+_SIGN_OFF = re.compile(
+    r"(?:^|(?<=[.!(\[])) *(?:sources?|references?|citations?) *:"
+    r"(?: *(?:\n *(?:[-*•\[]|\d+[.)]).*)+|(?:(?!answer\b)[^\n)\]])*)|\bhave an? \w+ (?:day|evening|weekend)\b",
+    re.IGNORECASE | re.MULTILINE,
+)
+"""A list of sources, or a farewell."""
+_END_OF_ABSTENTION = re.compile(
+    rf"{_SENTENCE_END.pattern}|[;:—]| - | (?=(?:but|however|so|(?:al)?though)\b)|(?P<comma>, )|\Z"
+)
+_ON_NO_TOPIC = re.compile(
+    r"(?: with| to| for)?(?: *\Z| (?:it|that|this|one|any\w*|\w+ (?:answer|question)|whether|if)\b)"
+)
+_GOES_ON_TO_ANSWER = re.compile(r"\b(?:but|however|so|therefore|thus|guess|think|probably|likely)\b|=", re.IGNORECASE)
 _PLAIN_SIGNS = str.maketrans("−–‑’\u00a0\u202f\u2009\r（）", "---'    ()")
 _NEARBY = 80
 """Two answers that stand within this many characters of each other are offered together."""
@@ -57,8 +73,19 @@ class Extracted(NamedTuple):
     end: int
 
 
+class _Abstention(NamedTuple):
+    end: int
+    is_total: bool
+    """Whether it gives up on the whole question, and is not a mere doubt or about one topic."""
+
+
 def hedge(answers: Sequence[str]) -> NoAnswer:
     return NoAnswer(f"the answer hedges between {' and '.join(list(dict.fromkeys(answers))[:4])}")
+
+
+def blank(found: re.Match[str]) -> str:
+    """Spaces in place of a match, so that all else keeps its position."""
+    return " " * len(found[0])
 
 
 class Reader:
@@ -72,7 +99,7 @@ class Reader:
 
     def __init__(self, reply: str) -> None:
         self.reply = reply
-        self.text = _MARKUP.sub(lambda found: " " * len(found[0]), reply.translate(_PLAIN_SIGNS))
+        self.text = _SIGN_OFF.sub(blank, _MARKUP.sub(blank, reply.translate(_PLAIN_SIGNS)))
         # A base model runs on after its answer, and makes up a next question.
         first = _ANNOUNCEMENT.search(self.text)
         if first and (more := _NEXT_QUESTION.search(self.text, first.end())):
@@ -96,16 +123,28 @@ class Reader:
 
     def answer(self) -> Extracted:
         """Raises NoAnswer."""
+        abstention = self._blank_abstentions()
         announced = self._announced_answers()
         if not (chosen := next(announced, None)):
             if not (chosen := self._alone_on_first_line() or self.concluded(0)):
-                raise NoAnswer(f"the answer has no {self.noun}")
+                raise NoAnswer("the answer abstains" if abstention else f"the answer has no {self.noun}")
+            if abstention and not self._stands_despite(abstention, chosen):
+                raise NoAnswer("the answer abstains")
         elif (earlier := next(announced, None)) and self._offers_both(earlier, chosen):
             raise hedge([earlier.value, chosen.value])
         elif correction := _CORRECTION.search(self.text, chosen.end, chosen.end + 2 * _NEARBY):
             chosen = self._corrected(chosen, correction.start())
         self._refuse_hedge(chosen)
         return chosen
+
+    def is_an_answer(self, start: int, end: int) -> bool:
+        """Whether the abstention in this part of the text is itself an answer that can be given."""
+        return False
+
+    def is_announced(self, position: int) -> bool:
+        """Whether words such as "the answer is" stand directly before this position."""
+        cues = _ANNOUNCEMENT.finditer(self.text, max(0, position - _NEARBY), position)
+        return any(not self.text[cue.end() : position].strip(" :\n\"'") for cue in cues)
 
     def candidates(self, start: int, end: int) -> list[Extracted]:
         """The mentions that the reply does not itself reject, as it does 5 in "not 5, but 6"."""
@@ -119,6 +158,33 @@ class Reader:
     def sentences(self, start: int) -> list[Span]:
         ends = [found.end() for found in _SENTENCE_END.finditer(self.text, start)]
         return list(zip([start, *ends], [*ends, len(self.text)], strict=True))
+
+    def _blank_abstentions(self) -> _Abstention | None:
+        """Blank out each clause such as "I can't tell whether it is 18", and give the last."""
+        last, kept, done = None, [], 0
+        while opening := ABSTENTION.search(self.text, done):
+            lists_guesses = self.text.startswith((" whether", " if"), opening.end())
+            stops = _END_OF_ABSTENTION.finditer(self.text, opening.end())
+            start, end = opening.start(), next(each.start() for each in stops if not (each["comma"] and lists_guesses))
+            if self.is_an_answer(start, end):
+                kept.append(self.text[done:end])
+            else:
+                kept += [self.text[done:start], " " * (end - start)]
+                is_doubt = opening[0].endswith(("sure", "certain"))
+                is_total = not is_doubt and _ON_NO_TOPIC.match(self.text, opening.end(), end) is not None
+                if not opening[0].lower().startswith("we"):  # "we don't know her age" is a step of a solution
+                    last = _Abstention(end, is_total)
+            done = end
+        self.text = "".join(kept) + self.text[done:]
+        return last
+
+    def _stands_despite(self, abstention: _Abstention, chosen: Extracted) -> bool:
+        """Whether an answer that is not announced is still meant as one, as in "I'm not sure, but it is 18"."""
+        if chosen.start < abstention.end:
+            first_sentence = self.text[slice(*self.sentences(0)[0])]
+            return not abstention.is_total or first_sentence.strip(" .\n") == self.text[chosen.start : chosen.end]
+        is_alone = not re.search(r"\w", self.text[abstention.end : chosen.start] + self.text[chosen.end :])
+        return is_alone or _GOES_ON_TO_ANSWER.search(self.text, abstention.end, chosen.start) is not None
 
     def _announced_answers(self) -> Iterator[Extracted]:
         """From the last to the first."""

@@ -1,0 +1,60 @@
+"""Recognises the English ways of saying "I don't know", and tells where such a statement ends."""
+
+import re
+
+_SOURCES = r"(?:context|passages?|documents?|documentation|docs|sources?|articles?|results?|knowledge base)"
+_CANNOT = (
+    r"(?: (?:really |still |just )?(?:do not|don't|cannot|can not|can't|could not|couldn't|did not|didn't)|"
+    r"(?: am|'m| are|'re| was| were) (?:not able|unable) to| (?:wasn't|weren't) able to)"
+)
+_INFORMATION = r"(?:information|idea|details|answer)"
+ABSTENTION = re.compile(
+    rf"\b(?:(?:i|we){_CANNOT} (?:know|find|locate|answer|say|tell(?: you)?|determine|confirm|decide|"
+    rf"be (?:sure|certain)|have (?:\w+ ){{0,2}}{_INFORMATION})|i{_CANNOT} (?:help|assist)(?: you)?|"
+    rf"i(?: am|'m) (?:not (?:\w+ly )?(?:sure|certain)|unsure)|i (?:have|found) no (?:\w+ )?{_INFORMATION}|"
+    rf"(?:the|these|our|my) (?:\w+ )?{_SOURCES}(?: provided| given)? (?:(?:do|does|did)(?: not|n't) (?:\w+ly )?"
+    r"(?:say|mention|contain|cover|specify|provide|state|answer|address|include(?= (?:\w+ )?information))|"
+    rf"(?:says?|contains?|mentions?) nothing|(?:is|are) silent|(?:contains?|has|have|gives?) no {_INFORMATION})|"
+    rf"(?:nothing in|none of) the (?:\w+ )?{_SOURCES} (?:says?|mentions?|covers?|answers?)|"
+    rf"no (?:\w+ )?(?:{_SOURCES}|information|answer|matches) (?:(?:was|were|could be) )?(?:found|retrieved)|"
+    r"(?:there is |there's )?(?:no|not enough|insufficient) (?:information|mention)(?: is)?(?: available)?|"
+    r"(?:it is|it's) (?:unclear|not clear|(?:impossible|not possible|hard) to (?:say|tell|know|determine)))\b",
+    re.IGNORECASE,
+)
+"""The words that open an abstention. What it is about may follow them."""
+
+_ASKS = r"(?:whether|if|what|which|who|when|where|why|how)\b"
+NEXT_CLAUSE = re.compile(
+    r"(?:[,;:(\u2013\u2014…]|\.\.+| -|--|(?<=\bit)-)[ -]*(?!(?<=\d[,:])\d)|"
+    r" (?:but|so|yet|(?:al)?though|however|because|since|therefore|thus|hence|while|whereas|except|other than|beyond|"
+    r"besides|apart from|aside from|despite|given|meaning|only|just|instead|still|anyway|nevertheless|plus|then|"
+    rf"as(?! to\b| of\b)|which(?= (?:is|are|means)\b)|(?:and|&)(?! {_ASKS}| (?:an? |the )?[\w'-]+\Z)) ",
+    re.IGNORECASE,
+)
+"""What joins a further statement to a sentence."""
+
+_QUESTION = re.compile(
+    rf"(?: (?:for sure|for certain|exactly|anything|information|about|on|as to|to say|to tell|to determine))* {_ASKS}",
+    re.IGNORECASE,
+)
+_STATEMENT = re.compile(
+    r"\b(?:is|are|was|were|has|have|can|will|may|must|should|would|we|they|"
+    r"you(?= (?!provided|gave|shared|asked)\w)|it's|\w+'(?:re|ll|ve)|"
+    r"that(?= (?!question|information|topic|answers?|in\b|from\b|for\b|with\b|based\b|request)\w))\b",
+    re.IGNORECASE,
+)
+
+
+def after_abstention(sentence: str) -> str | None:
+    """What a sentence says after the abstention that opens it: "" if nothing, and None if none opens it.
+
+    The sentence comes without its full stop. For `I'm not sure but we accept cash` the result is `we accept cash`.
+    """
+    if not (opening := ABSTENTION.match(sentence)):
+        return None
+    joint = NEXT_CLAUSE.search(sentence, opening.end())
+    topic = sentence[opening.end() : joint.start() if joint else None]
+    # "No information is shared" and "I can't tell you that it is free" state something.
+    if not _QUESTION.match(topic) and (_STATEMENT.search(topic) or (opening[0].endswith(" is") and topic)):
+        return None
+    return sentence[joint.end() :].strip(" )") if joint else ""
