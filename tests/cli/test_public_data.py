@@ -36,7 +36,7 @@ def test_clinc150_gives_scikit_learns_accuracy_and_f1(project, public_data):
     grader = {"type": "classification", "output": "intent", "expected": "intent"}
     project.configure(
         columns={"input": "text", "expected.intent": "intent"},
-        skills={"accuracy": {"graders": [grader]}, "f1": {"graders": [grader], "metric": "f1"}},
+        skills={"accuracy": {"graders": [grader], "gate": {"min": 0}}, "f1": {"graders": [grader], "metric": "f1"}},
     )
     card, lines = run(project, public_data / "clinc150/test.csv")
     truth, given = ([line[side]["intent"] for line in lines] for side in ("expected", "output"))
@@ -94,7 +94,7 @@ def test_tau_benchs_published_pass_k_and_a_path_grader(project, public_data):
     project.configure(
         target={"recorded": {"file": str(public_data / "taubench/gpt-4o-airline.json.gz"), "columns": columns}},
         skills={
-            "task": {"graders": [{"type": "match", "value": 1}]},
+            "task": {"graders": [{"type": "match", "value": 1}], "gate": {"min": 0}},
             "brief": {"graders": [{"type": "steps", "max": 5}]},
         },
     )

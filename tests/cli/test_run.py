@@ -145,7 +145,7 @@ def test_reading_results_traces_a_case_and_does_not_import_dagster(project):
     commit = project.commit()
     project.cli("--job-id", "first")
     project.config.write_text("broken: [")
-    assert re.search(r"first +pass +prime", project.cli("runs").out)
+    assert re.search(r"first +pass +1\.000 n=10 +prime", project.cli("runs").out)
     script = "import sys; from eval_assets.cli import invoke\n"
     commands = ("runs", "show first", "show first --case c3", "compare first first")
     script += f"codes = [invoke(line.split()) for line in {commands}]\n"

@@ -13,7 +13,7 @@ from helpers.llmbar import counts, published
 from helpers.model_server import Answer
 
 from eval_assets.judge.preference import prefer
-from eval_assets.llm import Reply
+from eval_assets.llm import ModelSpec, Reply
 from eval_assets.model import Run, Usage
 from eval_assets.store import runs
 
@@ -110,7 +110,11 @@ def counted(rows, given):
 
 
 def test_asking_in_both_orders_gives_llmbars_published_counts_in_all_136_configurations(recordings, public_data):
+    judge = ModelSpec(provider="openai", model="recorded")
+
     class Replay:
+        renews_verdicts = False
+
         def __init__(self, row):
             self.row = row
 
@@ -118,7 +122,7 @@ def test_asking_in_both_orders_gives_llmbars_published_counts_in_all_136_configu
             return Reply(text=replayed(self.row, "<first_answer>\ntwo" in messages[-1].text), usage=Usage())
 
     async def replay(rows):
-        return [(await prefer("input", "one", "two", Replay(row), None)).picks for row in rows]
+        return [(await prefer("input", "one", "two", Replay(row), judge)).picks for row in rows]
 
     found = {key: counted(rows.values(), asyncio.run(replay(rows.values()))) for key, rows in recordings.items()}
     theirs = published(public_data)
@@ -141,7 +145,7 @@ def test_the_command_accepts_gpt4_and_rejects_chatgpt(judging, recordings, publi
         judging.configure(
             judge=judging.server.spec(provider),
             target={"recorded": "said.json"},
-            skills={"any": {"graders": [{"type": "regex", "pattern": "."}]}},
+            skills={"any": {"graders": [{"type": "regex", "pattern": "."}], "gate": {"min": 0}}},
             tiers={"prime": {"dataset": "cases.json"}},
         )
         assert judging.cli("--job-id", side).code == 0

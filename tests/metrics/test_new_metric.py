@@ -34,6 +34,7 @@ class SkillOptions(Spec):
 
 class FirstTry(OneFigureSkillMetric):
     name, options, gate_option, higher_is_better = "first_try", SkillOptions, "min_first_try", True
+    depends_on_answers = True
 
     def figure(self, skill):
         measure = wilson(sum(row.outcomes[0] == "passed" for row in skill.rows), len(skill.rows))

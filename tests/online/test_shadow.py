@@ -133,7 +133,7 @@ def test_personal_data_that_the_candidate_adds_is_redacted():
 
 
 def test_an_unreached_call_is_not_measured():
-    statuses = {"up": 200, "down": 503, "bad": 400}
+    statuses = {"up": 200, "down": 503, "bad": 413}
     with ModelServer(lambda request: Answer("a", status=statuses[request.prompt])) as server:
         report = run([row(name, input=name) for name in statuses], chat(server))
     assert (report.success.value, report.success.n, report.promotion.success.unreached) == (0.5, 2, 1)
