@@ -17,8 +17,6 @@ from eval_assets.store import runs
 from eval_assets.store.steps import StepLog
 from eval_assets.support.home import clear_verdict
 
-_AD_HOC_NOTE = "No approval: the run is ad hoc, as its cases, target, baseline or trials are not the tier's own."
-
 
 @dataclass(frozen=True)
 class Evaluated:
@@ -81,6 +79,8 @@ def _launch(project: Project, tier: str, eval_run_id: str, options: RunOptions, 
     scored = StepLog(project.store, done.launch_id, tier, day).of_this_launch("scorecard")
     assert scored and scored.eval_run_id
     card = runs.scorecard(project.store, scored.eval_run_id)
-    approval_note = _AD_HOC_NOTE if is_ad_hoc and gives_approvals else done.approval_note
+    approval_note = done.approval_note
+    if is_ad_hoc and gives_approvals:
+        approval_note = f"No approval: the run is ad hoc: {launch.why_ad_hoc or 'it goes on from an ad hoc run'}."
     notes = [scored.note, approval_note if card.verdict == "pass" else None]
     return Evaluated(card, launch.report_folder(card.eval_run_id), [note for note in notes if note])

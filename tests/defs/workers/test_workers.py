@@ -206,6 +206,18 @@ def test_a_run_is_refused_with_no_worker_or_one_on_other_code(project, start, tm
     other = Project(tmp_path / "other")
     other.write("agent.py", AGENT.replace("nobody", "somebody"))
     other.configure(skills={"routing": {"graders": [{"type": "match", "negate": True}]}}, tiers=TIERS)
+    from eval_assets.defs.workers.broker import shard_instance
+
+    definitions, cursor = build_definitions(project.config), [None]
+
+    def alerts_of_one_tick(instance):
+        context = dg.build_sensor_context(instance, cursor=cursor[0], definitions=definitions)
+        result = definitions.resolve_sensor_def("eval_alert").evaluate_tick(context)
+        cursor[0] = result.cursor
+        return result.run_requests
+
+    with shard_instance(open_store(project.root / ".evals")) as instance:
+        assert alerts_of_one_tick(instance) == []
     with monkeypatch.context() as patch:
         patch.setattr(coordinator, "_WORKER_WAIT_SECONDS", 0)
         nobody = project.cli("run", "--workers")
@@ -218,13 +230,9 @@ def test_a_run_is_refused_with_no_worker_or_one_on_other_code(project, start, tm
     assert f"worker {worker.pid} on" in refused.err and "in: target, graders." in refused.err
     assert project.calls() == other.calls() == []
 
-    from eval_assets.defs.workers.broker import shard_instance
-
-    definitions = build_definitions(project.config)
     with shard_instance(open_store(project.root / ".evals")) as instance:
         failed = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE]))
-        context = dg.build_sensor_context(instance, definitions=definitions)
-        alerts = definitions.resolve_sensor_def("eval_alert").evaluate_tick(context).run_requests
+        alerts = [alert for _ in failed for alert in alerts_of_one_tick(instance)]
     assert Counter(run.job_name for run in failed) == {"prime": 2, "eval_assets_shards": 1}
     assert {alert.run_key for alert in alerts} == {run.run_id for run in failed if run.job_name == "prime"}
     assert not any(run.tags.get("dagster/will_retry") == "true" for run in failed)
