@@ -107,7 +107,7 @@ def ours(job: dict, folder: Path) -> list[object]:
         "judge": model | {"model": job["judge"]} if job["judge"] else None,
         "skills": {"routing": {"graders": [grader], "gate": {"min": 0.5}}},
         "limits": {"concurrency": job["concurrency"]} if job["concurrency"] else {},
-        "tiers": {"prime": {"dataset": "cases.jsonl"}},
+        "tiers": {"prime": {"dataset": "cases.jsonl", "cache": True}},  # as for a provider's own API
     }
     (folder / "evals.yaml").write_text(json.dumps(config))
     return [Path(sys.executable).with_name("eval-assets"), "run", "--out", "out"]
