@@ -13,6 +13,7 @@ from typing import Self, TypeVar
 
 from eval_assets.errors import Unreached
 from eval_assets.llm.apis.base import ModelRequest
+from eval_assets.llm.budget import Budget
 from eval_assets.llm.cache import BackgroundCache, Cache
 from eval_assets.llm.client import ModelClient, SendAgain, UnclearError
 from eval_assets.llm.clock import Clock
@@ -40,7 +41,7 @@ _MOST_PROBES = 5
 class Caller:
     """Makes calls within a run's limits on concurrency, retries, calls and dollars.
 
-    Each step of a run has its own caller, whose `calls` and `spent_usd` start from what the earlier steps used.
+    The target and the judge each have their own caller, so that one can stop while the other goes on.
     `complete` asks a model. Other targets wrap their own calls in `admitted` and `retrying`.
     """
 
@@ -58,8 +59,7 @@ class Caller:
         backoff: float = 0.5,
     ) -> None:
         self.concurrency, self.retries, self.timeout, self.backoff = concurrency, retries, timeout, backoff
-        self.max_calls, self.max_usd = max_calls, max_usd
-        self.calls, self.spent_usd = calls, spent_usd
+        self.budget = Budget(max_calls=max_calls, max_usd=max_usd, calls=calls, spent_usd=spent_usd)
         self.exhausted: StopReason | None = None
         """Why no further call will be made, or None while calls go on."""
         self.caches_any_url = False
@@ -75,10 +75,15 @@ class Caller:
         """For each model and each kind of unclear error: the error that the probe got, or None if it was answered."""
         self._probing = asyncio.Lock()
         self._stopped = asyncio.Event()
-        self._call_ended = asyncio.Event()
         self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
-        self._in_flight = 0
-        self._highest_cost: float | None = None
+
+    @property
+    def calls(self) -> int:
+        return self.budget.calls
+
+    @property
+    def spent_usd(self) -> float:
+        return self.budget.spent_usd
 
     async def __aenter__(self) -> Self:
         return self
@@ -218,10 +223,9 @@ class Caller:
                 raise
             else:
                 endpoint.answered()
-                self._highest_cost = self._highest_cost or 0.0
+                self.budget.charge(0.0)
             finally:
-                self._in_flight -= 1
-                self._call_ended.set()
+                self.budget.end_call()
         finally:
             endpoint.leave()
 
@@ -265,38 +269,23 @@ class Caller:
 
     def charge(self, usd: float | None) -> None:
         if usd is not None:
-            self.spent_usd += usd
-            self._highest_cost = max(self._highest_cost or 0.0, usd)
+            self.budget.charge(usd)
 
     def stop(self, cause: StopCause, message: str) -> Unreached:
         """Make no further call. The first reason is kept. Returns the error that the current call should raise."""
         self.exhausted = self.exhausted or StopReason(cause, scrub(message))
         self._stopped.set()
-        self._call_ended.set()
+        self.budget.changed.set()
         return Unreached(self.exhausted.message)
 
     async def _take_from_budget(self) -> None:
         """Count one call, or raise Unreached at a limit. Near `max_usd`, first wait for the calls in flight to end."""
-        while not self.exhausted and self._may_overspend():
-            self._call_ended.clear()
-            await self._call_ended.wait()
-        if self.exhausted:
-            raise Unreached(self.exhausted.message)
-        if self.max_calls is not None and self.calls >= self.max_calls:
-            raise self.stop(StopCause.CALL_LIMIT, f"the limit of {self.max_calls} calls (max_calls) is reached")
-        if self.max_usd is not None and round(self.spent_usd, 9) >= self.max_usd:
-            raise self.stop(StopCause.COST_LIMIT, f"the limit of ${self.max_usd:g} (max_usd) is reached")
-        self.calls += 1
-        self._in_flight += 1
-
-    def _may_overspend(self) -> bool:
-        """Whether the calls in flight could use up the money, if each costs as much as the costliest so far."""
-        if self.max_usd is None or not self._in_flight:
-            return False
-        return (
-            self._highest_cost is None
-            or round(self.spent_usd + self._in_flight * self._highest_cost, 9) >= self.max_usd
-        )
+        while not self.exhausted and self.budget.may_overspend():
+            self.budget.changed.clear()
+            await self.budget.changed.wait()
+        if reason := self.exhausted or self.budget.limit_reached():
+            raise self.stop(reason.cause, reason.message)
+        self.budget.start_call()
 
 
 def _separate_reasoning(reply: Reply) -> Reply:

@@ -62,7 +62,7 @@ def test_a_schedule_and_each_sensor_launch_exactly_once(project, postgres_url, s
         alerts={"webhook": f"http://127.0.0.1:{slack.server_port}/hook"},
         automation={"start": ["schedules", *SENSORS], "new_failures": 2, "sensor_seconds": 5},
     )
-    add_rows(project, [now - timedelta(days=3)] * 10)
+    add_rows(project, [now - timedelta(days=3), now - timedelta(days=1)] * 10)
     project.commit()
     monkeypatch.setenv("EVALS_DATABASE_URL", postgres_url)
     port, log = free_port(), tmp_path / "daemon.log"

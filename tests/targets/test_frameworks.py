@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from importlib.util import find_spec
 
 import pytest
@@ -92,6 +93,14 @@ def handle(input, ctx):
     return messages[-1].content
 """,
 }
+
+
+@pytest.fixture(autouse=True, scope="module")
+def unload_the_agents_sdk():
+    """Its package is called `agents`, and so is a module of the orders example, which other tests import."""
+    yield
+    for name in [name for name in sys.modules if name.partition(".")[0] == "agents"]:
+        del sys.modules[name]
 
 
 @pytest.fixture(autouse=True)

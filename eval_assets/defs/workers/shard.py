@@ -144,7 +144,7 @@ class _ShardLaunch(Launch):
             work.cancel()
 
         async with super().caller(eval_run_id) as caller:
-            caller.calls, caller.spent_usd = self.shard.calls, self.shard.spent_usd
+            caller.budget.calls, caller.budget.spent_usd = self.shard.calls, self.shard.spent_usd
             watching = asyncio.create_task(stop_with_coordinator())
             try:
                 yield caller
