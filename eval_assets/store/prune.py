@@ -82,7 +82,7 @@ def _sort_runs(store: Store, before: datetime, baselines: Collection[str]) -> tu
 
 def _remove_run(store: Store, home: Path, eval_run_id: str) -> bool:
     def remove_rows(connection: Connection) -> None:
-        for table in (tables.grades, tables.trials, _runs):
+        for table in (tables.batches, tables.grades, tables.trials, _runs):
             connection.execute(delete(table).filter_by(eval_run_id=eval_run_id))
 
     with ExitStack() as stack:

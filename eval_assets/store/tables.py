@@ -6,7 +6,7 @@ or filtered has a column; the rest of a row is the JSON of its type, in `documen
 
 from sqlalchemy import Boolean, Column, DateTime, Double, Integer, LargeBinary, MetaData, String, Table, Text
 
-REVISION = "0006"
+REVISION = "0007"
 VERSION_TABLE = "eval_schema_version"
 
 metadata = MetaData()
@@ -88,6 +88,8 @@ grades = Table(
     Column("status", String, nullable=False),
     _document(),
 )
+
+batches = Table("eval_batches", metadata, _key("eval_run_id"), _key("key"), _document())
 
 steps = Table(
     "eval_steps",
