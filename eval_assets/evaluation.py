@@ -21,11 +21,12 @@ from eval_assets.reports.stored import with_the_past
 from eval_assets.reports.summary import is_incomplete
 from eval_assets.steps.approval import approve, record_attempt
 from eval_assets.steps.dataset import build_dataset
+from eval_assets.steps.fail_fast import run_until_failed
 from eval_assets.steps.grades import grade_apart, grade_trials
 from eval_assets.steps.launch import Launch
 from eval_assets.steps.scoring import score
 from eval_assets.steps.start import begin_run, check_run_id, run_to_grade, with_checkout
-from eval_assets.steps.trials import repeat_trials, run_trials
+from eval_assets.steps.trials import repeat_trials, reported_versions, run_trials
 from eval_assets.store import report_folders, runs
 from eval_assets.store.datasets import DatasetVersion
 from eval_assets.store.steps import Step, StepLog, StepResult
@@ -68,8 +69,11 @@ class Evaluation:
         self._save_result("dataset", StepResult(dataset=version))
         return version
 
-    def trials(self) -> Run:
-        """Begin the run, or resume it, and call the target for each trial that has no result yet."""
+    def trials(self, *, grades_follow: bool = True) -> Run:
+        """Begin the run, or resume it, and call the target for each trial that has no result yet.
+
+        If this launch goes on to the grades, the judge is asked about each trial as soon as it ends.
+        """
         launch, dataset = self.launch, self._result_of("dataset").dataset
         assert dataset
         if self.workers:  # before the run exists and before its time limit starts
@@ -80,9 +84,15 @@ class Evaluation:
             deadline = launch.tier.limits.deadline()
             if self.workers:
                 self.workers.work(run, "trials", deadline)
+                judged = False
+            elif launch.options.fail_fast and grades_follow:
+                run_until_failed(launch, run, deadline)
+                judged = True
             else:
-                run_trials(launch, run, deadline)
-        self._save_result("trials", StepResult(eval_run_id=run.eval_run_id, called_target=True, deadline=deadline), run)
+                versions = reported_versions(launch, run)
+                judged = run_trials(launch, run, deadline, earlier_versions=versions, judge_early=grades_follow)
+        result = StepResult(eval_run_id=run.eval_run_id, called_target=True, judged=judged, deadline=deadline)
+        self._save_result("trials", result, run)
         return run
 
     def grades(self) -> Run:
@@ -91,12 +101,13 @@ class Evaluation:
         before = StepResult(eval_run_id=regrade) if regrade else self._result_of("trials")
         # If the config has changed since those trials, this is a new run over a copy of them.
         run = run_to_grade(launch, self._run_of(before), self.eval_run_id, may_grade=True)
+        judged = before.judged and run.eval_run_id == before.eval_run_id
         deadline = before.deadline or launch.tier.limits.deadline()
         with launch.store.hold(run.eval_run_id):
             if self.workers:
                 self.workers.work(run, "grades", deadline)
             else:
-                grade_trials(launch, run, deadline)
+                grade_trials(launch, run, deadline, with_judge=not judged)
             self._repeats(run, deadline, may_call_target=before.called_target)
         self._save_result("grades", StepResult(eval_run_id=run.eval_run_id, called_target=before.called_target), run)
         return run
@@ -105,20 +116,20 @@ class Evaluation:
         launch, baseline = self.launch, self.launch.baseline
 
         def repeat(trials_by_case: Mapping[str, int]) -> None:
-            repeat_trials(launch, run, deadline, trials_by_case)
-            grade_trials(launch, run, deadline, trials_by_case)
+            judged = repeat_trials(launch, run, deadline, trials_by_case)
+            grade_trials(launch, run, deadline, trials_by_case, with_judge=not judged)
 
-        repeats = Repeats(launch.store, run, launch.tier.rules, repeat)
+        repeats = Repeats(launch.store, run, launch.tier.rules)
         if baseline.has_outputs:
             repeats.regrade_baseline(partial(grade_apart, launch, run, deadline))
-        if not may_call_target:
+        if not may_call_target or (launch.options.fail_fast and score(launch, run).card.verdict == "fail"):
             return
-        repeats.confirm_flips()
+        repeats.confirm_flips(repeat)
         # A run that is about to become the baseline needs five trials of each case that the old baseline lacks.
         if baseline.is_candidate(run) and repeats.needs_top_up(carried_over := baseline.carried_over(run)):
             report = score(launch, run)
             if not baseline.obstacle(report.card, report.results.trials):
-                repeats.top_up(carried_over)
+                repeats.top_up(repeat, carried_over)
 
     def scorecard(self) -> tuple[Scorecard, str | None]:
         """Score the run, write its reports, and move the baseline if the run has earned that.
@@ -197,7 +208,7 @@ class Evaluation:
         if own := self._steps.of_this_launch(step):
             return own
         if earlier := self._steps.of_the_tier(step):
-            return replace(earlier, called_target=False, deadline=None)
+            return replace(earlier, called_target=False, judged=False, deadline=None)
         day = f" for {self.launch.day}" if self.launch.day else ""
         raise BadInput(f"{self.launch.tier_name}/{step} has nothing recorded{day}. Materialize it too.")
 

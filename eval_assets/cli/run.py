@@ -37,6 +37,9 @@ def run(
         bool, typer.Option("--failed", help="Only the cases that did not pass in the newest whole run.")
     ] = False,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Only the first N of the chosen cases.")] = None,
+    fail_fast: Annotated[
+        bool, typer.Option("--fail-fast", help="Stop once a gate fails whatever the remaining trials give.")
+    ] = False,
     date: Day = None,
     job_id: JobId = None,
     max_time: Annotated[float | None, typer.Option(metavar="S", help="Stop calling after this many seconds.")] = None,
@@ -70,6 +73,7 @@ def run(
         tags=tag,
         failed=failed,
         limit=limit,
+        fail_fast=fail_fast,
         max_time=max_time,
         concurrency=concurrency,
         trials=trials,

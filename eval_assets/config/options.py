@@ -33,6 +33,9 @@ class RunOptions(BaseModel):
         default=False, description="Run only the cases that did not pass in the tier's newest run of all its cases."
     )
     limit: int | None = Field(default=None, ge=1, description="Run only the first so many of the chosen cases.")
+    fail_fast: bool = Field(
+        default=False, description="Stop once a gate fails whatever the remaining trials give. The run can be resumed."
+    )
     max_time: float | None = Field(default=None, gt=0, lt=10**8, description="Stop calling after this many seconds.")
     concurrency: int | None = Field(default=None, ge=1, le=MAX_CONCURRENCY, description="The most calls at once.")
     trials: int | None = Field(default=None, ge=1, le=MAX_TRIALS, description="Trials for each case.")

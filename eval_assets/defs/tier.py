@@ -58,7 +58,8 @@ def tier_assets(project: Project, tier: Tier, days: dg.DailyPartitionsDefinition
     def trials(context: dg.AssetExecutionContext) -> Recorded:
         with clean_errors(context):
             evaluation = evaluation_of(context)
-            run = evaluation.trials()
+            chosen = context.run.asset_selection
+            run = evaluation.trials(grades_follow=not chosen or names.key(tier.name, "grades") in chosen)
         yield metadata.of_trials(evaluation.launch, run)
 
     @dg.multi_asset(**described["grades"])

@@ -1,7 +1,7 @@
 """How each trial did in each skill: the outcome of one trial, a tally of several, and the outcomes of a whole run."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from enum import StrEnum, auto
 from functools import lru_cache
 from typing import Annotated, Final, Literal, NamedTuple, TypeAlias, TypeVar
@@ -192,10 +192,15 @@ class Outcomes(Part):
 
     def not_passed(self) -> set[str]:
         """The ids of the cases and variants with a planned trial that did not pass in some skill."""
+        return {case for case, tally in self._planned_tallies() if not tally.all_passed}
+
+    def failed(self) -> set[str]:
+        """Those of them with a trial that failed or crashed, and not merely one that was not measured."""
+        return {case for case, tally in self._planned_tallies() if tally.failed_or_crashed}
+
+    def _planned_tallies(self) -> Iterator[tuple[str, Tally]]:
         by_skill = [*self.results.values(), *(self.variants or {}).values()]
-        return {
-            case for cases in by_skill for case, each in cases.items() if not Tally.of(each[: self.planned]).all_passed
-        }
+        return ((case, Tally.of(each[: self.planned])) for cases in by_skill for case, each in cases.items())
 
     def only(self, case_ids: Collection[str], *, without_skills: Collection[str] = ()) -> "Outcomes":
         """The outcomes of these cases alone."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from typing import TypeAlias
 
 from eval_assets.metrics.rules import Rules
 from eval_assets.model import Run
@@ -12,15 +13,15 @@ from eval_assets.regression.regrading import GradeOutputs, regraded
 from eval_assets.regression.repeats_due import repeats_due
 from eval_assets.store import Store, datasets, results, runs
 
+Repeat: TypeAlias = Callable[[Mapping[str, int]], None]
+"""Takes a number of trials by case, and runs and grades those that are missing."""
+
 
 class Repeats:
-    """Brings a run and its baseline to the point where they can be compared.
+    """Brings a run and its baseline to the point where they can be compared."""
 
-    `repeat` takes a number of trials by case, and runs and grades those that are missing.
-    """
-
-    def __init__(self, store: Store, run: Run, rules: Rules, repeat: Callable[[Mapping[str, int]], None]) -> None:
-        self._store, self._run, self._rules, self._repeat = store, run, rules, repeat
+    def __init__(self, store: Store, run: Run, rules: Rules) -> None:
+        self._store, self._run, self._rules = store, run, rules
         self._baseline = runs.baseline(store, run.eval_run_id) if rules.gates.regression else None
 
     @cached_property
@@ -36,25 +37,25 @@ class Repeats:
             runs.set_baseline(self._store, self._run.eval_run_id, up_to_date)
             self._baseline = up_to_date
 
-    def confirm_flips(self) -> None:
+    def confirm_flips(self, repeat: Repeat) -> None:
         """Repeat the cases that differ from the baseline, to tell those that broke from those that are flaky."""
         if baseline := self._baseline:
-            self._repeat_while(lambda now: repeats_due(now, baseline))
+            self._repeat_while(repeat, lambda now: repeats_due(now, baseline))
 
     def needs_top_up(self, carried_over: Outcomes | None) -> bool:
         return bool(top_up_due(self._now, carried_over))
 
-    def top_up(self, carried_over: Outcomes | None) -> None:
+    def top_up(self, repeat: Repeat, carried_over: Outcomes | None) -> None:
         """Give each case the five trials that it needs in a baseline."""
-        self._repeat_while(lambda now: top_up_due(now, carried_over))
+        self._repeat_while(repeat, lambda now: top_up_due(now, carried_over))
 
-    def _repeat_while(self, due: Callable[[Outcomes], Mapping[str, int]]) -> None:
+    def _repeat_while(self, repeat: Repeat, due: Callable[[Outcomes], Mapping[str, int]]) -> None:
         """Run what is `due` until it asks for nothing new. Each round reads back only the cases that it ran."""
         asked: dict[str, int] = {}
         store, run = self._store, self._run
         while new := {case: count for case, count in due(self._now).items() if count > asked.get(case, run.trials)}:
             asked |= new
-            self._repeat(new)
+            repeat(new)
             cases = [case for case in datasets.load(store, run.dataset_digest) if case.id in new]
             self._now = _updated(self._now, outcomes(results.of_cases(store, run, cases), self._rules))
 

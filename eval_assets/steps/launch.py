@@ -120,7 +120,9 @@ class Launch:
 
     @property
     def on_workers(self) -> bool:
-        by_default = self.tier.limits.workers and not self.is_debugging
+        if self.options.workers and self.options.fail_fast:
+            raise BadInput("--fail-fast runs its trials in this process, and not on --workers. Leave one of them out.")
+        by_default = self.tier.limits.workers and not (self.is_debugging or self.options.fail_fast)
         return by_default if self.options.workers is None else self.options.workers
 
     @property

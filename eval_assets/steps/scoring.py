@@ -9,7 +9,7 @@ from eval_assets.production.replaced_values import failures_on_replaced_values
 from eval_assets.reports import Report
 from eval_assets.steps.launch import Launch
 from eval_assets.steps.scorecard import build_scorecard
-from eval_assets.steps.selection import baseline_for_part, rules_for_part
+from eval_assets.steps.selection import for_part
 from eval_assets.store import results, runs
 
 
@@ -20,10 +20,7 @@ def score(launch: Launch, run: Run) -> Report:
         baseline = None  # the tier's baseline says nothing about a file of other cases
     rules = launch.tier.rules
     if run.selection:
-        rules = rules_for_part(rules, stored.cases)
-        baseline = baseline and baseline_for_part(
-            baseline, stored.cases, launch.tier.rules.skills.keys() - rules.skills
-        )
+        rules, baseline = for_part(rules, baseline, stored.cases)
     findings = runs.findings(store, run.eval_run_id)
     findings += [] if launch.tier.spec.real_values else failures_on_replaced_values(stored)
     card, outcomes = build_scorecard(

@@ -53,6 +53,17 @@ def writer(store: Store, eval_run_id: str, kind: type[T]) -> Callable[[Sequence[
     return write
 
 
+def charge(store: Store, eval_run_id: str, calls: int, spent_usd: float) -> None:
+    """Add calls and dollars that come with no result."""
+    writer(store, eval_run_id, Trial)([], calls, spent_usd)
+
+
+def as_graders_see(trials: Sequence[Trial]) -> list[Trial]:
+    """The trials as `read` would give them to graders, once they have been written."""
+    secrets, (_, *fields, _) = known(), tables.trials.columns.keys()
+    return [decode(secrets.restore_json(_row(trial, fields, secrets)["document"]), Trial) for trial in trials]
+
+
 def _row(result: Trial | Grade, fields: Sequence[str], secrets: Secrets) -> dict[str, Any]:
     columns, plain = {name: getattr(result, name) for name in fields}, encode(result)
     if (document := secrets.scrub_json(plain)) != plain:

@@ -20,6 +20,8 @@ class StepResult:
     eval_run_id: str | None = None
     called_target: bool = False
     """Whether the launch that left this ran the trials itself. Only such a launch may call the target again."""
+    judged: bool = False
+    """Whether that launch asked the judge about each trial as it ended."""
     deadline: float | None = None
     """When that launch's calls must end, in epoch seconds."""
     note: str | None = None

@@ -1,13 +1,13 @@
 """Works through many rows at once with asyncio."""
 
 import asyncio
-import os
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
-from eval_assets.support import process_state, threads
+from eval_assets.support import threads
+from eval_assets.support.progress import progress_bar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,7 +16,7 @@ R = TypeVar("R")
 async def fan_out(
     rows: Sequence[T],
     work: Callable[[T], Awaitable[R]],
-    keep: Callable[[R], Awaitable[None]],
+    keep: Callable[[R], Awaitable[object]],
     *,
     title: str | None,
     concurrency: int,
@@ -42,7 +42,7 @@ async def fan_out(
             await keep(result)
             advance()
 
-    with _progress(title, len(rows)) as advance:
+    with progress_bar(title, len(rows)) as advance:
         workers = [asyncio.create_task(worker(advance)) for _ in range(min(concurrency, len(rows)))]
         try:
             timeout = deadline - time.time() if deadline else None
@@ -76,20 +76,3 @@ async def map_concurrently(
 
     await fan_out(range(len(rows)), numbered, keep, title=title, concurrency=concurrency, deadline=deadline)
     return [done[number] for number in sorted(done)]
-
-
-@contextmanager
-def _progress(title: str | None, total: int) -> Iterator[Callable[[], None]]:
-    if title is None or (terminal := process_state.terminal()) is None or os.environ.get("CI"):
-        yield lambda: None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = (title, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
-    with (
-        open(terminal, "w", closefd=False) as screen,
-        progress.Progress(*columns, console=Console(file=screen), transient=True, redirect_stdout=False) as bar,
-    ):
-        task = bar.add_task(title, total=total)
-        yield lambda: bar.advance(task)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -26,7 +26,7 @@ from eval_assets.support.source_files import file_digest
 SharedStep = Literal["trials", "grades"]
 Ending = Literal["done", "share_spent", "abandoned"]
 
-WORK = {"trials": run_trials, "grades": grade_trials}
+WORK: dict[str, Callable[..., object]] = {"trials": run_trials, "grades": grade_trials}
 
 
 def _code_digest() -> str:
