@@ -28,6 +28,7 @@ from eval_assets.targets import Target
 
 MAX_TRIALS = 1000
 MAX_CONCURRENCY = 4096
+_DEFAULT_MODEL_CEILING = 256
 
 
 def _valid_cron(cron: str) -> str:
@@ -47,7 +48,7 @@ class Limits(Spec):
     """How hard and how long a run may work. Trials that a limit cuts off are unreached, and a resume runs them."""
 
     concurrency: int = Field(default=32, ge=1, le=MAX_CONCURRENCY)
-    """The most calls at once. A provider that answers 429 gets fewer."""
+    """The most calls at once. Unless you set it, a model that keeps up climbs to 256. One that cannot gets fewer."""
     timeout: PositiveFloat = 120
     """Seconds for one trial, with all its turns and tool calls, or for one grade. Waiting to retry does not count."""
     retries: NonNegativeInt = 5
@@ -64,6 +65,11 @@ class Limits(Spec):
     """Split trials and grades over the Celery workers that `eval-assets worker` starts. They share these limits."""
     shards: int = Field(default=8, ge=1, le=256)
     """The most workers that one run uses."""
+
+    @property
+    def model_concurrency(self) -> int:
+        """The ceiling for work that only calls models, each of which finds its own limit below it."""
+        return self.concurrency if "concurrency" in self.model_fields_set else _DEFAULT_MODEL_CEILING
 
     def unattended(self, is_unattended: bool) -> Self:
         """The limits of a launch, which has a cap on calls if nobody watches it."""
@@ -84,7 +90,7 @@ class Limits(Spec):
     def caller(self, cache: Cache, calls: int = 0, spent_usd: float = 0.0) -> Caller:
         """A caller that keeps to these limits, counting on from what is already spent."""
         kept = self.model_dump(include={"concurrency", "retries", "timeout", "max_calls", "max_usd"})
-        return Caller(**kept, cache=cache, calls=calls, spent_usd=spent_usd)
+        return Caller(**kept, model_concurrency=self.model_concurrency, cache=cache, calls=calls, spent_usd=spent_usd)
 
 
 class TierSpec(Spec):

@@ -67,6 +67,19 @@ class Tier:
     def uses_judge(self) -> bool:
         return any(grader.uses_judge for grader in self.graders)
 
+    @property
+    def trial_concurrency(self) -> int:
+        """The most trials at once. Only a bare model may climb, and only if no verdict depends on its latency.
+
+        Climbing stops when latency has grown with the load, and by then some trials have been slowed.
+        """
+        target, gates = self.target, self.rules.gates
+        is_bare_model = target.chat and not (target.environment or target.chat.function)
+        is_timed = gates.model_dump(include={"max_p95_latency", "max_p95_first_token"}, exclude_none=True) or any(
+            grader.reads_latency for grader in self.graders
+        )
+        return self.limits.model_concurrency if is_bare_model and not is_timed else self.limits.concurrency
+
     def digest(self) -> str:
         """Of all that turns trials into a verdict: graders, weights and gates."""
         skills = {name: skill.model_dump(mode="json", exclude={"graders"}) for name, skill in self.rules.skills.items()}

@@ -144,6 +144,10 @@ class Grader(Spec):
         return False
 
     @property
+    def reads_latency(self) -> bool:
+        return False
+
+    @property
     def told_apart_by(self) -> str | None:
         """What is added to its type for a name, where a skill has several graders of that type."""
         return self.output or self.expected

@@ -23,7 +23,7 @@ class JudgeSession:
 
     async def map(self, rows: Sequence[T], work: Callable[[T], Awaitable[R]], title: str) -> list[R]:
         """The results of `work` in the order of the rows, without those that the deadline cut off."""
-        concurrency = self.caller.concurrency
+        concurrency = self.caller.model_concurrency
         return await map_concurrently(rows, work, title=title, concurrency=concurrency, deadline=self.deadline)
 
     @property

@@ -9,7 +9,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Self, TypeVar
+from urllib.parse import urlsplit
 
 from eval_assets.errors import Unreached
 from eval_assets.llm.apis.base import ModelRequest
@@ -20,8 +22,10 @@ from eval_assets.llm.clock import Clock
 from eval_assets.llm.endpoint import Endpoint
 from eval_assets.llm.failures import CallFailed, OutOfCredit, StopCause, StopReason, TimedOut, Transient
 from eval_assets.llm.messages import Reply, ToolSchema
+from eval_assets.llm.model_endpoint import ModelEndpoint
 from eval_assets.llm.model_spec import ModelSpec
 from eval_assets.llm.reasoning import split_reasoning
+from eval_assets.llm.server_queue import ServerQueue
 from eval_assets.model import Json, Message, ToolCall, Usage, digest, fields_of
 from eval_assets.model.logprobs import of_part
 from eval_assets.model.media import ReadMedia
@@ -49,6 +53,7 @@ class Caller:
         self,
         *,
         concurrency: int = 32,
+        model_concurrency: int | None = None,
         retries: int = 5,
         timeout: float = 120,
         max_calls: int | None = None,
@@ -59,6 +64,10 @@ class Caller:
         backoff: float = 0.5,
     ) -> None:
         self.concurrency, self.retries, self.timeout, self.backoff = concurrency, retries, timeout, backoff
+        self.model_concurrency = model_concurrency or concurrency
+        """The most calls at once that a model may climb to. It starts at `concurrency`."""
+        self.hosts: dict[str, ServerQueue] = defaultdict(lambda: ServerQueue(timeout))
+        """The queue at each model server. Callers that work at the same time share this, as they share the budget."""
         self.budget = Budget(max_calls=max_calls, max_usd=max_usd, calls=calls, spent_usd=spent_usd)
         self.exhausted: StopReason | None = None
         """Why no further call will be made, or None while calls go on."""
@@ -70,6 +79,7 @@ class Caller:
         """Where the images and PDFs of the cases come from."""
         self._cache = None if cache is None else BackgroundCache(cache)
         self._endpoints: dict[str, Endpoint] = {}
+        self._model_endpoints: dict[str, ModelEndpoint] = {}
         self._clients: dict[int, ModelClient] = {}
         self._probed: dict[int, dict[str, UnclearError | None]] = defaultdict(dict)
         """For each model and each kind of unclear error: the error that the probe got, or None if it was answered."""
@@ -151,7 +161,7 @@ class Caller:
     async def _ask(
         self, client: ModelClient, request: ModelRequest, clock: Clock, subject: Json, paid: list[Usage]
     ) -> Reply:
-        endpoint = self.endpoint(client.name)
+        endpoint = self.model_endpoint(client.name, client.model)
 
         def bill(usage: Usage) -> None:
             self.charge(usage.usd)
@@ -160,12 +170,12 @@ class Caller:
         async def attempt() -> Reply:
             while True:
                 with suppress(SendAgain):
-                    async with self.admitted(endpoint):
+                    # Trials under way go first, so that a run that is cut short leaves few of them half done.
+                    async with self.admitted(endpoint, goes_first=clock.latency > 0):
                         sent, started = client.prepare(request), time.perf_counter()
                         with clock.unless_retried():
-                            async with clock.running():
-                                body = await client.post(sent)
-                            return body if isinstance(body, Reply) else client.read(sent, body, started, bill)
+                            body, queued = await endpoint.timed(partial(client.post, sent), clock)
+                            return body if isinstance(body, Reply) else client.read(sent, body, started + queued, bill)
 
         return await self.retrying(endpoint, attempt, clock, subject)
 
@@ -203,10 +213,17 @@ class Caller:
     def endpoint(self, name: str) -> Endpoint:
         return self._endpoints.get(name) or self._endpoints.setdefault(name, Endpoint(name, self.concurrency))
 
+    def model_endpoint(self, name: str, model: ModelSpec) -> ModelEndpoint:
+        if name not in self._model_endpoints:
+            ceiling = self.concurrency if model.function else self.model_concurrency  # A function is the team's code.
+            host = self.hosts[model.function or urlsplit(model.url).netloc]
+            self._model_endpoints[name] = ModelEndpoint(name, self.concurrency, ceiling, self.timeout, host)
+        return self._model_endpoints[name]
+
     @asynccontextmanager
-    async def admitted(self, endpoint: Endpoint) -> AsyncIterator[None]:
+    async def admitted(self, endpoint: Endpoint, *, goes_first: bool = False) -> AsyncIterator[None]:
         """Wrap one real call: wait until the limits allow it, count it, and tell the endpoint how it ended."""
-        await endpoint.enter()
+        await endpoint.enter(goes_first=goes_first)
         try:
             async with self._starting:
                 await asyncio.sleep(0)

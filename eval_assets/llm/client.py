@@ -128,7 +128,7 @@ class ModelClient:
         if error:
             reply = self._refusal_or_raise(ErrorReply.inside(error, usual_status=502), sent)
         reply.usage, reply.cache_write_tokens = usage, written
-        reply.first_token = None if first_token is None else first_token - started
+        reply.first_token = None if first_token is None else max(first_token - started, 0.0)
         self.has_replied = True
         return reply
 

@@ -1,8 +1,7 @@
 """Measures a trial's latency, and enforces its time-out."""
 
 import asyncio
-import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
@@ -19,7 +18,7 @@ class Clock:
     latency: float = 0.0
     """Seconds that count towards the time-out."""
     waited: float = 0.0
-    """Seconds lost to failed attempts and to the pauses between them, which are not the target's fault."""
+    """Seconds lost to failed attempts, the pauses between them and a server's queue. None is the target's fault."""
 
     def remaining(self) -> float:
         if self.latency >= self.timeout:
@@ -37,10 +36,22 @@ class Clock:
             raise
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        """Add the block's time to the latency, unless it raises Transient. Raise TimedOut when the time is up."""
-        started, limit = time.perf_counter(), asyncio.timeout(self.remaining())
-        counts = True
+    async def running(self, queued: Callable[[], float] = lambda: 0.0) -> AsyncIterator[None]:
+        """Add the block's time to the latency, unless it raises Transient. Raise TimedOut when the time is up.
+
+        `queued` gives the seconds so far that the block has waited behind our other calls. They do not count.
+        """
+        loop, allowed, limit = asyncio.get_running_loop(), self.remaining(), asyncio.timeout(None)
+        started, counts = loop.time(), True
+        timer = loop.call_at(started + allowed, lambda: expire_unless_queued())
+
+        def expire_unless_queued() -> None:
+            nonlocal timer
+            if (due := started + allowed + queued()) > timer.when():
+                timer = loop.call_at(due, expire_unless_queued)
+            else:
+                limit.reschedule(due)
+
         try:
             async with limit:
                 yield
@@ -52,5 +63,8 @@ class Clock:
                 raise TimedOut(self.timeout) from None
             raise
         finally:
+            timer.cancel()
             if counts:
-                self.latency += time.perf_counter() - started
+                in_queue = queued()
+                self.latency += loop.time() - started - in_queue
+                self.waited += in_queue

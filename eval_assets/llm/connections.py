@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import ssl
 import time
 from collections.abc import Iterable, Mapping
@@ -31,6 +32,7 @@ class Connections:
 
     def __init__(self, url: str, *, keep_alive: bool = True) -> None:
         self._url, self._keep_alive = url, keep_alive
+        _allow_open_files()
         self._proxy = proxy_for(url)
         self._ssl = _ssl_context() if urlsplit(url).scheme == "https" else True
 
@@ -73,6 +75,13 @@ class Connections:
     def _describe(self, error: Exception) -> str:
         """The error for people. aiohttp quotes a proxy's URL with its login, so any login is removed."""
         return without_tokens(re.sub(r"(?<=://)[^/\s]*@", "", describe(error)), self._url)
+
+
+def _allow_open_files(count: int = 1024) -> None:
+    """macOS starts a process with a limit of 256, which is too few for a target and a judge at full speed."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:  # On Linux, a negative number means no limit.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))
 
 
 def _ssl_context() -> ssl.SSLContext:

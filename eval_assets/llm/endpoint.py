@@ -15,7 +15,7 @@ class Endpoint:
 
     def __init__(self, name: str, concurrency: int) -> None:
         self.name = name
-        self.limit = float(concurrency)
+        self._limit = float(concurrency)
         self.active = 0
         self.answers = 0
         self._most = concurrency
@@ -25,13 +25,17 @@ class Endpoint:
         self._queue: deque[asyncio.Future[None]] = deque()
         self._given_up: set[str] = set()
 
-    async def enter(self) -> None:
-        """Wait for a free place. Calls are admitted in the order in which they came."""
+    @property
+    def limit(self) -> float:
+        return self._limit
+
+    async def enter(self, *, goes_first: bool = False) -> None:
+        """Wait for a free place. Calls are admitted in the order in which they came, but for those that go first."""
         if not self._queue and self.active + 1 <= self.limit:
             self.active += 1
             return
         place = asyncio.get_running_loop().create_future()
-        self._queue.append(place)
+        (self._queue.appendleft if goes_first else self._queue.append)(place)
         self._admit()
         try:
             await place
@@ -50,12 +54,12 @@ class Endpoint:
         self._proven = max(self._proven, self.active)
         if self._queue:  # Raise the limit only while it holds calls back.
             ceiling = self._most if asyncio.get_running_loop().time() >= self._next_probe else self._proven
-            self.limit = max(self.limit, min(self.limit + max(1 / self.limit, 0.25), ceiling))
+            self._limit = max(self._limit, min(self._limit + max(1 / self._limit, 0.25), ceiling))
 
     def throttled(self, wait: float) -> None:
         if self.active > self._proven:  # Each try above the proven level delays a case, so put off the next try.
             self._next_probe = asyncio.get_running_loop().time() + min(5 * max(wait, 0.5), 60)
-        self.limit = max(min(self.limit, self.active) - 1, 1)
+        self._limit = max(min(self._limit, self.active) - 1, 1)
 
     def is_down_after(self, subject: str) -> bool:
         """Note that this case used up its retries while no call was answered. Returns whether the endpoint is down."""

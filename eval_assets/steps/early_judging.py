@@ -84,7 +84,7 @@ class EarlyJudging:
             while self._trials_to_come > self._target.budget.in_flight:
                 await asyncio.sleep(_POLL_SECONDS)
         async with launch.caller(self._run.eval_run_id) as caller, Grading(caller, launch.tier.rules.judge) as grading:
-            caller.budget = self._target.budget
+            caller.budget, caller.hosts = self._target.budget, self._target.hosts
 
             async def judge_next(_: int) -> GradeOfTrial | None:
                 if (row := await self._queue.get()) is None:
@@ -97,7 +97,7 @@ class EarlyJudging:
                     await commit(graded)
 
             try:
-                concurrency = launch.tier.limits.concurrency
+                concurrency = caller.model_concurrency
                 rows = range(self._most_grades)
                 await fan_out(rows, judge_next, keep, title="judging", concurrency=concurrency, deadline=deadline)
             except BadInput:

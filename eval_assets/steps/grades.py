@@ -107,6 +107,6 @@ async def _grade(
                 grade,
                 partial(committer.commit, write),
                 title=None if launch.is_debugging else "judging" if judged else "grading",
-                concurrency=launch.tier.limits.concurrency,
+                concurrency=caller.model_concurrency if judged else caller.concurrency,
                 deadline=deadline if judged or not deadline else max(deadline, time.time() + _GRACE_SECONDS),
             )

@@ -126,7 +126,7 @@ async def _run(
             target.open(caller, eval_run_id=run.eval_run_id, cache=use_cache, read_spans=read_spans) as run_trial,
         ):
             with unblocking(caller.timeout, deadline):
-                concurrency = launch.tier.limits.concurrency
+                concurrency = launch.tier.trial_concurrency
                 await fan_out(pending, run_one, keep, title=title, concurrency=concurrency, deadline=deadline)
     return judging is not None and not judging.was_refused
 

@@ -177,3 +177,25 @@ def test_match_serves_a_metric_of_labels(project):
     project.configure(skills={"routing": {"graders": [{"type": "match"}], "metric": "f1", "gate": {"min": 0}}})
     assert project.cli("run").code == 0
     assert project.card()["skills"]["routing"]["score"]["value"] == pytest.approx((2 / 3 + 0) / 2)
+
+
+CHAT = "{chat: {provider: openai, model: m, base_url: 'http://127.0.0.1:1'}"
+
+
+@pytest.mark.parametrize(
+    ("target", "more", "trials", "judge"),
+    [
+        (CHAT + "}", "", 256, 256),
+        (CHAT + "}", "limits: {concurrency: 32}", 32, 32),
+        (CHAT + "}", "tiers: {prime: {dataset: cases.csv, limits: {concurrency: 500}}}", 500, 500),
+        (CHAT + "}", "gates: {max_p95_latency: 2}", 32, 256),
+        (CHAT + "}", "  quick: {graders: [{type: latency, max: 2}]}", 32, 256),
+        (CHAT + ", environment: 'agent:world'}", "", 32, 256),
+        ("{chat: {provider: python, model: m, function: 'agent:handle'}}", "", 32, 256),
+        ("{http: 'http://127.0.0.1:1'}", "", 32, 256),
+        ("{python: 'agent:handle'}", "", 32, 256),
+    ],
+)
+def test_only_an_untimed_model_may_climb_past_the_default_concurrency(project, target, more, trials, judge):
+    tier = load(project, BASE.replace('{python: "agent:handle"}', target) + more).tier("prime")
+    assert (tier.trial_concurrency, tier.limits.model_concurrency) == (trials, judge)

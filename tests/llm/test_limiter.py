@@ -2,30 +2,11 @@
 
 import asyncio
 import random
-import selectors
 
 import pytest
+from helpers.simulated_time import run_simulated
 
 from eval_assets.llm import Caller, Clock, Transient
-
-
-class SimulatedTime(asyncio.SelectorEventLoop):
-    """Jumps to the next timer instead of waiting for it."""
-
-    now = 0.0
-
-    def __init__(self):
-        loop = self
-
-        class Selector(selectors.SelectSelector):
-            def select(self, timeout=None):
-                loop.now += timeout
-                return []
-
-        super().__init__(Selector())
-
-    def time(self):
-        return self.now
 
 
 def simulate(admits, *, cases, seconds, workers, retry_after=0.0):
@@ -54,8 +35,7 @@ def simulate(admits, *, cases, seconds, workers, retry_after=0.0):
         await asyncio.gather(*(work() for _ in range(workers)))
         return loop.time(), caller.calls
 
-    with asyncio.Runner(loop_factory=SimulatedTime) as runner:
-        return runner.run(main())
+    return run_simulated(main())
 
 
 @pytest.mark.parametrize("workers", [32, 128])

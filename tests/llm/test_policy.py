@@ -111,3 +111,18 @@ def test_calls_at_once_do_not_overrun_the_spend_limit():
     assert (len(server.requests), lost(replies)) == (10, 40)
     assert caller.spent_usd == pytest.approx(0.1)
     assert server.peak > 1
+
+
+def test_the_wait_for_one_of_four_slots_is_neither_latency_nor_part_of_the_time_out():
+    slots = asyncio.Semaphore(4)
+
+    async def serve(request):
+        async with slots:
+            await asyncio.sleep(0.2)
+        return "ok"
+
+    with ModelServer(serve) as server:
+        _, replies = ask_all(server.spec(stream=True), range(32), timeout=1.2)
+    for measure in ("latency", "first_token"):
+        assert sorted(getattr(reply, measure) for reply in replies)[16] < 0.6  # With the queue it would be 1 s.
+    assert max(reply.waited for reply in replies) > 0.8

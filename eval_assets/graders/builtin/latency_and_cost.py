@@ -28,6 +28,10 @@ class LatencyGrader(LimitGrader):
     max: PositiveFloat
     """In seconds, inclusive."""
 
+    @property
+    def reads_latency(self) -> bool:
+        return True
+
     def check_target(self, facts: TargetFacts) -> None:
         if facts.timeout is not None and self.max > facts.timeout:
             raise BadInput(

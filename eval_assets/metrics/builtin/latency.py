@@ -53,7 +53,7 @@ class LatencyMetric(RunMetric):
         return [Bound(what, p95_of(run.trials, _latency), limit, is_ceiling=True, cases=slow, denominator="trial")]
 
     def summary_rows(self, card: Scorecard) -> Iterator[SummaryRow]:
-        waited = f"{seconds(card.latency.waited)} more lost to retries" if card.latency.waited else ""
+        waited = f"{seconds(card.latency.waited)} more lost to retries and queueing" if card.latency.waited else ""
         yield SummaryRow("latency", "", latency_cell(card.latency), waited)
 
     def compared(self, card: Scorecard) -> Iterator[ComparedFigure]:
