@@ -20,6 +20,7 @@ from eval_assets.reports.copies import copy_reports, copy_url
 from eval_assets.reports.stored import with_the_past
 from eval_assets.reports.summary import is_incomplete
 from eval_assets.steps.approval import approve, record_attempt
+from eval_assets.steps.batches import delete_leftovers, is_batched, uses_batches, without_batches
 from eval_assets.steps.dataset import build_dataset
 from eval_assets.steps.fail_fast import run_until_failed
 from eval_assets.steps.grades import grade_apart, grade_trials
@@ -82,10 +83,10 @@ class Evaluation:
             run = begin_run(launch, self.eval_run_id, dataset)
             record_attempt(launch, run)
             deadline = launch.tier.limits.deadline()
-            if self.workers:
+            if self.workers and not is_batched(launch, run, launch.tier.target.model):
                 self.workers.work(run, "trials", deadline)
                 judged = False
-            elif launch.options.fail_fast and grades_follow:
+            elif launch.options.fail_fast and grades_follow and not uses_batches(launch, run):
                 run_until_failed(launch, run, deadline)
                 judged = True
             else:
@@ -104,18 +105,19 @@ class Evaluation:
         judged = before.judged and run.eval_run_id == before.eval_run_id
         deadline = before.deadline or launch.tier.limits.deadline()
         with launch.store.hold(run.eval_run_id):
-            if self.workers:
+            if self.workers and not is_batched(launch, run, launch.tier.rules.judge):
                 self.workers.work(run, "grades", deadline)
             else:
                 grade_trials(launch, run, deadline, with_judge=not judged)
             self._repeats(run, deadline, may_call_target=before.called_target)
+            delete_leftovers(launch, run, deadline, called_target=before.called_target)
         self._save_result("grades", StepResult(eval_run_id=run.eval_run_id, called_target=before.called_target), run)
         return run
 
     def _repeats(self, run: Run, deadline: float | None, *, may_call_target: bool) -> None:
         launch, baseline = self.launch, self.launch.baseline
 
-        def repeat(trials_by_case: Mapping[str, int]) -> None:
+        def repeat(launch: Launch, trials_by_case: Mapping[str, int]) -> None:
             judged = repeat_trials(launch, run, deadline, trials_by_case)
             grade_trials(launch, run, deadline, trials_by_case, with_judge=not judged)
 
@@ -124,12 +126,12 @@ class Evaluation:
             repeats.regrade_baseline(partial(grade_apart, launch, run, deadline))
         if not may_call_target or (launch.options.fail_fast and score(launch, run).card.verdict == "fail"):
             return
-        repeats.confirm_flips(repeat)
+        repeats.confirm_flips(partial(repeat, without_batches(launch)))  # few cases, in several rounds
         # A run that is about to become the baseline needs five trials of each case that the old baseline lacks.
         if baseline.is_candidate(run) and repeats.needs_top_up(carried_over := baseline.carried_over(run)):
             report = score(launch, run)
             if not baseline.obstacle(report.card, report.results.trials):
-                repeats.top_up(repeat, carried_over)
+                repeats.top_up(partial(repeat, launch), carried_over)
 
     def scorecard(self) -> tuple[Scorecard, str | None]:
         """Score the run, write its reports, and move the baseline if the run has earned that.

@@ -32,7 +32,7 @@ def build(project: Project, jobs: Mapping[str, Any]) -> dg.SensorDefinition | No
     def evaluate(context: dg.OpExecutionContext, config: Candidate) -> None:
         eval_run_id = f"rc-{(context.run.root_run_id or context.run.run_id)[:8]}"  # a retry resumes
         with clean_errors(), NamedTemporaryFile("r", encoding="utf-8") as problem_file:
-            arguments = ["--tier", config.tier, "--job-id", eval_run_id, "--unattended"]
+            arguments = ["--tier", config.tier, "--job-id", eval_run_id, "--unattended", "--no-batch"]
             code = evaluate_candidate(project.path, config.reference, arguments, Path(problem_file.name))
             problem = problem_file.read() or f"it exited with {code}; see stderr."
         context.log.info(f"Run {eval_run_id} of {config.tier} exited with {code}.")

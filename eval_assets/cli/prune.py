@@ -18,14 +18,17 @@ def prune(
 ) -> None:
     """Remove old runs, datasets and cached replies. Baselines, approvals and labels stay."""
     from eval_assets.config import load_project
-    from eval_assets.steps.erasing import expire_old_text
+    from eval_assets.steps.erasing import expire_old_text, give_up_batches
     from eval_assets.steps.launch import Launch
     from eval_assets.store import prune as pruning
+    from eval_assets.store.batches import runs_with_batches
 
     project = load_project(config)
     current = (Launch(project, tier).baseline.current() for tier in project.tiers)
     baselines = [each.eval_run_id for each in current if each]
     before = datetime.now(UTC) - timedelta(days=older_than)
+    if not dry_run and runs_with_batches(project.store):
+        give_up_batches(project, pruning.prune(project.store, project.home, before, baselines, dry_run=True).runs)
     done = pruning.prune(store_of(config), project.home, before, baselines, dry_run=dry_run)
     counts = {
         "runs": len(done.runs),

@@ -54,6 +54,9 @@ def run(
     unattended: Annotated[
         bool, typer.Option("--unattended", help="As a schedule would: fresh, with capped calls.")
     ] = False,
+    batch: Annotated[
+        bool | None, typer.Option("--batch/--no-batch", help="Use the batch API of each model with `batch: true`.")
+    ] = None,
     workers: Workers = None,
 ) -> None:
     """Evaluate a tier, print its scorecard and exit with the verdict."""
@@ -82,6 +85,7 @@ def run(
         target_from=target_from and str(target_from.absolute()),
         fresh=fresh,
         unattended=unattended,
+        batch=batch,
         workers=workers,
     )
     day = date and date.date()

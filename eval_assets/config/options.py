@@ -61,6 +61,11 @@ class RunOptions(BaseModel):
     unattended: bool = Field(
         default=False, description="Run as a schedule does: with no cached replies, and with a cap on calls."
     )
+    batch: bool | None = Field(
+        default=None,
+        description="Use the batch API of each model with `batch: true`. By default only a scheduled tier's unattended "
+        "runs do.",
+    )
     workers: bool | None = Field(
         default=None, description="Split the work over Celery workers. By default `limits.workers` decides."
     )

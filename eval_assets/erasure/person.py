@@ -28,6 +28,8 @@ _DISTINCTIVE_INPUT = 20
 class Erased:
     counts: Counter[str] = field(default_factory=Counter)
     runs: list[str] = field(default_factory=list)
+    runs_ever: list[str] = field(default_factory=list)
+    """With the runs of any earlier attempt. Empty in a dry run."""
     file_rows: list[str] = field(default_factory=list)
     """The places in dataset files that cases of the person were read from."""
     named_cases: list[str] = field(default_factory=list)
@@ -84,7 +86,7 @@ def erase(store: Store, person: Person, files: ReportFiles) -> Erased:
     run_ids = done.runs
     if not dry_run:
         # With the runs of any earlier attempt, which may not have got as far as their reports.
-        run_ids = people.mark_erased(store, person.hashes, done.runs)
+        run_ids = done.runs_ever = people.mark_erased(store, person.hashes, done.runs)
         removal.apply()
         media.remove_unused(store, datetime.now(UTC))
         done.counts["other records"] = _erase_mentions(store, person.mentions, done)

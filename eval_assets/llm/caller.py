@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 from urllib.parse import urlsplit
 
 from eval_assets.errors import Unreached
@@ -27,9 +27,13 @@ from eval_assets.llm.model_spec import ModelSpec
 from eval_assets.llm.reasoning import split_reasoning
 from eval_assets.llm.server_queue import ServerQueue
 from eval_assets.model import Json, Message, ToolCall, Usage, digest, fields_of
+from eval_assets.model.batches import BATCH_PRICE_SHARE
 from eval_assets.model.logprobs import of_part
 from eval_assets.model.media import ReadMedia
 from eval_assets.privacy.secrets import scrub
+
+if TYPE_CHECKING:
+    from eval_assets.llm.batches.queue import BatchQueue
 
 T = TypeVar("T")
 
@@ -77,6 +81,8 @@ class Caller:
         """Whether the judge is asked again even where its verdict is cached, as with `--fresh`."""
         self.read_media: ReadMedia = lambda digest: None
         """Where the images and PDFs of the cases come from."""
+        self.batches: BatchQueue | None = None
+        """Set for a step whose calls go through a batch API."""
         self._cache = None if cache is None else BackgroundCache(cache)
         self._endpoints: dict[str, Endpoint] = {}
         self._model_endpoints: dict[str, ModelEndpoint] = {}
@@ -132,13 +138,16 @@ class Caller:
         Raises Unreached if no answer came, BadInput if no request can succeed, and CallFailed if only this one failed.
         """
         client = self._clients.get(id(model)) or self._clients.setdefault(id(model), ModelClient(model))
-        clock = clock or Clock(self.timeout)
+        clock, paid = clock or Clock(self.timeout), [] if paid is None else paid
         request = ModelRequest(
             messages=messages, schema=schema, schema_is_optional=schema_is_optional, tools=tools, logprobs=logprobs
         )
         body = client.api_for(request).request_body(model, request)
         cache = None if cache_as is None else self._cache
         key = "" if cache is None else digest([client.digest, body, cache_as])
+        batches = self.batches
+        request_id = batches and batches.request_id(body)
+        renew = renew or bool(batches and request_id and batches.was_sent(request_id))  # its answer is paid for
         if cache is not None and not renew and (stored := await cache.get(key, cache_group, max_age)) is not None:
             reply = _from_cache(stored, model)
             clock.latency += reply.latency
@@ -148,9 +157,14 @@ class Caller:
             await client.open()
         latency, waited = clock.latency, clock.waited
         try:
-            reply = await self._ask(client, request, clock, body, [] if paid is None else paid)
+            if batches and request_id:
+                reply = await batches.ask(client, request, request_id, paid)
+            else:
+                reply = await self._ask(client, request, clock, body, paid)
         except UnclearError as error:
             await self._raise_if_all_are_refused(client, request, error)
+            if batches and request_id and not batches.has_answers:
+                raise Unreached(scrub(f"{error}, as it has all others in a batch. Try it without `batch`")) from None
             raise
         reply.latency, reply.waited = clock.latency - latency, clock.waited - waited
         answer = _separate_reasoning(client.with_usable_calls(reply, request))
@@ -318,7 +332,11 @@ def _separate_reasoning(reply: Reply) -> Reply:
 
 
 def _for_cache(reply: Reply) -> Json:
-    return fields_of(reply) | {"usage": fields_of(reply.usage), "tool_calls": list(map(fields_of, reply.tool_calls))}
+    """A reply from a batch is stored at the usual price, since a run without batches may reuse it."""
+    fields, usage = dict(fields_of(reply)), reply.usage
+    if fields.pop("batched") and usage.usd:
+        usage = replace(usage, usd=usage.usd / BATCH_PRICE_SHARE)
+    return fields | {"usage": fields_of(usage), "tool_calls": list(map(fields_of, reply.tool_calls))}
 
 
 def _from_cache(stored: Json, model: ModelSpec) -> Reply:

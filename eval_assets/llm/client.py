@@ -20,6 +20,7 @@ from eval_assets.llm.providers.base import Sender
 from eval_assets.llm.streams import END_OF_STREAM, Body
 from eval_assets.llm.usage import parse_usage, stated_cost
 from eval_assets.model import Json, ToolCall, Usage
+from eval_assets.model.batches import BATCH_PRICE_SHARE
 from eval_assets.privacy.secrets import excerpt, scrub
 from eval_assets.support.limits import too_deep
 
@@ -109,14 +110,14 @@ class ModelClient:
         except ErrorReply as error:
             return self._refusal_or_raise(error, sent)
 
-    def read(self, sent: Sent, body: Body, started: float, bill: Callable[[Usage], None]) -> Reply:
+    def read(
+        self, sent: Sent, body: Body, started: float, bill: Callable[[Usage], None], price_share: float = 1.0
+    ) -> Reply:
         """The reply in a body. Its usage goes to `bill` even if it holds no answer, since it was paid for."""
         api, first_token = sent.api, None
         try:
             raw, first_token = self._join_stream(api, body) if body.is_stream else (json.loads(body.content), None)
-            usage, written = parse_usage(raw.get("usage") or {})
-            usd = stated_cost(raw.get("usage") or {}) if self.model.price is None else None
-            usage = replace(usage, usd=self.model.cost(usage, written) if usd is None else usd)
+            usage, written = self._priced_usage(raw, price_share)
             if raw.get("usage"):
                 bill(usage)
             error = api.error_in(raw)
@@ -131,6 +132,27 @@ class ModelClient:
         reply.first_token = None if first_token is None else max(first_token - started, 0.0)
         self.has_replied = True
         return reply
+
+    def read_batched(self, sent: Sent, outcome: bytes | ErrorReply, bill: Callable[[Usage], None]) -> Reply:
+        """The reply in a batch's result for one request. An error is sorted like that of a direct call."""
+        if isinstance(outcome, ErrorReply):
+            reply = self._refusal_or_raise(outcome, sent)
+        else:
+            reply = self.read(sent, Body([(0.0, outcome)]), 0.0, bill, BATCH_PRICE_SHARE)
+        reply.batched = True
+        return reply
+
+    def batched_cost(self, answer: bytes) -> float | None:
+        try:
+            return self._priced_usage(json.loads(answer), BATCH_PRICE_SHARE)[0].usd
+        except _WRONG_SHAPE:
+            return None
+
+    def _priced_usage(self, raw: Json, price_share: float) -> tuple[Usage, int]:
+        usage, written = parse_usage(raw.get("usage") or {})
+        usd = stated_cost(raw.get("usage") or {}) if self.model.price is None else None
+        usd = self.model.cost(usage, written) if usd is None else usd
+        return replace(usage, usd=usd and usd * price_share), written
 
     def with_usable_calls(self, reply: Reply, request: ModelRequest) -> Reply:
         """Give each tool call an id of its own. Some servers send none, or the same one for every call."""

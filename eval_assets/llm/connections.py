@@ -34,7 +34,7 @@ class Connections:
         self._url, self._keep_alive = url, keep_alive
         _allow_open_files()
         self._proxy = proxy_for(url)
-        self._ssl = _ssl_context() if urlsplit(url).scheme == "https" else True
+        self._ssl = ssl_context() if urlsplit(url).scheme == "https" else True
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
@@ -84,7 +84,7 @@ def _allow_open_files(count: int = 1024) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))
 
 
-def _ssl_context() -> ssl.SSLContext:
+def ssl_context() -> ssl.SSLContext:
     """Trust the certificate authorities in SSL_CERT_FILE or SSL_CERT_DIR, or else the system's.
 
     httpx2 finds the system's on macOS too, where the standard library does not.

@@ -46,6 +46,8 @@ class Reply:
     waited: float = 0.0
     """Seconds lost to failed attempts and to the pauses between them. They are not part of `latency`."""
     cached: bool = False
+    batched: bool = False
+    """Whether it came in a batch, at half the price and with no latency."""
     confidence: float | None = None
     """The probability of the whole text, by its logprobs."""
     token_logprobs: TokenLogprobs = ()

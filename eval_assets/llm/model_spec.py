@@ -54,6 +54,9 @@ class ModelSpec(Spec):
     """The protocol. For `openai` and `azure` it is `chat` by default, and `responses` where the model needs that."""
     stream: bool = False
     """Have replies streamed, which measures the time to the first token."""
+    batch: bool = False
+    """In the unattended runs of a scheduled tier, call through the provider's batch API: half the price, up to a day's
+    wait, and no latency. For the judge or a one-turn chat target at `openai` or `anthropic`."""
     base_url: Url | None = None
     """Where to call. By default the provider's variable, such as OPENAI_BASE_URL, or else its own API."""
     api_key_env: str | None = None
@@ -97,6 +100,8 @@ class ModelSpec(Spec):
         for name in ("region", "project", "function"):
             if getattr(self, name) and name not in provider.own_options:
                 raise ValueError(f"the provider {self.provider} takes no '{name}'. Remove it.")
+        if self.batch and not provider.has_batch_api:
+            raise ValueError(f"`batch` is for the providers openai and anthropic, not {self.provider}. Remove it.")
         if self.api_key_env and (key := self.api_key()):
             declare(self.api_key_env, key)
         return self
@@ -167,6 +172,10 @@ class ModelSpec(Spec):
         return None
 
     def digest(self) -> str:
+        return self.model_digest()
+
+    def model_digest(self) -> str:
+        """Of the model and its options alone. A chat target's `digest` covers its prompt too."""
         sampling = [self.max_tokens, self.temperature, self.top_p, self.seed, self.stop, self.options]
         parts = [self.provider, self.model, url_identity(self.url, self.headers), sampling]
         # These count only where they are set, so that stored digests stay as they are.

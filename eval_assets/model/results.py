@@ -7,6 +7,7 @@ from enum import Enum
 from functools import cached_property
 from typing import Final, Literal, NamedTuple, TypeAlias
 
+from eval_assets.model.batches import BATCH_PRICE_SHARE
 from eval_assets.model.case import Case
 from eval_assets.model.logprobs import TokenLogprobs
 from eval_assets.model.messages import NO_USAGE, Message, Usage
@@ -83,6 +84,8 @@ class Trial:
     spent_usd: float | None = None
     """What this run really paid for it."""
     cached: bool = False
+    batched: bool = False
+    """It was answered in a batch, so it cost half and has no latency."""
     confidence: float | None = None
     """The probability of the reply by its logprobs, where they were asked for."""
     token_logprobs: TokenLogprobs = ()
@@ -101,6 +104,11 @@ class Trial:
     """Where a Python target raised the error that crashed the trial."""
     erased: bool = False
     """Its text was removed, by `erase` or after the retention period."""
+
+    @property
+    def usual_usd(self) -> float | None:
+        """The cost outside a batch. Limits on the target's cost go by this, so that a batch changes no verdict."""
+        return self.usage.usd / BATCH_PRICE_SHARE if self.batched and self.usage.usd else self.usage.usd
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

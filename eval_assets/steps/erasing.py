@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from itertools import chain
 
 from sqlalchemy import func, select
 
@@ -16,7 +17,9 @@ from eval_assets.erasure.retention import expire
 from eval_assets.errors import BadInput
 from eval_assets.model.values import fields_of
 from eval_assets.production.sampling import Sampling, window
-from eval_assets.store import tables
+from eval_assets.steps.batches import discard_batches
+from eval_assets.store import runs, tables
+from eval_assets.store.batches import runs_with_batches
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,9 @@ def erase_person(project: Project, identifiers: Sequence[str], *, dry_run: bool)
         out_of_reach.append(f"Rows that release 0.1.0 stored, unless they mention the value. To find those: {error}")
     erased = erase(store, person, files)
     to_retry = [f"{location}: {why}" for location, why in files.failed.items()]
+    not_yet_deleted, foreign_batches = discard_batches(project, erased.runs_ever)
+    to_retry += not_yet_deleted
+    out_of_reach += foreign_batches
     if erased.log_is_in_use:
         to_retry.append("Another process is reading the SQLite store, so its write-ahead log still holds old text.")
     in_files = dict.fromkeys([*_rows_in_dataset_files(project, person)] or erased.file_rows)
@@ -64,7 +70,16 @@ def expire_old_text(project: Project, *, dry_run: bool = False) -> Counter[str]:
     counts = expire(project.store, project.file.production, files)
     for location, why in files.failed.items():
         print(f"The reports in {location} are past production.keep_days, and could not be rewritten: {why}")
+    if not dry_run:
+        store = project.store
+        give_up_batches(project, [each for each in runs_with_batches(store) if runs.get(store, each).erased])
     return counts
+
+
+def give_up_batches(project: Project, eval_run_ids: Sequence[str]) -> None:
+    """Delete at the provider the batches of runs that will never be resumed, and say what could not be."""
+    for problem in chain(*discard_batches(project, eval_run_ids)):
+        print(problem)
 
 
 def _report_files(project: Project, dry_run: bool) -> ReportFiles:

@@ -7,8 +7,9 @@ from functools import partial
 from typing import TypeAlias
 
 from eval_assets.graders import Grading, PlannedGrade
-from eval_assets.model import Case, Grade, Run, Trial
+from eval_assets.model import Case, Grade, Json, Run, Trial
 from eval_assets.privacy.run_redaction import RunRedaction
+from eval_assets.steps.batches import fan_out_in_batches, is_batched
 from eval_assets.steps.launch import Launch
 from eval_assets.store import results
 from eval_assets.store.committer import Committer, Write
@@ -101,12 +102,22 @@ async def _grade(
         async def grade(row: PendingGrade) -> GradeOfTrial:
             return await grading.grade(*row), row[2]
 
+        judge, keep = grading.judge, partial(committer.commit, write)
         for judged in (False, True):
+            rows = [row for row in pending if row[0].grader.uses_judge == judged]
+            if judged and judge and rows and is_batched(launch, run, judge):
+                await fan_out_in_batches(launch, run, caller, judge, rows, grade, keep, _key, deadline)
+                continue
             await fan_out(
-                [row for row in pending if row[0].grader.uses_judge == judged],
+                rows,
                 grade,
-                partial(committer.commit, write),
+                keep,
                 title=None if launch.is_debugging else "judging" if judged else "grading",
                 concurrency=caller.model_concurrency if judged else caller.concurrency,
                 deadline=deadline if judged or not deadline else max(deadline, time.time() + _GRACE_SECONDS),
             )
+
+
+def _key(row: PendingGrade) -> Json:
+    planned, case, trial = row
+    return [case.id, trial.trial, planned.skill, planned.name, planned.turn]

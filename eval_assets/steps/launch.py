@@ -119,6 +119,14 @@ class Launch:
         return self.tier.spec.cache is not False and not (self.options.fresh or self.options.unattended)
 
     @property
+    def wants_batches(self) -> bool:
+        """A batch may take a day, so by default a launch that someone may be waiting for sends none."""
+        options = self.options
+        if options.batch is not None:
+            return options.batch
+        return options.unattended and bool(self.tier.spec.schedule) and not (options.is_partial or options.fail_fast)
+
+    @property
     def on_workers(self) -> bool:
         if self.options.workers and self.options.fail_fast:
             raise BadInput("--fail-fast runs its trials in this process, and not on --workers. Leave one of them out.")

@@ -6,6 +6,7 @@ from eval_assets.config import Tier
 from eval_assets.errors import BadInput
 from eval_assets.graders import JudgeSpec
 from eval_assets.model import Case
+from eval_assets.steps.batches import refuse_chains
 from eval_assets.steps.grader_checks import check_graders, check_graders_against_target, uses_judge
 from eval_assets.store.datasets import DatasetVersion
 
@@ -29,6 +30,8 @@ def preflight_without_keys(tier: Tier, version: DatasetVersion, cases: Sequence[
     tier.rules.check(trials=tier.spec.trials, variants=tier.variant_families)
     check_graders(tier, cases)
     tier.target.check(cases)
+    if tier.spec.schedule:
+        refuse_chains(tier, cases)
     judge, model = tier.rules.judge if uses_judge(tier, cases) else None, tier.target.model
     if isinstance(judge, JudgeSpec) and model and judge.same_model(model) and not judge.allow_same_model:
         raise BadInput(

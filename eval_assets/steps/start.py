@@ -8,6 +8,7 @@ from eval_assets.errors import BadInput
 from eval_assets.model import Run
 from eval_assets.reports.copies import check_url
 from eval_assets.steps import resuming
+from eval_assets.steps.batches import check_batches
 from eval_assets.steps.code_digests import code_digests
 from eval_assets.steps.launch import Launch
 from eval_assets.steps.planned_calls import planned_calls
@@ -33,6 +34,7 @@ def begin_run(launch: Launch, eval_run_id: str, version: DatasetVersion) -> Run:
     if is_finished and launch.options.baseline_action != "accept":
         raise resuming.already_finished(eval_run_id)
     preflight(launch.tier, version, cases_to_check(store, version.digest, version.selection))
+    check_batches(launch, eval_run_id, cases)
     if launch.project.file.reports:
         check_url(launch.project.file.reports)
     tree = launch.checkout()

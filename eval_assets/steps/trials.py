@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 from eval_assets.errors import BadInput
-from eval_assets.model import Case, Run, Trial
+from eval_assets.model import Case, Json, Run, Trial
 from eval_assets.production.importers import read_spans
+from eval_assets.steps.batches import fan_out_in_batches, is_batched, uses_batches
 from eval_assets.steps.dataset import real_rows
 from eval_assets.steps.early_judging import EarlyJudging, can_judge_early
 from eval_assets.steps.grades import PendingGrade, grade_writer, pending_grades
@@ -70,7 +71,7 @@ def _run_pending(
     if any(case.erased for case, _ in pending):
         raise BadInput(f"some of the cases have been erased or have expired. Materialize {run.tier}/dataset again.")
     left_to_judge = None
-    if judge_early and can_judge_early(launch):
+    if judge_early and can_judge_early(launch) and not uses_batches(launch, run):
         left_to_judge = [row for row in pending_grades(launch, run, only) if row[0].grader.uses_judge]
     return run_async(_run(launch, run, pending, deadline, earlier_versions, left_to_judge))
 
@@ -125,10 +126,17 @@ async def _run(
             judging.meanwhile(partial(committer.commit, write_grades), deadline) if judging else nullcontext(),
             target.open(caller, eval_run_id=run.eval_run_id, cache=use_cache, read_spans=read_spans) as run_trial,
         ):
+            if target.model and is_batched(launch, run, target.model):
+                await fan_out_in_batches(launch, run, caller, target.model, pending, run_one, keep, _key, deadline)
+                return False
             with unblocking(caller.timeout, deadline):
                 concurrency = launch.tier.trial_concurrency
                 await fan_out(pending, run_one, keep, title=title, concurrency=concurrency, deadline=deadline)
     return judging is not None and not judging.was_refused
+
+
+def _key(row: tuple[Case, int]) -> Json:
+    return [row[0].id, row[1]]
 
 
 def _refuse_another_version(run: Run, trial: Trial, earlier_versions: Collection[str]) -> None:

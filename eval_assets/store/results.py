@@ -18,7 +18,7 @@ T = TypeVar("T", Trial, Grade)
 _TABLES: dict[type, tuple[Table, str]] = {Trial: (tables.trials, "unreached"), Grade: (tables.grades, "ungraded")}
 """Each with the one status that is not settled."""
 _IDS_AT_ONCE = 10_000
-_CHARGE = (
+CHARGE = (
     update(tables.runs)
     .filter_by(eval_run_id=bindparam("run"))
     .values(
@@ -46,7 +46,7 @@ def writer(store: Store, eval_run_id: str, kind: type[T]) -> Callable[[Sequence[
             if rows:
                 connection.execute(upsert, rows)
             if calls or spent_usd:
-                connection.execute(_CHARGE, {"run": eval_run_id, "more_calls": calls, "more_usd": spent_usd})
+                connection.execute(CHARGE, {"run": eval_run_id, "more_calls": calls, "more_usd": spent_usd})
 
         store.transaction(work)
 

@@ -45,6 +45,7 @@ class TrialAttempt:
     toolbox: Toolbox | None = None
     timed: bool = True
     """False where the output comes from a record that holds no latency."""
+    batched: bool = False
     first_token: float | None = None
     """For a streamed reply: the seconds from the trial's first request to the first token."""
     confidence: float | None = None

@@ -122,6 +122,7 @@ class ChatTarget(ModelSpec):
                     cache_as=attempt.cache_as if caller.may_reuse(model) else None,
                     max_age=MAX_REPLY_AGE,
                     cache_group=group,
+                    keep=lambda reply: not reply.batched,  # a run that reused it would have no latency to show
                     clock=clock,
                     paid=paid,
                 )
@@ -130,7 +131,8 @@ class ChatTarget(ModelSpec):
             finally:
                 _record_call(attempt, reply, paid)
             step = Message(role="assistant", text=encodable(reply.text), tool_calls=reply.tool_calls)
-            steps.append(replace(step, reasoning=encodable(reply.reasoning), usage=reply.usage, seconds=reply.latency))
+            seconds = None if reply.batched else reply.latency
+            steps.append(replace(step, reasoning=encodable(reply.reasoning), usage=reply.usage, seconds=seconds))
             if not reply.tool_calls:
                 attempt.conversation.append(step)
                 return reply
@@ -220,6 +222,7 @@ def _record_call(attempt: TrialAttempt, reply: Reply | None, paid: list[Usage]) 
         attempt.spent.append(0.0 if reply.cached else None)
     attempt.usages.append(reply.usage)
     attempt.cached.append(reply.cached)
+    attempt.batched |= reply.batched
 
 
 def _bad_arguments(call: ToolCall) -> Message:

@@ -63,6 +63,10 @@ class Target(Spec):
             raise ValueError(
                 f"a {given[0]} target cannot be handed an environment. Remove it, and report the final `state`."
             )
+        if self.user and self.user.batch:
+            raise ValueError("the model that plays the user cannot have `batch`, as each turn waits for it. Remove it.")
+        if self.chat and self.chat.batch and self.environment:
+            raise ValueError("`batch` is for a target of one call, not one with an environment. Remove it.")
         return self
 
     @property

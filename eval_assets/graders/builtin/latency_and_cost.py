@@ -60,7 +60,7 @@ class CostGrader(LimitGrader):
             facts.warnings.append(fault)
 
     async def decide(self, seen: Evidence, grading: Grading) -> Decision:
-        if (usd := seen.trial.usage.usd) is None:
+        if (usd := seen.trial.usual_usd) is None:
             raise Ungraded("the target reported no cost, and its model has no known price")
         # In floating point, 0.1 + 0.2 is just over 0.3, and must still be within a limit of 0.3.
         return Decision(float(round(usd, 12) <= self.max), f"${usd:g} of at most ${self.max:g}", self.max, usd)

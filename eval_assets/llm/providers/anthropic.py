@@ -16,6 +16,7 @@ class AnthropicProvider(SdkProvider):
     key_variable = "ANTHROPIC_API_KEY"
     url_variable = "ANTHROPIC_BASE_URL"
     default_url = "https://api.anthropic.com"
+    has_batch_api = True
 
     def normalize_url(self, url: str) -> str:
         """Users often end the URL with /v1, as they must for OpenAI. Here that is part of the protocol's path."""

@@ -26,6 +26,7 @@ class OpenAIProvider(OpenAICompatibleProvider):
     key_variable = "OPENAI_API_KEY"
     url_variable = "OPENAI_BASE_URL"
     default_url = "https://api.openai.com/v1"
+    has_batch_api = True
 
 
 def openai_options(model: ModelSpec) -> dict[str, Any]:

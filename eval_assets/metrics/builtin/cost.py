@@ -48,8 +48,9 @@ class CostMetric(RunMetric):
         return {"cost": _target_cost(run.ledger.results), "judge_cost": _judge_cost(run.ledger.results)}
 
     def bounds(self, run: ScoredRun, key: str, limit: float) -> list[Bound]:
-        costly = [trial.case_id for trial in run.trials if trial and (trial.usage.usd or 0.0) > limit]
-        what = "the cost per trial in dollars"
+        costly = [trial.case_id for trial in run.trials if trial and (trial.usual_usd or 0.0) > limit]
+        in_batches = any(trial and trial.batched for trial in run.trials)
+        what = "the cost per trial in dollars" + (" outside a batch" if in_batches else "")
         return [Bound(what, _cost_per_trial(run.trials), limit, is_ceiling=True, cases=costly, denominator="trial")]
 
     def summary_rows(self, card: Scorecard) -> Iterator[SummaryRow]:
@@ -84,7 +85,7 @@ def _summary_row(name: str, cost: CostSummary, denominator: str) -> SummaryRow:
 
 def _cost_per_trial(planned: Sequence[Trial | None]) -> Figure:
     """A trial without a known cost could have cost anything."""
-    prices = [trial.usage.usd for trial in planned if trial and trial.usage.usd is not None]
+    prices = [trial.usual_usd for trial in planned if trial and trial.usual_usd is not None]
     if not prices:
         return undefined("no trial has a known cost")
     total = math.fsum(prices)

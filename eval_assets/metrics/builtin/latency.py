@@ -82,7 +82,7 @@ def percentile(ordered: Sequence[float], share: float) -> float:
 def _summary(planned: Sequence[Trial | None]) -> LatencySummary:
     times, waited = sorted_times(planned, _latency), math.fsum(trial.waited for trial in planned if trial)
     if not times:
-        return LatencySummary(waited=waited, why="no completed trial was timed")
+        return LatencySummary(waited=waited, why=_why_untimed(planned))
     p50, p95, p99 = (percentile(times, share) for share in (0.5, 0.95, 0.99))
     return LatencySummary(n=len(times), p50=p50, p95=p95, p99=p99, waited=waited)
 
@@ -91,13 +91,18 @@ def p95_of(planned: Sequence[Trial | None], time_of: Callable[[Trial], float | N
     """An unreached or untimed trial could take any time. A crashed one is left to the gate on the crash rate."""
     times = sorted_times(planned, time_of)
     if not times:
-        return undefined("no completed trial was timed")
+        return undefined(_why_untimed(planned))
     unknown = sum(trial is None or trial.status == "completed" for trial in planned) - len(times)
     return Figure(
         Measure(value=percentile(times, 0.95), n=len(times)),
         percentile([0.0] * unknown + times, 0.95),
         percentile(times + [math.inf] * unknown, 0.95),
     )
+
+
+def _why_untimed(planned: Sequence[Trial | None]) -> str:
+    in_batches = any(trial and trial.batched for trial in planned)
+    return "the target was called in batches" if in_batches else "no completed trial was timed"
 
 
 def sorted_times(planned: Sequence[Trial | None], time_of: Callable[[Trial], float | None]) -> list[float]:
