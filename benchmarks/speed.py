@@ -8,7 +8,7 @@ run names another model, so none is ever found. It is measured in two states:
   warm   both exist, and the validation of the unchanged dataset comes from the cache
 
 The peers are installed from PyPI into an environment of their own, with the same version of the openai SDK.
-pydantic-evals has no model client, so it gets the SDK twice: as it comes, and on its quicker aiohttp transport.
+pydantic-evals has no model client, so it gets the bare SDK on its quicker aiohttp transport.
 """
 
 import argparse
@@ -21,19 +21,20 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import urllib.request
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harnesses.measure import Measured, measure
 
 HERE = Path(__file__).resolve().parent
-PACKAGES = ("inspect-ai", "pydantic-evals")
-STOCK, TUNED = "pydantic-evals", "pydantic-evals, aiohttp"
-PEERS = {"inspect-ai": "with_inspect.py", STOCK: "with_pydantic_evals.py", TUNED: "with_pydantic_evals.py"}
+INSPECT, PYDANTIC = "inspect-ai", "pydantic-evals"
+PEERS = {PYDANTIC: "with_pydantic_evals.py", INSPECT: "with_inspect.py"}
 FIRST, WARM = "eval-assets, first", "eval-assets, warm"
+SLOW_SECONDS = 20
 # No key, proxy or tracing endpoint of the user's gets through. The peers send telemetry only where a variable asks.
 ENVIRONMENT = {name: os.environ[name] for name in ("PATH", "LANG", "TMPDIR") if name in os.environ} | {
     "LOGFIRE_SEND_TO_LOGFIRE": "false",
@@ -42,43 +43,37 @@ ENVIRONMENT = {name: os.environ[name] for name in ("PATH", "LANG", "TMPDIR") if 
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Scenario:
+    title: str
     cases: int
-    seconds: float = 0.05
-    concurrency: int | None = 64
+    seconds: float = 0
+    concurrency: int | None = None
     """None leaves each tool at its default."""
     judge: bool = False
     cap: int = 0
-    peers: tuple[str, ...] = tuple(PEERS)
+    slots: int = 0
+    slow_cases: int = 0
+    tools: tuple[str, ...] = (FIRST, WARM, *PEERS)
     repeats: int = 1
     """The run with the median wall time is shown."""
 
     @property
     def floor(self) -> float:
-        """The seconds that the server's delays alone take."""
-        return math.ceil(self.cases / (self.cap or self.concurrency or self.cases)) * self.seconds * (1 + self.judge)
-
-    def __str__(self) -> str:
-        if not self.cases:
-            return "`--help`"
-        parts = [
-            f"{self.cases:,} case{'s' * (self.cases > 1)} of {self.seconds:g} s",
-            f"a judge of {self.seconds:g} s" if self.judge else "one match check each",
-            f"{self.concurrency} at once" if self.concurrency else "default settings",
-            *[f"a server that admits {self.cap}"] * bool(self.cap),
-        ]
-        return f"{', '.join(parts)}; floor {self.floor:.2f} s"
+        """The seconds that a server with a cap or with slots needs for all cases."""
+        return math.ceil(self.cases / (self.cap or self.slots)) * self.seconds
 
 
 SCENARIOS = {
-    "help": Scenario(0, repeats=9),
-    "one": Scenario(1, repeats=5),
-    "2k": Scenario(2_000),
-    "20k": Scenario(20_000, peers=(STOCK, TUNED), repeats=3),  # inspect-ai is far behind at 2,000 already
-    "200k": Scenario(200_000, peers=()),
-    "judge": Scenario(100, seconds=1, concurrency=None, judge=True),
-    "capped": Scenario(640, seconds=0.5, cap=16),
+    "help": Scenario(title="`--help`", cases=0, tools=(WARM, INSPECT), repeats=9),
+    "judge": Scenario(title="100 cases of 1 s and a judge of 1 s", cases=100, seconds=1, judge=True, repeats=3),
+    "one": Scenario(title="1 case", cases=1, repeats=5),
+    "20k": Scenario(title="20,000 cases, no latency, 64 at once", cases=20_000, concurrency=64, repeats=3),
+    "200k": Scenario(title="200,000 such cases", cases=200_000, concurrency=64, tools=(FIRST,)),
+    "1m": Scenario(title="1,000,000 such cases", cases=1_000_000, concurrency=64, tools=(FIRST,)),
+    "slow": Scenario(title="100 judged cases, five of 20 s", cases=100, seconds=1, judge=True, slow_cases=5),
+    "slots": Scenario(title="100 cases of 1 s, four slots and a queue", cases=100, seconds=1, slots=4),
+    "capped": Scenario(title="640 cases of 0.5 s, a 429 past 16", cases=640, seconds=0.5, cap=16, concurrency=64),
 }
 
 
@@ -86,16 +81,61 @@ SCENARIOS = {
 class Row:
     measured: Measured
     scored: int = 0
-    answered: int = 0
     turned_away: int = 0
+    after_target: float = math.nan
+    """The seconds from the target's last answer to the exit."""
+    p50: float = math.nan
+    """The median latency that eval-assets reports."""
 
 
-def write_cases(folder: Path, cases: int) -> None:
+@dataclass(frozen=True)
+class Target:
+    """The figure must be at most `most`. It is computed from our row and from the rows of all tools."""
+
+    scenario: str
+    tool: str
+    what: str
+    most: float
+    figure: Callable[[Row, dict[str, Row]], float]
+
+
+def time_over(scenario: str, tool: str, peer: str, most: float) -> Target:
+    what = f"time over that of {peer}"
+    return Target(scenario, tool, what, most, lambda own, rows: own.measured.wall / rows[peer].measured.wall)
+
+
+def time_over_floor(scenario: str, most: float) -> Target:
+    floor = SCENARIOS[scenario].floor
+    return Target(
+        scenario, FIRST, f"time over the floor of {floor:g} s", most, lambda own, _: own.measured.wall / floor
+    )
+
+
+TARGETS = [
+    Target("help", WARM, "seconds", 0.4, lambda own, _: own.measured.wall),
+    time_over("judge", FIRST, PYDANTIC, 1.5),
+    time_over("judge", FIRST, INSPECT, 1 / 3),
+    time_over("one", FIRST, PYDANTIC, 1.5),
+    time_over("one", WARM, PYDANTIC, 1.1),
+    time_over("20k", FIRST, PYDANTIC, 1 / 2),
+    time_over("20k", WARM, PYDANTIC, 1 / 2),
+    Target("200k", FIRST, "peak MB", 400, lambda own, _: own.measured.megabytes),
+    Target("1m", FIRST, "peak MB", 1000, lambda own, _: own.measured.megabytes),
+    Target("slow", FIRST, "seconds after the slowest case and its judge", 2, lambda own, _: own.after_target - 1),
+    time_over_floor("slots", 1.3),
+    Target("slots", FIRST, "reported p50 latency over the true 1 s", 1.5, lambda own, _: own.p50),
+    time_over_floor("capped", 1.5),
+]
+
+
+def write_cases(folder: Path, scenario: Scenario) -> None:
     """Every tenth case gets a wrong answer, so a tool that did not compare cannot report the right score."""
+    slow = {(2 * each + 1) * scenario.cases // (2 * scenario.slow_cases) for each in range(scenario.slow_cases)}
     with (folder / "cases.jsonl").open("w") as file:
-        for number in range(cases):
+        for number in range(scenario.cases):
             team = ("billing", "shipping", "returns")[number % 3]
             text = f"Ticket {number}: my order has not turned up. Say {'wrongly' if number % 10 == 9 else team}"
+            text += f". Take {SLOW_SECONDS} s" * (number in slow)
             print(json.dumps({"id": f"c{number}", "input": text, "expected": team}), file=file)
 
 
@@ -120,90 +160,67 @@ def run_once(tool: str, scenario: Scenario, folder: Path, server: str, peers: Pa
         return Row(measure([program, "--help"], folder, environment))
     unique = uuid.uuid4().hex[:8]
     job = {
-        "url": f"{server}/{scenario.seconds}/{scenario.cap}",
+        "url": f"{server}/{scenario.seconds}/{scenario.cap}/{scenario.slots}",
         "model": f"target-{unique}",
         "judge": f"judge-{unique}" if scenario.judge else None,
         "concurrency": scenario.concurrency,
         "cap": scenario.cap,
-        "aiohttp": tool != STOCK,
     }
+    if tool == FIRST:
+        shutil.rmtree(folder / ".evals", ignore_errors=True)
     if tool in PEERS:
         command = [peers / "bin/python", HERE / "harnesses" / PEERS[tool], json.dumps(job)]
-        measured = measure(command, folder, environment)
-        scored, passed = json.loads((folder / "scored.json").read_text())
     else:
-        if tool == FIRST:
-            shutil.rmtree(folder / ".evals", ignore_errors=True)
-        measured = measure(ours(job, folder), folder, environment)
-        skill = json.loads((folder / "out/scorecard.json").read_text())["skills"]["routing"]
+        command = ours(job, folder)
+    measured, exited = measure(command, folder, environment), time.time()
+    if tool in PEERS:
+        (scored, passed), p50 = json.loads((folder / "scored.json").read_text()), math.nan
+    else:
+        card = json.loads((folder / "out/scorecard.json").read_text())
+        skill, p50 = card["skills"]["routing"], card["latency"]["p50"]
         scored, passed = skill["passed"] + skill["failed"], skill["passed"]
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(server) as reply:
-        row = Row(measured, scored, **json.load(reply))
+        seen = json.load(reply)
     due = (scenario.cases - scenario.cases // 10, scenario.cases * (1 + scenario.judge))
-    if scored == scenario.cases and (passed, row.answered) != due:
-        sys.exit(f"{tool} passed {passed} cases on {row.answered} answers, and not {due[0]} on {due[1]}.")
-    return row
+    if scored == scenario.cases and (passed, seen["answered"]) != due:
+        sys.exit(f"{tool} passed {passed} cases on {seen['answered']} answers, and not {due[0]} on {due[1]}.")
+    return Row(measured, scored, seen.get("turned_away", 0), exited - seen["target_done"], p50)
 
 
 def run(scenario: Scenario, server: str, peers: Path | None) -> dict[str, Row]:
-    others = list(scenario.peers) if peers else []
-    tools = [FIRST, WARM, *others] if scenario.cases else [WARM, *others[:1]]
+    runs: dict[str, list[Row]] = {tool: [] for tool in scenario.tools if peers or tool not in PEERS}
     with tempfile.TemporaryDirectory() as name:
-        write_cases(Path(name), scenario.cases)
-        # In turns, so that a spell of load on the machine falls on all of them.
-        rounds = [
-            {tool: run_once(tool, scenario, Path(name), server, peers or Path()) for tool in tools}
-            for _ in range(scenario.repeats)
-        ]
-    return {
-        tool: sorted((each[tool] for each in rounds), key=lambda row: row.measured.wall)[len(rounds) // 2]
-        for tool in tools
-    }
+        write_cases(Path(name), scenario)
+        for _ in range(scenario.repeats):  # In turns, so that a spell of load on the machine falls on all of them.
+            for tool, rows in runs.items():
+                if not rows or rows[0].measured.wall < 120:  # One run of minutes is enough.
+                    rows.append(run_once(tool, scenario, Path(name), server, peers or Path()))
+    return {tool: sorted(rows, key=lambda row: row.measured.wall)[len(rows) // 2] for tool, rows in runs.items()}
 
 
-def print_rows(name: str, scenario: Scenario, rows: dict[str, Row]) -> None:
-    print(f"\n{name}: {scenario}{f'; median of {scenario.repeats}' * (scenario.repeats > 1)}\n")
-    print("| tool                    | wall s |  CPU s | peak MB | cases/s | x warm |        scored |  429s |")
-    print("|-------------------------|-------:|-------:|--------:|--------:|-------:|--------------:|------:|")
-    for tool, row in rows.items():
-        each, scored = row.measured, f"{row.scored}/{scenario.cases}"
-        print(
-            f"| {tool:23} | {each.wall:6.2f} | {each.cpu:6.2f} | {each.megabytes:7.0f} | {row.scored / each.wall:7.1f} "
-            f"| {each.wall / rows[WARM].measured.wall:6.2f} | {scored:>13} | {row.turned_away:5} |",
-            flush=True,
-        )
+def table_line(scenario: Scenario, rows: dict[str, Row]) -> str:
+    def cell(row: Row | None) -> str:
+        if row is None:
+            return ""
+        each, lost = row.measured, scenario.cases - row.scored
+        notes = f", {row.turned_away} refused" * bool(row.turned_away) + f", {lost} cases lost" * bool(lost)
+        return f"**{each.wall:.2f}** ({each.cpu:.1f}, {each.megabytes:.0f}){notes}"
+
+    return f"| {scenario.title} | {' | '.join(cell(rows.get(tool)) for tool in (FIRST, WARM, *PEERS))} |"
 
 
-def targets(results: dict[str, dict[str, Row]], tool: str) -> Iterator[tuple[str, float, bool]]:
-    """Each target that the results bear on, with its figure and whether it is met. A lost case misses it."""
-    whole = {
-        (name, each): row.measured
-        for name, rows in results.items()
-        for each, row in rows.items()
-        if row.scored == SCENARIOS[name].cases
-    }
-    lost = Measured(math.nan, math.nan, math.nan)
-    own = {name: whole.get((name, tool), lost) for name, rows in results.items() if tool in rows}
-    if "help" in own:
-        yield "`--help`: seconds, under 0.4", own["help"].wall, own["help"].wall < 0.4
-    if tool == WARM and (peer := whole.get(("one", "inspect-ai"))):
-        yield "one case: time over inspect-ai's, at most 0.7", (ratio := own["one"].wall / peer.wall), ratio <= 0.7
-    if "20k" in own:
-        for name in PEERS:
-            if peer := whole.get(("20k", name)):
-                ratio = peer.wall / own["20k"].wall
-                yield f"20,000 cases: speed over that of {name}, at least 2", ratio, ratio >= 2
-        yield "20,000 cases: MB, under 400", own["20k"].megabytes, own["20k"].megabytes < 400
-    if "200k" in own:
-        if "20k" in own:
-            ratio = own["200k"].wall / own["20k"].wall
-            yield "200,000 cases: time over that of 20,000, at most 11", ratio, ratio <= 11
-        yield "200,000 cases: MB, under 1,000", own["200k"].megabytes, own["200k"].megabytes < 1000
-    if "judge" in own:
-        yield "100 judged cases: seconds, at most 15", own["judge"].wall, own["judge"].wall <= 15
-    if "capped" in own:
-        ratio = own["capped"].wall / SCENARIOS["capped"].floor
-        yield "a cap of 16: time over its floor, at most 1.5", ratio, ratio <= 1.5
+def print_targets(results: dict[str, dict[str, Row]]) -> None:
+    print("\n| Job | Store | Figure | At most | Measured | |\n|---|---|---|--:|--:|---|")
+    for target in TARGETS:
+        scenario = SCENARIOS[target.scenario]
+        try:
+            rows = results[target.scenario]
+            figure = target.figure(rows[target.tool], rows)
+        except KeyError:  # The scenario or its peer was left out.
+            continue
+        is_met = figure <= target.most and rows[target.tool].scored == scenario.cases
+        cells = [scenario.title, target.tool.split()[-1], target.what, f"{round(target.most, 2):g}", f"{figure:.2f}"]
+        print(f"| {' | '.join(cells)} | {'met' if is_met else '**missed**'} |")
 
 
 def install_peers(folder: Path) -> str:
@@ -212,10 +229,10 @@ def install_peers(folder: Path) -> str:
     python = folder / "bin/python"
     if not python.exists():
         subprocess.run([uv, "venv", "--quiet", "--no-project", "--python", sys.executable, folder], check=True)
-    packages = [*PACKAGES, f"openai[aiohttp]=={importlib.metadata.version('openai')}"]
+    packages = [*PEERS, f"openai[aiohttp]=={importlib.metadata.version('openai')}"]
     subprocess.run([uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python, *packages], check=True)
     frozen = subprocess.check_output([uv, "pip", "freeze", "--quiet", "--python", python], text=True).split()
-    return ", ".join(each.replace("==", " ") for each in frozen if each.partition("==")[0] in (*PACKAGES, "openai"))
+    return ", ".join(each.replace("==", " ") for each in frozen if each.partition("==")[0] in (*PEERS, "openai"))
 
 
 def main() -> None:
@@ -239,19 +256,19 @@ def main() -> None:
             f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, "
             f"Python {platform.python_version()}, {install_peers(peers) if peers else 'no peers'}"
         )
-        print("first: new store, dataset validated. warm: store exists, validation cached. No reply is from a cache.")
+        print(
+            "\nWall seconds (CPU seconds, peak MB). First: a new store. Warm: the store exists. No reply is cached.\n"
+        )
+        print(f"| Job | {' | '.join((FIRST, WARM, *PEERS))} |\n|---|--:|--:|--:|--:|")
         results = {}
         for name in options.scenarios or SCENARIOS:
             scenario = SCENARIOS[name]
             if options.smoke:
                 scenario = replace(scenario, cases=min(scenario.cases, 40), repeats=1)
             results[name] = run(scenario, server, peers)
-            print_rows(name, scenario, results[name])
+            print(table_line(scenario, results[name]), flush=True)
     if not options.smoke:
-        print("\n| target | state | measured | |\n|---|---|--:|---|")
-        for tool in (FIRST, WARM):
-            for target, figure, met in targets(results, tool):
-                print(f"| {target} | {tool.split()[-1]} | {figure:.2f} | {'met' if met else 'MISSED'} |")
+        print_targets(results)
 
 
 if __name__ == "__main__":

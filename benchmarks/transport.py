@@ -60,7 +60,7 @@ def main() -> None:
     options = parser.parse_args()
     serving = [sys.executable, Path(__file__).with_name("harnesses") / "server.py"]
     with subprocess.Popen(serving, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
-        url = f"http://127.0.0.1:{server.stdout.readline().strip()}/0.01/0"
+        url = f"http://127.0.0.1:{server.stdout.readline().strip()}/0.01/0/0"
         print(f"CPU seconds for {options.calls:,} calls, {CONCURRENCY} at once; median of {options.rounds}\n")
         print("| SDK | Its own aiohttp client | Our connections | CPU time saved |\n|---|--:|--:|--:|")
         for provider in ("openai", "anthropic"):

@@ -1,18 +1,24 @@
 """A chat completions server that costs next to nothing. It prints its loopback port and serves until stdin closes.
 
-POST /SECONDS/CAP/chat/completions answers after SECONDS, or with a 429 while CAP requests are being served (0: no cap).
-GET / gives the requests answered and turned away since the last GET.
+POST /SECONDS/CAP/SLOTS/chat/completions answers after SECONDS. It sends a 429 while CAP requests are being served, and
+queues the requests beyond SLOTS; 0 turns either off. The target takes N seconds for a prompt that says "Take N s".
+GET / gives the requests answered and turned away since the last GET, and when the target last answered.
 """
 
 import asyncio
 import json
 import re
 import sys
-from collections import Counter
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable
 
 LENGTH = re.compile(rb"content-length: *(\d+)", re.I)
 WORD = re.compile(rb"Say (\w+)")
-counts: Counter[str] = Counter()
+DELAY = re.compile(rb"Take (\d+) s")
+JUDGE = b'"judge-'
+counts: dict[str, float] = defaultdict(int)
+queued: deque[Callable[[], None]] = deque()
 
 
 def response(status: str, document: object, headers: str = "") -> bytes:
@@ -24,7 +30,7 @@ def response(status: str, document: object, headers: str = "") -> bytes:
 def completion(body: bytes) -> bytes:
     """The target says the word that it is asked for. The judge fails the word `wrongly`, in the form it is asked."""
     correct = b"wrongly" not in body
-    if b'"judge-' not in body:
+    if JUDGE not in body:
         text = WORD.findall(body)[0].decode()
     elif b"response_format" in body:
         text = json.dumps({"reasoning": "It was compared.", "verdict": "correct" if correct else "incorrect"})
@@ -53,18 +59,29 @@ class Connection(asyncio.Protocol):
             self.transport.write(response("200 OK", counts))
             counts.clear()
             return
-        _, seconds, cap, _ = head.split(b"/", 3)
+        _, seconds, cap, slots, _ = head.split(b"/", 4)
+        if JUDGE not in body and (own := DELAY.search(body)):
+            seconds = own[1]
         if 0 < int(cap) <= Connection.active:
             counts["turned_away"] += 1
             self.transport.write(response("429 Too Many", {"error": {"message": "busy"}}, "Retry-After: 1\r\n"))
+        elif 0 < int(slots) <= Connection.active:
+            queued.append(lambda: self.begin(float(seconds), body))
         else:
-            Connection.active += 1
-            asyncio.get_running_loop().call_later(float(seconds), self.answer, completion(body))
+            self.begin(float(seconds), body)
 
-    def answer(self, reply: bytes) -> None:
+    def begin(self, seconds: float, body: bytes) -> None:
+        Connection.active += 1
+        asyncio.get_running_loop().call_later(seconds, self.answer, body)
+
+    def answer(self, body: bytes) -> None:
         Connection.active -= 1
         counts["answered"] += 1
-        self.transport.write(reply)
+        if JUDGE not in body:
+            counts["target_done"] = time.time()
+        self.transport.write(completion(body))
+        if queued:
+            queued.popleft()()
 
 
 async def serve() -> None:

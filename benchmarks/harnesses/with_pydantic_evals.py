@@ -1,4 +1,4 @@
-"""The job in pydantic-evals: no progress bar, no tracing, and the bare openai SDK. It stores nothing."""
+"""The job in pydantic-evals: no progress bar, no tracing, and the bare openai SDK on aiohttp. It stores nothing."""
 
 import asyncio
 import json
@@ -11,8 +11,7 @@ from pydantic_evals import Case, Dataset
 from pydantic_evals.evaluators import EqualsExpected, Evaluator, EvaluatorContext
 
 job = json.loads(sys.argv[1])
-transport = DefaultAioHttpClient() if job["aiohttp"] else None
-client = AsyncOpenAI(base_url=job["url"], api_key="none", max_retries=5, http_client=transport)
+client = AsyncOpenAI(base_url=job["url"], api_key="none", max_retries=5, http_client=DefaultAioHttpClient())
 
 
 async def ask(prompt: str, model: str = job["model"]) -> str:
