@@ -23,11 +23,12 @@ from eval_assets.model.scorecard import Regression
 from eval_assets.online import Monitor, checks
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.production.own_answers import OwnAnswers
+from eval_assets.production.rises import Rises
 from eval_assets.production.sampling import Sampling, sample, window, with_held
 from eval_assets.regression.next_baseline import next_baseline, top_up_due
 from eval_assets.regression.outcomes import production_right
 from eval_assets.regression.repeats_due import repeats_due
-from eval_assets.regression.tier_baseline import must_hold
+from eval_assets.regression.tier_baseline import left_open_by, missed_cases, must_hold
 from eval_assets.regression.verdict import regression
 
 FIRST_NIGHT = date(2026, 3, 31)
@@ -111,12 +112,13 @@ class Tier:
     baseline: Outcomes | None = None
     baseline_cases: list[Case] = field(default_factory=list)
     last: Regression | None = None
+    missed: list[Case] = field(default_factory=list)
     calls: int = 0
 
     def night(self, number: int, drawn: list[Case], target: Chance) -> str:
         is_red = self.last is not None and self.last.verdict != "pass"
         hold = must_hold(self.baseline_cases, drawn, after_a_red_night=is_red)
-        cases = with_held(drawn, self.baseline_cases if hold else [])
+        cases = with_held(drawn, self.baseline_cases + self.missed if hold else [])
         chances = {case.id: target(case) for case in cases if case.expected}
         results: dict[str, CaseOutcomes] = dict.fromkeys(chances, ())
         now = _outcomes(f"night {number}", cases).model_copy(update={"results": {"routing": results}})
@@ -128,10 +130,11 @@ class Tier:
 
         run(dict.fromkeys(chances, 1))
         if self.baseline:
-            against = self.baseline.model_copy(update={"open_drops": self.last.drops if self.last else []})
+            against = left_open_by(self.last, self.baseline) if self.last else self.baseline
             while due := repeats_due(now, against):
                 run(due)
             self.last = regression(now, against)
+            self.missed = missed_cases(self.last, cases) if self.last.misses else []
         verdict = self.last.verdict if self.last else "pass"
         if verdict == "pass":
             run(top_up_due(now, self.baseline))
@@ -146,6 +149,7 @@ def _outcomes(eval_run_id: str, cases: list[Case]) -> Outcomes:
         tier="nightly",
         planned=1,
         cases={case.id: case.input for case in cases},
+        inputs={case.id: case.input_digest() for case in cases},
         skills={"routing": "match"},
         results={},
         sampled=True,
@@ -226,7 +230,7 @@ def corrections(draws: random.Random, counts: Counts) -> None:
         answers = OwnAnswers(starts, FIRST_NIGHT, spec.trailing_days, UNREDACTED)
         for trace in (*week, *day_of_traffic(0, draws, lambda tenant, bad=bad: 0.3 if tenant == bad else 0.07)):
             answers.add(trace)
-        found = answers.rise("corrections", max_rise=spec.max_rise, level=checks.ALPHA, blocking=True)
+        found = answers.rise("corrections", Rises(spec.max_rise), level=checks.ALPHA, blocking=True)
         counts.add("corrections" if bad else "ordinary day", not found.passed and (not bad or bad in found.message))
 
 

@@ -15,7 +15,7 @@ from eval_assets.cases.validation import rows_named
 from eval_assets.errors import BadInput, suggest
 from eval_assets.model import Case, Finding, Json, pick
 from eval_assets.support.equality import listed
-from eval_assets.support.patterns import compiled
+from eval_assets.support.patterns import TOO_SLOW, compiled, is_too_slow_in_re
 from eval_assets.support.spec import Spec
 
 _ABOUT_THE_HEADER = re.compile(r"expect_table_column|expect_column_to_exist")
@@ -50,8 +50,8 @@ class Expectation(Spec):
     @model_validator(mode="after")
     def _able_to_fail(self) -> Self:
         given = {key: value for key, value in self.kwargs.items() if value is not None}
-        for pattern in [*listed(given.get("regex", [])), *listed(given.get("regex_list", []))]:
-            compiled(str(pattern))
+        for pattern in self.patterns:
+            compiled(pattern)
         needs_one_of = {
             "_between": ("min_value", "max_value", "quantile_ranges"),
             "_regex": ("regex",),
@@ -68,6 +68,10 @@ class Expectation(Spec):
     @property
     def check_name(self) -> str:
         return self.name or re.sub(r"[^A-Za-z0-9_]+", "_", "_".join([self.type, *self.columns]))
+
+    @property
+    def patterns(self) -> list[str]:
+        return [str(each) for key in ("regex", "regex_list") for each in listed(self.kwargs.get(key) or [])]
 
     @property
     def blocks(self) -> bool:
@@ -112,6 +116,9 @@ def _finding(item: Expectation, cases: Sequence[Case], header: list[str], fields
         return Finding(name=item.check_name, passed=passed, blocking=blocking, measured=measured, message=text)
 
     table = _table(item, cases, header, fields)
+    texts = {str(cell) for column in item.columns for cell in table[column] if cell is not None}
+    if item.patterns and is_too_slow_in_re(item.patterns, texts):
+        return finding(f"not checked, since on one case {TOO_SLOW}.", measured=False)
     answer = expectations.ask(_suite(item), table)
     if answer.invalid:
         raise BadInput(f"expectations: {item.check_name}: {answer.invalid}")

@@ -187,6 +187,8 @@ class Outcomes(Part):
     """In a baseline, for its newest cases: how many times it has moved since they entered it."""
     open_drops: list[Drop] = []
     """In the copy of the baseline that judges a night: the drops that the night before it left open."""
+    open_misses: dict[str, list[str]] = {}
+    """In that copy: the `misses` of the night before."""
     origins: dict[str, TrialOrigin] = {}
     """By case, where its outputs are. A baseline in the store gathers its cases from many runs."""
 

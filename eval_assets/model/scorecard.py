@@ -270,6 +270,8 @@ class Regression(Part):
     """The ids of the cases that count against it."""
     drops: list[Drop] = []
     """The broad drops that this run found, or that an earlier night found and this one has not cleared."""
+    misses: dict[str, list[str]] = {}
+    """By skill, the input digests of the cases that failed the comparison with production's own answers."""
 
 
 class Power(Part):

@@ -1,13 +1,16 @@
 """The monitor's checks. A change must be both large and unlikely by chance: either alone would raise false alarms."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from eval_assets.model import Finding, Verdict
 from eval_assets.model.scorecard import Measure
 from eval_assets.online.drift import MIN_TRACES, Drift
-from eval_assets.online.period import Figures, Period
+from eval_assets.online.period import Counted, Counts, Figures, Period
 from eval_assets.online.specs import Monitor, MonitorCheck
-from eval_assets.support.wording import dollars, seconds
+from eval_assets.production.rises import FEWEST_ROWS, Rises
+from eval_assets.support.wording import dollars, seconds, some
 
 ALPHA = 0.01 / 7
 """The significance level of each of the seven comparisons with the trailing days. At most 1% of usual days alert."""
@@ -15,7 +18,9 @@ ALPHA = 0.01 / 7
 BOUND_ALPHA = 0.025
 """The significance level of a comparison with a floor or a ceiling from the config."""
 
-_LEAST_RISE = 0.01
+_LARGE_TENANT = 0.05
+"""A tenant with a smaller share of the traffic may fall silent without an alert."""
+
 _LEAST_SECONDS = 0.05
 
 
@@ -28,42 +33,80 @@ def not_measured(name: MonitorCheck, why: str | None) -> Finding:
     return Finding(name=name, passed=False, blocking=False, measured=False, message=f"Not measured: {why}.")
 
 
-def traffic(day: int, trailing: Sequence[int]) -> Finding:
-    """Compare the day's count with the quietest trailing day that had traffic, so that a weekend is no outage."""
+@dataclass(frozen=True)
+class Rates:
+    """The checks on counts of traces, each in all and in every tenant."""
+
+    day: Period
+    trailing: Period
+    rises: Rises
+    tenant_name: Callable[[str], str]
+    """A tenant's name as a report may show it."""
+
+    def traffic(self, trailing_days: Sequence[Counter[str | None]]) -> Finding:
+        """`trailing_days` has each day's traces by tenant. The quietest day is the mark, so a weekend is no outage."""
+        if not (traces := self.day.traces):
+            return finding("traffic", "fail", "There was no traffic on this day, so nothing was measured.")
+        busy_days = [each for each in trailing_days if each]
+        if _collapsed(traces, quietest := min((each.total() for each in busy_days), default=0)):
+            message = f"{traces:,} traces, under a quarter of the quietest trailing day's {quietest:,}."
+            return finding("traffic", "fail", message)
+        faults = []
+        for tenant, before in sorted(self.trailing.by_tenant.items()):
+            now, quietest = self.day.by_tenant.get(tenant, Counts()).traces, min(each[tenant] for each in busy_days)
+            if before.traces >= _LARGE_TENANT * self.trailing.traces and _collapsed(now, quietest):
+                name = self.tenant_name(tenant)
+                faults.append(f"tenant {name} has {now:,}, under a quarter of its quietest trailing day's {quietest:,}")
+        if risen := self._risen("no_input", ALPHA / 2):
+            faults.append(f"traces with no input rose {risen}")
+        if risen := self._risen("no_output", ALPHA / 2):
+            faults.append(f"traces with neither an output nor an error rose {risen}")
+        figure = f"{traces:,} traces, and {self.trailing.traces:,} in the {len(trailing_days)} days before"
+        message = f"{'; '.join([figure, *faults])}.{self.rises.note('no_input', 'no_output')}"
+        return finding("traffic", "fail" if faults else "pass", message)
+
+    def check(self, name: MonitorCheck, of: Counted, now: Measure, ceiling: float | None) -> Finding:
+        from scipy.stats import binom
+
+        if now.value is None:
+            return not_measured(name, now.why)
+        count, before = self.day.counts.rate(of).found, self.trailing.counts.rate(of)
+        what = "traces have an error" if of == "errors" else "ratings are complaints"
+        figure = f"{count:,} of {now.n:,} {what} ({now.value:.1%})"
+        over, risen = ceiling is not None and now.value > ceiling, self._risen(of, ALPHA)
+        if over and binom.sf(count - 1, now.n, ceiling) < BOUND_ALPHA:
+            return finding(name, "fail", f"{figure}, over the ceiling of {ceiling:.1%}.")
+        if risen:
+            return finding(name, "fail", f"{figure}: a rise {risen}.{self.rises.note(of)}")
+        if before.rows:
+            figure += f"; before, {before}"
+        if over:
+            return finding(name, "inconclusive", f"{figure}: over the ceiling of {ceiling:.1%}, but within chance.")
+        return finding(name, "pass", f"{figure}.")
+
+    def _risen(self, of: Counted, level: float) -> str:
+        """Where the rate rose, with its counts. Where there are tenants, they share half of the `level`."""
+        tenants = {name: each for name, each in self.day.by_tenant.items() if each.rate(of).rows >= FEWEST_ROWS}
+        if len(self.day.by_tenant) < 2:
+            tenants = {}
+        groups = [("overall", self.day.counts, self.trailing.counts, level / 2 if tenants else level)]
+        for tenant, now in sorted(tenants.items(), key=lambda item: (-item[1].rate(of).found, item[0])):
+            if now.rate(of).found or self.rises.marks:
+                before = self.trailing.by_tenant.get(tenant, Counts())
+                groups.append((f"in tenant {self.tenant_name(tenant)}", now, before, level / 2 / len(tenants)))
+        return some(
+            [
+                f"{where} from {usual} to {now.rate(of)}"
+                for where, now, before, share in groups
+                if (usual := self.rises.rose_from(of, where, now.rate(of), before.rate(of), share))
+            ]
+        )
+
+
+def _collapsed(traces: int, quietest: int) -> bool:
     from scipy.stats import binom
 
-    if not day:
-        return finding("traffic", "fail", "There was no traffic on this day, so nothing was measured.")
-    quietest = min(filter(None, trailing), default=0)
-    if day < quietest / 4 and binom.cdf(day, day + quietest, 0.5) < ALPHA:
-        return finding(
-            "traffic", "fail", f"{day:,} traces, under a quarter of the quietest trailing day's {quietest:,}."
-        )
-    return finding("traffic", "pass", f"{day:,} traces, and {sum(trailing):,} in the {len(trailing)} days before.")
-
-
-def rate(
-    name: MonitorCheck, what: str, now: Measure, before: Measure, ceiling: float | None, max_rise: float
-) -> Finding:
-    from scipy.stats import binom, fisher_exact
-
-    if now.value is None:
-        return not_measured(name, now.why)
-    count = round(now.value * now.n)
-    figure = f"{count:,} of {now.n:,} {what} ({now.value:.1%})"
-    over = ceiling is not None and now.value > ceiling
-    if over and binom.sf(count - 1, now.n, ceiling) < BOUND_ALPHA:
-        return finding(name, "fail", f"{figure}, over the ceiling of {ceiling:.1%}.")
-    if before.value is not None:
-        earlier = round(before.value * before.n)
-        figure += f"; before, {earlier:,} of {before.n:,} ({before.value:.1%})"
-        table = [[count, now.n - count], [earlier, before.n - earlier]]
-        is_large = now.value > max(before.value * (1 + max_rise), before.value + _LEAST_RISE)
-        if is_large and fisher_exact(table, alternative="greater").pvalue < ALPHA:
-            return finding(name, "fail", f"{figure}: a rise.")
-    if over:
-        return finding(name, "inconclusive", f"{figure}: over the ceiling of {ceiling:.1%}, but within chance.")
-    return finding(name, "pass", f"{figure}.")
+    return traces < quietest / 4 and bool(binom.cdf(traces, traces + quietest, 0.5) < ALPHA)
 
 
 def latency(day: Period, trailing: Period, figures: Figures, spec: Monitor) -> Finding:

@@ -60,6 +60,12 @@ def load(store: Store, kind: str, day: date, shape: type[R], digest: str | None 
     return shape.model_validate_json(_upgraded(text)) if text else None
 
 
+def newest_before(store: Store, kind: str, day: date, shape: type[R]) -> R | None:
+    """The report of the latest earlier day, of whatever version."""
+    earlier = [each for each in days(store, kind) if each < day]
+    return load(store, kind, earlier[-1], shape) if earlier else None
+
+
 def before(store: Store, kind: str, day: date, shape: type[R], digest: str) -> Iterator[R]:
     """That version's reports of earlier days, oldest first and one at a time."""
     for earlier in days(store, kind):

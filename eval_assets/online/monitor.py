@@ -19,6 +19,7 @@ from eval_assets.online.specs import Monitor
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.production.own_answers import OwnAnswers
 from eval_assets.production.reservoir import TraceSample
+from eval_assets.production.rises import Rate, Rises
 from eval_assets.support.fan_out import map_concurrently
 
 _FLOOR_NOTES: dict[Verdict, str] = {
@@ -57,6 +58,10 @@ class MonitorReport(DailyReport):
     drift: dict[str, Drift]
     answers: ProductionRecord | None = None
     """How often production's own answers were corrected, on the day and the trailing days."""
+    marks: dict[str, Rate] = {}
+    """For each rate that rose and is not yet back down, what it was before. The next day is compared with that."""
+    compare_from: date | None = None
+    """The option under which the marks were set."""
 
 
 async def monitor(
@@ -72,11 +77,12 @@ async def monitor(
     records_errors: bool = True,
     skipped: Mapping[str, int] = {},
     local_day: date | None = None,
+    previous: MonitorReport | None = None,
 ) -> MonitorReport:
     """`traces` run from `spec.since(start)` to `end`, in any order and not redacted. The day begins at `start`.
 
     `records_errors` is False for a table with no `error` column. `skipped` is read once the traces have been.
-    `local_day` is the day's date, where that is not the date of `start`.
+    `local_day` is the day's date, where that is not the date of `start`. `previous` is the newest earlier report.
     """
     graders = named(spec.graders)
     for grader in graders.values():
@@ -85,17 +91,19 @@ async def monitor(
             judge.require_key()
     day, trailing = Period(spec.seed), Period(spec.seed)
     sampler = TraceSample(spec.size if graders else 0, spec.seed, lambda trace: trace)
-    by_day: Counter[int] = Counter()
-    since = spec.since(start)
+    by_day: list[Counter[str | None]] = [Counter() for _ in range(spec.trailing_days)]
+    since, local_day = spec.since(start), local_day or start.date()
     day_starts = [since + timedelta(days=index) for index in range(spec.trailing_days + 1)]
-    answers = OwnAnswers(day_starts, local_day or start.date(), spec.trailing_days, redactor)
+    answers = OwnAnswers(day_starts, local_day, spec.trailing_days, redactor)
+    compare_from = spec.compare_from if spec.compare_from and spec.compare_from <= local_day else None
+    if compare_from:
+        since = max(since, start - (local_day - compare_from))
     for trace in traces:
         if trace.time is None or not since <= trace.time < end:
             continue
-        answers.add(trace)
-        if trace.time < start:
+        if days_ago := answers.add(trace):
             trailing.add(trace)
-            by_day[min((trace.time - since).days, spec.trailing_days - 1)] += 1
+            by_day[days_ago - 1][trace.tenant] += 1
         else:
             day.add(trace)
             if trace.output is not None and not trace.error:
@@ -108,15 +116,14 @@ async def monitor(
     moved = drifts(day.features.items(), trailing.features.items(), spec.max_drift, checks.ALPHA)
     moved = dict(zip(redactor.redact(list(moved)), moved.values(), strict=True))
     ceiling = spec.max_error_rate if records_errors or "max_error_rate" in spec.model_fields_set else None
-    errors, complaints = "traces have an error", "ratings are complaints"
+    rises = Rises(spec.max_rise, previous.marks if previous and previous.compare_from == compare_from else {})
+    rates = checks.Rates(day, trailing, rises, answers.name)
     findings = [
-        checks.traffic(day.traces, [by_day[index] for index in range(spec.trailing_days)]),
+        rates.traffic(by_day),
         _graders_check(graded, spec.min_pass_rate),
-        checks.rate("error_rate", errors, now.error_rate, before.error_rate, ceiling, spec.max_rise),
-        checks.rate(
-            "feedback", complaints, now.complaint_rate, before.complaint_rate, spec.max_complaint_rate, spec.max_rise
-        ),
-        answers.rise("corrections", max_rise=spec.max_rise, level=checks.ALPHA, blocking=True),
+        rates.check("error_rate", "errors", now.error_rate, ceiling),
+        rates.check("feedback", "complaints", now.complaint_rate, spec.max_complaint_rate),
+        answers.rise("corrections", rises, level=checks.ALPHA, blocking=True),
         checks.latency(day, trailing, now, spec),
         checks.cost(day, trailing, now, spec),
         checks.drift(moved),
@@ -142,6 +149,8 @@ async def monitor(
         graders=graded,
         drift=moved,
         answers=answers.record(),
+        marks=rises.marks,
+        compare_from=compare_from,
         findings=findings,
         skipped=dict(skipped),
     )

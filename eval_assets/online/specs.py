@@ -1,6 +1,6 @@
 """The `monitor`, `shadow`, `experiment` and `failure_patterns` sections of the config."""
 
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Annotated, Literal, Self, TypeAlias, get_args
 
 from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
@@ -42,6 +42,8 @@ class Monitor(Spec):
     """Picks the sample."""
     trailing_days: Days = 7
     """The days before, with which the day is compared."""
+    compare_from: date | None = None
+    """Accepts a lasting rise in errors, complaints or corrections that began on this day: earlier days are ignored."""
     min_pass_rate: Share = 0.9
     """The floor for each gating grader. A safety grader allows no failure."""
     max_error_rate: Share = 0.1

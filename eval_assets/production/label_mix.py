@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from eval_assets.errors import BadInput
 from eval_assets.model import Finding, Json, Trace, as_text, leaves, pick
 
 _MAX_LABELS = 1000
@@ -118,6 +119,42 @@ class LabelMix:
             f"Drift is more than {limit:.0%} at p under {_ALPHA / len(shifts):.2g}."
         )
         return Finding(name="label_drift", passed=not drifted, blocking=False, message=message)
+
+
+class FewInputs:
+    """Notices an `input` that is mapped to something other than the request, such as the system prompt."""
+
+    _MOST_INPUTS, _FEWEST_ROWS, _MOST_AT_ODDS = 20, 100, 0.25
+
+    def __init__(self) -> None:
+        self.are_few = True
+        self._labels: dict[int, Counter[int]] = defaultdict(Counter)
+        self._rows = 0
+
+    def add(self, ticket: int, label: Json) -> None:
+        self._rows += 1
+        labels = self._labels[ticket]
+        if label is not None:
+            labels[hash(category(label))] += 1
+        self.are_few = len(self._labels) <= self._MOST_INPUTS
+
+    def refuse_if_not_the_requests(self) -> None:
+        """A score on one input, or on a few that do not decide their own labels, says nothing about the traffic."""
+        if not self.are_few or self._rows < self._FEWEST_ROWS:
+            return
+        labelled = sum(labels.total() for labels in self._labels.values())
+        at_odds = labelled - sum(max(labels.values(), default=0) for labels in self._labels.values())
+        are_classes = 4 * sum(map(len, self._labels.values())) <= labelled  # free text differs anyway
+        if len(self._labels) == 1:
+            found = "all have the same input"
+        elif are_classes and at_odds > self._MOST_AT_ODDS * labelled:
+            found = f"have only {len(self._labels)} different inputs, and rows with one input have different labels"
+        else:
+            return
+        raise BadInput(
+            f"production: the window's {self._rows:,} rows {found}. Map `columns.input` to the request itself, and not "
+            "to something that requests share, such as the system prompt."
+        )
 
 
 @dataclass(frozen=True)

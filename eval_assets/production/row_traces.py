@@ -117,8 +117,8 @@ class TraceBuilder:
         self._has_own_feedback = any(name.partition(".")[0] in _FEEDBACK for name in spec.columns)
         # Rows with no id only look alike. That is acted on where one of them could confirm what another corrects.
         look_alike = spec.columns["time"] if self._confirms and is_mapped(spec.columns, "input") else None
-        self.repeat_column = spec.columns.get("id", look_alike) if self._has_own_feedback else None
-        """A column in which the rows of one request agree, if a join with feedback could have given it several."""
+        self.repeat_column = spec.columns.get("id", look_alike if self._has_own_feedback else None)
+        """A column in which the rows of one request agree, since a join may have given it several."""
         self._has_rows = self._feedback_matches = False
         self._reader = CellReader(spec.columns, spec)
         self._feedback_reader = CellReader(spec.feedback.columns if spec.feedback else {}, spec)
@@ -152,7 +152,7 @@ class TraceBuilder:
 
     def add_repeated(self, row: Row, place: str, *, parse: bool = True) -> None:
         if request := self._request(row, place, parse, Counter()):
-            rows = self._repeated.setdefault(_identity(request), [])
+            rows = self._repeated.setdefault(self._identity(request), [])
             if (feedback := self._compact(Feedback.of(request.cells))) not in rows[:100]:
                 rows.append(feedback)
 
@@ -164,7 +164,7 @@ class TraceBuilder:
         if not (request := self._request(row, place, parse, self._skipped)):
             return None
         own = None
-        if self._repeated and (own := self._repeated.get(key := _identity(request))) is not None:
+        if self._repeated and (own := self._repeated.get(key := self._identity(request))) is not None:
             if not own:
                 return None
             if request.id:  # without an id, rows that look alike may be separate requests, so each is kept
@@ -191,6 +191,15 @@ class TraceBuilder:
         for held in (self._feedback, self._further_feedback, self._repeated):
             held.clear()  # redaction and the checks come next, and need the memory
         self._contradictions.report(self._labelled, self._skipped)
+
+    def _identity(self, request: _Request) -> int:
+        """What the rows of one request share: all but the feedback, and the time if that could be the feedback's.
+
+        The id alone will not do, since a table may use one id for each turn of a conversation, or once for each tenant.
+        """
+        cells = [cell for cell in request.cells.items() if cell[0] not in _FEEDBACK]
+        any_time = self._has_own_feedback and request.id and "input" in request.cells
+        return hash((request.id, None if any_time else request.time, repr(cells)))
 
     def _compact(self, feedback: Feedback) -> Feedback:
         """Let rows share one copy of a label. There may be a million of them, and few different labels."""
@@ -267,15 +276,6 @@ class TraceBuilder:
             personal=personal,
             extra={name: get(name) for name in self._extra} if self._extra else {},
         )
-
-
-def _identity(request: _Request) -> int:
-    """What the rows of one request share: all but the feedback.
-
-    The id alone will not do, since a table may use one id for each turn of a conversation, or once for each tenant.
-    """
-    cells = [cell for cell in request.cells.items() if cell[0] not in _FEEDBACK]
-    return hash((request.id, None if request.id and "input" in request.cells else request.time, repr(cells)))
 
 
 def _refusal(section: str, place: str, error: ValueError) -> BadInput:

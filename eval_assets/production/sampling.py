@@ -3,9 +3,10 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, PositiveFloat
@@ -17,9 +18,10 @@ from eval_assets.graders import Grader
 from eval_assets.model import Case, Finding, Json, Stratum, Trace, as_text, digest, leaves
 from eval_assets.model.production import ProductionRecord
 from eval_assets.privacy.redaction import Redactor
-from eval_assets.production.label_mix import LabelMix
+from eval_assets.production.label_mix import FewInputs, LabelMix
 from eval_assets.production.own_answers import OwnAnswers, right_by_path
 from eval_assets.production.reservoir import input_ticket
+from eval_assets.production.rises import Rises
 from eval_assets.production.strata import Pools
 from eval_assets.support.spec import Share, Spec
 
@@ -28,6 +30,9 @@ CHECKS = dict.fromkeys(["has_traffic", "traffic_is_fresh", "label_coverage", "la
 
 _PLAIN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _TRAILING_DAYS = 7
+
+_USUAL_SILENCE = range(1, 5)
+"""One day without traffic is always allowed, and up to four if the period has had such a gap before."""
 
 
 class Sampling(Spec):
@@ -125,18 +130,24 @@ def sample(
     answers = OwnAnswers(day_starts, last_day.date(), _TRAILING_DAYS, redactor)
     counts: Counter[str | None] = Counter()
     newest, rows, queue_in_use = start, 0, False
+    few_inputs, days_with_input, days_with_label = FewInputs(), set(), set()
     for trace in traces:
         rows += 1
-        moment = trace.time or start
-        if moment > newest:
-            newest = moment
-        answers.add(trace)
+        days_ago = answers.add(trace)
         if (ticket := input_ticket(trace.input, spec.seed)) is None:
             continue
-        mix.add(trace, days_ago=-1 - (moment - end).days)  # a midnight belongs to the day that it begins
+        if trace.time and trace.time > newest:
+            newest = trace.time
+        days_with_input.add(days_ago)
+        mix.add(trace, days_ago)
+        if few_inputs.are_few:
+            few_inputs.add(ticket, trace.expected)
         queue_in_use |= (stored := trace.id in labels)
+        if stored or trace.expected is not None:
+            days_with_label.add(days_ago)
         counts[reason := is_failure(trace, spec)] += 1
         pools.offer(ticket, trace, stored, reason)
+    few_inputs.refuse_if_not_the_requests()
 
     # Labels that exist only where production was wrong would drag a score under its floor, so only failure cases keep
     # them.
@@ -157,21 +168,38 @@ def sample(
     cases = _with_distinct_ids([case(trace, stratum) for stratum, drawn in by_stratum.items() for trace in drawn])
     representative = [case for case in cases if case.stratum == "representative"]
     unmet = failed_expectations(cases, _suite(spec))
-    traffic, freshness = _traffic_message(rows, counts, by_stratum), _freshness(rows, newest, end, spec)
+    traffic, freshness = _traffic_message(rows, counts, by_stratum), _freshness(counts.total(), newest, end, spec)
+    labels_stopped = _labels_stopped(days_with_label, days_with_input)
     findings = [
         Finding(name="has_traffic", passed="has_traffic" not in unmet, blocking=False, message=traffic),
         freshness,
         Finding(
             name="label_coverage",
-            passed=bool(representative) and "label_coverage" not in unmet,
+            passed=bool(representative) and "label_coverage" not in unmet and not labels_stopped,
             blocking=False,
             measured=bool(representative),
-            message=_coverage_message(representative, mix, moved, spec),
+            message=_coverage_message(representative, mix, moved, spec) + labels_stopped,
         ),
         mix.drift(spec.max_drift),
-        answers.rise("corrections", max_rise=0.5, level=0.002, blocking=False),
+        answers.rise("corrections", Rises(max_rise=0.5), level=0.002, blocking=False),
     ]
-    return Sample(cases=cases, findings=findings, rows=rows, production=answers.record(is_stale=not freshness.passed))
+    record = answers.record(stopped_days_ago=None if freshness.passed else _stopped_days_ago(days_with_input))
+    return Sample(cases=cases, findings=findings, rows=rows, production=record)
+
+
+def _stopped_days_ago(days_with_input: Collection[int]) -> int | None:
+    """The last day with traffic, if more silence has followed than the earlier days explain."""
+    days = sorted(days_with_input)
+    longest_gap = max((later - earlier - 1 for earlier, later in pairwise(days)), default=0)
+    return days[0] if days and days[0] > min(max(longest_gap, _USUAL_SILENCE[0]), _USUAL_SILENCE[-1]) else None
+
+
+def _labels_stopped(days_with_label: Collection[int], days_with_input: Collection[int]) -> str:
+    """A sentence for `label_coverage` if requests have gone without labels for a week, and else nothing."""
+    days = sum(day < min(days_with_label, default=0) for day in days_with_input)
+    if days < _TRAILING_DAYS:
+        return ""
+    return f" No request of the last {days} days with traffic has a label. Check that feedback is still being written."
 
 
 def _fill_places(
@@ -197,13 +225,22 @@ def _fill_places(
 
 
 def with_held(cases: list[Case], earlier: Sequence[Case]) -> list[Case]:
-    """The cases, and then those of `earlier` that they lack, in the stratum `held`."""
-    inputs, ids = {case.input_digest() for case in cases}, {case.id for case in cases}
-    return cases + [
-        replace(case, id=case.id + "-held" * (case.id in ids), stratum="held", reason="held until a night passes")
-        for case in earlier
-        if case.input_digest() not in inputs
-    ]
+    """The cases, and then those of `earlier` that they lack, in the stratum `held`.
+
+    A case that has lost a label, as when old feedback is deleted, could no longer fail, so it counts as lacking.
+    """
+    labelled = {case.input_digest(): leaves(case.expected).keys() for case in cases}
+    ids, held = {case.id for case in cases}, []
+    for case in earlier:
+        paths = labelled.get(case.input_digest())
+        if paths is None or not paths >= leaves(case.expected).keys():
+            labelled[case.input_digest()] = leaves(case.expected).keys()
+            case_id = case.id
+            while case_id in ids:
+                case_id += "-held"
+            ids.add(case_id)
+            held.append(replace(case, id=case_id, stratum="held", reason="held until a night passes"))
+    return cases + held
 
 
 def _suite(spec: Sampling) -> Suite:
@@ -257,7 +294,7 @@ def _freshness(rows: int, newest: datetime, end: datetime, spec: Sampling) -> Fi
         name="traffic_is_fresh",
         passed=rows > 0 and hours <= spec.fresh_hours,
         blocking=False,
-        message=message if rows else "The window has no traffic (0 rows).",
+        message=message if rows else "The window has no traffic (0 rows with an input).",
     )
 
 

@@ -71,6 +71,15 @@ class Relation:
         holds = self._holds[real] = self._holds[real] or self._holds_by_value(self.source.c[real])
         return TypedColumn(self.source.c[real], holds)
 
+    def is_primary_key(self, written: str) -> bool:
+        """Whether the database itself keeps the column's values distinct. A warehouse declares keys, and does not."""
+        if not self._spec.table or self._dialect not in ("sqlite", "postgresql", *MYSQL_BACKENDS):
+            return False
+        schema, _, name = self._spec.table.rpartition(".")
+        with self._explained(), warnings.catch_warnings(action="ignore", category=SAWarning):
+            key = sa.inspect(self._connection).get_pk_constraint(name, schema or None)
+        return key["constrained_columns"] == [self._real.get(written)]
+
     def select(self, columns: Iterable[str] | None = None) -> sa.Select[Any]:
         """A query of these columns, as the config spells them; by default, of all that it maps."""
         chosen = self._real if columns is None else columns

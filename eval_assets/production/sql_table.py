@@ -40,11 +40,11 @@ def read_table(
         feedback = None
         if spec.feedback and not spec.feedback.files:
             feedback = Relation(connection, spec.url, spec.feedback, spec.feedback.columns)
-            _refuse_own_id(spec.feedback.columns["id"], feedback, requests)
+            _refuse_own_id(spec.feedback.columns["id"], spec.columns["id"], feedback, requests)
             _add_feedback(spec, feedback, requests, wanted, builder, skipped)
         else:
             read_feedback_files(spec, builder)
-        if builder.repeat_column:
+        if builder.repeat_column and not requests.is_primary_key(builder.repeat_column):
             shared = requests.column(builder.repeat_column)
             repeated = is_repeated(shared.sql, wanted) if shared else sa.true()
             for row in requests.rows(requests.select().where(wanted, repeated)):
@@ -79,11 +79,14 @@ def _snapshot(spec: Production) -> Iterator[sa.Connection]:
         engine.dispose()
 
 
-def _refuse_own_id(column: str, feedback: Relation, requests: Relation) -> None:
+def _refuse_own_id(column: str, request_id: str, feedback: Relation, requests: Relation) -> None:
     """Both tables count their rows from 1, so the feedback's own id would match, and label the wrong requests."""
     table = fold_name(requests.name.rpartition(".")[2])
+    likely = {f"{table}id", f"{table.removesuffix('s')}id", fold_name(request_id)} - {"id", "uuid", "guid"}
+    if fold_name(column) in likely or not (fold_name(column) == "id" or feedback.is_primary_key(column)):
+        return
     for other in feedback.column_names:
-        if fold_name(column) == "id" and fold_name(other) in (f"{table}id", f"{table.removesuffix('s')}id"):
+        if fold_name(other) in likely:
             raise BadInput(
                 f"{feedback.where}: '{column}' is the feedback's own id, and `feedback.columns.id` must be the "
                 f"request's. Map it to '{other}'."

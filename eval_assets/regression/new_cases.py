@@ -29,6 +29,8 @@ MISS_LEVEL = 0.0025
 _RECENT_MOVES = 3
 """A case is recent until the baseline has moved this many times since it entered."""
 
+_LEFT_OPEN = "cases that made an earlier night red"
+
 _FIRST_NIGHT_LEVEL, _FIRST_NIGHT_GAP = 0.001, 0.1
 
 
@@ -45,6 +47,8 @@ class MissTest:
     """By case, the trials that it needs in all to show whether it is a miss."""
 
     def describe(self) -> str:
+        if self.span == _LEFT_OPEN:
+            return f"{self.series} still fails {len(self.missed)} of the {self.cases} {self.span}"
         return (
             f"{self.series} always fails {len(self.missed)} of the {self.cases} {self.span} that production answered "
             f"rightly, where it failed {self.usual.missed} of {self.usual.cases} when the baseline was recorded"
@@ -63,9 +67,18 @@ def miss_tests(pairing: Pairing, unknown: float) -> dict[Series, MissTest]:
         missed = [case for case in cases if _always_fails(earlier.get(case, ()), values[case], due[case], unknown)]
         new = {case for case in cases if pairing.is_new(case)}
         recent = new | {case for case in cases if pairing.same_cases.get(case) in pairing.baseline.ages}
-        for span, members in (("new cases", new), ("recent cases", recent), ("cases", set(cases))):
+        open_misses = pairing.baseline.open_misses.get(series.skill, ())
+        left_open = {case for case in cases if now.inputs.get(case) in open_misses}
+        spans = {"new cases": new, "recent cases": recent, "cases": set(cases), _LEFT_OPEN: left_open}
+        for span, members in spans.items():
             own = [case for case in missed if case in members]
-            if own and share_rose_p(len(own), len(members), *mark) <= MISS_LEVEL / len(series_with_answers):
+            if (
+                span == _LEFT_OPEN
+            ):  # They were chosen for failing, so no test applies, and later cases do not dilute them.
+                is_too_many = 2 * len(own) > len(members)
+            else:
+                is_too_many = share_rose_p(len(own), len(members), *mark) <= MISS_LEVEL / len(series_with_answers)
+            if own and is_too_many:
                 unsettled = {case: due[case] for case in own if len(measured(values[case][: due[case]])) < due[case]}
                 earlier_test = found.setdefault(series, MissTest(series, span, own, len(members), mark, {}))
                 earlier_test.trials_due.update(unsettled)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import takewhile
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -12,7 +13,7 @@ from eval_assets.errors import BadInput
 from eval_assets.metrics.rules import Gates
 from eval_assets.model import Case, Run, Trial
 from eval_assets.model.outcomes import Outcomes
-from eval_assets.model.scorecard import Gate, Scorecard
+from eval_assets.model.scorecard import Gate, Regression, Scorecard
 from eval_assets.regression import BaselineAction, baseline_store
 from eval_assets.regression.next_baseline import next_baseline, top_up_due
 from eval_assets.store import Store, datasets, runs
@@ -20,7 +21,7 @@ from eval_assets.support.git import Checkout, commit_of, default_branch, is_in_r
 from eval_assets.support.wording import count
 
 _RECENT_RUNS = 200
-_NOT_IN_A_FILE = {"origins", "variants", "tenants", "held", "production_right", "open_drops"}
+_NOT_IN_A_FILE = {"origins", "variants", "tenants", "held", "production_right", "open_drops", "open_misses"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,10 +62,8 @@ class TierBaseline:
         if self.named_run:
             return runs.outcomes(self.store, self.named_run)
         baseline = self.current() if self.gates.regression else None
-        if baseline and self.is_sampled and (last := self._last_night()) and last.verdict != "pass":
-            found = runs.scorecard(self.store, last.run.eval_run_id).regression
-            if found and found.baseline == baseline.eval_run_id and last.run.eval_run_id != baseline.eval_run_id:
-                return baseline.model_copy(update={"open_drops": found.drops})
+        if baseline and self.is_sampled and (red := self._last_red_comparison(baseline)):
+            return left_open_by(red[1], baseline)
         return baseline
 
     def cases_to_hold(self, day: date, drawn: Sequence[Case]) -> list[Case]:
@@ -74,18 +73,29 @@ class TierBaseline:
         if not baseline or not source or (source.partition or "") >= day.isoformat():
             return []
         cases = [case for case in datasets.load(self.store, source.dataset_digest) if case.id in baseline.cases]
-        last = self._last_night(before=day.isoformat())
-        is_red = last is not None and last.verdict != "pass" and last.run.eval_run_id != baseline.eval_run_id
+        if red := self._last_red_comparison(baseline, before=day.isoformat()):
+            cases += missed_cases(red[1], datasets.load(self.store, red[0].dataset_digest))
+        is_red = bool(self._red_nights(baseline, before=day.isoformat()))
         return cases if must_hold(cases, drawn, after_a_red_night=is_red) else []
 
-    def _last_night(self, before: str = "9999") -> runs.Listed | None:
-        """The tier's own finished run of the latest day."""
+    def _red_nights(self, baseline: Outcomes, before: str) -> list[Run]:
+        """The tier's own finished runs since the last one that passed or was accepted, the latest day first."""
         nights = [
             each
             for each in runs.listed(self.store, tier=self.tier, limit=_RECENT_RUNS)
             if each.verdict and not each.run.ad_hoc and "" < (each.run.partition or "") < before
         ]
-        return max(nights, key=lambda each: (each.run.partition, each.run.started), default=None)
+        nights.sort(key=lambda each: (each.run.partition, each.run.started), reverse=True)
+        red = takewhile(lambda each: each.verdict != "pass" and each.run.eval_run_id != baseline.eval_run_id, nights)
+        return [each.run for each in red]
+
+    def _last_red_comparison(self, baseline: Outcomes, before: str = "9999") -> tuple[Run, Regression] | None:
+        """A night that compared nothing, such as one with no traffic, leaves open what the night before it did."""
+        for run in self._red_nights(baseline, before):
+            found = runs.scorecard(self.store, run.eval_run_id).regression
+            if found and found.baseline == baseline.eval_run_id and found.compared:
+                return run, found
+        return None
 
     @property
     def has_outputs(self) -> bool:
@@ -211,6 +221,17 @@ class TierBaseline:
             return place.branch is not None and place.branch == default
         # Most CI systems check a commit out with a detached head.
         return place.commit == commit_of(self.root, f"refs/remotes/origin/{default}")
+
+
+def left_open_by(night: Regression, baseline: Outcomes) -> Outcomes:
+    """The copy of the baseline that judges the night after this one."""
+    return baseline.model_copy(update={"open_drops": night.drops, "open_misses": night.misses})
+
+
+def missed_cases(night: Regression, cases: Sequence[Case]) -> list[Case]:
+    """Those of a night's cases that failed the comparison with production. The baseline may have none of them."""
+    missed = {digest for digests in night.misses.values() for digest in digests}
+    return [case for case in cases if not case.variant and case.input_digest() in missed]
 
 
 def must_hold(baseline_cases: Sequence[Case], drawn: Sequence[Case], *, after_a_red_night: bool) -> bool:

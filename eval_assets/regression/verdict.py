@@ -63,6 +63,7 @@ def regression(now: Outcomes, baseline: Outcomes, cure: str | None = None) -> Re
         compared=compared,
         cases=list(dict.fromkeys(cases)),
         drops=_drops(comparison),
+        misses=_misses(comparison),
     )
 
 
@@ -71,6 +72,15 @@ def _drops(comparison: Comparison) -> list[Drop]:
     found = [group.drop for group in (*map(Group, best.dropped), *best.dropped_groups)]
     not_cleared = [group.drop for group in comparison.worst.dropped_groups if group.drop in earlier]
     return list(dict.fromkeys(found + not_cleared))
+
+
+def _misses(comparison: Comparison) -> dict[str, list[str]]:
+    """Tonight's misses where they fail the gate, and the earlier ones where this run could not clear them."""
+    inputs, earlier = comparison.pairing.now.inputs, comparison.pairing.baseline.open_misses
+    found = {series.skill: earlier[series.skill] for series in comparison.worst.misses if series.skill in earlier}
+    for series, test in comparison.best.misses.items():
+        found[series.skill] = [inputs[case] for case in test.missed if case in inputs]
+    return found
 
 
 def _ungated_falls(now: Outcomes, skills: dict[str, SkillChange]) -> Iterator[str]:

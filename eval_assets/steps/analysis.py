@@ -52,7 +52,8 @@ def version(project: Project, kind: AnalysisName) -> str:
     spec = project.section(kind)
     source = project.production.meaning()
     graders = [each.digest(project.file.judge) for each in spec.graders] if kind == "monitor" else []
-    own = spec.model_dump(mode="json", exclude={"candidate", "graders"})
+    unset = {"compare_from"} if kind == "monitor" and spec.compare_from is None else set()
+    own = spec.model_dump(mode="json", exclude={"candidate", "graders", *unset})
     return digest([own, graders, spec.digest() if kind == "shadow" else None, source, project.file.timezone])
 
 
@@ -101,6 +102,7 @@ class Analysis:
                 start=start,
                 end=end,
                 local_day=self.day,
+                previous=daily_reports.newest_before(self.store, "monitor", self.day, MonitorReport),
                 redactor=redactor,
                 caller=caller,
                 judge=judge,

@@ -146,7 +146,8 @@ def _stopped_traffic_gate(run: Run) -> Gate | None:
         return None
     reason = (
         f"Production has no traffic after {run.production.stopped_after}, so the night of {run.production.last_day} "
-        "measured only old requests. Check that the source is still being written to, or raise `fresh_hours`."
+        "measured only old requests. Check that the source is still being written to and that `columns.input` still "
+        "finds the requests, or raise `fresh_hours`."
     )
     return Gate(name="measured", verdict="inconclusive", reason=reason)
 

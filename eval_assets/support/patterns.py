@@ -2,7 +2,12 @@
 
 import functools
 import math
+import pickle
 import re
+import signal
+import subprocess
+import sys
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator, Field
@@ -130,3 +135,21 @@ async def found(pattern: str, text: str) -> bool:
         return compiled(pattern).search(text, timeout=_SECONDS_ON_THE_LOOP) is not None
     except TimeoutError:
         return bool(await threads.call(search, pattern, text))
+
+
+_TIMED_SEARCHES = """
+import pickle, re, signal, sys
+patterns, texts, seconds = pickle.load(sys.stdin.buffer)
+for pattern in map(re.compile, patterns):
+    for text in texts:
+        signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+        pattern.search(text)
+signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+"""
+
+
+def is_too_slow_in_re(patterns: Collection[str], texts: Collection[str]) -> bool:
+    """Try patterns that a library will run with `re`, which has no time limit, in a process that a timer can end."""
+    work = pickle.dumps((list(patterns), list(texts), SECONDS))
+    done = subprocess.run([sys.executable, "-I", "-S", "-c", _TIMED_SEARCHES], input=work, capture_output=True)
+    return done.returncode == -signal.SIGVTALRM

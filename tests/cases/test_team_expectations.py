@@ -172,3 +172,11 @@ def test_a_sample_of_production_is_checked_even_once_it_is_frozen(project):
     assert night(KNOWN_TEAMS).code == 0
     result = night({"type": "expect_column_values_to_match_regex", "kwargs": {"column": "body", "regex": "[0-8]$"}})
     assert result.code == 2 and "1 of 10 cases: messages row 9." in result.text and "ops request" not in result.text
+
+
+@pytest.mark.parametrize(("type", "regex"), [("regex", "^(a+)+$"), ("regex_list", ["b", "^(a+)+$"])])
+def test_a_regex_has_a_time_limit(type, regex, monkeypatch):
+    monkeypatch.setattr("eval_assets.support.patterns.SECONDS", 0.05)
+    cases = [Case(id="c", input="a" * 60 + "!")]
+    found = check(f"column_values_to_not_match_{type}", cases, column="input", **{type: regex})
+    assert (found.passed, found.measured, found.blocking) == (False, False, True) and "took more than" in found.message

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import random
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -203,3 +204,41 @@ def test_a_table_that_records_only_corrections_counts_them_against_all_answers()
 def test_confirmations_that_arrive_later_than_corrections_raise_no_alert():
     report = run(week_of(7, 93) + reviewed(0, "acme", 7, 3, 90) + reviewed(0, "birch", 7, 3, 90))
     assert alerts(report) == [] and not finding(report, "corrections").measured
+
+
+def test_a_lasting_rise_stays_red_until_it_is_mended_or_accepted():
+    first = run(week_of(7, 93) + reviewed(0, "acme", 30, 70))
+    previous = MonitorReport.model_validate_json(first.model_dump_json())
+    a_week_later = week_of(30, 70) + reviewed(0, "acme", 30, 70) + reviewed(0, "birch", 30, 70)
+    still = run(a_week_later, previous=previous)
+    assert alerts(still) == ["corrections"] and "against 49 of 700" in finding(still, "corrections").message
+    assert "compare_from" in finding(still, "corrections").message
+    assert alerts(run(a_week_later, Monitor(compare_from="2026-03-01"), previous=previous)) == []
+    mended = run(week_of(7, 93) + reviewed(0, "acme", 7, 93) + reviewed(0, "birch", 7, 93), previous=still)
+    assert (alerts(mended), mended.marks) == ([], {})
+
+
+@pytest.mark.parametrize(("corrected", "found"), [(7, []), (30, ["corrections"])])
+def test_reviews_that_take_two_days_still_raise_the_alert(corrected, found):
+    traces = [trace for ago in range(3, 8) for trace in reviewed(ago, "acme", 7, 93)]
+    traces += reviewed(2, "acme", corrected, 100 - corrected) + reviewed(1, "acme", 0, 0, 100)
+    report = run(traces + reviewed(0, "acme", 0, 0, 100))
+    assert alerts(report) == found and ("on 2026-03-06" in finding(report, "corrections").message) == bool(found)
+
+
+@pytest.mark.parametrize(
+    ("fault", "alert"),
+    [
+        ({"time": DAY + timedelta(2)}, "traffic"),
+        ({"input": None}, "traffic"),
+        ({"output": None}, "traffic"),
+        ({"error": "boom"}, "error_rate"),
+        ({"complaint": True}, "feedback"),
+    ],
+)
+def test_a_fault_in_one_small_tenant_alerts_and_names_it(fault, alert):
+    traces = traffic(2800, before=True) + traffic(400)
+    traces = [replace(each, tenant="acme" if n % 16 else "birch") for n, each in enumerate(traces)]
+    assert alerts(run(traces)) == []
+    report = run([replace(each, **fault) if (each.time, each.tenant) == (DAY, "birch") else each for each in traces])
+    assert alerts(report) == [alert] and "tenant birch" in finding(report, alert).message

@@ -225,3 +225,18 @@ def test_unset_options_stay_out_of_a_reports_version(tmp_path):
     released = {"table", "format", "columns", "personal", "uncorrected_is_confirmed", "complaint_below", "timezone"}
     assert Production.parse(plain, tmp_path).meaning().keys() == released | {"date_order", "redact"}
     assert "feedback" in Production.parse(plain | {"feedback": {"table": "f", "columns": REVIEWS}}, tmp_path).meaning()
+
+
+def test_a_join_that_repeats_a_request_counts_it_once(source):
+    rows = [request(1), request(2), request(1), request(2, at="2026-03-14T13:00:00Z")]
+    assert [id for id, *_ in labels(source(rows, [review(1), review(2, "hr")]))] == ["1", "2", "2"]
+
+
+def test_the_feedbacks_own_key_is_refused_under_any_name(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "prod.db")) as database:
+        database.execute("create table orders (ref integer primary key, at)")
+        database.execute("create table reviews (serial integer primary key, ref, fixed)")
+    feedback = {"table": "reviews", "columns": {"id": "serial", "expected": "fixed"}}
+    settings = {"url": "sqlite:///prod.db", "table": "orders", "columns": {"id": "ref", "time": "at"}}
+    with pytest.raises(BadInput, match=r"'serial' is the feedback's own id.*Map it to 'ref'"):
+        labels(Production.parse(settings | {"feedback": feedback}, tmp_path))

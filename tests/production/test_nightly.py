@@ -1,5 +1,9 @@
 """A tier that samples production."""
 
+import sqlite3
+from contextlib import closing
+from datetime import date
+
 import pytest
 from helpers.postgres import free_port
 from helpers.production import COLUMNS, add_rows, use_production
@@ -74,3 +78,43 @@ def test_an_unreachable_database_shows_no_password_anywhere(project, monkeypatch
     assert result.code == 2
     assert "reader" in result.err and password not in result.text
     assert [path for path in project.root.rglob("*") if path.is_file() and password.encode() in path.read_bytes()] == []
+
+
+def breaks_on(project, word):
+    project.write("agent.py", f"def handle(input): return 'other' if '{word}' in input else 'ops'")
+
+
+def verdict(project, day):
+    return project.evaluate("nightly", day=date(2026, 3, day)).verdict
+
+
+def use_three_days(project):
+    skills = {"routing": {"graders": [{"type": "match"}], "gate": {"min": 0}}}
+    use_production(project, skills=skills, tiers={"nightly": {"from_production": {"days": 3}}})
+
+
+@pytest.mark.slow
+def test_a_red_night_stays_red_when_the_broken_cases_lose_their_labels(project):
+    use_three_days(project)
+    add_rows(project, MARCH[:3] * 3)
+    add_rows(project, MARCH[:1] * 2, body="refund {n}")
+    breaks_on(project, "nothing")
+    assert verdict(project, 1) == "pass"
+    breaks_on(project, "refund")
+    assert verdict(project, 2) == "fail"
+    with closing(sqlite3.connect(project.root / "prod.db")) as database, database:
+        database.execute("UPDATE messages SET final_team = NULL WHERE body LIKE 'refund%'")
+    assert verdict(project, 3) == "fail"
+    breaks_on(project, "nothing")
+    assert verdict(project, 3) == "pass"
+
+
+@pytest.mark.slow
+def test_new_cases_that_made_a_night_red_keep_it_red_after_they_leave_the_window(project):
+    use_three_days(project)
+    add_rows(project, MARCH[:1] * 30 + MARCH[8:] * 20)
+    add_rows(project, MARCH[1:2] * 3, body="refund {n}")
+    breaks_on(project, "refund")
+    assert [verdict(project, day) for day in (1, 2, 7, 9)] == ["pass", "fail", "inconclusive", "fail"]
+    breaks_on(project, "nothing")
+    assert verdict(project, 10) == "pass"

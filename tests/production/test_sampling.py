@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from eval_assets.errors import BadInput
 from eval_assets.graders import parse_grader
 from eval_assets.model import Trace
 from eval_assets.model.production import AnswerTally
@@ -265,3 +266,26 @@ def test_chance_and_days_that_differ_are_not_drift():
 def test_labels_that_never_recur_have_no_drift_to_measure():
     for count in (200, 1500):
         assert "Not measured" in finding(draw(traffic(count, lambda n: {"expected": n})), "label_drift").message
+
+
+def test_rows_that_have_lost_their_input_are_no_traffic():
+    assert draw(traffic(720, lambda n: {"input": None} if n >= 600 else {})).production.stopped_after == "2026-03-26"
+
+
+def test_labels_that_stopped_a_week_ago_are_a_warning():
+    def coverage(days):
+        traces = traffic(720, lambda n: {"expected": {"team": "a"}} if n < 24 * days else {})
+        return finding(draw(traces, graders=[TEAM]), "label_coverage")
+
+    assert coverage(27).passed
+    assert not coverage(18).passed and "last 12 days" in coverage(18).message
+
+
+@pytest.mark.parametrize("prompts", [1, 4])
+def test_a_system_prompt_that_is_mapped_as_the_input_is_refused(prompts):
+    with pytest.raises(BadInput, match=r"300 rows.*columns\.input"):
+        draw(traffic(300, lambda n: {"input": f"prompt {n % prompts}", "expected": f"team {n % 3}"}))
+
+
+def test_a_few_inputs_that_decide_their_labels_are_sampled():
+    assert len(draw(traffic(300, lambda n: {"input": f"button {n % 3}", "expected": f"team {n % 3}"})).cases) == 3
