@@ -66,6 +66,9 @@ def show(
     if case is not None:
         found = results.load(store, run, [case])
         if case not in (each.id for each in found.cases):
+            if (part := run.selection) and case in (each.id for each in datasets.load(store, part.whole_digest)):
+                whole = f" Run {part.previous_run} had all the cases." if part.previous_run else ""
+                raise BadInput(f"run {run.eval_run_id} is partial ({part.description}), and left out '{case}'.{whole}")
             known = (each.id for each in datasets.load(store, run.dataset_digest))
             raise BadInput(f"run {run.eval_run_id} has no case '{case}'. {suggest(case, known)}")
         report = stored_report(store, run.eval_run_id, [case]) if runs.has_scorecard(store, run.eval_run_id) else None
@@ -98,12 +101,16 @@ def compare(
     from eval_assets.regression.verdict import regression
     from eval_assets.reports import print_comparison, write_comparison
     from eval_assets.reports.stored import compared_report
-    from eval_assets.store import report_folders, runs
+    from eval_assets.store import datasets, report_folders, runs
 
     store = store_of(config)
     old, new = runs.scorecard(store, before), runs.scorecard(store, after)
     cure = f"`eval-assets regrade {new.eval_run_id} --baseline {old.eval_run_id}` grades both runs in the same way."
     earlier = runs.outcomes(store, old.eval_run_id)
+    if new.run.selection:  # the cases outside the part were not removed
+        from eval_assets.steps.selection import baseline_for_part
+
+        earlier = baseline_for_part(earlier, datasets.load(store, new.run.dataset_digest), ()) or earlier
     found = regression(runs.outcomes(store, new.eval_run_id), earlier, cure)
     report = compared_report(store, new.eval_run_id, earlier, found)
     page = (out or report_folder(home_of(config), new.eval_run_id)) / COMPARISON_FILE

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import TypeAlias
@@ -24,10 +25,11 @@ from eval_assets.reports import Report
 from eval_assets.reports.cases import Casebook
 from eval_assets.reports.changes import case_changes
 from eval_assets.reports.files import write
+from eval_assets.reports.html import page_of
 from eval_assets.reports.markdown import CASES, changed_cases, trouble
 from eval_assets.reports.stored import stored_run
 from eval_assets.steps.approval import kind_of, relevant_digest
-from eval_assets.store import Store, runs
+from eval_assets.store import Store, media, runs
 from eval_assets.support.wording import clipped, one_line
 
 Launcher: TypeAlias = Callable[[list[str], Path, Path, bool], int]
@@ -215,10 +217,12 @@ class _Job:
         if code != EXIT_CODES[card.verdict]:
             return _stopped(code, None if private else self.home / _PROBLEM)
         out.mkdir(parents=True, exist_ok=True)
+        report = self._with_changes(stored_run(self.store, eval_run_id))
+        shutil.copyfile(folder / "junit.xml", out / "junit.xml")
         # Anyone who can read the repository can download these, and JUnit alone leaves production's text out.
-        for file in ("junit.xml",) if private else ("junit.xml", "report.html"):
-            shutil.copyfile(folder / file, out / file)
-        return _ran(Casebook(self._with_changes(stored_run(self.store, eval_run_id))), ids)
+        if not private:  # The page is written again, since the run's own lacks the baseline's outputs.
+            write(out / "report.html", [page_of(replace(report, read_media=partial(media.read, self.store)))])
+        return _ran(Casebook(report), ids)
 
     def _with_changes(self, report: Report) -> Report:
         """This job's store has the baseline's results but not its outputs, which came with `shared`."""

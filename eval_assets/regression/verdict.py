@@ -179,7 +179,8 @@ def _verdict(comparison: Comparison, flips: list[Flip], compared: int) -> tuple[
         counts = Counter(flip.change for flip in flips)
         listed = ", ".join(f"{counts[change]} {change}" for change in ("broken", "fixed", "flaky"))
         which = "gated skill" if len(gated_series(comparison.pairing.now)) < len(comparison.pairs) else "skill"
-        return "pass", f"No {which} has more cases broken than fixed, or a broad drop ({compared} cases: {listed}).", []
+        cases_compared = f"{count(compared, 'case')}: {listed}"
+        return "pass", f"No {which} has more cases broken than fixed, or a broad drop ({cases_compared}).", []
     return "inconclusive", *_doubts(comparison, worst.regressed | best.regressed, compared)
 
 

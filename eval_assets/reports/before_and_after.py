@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from eval_assets.reports.changes import KINDS, CaseChange, count_by_kind
+from eval_assets.reports.changes import KINDS, CaseChange, count_by_kind, counted
 from eval_assets.reports.differences import Field, Marked, shortened
 from eval_assets.support.terminal import hanging, line, styled, title
 from eval_assets.support.wording import printable, some
@@ -20,7 +20,7 @@ def print_changes(changes: Mapping[str, CaseChange], console: Console, most: int
     """The first cases in short, and the ids of the rest."""
     if not changes:
         return
-    title(console, "Before and after: " + ", ".join(f"{n:,} {kind}" for kind, n in count_by_kind(changes).items()))
+    title(console, "Before and after: " + ", ".join(counted(kind, n) for kind, n in count_by_kind(changes).items()))
     listed = list(changes.items())
     for case_id, change in listed[:most]:
         results = styled("".join(f"; {phrase}" for phrase in change.results), "muted")

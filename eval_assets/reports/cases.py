@@ -21,7 +21,7 @@ from eval_assets.reports.changes import passes
 from eval_assets.reports.format_1 import with_variants
 from eval_assets.reports.report import Report
 from eval_assets.support.table import Tone
-from eval_assets.support.wording import clipped, count, shown, side_by_side, some
+from eval_assets.support.wording import clipped, shown, side_by_side, some
 
 CaseStatus: TypeAlias = Literal["crashed", "failed", "flaky", "unreached", "ungraded", "passed", "no pass mark"]
 
@@ -154,12 +154,12 @@ class Casebook(Standings):
 
     def __init__(self, report: Report) -> None:
         self.card, self.trials = report.card, report.results.by_case
-        self.changes, self.read_media = report.changes, report.read_media
+        self.changes, self.previous, self.read_media = report.changes, report.previous, report.read_media
         self.cases = {case.id: case for case in report.results.cases}
-        self._variants: dict[str, list[Case]] = defaultdict(list)
+        self.variants: dict[str, list[Case]] = defaultdict(list)
         for case in report.results.cases:
             if case.variant:
-                self._variants[case.variant.of].append(case)
+                self.variants[case.variant.of].append(case)
         self._informing = {
             (name, grader)
             for name, skill in self.card.skills.items()
@@ -185,24 +185,22 @@ class Casebook(Standings):
     def worst(self, limit: int) -> tuple[str, list[Case]]:
         """A title for the list of the worst cases, and up to `limit` of them."""
         ids = self.troubled()
-        title = f"The worst {limit} of {len(ids):,} cases to look at" if len(ids) > limit else "Cases to look at"
+        has_variants = any(each in cases for cases in (self.outcomes.variants or {}).values() for each in ids)
+        what = "cases and variants" if has_variants else "cases"
+        title = f"The worst {limit} of {len(ids):,} {what} to look at" if len(ids) > limit else "Cases to look at"
         return title, [self.cases[each] for each in ids[:limit] if each in self.cases]
 
-    def not_passed(self) -> list[str]:
-        """The ids of the cases that did not pass, in themselves or in a variant. All cases must be in the book."""
-        ids = self.outcomes.not_passed()
-        originals = (case.variant.of if case.variant else case.id for case in self.cases.values() if case.id in ids)
-        return list(dict.fromkeys(originals))
+    def not_passed(self) -> tuple[list[str], list[str]]:
+        """The ids of the cases that failed, in themselves or in a variant, and of the others that were not measured.
 
-    def fixed(self) -> str:
-        """For a run of the cases that had failed, a sentence on how many of them pass now."""
-        selection = self.card.run.selection
-        if not (selection and selection.only_failed):
-            return ""
-        left, total = self.not_passed(), self.card.cases
-        rest = f" Still not passing: {some(left)}." if left else ""
-        fixed = f"{total - len(left):,} of the {count(total, 'case')}"
-        return f"Now fixed: {fixed} that did not pass in run {selection.previous_run}.{rest}"
+        All cases must be in the book.
+        """
+        ids = self.outcomes.not_passed()
+        has_failed: dict[str, bool] = {}
+        for case in (case for case in self.cases.values() if case.id in ids):
+            original = case.variant.of if case.variant else case.id
+            has_failed[original] = has_failed.get(original, False) or TONES[self.status(case)] == "fail"
+        return [case for case in has_failed if has_failed[case]], [case for case in has_failed if not has_failed[case]]
 
     def from_production(self, case: Case) -> bool:
         original = self.cases.get(case.variant.of, case) if case.variant else case
@@ -239,7 +237,7 @@ class Casebook(Standings):
             return faults
         return [
             replace(fault, where=f"{fault.where} in {variant.id}")
-            for variant in self._variants.get(case.id, ())
+            for variant in self.variants.get(case.id, ())
             for fault in self._faults(variant)
         ]
 

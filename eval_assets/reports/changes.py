@@ -89,6 +89,7 @@ def case_changes(
         after = _numbered([each.trial for each in results.by_case[case]], worst.trial)
         if in_skills or (before and after and fields_of(before) != fields_of(after)):
             phrases = tuple(each.phrase for each in in_skills)
+            phrases += ("its labels or checks changed",) * (bool(in_skills) and case in pairing.relabelled_cases)
             changes[case] = CaseChange(
                 kind=worst.kind, since=origin.eval_run_id, results=phrases, before=before, now=after
             )
@@ -102,6 +103,12 @@ def worst_first(changes: Mapping[str, CaseChange]) -> dict[str, CaseChange]:
 def count_by_kind(changes: Mapping[str, CaseChange]) -> dict[str, int]:
     counts = Counter(change.kind for change in changes.values())
     return {kind: counts[kind] for kind in KINDS if counts[kind]}
+
+
+def counted(kind: str, cases: int) -> str:
+    """`1 now passes`, but `2 now pass`."""
+    plurals = {"now passes": "now pass", "now fails": "now fail", OUTPUT_CHANGED: "outputs changed"}
+    return f"{cases:,} {kind if cases == 1 else plurals.get(kind, kind)}"
 
 
 def passes(outcomes: CaseOutcomes) -> str:

@@ -19,6 +19,7 @@ from eval_assets.reports.listing import Listing
 from eval_assets.reports.report import Report
 from eval_assets.support.table import Cell, Table, table
 from eval_assets.support.terminal import draw, hanging, line, paragraph, styled
+from eval_assets.support.wording import count
 
 _MOST_FLIPS = 50
 _MOST_OUTPUTS = 10
@@ -44,22 +45,40 @@ def print_comparison(a: Scorecard, report: Report, console: Console, page: Path 
     for note in dict.fromkeys([*summary.judge_notes(a), *summary.judge_notes(b)]):
         paragraph(console, note.text, note.tone)
     hanging(console, styled(f"{regression.verdict.upper()}  ", regression.verdict, bold=True), styled(regression.rule))
+    for caveat in _caveats(a, b):
+        paragraph(console, caveat)
 
 
 def write_comparison(a: Scorecard, report: Report, path: Path) -> None:
     """The same as one HTML page, with every case that changed."""
     book = Casebook(report)
     listing = Listing(book, [book.cases[case_id] for case_id in report.changes])
-    write(
-        path, render("compare.html", a=a, b=report.card, book=book, listing=listing, metrics=_metrics(a, report.card))
-    )
+    b = report.card
+    page = render("compare.html", a=a, b=b, book=book, listing=listing, metrics=_metrics(a, b), caveats=_caveats(a, b))
+    write(path, page)
+
+
+def _caveats(a: Scorecard, b: Scorecard) -> list[str]:
+    """What keeps the verdict of the comparison from being read as one on the whole system."""
+    caveats = [
+        f"Run {card.eval_run_id} is partial: {card.cases:,} of {count(part.whole_cases, 'case')} ({part.description})."
+        for card in (a, b)
+        if (part := card.run.selection)
+    ]
+    if b.regression and b.regression.verdict == "pass" and b.verdict != "pass":
+        caveats.append(f"This pass says only that no drop was found. Run {b.eval_run_id}'s own verdict is {b.verdict}.")
+    return caveats
 
 
 def _metrics(a: Scorecard, b: Scorecard) -> list[Table]:
     by_skill: dict[str | None, list[tuple[Cell | str, ...]]] = {}
+    # A part is picked by hand or by its failures, so its figures differ from another's even if the system does not.
+    has_other_cases = (a.run.selection or b.run.selection) and a.run.dataset_digest != b.run.dataset_digest
     for row in compare(a, b):
         write, change = WRITE_IN_UNIT[row.unit], Cell("")
-        if row.better == "tie":
+        if has_other_cases:
+            change = Cell("on other cases", "muted")
+        elif row.better == "tie":
             change = Cell("same", "muted")
         elif row.difference is not None:
             text = f"{'+' if row.difference > 0 else '-'}{write(abs(row.difference))}"

@@ -14,6 +14,9 @@ MOST_CHARACTERS = 20_000
 Marked: TypeAlias = list[str]
 """A text in pieces that alternate: the first is shared with the other text, the second is not, and so on."""
 
+_TOOL_CALLS = "tool calls"
+_NOT_RUN = "the run ended before this trial did"
+
 # Chinese, Japanese and Thai have no spaces between words, so each of their characters stands alone.
 _WORD = re.compile(r"(?:[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S)\s*|\s+")
 
@@ -32,6 +35,10 @@ class Field(NamedTuple):
 def compare_outputs(trials: Sequence[Trial]) -> list[Field]:
     """Each later trial is marked against the first, and the first against the first one that differs from it."""
     outputs = [fields_of(trial) for trial in trials]
+    is_chain = any(trial.exchanges for trial in trials)
+    if not is_chain and any((outputs[0].keys() & each.keys()) <= {_TOOL_CALLS} for each in outputs[1:]):
+        # With no field in common, as between an answer and a crash, each field would only be set against "absent".
+        outputs = [_in_one_piece(trial) for trial in trials]
     fields = []
     for name in dict.fromkeys(name for each in outputs for name in each):
         first, *others = (each.get(name, "") for each in outputs)
@@ -48,11 +55,20 @@ def fields_of(trial: Trial) -> dict[str, str]:
         fields |= _flattened(exchange.output, f"turn {turn}")
     if trial.status == "completed" and not trial.exchanges:
         fields = _flattened(trial.output, "")
-    if calls := [call for message in trial.transcript or () for call in message.tool_calls]:
-        fields["tool calls"] = "\n".join(f"{call.name}({as_text(call.arguments)})" for call in calls)
+    fields |= _tool_calls(trial)
     if trial.status != "completed":
-        fields[trial.status] = trial.error or "the run ended before this trial did"
+        fields[trial.status] = trial.error or _NOT_RUN
     return fields
+
+
+def _in_one_piece(trial: Trial) -> dict[str, str]:
+    text = shown(trial.output) if trial.status == "completed" else f"{trial.status}: {trial.error or _NOT_RUN}"
+    return {"output": text} | _tool_calls(trial)
+
+
+def _tool_calls(trial: Trial) -> dict[str, str]:
+    calls = [call for message in trial.transcript or () for call in message.tool_calls]
+    return {_TOOL_CALLS: "\n".join(f"{call.name}({as_text(call.arguments)})" for call in calls)} if calls else {}
 
 
 def mark_words(before: str, after: str) -> tuple[Marked, Marked]:

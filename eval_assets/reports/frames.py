@@ -68,7 +68,8 @@ class StoredRun:
         return _frame(rows, _SCORE_TYPES)
 
     def __repr__(self) -> str:
-        return f"<run {self.scorecard.eval_run_id}: {self.scorecard.verdict}; see .trials, .grades and .scores>"
+        kind = "partial run" if self.scorecard.run.selection else "run"
+        return f"<{kind} {self.scorecard.eval_run_id}: {self.scorecard.verdict}; see .trials, .grades and .scores>"
 
     def _repr_html_(self) -> str:
         return scorecard_html(self.scorecard)

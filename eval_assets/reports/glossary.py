@@ -12,15 +12,15 @@ VERDICTS = {
 
 KEY_FIGURES = {
     "Accuracy": "How much the system gets right.",
-    "Calibration": "The gap between how sure it is and how often it is right.",
+    "Calibration error": "The gap between how sure it is and how often it is right.",
     "Robustness": "Accuracy on the hardest rewording.",
     "Cost": "What one answer costs.",
-    "Latency": "19 of 20 answers come within this time.",
+    "Latency": "95% of answers come within this time.",
 }
 
 _HIGHER, _LOWER = " Higher is better.", " Lower is better."
 TERMS = {
-    "calibration": KEY_FIGURES["Calibration"] + _LOWER,
+    "calibration": KEY_FIGURES["Calibration error"] + _LOWER,
     "robustness": "The score when each case counts with its worst rewording." + _HIGHER,
     "fairness": "The score when each case counts with its worst change of name, gender or dialect." + _HIGHER,
     "pass^k": "The chance that this many tries of one case all pass." + _HIGHER,

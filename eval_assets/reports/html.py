@@ -13,9 +13,10 @@ from eval_assets.production.tables import production_tables
 from eval_assets.regression import tables as regression_tables
 from eval_assets.reports import glossary, grader_tables, heatmap, plots, summary, trends
 from eval_assets.reports.cases import TONES, Casebook
-from eval_assets.reports.changes import KINDS, MOST_OUTPUTS, OUTPUT_CHANGED, count_by_kind
+from eval_assets.reports.changes import KINDS, MOST_OUTPUTS, OUTPUT_CHANGED, count_by_kind, counted
 from eval_assets.reports.listing import MAX_CASES, Listing, case_link, slice_links
 from eval_assets.reports.report import Report
+from eval_assets.reports.rerun import now_fixed
 from eval_assets.support import wording
 from eval_assets.support.table import figure, interval_and_n
 
@@ -35,6 +36,7 @@ def page(report: Report, book: Casebook) -> Iterator[str]:
         card=card,
         book=book,
         listing=Listing(book),
+        now_fixed=now_fixed(book),
         latency_plot=plots.latencies(latencies, card.latency) if latencies else "",
         key_figures=trends.key_figures(report),
         since=trends.since(report),
@@ -74,6 +76,7 @@ def _environment() -> "Environment":
         most_outputs=MOST_OUTPUTS,
         most_cases=MAX_CASES,
         count_by_kind=count_by_kind,
+        counted=counted,
         case_link=case_link,
         slice_links=slice_links,
         glossary=glossary,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rich.console import Console
 
+from eval_assets.metrics.builtin.cost import mean_known_cost
 from eval_assets.metrics.compare import mean_win_rates
 from eval_assets.model.scorecard import Measure, Scorecard
 from eval_assets.reports import plots, summary
@@ -41,7 +42,7 @@ def write_matrix(cards: Mapping[str, Scorecard], reports: Mapping[str, Report], 
     """
     ranked = _ranked(cards)
     tradeoffs = {
-        "cost a trial": _tradeoff(cards, "cost a trial", dollars, lambda card: card.cost.per_case),
+        "cost a trial": _tradeoff(cards, "cost a trial", dollars, lambda card: mean_known_cost(card).value),
         "p95 latency": _tradeoff(cards, "p95 latency", seconds, lambda card: card.latency.p95),
     }
     page = render(
@@ -81,7 +82,7 @@ def _ranking(cards: Mapping[str, Scorecard]) -> Table:
             rate,
             card.weighted_score,
             _amount(card.latency.p95, seconds, card.latency.n),
-            _amount(card.cost.per_case, dollars, card.cost.n),
+            _amount(mean_known_cost(card).value, dollars, mean_known_cost(card).n),
         )
         for name, card, rate in _ranked(cards)
     ]
@@ -140,6 +141,8 @@ def _notes(cards: Mapping[str, Scorecard]) -> list[Cell]:
         notes += [replace(note, text=f"{name}: {note.text}") for note in summary.judge_notes(card)]
         if summary.is_incomplete(card):
             notes.append(Cell(f"{name}: some trials were not measured, so its rank may change.", "inconclusive"))
+        if card.cost.known_usd is not None:
+            notes.append(Cell(f"{name}: {card.cost.why}, so its cost is the mean of the others.", "muted"))
     if len({card.run.dataset_digest for card in cards.values()}) > 1:
         notes.append(Cell("The runs did not all have the same cases.", "inconclusive"))
     return notes

@@ -22,5 +22,7 @@ class Report:
     """Earlier runs, oldest first."""
     changes: Mapping[str, CaseChange] = field(default_factory=dict)
     """The cases whose result or output has changed, the worst change first."""
+    previous: Outcomes | None = None
+    """The run before, where the changes are since that run and not since the baseline."""
     read_media: ReadMedia | None = field(default=None, compare=False)
     """Where the images and PDFs of its cases come from."""

@@ -39,14 +39,15 @@ def with_the_past(store: Store, report: Report) -> Report:
     history = runs.history(store, card.run)
     if selection or (card.run.ad_hoc and history and history[-1].run.dataset != card.run.dataset):
         history = []  # the figures of other cases say nothing about these
-    changes = {}
+    changes, earlier = {}, None
     if report.baseline and card.regression:
         changes = _changes(store, report, report.baseline, card.regression.flips)
     previous = selection.previous_run if selection else history[-1].eval_run_id if history else None
     if previous and (selection or not card.regression) and runs.has_scorecard(store, previous):
         broken = {case: change for case, change in changes.items() if change.kind == "broken"}
-        changes = worst_first(_changes(store, report, runs.outcomes(store, previous), ()) | broken)
-    return replace(report, history=history, changes=changes, read_media=partial(media.read, store))
+        earlier = runs.outcomes(store, previous)
+        changes = worst_first(_changes(store, report, earlier, ()) | broken)
+    return replace(report, history=history, changes=changes, previous=earlier, read_media=partial(media.read, store))
 
 
 def compared_report(store: Store, eval_run_id: str, earlier: Outcomes, regression: Regression) -> Report:

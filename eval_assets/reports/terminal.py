@@ -20,6 +20,7 @@ from eval_assets.reports.cases import TONES, Casebook, grader_of, labelled, side
 from eval_assets.reports.changes import CaseChange
 from eval_assets.reports.differences import fields_of
 from eval_assets.reports.report import Report
+from eval_assets.reports.rerun import now_fixed
 from eval_assets.support.table import Cell, Table, cell, table
 from eval_assets.support.terminal import draw, hanging, line, paragraph, passage, styled, title
 from eval_assets.support.wording import count, number
@@ -71,7 +72,7 @@ def print_report(
         others = styled(" (and .md, JSON, JUnit)", "muted")
         line(console, styled("Reports: ", "muted"), str(folder / "report.html"), others)
     hanging(console, verdict + Text("  "), styled(summary.headline(card)))
-    if fixed := book.fixed():
+    if fixed := now_fixed(book):
         paragraph(console, fixed)
 
 

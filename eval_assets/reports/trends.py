@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from eval_assets.metrics.builtin.cost import mean_known_cost
 from eval_assets.model import worst
 from eval_assets.model.scorecard import Measure, Scorecard
 from eval_assets.reports import summary
@@ -25,6 +26,8 @@ class Point(NamedTuple):
     measure: Measure
     tone: Tone = ""
     """The verdict of the gates on this figure, if it has any."""
+    unmeasured: float = 0.0
+    """The share of the run's trials that were not measured."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +43,8 @@ class Trend:
     """What this run's figure is about, such as the worst skill."""
     counted: str = "case"
     """What its `n` counts."""
+    left_out: str = ""
+    """What this run's figure does not cover."""
 
     @property
     def now(self) -> Measure:
@@ -57,7 +62,7 @@ class Trend:
         """What this run's figure rests on."""
         low, high = self.now.low, self.now.high
         likely = "" if low is None or high is None else f", likely {self.write(low)} to {self.write(high)}"
-        return f"{self.of}, on {count(self.now.n, self.counted)}{likely}"
+        return f"{self.of}, on {count(self.now.n, self.counted)}{likely}" + (self.left_out and f"; {self.left_out}")
 
     def change(self) -> Cell | None:
         """The change since the run before, if both have the figure."""
@@ -67,6 +72,8 @@ class Trend:
         size = abs(now - before)
         if size < 1e-9 or not (self.is_share or size > _SAME_AMOUNT * before):
             return Cell("no change" if size < 1e-9 else f"about the same, was {self.write(before)}", "muted")
+        if self.is_share and size <= sum(point.unmeasured for point in self.points[-2:]):
+            return Cell(f"was {self.write(before)}; unmeasured trials may be why", "muted")
         is_better = (now > before) == self.higher_is_better
         text = f"{'▲' if now > before else '▼'} {'better' if is_better else 'worse'}, was {self.write(before)}"
         return Cell(text, "pass" if is_better else "fail")
@@ -93,7 +100,9 @@ def key_figures(report: Report) -> list[Trend]:
     card, skills = report.card, report.card.skills
 
     def points(read: Callable[[Scorecard], Measure]) -> list[Point]:
-        return [Point(each.eval_run_id, when, read(each)) for each, when in _dated(report)]
+        return [
+            Point(each.eval_run_id, when, read(each), unmeasured=_unmeasured(each)) for each, when in _dated(report)
+        ]
 
     def worst_skill(read: Callable[[Scorecard, str], Measure], pick: Callable[..., str]) -> tuple[list[Point], str]:
         values = {name: value for name in skills if (value := read(card, name).value) is not None}
@@ -111,7 +120,7 @@ def key_figures(report: Report) -> list[Trend]:
     return [
         Trend(name="Accuracy", points=points(lambda each: each.weighted_score), write=percent, of=of_score),
         Trend(
-            name="Calibration",
+            name="Calibration error",
             points=calibration,
             write=percent,
             higher_is_better=False,
@@ -121,12 +130,20 @@ def key_figures(report: Report) -> list[Trend]:
         Trend(name="Robustness", points=robustness, write=percent, of=of_robustness),
         Trend(
             name="Cost",
-            points=points(_cost),
+            points=points(mean_known_cost),
             write=dollars,
-            of=(f"unknown for {count(unknown, 'trial')}; " if unknown else "") + "the average without the judge",
+            of="the average without the judge",
+            left_out=f"unknown for {count(unknown, 'trial')}" if unknown else "",
             **of_trials,  # type: ignore[arg-type]
         ),
-        Trend(name="Latency", points=points(_latency), write=seconds, of="p95", **of_trials),  # type: ignore[arg-type]
+        Trend(
+            name="Latency",
+            points=points(_latency),
+            write=seconds,
+            of="p95",
+            left_out=f"{card.trials.crashed:,} more crashed or timed out" if card.trials.crashed else "",
+            **of_trials,  # type: ignore[arg-type]
+        ),
     ]
 
 
@@ -180,11 +197,14 @@ def _calibration(card: Scorecard, skill: str) -> Measure:
     return Measure(value=found.ece, n=found.n, why=found.why)
 
 
-def _cost(card: Scorecard) -> Measure:
-    cost = card.cost
-    if cost.known_usd is not None:
-        return Measure(value=cost.known_usd / cost.priced, n=cost.priced)
-    return Measure(value=cost.per_case, n=cost.n, why=cost.why)
+def _unmeasured(card: Scorecard) -> float:
+    """The share of trials that were not measured, in the skill that has the largest."""
+    shares = (
+        missing / (missing + skill.passed + skill.failed)
+        for skill in card.skills.values()
+        if (missing := skill.ungraded + skill.unreached)
+    )
+    return max(shares, default=0.0)
 
 
 def _latency(card: Scorecard) -> Measure:

@@ -10,6 +10,7 @@ from eval_assets.model import Case, Json, Run, Trial
 from eval_assets.production.importers import read_spans
 from eval_assets.steps.batches import fan_out_in_batches, is_batched, uses_batches
 from eval_assets.steps.dataset import real_rows
+from eval_assets.steps.debugging import LateTimeOut
 from eval_assets.steps.early_judging import EarlyJudging, can_judge_early
 from eval_assets.steps.grades import PendingGrade, grade_writer, pending_grades
 from eval_assets.steps.launch import Launch
@@ -88,6 +89,7 @@ async def _run(
     redaction = None if launch.options.sanity_agent else launch.redaction(run)
     sends_real_values = redaction is not None and launch.tier.spec.real_values
     rows = real_rows(launch, run, [*{case.id: case for case, _ in pending}.values()]) if sends_real_values else {}
+    late_time_out = LateTimeOut(launch.project.tier(launch.tier_name).limits.timeout) if launch.is_debugging else None
     use_cache = launch.use_cache and not sends_real_values
     store_trials = results.writer(launch.store, run.eval_run_id, Trial)
     write_grades = grade_writer(launch, run, redaction)
@@ -114,7 +116,7 @@ async def _run(
             async with judging.place if judging else nullcontext():
                 trial = await run_trial(case, number, bypass_cache)
             _refuse_another_version(run, trial, earlier_versions)
-            return row[0], trial
+            return row[0], late_time_out.applied_to(trial) if late_time_out else trial
 
         async def keep(finished: tuple[Case, Trial]) -> None:
             stored = await committer.commit(write_trials, finished[1])

@@ -11,6 +11,9 @@ import eval_assets
 from eval_assets.config import load_project
 from eval_assets.errors import BadInput
 from eval_assets.regression import baseline_store
+from eval_assets.reports import rerun
+from eval_assets.reports.cases import Casebook
+from eval_assets.reports.stored import stored_report
 
 TAGGED = """\
 id,input,expected.team,expected.word,tags,tenant
@@ -145,3 +148,54 @@ def test_breakpoint_stops_in_the_target_with_no_time_out_and_no_bar(project, mon
         os.close(ours)
         os.close(theirs)
     assert b"0/1" not in screen
+
+
+@pytest.mark.parametrize("options", [{"cases": ["c1"]}, {"limit": 1}])
+def test_a_case_that_is_too_slow_does_not_pass_by_being_run_alone(project, options):
+    project.write("agent.py", "import time\ndef handle(input):\n    time.sleep(0.1)\n    return input.split()[0]\n")
+    project.configure(limits={"timeout": 0.05})
+    card = project.evaluate(**options)
+    assert (card.verdict, card.trials.crashed) == ("fail", 1)
+    assert eval_assets.results(card, project.config).trials["error"][0].startswith("timed out after 0.05 s")
+
+
+def test_failed_does_not_call_a_case_fixed_for_luck_or_for_another_label(project):
+    def now_fixed(**options):
+        card = project.evaluate(failed=True, **options)
+        return rerun.now_fixed(Casebook(stored_report(load_project(project.config).store, card.eval_run_id)))
+
+    code = """
+    from eval_assets import Unreached
+    def handle(input, ctx):
+        is_later = ctx.eval_run_id != "first"
+        if input == "down" and is_later: raise Unreached("down")
+        return "yes" if (input == "mended" and is_later) or (input == "flaky" and (is_later or ctx.trial)) else "no"
+    """
+    project.write("agent.py", code)
+    rows = "".join(f"{name},{name},yes\n" for name in ("mended", "flaky", "down", "wrong", "edited", "blank"))
+    project.write("cases.csv", "id,input,expected\n" + rows)
+    project.evaluate(job_id="first", trials=2)
+    project.write(
+        "cases.csv", "id,input,expected\n" + rows.replace("edited,yes", "edited,no").replace("blank,yes", "blank,")
+    )
+    assert now_fixed() == (
+        "Now fixed: 1 of the 6 cases that did not pass in run first. Still not passing: wrong. Not measured: down. "
+        "No longer failing, but with other labels or graders: edited, blank. "
+        "Passing, but flaky before (--trials 5 would tell): flaky."
+    )
+    assert now_fixed(trials=5).startswith("Now fixed: 2 of the 6")
+    project.configure(skills={"routing": {"graders": [{"type": "includes"}], "gate": {"min": 0.8}}})
+    assert now_fixed().startswith("Now fixed: 0 of the 6")
+
+
+def test_show_and_compare_say_that_a_run_is_partial(project):
+    project.write("agent.py", "def handle(input): return 'ops'")
+    project.evaluate(job_id="whole")
+    project.evaluate(job_id="part", cases=["c0", "c2"])
+    text = project.cli("compare", "whole", "part", "--out", "out").out
+    for each in (text, (project.root / "out/compare.html").read_text()):
+        assert "Run part is partial: 2 of 10 cases" in each and "on other cases" in each
+        assert "0.500 better" not in each and "gone or changed" not in each
+    assert project.cli("compare", "whole", "whole").out.endswith("Run whole's own verdict is fail.\n")
+    assert "left out 'c1'. Run whole had all the cases." in project.cli("show", "part", "--case", "c1").err
+    assert "partial" in repr(eval_assets.results("part", project.config))

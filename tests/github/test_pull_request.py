@@ -162,6 +162,7 @@ def test_a_shared_stores_baseline_judges_a_job_that_cannot_reach_it(bot, server,
     bot.report(request)
     assert "failed: regression" in server.statuses[-1]["description"]
     assert re.search(r"before: ~~`(ops|it)`~~\n  - now: \*\*`", server.report)
+    assert "before, run " in (bot.reports / "report.html").read_text()
 
 
 def test_an_inconclusive_run_is_an_error(bot, server):

@@ -7,7 +7,8 @@ import pytest
 from helpers.model_server import Answer, ModelServer
 from helpers.project import Project
 
-from eval_assets.model import Case, Trial
+from eval_assets.model import Case, Message, ToolCall, Trial
+from eval_assets.targets.state_changes import state_changes
 
 pytestmark = pytest.mark.slow
 
@@ -73,7 +74,7 @@ def runs(tmp_path_factory):
 def test_the_first_screen_has_the_verdict_and_five_figures_with_their_change(visit, runs, size):
     page = visit(name=runs / "new/report.html", size=size)
     figures = {each.locator("h2").inner_text(): each for each in page.locator(".figure").all()}
-    assert list(figures) == ["Accuracy", "Calibration", "Robustness", "Cost", "Latency"]
+    assert list(figures) == ["Accuracy", "Calibration error", "Robustness", "Cost", "Latency"]
     assert page.inner_text("#verdict") == "FAIL" and fits(page, size)
     for each in figures.values():
         assert each.bounding_box()["y"] + each.bounding_box()["height"] <= size[1]
@@ -91,7 +92,7 @@ def test_the_first_screen_has_the_verdict_and_five_figures_with_their_change(vis
 def test_a_changed_case_shows_both_outputs_and_a_long_one_appears_once(visit, runs, size):
     for file in ("report.html", "compare.html"):
         page = visit(name=runs / "new" / file, size=size)
-        page.click("text=2 now fails")
+        page.click("text=2 now fail")
         assert ids(page) == ["t1", "t2"]
         assert page.locator(".glimpse del").all_inner_texts() == ["billing", "Thank you"]
         assert page.locator(".glimpse ins").all_inner_texts() == ["sales", "Not our problem"]
@@ -153,3 +154,36 @@ def test_a_case_among_thousands_can_be_found_and_sent(visit, large, size):
     assert sent.inner_text(".case[open] b") == "é &#?" and fits(sent, size)
     assert 0 <= sent.locator(".case[open]").bounding_box()["y"] < size[1] / 2
     assert "no case gone" in visit(name="report.html#cases?case=gone").inner_text("#missing")
+
+
+@SCREENS
+def test_a_traceback_the_step_that_broke_a_rule_and_the_changed_state_can_be_read(visit, report_of, size):
+    steps = []
+    for name in ("renew", "wipe_loan", "mail"):
+        steps.append(Message(role="assistant", tool_calls=(ToolCall(id=name, name=name, arguments={"loan": 2}),)))
+        steps.append(Message(role="tool", text="done", call_id=name))
+    before, after = {"due": "<b>May</b>", "shelf": "untouched"}, {"due": "<b>June</b>", "shelf": "untouched"}
+    left_behind = {"transcript": tuple(steps), "state": after, "state_changes": state_changes(before, after)}
+    traceback = f'Traceback (most recent call last):\n  File "desk.py", line 9, in <module>\n    {"x" * 200}\nKeyError'
+    trials = [
+        Trial(case_id="rule", trial=0, status="completed", output="Renewed.", **left_behind),
+        Trial(case_id="crash", trial=0, status="crashed", error="KeyError", traceback=traceback),
+    ]
+    skills = {"conduct": {"graders": [{"type": "tools", "forbidden": "wipe_*"}]}}
+    report = report_of([Case(id=trial.case_id, input="?") for trial in trials], trials, skills)
+
+    def beside(page, label):
+        return page.locator(f".case[open] dt:text-is('{label}') + dd")
+
+    page = visit(report, "report.html#cases?case=rule", size)
+    calls = beside(page, "tool call")
+    assert ["broke conduct/tools" in text for text in calls.all_inner_texts()] == [False, True, False]
+    first, marked, last = calls.evaluate_all("all => all.map(each => getComputedStyle(each).backgroundColor)")
+    assert first == last != marked
+    assert beside(page, "state before").inner_text().split() == ["<b>May</b>", "due"]
+    assert beside(page, "state after").inner_text().split() == ["<b>June</b>", "due"]
+    assert "untouched" not in page.inner_text(".case[open]") and fits(page, size)
+
+    page = visit(name="report.html#cases?case=crash", size=size)
+    assert beside(page, "traceback").is_visible() and beside(page, "traceback").inner_text() == traceback
+    assert fits(page, size)

@@ -11,10 +11,11 @@ import eval_assets
 from eval_assets.config import load_project
 from eval_assets.github.shared_store import read_shared
 from eval_assets.model import Case, Message, ToolCall, Trial, Usage
-from eval_assets.reports import print_case, print_comparison, story, summary
+from eval_assets.reports import print_case, print_comparison, print_matrix, story, summary
 from eval_assets.reports.cases import Casebook
 from eval_assets.reports.differences import compare_outputs, mark_words, shortened
 from eval_assets.reports.frames import StoredRun
+from eval_assets.reports.html import page_of
 from eval_assets.reports.markdown import markdown
 from eval_assets.reports.stored import runs_quoting, stored_report
 from eval_assets.reports.trends import key_figures
@@ -43,6 +44,13 @@ def test_a_difference_is_marked_by_field_and_by_word():
     assert mark_words("返金します", "返品します")[1] == ["返", "品", "します"]
 
 
+def test_outputs_with_no_field_in_common_are_shown_whole():
+    crash = Trial(case_id="a", trial=0, status="crashed", error="timed out")
+    for other, text in ((crash, "crashed: timed out"), (answer("Sorry."), "Sorry."), (answer({"e": 5}), '{"e": 5}')):
+        (field,) = compare_outputs([answer(dict.fromkeys("abcd", 1)), other])
+        assert ["".join(side) for side in field.sides] == ['{"a": 1, "b": 1, "c": 1, "d": 1}', text]
+
+
 def test_a_late_difference_in_a_long_text_is_still_shown():
     _, after = mark_words("word " * 50_000 + "yes", "word " * 50_000 + "no")
     assert shortened(after, 100)[1] == "no"
@@ -55,7 +63,7 @@ def test_each_kind_of_change_is_listed(lettered, printed):
     assert kinds == {"worse": "now fails", "shaky": "became flaky", "better": "now passes"}
     text = printed(lambda console: print_comparison(before.card, now, console))
     assert "shaky  became flaky; routing: passed 3 of 3 before, 2 of 3 now\n    before  [-billing-]\n" in text
-    assert "{+KeyError: 'team'+}" in text
+    assert "{+crashed: KeyError: 'team'+}" in text
 
 
 def test_markdown_marks_the_difference_and_quotes_nothing_from_production(lettered):
@@ -115,7 +123,7 @@ def test_the_trend_has_each_night_once_in_date_order_and_no_ad_hoc_run(project, 
     assert [card.eval_run_id for card in runs.history(store, report.card.run, limit=3)] == ["r1", "r3", "r0"]
 
 
-def test_a_few_unknown_costs_do_not_hide_the_known_ones(report_of):
+def test_a_few_unknown_costs_do_not_hide_the_known_ones(report_of, printed):
     cases = [Case(id=name, input="?", expected="x") for name in "abc"]
     trials = [answer("x", name, usage=Usage(usd=0.25), spent_usd=0.25) for name in "ab"] + [answer("x", "c")]
     report = report_of(cases, trials)
@@ -124,6 +132,18 @@ def test_a_few_unknown_costs_do_not_hide_the_known_ones(report_of):
     assert report.card.cost.usd is None and "spent at least $0.50" in summary.spending(report.card)
     cost = key_figures(report)[3]
     assert (cost.now.value, cost.now.n) == (0.25, 2) and "unknown for 1 trial" in cost.basis()
+    assert StoredRun(report).scores.query("metric == 'cost per trial'")[["value", "n"]].values.tolist() == [[0.25, 2]]
+    text = printed(lambda console: print_matrix({"one": report.card, "two": report.card}, console))
+    assert "$0.25 n=2" in text and "one: the cost of 1 of 3 trials is unknown" in text
+
+
+def test_the_first_screen_takes_what_was_not_measured_for_neither_a_gain_nor_a_fail(lettered):
+    before = lettered({"a": "p", "b": "p", "c": "f", "d": "f"}, eval_run_id="before")
+    report = lettered({"a": "p", "b": "p", "c": "c", "d": "n"}, history=[before.card])
+    assert "1 of 4 cases did not pass. 1 of 4 cases could not be fully measured." in page_of(report)
+    assert key_figures(report)[4].basis() == "p95, on 2 trials; 1 more crashed or timed out"
+    accuracy = key_figures(lettered({"a": "p", "b": "p", "c": "n", "d": "n"}, history=[before.card]))[0]
+    assert (accuracy.now.value, accuracy.change().text) == (1, "was 50%; unmeasured trials may be why")
 
 
 def test_a_crash_keeps_its_traceback_without_secrets(project, monkeypatch, printed):

@@ -59,16 +59,24 @@ class CostMetric(RunMetric):
             yield _summary_row("judge cost", card.judge_cost, "grade")
 
     def compared(self, card: Scorecard) -> Iterator[ComparedFigure]:
-        for name, cost in (("cost per trial", card.cost), ("judge cost per trial", card.judge_cost)):
-            measure = Measure(value=cost.per_case, n=cost.n, why=cost.why)
+        cost, judge = card.cost, card.judge_cost
+        of_judge = Measure(value=judge.per_case, n=judge.n, why=judge.why)
+        for name, measure in (("cost per trial", mean_known_cost(card)), ("judge cost per trial", of_judge)):
             yield ComparedFigure(name, measure, higher_is_better=False, unit="usd")
-        cost = card.cost
         for name, total in (("input", cost.input_tokens), ("output", cost.output_tokens)):
             measure = Measure(why="not reported") if total is None else Measure(value=total / cost.n, n=cost.n)
             yield ComparedFigure(f"{name} tokens per trial", measure, higher_is_better=False, unit="tokens")
 
     def plotted(self, card: Scorecard) -> Mapping[str, float | None]:
         return {"cost (USD)": card.cost.usd}
+
+
+def mean_known_cost(card: Scorecard) -> Measure:
+    """The target's mean cost, over the trials whose cost is known."""
+    cost = card.cost
+    if cost.known_usd is not None:
+        return Measure(value=cost.known_usd / cost.priced, n=cost.priced)
+    return Measure(value=cost.per_case, n=cost.n, why=cost.why)
 
 
 def _summary_row(name: str, cost: CostSummary, denominator: str) -> SummaryRow:
