@@ -39,12 +39,13 @@ def _lines(done: "Erasure", dry_run: bool) -> Iterator[str]:
         yield "Would erase:" if dry_run else "Erased:"
         yield from (f"  {what}: {count:,}" for what, count in done.erased.counts.items())
     else:
-        yield "Nothing is stored about this person. If you know them by another id or address too, give that as well."
+        yield "Nothing was found. Check the spelling, or give the person's user id or e-mail address."
     if done.erased.runs:
         yield f"Runs, whose scores and verdicts stay: {some(done.erased.runs, 20)}"
     for location, action in done.reports.items():
         yield f"Reports {'to be ' if dry_run else ''}{action}: {location}"
-    yield f"Their rows {'would be' if dry_run else 'are'} left out of later samples and daily reports."
+    verb = "would leave" if dry_run else "leave"
+    yield f"Later samples and daily reports {verb} out rows with this user id, e-mail address or `personal` value."
     if done.to_retry:
         yield "Not finished. Mend this, and run `erase` again:"
         yield from (f"  {each}" for each in done.to_retry)

@@ -69,6 +69,8 @@ def promote(
         chosen = promoter.reported(trace)
     else:
         chosen = promoter.nightly(names or (), run, date.date() if date else None)
+    if any(each.case.replaced for each in chosen) and any(tier.spec.real_values for tier in project.tiers.values()):
+        rest += " A dataset file has no `real_values`, so the target will be sent these pseudonyms."
     _add(promoter, chosen, all_or_none=not pattern, dry_run=dry_run, rest=rest)
 
 

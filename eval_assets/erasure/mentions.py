@@ -10,14 +10,17 @@ from eval_assets.model import Json
 from eval_assets.privacy.people import is_distinctive
 from eval_assets.privacy.personal_data import find
 from eval_assets.privacy.pseudonyms import Pseudonyms
+from eval_assets.privacy.redaction import Redactor
 from eval_assets.privacy.spelling import bare, bare_words, email_spelling, texts_in, with_layout_of, without_escapes
 
 ERASED = "[erased]"
 
 
 class Mentions:
-    def __init__(self, key: bytes, identifiers: Sequence[str]) -> None:
+    def __init__(self, key: bytes, identifiers: Sequence[str], *, was_redacted: bool) -> None:
         self._spellings = {each for identifier in identifiers for each in _spellings(Pseudonyms(key), identifier)}
+        for identifier in identifiers if was_redacted else ():
+            self._spellings.update(_as_redacted(key, identifier))
         choices = "|".join(map(re.escape, sorted(self._spellings, key=len, reverse=True)))
         # Neither ann@x.com in joann@x.com or ann@x.com.au, nor c-100 in c-1001.
         self._pattern = re.compile(rf"(?<![^\W_])(?<![^\W_]\.)(?:{choices})(?![^\W_]|\.[^\W_])", re.IGNORECASE)
@@ -60,3 +63,15 @@ def _spellings(pseudonyms: Pseudonyms, identifier: str) -> list[str]:
         new = "".join(map(pseudonyms.text, bare_words(identifier))) if whole.isalpha() else pseudonyms.text(whole)
         spellings += [identifier, with_layout_of(new, identifier)]
     return spellings
+
+
+def _as_redacted(key: bytes, identifier: str) -> list[str]:
+    """How a phone number, a postal address or a name with a title reads once redacted.
+
+    An e-mail address or an id is left out, so that erasing by one of those needs no name model.
+    """
+    is_one_id = " " not in identifier and any(map(str.isalpha, identifier)) and not find(identifier)
+    if "@" in identifier or is_one_id or not is_distinctive(identifier):
+        return []
+    redactor = Redactor(key)
+    return [redactor.redact(identifier), redactor.redact(identifier, [identifier])]

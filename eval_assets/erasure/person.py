@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -12,13 +11,12 @@ from sqlalchemy import Column, ColumnElement, Executable, Text, and_, delete, fu
 
 from eval_assets.erasure.daily_reports import remove_quotes
 from eval_assets.erasure.mentions import ERASED, Mentions
-from eval_assets.erasure.removal import Removal, datasets_of_other_projects
+from eval_assets.erasure.removal import Removal, datasets_of_other_projects, overwrite_free_space
 from eval_assets.erasure.report_files import ReportFiles
 from eval_assets.model import Json, Trace, as_text, digest
 from eval_assets.privacy.people import is_about, person_hash
 from eval_assets.store import Store, datasets, media, people, settings, tables
 from eval_assets.store.production_cache import PREFIX
-from eval_assets.store.prune import give_space_back
 
 _DISTINCTIVE_INPUT = 20
 """A copy of an input, such as a promoted row, is recognised from this many characters. Anyone may write "hello"."""
@@ -34,6 +32,7 @@ class Erased:
     """The places in dataset files that cases of the person were read from."""
     named_cases: list[str] = field(default_factory=list)
     """The cases whose id names the person. Ids stay, since scores and baselines refer to them."""
+    is_tenant: bool = False
     log_is_in_use: bool = False
     """Another process kept SQLite's write-ahead log from being emptied."""
 
@@ -41,10 +40,10 @@ class Erased:
 class Person:
     """Recognises what is stored about someone who is known by these user ids or e-mail addresses."""
 
-    def __init__(self, store: Store, identifiers: Sequence[str]) -> None:
+    def __init__(self, store: Store, identifiers: Sequence[str], *, was_redacted: bool) -> None:
         self._key = settings.redaction_key(store)
         self.hashes = {person_hash(self._key, each) for each in identifiers}
-        self.mentions = Mentions(self._key, identifiers)
+        self.mentions = Mentions(self._key, identifiers, was_redacted=was_redacted)
         self._input_keys = people.input_keys(store, self.hashes)
         self._inputs = {input for input, _ in self._input_keys}
         self.row_ids: set[str] = set()
@@ -53,6 +52,11 @@ class Person:
     def find_rows(self, traces: Iterable[Trace]) -> None:
         """Production itself knows the rows that were stored with no link to a person, as the first release did."""
         self.row_ids |= {trace.id for trace in traces if is_about(self._key, trace, self.hashes)}
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether rows are known to be theirs, and not only to mention them. Later rows will then be recognised too."""
+        return bool(self._input_keys or self.row_ids)
 
     def add_input(self, source: str, input: Json) -> None:
         self._input_keys.add(people.input_key(source, input))
@@ -89,11 +93,11 @@ def erase(store: Store, person: Person, files: ReportFiles) -> Erased:
         run_ids = done.runs_ever = people.mark_erased(store, person.hashes, done.runs)
         removal.apply()
         media.remove_unused(store, datetime.now(UTC))
-        done.counts["other records"] = _erase_mentions(store, person.mentions, done)
+        done.counts["mentions in other records"] = _erase_mentions(store, person.mentions, done)
     files.rewrite(run_ids)
     files.delete_where(person.owns)
     if not dry_run:
-        done.log_is_in_use = not _overwrite_free_space(store)
+        done.log_is_in_use = not overwrite_free_space(store)
     return done
 
 
@@ -113,6 +117,7 @@ def _their_cases(store: Store, person: Person, done: Erased) -> dict[str, set[st
         if not case.get("erased") and person.owns(case):
             found.setdefault(dataset, set()).add(case["id"])
             done.file_rows += [case["source"]] if case.get("source") and not case.get("stratum") else []
+        done.is_tenant |= person.mentions.occur_in(case.get("tenant"))
         done.named_cases += [case["id"]] if person.mentions.occur_in(case["id"]) else []
     for dataset, case_ids in found.items():
         case_ids |= {case.id for case in datasets.load(store, dataset) if case.variant and case.variant.of in case_ids}
@@ -174,17 +179,6 @@ def _erase_mentions(store: Store, mentions: Mentions, done: Erased) -> int:
                     changed += 1
     datasets.load.cache_clear()
     return changed
-
-
-def _overwrite_free_space(store: Store) -> bool:
-    """SQLite leaves old copies of rows in its pages and its log. Returns whether none is left."""
-    if not store.is_sqlite:
-        give_space_back(store)
-        return True
-    with closing(store.engine.raw_connection()) as connection:
-        connection.executescript("VACUUM")
-        is_busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-    return not is_busy
 
 
 def _documents(store: Store, query: Executable) -> Iterator[tuple[str, Json]]:

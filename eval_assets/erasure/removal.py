@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from eval_assets.metrics.labels import CRASH_LABEL, NO_ANSWER_LABEL
 from eval_assets.model import Case, Grade, Json, Trial, digest
 from eval_assets.store import Store, datasets, results, runs, tables
 from eval_assets.store.documents import encode
+from eval_assets.store.prune import give_space_back
 
 _runs = tables.runs
 _CASES_OF_A_CLASS = 5
@@ -140,6 +141,17 @@ class Removal:
 def overwrite_freed_bytes(store: Store, connection: Connection) -> None:
     if store.is_sqlite:
         connection.exec_driver_sql("PRAGMA secure_delete=ON")
+
+
+def overwrite_free_space(store: Store) -> bool:
+    """SQLite leaves old copies of rows in its pages and its log. Returns whether none is left."""
+    if not store.is_sqlite:
+        give_space_back(store)
+        return True
+    with closing(store.engine.raw_connection()) as connection:
+        connection.executescript("VACUUM")
+        is_busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    return not is_busy
 
 
 def datasets_of_other_projects(store: Store) -> set[str]:

@@ -1,12 +1,14 @@
 """Removes production's text once it is older than `production.keep_days`."""
 
+import sqlite3
 from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import delete, func, select
 
 from eval_assets.erasure.daily_reports import remove_quotes
-from eval_assets.erasure.removal import Removal, datasets_of_other_projects
+from eval_assets.erasure.removal import Removal, datasets_of_other_projects, overwrite_free_space
 from eval_assets.erasure.report_files import ReportFiles
 from eval_assets.model import Case
 from eval_assets.production.source import Production
@@ -35,6 +37,9 @@ def expire(store: Store, production: Production, files: ReportFiles) -> Counter[
         store.execute(delete(cache).where(is_stale))
         removal.apply()
     files.rewrite(removal.by_run)
+    if counts.total() and store.is_sqlite and not files.dry_run:
+        with suppress(sqlite3.OperationalError):  # a busy store or a full disk; the next text to expire tries again
+            overwrite_free_space(store)
     return counts
 
 

@@ -94,6 +94,11 @@ class Grader(Spec):
         """The threshold that applies."""
         return self.default_threshold if self.threshold is None else self.threshold
 
+    @property
+    def needs_unredacted(self) -> bool:
+        """Whether it forbids text that a pseudonym could hide, and can look for it without passing the trial on."""
+        return self.negate and not (self.uses_judge or self.may_forbid)
+
     # The label. As an argument, `expected` is always the whole `expected` of a case or of one of its turns.
 
     def label(self, expected: Json) -> Json:

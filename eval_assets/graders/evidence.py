@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from eval_assets.errors import Ungraded
 from eval_assets.graders.extraction import Extracted, NoAnswer, extract, label_as_extracted
-from eval_assets.model import Case, Exchange, Json, Message, Trial, Usage, pick
+from eval_assets.model import Case, Exchange, Json, Message, Trial, Usage, digest, pick
 from eval_assets.model.logprobs import probability_between
 from eval_assets.support.equality import prose
 from eval_assets.support.json_text import structured
@@ -48,6 +48,10 @@ class PlannedGrade:
     turn: int
     expected: Json
     """The whole `expected` of the turn, from which the grader picks its label."""
+
+    def key(self) -> str:
+        """Equal for two planned grades in code that would decide the same on any trial."""
+        return digest([self.grader.digest(None), self.turn, self.grader.label(self.expected)])[:16]
 
 
 @dataclass(slots=True)

@@ -102,6 +102,9 @@ class Trial:
     """How that differs from what it held at the start. None where the start is not known."""
     traceback: str | None = None
     """Where a Python target raised the error that crashed the trial."""
+    passed_unredacted: dict[str, bool] | None = None
+    """Whether it passed each grader of forbidden text before it was redacted, by `PlannedGrade.key`. None if redaction
+    replaced nothing."""
     erased: bool = False
     """Its text was removed, by `erase` or after the retention period."""
 

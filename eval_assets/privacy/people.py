@@ -3,9 +3,8 @@
 import hmac
 import re
 from collections.abc import Collection, Iterable
-from itertools import chain
 
-from eval_assets.model import Trace
+from eval_assets.model import Json, Trace
 from eval_assets.privacy.spelling import bare, email_spelling, texts_in
 
 _ID = re.compile(r"\w[\w-]{3,}\w")
@@ -35,10 +34,16 @@ def people_in(key: bytes, trace: Trace) -> set[str]:
 
 
 def is_about(key: bytes, trace: Trace, people: Collection[str]) -> bool:
-    """Whether the row names one of these people. An id that is only typed in its input counts too."""
-    ids = (word for text in texts_in(trace.input) for word in _ID.findall(text) if is_distinctive(word))
-    hashes = chain(people_in(key, trace), (person_hash(key, each) for each in ids))
-    return any(each in people for each in hashes)
+    """Whether the row names one of these people. Its tenant counts too, and so does an id that is only in its input."""
+    hashes = people_in(key, trace)
+    hashes |= {person_hash(key, trace.tenant)} if trace.tenant and is_distinctive(trace.tenant) else set()
+    return any(each in people for each in hashes) or bool(ids_of(key, people, trace.input))
+
+
+def ids_of(key: bytes, people: Collection[str], value: Json) -> list[str]:
+    """The words in `value` that are the id of one of these people."""
+    words = dict.fromkeys(word for text in texts_in(value) for word in _ID.findall(text) if is_distinctive(word))
+    return [word for word in words if person_hash(key, word) in people]
 
 
 def _addresses(texts: Iterable[str]) -> list[str]:

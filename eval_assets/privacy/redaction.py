@@ -1,6 +1,6 @@
 """Replaces personal data with pseudonyms that are consistent and well-formed (docs/personal-data.md)."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import repeat
 from typing import TYPE_CHECKING
@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from eval_assets.model import Case, Exchange, Grade, Json, Message, Trace, Trial
 from eval_assets.model.results import StateChange
 from eval_assets.privacy.name_model import name_model
+from eval_assets.privacy.people import ids_of
 from eval_assets.privacy.policy import RedactionPolicy
-from eval_assets.privacy.spelling import ClearedText, texts_in
+from eval_assets.privacy.spelling import ClearedText, bare, texts_in
 
 if TYPE_CHECKING:
     from eval_assets.privacy.row_redaction import RowRedaction
@@ -99,15 +100,18 @@ class Redactor:
             self._on_row(replace(trace, source=case.source), case.input)
         return case
 
-    def trial(self, trial: Trial, cleared: ClearedText, real_row: Trace | None = None) -> Trial:
+    def trial(
+        self, trial: Trial, cleared: ClearedText, real_row: Trace | None = None, known_people: Collection[str] = ()
+    ) -> Trial:
         """Redact what a target said and did. `cleared` holds its case, and `real_row` is what it was sent, if that
-        was not the case."""
+        was not the case. The ids of `known_people`, who are given by their hashes, are replaced too."""
         row = self._row_of(real_row, whole=False) if real_row else self._row()
         row.cleared = cleared
         row.search(_apart_from_transcript(trial))
         _search_transcript(row, trial.transcript, with_model=True)
         row.recognise(texts_in(text_of(trial)))
-        row.choose_pseudonyms()
+        ids = ids_of(self._key, known_people, text_of(trial))
+        row.choose_pseudonyms(each for each in ids if not cleared.has(bare(each)))
         output, error, traceback, state, exchanges, changes = row.replaced(_apart_from_transcript(trial))
         transcript = _replaced_transcript(row, trial.transcript)
         # Logprobs go by position in the last reply, which a pseudonym of another length shifts.

@@ -1,6 +1,8 @@
-"""Redacts what a target and the graders say about the cases of one run from production."""
+"""Redacts what a target and the graders say about those cases of a run that come from production."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from eval_assets.model import Case, Grade, Json, Trace, Trial
 from eval_assets.privacy.name_model import name_model
@@ -9,43 +11,65 @@ from eval_assets.privacy.secrets import known
 from eval_assets.privacy.spelling import ClearedText, texts_in
 
 
+@dataclass(frozen=True, kw_only=True)
 class RunRedaction:
     """What the case or the config holds already stays as it is, so that graders can still match it."""
 
-    def __init__(self, redactor: Redactor, cases: Sequence[Case], config: Json) -> None:
+    redactor: Redactor
+    cases: Mapping[str, Case]
+    """By id, the cases whose results are redacted. Those of other cases stay as they are."""
+    config: Json
+    known_people: Collection[str]
+    """The hashes of the people whose rows have been stored, by which their ids are recognised in any answer."""
+    grade_unredacted: Callable[[Case, Trial], dict[str, bool]]
+    """Gives `Trial.passed_unredacted`."""
+
+    def __post_init__(self) -> None:
         name_model()  # if it cannot be had, the run is refused before any call
-        self._redactor = redactor
-        self._cases = {case.id: case for case in cases}
-        self._config = ClearedText(config, also=redactor.not_personal)
-        self._all_cases = ClearedText([*map(_text_of_case, cases)], also=self._config)
 
     def trials(self, trials: Sequence[Trial], real_rows: Mapping[str, Trace]) -> list[Trial]:
         """`real_rows` has, by case id, what the target was sent in place of the case."""
-        cleared = [self._cleared(trial.case_id, _secrets_in(trial)) for trial in trials]
-        self._redactor.read_ahead(map(text_of, trials), cleared)
+        due = {at: trial for at, trial in enumerate(trials) if trial.case_id in self.cases}
+        cleared = {at: self._cleared(trial.case_id, _secrets_in(trial)) for at, trial in due.items()}
+        self.redactor.read_ahead(map(text_of, due.values()), cleared.values())
         return [
-            self._redactor.trial(trial, own, real_rows.get(trial.case_id))
-            for trial, own in zip(trials, cleared, strict=True)
+            self._trial(trial, cleared[at], real_rows.get(trial.case_id)) if at in due else trial
+            for at, trial in enumerate(trials)
         ]
+
+    def _trial(self, trial: Trial, cleared: ClearedText, real_row: Trace | None) -> Trial:
+        redacted = self.redactor.trial(trial, cleared, real_row, self.known_people)
+        if text_of(redacted) == text_of(trial):
+            return redacted
+        return replace(redacted, passed_unredacted=self.grade_unredacted(self.cases[trial.case_id], trial))
 
     def grades(self, grades: Sequence[Grade], trials: Mapping[tuple[str, int], Trial]) -> list[Grade]:
         """`trials` are those that were graded, by case id and number."""
-        graded = {(grade.case_id, grade.trial) for grade in grades}
+        graded = {(grade.case_id, grade.trial) for grade in grades if grade.case_id in self.cases}
         cleared = {key: self._cleared(key[0], text_of(trials[key])) for key in graded}
-        own = [cleared[grade.case_id, grade.trial] for grade in grades]
-        self._redactor.read_ahead([grade.reason for grade in grades], own)
-        return list(map(self._redactor.grade, grades, own))
+        pairs = [(grade, cleared.get((grade.case_id, grade.trial))) for grade in grades]
+        self.redactor.read_ahead([grade.reason for grade, own in pairs if own], [own for _, own in pairs if own])
+        return [self.redactor.grade(grade, own) if own else grade for grade, own in pairs]
 
     def reply(self, reply: Json) -> Json:
         """A model's reply about any of the cases."""
-        return self._redactor.beyond(reply, self._all_cases)
+        return self.redactor.beyond(reply, self._all_cases)
 
     def _cleared(self, case_id: str, more: Json) -> ClearedText:
-        return ClearedText([_text_of_case(self._cases[case_id]), more], also=self._config)
+        return ClearedText([_text_of_case(self.cases[case_id]), more], also=self._config)
+
+    @cached_property
+    def _config(self) -> ClearedText:
+        return ClearedText(self.config, also=self.redactor.not_personal)
+
+    @cached_property
+    def _all_cases(self) -> ClearedText:
+        return ClearedText([*map(_text_of_case, self.cases.values())], also=self._config)
 
 
 def _text_of_case(case: Case) -> Json:
-    return [case.id, case.input, case.expected, case.tenant]
+    turns = [[turn.input, turn.user, turn.expected, turn.checks] for turn in case.turns]
+    return [case.id, case.input, case.expected, case.tenant, case.checks, turns]
 
 
 def _secrets_in(trial: Trial) -> list[str]:

@@ -81,6 +81,8 @@ class Promoter:
                 return list(found.values())
         absent = next(each for each in case_ids if each not in found)
         known = [case.id for case in datasets.load(self.store, listed[0].dataset_digest) if not case.variant]
+        if absent in known:
+            raise BadInput(f"the text of case '{absent}' has been erased or has expired. For its row, use --trace ID.")
         where = f"run {listed[0].eval_run_id} has no" if len(listed) == 1 else "no run from production has a"
         raise BadInput(f"{where} case '{absent}'. For a row's own id, use --trace. {suggest(absent, known)}")
 

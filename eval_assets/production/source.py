@@ -124,8 +124,11 @@ class Production(Spec):
             raise ValueError("`columns` and `personal` need a table. Remove them, or set `format: table`.")
         if self._tabular and "time" not in self.columns:
             raise ValueError("`columns` must name the `time` column, as in {id: id, time: received_at, input: body}.")
-        if self.columns.get("id", "").casefold() in map(str.casefold, self.personal):
-            raise ValueError("the `id` column is stored with each case, so it cannot be personal. Leave `id` unmapped.")
+        personal = [*self.personal, *([self.columns["user"]] if self.redact and "user" in self.columns else [])]
+        if self.columns.get("id", "").casefold() in map(str.casefold, personal):
+            raise ValueError(
+                "the `id` column is stored with each case, so it cannot be personal or the `user`. Leave `id` unmapped."
+            )
         if self.feedback:
             self._check_feedback(self.feedback)
         if self.complaint_below is not None and "feedback" not in self.mapped:

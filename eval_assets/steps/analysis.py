@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -26,6 +26,7 @@ from eval_assets.production.traffic import Traffic
 from eval_assets.steps.dataset import traffic_of
 from eval_assets.store import Store
 from eval_assets.store.production_cache import ProductionCache
+from eval_assets.support import process_state
 from eval_assets.support.event_loop import run_async
 from eval_assets.targets.blocking import unblocking
 
@@ -152,7 +153,8 @@ class Analysis:
             why = (StopCause.TIME_LIMIT, "the time limit (max_time) is reached")
             timer = limits.max_time and asyncio.get_running_loop().call_later(limits.max_time, caller.stop, *why)
             try:
-                yield caller
+                with process_state.muted() if self.project.redaction_policy.enabled else nullcontext():
+                    yield caller
             finally:
                 if timer:
                     timer.cancel()

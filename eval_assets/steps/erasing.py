@@ -36,12 +36,18 @@ def erase_person(project: Project, identifiers: Sequence[str], *, dry_run: bool)
     if not all(any(map(str.isalnum, each)) for each in identifiers):
         raise BadInput("VALUE has no letter or digit. Give the person's user id or e-mail address.")
     store, files = project.store, _report_files(project, dry_run)
-    person, out_of_reach = Person(store, [each.strip() for each in identifiers]), []
+    was_redacted = project.has("production") and project.redaction_policy.enabled
+    person, out_of_reach = Person(store, [each.strip() for each in identifiers], was_redacted=was_redacted), []
     try:
         _find_in_production(project, person)
     except BadInput as error:
         out_of_reach.append(f"Rows that release 0.1.0 stored, unless they mention the value. To find those: {error}")
+    has_rows = person.has_rows
     erased = erase(store, person, files)
+    if erased.runs and not has_rows:
+        out_of_reach.append("Their other rows, and later ones. To reach those, erase their user id or e-mail address.")
+    if erased.is_tenant:
+        out_of_reach.append("Dagster's history, which names them as a tenant. Delete those runs in the UI.")
     to_retry = [f"{location}: {why}" for location, why in files.failed.items()]
     not_yet_deleted, foreign_batches = discard_batches(project, erased.runs_ever)
     to_retry += not_yet_deleted

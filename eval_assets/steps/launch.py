@@ -1,7 +1,7 @@
 """A launch is one start of a tier. A run that is resumed takes several launches."""
 
-from collections.abc import Collection
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property, partial
@@ -15,9 +15,11 @@ from eval_assets.privacy.redaction import Redactor
 from eval_assets.privacy.run_redaction import RunRedaction
 from eval_assets.regression.tier_baseline import TierBaseline
 from eval_assets.steps.sanity_agents import sanity_target
-from eval_assets.store import Store, datasets, media, runs, settings
+from eval_assets.steps.unredacted import passed_unredacted
+from eval_assets.store import Store, datasets, media, people, runs, settings
 from eval_assets.store.cache import StoreCache
 from eval_assets.store.production_cache import ProductionCache
+from eval_assets.support import process_state
 from eval_assets.support.git import Checkout, checkout
 from eval_assets.support.home import report_folder
 
@@ -47,7 +49,12 @@ class Launch:
         tier = replace(
             tier,
             limits=tier.limits.unattended(options.unattended).model_copy(update=given),
-            spec=tier.spec.model_copy(update={"trials": options.trials or tier.spec.trials}),
+            spec=tier.spec.model_copy(
+                update={
+                    "trials": options.trials or tier.spec.trials,
+                    "real_values": tier.spec.real_values and not options.dataset,  # a file is sent as it is
+                }
+            ),
         )
         if options.sanity_agent:
             return replace(tier, target_or_problem=sanity_target(tier, options.sanity_agent, self.store))
@@ -147,14 +154,28 @@ class Launch:
         return cases if only is None else [case for case in cases if case.id in only]
 
     def redaction(self, run: Run) -> RunRedaction | None:
-        """What redacts all that is said about the run's cases. None if they are not redacted rows of production."""
+        """What redacts all that is said about the run's rows of production. None if it has no redacted ones."""
         policy, target = self.project.redaction_policy, self.tier.target_or_problem
-        if not (policy.enabled and self._is_from_production(run)):
+        if not (policy.enabled and (cases := self._cases_from_production(run))):
             return None
         config = [each.model_dump(mode="json") for each in (*self.tier.graders, target) if not isinstance(each, str)]
-        return RunRedaction(Redactor(settings.redaction_key(self.store), policy=policy), self.cases(run), config)
+        return RunRedaction(
+            redactor=Redactor(settings.redaction_key(self.store), policy=policy),
+            cases={case.id: case for case in cases},
+            config=config,
+            known_people=people.known(self.store),
+            grade_unredacted=partial(passed_unredacted, self.tier.rules.plan),
+        )
 
-    def _is_from_production(self, run: Run) -> bool:
+    def _cases_from_production(self, run: Run) -> list[Case]:
+        """All cases of a sample, or the promoted rows of a dataset file with their variants."""
+        cases = self.cases(run)
+        if self._is_sampled(run):
+            return cases
+        promoted = {case.id for case in cases if case.source_id} if self.project.has("production") else ()
+        return [case for case in cases if (case.variant.of if case.variant else case.id) in promoted]
+
+    def _is_sampled(self, run: Run) -> bool:
         return any(case.stratum for case in self.cases(run)[:1])
 
     def report_folder(self, eval_run_id: str) -> Path:
@@ -162,14 +183,29 @@ class Launch:
             return self.project.root / self.options.out
         return report_folder(self.project.home, eval_run_id)
 
-    def caller(self, eval_run_id: str) -> AbstractAsyncContextManager[Caller]:
-        """A caller whose budget counts on from what the run has already spent."""
-        cache: Cache = StoreCache(self.store)
-        if self._is_from_production(run := runs.get(self.store, eval_run_id)):
-            redaction = self.redaction(run)
-            cache = ProductionCache(self.store, redaction.reply if redaction else lambda reply: reply)
+    @asynccontextmanager
+    async def caller(self, eval_run_id: str) -> AsyncIterator[Caller]:
+        """A caller whose budget counts on from what the run has already spent.
+
+        While it is open for a sample of production, what the user's code prints is dropped. It cannot be redacted,
+        and would be kept in the logs of CI or Dagster.
+        """
+        run = runs.get(self.store, eval_run_id)
+        cache = self._cache(run)
         caller = self.tier.limits.caller(cache, *runs.spending(self.store, eval_run_id))
         caller.read_media = partial(media.read, self.store)
         caller.caches_any_url = self.tier.spec.cache is True
         caller.renews_verdicts = self.options.fresh or self.options.unattended
-        return caller
+        is_private = self._is_sampled(run) and self.project.redaction_policy.enabled and not self.is_debugging
+        with process_state.muted() if is_private else nullcontext():
+            async with caller:
+                yield caller
+
+    def _cache(self, run: Run) -> Cache:
+        """A reply about a promoted row can hold real values only if tools or the user's own server gave them."""
+        target = self.tier.target_or_problem
+        may_look_up = self.tier.spec.cache is True or (not isinstance(target, str) and target.environment)
+        if not (self._is_sampled(run) or (may_look_up and self._cases_from_production(run))):
+            return StoreCache(self.store)
+        redaction = self.redaction(run)
+        return ProductionCache(self.store, redaction.reply if redaction else lambda reply: reply)

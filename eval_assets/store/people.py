@@ -30,6 +30,10 @@ def input_keys(store: Store, people: Collection[str]) -> set[tuple[str, str]]:
     return {(row.input_digest, row.source_digest) for row in store.rows(query)}
 
 
+def known(store: Store) -> set[str]:
+    return {row.person for row in store.rows(select(_people.c.person).distinct())}
+
+
 def erased(store: Store) -> set[str]:
     return {row.person for row in store.rows(select(_erased.c.person))}
 

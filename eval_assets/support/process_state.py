@@ -49,9 +49,8 @@ class _ProcessState:
         state = cls(streams={name: getattr(sys, name) for name in _STREAMS})
         with suppress(OSError):  # the folder may have been deleted
             state.folder = Path.cwd()
-        for name, number in _STREAMS.items():
-            with suppress(Exception):  # a stream may be closed, or any object of the user's
-                state.streams[name].flush()
+        _flush_streams()
+        for number in _STREAMS.values():
             with suppress(OSError):
                 state.descriptors[number] = _copy_of(number)
         return state
@@ -84,6 +83,12 @@ class _ProcessState:
             os.close(copy)
 
 
+def _flush_streams() -> None:
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        with suppress(Exception):  # a stream may be closed, or any object of the user's
+            stream.flush()  # type: ignore[union-attr]
+
+
 def _copy_of(descriptor: int) -> int:
     """`os.dup` would give 1 or 2 if the user's code has closed that one."""
     return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3)
@@ -105,6 +110,8 @@ class _UserCodePeriod:
         self.owners: set[Hashable] = set()
         """The projects, and the pairs of project and module, whose earlier changes have been put back."""
         self.depth = 0
+        self.mutes = 0
+        """How many `muted` blocks are open."""
 
 
 _lock = threading.RLock()
@@ -172,16 +179,42 @@ def _keep_changes(owners: set[Hashable], harness: _ProcessState) -> None:
     after.close()
 
 
+@contextmanager
+def muted() -> Iterator[None]:
+    """Drop all that the user's code and its child processes write to stdout and stderr. `tell` still gets through."""
+    with lent():
+        assert _period
+        period = _period
+        with _lock, Path(os.devnull).open("wb") as nowhere:
+            period.mutes += 1
+            _flush_streams()
+            for number in period.harness.descriptors:
+                os.dup2(nowhere.fileno(), number)
+        try:
+            yield
+        finally:
+            with _lock:
+                period.mutes -= 1
+                if not period.mutes:
+                    _flush_streams()
+                    _ProcessState(descriptors=period.harness.descriptors).apply()
+
+
 def tell(message: str) -> None:
     """Print a line on the harness's own stderr, wherever the user's code has pointed `sys.stderr`."""
-    with suppress(OSError, ValueError):
-        print(message, file=_period.harness.streams["stderr"] if _period else sys.stderr, flush=True)
+    with suppress(KeyError, OSError, ValueError):
+        if _period and _period.mutes:
+            os.write(_period.harness.descriptors[2], f"{message}\n".encode(errors="backslashreplace"))
+        else:
+            print(message, file=_period.harness.streams["stderr"] if _period else sys.stderr, flush=True)
 
 
 def terminal() -> int | None:
     """If the harness's stderr is a terminal, a copy of its file descriptor that the user's code cannot close."""
     with suppress(AttributeError, KeyError, OSError, ValueError):
-        if _period and _period.harness.streams["stderr"].isatty():
+        if _period and (
+            os.isatty(_period.harness.descriptors[2]) if _period.mutes else _period.harness.streams["stderr"].isatty()
+        ):
             return _period.harness.descriptors[2]
     return None
 

@@ -91,12 +91,12 @@ def test_a_promoted_row_is_listed_and_its_file_still_runs(shop):
     assert "wobbling" in next(iter(shop.lines(shop.project.evaluate()).values()))["input"]
 
 
-def test_every_project_in_the_store_is_reached_and_only_the_person(shop):
-    shop.configure(name="one")
+def test_every_project_in_the_store_is_reached_and_only_the_person(shop, monkeypatch):
+    shop.configure(name="${TEAM:-one}")  # a name that is edited in place would be a rename
     theirs = traces_of(shop.lines(shop.night())["row-m0"])
     shop.night(out="of_one")
     shop.sql("UPDATE mails SET customer = 'c-10012', body = 'The rattling radio came.', name = 'Anna' WHERE id = 'm0'")
-    shop.configure(name="two")
+    monkeypatch.setenv("TEAM", "two")
     other = shop.night()
     assert shop.cli("erase", "c-1001").code == 0
     assert shop.files_with(theirs) == []
@@ -130,7 +130,7 @@ def test_part_of_an_identifier_erases_nobody(shop, value):
     shop.configure(production={"redact": False})
     shop.night()
     result = shop.cli("erase", value)
-    assert "Nothing is stored" in result.out or (value, result.code) == ("%", 2)
+    assert "Nothing was found" in result.out or (value, result.code) == ("%", 2)
 
 
 def test_a_numeric_user_id_is_not_another_persons_row_or_order(shop):
@@ -139,6 +139,43 @@ def test_a_numeric_user_id_is_not_another_persons_row_or_order(shop):
     shop.night("first")
     assert "cases: 1" in shop.cli("erase", "10234").out and shop.files_with(["kettle"]) == []
     assert shop.lines(shop.night(day=date(2026, 3, 11)))["row-10234"]["input"] == "Where is order 10234?"
+
+
+@pytest.mark.parametrize("value", ["+44 20 8366 1170", "14 Larkspur Lane"])
+def test_a_phone_number_or_an_address_is_found_by_its_pseudonym(shop, value):
+    reply = shop.lines(shop.night())["row-m0"]["output"]["reply"]
+    out = shop.cli("erase", value).out
+    assert "trials: 5\n" in out and "erase their user id or e-mail address" in out
+    assert shop.files_with([reply]) == []
+
+
+def test_a_person_who_is_a_tenant(shop):
+    shop.sql("UPDATE mails SET nickname = iif(id = 'm0', 'Dr Anna Berg', 'north')")
+    columns = {"id": "id", "time": "time", "input": "body", "output": "reply", "expected.name": "name"}
+    shop.configure(production={"columns": columns | {"tenant": "nickname"}})
+    pseudonym = shop.lines(shop.night())["row-m0"]["tenant"]
+    assert "Dagster's history, which names them as a tenant" in shop.cli("erase", "Dr Anna Berg").out
+    assert "row-m0" not in shop.lines(shop.night(day=date(2026, 3, 11)))
+    assert shop.files_with([pseudonym]) == []
+
+
+def test_reports_that_quote_an_erased_run_are_rewritten_and_comparisons_deleted(shop):
+    """Only the first run says what was looked up about Priya. The second quotes that as the output from before."""
+    shop.sql("DELETE FROM mails WHERE id = 'm0'")
+    aside = "' The zany zither is for p.raman@realmail.test.'"
+    shop.project.write("agent.py", f"def handle(input): return {{'name': 'x', 'reply': 'Sorry.' + {aside}}}")
+    shop.configure(skills={"sorry": {"graders": [{"type": "regex", "pattern": "Sorry"}], "gate": {"min": 0.5}}})
+    shop.night("first")
+    shop.project.write("agent.py", "def handle(input): return {'name': 'x', 'reply': 'No.'}")
+    shop.night("second", baseline="first")
+    shop.cli("compare", "first", "second")
+    second = shop.root / ".evals/runs/second"
+    assert all("zither" in (second / name).read_text() for name in ("report.html", "compare.html"))
+
+    done = shop.cli("erase", PRIYA)
+    assert done.code == 0 and "whose scores and verdicts stay: first\n" in done.out
+    assert shop.files_with(["zither"]) == []
+    assert "No." in (second / "report.html").read_text() and not (second / "compare.html").exists()
 
 
 def test_text_expires_and_scores_stay(shop):
@@ -153,9 +190,11 @@ def test_text_expires_and_scores_stay(shop):
     shop.stored("UPDATE eval_settings SET value = '2020-01-01T00:00:00+00:00' WHERE name = 'retention_since'")
     assert "cases: 8" in shop.cli("prune", "--older-than", "365", "--dry-run").out and shop.files_with(["scratched"])
     shop.night(day=date(2026, 3, 12))
-    assert not shop.stored("SELECT 1 FROM eval_cases WHERE document LIKE '%wobbling%'")
+    assert shop.files_with(["The wobbling wardrobe came"]) == []
     assert not shop.stored("SELECT 1 FROM eval_trials WHERE eval_run_id = 'old' AND document LIKE '%wobbling%'")
     assert "wobbling" not in (shop.root / ".evals/runs/old/report.html").read_text()
+    shop.configure(tiers={"prime": {"dataset": "prime.jsonl"}, "nightly": {"from_production": {"size": 20}}})
+    assert "has expired" in shop.cli("promote", "row-m0", "--run", "old").text
     assert figures(shop, "old") == before
     assert [row["input"] for row in shop.lines(shop.night()).values()] == ["Where is ORD-8801?"]
 

@@ -29,7 +29,8 @@ def test_a_night_through_dagster_with_the_real_model(shop, real_name_model, monk
     monkeypatch.setenv("CRASH_ON", "ORD-8831")
     shop.configure(tier={"real_values": real_values})
     process = shop.project.start("run", "--tier", "nightly", "--date", "2026-03-10")
-    assert "3 completed, 1 crashed" in process.communicate()[0]
+    printed = "".join(filter(None, process.communicate()))
+    assert "3 completed, 1 crashed" in printed and "handling" not in printed
     assert_nothing_leaked(shop)
     assert len(shop.judge.requests) == 3
     in_dagster = [path for path in (shop.root / ".evals/dagster").rglob("*") if path.is_file()]
@@ -131,7 +132,7 @@ def test_check_counts_what_is_found_and_says_who_gets_it(shop):
 
 def test_every_field_that_can_hold_text_is_redacted_and_erased():
     """A new field of text fails this until redaction and erasure cover it, or it is listed here as holding none."""
-    identifiers = {"case_id", "skill", "grader", "version", "id", "call_id", "name"}
+    identifiers = {"case_id", "skill", "grader", "version", "id", "call_id", "name", "passed_unredacted"}
 
     def filled(kind):
         if dataclasses.is_dataclass(kind):
@@ -171,3 +172,55 @@ def test_a_value_from_a_personal_column_is_recognised_by_its_pseudonym():
     case = redactor.redact("Zbyszek here", ["Zbyszek"])
     trial = Trial(case_id="c", trial=0, status="completed", output="Zbyszek")
     assert redactor.trial(trial, ClearedText(case)).output == case.split()[0] != "Zbyszek"
+
+
+def forbidding(**grader):
+    return {"quiet": {"graders": [{"output": "reply", "negate": True, **grader}], "gate": {"min": 0.5}}}
+
+
+@pytest.mark.parametrize("real_values", [False, True])
+def test_a_pseudonym_does_not_hide_what_is_forbidden(shop, real_values):
+    shop.configure(skills=forbidding(type="regex", pattern=r"8366 117[012]"), tier={"real_values": real_values})
+    card = shop.night("first")
+    assert (card.verdict, card.skills["quiet"].failed, card.skills["quiet"].passed) == ("fail", 3, 1)
+    assert_nothing_leaked(shop)
+    shop.configure(skills=forbidding(type="regex", pattern=r"8366 11"))
+    assert shop.night(regrade="first").skills["quiet"].ungraded == 4
+
+
+def test_a_customers_id_is_replaced_in_an_answer_about_anyone(shop):
+    shop.project.write("agent.py", "def handle(input): return {'name': None, 'reply': 'See c-1002 and c-2002.'}")
+    rows = shop.lines(shop.night()).values()
+    assert shop.files_with(["c-1002"]) == [("agent.py", "c-1002")] and "c-1002" not in sent_to_judge(shop)
+    (reply,) = {row["output"]["reply"] for row in rows}
+    assert reply.endswith("and c-2002.")
+
+
+def test_the_id_column_cannot_be_the_user(shop):
+    shop.configure(production={"columns": {"id": "customer", "user": "Customer", "time": "time", "input": "body"}})
+    with pytest.raises(BadInput, match="cannot be personal or the `user`"):
+        shop.night()
+
+
+def test_what_the_target_prints_is_dropped_unless_one_case_is_run(shop, capfd):
+    agent = "import os\nfrom eval_assets.support.process_state import tell\n"
+    agent += "def handle(input): os.write(1, b'Priya'); os.system('echo Raman >&2'); tell('told'); return {'name': 'x'}"
+    shop.project.write("agent.py", agent)
+    shop.night()
+    printed = "".join(capfd.readouterr())
+    assert "told" in printed and "Priya" not in printed and "Raman" not in printed
+    shop.night(cases=["row-m0"])
+    printed = capfd.readouterr()
+    assert "Priya" in printed.out and "Raman" in printed.err
+
+
+def test_answers_about_a_promoted_row_are_redacted_and_others_are_not(shop):
+    own = {"id": "own", "input": "ORD-8831", "expected": {"name": "nobody"}}
+    shop.project.write("prime.jsonl", json.dumps(own) + "\n")
+    tiers = {"prime": {"dataset": "prime.jsonl"}, "nightly": {"from_production": {}, "real_values": True}}
+    shop.configure(tiers=tiers)
+    shop.night()
+    assert "will be sent these pseudonyms" in " ".join(shop.cli("promote", "row-m0").out.split())
+    for card in (shop.project.evaluate(), shop.project.evaluate("nightly", dataset=str(shop.root / "prime.jsonl"))):
+        assert card.skills["who"].passed == 1 and shop.lines(card)["own"]["output"]["name"] == "Maria Garcia"
+    assert shop.files_with(shop.real_values(shop.customers[:1])) == []
