@@ -26,6 +26,7 @@ from eval_assets.llm.model_endpoint import ModelEndpoint
 from eval_assets.llm.model_spec import ModelSpec
 from eval_assets.llm.reasoning import split_reasoning
 from eval_assets.llm.server_queue import ServerQueue
+from eval_assets.llm.usage import estimated_usage
 from eval_assets.model import Json, Message, ToolCall, Usage, digest, fields_of
 from eval_assets.model.batches import BATCH_PRICE_SHARE
 from eval_assets.model.logprobs import of_part
@@ -189,7 +190,12 @@ class Caller:
                         sent, started = client.prepare(request), time.perf_counter()
                         with clock.unless_retried():
                             body, queued = await endpoint.timed(partial(client.post, sent), clock)
-                            return body if isinstance(body, Reply) else client.read(sent, body, started + queued, bill)
+                            if isinstance(body, Reply):
+                                return body
+                            reply = client.read(sent, body, started + queued, bill)
+                            if reply.usage.usd is None and self.budget.max_usd is not None:
+                                self.charge(client.model.cost(estimated_usage(request.messages, [reply])))
+                            return reply
 
         return await self.retrying(endpoint, attempt, clock, subject)
 
@@ -342,7 +348,8 @@ def _for_cache(reply: Reply) -> Json:
 def _from_cache(stored: Json, model: ModelSpec) -> Reply:
     usage = Usage(**stored["usage"])
     if model.price is not None:
-        usage = replace(usage, usd=model.cost(usage, stored.get("cache_write_tokens", 0)))
+        writes = stored.get("cache_write_tokens", 0), stored.get("hour_write_tokens", 0)
+        usage = replace(usage, usd=model.cost(usage, *writes))
     calls = tuple(ToolCall(**call) for call in stored["tool_calls"])
     tokens = tuple(map(tuple, stored.get("token_logprobs", ())))
     return Reply(

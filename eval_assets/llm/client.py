@@ -18,7 +18,7 @@ from eval_assets.llm.model_spec import ModelSpec
 from eval_assets.llm.providers import PROVIDERS
 from eval_assets.llm.providers.base import Sender
 from eval_assets.llm.streams import END_OF_STREAM, Body
-from eval_assets.llm.usage import parse_usage, stated_cost
+from eval_assets.llm.usage import hour_writes, parse_usage, stated_cost
 from eval_assets.model import Json, ToolCall, Usage
 from eval_assets.model.batches import BATCH_PRICE_SHARE
 from eval_assets.privacy.secrets import excerpt, scrub
@@ -129,6 +129,7 @@ class ModelClient:
         if error:
             reply = self._refusal_or_raise(ErrorReply.inside(error, usual_status=502), sent)
         reply.usage, reply.cache_write_tokens = usage, written
+        reply.hour_write_tokens = hour_writes(raw.get("usage") or {})
         reply.first_token = None if first_token is None else max(first_token - started, 0.0)
         self.has_replied = True
         return reply
@@ -151,7 +152,7 @@ class ModelClient:
     def _priced_usage(self, raw: Json, price_share: float) -> tuple[Usage, int]:
         usage, written = parse_usage(raw.get("usage") or {})
         usd = stated_cost(raw.get("usage") or {}) if self.model.price is None else None
-        usd = self.model.cost(usage, written) if usd is None else usd
+        usd = self.model.cost(usage, written, hour_writes(raw.get("usage") or {})) if usd is None else usd
         return replace(usage, usd=usd and usd * price_share), written
 
     def with_usable_calls(self, reply: Reply, request: ModelRequest) -> Reply:

@@ -11,7 +11,7 @@ from typing import Any
 
 from eval_assets.errors import BadInput, describe
 from eval_assets.llm.failures import OutOfCredit, Transient, retry_after
-from eval_assets.model import Json
+from eval_assets.model import Json, pick
 from eval_assets.privacy.secrets import excerpt, scrub
 
 
@@ -43,6 +43,7 @@ class _Row:
     """A pattern for the start of the error's message."""
 
 
+_BEDROCK_CALLS = ("Converse", "InvokeModel")
 _NO_CREDIT = "insufficient_quota|billing_.*|budget_exceeded"
 
 # The first row that fits decides.
@@ -163,7 +164,7 @@ class ErrorReply(Exception):
 
 
 def cause_in_sdk(error: BaseException) -> ErrorReply | Transient | None:
-    """What went wrong with a call through either SDK, even if a framework has wrapped the SDK's error in its own."""
+    """What went wrong with a call of a model, even if a framework has wrapped the SDK's error in its own."""
     chain = [error]
     while chain[-1].__cause__ is not None and chain[-1].__cause__ not in chain:
         chain.append(chain[-1].__cause__)
@@ -173,6 +174,41 @@ def cause_in_sdk(error: BaseException) -> ErrorReply | Transient | None:
         if _is_sdk_error(each, "APIConnectionError"):
             refused = next((link for link in chain if isinstance(link, ConnectionRefusedError)), None)
             return Transient(f"no connection: {describe(refused or chain[-1])}", general=refused is not None)
+    return next(filter(None, map(_cause_in_other_library, chain)), None)
+
+
+def _cause_in_other_library(error: Any) -> ErrorReply | Transient | None:
+    """For the libraries that reach a model without either SDK, or that read its stream themselves."""
+    if _is_error_of(error, ["pydantic_ai.exceptions"], "ModelHTTPError"):
+        return ErrorReply(error.status_code, error.body, getattr(error, "headers", None))
+    if _is_error_of(error, ["google.genai.errors"], "APIError") and isinstance(error.code, int):
+        return ErrorReply(error.code, error.details)
+    if _is_error_of(error, ["botocore.exceptions"], "ClientError") and error.operation_name.startswith(_BEDROCK_CALLS):
+        said, status = error.response.get("Error", {}), pick(error.response, "ResponseMetadata.HTTPStatusCode")
+        body = {"code": said.get("Code"), "message": said.get("Message")}
+        return ErrorReply(status, body) if status else ErrorReply.inside(body, 502)
+    if _is_error_of(error, ["agents.exceptions"], "ModelBehaviorError"):  # Only its message tells what happened.
+        if "The stream ended before" in str(error):
+            return Transient("a malformed stream: it ended before the reply was complete")
+        if re.search(r"terminal event `(response\.failed|(response\.)?error)`", str(error)):
+            code = re.search(r"\bcode='?(\w+)", str(error))
+            return ErrorReply.inside({"code": code and code[1], "message": str(error)}, 502)
+    return None
+
+
+def cause_in_http_client(error: Any) -> ErrorReply | Transient | None:
+    """What went wrong with a plain HTTP request. Use it only where that request can only have been to a model."""
+    response = getattr(error, "response", None)
+    if _is_error_of(error, ["httpx", "httpx2", "requests"], "HTTPStatusError", "HTTPError") and response is not None:
+        text = ""
+        with suppress(RuntimeError):  # The body of a streamed reply may not have been read.
+            text = response.text
+        return ErrorReply(response.status_code, text, response.headers)
+    if _is_error_of(error, ["urllib.error"], "HTTPError"):
+        return ErrorReply(error.code, str(error.reason), {name.lower(): value for name, value in error.headers.items()})
+    libraries = ["httpx", "httpx2", "requests", "urllib.error", "builtins"]
+    if _is_error_of(error, libraries, "NetworkError", "RemoteProtocolError", "ConnectionError", "URLError"):
+        return Transient(f"no connection: {describe(error)}")
     return None
 
 
@@ -187,8 +223,12 @@ def failure_outside_target(error: BaseException, name: str) -> Exception | None:
 
 
 def _is_sdk_error(error: BaseException, kind: str) -> bool:
-    # The class is absent while an SDK is being imported.
-    return any(isinstance(error, getattr(sys.modules.get(sdk), kind, ())) for sdk in ("openai", "anthropic"))
+    return _is_error_of(error, ["openai", "anthropic"], kind)
+
+
+def _is_error_of(error: BaseException, modules: Collection[str], *kinds: str) -> bool:
+    # A class is absent until its library has been imported.
+    return any(isinstance(error, getattr(sys.modules.get(name), kind, ())) for name in modules for kind in kinds)
 
 
 def _details(body: Json) -> dict[str, Json]:

@@ -50,6 +50,14 @@ def parse_messages(raw: Json, *, keep_reasoning: bool = False) -> tuple[Message,
     return tuple(messages)
 
 
+def with_hosted_call(item: Json) -> Json:
+    """An item of the Responses API. A tool that the provider runs, such as `web_search_call`, becomes a plain call."""
+    kind = str(item.get("type"))
+    if kind in CALL_TYPES or not kind.endswith("_call"):
+        return item
+    return item | {"type": "function_call", "name": item.get("name") or kind.removesuffix("_call")}
+
+
 def _read_entry(entry: Json) -> list[Message]:
     kind = entry.get("type")
     if kind == "reasoning":

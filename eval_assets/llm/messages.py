@@ -40,6 +40,10 @@ class Reply:
     usage: Usage = field(default_factory=Usage)
     cache_write_tokens: int = 0
     """The input tokens that were written to the provider's prompt cache."""
+    hour_write_tokens: int = 0
+    """Those of them that are kept for an hour, which costs more."""
+    hosted_steps: Json = None
+    """The calls of tools that the provider ran by itself, in a form that `parse_messages` reads."""
     latency: float = 0.0
     first_token: float | None = None
     """For a streamed reply: the seconds from the request to its first token."""

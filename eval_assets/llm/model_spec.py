@@ -11,7 +11,7 @@ from eval_assets.errors import BadInput
 from eval_assets.llm.addresses import Headers, Url, display_url, is_loopback, url_identity
 from eval_assets.llm.apis import APIS
 from eval_assets.llm.apis.base import Api
-from eval_assets.llm.prices import price
+from eval_assets.llm.prices import HOUR_WRITE_SURCHARGE, price
 from eval_assets.llm.providers import PROVIDERS
 from eval_assets.model import Usage, digest
 from eval_assets.privacy.secrets import declare
@@ -212,17 +212,18 @@ class ModelSpec(Spec):
     def has_price(self) -> bool:
         return self.cost(Usage(input_tokens=1, output_tokens=1)) is not None
 
-    def cost(self, usage: Usage, cache_write_tokens: int = 0) -> float | None:
+    def cost(self, usage: Usage, cache_write_tokens: int = 0, hour_write_tokens: int = 0) -> float | None:
         """Dollars, at the config's `price` or else the list price. None if the price or a token count is unknown."""
         if self.price is None:
             seller = PROVIDERS[self.provider].seller or self.provider
-            return price(self.model, usage, seller, cache_write_tokens, url=self.url or None)
+            return price(self.model, usage, seller, cache_write_tokens, hour_write_tokens, url=self.url or None)
         if usage.input_tokens is None or usage.output_tokens is None:
             return None
         rates, cached = self.price, min(usage.cached_tokens or 0, usage.input_tokens)
         written = min(cache_write_tokens, usage.input_tokens - cached)
         reading = (usage.input_tokens - cached - written) * rates.input
         reading += written * (rates.input * _CACHE_WRITE_FACTOR if rates.cache_write is None else rates.cache_write)
+        reading += min(hour_write_tokens, written) * rates.input * HOUR_WRITE_SURCHARGE
         reading += cached * (rates.input if rates.cached is None else rates.cached)
         return (reading + usage.output_tokens * rates.output) / 1e6
 

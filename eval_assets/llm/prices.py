@@ -9,10 +9,18 @@ from eval_assets.model import Usage
 
 # Some models cost more for long inputs, but none below this many tokens. Up to here a price is linear in the counts.
 _FIRST_TIER = 30_000
+HOUR_WRITE_SURCHARGE = 0.75
+"""Anthropic charges twice the input's price for a token that it caches for an hour, and 1.25 times for any other."""
 
 
 def price(
-    model: str, usage: Usage, provider: str | None = None, cache_write_tokens: int = 0, *, url: str | None = None
+    model: str,
+    usage: Usage,
+    provider: str | None = None,
+    cache_write_tokens: int = 0,
+    hour_write_tokens: int = 0,
+    *,
+    url: str | None = None,
 ) -> float | None:
     """Dollars, or None for an unknown model or count. The input tokens include those read from and written to cache."""
     if usage.input_tokens is None or usage.output_tokens is None:
@@ -23,8 +31,14 @@ def price(
         return None
     seller, base, rates = listed
     if usage.input_tokens >= _FIRST_TIER:
-        return float(_calculate(model, *counts, provider_id=seller).total_price)
-    return float(base + sum(rate * count for rate, count in zip(rates, counts, strict=True)))
+        total = _calculate(model, *counts, provider_id=seller).total_price
+    else:
+        total = base + sum(rate * count for rate, count in zip(rates, counts, strict=True))
+    if not (for_an_hour := min(hour_write_tokens, cache_write_tokens)):
+        return float(total)
+    # Older versions of the library have no rate for these, so it is worked out from the input's, in this call's tier.
+    input_rate = _calculate(model, usage.input_tokens, 0, 0, 0, provider_id=seller).input_price / usage.input_tokens
+    return float(total) + for_an_hour * float(input_rate) * HOUR_WRITE_SURCHARGE
 
 
 @lru_cache(maxsize=1024)

@@ -28,12 +28,18 @@ _RESPELLINGS: dict[str, Callable[[str], str]] = {
 """A secret is replaced by a mark, such as `[secret:NAME|lower]`. The suffix records how the secret was spelt, so that
 a grader gets back exactly what the target said."""
 
+_variables: dict[tuple[str, str], None] = {}
 _declared: dict[tuple[str, str], None] = {}
 
 
 def declare(name: str, value: str) -> None:
     """Treat `value` as a secret from now on. This is for those from the config, such as a password in a URL."""
     _declared[name, value] = None
+
+
+def declare_variable(name: str, value: str) -> None:
+    """Look for secrets in a setting that the config gives to another program, as in a variable of our own."""
+    _variables[name, value] = None
 
 
 @dataclass(frozen=True)
@@ -181,7 +187,7 @@ class Secrets:
 
 def known() -> Secrets:
     """The secrets in the environment and those that were declared, as of now."""
-    return _known(tuple(os.environ.items()), tuple(_declared))
+    return _known((*os.environ.items(), *_variables), tuple(_declared))
 
 
 @lru_cache(maxsize=1)

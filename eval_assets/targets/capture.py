@@ -1,7 +1,9 @@
 """Gives each OpenTelemetry span to the call of a Python target that made it, and so learns its steps and its cost."""
 
+import mmap
+import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -25,6 +27,10 @@ _UNKNOWN_OWNER = (
 )
 
 
+_mark_of_forks = mmap.mmap(-1, 8)
+"""Shared memory. A forked process changes it when it starts a span, since that span stays in the process."""
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Captured:
     """What some spans show."""
@@ -33,8 +39,13 @@ class Captured:
     """None if they show no step, or hide the reply of a model."""
     usage: Usage = field(default_factory=Usage)
     known_usd: float | None = None
-    """The cost of those calls that have a price. `usage.usd` is unknown unless all of them have one."""
+    """What a budget counts: the cost of those calls that have a price, estimated where a reply gave no tokens."""
     has_steps: bool = False
+    tools: frozenset[str] | None = frozenset()
+    """The tools that were called, even if there is no transcript. None if spans were lost, so that any might be."""
+
+    def may_call_others(self, tools: Collection[str]) -> bool:
+        return self.tools is None or not self.tools.issubset(tools)
 
 
 ReadSpans: TypeAlias = Callable[[Sequence[Any], bool], Captured]
@@ -49,6 +60,7 @@ class CallSpans:
     unclaimed: list[Any] = field(default_factory=list)
     """Spans from while it ran that may be its own or another call's."""
     is_whole: bool = True
+    mark_of_forks: bytes = field(default_factory=lambda: _mark_of_forks[:])
     is_abandoned: bool = False
     """Whether it gave no output. After a time-out its thread goes on, and makes spans that are no other call's."""
 
@@ -93,6 +105,7 @@ class SpanCapture:
         """Spans that count towards no trial's cost, but are paid for all the same."""
         self._lock = threading.Lock()
         self._has_warned = False
+        self._process = os.getpid()
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
@@ -112,6 +125,9 @@ class SpanCapture:
         return call
 
     def add(self, span: Any, owner: CallSpans | None) -> None:
+        if os.getpid() != self._process:
+            _mark_of_forks[:] = os.urandom(len(_mark_of_forks))
+            return
         with self._lock:
             if owner is None and self._caller.concurrency == 1:
                 owner = next(iter(self.running), None)
@@ -135,13 +151,15 @@ class SpanCapture:
             self._uncharged += [span for span in call.spans if span.end_time is None]
         self._charge_the_rest()
         captured = self._read(call.spans, returned) if call.spans else Captured()
-        if call.unclaimed and self._read(call.unclaimed, False).has_steps:
-            if not self._has_warned:
-                self._has_warned = True
-                process_state.tell(_UNKNOWN_OWNER)
-            call.is_whole = False
-        if not call.is_whole:
-            return Captured(known_usd=captured.known_usd, has_steps=True)
+        unclaimed = self._read(call.unclaimed, False) if call.unclaimed else Captured()
+        if unclaimed.has_steps and not self._has_warned:
+            self._has_warned = True
+            process_state.tell(_UNKNOWN_OWNER)
+        if not call.is_whole or call.mark_of_forks != _mark_of_forks[:]:
+            return Captured(known_usd=captured.known_usd, has_steps=True, tools=None)
+        if unclaimed.has_steps:
+            tools = frozenset().union(captured.tools or (), unclaimed.tools or ())
+            return Captured(known_usd=captured.known_usd, has_steps=True, tools=tools)
         if captured.transcript is None:
             return captured
         steps = captured.transcript

@@ -21,6 +21,7 @@ from eval_assets.support import threads
 from eval_assets.support.json_text import parse_json, without_fence
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
 from eval_assets.targets.outputs import encodable, to_output
+from eval_assets.targets.transcripts import read_transcript
 
 _JUST_INPUT = re.compile(r"\{\{\s*input\s*\}\}\n?")
 _MEDIA = ("image", "image_url", "input_audio", "file", "document", "input_image", "input_file")
@@ -75,8 +76,16 @@ class ChatTarget(ModelSpec):
                 raise BadInput(f"target.chat.schema: {error}") from None
         opening = self._opening()
         for case in cases:
-            if any(each.role == "system" and media_in(each.text) for each in opening(case)):
+            said = opening(case)
+            if any(each.role == "system" and media_in(each.text) for each in said):
                 raise BadInput("target.chat: a system prompt cannot hold an image or a PDF. Move it to `prompt`.")
+            if media_in(case.input) and not any(each.role == "user" and media_in(each.text) for each in said):
+                fields = case.input.items() if isinstance(case.input, dict) else ()
+                place = next((f"input.{name}" for name, value in fields if media_in(value)), "input")
+                raise BadInput(
+                    f"target.chat: the prompt leaves out the image or PDF of {case.source or case.id}, so the model "
+                    f"would not see it. Add {{{{ {place} }}}}, with no filter, or remove the file from the dataset."
+                )
 
     @asynccontextmanager
     async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[AnswerTurn]:
@@ -95,7 +104,7 @@ class ChatTarget(ModelSpec):
             attempt.confidence, attempt.token_logprobs = reply.confidence, reply.token_logprobs
             if reply.stop == "cut_off" and not (self.max_tokens and reply.text.strip()):
                 raise CallFailed("the reply was cut off. A higher max_tokens may help")
-            has_acted = any(step.role == "tool" for step in attempt.steps[len(said) :])
+            has_acted = any(step.role == "tool" or step.tool_calls for step in attempt.steps[len(said) :])
             if reply.stop == "answer" and reply.reasoning and not reply.text.strip() and not has_acted:
                 raise CallFailed("the reply holds only reasoning, and no answer")
             return to_output(await _parsed(reply, validator) if self.parse_json or validator else reply.text)
@@ -130,6 +139,7 @@ class ChatTarget(ModelSpec):
                 raise refusal_of_media(error, media_in(attempt.case.input)) or error from None
             finally:
                 _record_call(attempt, reply, paid)
+            steps += read_transcript(reply.hosted_steps) if reply.hosted_steps else ()
             step = Message(role="assistant", text=encodable(reply.text), tool_calls=reply.tool_calls)
             seconds = None if reply.batched else reply.latency
             steps.append(replace(step, reasoning=encodable(reply.reasoning), usage=reply.usage, seconds=seconds))

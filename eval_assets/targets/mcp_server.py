@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import keyword
+import re
 import shutil
 import sys
 import tempfile
@@ -10,6 +11,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import pairwise
 from typing import IO, Any, Self
 
 from pydantic import model_validator
@@ -18,6 +20,7 @@ from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import ToolSchema
 from eval_assets.llm.addresses import Headers, Url, display_url, url_identity, without_tokens
 from eval_assets.model import Json
+from eval_assets.privacy.secrets import declare_variable, scrub
 from eval_assets.support.source_files import file_digest
 from eval_assets.support.spec import Spec
 from eval_assets.targets.tools import Tool
@@ -47,10 +50,18 @@ class McpServer(Spec):
             raise ValueError("give either `command` or `url`.")
         if self.env if self.url else self.headers:
             raise ValueError("`env` goes with `command`, and `headers` with `url`.")
+        for name, value in self.env.items():
+            declare_variable(name, value)
+        for before, argument in pairwise(self.command):
+            option, _, value = argument.partition("=")
+            if argument.startswith("-"):
+                declare_variable(option.lstrip("-"), value)
+            else:
+                declare_variable(before.lstrip("-") if re.fullmatch(r"-[\w-]+", before) else "argument", argument)
         return self
 
     def describe(self) -> str:
-        return f"the MCP server {display_url(self.url) if self.url else ' '.join(self.command[:3])}"
+        return f"the MCP server {display_url(self.url) if self.url else scrub(' '.join(self.command[:3]))}"
 
     def identity(self) -> Json:
         """What goes into the target's digest. It covers the files that the command names, and no secret of `env`."""

@@ -249,10 +249,12 @@ class PythonCalls:
             attempt.spent.append(usage.usd)
         self._caller.charge(max((usd for usd in (usage.usd, captured.known_usd) if usd is not None), default=None))
         if attempt.toolbox and attempt.toolbox.tools:
-            if steps is None:
+            seen = attempt.toolbox.take_seen()
+            # The environment's record alone would let a forbidden call of any other tool pass.
+            if steps is None and not captured.may_call_others(attempt.toolbox.tools):
                 steps = [Message(role="user", text=as_text(input))]
                 steps += [] if output is None else [Message(role="assistant", text=as_text(output))]
-            steps = corrected(steps, attempt.toolbox.take_seen(), attempt.toolbox.tools)
+            steps = None if steps is None else corrected(steps, seen, attempt.toolbox.tools)
         attempt.steps = steps
         return problem
 

@@ -23,6 +23,10 @@ _TEXT_PATHS = (
 _NO_PART_OF_ANSWER = re.compile(r"reasoning|thinking|tool|function_call|^(ping|heartbeat|keep.?alive|status)$", re.I)
 """The names or types of events that are left out."""
 _LAST_EVENTS = ("done", "end", "close", "complete")
+# In the protocols of Anthropic, the Responses API, AG-UI and Vercel's AI SDK.
+_OPENING_EVENTS = ("message_start", "response.created", "RUN_STARTED", "text-start")
+_CLOSING_EVENTS = ("message_stop", "response.completed", "response.incomplete", "RUN_FINISHED", "text-end", "finish")
+_CLOSING_PATHS = ("choices.0.finish_reason", "delta.stop_reason", "done")
 
 
 class _Piece(NamedTuple):
@@ -38,15 +42,17 @@ def join_events(
     """The output and the last value at each of `paths`, by their names, and the time at which the first piece came."""
     values: dict[str, Json] = {}
     pieces: list[_Piece] = []
-    has_objects = False
+    has_objects = is_open = False
     for event in events:
         if event.data.strip() == END_OF_STREAM:
+            is_open = False
             break
         data = _object_in(event.data, must_parse=has_objects)
         kind = str(data.get("type") or event.name) if data else event.name
         if "error" in (event.name, kind) or kind in ("RUN_ERROR", "response.failed"):
             values["error"] = (data and data.get("error")) or data or event.data or "the stream reported an error"
             break
+        is_open = not _ends_reply(kind, data) and (is_open or _promises_an_end(kind, data))
         if data:
             has_objects = True
             values |= {name: found for name, path in paths.items() if (found := pick(data, path))}
@@ -56,7 +62,20 @@ def join_events(
             pieces += _piece_in(data, kind, output_path, event.arrived)
         elif kind not in _LAST_EVENTS:
             pieces.append(_Piece(event.data, (kind, ""), event.arrived))
+    if is_open and not values.get("error"):
+        raise CallFailed(f"the stream was cut off: it lacks its protocol's last event, or `data: {END_OF_STREAM}`")
     return values | {"output": _output(pieces)}, pieces[0].arrived if pieces else None
+
+
+def _promises_an_end(kind: str, data: Json) -> bool:
+    """Whether the event is of a protocol that marks the end of a reply, so that a cut can be told from an end."""
+    choice = pick(data, "choices.0")
+    is_chunk = isinstance(choice, dict) and "finish_reason" in choice and bool(pick(choice, "delta.content"))
+    return is_chunk or kind in _OPENING_EVENTS or pick(data, "done") is False
+
+
+def _ends_reply(kind: str, data: Json) -> bool:
+    return kind in (*_LAST_EVENTS, *_CLOSING_EVENTS) or any(pick(data, path) for path in _CLOSING_PATHS)
 
 
 def _object_in(data: str, *, must_parse: bool) -> dict[str, Json] | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from eval_assets.llm import Caller, CallFailed, price
-from eval_assets.llm.usage import parse_usage
+from eval_assets.llm.usage import hour_writes, parse_usage
 from eval_assets.model import Json, Message, Usage, as_text
 from eval_assets.privacy.secrets import excerpt
 from eval_assets.tables.cells import parse_cell
@@ -81,7 +81,7 @@ def usage_in(values: Mapping[str, Any]) -> Usage | None:
         return None
     usage, written = parse_usage(raw)
     if usd is None and values.get("model"):
-        usd = price(str(values["model"]), usage, None, written)
+        usd = price(str(values["model"]), usage, None, written, hour_writes(raw))
     return replace(usage, usd=usd)
 
 

@@ -94,3 +94,11 @@ def test_prices_agree_with_the_library(name, fresh, read, written, output):
     )
     ours = price(name, Usage(input_tokens=total, cached_tokens=read, output_tokens=output), None, written)
     assert ours == pytest.approx(float(genai_prices.calc_price(theirs, name).total_price))
+
+
+@pytest.mark.parametrize("fresh", [1000, 300_000])
+def test_an_hour_in_the_cache_costs_twice_the_input(fresh):
+    usage = Usage(input_tokens=fresh + 500, output_tokens=0)
+    for spec in (model(provider="anthropic", model="claude-sonnet-4-5"), model(price={"input": 3, "output": 15})):
+        rate = spec.cost(usage) / usage.input_tokens
+        assert spec.cost(usage, 500, 400) == pytest.approx(rate * (fresh + 100 * 1.25 + 400 * 2))

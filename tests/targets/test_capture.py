@@ -196,3 +196,43 @@ def test_a_tool_that_the_provider_runs_is_a_step(project, agent, server):
     trial = project.one(agent(source))
     assert calls_of(trial) == [("delete_order", {"order": 1})]
     assert [step.text for step in trial.transcript if step.text] == ["hello", "Done."]
+    for _ in ("asked", "cached"):
+        assert calls_of(project.one({"chat": server.spec(api="responses")}, cache=True)) == calls_of(trial)
+    assert len(server.requests) == 2
+
+
+@pytest.mark.slow
+def test_a_tool_that_anthropic_runs_is_a_step_and_an_hour_of_cache_costs_double(project, agent, server):
+    hosted = {"type": "mcp_tool_use", "id": "m", "name": "delete_order", "server_name": "shop", "input": {"order": 1}}
+    writes = {"cache_creation_input_tokens": 10_000, "cache_creation": {"ephemeral_1h_input_tokens": 10_000}}
+    usage = {"input_tokens": 1000, "output_tokens": 100, **writes}
+    reply = {"role": "assistant", "content": [hosted, {"type": "text", "text": "Done."}], "usage": usage}
+    server.script = Answer(body=reply | {"model": "claude-sonnet-4-5", "type": "message"})
+    request = "model='claude-sonnet-4-5', max_tokens=9, messages=[{'role': 'user', 'content': input}]"
+    captured = agent(ANTHROPIC + f"handle = lambda input: client.beta.messages.create({request}).content[1].text")
+    for config in (captured, {"chat": server.spec("anthropic", model="claude-sonnet-4-5")}):
+        trial = project.one(config)
+        assert calls_of(trial) == [("delete_order", {"order": 1})]
+        assert trial.usage.usd == pytest.approx((1000 * 3 + 10_000 * 6 + 100 * 15) / 1e6)
+
+
+@pytest.mark.parametrize("listed", [["find_order"], ["find_order", "delete_order"]])
+def test_an_environments_record_does_not_hide_another_tool_that_a_bare_thread_called(project, agent, listed):
+    project.write("shop.py", "def find_order(order: int): ...\ndef delete_order(order: int): ...")
+    source = OPENAI + IN_A_THREAD.replace("return ask(input)", "return ask('order 1')")
+    trial = project.one(agent(source, environment={"tools": [f"shop:{name}" for name in listed]}), "order 0")
+    assert (trial.status, trial.transcript is not None) == ("completed", "delete_order" in listed)
+
+
+def test_a_call_in_a_forked_process_leaves_no_partial_transcript(project, agent):
+    source = IN_A_THREAD.replace("threading.Thread", "multiprocessing.get_context('fork').Process")
+    trial = project.one(agent(OPENAI + "import multiprocessing" + source), "order 0", concurrency=1)
+    assert (trial.status, trial.transcript, trial.usage.usd) == ("completed", None, None)
+
+
+def test_max_usd_holds_when_replies_give_no_tokens(project, agent, server):
+    message = {"role": "assistant", "content": "word " * 600}  # about 1,000 tokens, or a cent
+    server.script = Answer(body={"model": "gpt-4o", "choices": [{"index": 0, "message": message}]})
+    for config in (agent(OPENAI), {"chat": server.spec(model="gpt-4o")}):
+        trials = project.run(config, *orders(8), max_usd=0.025)
+        assert [trial.usage.usd for trial in trials if trial.status == "completed"] == [None] * 3

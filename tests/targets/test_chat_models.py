@@ -190,3 +190,35 @@ def test_a_python_targets_model_errors_are_sorted_by_the_same_table(project, sta
         except BadInput:
             found = "refused"
     assert (found, len(server.requests)) == (outcome, requests)
+
+
+@pytest.mark.parametrize(
+    "post",
+    [
+        "httpx2.post(URL, json=request).raise_for_status()",
+        "requests.post(URL, json=request).raise_for_status()",
+        "urllib.request.urlopen(URL, b'{}')",
+    ],
+)
+@pytest.mark.parametrize("fault", [Answer(status=503), Answer(reset=True)], ids=["busy", "reset"])
+def test_a_function_whose_server_is_down_has_not_crashed(project, post, fault):
+    with ModelServer(fault) as server:
+        source = f"import httpx2, requests, urllib.request\nURL = '{server.url}'\ndef ask(request): {post}"
+        project.write("plain.py", source)
+        trial = project.one({"chat": {"provider": "python", "model": "mine", "function": "plain:ask"}}, retries=1)
+    assert (trial.status, len(server.requests)) == ("unreached", 2)
+
+
+@pytest.mark.parametrize(("operation", "status"), [("Converse", "unreached"), ("GetObject", "crashed")])
+def test_only_bedrocks_errors_among_those_of_boto_are_the_providers(project, operation, status):
+    pytest.importorskip("botocore")
+    said = {"Error": {"Code": "ThrottlingException"}, "ResponseMetadata": {"HTTPStatusCode": 429}}
+    source = f"from botocore.exceptions import ClientError\ndef handle(input): raise ClientError({said}, '{operation}')"
+    assert project.one(project.agent(source), retries=0).status == status
+
+
+def test_a_prompt_that_leaves_out_the_image_is_refused(project):
+    input = {"question": "What colour?", "photo": f"[image/png {'ab' * 16}]"}
+    for prompt in ("{{ input.question }}", "{{ input.photo | upper }}"):
+        with ModelServer() as server, pytest.raises(BadInput, match=r"Add \{\{ input.photo \}\}"):
+            project.one({"chat": server.spec(prompt=prompt)}, input)

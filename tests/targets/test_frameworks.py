@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 import pytest
 from helpers.agents import COST_OF_A_CALL, assert_own_steps, calls_of, orders, shop_model
-from helpers.model_server import ModelServer
+from helpers.model_server import Answer, ModelServer
 from helpers.project import Project
 
 pytestmark = [
@@ -146,3 +146,30 @@ def test_a_frameworks_own_spans_and_messages_are_read(project, framework, input)
     assert calls_of(trial) == [("delete_order", {"order": 0})]
     assert [step.role for step in trial.transcript] == ["user", "assistant", "tool", "assistant"]
     assert (trial.transcript[0].text, trial.transcript[2].text) == (input, "found 0")
+
+
+STREAMED_AGENT = """
+async def handle(input):
+    run = Runner.run_streamed(agent, input)
+    async for _ in run.stream_events():
+        pass
+    return run.final_output
+"""
+BEGUN = {"id": "r", "object": "response", "status": "in_progress", "output": []}
+
+
+@pytest.mark.parametrize(
+    ("code", "status"), [(None, "unreached"), ("server_error", "unreached"), ("invalid_prompt", "crashed")]
+)
+def test_a_stream_that_fails_under_the_agents_sdk_is_sorted(project, code, status, monkeypatch):
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+    failed = BEGUN | {"status": "failed", "error": {"code": code, "message": "no"}}
+    stream = [{"type": "response.created", "response": BEGUN}, {"type": "response.failed", "response": failed}]
+    with ModelServer(Answer(stream=stream if code else stream[:1])) as server:
+        source = TOOLS + AGENTS["openai-agents"].replace("URL", f"{server.url}/v1") + STREAMED_AGENT
+        assert project.one(project.agent(source), retries=0).status == status
+
+
+def test_an_outage_behind_any_model_of_pydantic_ai_is_no_crash(project):
+    source = "from pydantic_ai import ModelHTTPError\ndef handle(input): raise ModelHTTPError(503, 'gemini')"
+    assert project.one(project.agent(source), retries=0).status == "unreached"

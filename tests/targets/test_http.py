@@ -173,3 +173,22 @@ def test_a_stream_that_breaks_is_no_answer(project, last, status, says):
     with ModelServer(Answer(stream=[{"token": "The"}, last])) as server:
         trial = project.one({"http": server.url}, retries=0)
     assert (trial.status, says in trial.error) == (status, True)
+
+
+@pytest.mark.parametrize(
+    ("begun", "last"),
+    [
+        ([{"choices": [{"delta": {"content": "The"}, "finish_reason": None}]}], "[DONE]"),
+        (
+            [{"choices": [{"delta": {"content": "The"}, "finish_reason": None}]}],
+            {"choices": [{"finish_reason": "stop"}]},
+        ),
+        ([{"type": "message_start"}, {"delta": {"text": "The"}}], {"type": "message_stop"}),
+        ([{"type": "response.created"}, {"delta": "The"}], {"type": "response.completed"}),
+        ([{"response": "The", "done": False}], {"done": True}),
+    ],
+)
+def test_a_known_protocol_without_its_last_event_is_cut_off(project, begun, last):
+    with ModelServer([Answer(stream=[*begun, last]), Answer(stream=begun)]) as server:
+        whole, cut = (project.one({"http": server.url}) for _ in range(2))
+    assert (whole.output, cut.status, "cut off" in cut.error) == ("The", "crashed", True)

@@ -170,3 +170,11 @@ def test_the_official_server_over_stdio_and_http(project):
                 assert project.one(project.agent(FORGIVING, environment={"mcp": mcp}), "milk").output == "kept milk"
         finally:
             process.kill()
+
+
+def test_a_servers_secrets_stay_out_of_its_error(project):
+    project.write("server.py", "import os, sys\nsys.exit(f'{sys.argv[1:]} {os.environ[\"DB_PASSWORD\"]} refused')")
+    command = ["python", "server.py", "--api-key=k3y-for-the-notes", "--token", "t0ken-for-the-notes", "--mode", "test"]
+    server = {"command": command, "env": {"DB_PASSWORD": "pa55-for-the-notes"}}
+    error = project.one(project.agent(FORGIVING, environment={"mcp": server})).error
+    assert ("for-the-notes" in error, "'--mode', 'test'] [secret:DB_PASSWORD] refused" in error) == (False, True)

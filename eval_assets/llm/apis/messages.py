@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from eval_assets.errors import BadInput, describe
 from eval_assets.llm.apis.base import UNFINISHED, Api, ModelRequest, Workaround, text_with_name, without_none
+from eval_assets.llm.message_parser import parse_messages
 from eval_assets.llm.messages import NativeMessage, Reply
 from eval_assets.llm.reasoning import reasoning_in
 from eval_assets.model import Json, Message, ToolCall, as_text
@@ -105,6 +106,9 @@ class MessagesApi(Api):
         )
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         reply = Reply(text=text, reasoning=reasoning_in({"content": blocks}), tool_calls=calls)
+        if hosted := [block for block in blocks if block["type"].endswith(("_tool_use", "_tool_result"))]:
+            reply.hosted_steps = [{"role": "assistant", "content": hosted}]
+            parse_messages(reply.hosted_steps)  # Raises ValueError for a block of the wrong shape.
         if raw.get("stop_reason") == "refusal":
             reply.stop = "refusal"
         elif raw.get("stop_reason") in _CUT_OFF:

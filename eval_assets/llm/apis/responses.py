@@ -18,7 +18,7 @@ from eval_assets.llm.apis.base import (
     token_logprobs,
     without_none,
 )
-from eval_assets.llm.message_parser import parse_messages
+from eval_assets.llm.message_parser import parse_messages, with_hosted_call
 from eval_assets.llm.messages import NativeMessage, Reply
 from eval_assets.llm.reasoning import reasoning_in
 from eval_assets.model import Json, Message, ToolCall, as_text
@@ -92,6 +92,7 @@ class ResponsesApi(Api):
             reasoning="\n\n".join(filter(None, (reasoning_in(item) for item in items if item["type"] == "reasoning"))),
             tool_calls=tuple(call for message in calling for call in message.tool_calls),
         )
+        reply.hosted_steps = [call for item in items if (call := with_hosted_call(item)) is not item] or None
         tokens = [token for part in texts for token in part.get("logprobs") or ()]
         reply.confidence, reply.token_logprobs = probability(tokens), token_logprobs(tokens, reply.text)
         if refusal or (raw.get("incomplete_details") or {}).get("reason") == "content_filter":

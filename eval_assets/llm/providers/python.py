@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm.failures import CallFailed
-from eval_assets.llm.faults import cause_in_sdk
+from eval_assets.llm.faults import cause_in_http_client, cause_in_sdk
 from eval_assets.llm.providers.base import Provider, Sender
 from eval_assets.llm.streams import Body
 from eval_assets.model import Json
@@ -50,7 +50,8 @@ class _FunctionSender:
         except Unreached:
             raise
         except (Exception, SystemExit) as error:
-            raise cause_in_sdk(error) or CallFailed(f"{self._name} raised {describe(error)}") from None
+            cause = cause_in_sdk(error) or cause_in_http_client(error)
+            raise cause or CallFailed(f"{self._name} raised {describe(error)}") from None
         if isinstance(reply, str):
             reply = {"choices": [{"message": {"content": reply}}]}
         elif hasattr(reply, "model_dump"):

@@ -127,7 +127,7 @@ def _standard_block(block: Json) -> Json:
         return block["function_call"] | {"type": "function_call"}
     if block.get("function_response"):
         return block["function_response"] | {"type": "function_call_output"}
-    if block.get("type") in CALL_TYPES + RESULT_TYPES:
+    if str(block.get("type")).endswith(CALL_TYPES + RESULT_TYPES):  # such as Anthropic's `mcp_tool_use`
         return block
     if block.get("type") in ("tool-call", "tool-result"):
         return _from_vercel(block)

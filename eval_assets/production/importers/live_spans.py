@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from eval_assets.llm.message_parser import CALL_TYPES
-from eval_assets.llm.usage import parse_usage, stated_cost
+from eval_assets.llm.message_parser import with_hosted_call
+from eval_assets.llm.prices import price
+from eval_assets.llm.usage import estimated_usage, hour_writes, parse_usage, stated_cost
 from eval_assets.model import Json, Message
+from eval_assets.production.importers.content import messages_in
 from eval_assets.production.importers.otel import span_from_sdk
 from eval_assets.production.importers.reader import Call, decoded
 from eval_assets.production.importers.spans import Span, from_spans
@@ -44,12 +46,21 @@ def read_spans(sdk_spans: Sequence[Any], returned: bool) -> Captured:
         return Captured(has_steps=True)
     known_usd = trace.usage.usd
     if known_usd is None:
-        costs = [usd for span in spans if span.call and (usd := span.call.usage().usd) is not None]
-        known_usd = sum(costs) if costs else None
+        known_usd = sum(costs) if (costs := [usd for usd in map(_cost, spans) if usd is not None]) else None
     answered = [span for span in models if not span.error and (returned or span.end is not None)]
     is_whole = trace.transcript and all(span.output for span in answered)
     transcript = _without_given_calls(trace.transcript or (), steps[0]) if steps and is_whole else None
-    return Captured(transcript=transcript, usage=trace.usage, known_usd=known_usd, has_steps=True)
+    tools = frozenset(call.name for step in trace.transcript or () for call in step.tool_calls)
+    return Captured(transcript=transcript, usage=trace.usage, known_usd=known_usd, has_steps=True, tools=tools)
+
+
+def _cost(span: Span) -> float | None:
+    """What a budget counts for the span. For a reply that gave no tokens, as a stream may not, that is an estimate."""
+    if span.call:
+        return span.call.usage().usd
+    if span.kind != "model" or not span.model or not span.output:
+        return None
+    return price(span.model, estimated_usage(messages_in(span.input), messages_in(span.output)))
 
 
 def _sighting(sdk_span: Any) -> _Sighting:
@@ -68,9 +79,11 @@ def _sighting(sdk_span: Any) -> _Sighting:
     if isinstance(counts := reply.get("usage"), dict):
         usage, written = parse_usage(counts)
         tokens = (usage.input_tokens, usage.output_tokens, usage.cached_tokens or 0, written)
-        span = span._replace(call=Call(span.model, *tokens, stated_cost(counts)))
+        span = span._replace(
+            call=Call(span.model, *tokens, stated_cost(counts), written_for_an_hour=hour_writes(counts))
+        )
     if isinstance(items := reply.get("output"), list):
-        reply = list(map(_with_hosted_call, items)) or [{"role": "assistant", "content": ""}]
+        reply = list(map(with_hosted_call, items)) or [{"role": "assistant", "content": ""}]
     return _Sighting(span._replace(output=reply if span.name != "Completion" else span.output), source, True)
 
 
@@ -79,14 +92,6 @@ def _messages_sent(request: dict[str, Json]) -> list[Json]:
     system = request.get("system") or request.get("instructions")
     messages = said if isinstance(said, list) else [{"role": "user", "content": said}]
     return [{"role": "system", "content": system}, *messages] if system else messages
-
-
-def _with_hosted_call(item: Json) -> Json:
-    """An item of the Responses API. A tool that the provider runs, such as `web_search_call`, becomes a plain call."""
-    kind = str(item.get("type"))
-    if kind in CALL_TYPES or not kind.endswith("_call"):
-        return item
-    return item | {"type": "function_call", "name": item.get("name") or kind.removesuffix("_call")}
 
 
 def _ignored(span: Span) -> Span:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any, ClassVar, NamedTuple
 
 from eval_assets.llm import price
-from eval_assets.llm.usage import parse_usage
+from eval_assets.llm.usage import hour_writes, parse_usage
 from eval_assets.model import Json, Trace, Usage
 from eval_assets.production import signals
 from eval_assets.production.importers.records import loads
@@ -54,12 +54,13 @@ class Call(NamedTuple):
     written: int = 0
     usd: float | None = None
     provider: str | None = None
+    written_for_an_hour: int = 0
 
     def usage(self) -> Usage:
         """With the reported cost, or else the model's list price."""
         usage = Usage(input_tokens=self.input, output_tokens=self.output, cached_tokens=self.cached, usd=self.usd)
         if self.usd is None and self.model and self.input is not None and self.output is not None:
-            return replace(usage, usd=price(self.model, usage, self.provider, self.written))
+            return replace(usage, usd=price(self.model, usage, self.provider, self.written, self.written_for_an_hour))
         return usage
 
 
@@ -133,4 +134,5 @@ def vendor_call(model: Json, raw: Json, usd: float | None) -> Call:
     """From the `usage` of OpenAI's or Anthropic's API."""
     given = raw.items() if isinstance(raw, dict) else ()
     usage, written = parse_usage({key: count(value) if isinstance(value, str) else value for key, value in given})
-    return Call(text(model), usage.input_tokens, usage.output_tokens, usage.cached_tokens, written, usd)
+    tokens = (usage.input_tokens, usage.output_tokens, usage.cached_tokens, written)
+    return Call(text(model), *tokens, usd, written_for_an_hour=hour_writes(dict(given)))
