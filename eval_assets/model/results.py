@@ -1,5 +1,6 @@
 """A run, and the trials and grades that it produces."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -221,23 +222,31 @@ class Results:
         The gates and the reports both read this join. It raises ValueError, a fault of the harness, unless each trial
         has a place of its own in the plan.
         """
-        numbered: dict[str, dict[int, GradedTrial]] = {case.id: {} for case in self.cases}
-        if len(numbered) != len(self.cases):
+        planned = 0 if self.is_pool else self.run.trials
+        joined: dict[str, list[GradedTrial]] = {case.id: [] for case in self.cases}
+        if len(joined) != len(self.cases):
             raise ValueError("the plan holds two cases with one id")
         for trial in self.trials:
-            own = numbered.get(trial.case_id)
+            own = joined.get(trial.case_id)
             if own is None or trial.trial < 0:
                 raise ValueError(
                     f"the trials do not add up to the plan: it has no trial {trial.trial} of {trial.case_id}"
                 )
-            if trial.trial in own:
+            own.append(GradedTrial(trial, []))
+        for case_id, own in joined.items():
+            numbers = {each.trial.trial for each in own}
+            if len(numbers) != len(own):
                 raise ValueError("the trials do not add up to the plan: one has two rows")
-            own[trial.trial] = GradedTrial(trial, [])
-        for case_id, own in numbered.items():
-            for number in range(0 if self.is_pool else self.run.trials):
-                if number not in own:
-                    own[number] = GradedTrial(Trial(case_id=case_id, trial=number, status="unreached"), [])
+            for number in set(range(planned)) - numbers:
+                own.append(GradedTrial(Trial(case_id=case_id, trial=number, status="unreached"), []))
+            own.sort(key=_number_of)
         for grade in self.grades:
-            if (own := numbered.get(grade.case_id)) and grade.trial in own:
-                own[grade.trial].grades.append(grade)
-        return {case_id: [own[number] for number in sorted(own)] for case_id, own in numbered.items()}
+            own = joined.get(grade.case_id, [])
+            at = bisect_left(own, grade.trial, key=_number_of)
+            if at < len(own) and own[at].trial.trial == grade.trial:
+                own[at].grades.append(grade)
+        return joined
+
+
+def _number_of(graded: GradedTrial) -> int:
+    return graded.trial.trial
