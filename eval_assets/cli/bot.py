@@ -52,7 +52,6 @@ def authorise(
     from eval_assets.github import authorise as job
     from eval_assets.github.client import GitHub, variable
     from eval_assets.github.handover import Shared
-    from eval_assets.github.shared_store import read_shared
 
     github = GitHub.from_environment()
     event = json.loads(Path(variable("GITHUB_EVENT_PATH")).read_bytes())
@@ -69,7 +68,11 @@ def authorise(
         outputs["request"] = request.model_dump_json()
         _append("GITHUB_OUTPUT", "\n".join(f"{name}={value}" for name, value in outputs.items()))
         job.acknowledge(github, event, request)
-    found = read_shared(store_of(config), request.tier) if os.environ.get("EVALS_DATABASE_URL") else Shared()
+    found = Shared()
+    if os.environ.get("EVALS_DATABASE_URL"):  # without it, eval.sh has not installed what a store needs
+        from eval_assets.github.shared_store import read_shared
+
+        found = read_shared(store_of(config), request.tier)
     shared.write_text(found.model_dump_json(), encoding="utf-8")
 
 

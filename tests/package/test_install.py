@@ -8,7 +8,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from helpers.project import CHECKOUT, Project
+from helpers.bot import Bot
+from helpers.github_server import GitHubServer
+from helpers.project import CHECKOUT, Project, Result
 from packaging.version import Version
 
 pytestmark = pytest.mark.slow
@@ -146,3 +148,26 @@ def test_it_resolves_beside_their_requirements(uv, empty, requirement, at_least)
     pins = call(uv, "pip", "compile", "--python", sys.executable, "--no-annotate", *files, cwd=empty.root).stdout
     chosen = dict(line.split("==") for line in pins.splitlines() if "==" in line)
     assert Version(chosen[requirement.partition("==")[0]]) >= Version(at_least)
+
+
+def test_the_bots_first_and_last_steps_work_on_their_few_packages(uv, wheel, project, tmp_path, monkeypatch):
+    script = (CHECKOUT / "eval_assets/cli/starter/eval.sh").read_text()
+    project.write("eval.sh", script.replace("source=''", f"source={wheel.as_uri()}"))
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "tools/uv").symlink_to(uv)
+    bare = {"PATH": f"{tmp_path / 'tools'}{os.pathsep}{os.defpath}", "UV_PYTHON": str(Path(sys.executable).resolve())}
+
+    class Installed(Project):
+        def cli(self, *arguments):
+            done = call("bash", "eval.sh", *arguments, cwd=self.root, **bare)
+            return Result(0, done.stdout, done.stderr)
+
+    project.configure(tiers={"prime": {"dataset": "cases.csv", "baseline": "baseline.json"}})
+    assert project.cli("baseline", "record").code == 0
+    with GitHubServer() as server:
+        bot = Bot(server, Installed(project.root), tmp_path, monkeypatch)
+        bot.branch().write("agent.py", "def handle(input): return 'ops'")
+        assert bot.run()["state"] == "failure"
+        assert "expected `it`, actual `ops`" in server.report
+    packages = {path.name for path in project.root.glob(".evals/bot/small/venv/lib/*/site-packages/*")}
+    assert "pydantic" in packages and "dagster" not in packages

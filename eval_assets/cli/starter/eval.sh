@@ -17,6 +17,9 @@ here=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd) || exit 3
 state=$here/.evals
 # These steps run none of your code, and two of them hold a token that can write. They get eval-assets alone.
 case "${1:-} ${2:-}" in "bot authorise" | "bot evaluate" | "bot report") state=$state/bot requirements=() ;; esac
+# Those two only talk to GitHub, which takes a few small packages, unless one also reads a shared store.
+is_small=
+case "${1:-} ${2:-} ${EVALS_DATABASE_URL:+store}" in "bot authorise " | "bot report "*) state=$state/small is_small=1 ;; esac
 python=$state/venv/bin/python
 
 installed() {
@@ -74,6 +77,12 @@ set_up() (
   fi
   # Afresh, so that a requirement that was removed is gone here as it would be in CI.
   rm -rf "$state/venv" && "$uv" venv --quiet --python "${UV_PYTHON:->=3.11}" "$state/venv" || exit
+  if [ -n "$is_small" ]; then
+    "$uv" pip install --quiet --python "$python" --no-deps "eval-assets @ $source" || exit
+    "$python" -c 'import importlib.metadata as m; print(*m.requires("eval-assets"), sep="\n")' |
+      sed -n 's/; *extra == .bot.$//p' >"$state/venv/bot.txt"
+    wanted=(-r "$state/venv/bot.txt")
+  fi
   for folder in ${projects[@]+"${projects[@]}"}; do
     locked=$state/venv/locked-${#wanted[@]}.txt
     export_versions "$folder" "$locked.raw" || exit
