@@ -6,6 +6,7 @@ file is run as a program, which is why it imports nothing of eval-assets.
 
 import atexit
 import gc
+import importlib.util
 import json
 import logging
 import os
@@ -180,10 +181,21 @@ def _ran(exception_info: dict[str, Any]) -> bool:
     return exception_info.get("raised_exception") is False
 
 
+def _defer_scipy_stats() -> None:
+    """Load that module only once it is used. It takes a fifth of the library's import time, for one expectation."""
+    spec = importlib.util.find_spec("scipy.stats")
+    assert spec and spec.loader
+    spec.loader = importlib.util.LazyLoader(spec.loader)
+    sys.modules[spec.name] = vars(sys.modules["scipy"])["stats"] = stats = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(stats)
+
+
 if __name__ == "__main__":
-    # The library loads these optional packages if they are installed, for 50 MB, and needs neither for a DataFrame.
-    sys.modules.update(dict.fromkeys(("pyarrow", "sqlalchemy")))  # type: ignore[arg-type]
+    # The library loads these optional packages if they are installed, and needs none of them for a DataFrame.
+    unused = ("pyarrow", "sqlalchemy", "boto3", "botocore", "azure", "google", "snowflake", "pyspark")
+    sys.modules.update(dict.fromkeys(unused))  # type: ignore[arg-type]
     gc.disable()
+    _defer_scipy_stats()
     answers, sys.stdout = sys.stdout, sys.stderr
     with suppress(ImportError):  # `_answer` meets it again, and reports it
         _batch_definition()

@@ -10,7 +10,7 @@ import typer
 from eval_assets.cli.common import CONFIG, Config, Dataset, Day, JobId, Out, RunId
 from eval_assets.cli.launching import launch_and_print
 from eval_assets.errors import EXIT_CODES
-from eval_assets.support.home import clear_verdict
+from eval_assets.support.home import clear_verdict, home_of
 
 if TYPE_CHECKING:
     from eval_assets.config import Project
@@ -60,15 +60,17 @@ def run(
     workers: Workers = None,
 ) -> None:
     """Evaluate a tier, print its scorecard and exit with the verdict."""
-    from eval_assets.config import load_project
-
     clear_verdict(out)
-    project = load_project(config)
-    _validate_meanwhile(project, tier, dataset)
+    validates_meanwhile = _load_great_expectations_meanwhile(config)
 
-    from eval_assets.config import RunOptions
+    from eval_assets.config import RunOptions, load_project
+
+    project = load_project(config)
+
     from eval_assets.defs import launcher
 
+    if validates_meanwhile:
+        _load_model_sdks(project, tier)
     options = RunOptions.checked(
         lambda name: f"--{name.replace('_', '-')}",
         dataset=dataset and str(project.find(dataset)),
@@ -112,11 +114,20 @@ def regrade(
     raise typer.Exit(EXIT_CODES[card.verdict])
 
 
-def _validate_meanwhile(project: "Project", tier: str | None, dataset: Path | None) -> None:
-    """A new store has validated no dataset yet, so Great Expectations can load while Dagster does."""
+def _load_great_expectations_meanwhile(config: Path) -> bool:
+    """A new store has validated no dataset yet, so that library is needed, and can load on another core."""
     from eval_assets.cases import expectations
 
-    chosen = project.tiers.get(tier or "prime")
-    is_new = not (project.home.exists() or os.environ.get("EVALS_DATABASE_URL"))
-    if is_new and (dataset or (chosen and chosen.dataset)) and "dagster" not in sys.modules:
-        expectations.start_early()
+    if home_of(config).exists() or os.environ.get("EVALS_DATABASE_URL") or "dagster" in sys.modules:
+        return False
+    expectations.start_early()
+    return True
+
+
+def _load_model_sdks(project: "Project", tier: str | None) -> None:
+    """Great Expectations takes longer to load than Dagster, so the time until the dataset is checked is free."""
+    if chosen := project.tiers.get(tier or "prime"):
+        target = chosen.target_or_problem
+        for model in (None if isinstance(target, str) else target.model, chosen.rules.judge):
+            if model:
+                model.load_sdk()

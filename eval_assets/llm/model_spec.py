@@ -2,6 +2,7 @@
 
 import os
 import re
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -164,6 +165,12 @@ class ModelSpec(Spec):
         """Whether it is called at some provider's `default_url`, after OPENAI_BASE_URL and the like are applied."""
         origin = urlsplit(self.url)[:2]
         return any(each.default_url and urlsplit(each.default_url)[:2] == origin for each in PROVIDERS.values())
+
+    def load_sdk(self) -> None:
+        """Import now what the first call would import."""
+        if sdk := PROVIDERS[self.provider].sdk:
+            import_module(sdk)
+            import_module("eval_assets.llm.sdk_transport")
 
     def api_key(self) -> str | None:
         """The key to send. One provider's key never goes to another's host unless the config names it."""

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 class AnthropicProvider(SdkProvider):
     apis = ("messages",)
+    sdk = "anthropic"
     key_variable = "ANTHROPIC_API_KEY"
     url_variable = "ANTHROPIC_BASE_URL"
     default_url = "https://api.anthropic.com"

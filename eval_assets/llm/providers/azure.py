@@ -24,6 +24,7 @@ class AzureProvider(SdkProvider):
     """Calls the v1 API, which takes OpenAI's own client. A URL with a dated `api-version` gets Azure's client."""
 
     apis = ("chat", "responses")
+    sdk = "openai"
     key_variable = "AZURE_OPENAI_API_KEY"
     url_variable = "AZURE_OPENAI_ENDPOINT"
     own_hosts = r"[\w-]+\.(openai|cognitiveservices|services\.ai)\.azure\.com"

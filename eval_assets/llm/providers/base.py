@@ -51,6 +51,8 @@ class Provider(ABC):
     """For a cloud: the variables that hold or name a login, which stands in for a key."""
     own_options: tuple[str, ...] = ()
     """The options of `ModelSpec` that only some providers take."""
+    sdk = ""
+    """The package that its client comes from, which a run loads early if it has time to spare."""
     has_batch_api = False
     """Whether `llm/batches/` can send its requests in batches."""
     seller: str | None = None

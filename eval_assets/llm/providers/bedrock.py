@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 class BedrockProvider(SdkProvider):
     apis = ("messages",)
+    sdk = "anthropic"
     key_variable = "AWS_BEARER_TOKEN_BEDROCK"
     url_variable = "ANTHROPIC_BEDROCK_BASE_URL"
     own_hosts = r"([\w-]+\.)?bedrock-runtime(-fips)?\.[\w-]+\.(vpce\.)?amazonaws\.com"

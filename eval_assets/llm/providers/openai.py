@@ -14,6 +14,7 @@ class OpenAICompatibleProvider(SdkProvider):
     """The base for a provider that speaks OpenAI's chat protocol. It has none of OpenAI's variables or addresses."""
 
     apis: tuple[str, ...] = ("chat",)
+    sdk = "openai"
 
     def sdk_client(self, model: ModelSpec, http_client: Any) -> Any:
         import openai

@@ -19,6 +19,7 @@ _SHARED_HOSTS = {"global": "aiplatform", "us": "aiplatform.us.rep", "eu": "aipla
 
 class VertexProvider(SdkProvider):
     apis = ("messages",)
+    sdk = "anthropic"
     key_variable = "GOOGLE_OAUTH_ACCESS_TOKEN"
     url_variable = "ANTHROPIC_VERTEX_BASE_URL"
     own_hosts = r"([\w-]+-)?aiplatform\.(\w+\.rep\.)?googleapis\.com"
