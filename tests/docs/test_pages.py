@@ -5,13 +5,13 @@ import re
 import runpy
 import shlex
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
 import jsonschema
 import pytest
 import typer
+from helpers.pages import FENCE, SHELLS, blocks
 from helpers.project import CHECKOUT, Project, Result
 from pydantic import ValidationError
 
@@ -21,38 +21,19 @@ from eval_assets.config.document import read_document
 from eval_assets.config.json_schema import json_schema
 from eval_assets.config.schema import File
 
-PAGES = [*sorted(CHECKOUT.glob("*.md")), *sorted(CHECKOUT.glob("docs/*.md")), CHECKOUT / "datasets/README.md"]
-FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
-SHELLS = ("sh", "bash", "shell", "console")
+PAGES = [*sorted(CHECKOUT.glob("*.md")), *sorted(CHECKOUT.glob("docs/**/*.md")), CHECKOUT / "datasets/README.md"]
 PROGRAMS = ("eval-assets", "./eval.sh")
 FIRST_SCREEN = 40
 COMMAND = typer.main.get_command(app)
 VALIDATOR = jsonschema.Draft7Validator(json_schema())
 
 
-@dataclass
-class Block:
-    page: Path
-    line: int
-    language: str
-    text: str
-    file: str | None
-    """The file that the sentence before it ends with."""
-
-    def __str__(self):
-        return f"{self.page.name}:{self.line}"
-
-
-def blocks(page):
-    text = page.read_text(encoding="utf-8")
-    for found in FENCE.finditer(text):
-        before = text[: found.start()]
-        file = re.search(r"`([\w/]+\.\w+)`:\s*\Z", before[-200:])
-        yield Block(page, before.count("\n") + 1, found[1], found[2], file and file[1])
-
-
 def all_blocks(*languages):
     return [block for page in PAGES for block in blocks(page) if block.language in languages]
+
+
+def is_config(block):
+    return block.file is None or Path(block.file).name.startswith("evals")
 
 
 def commands(block):
@@ -108,7 +89,7 @@ def follow(steps, project, monkeypatch):
     return ran
 
 
-@pytest.mark.parametrize("block", all_blocks("yaml", "yml"), ids=str)
+@pytest.mark.parametrize("block", list(filter(is_config, all_blocks("yaml", "yml"))), ids=str)
 def test_a_yaml_block_is_a_fragment_of_the_config(block, tmp_path, monkeypatch):
     for name in re.findall(r"\$\{(\w+)\}", block.text):
         monkeypatch.setenv(name, "http://127.0.0.1/placeholder")
