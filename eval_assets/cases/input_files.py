@@ -7,6 +7,7 @@ from eval_assets.model.media import Media
 from eval_assets.support.limits import MAX_CELL_BYTES, MAX_FILE_BYTES
 from eval_assets.tables.files import megabytes
 
+_MEDIA_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf")
 _CURE = "Save it as that, or as a PNG, JPEG, GIF, WebP or PDF file."
 
 
@@ -65,6 +66,11 @@ class InputFiles:
         if media := Media.of(path.read_bytes()):
             self._media[media], self._references[path] = path, media.reference
             return media.reference
+        if path.suffix.lower() in _MEDIA_SUFFIXES:
+            raise ValueError(
+                f"the input file '{name}' holds no image or PDF that can be sent. Fetch it if it is kept in Git LFS, "
+                "or save it as a PNG, JPEG, GIF, WebP or PDF file."
+            )
         text = path.read_text(encoding="utf-8-sig")
         if "\0" in text:
             raise ValueError(f"the input file '{name}' holds a NUL byte, so it is not UTF-8 text. {_CURE}")

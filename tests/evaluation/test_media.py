@@ -151,7 +151,7 @@ def test_a_system_prompt_cannot_hold_a_file(project):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(PNG + bytes(MAX_CELL_BYTES), "is larger than 16 MB"), (b"II*\0\xff", "or as a PNG, JPEG, GIF, WebP or PDF")],
+    [(PNG + bytes(MAX_CELL_BYTES), "is larger than 16 MB"), (b"II*\0\xff", "as a PNG, JPEG, GIF, WebP or PDF")],
     ids=["too large", "a TIFF"],
 )
 def test_a_file_that_cannot_be_used_is_refused_with_its_row(project, content, message):
@@ -180,3 +180,11 @@ def test_the_report_shows_each_image_and_holds_it_once(html, request, tmp_path):
         page.get_by_text("Save the input's PDF").click()
     assert Path(download.value.path()).read_bytes() == PDF
     page.close()
+
+
+@pytest.mark.parametrize("content", ["", "version https://git-lfs.github.com/spec/v1\n", "<html>Not found</html>"])
+def test_a_text_in_place_of_an_image_is_refused(project, content):
+    (project.root / "lost.PNG").write_text(content)
+    (project.root / "lost.csv").write_text("input_file,expected\nlost.PNG,red\n")
+    with pytest.raises(BadInput, match="holds no image or PDF"):
+        read_cases(project.root / "lost.csv")
