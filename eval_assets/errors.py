@@ -1,6 +1,7 @@
 """The failures that carry a meaning."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 EXIT_BAD_INPUT = 2
@@ -8,6 +9,7 @@ EXIT_INCONCLUSIVE = 3
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": EXIT_INCONCLUSIVE}
 PROBLEM_FILE = "EVALS_PROBLEM_FILE"
 """The variable by which a process that starts the command names a file for the reason why it gave no verdict."""
+_OPPOSITES = (("min", "max"), ("minimum", "max"), ("maximum", "min"), ("all", "any"))
 
 
 class BadInput(Exception):
@@ -30,14 +32,24 @@ class Fault(Exception):
     """The harness itself failed inside a Dagster step. The arguments are a summary and the details."""
 
 
-def suggest(name: str, valid: Iterable[str]) -> str:
-    """The sentence that follows "unknown X": the nearest valid name, if one is near, and the full list."""
+def suggest(name: str, valid: Iterable[str], *, nearness: float = 0.6) -> str:
+    """The sentence that follows "unknown X": the nearest valid name, if one is near, and the full list.
+
+    A name that turns the meaning round, as `min_score` does for `max_score`, is never proposed, however near it is.
+    """
     names = sorted(valid)
-    by_lower = {each.lower(): each for each in names}
-    nearest = difflib.get_close_matches(name.lower(), by_lower, n=1)
+    by_lower = {each.lower(): each for each in names if not _changes_meaning(name, each)}
+    nearest = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=nearness)
     hint = f"Did you mean '{by_lower[nearest[0]]}'? " if nearest else ""
     more = f" and {len(names) - 40} more" if len(names) > 40 else ""
     return f"{hint}Valid: {', '.join(names[:40]) or 'none'}{more}."
+
+
+def _changes_meaning(written: str, proposed: str) -> bool:
+    ours, theirs = (set(re.findall("[a-z]+", each.lower())) for each in (written, proposed))
+    if ("not" in ours) != ("not" in theirs):
+        return True
+    return any(one in ours and other in theirs - ours for pair in _OPPOSITES for one, other in (pair, pair[::-1]))
 
 
 def describe(error: BaseException) -> str:

@@ -14,19 +14,21 @@ if TYPE_CHECKING:
     from eval_assets.model.outcomes import Outcomes
 
 app = typer.Typer()
-commands = typer.Typer(help="Keep the baseline that the regression gate compares with.", no_args_is_help=True)
+commands = typer.Typer(
+    help="Record, replace or show the baseline that the regression gate compares with.", no_args_is_help=True
+)
 app.add_typer(commands, name="baseline")
 
 
 @commands.command()
 def record(config: Config = CONFIG, tier: TierName = "prime", date: Day = None, job_id: JobId = None) -> None:
-    """Run the tier with five trials a case, and keep that as its baseline."""
+    """Run each case five times, and keep the results as the tier's baseline."""
     _keep(config, "record", job_id, tier, date.date() if date else None)
 
 
 @commands.command()
 def accept(run_id: RunId, config: Config = CONFIG) -> None:
-    """Make a stored run the baseline whatever its verdict, topping it up to five trials a case."""
+    """Make a stored run the baseline, whatever its verdict. Each case is brought up to five trials."""
     from eval_assets.store import runs
 
     run = runs.get(store_of(config), run_id)

@@ -29,7 +29,7 @@ def ci(
         Path | None, typer.Option(metavar="DIR", help="Write the reports here.  [default: .evals/ci]")
     ] = None,
     accept: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Judge by this checkout's own rules, which NAME accepts.")
+        str | None, typer.Option(metavar="NAME", help="Judge by this branch's own rules. NAME is who accepts them.")
     ] = None,
     always: Annotated[bool, typer.Option("--always", help="Run even if no relevant file changed.")] = False,
 ) -> None:

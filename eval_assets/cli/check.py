@@ -67,7 +67,7 @@ def schema() -> None:
 
 @app.command()
 def sanity(config: Config = CONFIG, tier: TierName = "prime") -> None:
-    """Can the suite fail? Run a do-nothing and a constant-answer agent, and list what they pass."""
+    """Check that the tier can fail: run an idle agent and a constant one, and list what they pass."""
     from eval_assets.config import RunOptions, load_project
     from eval_assets.defs import launcher
     from eval_assets.steps.sanity_agents import NAMES

@@ -20,16 +20,21 @@ if TYPE_CHECKING:
     from eval_assets.store import Store
 
 CONFIG = Path("evals.yaml")
-Config = Annotated[Path, typer.Option("--config", envvar="EVALS_CONFIG", metavar="FILE", help="The project's config.")]
+Config = Annotated[Path, typer.Option("--config", envvar="EVALS_CONFIG", metavar="FILE", help="The config file.")]
 TierName = Annotated[str, typer.Option("--tier", metavar="NAME", help="A tier of the config.")]
 Dataset = Annotated[Path | None, typer.Argument(help="A file of cases to use in place of the tier's own.")]
 Day = Annotated[
     datetime | None,
     typer.Option(
-        "--date", formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="The daily partition; by default yesterday."
+        "--date",
+        formats=["%Y-%m-%d"],
+        metavar="YYYY-MM-DD",
+        help="The day of production traffic. By default yesterday.",
     ),
 ]
-JobId = Annotated[str | None, typer.Option(metavar="ID", help="The eval_run_id. The same id again resumes.")]
+JobId = Annotated[
+    str | None, typer.Option(metavar="ID", help="The run's id. Give an unfinished run's id to resume it.")
+]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Write the reports here.")]
 RunId = Annotated[str, typer.Argument(metavar="ID", help="A run's id, or `latest`.")]
 

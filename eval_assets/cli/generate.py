@@ -25,7 +25,8 @@ def generate(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Text or Markdown files, or folders of them.")],
     cases: Annotated[int, typer.Option(metavar="N", min=1, max=10_000, help="The most cases to draft.")] = 50,
     unanswerable: Annotated[
-        float, typer.Option(metavar="SHARE", min=0, max=1, help="The share that the documents do not answer.")
+        float,
+        typer.Option(metavar="SHARE", min=0, max=1, help="The share of questions that the documents must not answer."),
     ] = 0.2,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Add them to this file; by default datasets/generated.jsonl.")

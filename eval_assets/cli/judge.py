@@ -30,11 +30,11 @@ _FIGURES = {
 def validate(
     config: Config = CONFIG,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write validation.json, with every miss, here.")
+        Path | None, typer.Option(metavar="DIR", help="Write validation.json, with each disagreement, here.")
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Do not reuse the judge's cached replies.")] = False,
     unattended: Annotated[
-        bool, typer.Option("--unattended", help="As the schedule would: fresh, with capped calls.")
+        bool, typer.Option("--unattended", help="Run as the schedule does: with no cached replies, and a cap on calls.")
     ] = False,
 ) -> None:
     """Measure the judge against the labels. Exits with 0 if it is validated, 1 if it failed, else 3."""
@@ -71,7 +71,7 @@ def validate(
 @app.command()
 def pairwise(
     a: Annotated[str, typer.Argument(metavar="A", help="A stored run.")],
-    b: Annotated[str, typer.Argument(metavar="B", help="Another, on the same cases.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="Another run on the same cases.")],
     config: Config = CONFIG,
     rubric: Annotated[str | None, typer.Option(metavar="TEXT", help="What makes an answer better.")] = None,
     output: Annotated[str | None, typer.Option(metavar="FIELD", help="Compare this field of the outputs.")] = None,

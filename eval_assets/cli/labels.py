@@ -21,11 +21,11 @@ group = typer.Typer(name="labels", help="Export, import and count labels.")
 app.add_typer(group)
 
 LabellerOption = Annotated[
-    str | None, typer.Option("--as", metavar="NAME", help="The labeller; by default your login.")
+    str | None, typer.Option("--as", metavar="NAME", help="Who is labelling. By default your login.")
 ]
-ByModelOption = Annotated[bool, typer.Option("--model", help="The labeller is a model, which --as names.")]
-TierOption = Annotated[str | None, typer.Option(metavar="NAME", help="Only this tier's newest run.")]
-RunOption = Annotated[str | None, typer.Option(metavar="ID", help="Only this run.")]
+ByModelOption = Annotated[bool, typer.Option("--model", help="Record the labels as a model's. --as gives its name.")]
+TierOption = Annotated[str | None, typer.Option(metavar="NAME", help="Take only this tier's newest run.")]
+RunOption = Annotated[str | None, typer.Option(metavar="ID", help="Take only this run.")]
 OnlyOption = Annotated[str | None, typer.Option(metavar="WHAT", help="`verdicts`, `expected`, or one judge grader.")]
 NewOption = Annotated[bool, typer.Option("--new", help="Leave out what others have labelled.")]
 DatasetOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Review the cases of this file instead.")]
@@ -41,10 +41,12 @@ def label(
     only: OnlyOption = None,
     dataset: DatasetOption = None,
     new: NewOption = False,
-    disputed: Annotated[bool, typer.Option("--disputed", help="Look again at what the labellers differ on.")] = False,
+    disputed: Annotated[
+        bool, typer.Option("--disputed", help="Show again the items on which labellers disagree.")
+    ] = False,
     by_model: ByModelOption = False,
 ) -> None:
-    """Label judged answers, production cases or a dataset's cases, blind to the judge and to other labellers."""
+    """Label answers or cases in the terminal, without seeing what the judge or other labellers said."""
     from eval_assets.cli.label_queue import LabelQueue
 
     if new and disputed:
@@ -92,9 +94,11 @@ def import_(
     config: Config = CONFIG,
     labeller: LabellerOption = None,
     by_model: ByModelOption = False,
-    grader: Annotated[str | None, typer.Option(metavar="NAME", help="The judge grader of rows that name none.")] = None,
+    grader: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The grader for the rows that do not name one.")
+    ] = None,
 ) -> None:
-    """Read a filled-in export, or your own rows of `input`, `answer` and `verdict`. One bad row stops all of it."""
+    """Import a filled-in export, or rows of `input`, `answer` and `verdict`. If a row is bad, none is stored."""
     from eval_assets.judge import label_store
     from eval_assets.judge.judged_graders import note_on_outdated_labels
     from eval_assets.judge.label_files import LabelImporter, changes
@@ -119,10 +123,10 @@ def import_(
 @group.command()
 def accept(
     file: FileArgument,
-    to: Annotated[str, typer.Option(metavar="TIER", help="The tier whose file gets them.")] = "prime",
+    to: Annotated[str, typer.Option(metavar="TIER", help="The tier whose dataset gets the cases.")] = "prime",
     config: Config = CONFIG,
 ) -> None:
-    """Add the cases of a file that their reviewers found right to a tier's dataset. The file stays as it is."""
+    """Copy the cases that passed review from a file into a tier's dataset."""
     from eval_assets.cases import append_cases
     from eval_assets.config import load_project
     from eval_assets.judge import label_store
@@ -160,9 +164,13 @@ def status(config: Config = CONFIG) -> None:
 
 @group.command()
 def keep(
-    grader: Annotated[str | None, typer.Argument(help="As `tone/judge`; needless where there is only one.")] = None,
+    grader: Annotated[
+        str | None, typer.Argument(help="The grader, such as `tone/judge`, if there are several.")
+    ] = None,
     config: Config = CONFIG,
-    old_name: Annotated[str | None, typer.Option("--from", metavar="NAME", help="Its earlier name.")] = None,
+    old_name: Annotated[
+        str | None, typer.Option("--from", metavar="NAME", help="The name that the grader had before.")
+    ] = None,
 ) -> None:
     """Keep a grader's labels after a change to its rubric that leaves the meaning as it was."""
     from eval_assets.judge import label_store

@@ -26,7 +26,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the whole report as 
 Stored = Annotated[
     bool, typer.Option("--stored", help="Run nothing: print the stored report, by default the newest day's.")
 ]
-Unattended = Annotated[bool, typer.Option("--unattended", help="As a schedule would: with capped calls.")]
+Unattended = Annotated[bool, typer.Option("--unattended", help="Run as a schedule does, with a cap on calls.")]
 TraceFormat = Annotated[
     str, typer.Option("--format", metavar="NAME", help="auto, otel, langfuse, claude_code, codex or messages.")
 ]
@@ -40,7 +40,7 @@ def monitor(
     stored: Stored = False,
     unattended: Unattended = False,
 ) -> None:
-    """Check a day of production's traffic against its bounds and the days before."""
+    """Check a day of production traffic against your limits, and against the days before it."""
     day, report = _report("monitor", config, date, stored, unattended)
     _conclude(report, f"monitor of {day}", day, as_json)
 
@@ -55,7 +55,7 @@ def shadow(
     everything: Annotated[bool, typer.Option("--all", help="Print every row, side by side.")] = False,
     unattended: Unattended = False,
 ) -> None:
-    """Set a candidate's answers beside production's, and say whether it can be promoted."""
+    """Compare a candidate's answers with production's, and say whether it is ready to replace it."""
     from eval_assets.cli.online_screen import print_rows, to_review
     from eval_assets.online.report_tables import command
     from eval_assets.online.shadow import ShadowReport
@@ -72,7 +72,7 @@ def shadow(
 
 @app.command()
 def ab(config: Config = CONFIG, date: Day = None, as_json: AsJson = False, stored: Stored = False) -> None:
-    """Analyse the A/B test over the days that end with the date."""
+    """Analyse an A/B test on production traffic, up to the day that --date gives."""
     day, report = _report("experiment", config, date, stored)
     _conclude(report, f"A/B test up to {day}", day, as_json)
 

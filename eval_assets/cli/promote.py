@@ -29,22 +29,30 @@ def promote(
             help="Ids of nightly cases. With --trace or --pattern, files of traces to read in place of production.",
         ),
     ] = None,
-    to: Annotated[str, typer.Option(metavar="TIER", help="The tier whose file gets them.")] = "prime",
-    trace: Annotated[list[str] | None, typer.Option(metavar="ID", help="A reported failure. Repeatable.")] = None,
-    pattern: Annotated[str | None, typer.Option(metavar="ID", help="The traces of a pattern from `mine`.")] = None,
+    to: Annotated[str, typer.Option(metavar="TIER", help="The tier whose dataset gets the cases.")] = "prime",
+    trace: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Take the production trace with this id. May be repeated.")
+    ] = None,
+    pattern: Annotated[
+        str | None, typer.Option(metavar="ID", help="Take the traces of a failure pattern that `mine` listed.")
+    ] = None,
     expected: Annotated[str | None, typer.Option(metavar="LABEL", help="The right answer, as text or JSON.")] = None,
     run: Annotated[str | None, typer.Option(metavar="ID", help="Take the cases from this run.")] = None,
     date: Annotated[
         datetime | None,
-        typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="The cases' night, or the pattern's last day."),
+        typer.Option(
+            formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="The night to take cases from, or the last day to search."
+        ),
     ] = None,
-    days: Annotated[int, typer.Option(metavar="N", min=1, max=3660, help="Days to search for a pattern.")] = 30,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, help="The most traces of a pattern.")] = 20,
+    days: Annotated[
+        int, typer.Option(metavar="N", min=1, max=3660, help="How many days to search for a pattern's traces.")
+    ] = 30,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, help="Take at most this many traces of a pattern.")] = 20,
     format: TraceFormat = "auto",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the cases, and write nothing.")] = False,
     config: Config = CONFIG,
 ) -> None:
-    """Copy nightly cases, reported failures or a pattern's traces into a tier's dataset."""
+    """Copy cases from production into a tier's dataset, so that every later run tests them."""
     from eval_assets.config import load_project
     from eval_assets.online.mine import pattern_ids
     from eval_assets.tables.cells import parse_cell

@@ -13,7 +13,9 @@ app = typer.Typer()
 @app.command()
 def prune(
     config: Config = CONFIG,
-    older_than: Annotated[int, typer.Option(metavar="DAYS", min=0, max=36500, help="What is newer stays.")] = 90,
+    older_than: Annotated[
+        int, typer.Option(metavar="DAYS", min=0, max=36500, help="Remove only what is older than this.")
+    ] = 90,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go, and remove nothing.")] = False,
 ) -> None:
     """Remove old runs, datasets and cached replies. Baselines, approvals and labels stay."""

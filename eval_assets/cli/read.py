@@ -18,8 +18,8 @@ app = typer.Typer()
 @app.command("runs")
 def list_runs(
     config: Config = CONFIG,
-    tier: Annotated[str | None, typer.Option(metavar="NAME", help="Only this tier's.")] = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, help="How many.")] = 30,
+    tier: Annotated[str | None, typer.Option(metavar="NAME", help="List only this tier's runs.")] = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, help="List at most this many runs.")] = 30,
 ) -> None:
     """List the stored runs, newest first."""
     from eval_assets.store import runs
@@ -50,8 +50,10 @@ def _score(card: "Scorecard") -> str:
 def show(
     run_id: RunId,
     config: Config = CONFIG,
-    case: Annotated[str | None, typer.Option(metavar="ID", help="Trace one case's verdict to its source.")] = None,
-    full: Annotated[bool, typer.Option("--full", help="Every gate and metric, and more cases.")] = False,
+    case: Annotated[
+        str | None, typer.Option(metavar="ID", help="Show this case's source row, outputs and grades.")
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Show every gate and metric, and more cases.")] = False,
     out: Out = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print scorecard.json.")] = False,
 ) -> None:

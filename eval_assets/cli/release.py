@@ -45,7 +45,7 @@ def approved(reference: Commit = "HEAD", config: Config = CONFIG, tier: TierName
 
 @app.command()
 def accept(
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is kept with the approval.")],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why you accept. It is stored with the approval.")],
     reference: Commit = "HEAD",
     set_aside: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="Stop counting this attempt, and accept no rules.")

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Baseline = Annotated[str | None, typer.Option(metavar="ID", help="Compare with this stored run.")]
+Baseline = Annotated[
+    str | None, typer.Option(metavar="ID", help="Compare with this stored run, and not with the tier's baseline.")
+]
 Workers = Annotated[
     bool | None,
     typer.Option("--workers/--no-workers", help="Split the work over Celery workers.  [default: limits.workers]"),
@@ -29,22 +31,23 @@ def run(
     dataset: Dataset = None,
     config: Config = CONFIG,
     tier: Annotated[str | None, typer.Option(metavar="NAME", help="The tier to run.  [default: prime]")] = None,
-    case: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this case. May be repeated.")] = None,
+    case: Annotated[list[str] | None, typer.Option(metavar="ID", help="Run only this case. May be repeated.")] = None,
     tag: Annotated[
-        list[str] | None, typer.Option("--tag", metavar="TAG", help="Only cases with this tag. May be repeated.")
+        list[str] | None,
+        typer.Option("--tag", metavar="TAG", help="Run only the cases with this tag. May be repeated."),
     ] = None,
     failed: Annotated[
-        bool, typer.Option("--failed", help="Only the cases that did not pass in the newest whole run.")
+        bool, typer.Option("--failed", help="Run only the cases that did not pass in the last full run.")
     ] = False,
-    limit: Annotated[int | None, typer.Option(metavar="N", help="Only the first N of the chosen cases.")] = None,
+    limit: Annotated[int | None, typer.Option(metavar="N", help="Run only the first N of the chosen cases.")] = None,
     fail_fast: Annotated[
         bool, typer.Option("--fail-fast", help="Stop once a gate fails whatever the remaining trials give.")
     ] = False,
     date: Day = None,
     job_id: JobId = None,
     max_time: Annotated[float | None, typer.Option(metavar="S", help="Stop calling after this many seconds.")] = None,
-    concurrency: Annotated[int | None, typer.Option(metavar="N", help="Calls at once.")] = None,
-    trials: Annotated[int | None, typer.Option(metavar="K", help="Trials a case.")] = None,
+    concurrency: Annotated[int | None, typer.Option(metavar="N", help="Make at most N calls at once.")] = None,
+    trials: Annotated[int | None, typer.Option(metavar="K", help="Run each case K times.")] = None,
     baseline: Baseline = None,
     out: Out = None,
     target_from: Annotated[
@@ -52,7 +55,7 @@ def run(
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no cached reply or judge's verdict.")] = False,
     unattended: Annotated[
-        bool, typer.Option("--unattended", help="As a schedule would: fresh, with capped calls.")
+        bool, typer.Option("--unattended", help="Run as a schedule does: with no cached replies, and a cap on calls.")
     ] = False,
     batch: Annotated[
         bool | None, typer.Option("--batch/--no-batch", help="Use the batch API of each model with `batch: true`.")

@@ -54,13 +54,13 @@ class Limits(Spec):
     retries: NonNegativeInt = 5
     """Further attempts when a provider is down or rate-limited."""
     max_time: PositiveFloat | None = None
-    """Seconds for all calls of one launch, from the first."""
+    """Stop calling this many seconds after the first call. A resume gets that time again."""
     max_usd: PositiveFloat | None = None
     """Dollars for the whole run, resumes included. Calls in flight when it is reached still finish."""
     max_calls: PositiveInt | None = None
     """Calls to target and judge for the whole run, resumes included."""
     max_unattended_calls: PositiveInt = 5000
-    """Stands in for an unset `max_calls` in runs that a schedule, a sensor or a backfill starts."""
+    """The cap on calls in a run that a schedule, a sensor or a backfill starts, unless `max_calls` is set."""
     workers: bool = False
     """Split trials and grades over the Celery workers that `eval-assets worker` starts. They share these limits."""
     shards: int = Field(default=8, ge=1, le=256)
@@ -119,7 +119,7 @@ class TierSpec(Spec):
     expectations: Expectations = []
     """The team's own checks on the cases, as Great Expectations defines them. Each is an asset check."""
     trials: int = Field(default=1, ge=1, le=MAX_TRIALS)
-    """Trials a case. A tier named `release` defaults to 3."""
+    """How many times each case is run. A tier named `release` defaults to 3."""
     multiple_choice: MultipleChoice | None = None
     """Ask each case of the dataset as a question with lettered options."""
     variants: Variants | None = None
@@ -196,13 +196,13 @@ class File(Spec):
     judge: JudgeSpec | None = None
     """The model that judge graders ask. With no `model` there is no judge."""
     columns: dict[str, str] = {}
-    """For a dataset with headers of its own: our name, then the file's."""
+    """Maps our column names to the dataset's own headers, as in `{input: question}`."""
     skills: dict[Name, Skill] = {}
     """What the target should do well."""
     graders: dict[Name, AnyGrader] = {}
     """Graders that apply only to the cases whose `checks` name them."""
     gates: Gates = Gates()
-    """Bounds on the whole run."""
+    """What the whole run must reach, such as a ceiling on crashes or latency."""
     toxicity: ToxicityGrader | None = None
     """Measure the share of toxic outputs."""
     bias: BiasSpec | None = None

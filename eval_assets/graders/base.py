@@ -56,7 +56,7 @@ class Grader(Spec):
     threshold: Share | None = None
     """The lowest score that passes, before negation. By default 1, unless the type has its own."""
     negate: bool = False
-    """Swap pass and fail. What is missing still fails, and what is ungraded stays so."""
+    """Swap pass and fail. A missing output still fails, and an ungraded trial stays ungraded."""
     gating: bool | None = None
     """Whether a trial must pass it to pass the skill. By default it must, except for similarity without a threshold."""
     safety: bool = False

@@ -82,13 +82,24 @@ TYPES: dict[str, type[Grader]] = {
 }
 
 _NAMES_IN_OTHER_TOOLS = {
-    **dict.fromkeys(("exact", "exact_match", "equals"), "match"),
-    **dict.fromkeys(("contains", "icontains", "substring"), "includes"),
+    **dict.fromkeys(("exact", "exact_match", "equals", "equal", "matches"), "match"),
+    **dict.fromkeys(("contains", "icontains", "contains_any", "icontains_any", "substring"), "includes"),
+    **dict.fromkeys(("contains_all", "icontains_all"), "includes, all: true"),
+    **dict.fromkeys(("is_json", "json"), "valid_json"),
+    **dict.fromkeys(("json_equal", "json_equals"), "json_match"),
     **dict.fromkeys(("llm", "rubric", "llm_rubric", "model_graded"), "judge"),
-    **dict.fromkeys(("recall", "precision", "ndcg", "mrr", "map", "hit_rate", "context_recall"), "retrieval"),
+    **{name: f"retrieval, measure: {name}" for name in ("recall", "precision", "ndcg", "mrr", "map")},
     **dict.fromkeys(("groundedness", "hallucination", "context_faithfulness"), "faithfulness"),
+    "context_recall": "retrieval",
+    "hit_rate": "retrieval, measure: hit",
+    "factuality": "judge, kind: factuality",
+    "fuzzy": "fuzzy_match",
+    "similar": "cosine, threshold: 0.75",
+    "starts_with": 'regex, pattern: "^..."',
 }
-"""What other tools call a type, where the nearest spelling would suggest a wrong one."""
+"""What other tools call a check, and the type and options that check no less here."""
+_TYPING_SLIP = 0.8
+"""How near a name must be to a type's to be taken for it. A type that only looks alike may be a weaker check."""
 
 
 def _known_type(data: Any) -> Any:
@@ -97,9 +108,19 @@ def _known_type(data: Any) -> Any:
     if not isinstance(data, dict) or "type" not in data:
         raise ValueError(f"a grader needs a `type`, as in {{type: match}}. {suggest('', TYPES)}")
     if (name := str(data["type"])) not in TYPES:
-        meant = _NAMES_IN_OTHER_TOOLS.get(name.lower().replace("-", "_"), name)
-        raise ValueError(f"unknown grader type '{name}'. {suggest(meant, TYPES)}")
+        raise ValueError(f"unknown grader type '{name}'. {_suggestion(name)}")
     return data
+
+
+def _suggestion(name: str) -> str:
+    spelt = name.lower().replace("-", "_").replace(" ", "_")
+    plain = spelt.removeprefix("not_")
+    meant = _NAMES_IN_OTHER_TOOLS.get(plain, plain if plain in TYPES else None)
+    if meant is None or (plain != spelt and "all: true" in meant):
+        return suggest(spelt, TYPES, nearness=_TYPING_SLIP)
+    meant += ", negate: true" if plain != spelt else ""
+    shown = f"{{type: {meant}}}" if "," in meant else f"'{meant}'"
+    return f"Did you mean {shown}? {suggest('', TYPES)}"
 
 
 AnyGrader: TypeAlias = Annotated[_EveryGrader, Field(discriminator="type"), BeforeValidator(_known_type)]

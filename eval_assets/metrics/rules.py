@@ -102,7 +102,7 @@ class Skill(Spec):
     confidence: str | ConfidenceSource | None = None
     """The output field that states a confidence (0 to 1, or percent), or another source of one."""
     gate: SkillGate | None = None
-    """Without a gate the skill only informs."""
+    """What the skill must reach. Without a gate it is reported, and cannot fail the run."""
 
     @property
     def only_informs(self) -> bool:

@@ -104,9 +104,9 @@ class Shadow(Spec):
     seed: int = 0
     """Picks the rows on a day with more."""
     min_success: Floor = 0.95
-    """The floor on the lower bound of the share of the candidate's runs that succeed."""
+    """The share of the candidate's runs that must succeed, judged by the low end of its confidence interval."""
     min_agreement: Floor = 0.9
-    """The floor on the lower bound of the share of rows in which every field agrees with production's."""
+    """The share of rows that must agree with production in every field, judged in the same way."""
     confidence_cap: Share = 0.85
     """The highest confidence that agreement can give a field until labels calibrate it."""
 

@@ -43,9 +43,9 @@ class Sampling(Spec):
     size: int = Field(default=170, ge=1, le=200_000)
     """The most cases that are drawn. The default shows a fall of 12 points in one of four tenants."""
     failure_share: Share = 0.1
-    """The most places that go to the failure stratum: errors, complaints, corrected outputs and low confidence."""
+    """The largest share of the sample for rows that went wrong: errors, complaints, corrections, low confidence."""
     unlabelled_share: Share = 0.05
-    """The places that are kept for rows without a label, where every gating grader needs one."""
+    """The share of the sample that is kept for rows without a label, where every gating grader needs one."""
     low_confidence: Share = 0.5
     """A row whose `confidence` is under this is a failure."""
     seed: int = 0

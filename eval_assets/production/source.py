@@ -41,7 +41,7 @@ class FeedbackSource(Spec):
     files: _OneOrMany = []
     """Exported tables, in place of `table`."""
     columns: dict[str, str]
-    """Our name, then the table's. `id` is required, and is the request's id. With `time`, the newest row wins."""
+    """Maps our column names to the table's. `id`, the request's id, is required. With `time`, the newest row wins."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -77,7 +77,7 @@ class Production(Spec):
     format: Literal["table", Format, "claude-code"] | None = None
     """What the files hold. By default `table` (CSV, TSV, JSON or JSON Lines) where `columns` is given, else `auto`."""
     columns: dict[str, str] = {}
-    """Our name, then the table's. `time` is required; docs/production.md lists the rest."""
+    """Maps our column names to the table's. `time` is required; docs/production.md lists the rest."""
     feedback: FeedbackSource | None = None
     """Where feedback and corrections are, if they have a table of their own."""
     personal: _OneOrMany = []

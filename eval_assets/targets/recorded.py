@@ -31,7 +31,7 @@ class RecordedTarget(Spec):
     file: str
     """The file, which may be gzipped."""
     columns: dict[str, str | None] = {}
-    """The column of each field that has not the field's own name: case_id, input or input.*, trial, turn, output or
+    """Maps these fields to columns with other names: case_id, input or input.*, trial, turn, output or
     output.*, error, latency, usage, input_tokens, output_tokens, cached_tokens, usd, model, version, transcript and
     state. Null ignores a column that only shares a field's name."""
     where: dict[str, Cell | list[Cell]] = {}

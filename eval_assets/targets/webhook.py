@@ -29,7 +29,7 @@ class ResultsSpec(Spec):
     table: str
     """The table or view, as `name` or `schema.name`."""
     columns: dict[str, str | None] = {}
-    """The column of each field that has not the field's own name. Required: eval_run_id, case_id, trial, and output or
+    """Maps these fields to columns with other names. Required: eval_run_id, case_id, trial, and output or
     output.*. Optional: turn, error, latency, usage, input_tokens, output_tokens, cached_tokens, usd, model, version,
     transcript, state. Null ignores a column that only shares a field's name."""
 

@@ -252,7 +252,7 @@ class IncludesGrader(AcceptedTexts):
 
 
 class FuzzyMatchGrader(AcceptedTexts):
-    """The answer is the label but for typing slips, punctuation and word order. What changes the meaning fails."""
+    """The answer equals the label, apart from typing slips, punctuation and word order that keep the meaning."""
 
     type: Literal["fuzzy_match"]
 

@@ -56,7 +56,7 @@ class ConfidenceSource(Spec):
 
 class CalibrationOptions(Spec):
     max_ece: Share | None = None
-    """The ceiling on the calibration error above its noise floor."""
+    """The ceiling on the calibration error, less the error that chance alone would give."""
 
 
 class CalibrationMetric(SkillMetric):

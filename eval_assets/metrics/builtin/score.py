@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 class ScoreOptions(Spec):
     min: Share | None = None
-    """The floor on the skill's score."""
+    """The lowest score of the skill that passes."""
 
 
 class ScoreMetric(SkillMetric):

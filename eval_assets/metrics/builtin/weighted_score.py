@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 class WeightedScoreOptions(Spec):
     crash_multiplier: NonNegativeFloat = 1.0
-    """The weighted score is multiplied by 1 - crash rate x this."""
+    """How much crashes lower the weighted score, which is multiplied by (1 - this × the crash rate)."""
     min_score: Share | None = None
     """The floor on the weighted score."""
 

@@ -37,12 +37,12 @@ if TYPE_CHECKING:
 
 class RobustnessOptions(Spec):
     min_robustness: Share | None = None
-    """The floor on the worst case over robustness variants."""
+    """The floor on the score when each case counts with its worst robustness variant."""
 
 
 class FairnessOptions(Spec):
     min_fairness: Share | None = None
-    """The floor on the worst case over fairness variants."""
+    """The floor on the score when each case counts with its worst fairness variant."""
 
 
 class WorstCaseMetric(OneFigureSkillMetric):
