@@ -3,9 +3,12 @@
 import asyncio
 import json
 import os
+import re
 import signal
+from functools import partial
 
 import pytest
+from aiohttp import web
 from helpers.batch_server import CANCELLED, EXPIRED, MISSING, BatchServer, error
 from helpers.model_server import Answer
 from helpers.project import wait_for
@@ -230,6 +233,15 @@ def test_the_time_limit_ends_the_wait_and_leaves_the_batch(project, server):
     assert (project.evaluate(job_id="r").verdict, sizes(server)) == ("pass", [10, 10])
 
 
+@pytest.mark.slow
+def test_batches_are_kept_in_postgres_too(project, server, postgres_url, monkeypatch):
+    monkeypatch.setenv("EVALS_DATABASE_URL", postgres_url)
+    batch_target(project, server)
+    leave_waiting(project, server)
+    assert not store_of(project).is_sqlite and project.evaluate(job_id="r").verdict == "pass"
+    assert (sizes(server), spending(project), stored_batches(project)) == ([10], (10, 10 * BATCHED), [])
+
+
 def test_a_batch_that_the_provider_has_lost_is_unreached_once(project, server):
     batch_target(project, server)
     leave_waiting(project, server)
@@ -262,6 +274,17 @@ def test_a_submission_that_never_arrived_is_sent_on_resume_and_counted_once(proj
     server.intercept = lambda method, path: None
     assert project.evaluate(job_id="r", batch=True).verdict == "pass"
     assert (sizes(server), spending(project), server.holds_text()) == ([10], (10, 10 * BATCHED), False)
+
+
+@both
+@pytest.mark.parametrize(("place", "page"), [("/(content|results)$", "<html>"), (r"/batch_\d+$", "{}")])
+def test_a_proxys_page_loses_no_results(project, server, provider, place, page):
+    reply = partial(web.Response, text=page, content_type="application/json")
+    server.intercept = lambda method, path: reply() if re.search(place, path) else None
+    batch_target(project, server, provider, limits={"retries": 0})
+    assert project.evaluate(job_id="r", batch=True).trials.unreached == 10
+    server.intercept = lambda method, path: None
+    assert (project.evaluate(job_id="r").verdict, sizes(server)) == ("pass", [10])
 
 
 def test_the_wait_outlasts_an_outage(project, server):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from eval_assets.llm.batches.base import CANCELLED, EXPIRED, BatchApi, BatchStatus, Outcome
+from eval_assets.llm.batches.base import CANCELLED, EXPIRED, BatchApi, BatchStatus, Outcome, checked
 from eval_assets.llm.faults import ErrorReply
 from eval_assets.model import Json
 from eval_assets.model.batches import Submission
@@ -34,7 +34,7 @@ class AnthropicBatchApi(BatchApi):
             for request_id, body in zip(submission.request_ids, bodies, strict=True)
         ]
         batch = await self.sdk.messages.batches.create(requests=requests)
-        return str(batch.id)
+        return str(checked(batch).id)
 
     async def find(self, submission: Submission) -> list[str]:
         """A batch takes no name or metadata, so these are the batches of the same size from about the same time."""
@@ -50,7 +50,7 @@ class AnthropicBatchApi(BatchApi):
         return sorted(distances, key=distances.__getitem__)
 
     async def status(self, batch_id: str) -> BatchStatus:
-        batch = await self.sdk.messages.batches.retrieve(batch_id)
+        batch = checked(await self.sdk.messages.batches.retrieve(batch_id))
         return BatchStatus(has_ended=batch.processing_status == "ended")
 
     async def download(self, batch_id: str, status: BatchStatus) -> list[bytes]:

@@ -34,6 +34,13 @@ class BatchStatus:
     input_file: str | None = None
 
 
+def checked(batch: Any) -> Any:
+    """The SDKs turn a reply of the wrong shape into an object of Nones."""
+    if not isinstance(batch.id, str):
+        raise ValueError("it names no batch")
+    return batch
+
+
 class BatchApi(ABC):
     """One provider's batch API, called through its SDK. The methods raise the SDK's errors, and never retry."""
 

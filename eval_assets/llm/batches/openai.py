@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from eval_assets.llm.apis import APIS
-from eval_assets.llm.batches.base import CANCELLED, EXPIRED, BatchApi, BatchStatus, NotRun, Outcome
+from eval_assets.llm.batches.base import CANCELLED, EXPIRED, BatchApi, BatchStatus, NotRun, Outcome, checked
 from eval_assets.llm.faults import ErrorReply
 from eval_assets.model import Json
 from eval_assets.model.batches import Submission
@@ -31,7 +31,7 @@ class OpenAIBatchApi(BatchApi):
         batch = await self.sdk.batches.create(
             input_file_id=file.id, endpoint=endpoint, completion_window="24h", metadata={_METADATA_KEY: submission.key}
         )
-        return str(batch.id)
+        return str(checked(batch).id)
 
     async def find(self, submission: Submission) -> list[str]:
         async for batch in self.sdk.batches.list(limit=100):
@@ -40,7 +40,7 @@ class OpenAIBatchApi(BatchApi):
         return []
 
     async def status(self, batch_id: str) -> BatchStatus:
-        batch = await self.sdk.batches.retrieve(batch_id)
+        batch = checked(await self.sdk.batches.retrieve(batch_id))
         refusal = None
         if batch.status == "failed":
             errors = (batch.errors and batch.errors.data) or []

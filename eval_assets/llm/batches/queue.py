@@ -38,6 +38,8 @@ T = TypeVar("T")
 GATHER_SECONDS = 0.5
 """A batch is sent once no further call has come for this long."""
 _ROWS_PREPARED_AT_ONCE = 32
+_MOST_ROWS_IN_WORK = 50_000
+"""This bounds the memory, since each row that waits for its batch is a task with all its state."""
 _ENVELOPE_BYTES = 200
 """The most that a batch adds to the body of each request."""
 
@@ -69,7 +71,7 @@ class BatchQueue:
     def __init__(self, caller: Caller, model: ModelSpec, log: BatchLog) -> None:
         self._caller = caller
         api = BATCH_APIS[model.provider]
-        self.rows_at_once = api.max_requests
+        self.rows_at_once = min(api.max_requests, _MOST_ROWS_IN_WORK)
         self._max_bytes = api.max_bytes
         earlier = log.submissions()
         self._budget = BatchBudget(caller.budget, model, earlier)

@@ -32,6 +32,7 @@ BATCH_APIS: dict[str, type[BatchApi]] = {"openai": OpenAIBatchApi, "anthropic": 
 
 SHORTEST_POLL = 1.0
 _LONGEST_POLL = 60.0
+_LONGEST_WAIT = 48 * 3600
 _POLLS_PER_RETRY = 10
 """A wait of hours should outlast an outage, so a failed poll uses up only a part of a retry."""
 _SILENCE_SECONDS = 600
@@ -91,7 +92,7 @@ class RemoteBatches:
         assert batch_id
         try:
             status = await self._wait(batch_id)
-            files = await self._call(partial(self._api.download, batch_id, status))
+            files = await self._call(partial(self._download, batch_id, status))
         except ErrorReply as error:
             if error.status != 404:
                 raise
@@ -134,7 +135,16 @@ class RemoteBatches:
                 if (failures := failures + 1) > self._caller.retries * _POLLS_PER_RETRY:
                     raise Unreached(scrub(f"{self._endpoint.name} stopped answering ({failure})")) from None
                 pause = max(pause, min(failure.wait, _LONGEST_POLL))
+            if time.monotonic() - started > _LONGEST_WAIT:
+                raise Unreached(f"{batch_id} has not ended, a day after it should have expired")
             await asyncio.sleep(pause)
+
+    async def _download(self, batch_id: str, status: BatchStatus) -> list[bytes]:
+        """A proxy's page must not pass for results, or the batch would be deleted as one without answers."""
+        files = await self._api.download(batch_id, status)
+        if any(file and b'"custom_id"' not in file for file in files):
+            raise ValueError("the file holds no results")
+        return files
 
     def _read(self, files: list[bytes], prefix: str) -> dict[str, Outcome]:
         """A line of the wrong shape is the server's fault, and leaves its request without a result."""
