@@ -50,7 +50,7 @@ def cases_to_check(store: Store, digest: str, selection: Selection | None) -> li
 def for_part(rules: Rules, baseline: Outcomes | None, cases: Sequence[Case]) -> tuple[Rules, Outcomes | None]:
     """The rules and the baseline, narrowed to what these cases can measure."""
     narrowed = _rules_for_part(rules, cases)
-    return narrowed, baseline and _baseline_for_part(baseline, cases, rules.skills.keys() - narrowed.skills)
+    return narrowed, baseline and baseline_for_part(baseline, cases, rules.skills.keys() - narrowed.skills)
 
 
 def _rules_for_part(rules: Rules, cases: Sequence[Case]) -> Rules:
@@ -65,7 +65,7 @@ def _rules_for_part(rules: Rules, cases: Sequence[Case]) -> Rules:
     return replace(rules, skills=skills)
 
 
-def _baseline_for_part(baseline: Outcomes, cases: Sequence[Case], skills_left_out: Collection[str]) -> Outcomes | None:
+def baseline_for_part(baseline: Outcomes, cases: Sequence[Case], skills_left_out: Collection[str]) -> Outcomes | None:
     """What the baseline holds of these cases, so that the others do not count as removed. None if it has none."""
     ids = {case.id for case in cases}
     digests = {digest for case in cases for digest in (case.content_digest(), case.input_digest())}
