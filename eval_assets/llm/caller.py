@@ -40,9 +40,6 @@ T = TypeVar("T")
 
 LONGEST_WAIT = 120.0
 """A Retry-After beyond this many seconds is not waited out."""
-_STARTS_AT_ONCE = 4
-"""The most calls that start in one turn of the event loop. Calls that start together also end together. Each would
-then wait while the others' replies are read, and that wait would count as its latency."""
 _MOST_PROBES = 5
 """The most kinds of unclear error, for each model, that a probe is sent for."""
 
@@ -92,7 +89,6 @@ class Caller:
         """For each model and each kind of unclear error: the error that the probe got, or None if it was answered."""
         self._probing = asyncio.Lock()
         self._stopped = asyncio.Event()
-        self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
 
     @property
     def calls(self) -> int:
@@ -245,7 +241,7 @@ class Caller:
         """Wrap one real call: wait until the limits allow it, count it, and tell the endpoint how it ended."""
         await endpoint.enter(goes_first=goes_first)
         try:
-            async with self._starting:
+            async with endpoint.starting:
                 await asyncio.sleep(0)
             await self._take_from_budget()
             try:

@@ -13,11 +13,16 @@ class Endpoint:
     A 429 lowers the limit to the number of calls that are still being served. Each answer raises it a little.
     """
 
+    starts_at_once = 4
+    """The most calls that start in one turn of the event loop. Calls that start together also end together. Each would
+    then wait while the others' replies are read, and that wait would count as its latency."""
+
     def __init__(self, name: str, concurrency: int) -> None:
         self.name = name
         self._limit = float(concurrency)
         self.active = 0
         self.answers = 0
+        self.starting = asyncio.Semaphore(self.starts_at_once)
         self._most = concurrency
         self._proven = 0
         """The most calls that it has been seen to serve at once."""

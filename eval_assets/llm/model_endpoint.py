@@ -64,6 +64,9 @@ class GradientLimit:
 class ModelEndpoint(Endpoint):
     """An endpoint whose limit also follows the server's queue and its latency."""
 
+    starts_at_once = 16
+    """This adds a few milliseconds to a latency, and saves a quarter of the CPU time through larger commits."""
+
     def __init__(self, name: str, start: int, ceiling: int, timeout: float, host: ServerQueue) -> None:
         """`host` sees the calls to all models at this address, which may or may not share their slots."""
         super().__init__(name, ceiling)

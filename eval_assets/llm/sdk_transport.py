@@ -4,7 +4,7 @@ This is the only module that relies on how the SDKs use their HTTP client: they 
 That is no documented interface, so pyproject.toml puts an upper bound on both SDKs.
 """
 
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import httpx2
@@ -20,9 +20,17 @@ from eval_assets.model import Json
 from eval_assets.privacy.secrets import scrub
 
 _READ_HEADERS = (b"content-type", b"retry-after", b"retry-after-ms")
-# The caller retries, and the trial's clock ends a slow call. `headers` is given because the SDK would otherwise make a
-# deep copy of its default for each request.
-_OPTIONS: Json = {"max_retries": 0, "timeout": None, "headers": {}}
+# The caller retries, and the trial's clock ends a slow call. The other options only save work for each request: the SDK
+# would make deep copies of their defaults, and draw a random key that it never sends.
+_OPTIONS: Json = {
+    "max_retries": 0,
+    "timeout": None,
+    "headers": {},
+    "params": {},
+    "security": {"bearer_auth": True},
+    "idempotency_key": "",
+}
+_NO_CONTENT = httpx2.ByteStream(b"")
 
 
 class SdkSender:
@@ -78,22 +86,24 @@ class SdkHttpClient(httpx2.AsyncClient):
 
     def build_request(self, method: str, url: httpx2.URL | str, **given: Any) -> httpx2.Request:
         body = httpx2.ByteStream(given["content"])  # As a stream, so that aiohttp sets Host and Content-Length.
-        # The x-stainless headers describe this machine for the provider's statistics, so they are left out.
-        headers = [
-            (name, value)
-            for name, value in httpx2.Headers(given["headers"]).raw
-            if not name.lower().startswith(b"x-stainless-")
-        ]
+        headers = given["headers"]  # One SDK gives pairs, and the other `Headers`.
+        headers = _without_statistics(tuple(headers.raw if isinstance(headers, httpx2.Headers) else headers))
         return httpx2.Request(method, url, params=given["params"], headers=headers, stream=body)
 
     async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
         sent = request.headers.multi_items()
         reply, body = await self._connections.send(request.method, str(request.url), sent, request.read())
+        if reply.status < 300:  # The SDK reads only errors.
+            return httpx2.Response(reply.status, stream=_NO_CONTENT, request=request, extensions={"body": body})
         headers = [(name, value) for name, value in reply.raw_headers if name.lower() in _READ_HEADERS]
-        content = b"" if reply.status < 300 else body.content  # The SDK reads only errors.
-        return httpx2.Response(
-            reply.status, headers=headers, content=content, request=request, extensions={"body": body}
-        )
+        return httpx2.Response(reply.status, headers=headers, content=body.content, request=request)
 
     async def aclose(self) -> None:
         await self._connections.close()
+
+
+@lru_cache(maxsize=8)
+def _without_statistics(headers: tuple[tuple[Any, Any], ...]) -> httpx2.Headers:
+    """The x-stainless headers describe this machine for the provider's statistics, so they are left out."""
+    given = httpx2.Headers(headers).raw
+    return httpx2.Headers([(name, value) for name, value in given if not name.lower().startswith(b"x-stainless-")])
