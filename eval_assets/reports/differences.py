@@ -17,8 +17,8 @@ Marked: TypeAlias = list[str]
 _TOOL_CALLS = "tool calls"
 _NOT_RUN = "the run ended before this trial did"
 
-# Chinese, Japanese and Thai have no spaces between words, so each of their characters stands alone.
-_WORD = re.compile(r"(?:[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S)\s*|\s+")
+# A number is one word. Chinese, Japanese and Thai have no spaces, so each of their characters stands alone.
+_WORD = re.compile(r"(?:\d+(?:[.,]\d+)+|[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S)\s*|\s+")
 
 
 class Field(NamedTuple):
@@ -80,6 +80,8 @@ def mark_words(before: str, after: str) -> tuple[Marked, Marked]:
     bare = [[word.strip() for word in each] for each in words]
     # The space after a word counts only if nothing else differs.
     shared = Indel.opcodes(*(words if bare[0] == bare[1] else bare)).as_matching_blocks()
+    if not any(word[:1].isalnum() for block in shared for word in bare[0][block.a : block.a + block.size]):
+        shared = []  # texts that share only punctuation are easier to read when each is marked whole
     return (
         _marked(words[0], [(block.a, block.size) for block in shared]),
         _marked(words[1], [(block.b, block.size) for block in shared]),

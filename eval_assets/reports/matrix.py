@@ -142,7 +142,7 @@ def _notes(cards: Mapping[str, Scorecard]) -> list[Cell]:
         if summary.is_incomplete(card):
             notes.append(Cell(f"{name}: some trials were not measured, so its rank may change.", "inconclusive"))
         if card.cost.known_usd is not None:
-            notes.append(Cell(f"{name}: {card.cost.why}, so its cost is the mean of the others.", "muted"))
+            notes.append(Cell(f"{name}: {card.cost.why}, so the mean leaves those out.", "muted"))
     if len({card.run.dataset_digest for card in cards.values()}) > 1:
         notes.append(Cell("The runs did not all have the same cases.", "inconclusive"))
     return notes

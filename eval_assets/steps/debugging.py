@@ -22,9 +22,7 @@ class LateTimeOut:
         is_debugged = len(_debugger_stops()) > self._stops_before or "pydevd" in sys.modules
         if is_debugged or trial.latency is None or trial.latency <= self._seconds:
             return trial
-        error = (
-            f"timed out after {self._seconds:g} s (as the only case it was left to finish, in {trial.latency:.1f} s)"
-        )
+        error = f"timed out after {self._seconds:g} s (it was left to finish, and took {trial.latency:.1f} s)"
         return replace(trial, status="crashed", error=error, output=None, latency=None, confidence=None)
 
 

@@ -42,6 +42,8 @@ def test_a_difference_is_marked_by_field_and_by_word():
     assert [name for name, each in fields.items() if each.differs] == ["note.text", "old"]
     assert fields["note.text"].sides == [["in ", "two", " days"], ["in ", "ten", " days"]]
     assert mark_words("返金します", "返品します")[1] == ["返", "品", "します"]
+    assert mark_words("owes 10.50", "owes 10.75")[1] == ["owes ", "10.75", ""]
+    assert mark_words("team: it.", "crashed: no.")[1] == ["", "crashed: no.", ""]
 
 
 def test_outputs_with_no_field_in_common_are_shown_whole():
