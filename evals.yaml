@@ -56,7 +56,7 @@ tiers:
     skills:
       detection: {gate: {min_robustness: 0.60}}
   nightly:
-    from_production: {days: 30, size: 50}
+    from_production: {}
     skills:
       # The staff correct neither drafts nor notes. With no labels, a draft gets only the graders that need none.
       draft: {weight: 0}

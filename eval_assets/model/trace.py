@@ -7,7 +7,7 @@ from eval_assets.model.messages import NO_USAGE, Message, Usage
 from eval_assets.model.values import Json
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(kw_only=True, slots=True)  # not frozen, which would make each of a million rows four times as slow to build
 class Trace:
     """One request that production handled, from any source, with units and token conventions already converted."""
 

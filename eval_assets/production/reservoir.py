@@ -24,19 +24,21 @@ class Reservoir(Generic[T]):
         self._size = size
         self._added = 0
         self._highest_first: list[tuple[int, int, T]] = []
-
-    def would_keep(self, ticket: int) -> bool:
-        heap = self._highest_first
-        return len(heap) < self._size or (bool(heap) and ticket < -heap[0][0])
+        self.limit = _TICKETS if size else 0
+        """A ticket must be under this to be kept."""
 
     def add(self, ticket: int, item: T) -> T | None:
-        """Add an item that `would_keep` has accepted. Returns the item that it pushed out, if any."""
+        """Add an item whose ticket is under the limit. Returns the item that it pushed out, if any."""
         self._added += 1
+        heap, pushed_out = self._highest_first, None
         entry = -ticket, self._added, item  # the count breaks ties, so that items are never compared
-        if len(self._highest_first) == self._size:
-            return heapreplace(self._highest_first, entry)[2]
-        heappush(self._highest_first, entry)
-        return None
+        if len(heap) == self._size:
+            pushed_out = heapreplace(heap, entry)[2]
+        else:
+            heappush(heap, entry)
+        if len(heap) == self._size:
+            self.limit = -heap[0][0]
+        return pushed_out
 
     def items(self) -> list[T]:
         """Lowest ticket first."""
@@ -54,7 +56,7 @@ class TraceSample(Generic[T]):
     def offer(self, trace: Trace) -> None:
         self.offered += 1
         ticket = int.from_bytes(sha256(ascii((self._seed, trace.id)).encode()).digest()[:8])
-        if self._reservoir.would_keep(ticket):
+        if ticket < self._reservoir.limit:
             self._reservoir.add(ticket, self._keep(trace))
 
     def items(self) -> list[T]:
@@ -73,16 +75,19 @@ class InputSample:
     def __init__(self, size: int) -> None:
         self._reservoir: Reservoir[int] = Reservoir(size)
         self._best: dict[int, tuple[tuple[bool, bool, int], Trace]] = {}
+        self.limit = self._reservoir.limit
+        """An input with a higher ticket has no place. That is nearly every input of a large window."""
 
     def offer(self, ticket: int, trace: Trace, has_stored_label: bool) -> None:
         """`ticket` comes from `input_ticket`."""
-        held = self._best.get(ticket)
-        if not held and not self._reservoir.would_keep(ticket):
+        if ticket > self.limit:
             return
+        held = self._best.get(ticket)
         # Among the rows that share an input, a labelled one is preferred, and a hash decides between the rest.
         rank = (not has_stored_label, trace.expected is None, _hashed(f"{trace.id} {trace.time} {trace.input}", 0))
         if not held and (pushed_out := self._reservoir.add(ticket, ticket)) is not None:
             del self._best[pushed_out]
+        self.limit = self._reservoir.limit
         if not held or rank < held[0]:
             self._best[ticket] = rank, trace
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import chain
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -56,7 +56,8 @@ class CellReader:
     """Reads the mapped cells of a row of requests or of feedback. A ValueError names the column at fault."""
 
     def __init__(self, columns: Mapping[str, str], spec: Production) -> None:
-        self._zone, self._date_order = ZoneInfo(spec.timezone), spec.date_order
+        self._zone = UTC if spec.timezone == "UTC" else ZoneInfo(spec.timezone)  # which saves converting each time
+        self._date_order = spec.date_order
         self._id, self._time = columns.get("id"), columns.get("time")
         self._nested = ColumnMapper(
             {name: column for name, column in columns.items() if name.partition(".")[0] in TRACE_FIELDS.nested}
@@ -92,7 +93,10 @@ class CellReader:
         """The other fields, by our names. An empty one is left out."""
         cells = self._nested.read(row, parse=parse)
         for name, column, read, real in self._readers:
-            if (value := _cell(row, column, real)) is not None:
+            value = row.get(column, "")
+            if type(value) is str:  # text may spell an empty cell, and a path is no key of the row
+                value = _cell(row, column, real)
+            if value is not None:
                 try:
                     cells[name] = read(value)
                 except ValueError as error:
@@ -288,7 +292,7 @@ def _filled(holder: Json, path: str, value: Json) -> Json:
         return value if holder is None else holder
     head, _, rest = path.partition(".")
     if holder is None:
-        return {head: _filled(None, rest, value)}
+        return {head: _filled(None, rest, value) if rest else value}
     if not isinstance(holder, dict) or (not rest and holder.get(head) is not None):
         return holder
     return holder | {head: _filled(holder.get(head), rest, value)}

@@ -37,6 +37,8 @@ def flag(value: Json) -> bool:
 
 
 def handled(value: Json) -> bool:
+    if type(value) is int:  # such as the feedback's id, on each of its rows
+        return value != 0
     return (word := _word(value)) not in _NO and word not in _NOT_YET
 
 

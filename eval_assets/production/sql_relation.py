@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterable, Mapping
 from contextlib import AbstractContextManager
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from itertools import repeat
 from typing import Any
 from uuid import UUID
 
@@ -95,8 +96,7 @@ class Relation:
         with self._explained(), self._connection.execute(query, execution_options={"yield_per": _BATCH}) as result:
             for batch in result.partitions(_BATCH):
                 cells = (read(column) for read, column in zip(readers, zip(*batch, strict=True), strict=True))
-                for row in zip(*cells, strict=True):
-                    yield dict(zip(keys, row, strict=True))
+                yield from map(dict, map(zip, repeat(keys), zip(*cells, strict=True)))
 
     def exists(self, where: sa.ColumnElement[bool]) -> bool:
         with self._explained():

@@ -38,6 +38,9 @@ class Pools:
             if failure not in self._failures:
                 self._failures[failure] = InputSample(self._size)
             self._failures[failure].offer(ticket, trace, has_stored_label)
+        own = self._by_tenant.get(trace.tenant)
+        if ticket > self._labelled.limit and (ticket > own.limit if own else len(self._by_tenant) > _MOST_TENANTS):
+            return
         # A label from the queue wins no place, because people are asked about failures first.
         if self._has_label(trace.expected):
             self._labelled.offer(ticket, trace, has_stored_label)

@@ -74,7 +74,11 @@ class TierBaseline:
             return []
         cases = [case for case in datasets.load(self.store, source.dataset_digest) if case.id in baseline.cases]
         if red := self._last_red_comparison(baseline, before=day.isoformat()):
-            cases += missed_cases(red[1], datasets.load(self.store, red[0].dataset_digest))
+            run, found = red
+            of_that_night, blamed = datasets.load(self.store, run.dataset_digest), set(found.cases)
+            # A broken case is held as it was when it broke. Its tenant, for one, may have been renamed.
+            broken = {case.input_digest(): case for case in of_that_night if case.id in blamed}
+            cases = [broken.get(case.input_digest(), case) for case in cases] + missed_cases(found, of_that_night)
         is_red = bool(self._red_nights(baseline, before=day.isoformat()))
         return cases if must_hold(cases, drawn, after_a_red_night=is_red) else []
 

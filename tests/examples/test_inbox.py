@@ -81,7 +81,7 @@ def test_traffic_can_be_written_twice_and_feeds_a_redacted_nightly_run(checkout,
     assert all(row[1] for row in first)
     assert result.code in (0, 1), result.text  # the sample, and so the verdict, changes with the date
     card = checkout.card()
-    assert card["trials"]["planned"] == 50
+    assert card["trials"]["planned"] == 170
     assert card["skills"]["routing"]["score"]["n"] > 10
     stored = (checkout.root / "out/trials.jsonl").read_text()
     assert not any(sender in stored for sender in {row[2] for row in first})

@@ -88,22 +88,31 @@ def verdict(project, day):
     return project.evaluate("nightly", day=date(2026, 3, day)).verdict
 
 
-def use_three_days(project):
-    skills = {"routing": {"graders": [{"type": "match"}], "gate": {"min": 0}}}
-    use_production(project, skills=skills, tiers={"nightly": {"from_production": {"days": 3}}})
+def change_rows(project, statement):
+    with closing(sqlite3.connect(project.root / "prod.db")) as database, database:
+        database.execute(statement)
+
+
+def use_three_days(project, columns=COLUMNS):
+    use_production(
+        project,
+        production={"url": "sqlite:///prod.db", "table": "messages", "columns": columns},
+        skills={"routing": {"graders": [{"type": "match"}], "gate": {"min": 0}}},
+        tiers={"nightly": {"from_production": {"days": 3}}},
+    )
 
 
 @pytest.mark.slow
-def test_a_red_night_stays_red_when_the_broken_cases_lose_their_labels(project):
-    use_three_days(project)
+def test_a_red_night_stays_red_when_a_renamed_tenants_broken_cases_lose_their_labels(project):
+    use_three_days(project, COLUMNS | {"tenant": "tenant"})
     add_rows(project, MARCH[:3] * 3)
     add_rows(project, MARCH[:1] * 2, body="refund {n}")
-    breaks_on(project, "nothing")
+    change_rows(project, "ALTER TABLE messages ADD tenant DEFAULT 'old'")
+    project.write("agent.py", "def handle(input, ctx): return 'no' if ctx.tenant + input[:3] == 'newref' else 'ops'")
     assert verdict(project, 1) == "pass"
-    breaks_on(project, "refund")
+    change_rows(project, "UPDATE messages SET tenant = 'new'")
     assert verdict(project, 2) == "fail"
-    with closing(sqlite3.connect(project.root / "prod.db")) as database, database:
-        database.execute("UPDATE messages SET final_team = NULL WHERE body LIKE 'refund%'")
+    change_rows(project, "UPDATE messages SET final_team = NULL WHERE body LIKE 'refund%'")
     assert verdict(project, 3) == "fail"
     breaks_on(project, "nothing")
     assert verdict(project, 3) == "pass"
