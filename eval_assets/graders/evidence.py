@@ -171,7 +171,8 @@ class Evidence:
     @property
     def transcript(self) -> tuple[Message, ...]:
         if self.trial.transcript is None:
-            raise Ungraded("the target gave no transcript" + (f": {self.trial.error}" if self.trial.error else ""))
+            cure = ". Report its steps, or let them be captured by making its calls in the trial's own thread or task"
+            raise Ungraded("the target gave no transcript" + (f": {self.trial.error}" if self.trial.error else cure))
         return self.trial.transcript
 
     @property
