@@ -2,7 +2,7 @@
 
     python benchmarks/regression_gate.py [--runs 700] [--seed 0]
 
-Each simulated run draws its own flaky cases and its own baseline. Prints the table of docs/regression.md.
+Each simulated run draws its own flaky cases and its own baseline. Prints the figures of docs/regression.md.
 """
 
 import argparse

@@ -73,7 +73,10 @@ def _sample_variance(case: Tally) -> float:
 
 
 def cases_needed(variance: float, drop: float) -> int:
-    """The cases that it takes to see `drop` four times in five, where `variance` is that of one case's difference."""
+    """The cases that it takes to see `drop` four times in five, where `variance` is that of one case's difference.
+
+    This is the normal approximation for a paired test at a level of 0.05.
+    """
     return math.ceil(_Z_SUM_SQUARED * variance / drop**2)
 
 

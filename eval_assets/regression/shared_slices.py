@@ -39,7 +39,10 @@ def shared_slices(cases: Sequence[Case], broken_ids: Collection[str]) -> str | N
 
 
 def _classes(cases: Sequence[Case]) -> dict[str, set[str]]:
-    """By case, its labels that are the names of classes. A label that is long or seldom recurs is case text."""
+    """By case, its labels that are the names of classes. A label that is long or seldom recurs is case text.
+
+    A class has at most three words and at least three cases, in a field with at most one value to four cases.
+    """
     by_path: dict[str, dict[str, str]] = defaultdict(dict)
     for case in cases:
         for path, label in leaves(case.expected).items():

@@ -225,6 +225,7 @@ def calibration(confidences: Sequence[float], right: Sequence[bool], numbers: Se
     """The calibration of some trials, given each one's confidence, whether it passed, and its number within its case.
 
     A case's trials tend to agree, so the noise floor is worked out for each trial number, and repeats do not lower it.
+    Bins of equal width are closed on the right. Bins of equal mass are HELM's, in which equal confidences share a bin.
     """
     import numpy as np
 
