@@ -50,7 +50,11 @@ class AgreementCalibration(Part):
 def agreement(
     first: Json, second: Json, *, cap: float = 0.85, calibration: AgreementCalibration | None = None
 ) -> Merged:
-    """Merge two outputs field by field. Give the more trusted extractor first."""
+    """Merge two outputs field by field. Give the more trusted extractor first.
+
+    Letter case and spacing are no differences. The number 12.5 equals the text `12.50`, but two texts are never
+    compared as numbers. A list is one value, in order. `cap` does not limit a calibrated confidence.
+    """
     if not 0 <= cap <= 1:
         raise ValueError(f"cap is {cap}. Give a confidence from 0 to 1.")
     ones, others = by_field(first), by_field(second)
@@ -76,7 +80,10 @@ def agreement(
 
 
 def calibrate(labelled: Iterable[tuple[Json, Json, Json]], *, min_labels: int = 30) -> AgreementCalibration:
-    """Measure each signal on rows of the first output, the second and the right answer."""
+    """Measure each signal on rows of the first output, the second and the right answer.
+
+    The rows must be a random sample: those that were labelled because they were wrong pull the confidence down.
+    """
     seen: Counter[tuple[str, Signal]] = Counter()
     right: Counter[tuple[str, Signal]] = Counter()
     for first, second, expected in labelled:

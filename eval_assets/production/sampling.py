@@ -1,4 +1,4 @@
-"""Turns a window of production traffic into a dataset, in one pass. docs/nightly.md gives the reasoning."""
+"""Turns a window of production traffic into a dataset, in one pass. docs/nightly.md describes the sample."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""Shares a sample's places out among its strata. docs/nightly.md gives the reasoning."""
+"""Shares a sample's places out among its strata. docs/nightly.md describes them."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
