@@ -22,6 +22,7 @@ _LARGE_TENANT = 0.05
 """A tenant with a smaller share of the traffic may fall silent without an alert."""
 
 _LEAST_SECONDS = 0.05
+"""A smaller rise in latency raises no alert, however large a share of the usual latency it is."""
 
 
 def finding(name: MonitorCheck, verdict: Verdict, message: str) -> Finding:

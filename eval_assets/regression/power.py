@@ -54,6 +54,7 @@ def sensitivity(now: Outcomes) -> str | None:
         return None
 
     def share(size: int) -> str:
+        """A fault in a share f of the inputs reaches one of n cases with a chance of 1 - (1 - f)^n, here 0.9."""
         return f"{1 - 0.1 ** (1 / size):.1%}"
 
     sentence = (
