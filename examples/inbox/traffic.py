@@ -2,6 +2,8 @@
 
 The agent really answers each message. The customers and the staff who correct it are simulated. A day's messages
 depend on its date alone, so running this again adds only those that have come due since.
+
+The staff correct a wrong kind, team or field, but never a draft. A few messages have no text, and crash the agent.
 """
 
 import random

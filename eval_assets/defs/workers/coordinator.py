@@ -1,4 +1,8 @@
-"""Spreads the `trials` or `grades` step over Celery workers, and launches again for whatever a launch leaves undone."""
+"""Spreads the `trials` or `grades` step over Celery workers, and launches again for whatever a launch leaves undone.
+
+Pending work is the plan minus the settled rows, so recovery needs no record of its own. The dataset, the regression
+gate's repeats and the scorecard stay with the coordinator.
+"""
 
 import sys
 import time
