@@ -109,7 +109,7 @@ def _pieces(text: str, tokenizer: Any, window: int, overlap: int = 0) -> list[st
 
 @functools.cache
 def _encoder(model: str) -> Any:
-    quiet()
+    _quiet_transformers()
     from sentence_transformers import SentenceTransformer
 
     with _loading(model):
@@ -141,7 +141,7 @@ def _classifier(model: str) -> tuple[Any, int]:
 
 def _trained_network(model: str) -> tuple[Any, Any, int]:
     """A classifying network, its tokenizer and its window. Raises BadInput if it lacks any of its weights."""
-    quiet()
+    _quiet_transformers()
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
     with _loading(model):
@@ -157,6 +157,15 @@ def _check_vocabulary(tokenizer: Any) -> None:
     """Without its files a tokenizer still loads, and reads every word as the same unknown one, so that all passes."""
     if len(tokenizer) < 2 * len(tokenizer.all_special_tokens) + 10:
         raise ValueError("its tokenizer's files are missing")
+
+
+def _quiet_transformers() -> None:
+    """The library reads the environment only once, and a target may have imported it before `quiet` was called."""
+    quiet()
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    logging.set_verbosity_error()
 
 
 @contextlib.contextmanager

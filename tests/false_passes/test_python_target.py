@@ -52,7 +52,8 @@ def is_running(pid):
         ("", "os._exit(0)", "exited with code 0"),
         ("", "os._exit(1)", "exited with code 1"),
         ("os._exit(0)", "pass", "exited with code 0"),
-        ("", "ctypes.CDLL(None).exit(0)", "exited with code 0"),
+        # C's `exit` tears down libraries that other threads still use, so the process may crash on its way out.
+        ("", "ctypes.CDLL(None).exit(0)", "before it had finished"),
         ("", "threading.Thread(target=os._exit, args=[0]).start(); time.sleep(60)", "exited with code 0"),
         ("", "os.execvp('true', ['true'])", "exited with code 0"),
         ("", "ctypes.string_at(0)", "signal 11"),

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from eval_assets.errors import BadInput
-from eval_assets.graders import Grading, parse_grader
+from eval_assets.graders import Grading, parse_grader, pretrained
 from eval_assets.model import Case, Trial
 
 APPROVED = "Your refund was approved."
@@ -113,7 +113,11 @@ def test_concurrent_items_share_a_batch_and_a_bad_one_fails_alone():
 
 
 @pytest.mark.slow
-def test_cosine(grade, capfd):
+def test_cosine_is_quiet_even_if_the_target_has_imported_transformers(grade, capfd):
+    pretrained.quiet()
+    pytest.importorskip("transformers").logging.enable_progress_bar()
+    pretrained._encoder.cache_clear()
+    capfd.readouterr()
     same, other = (grade({"type": "cosine"}, text, APPROVED) for text in (APPROVED, "It rains in Bergen."))
     assert (same.status, same.score, other.status) == ("passed", 1, "failed")
     assert capfd.readouterr().err == ""
