@@ -1,12 +1,13 @@
 """`candidate`, `approved` and `accept`: evaluating a release candidate, and deciding whether a commit may ship."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from eval_assets.cli.common import CONFIG, Config, JobId, TierName, store_of
-from eval_assets.errors import BadInput
+from eval_assets.errors import EXIT_INCONCLUSIVE, BadInput
 
 if TYPE_CHECKING:
     from eval_assets.release.approval_store import Standing
@@ -24,21 +25,20 @@ def candidate(
     tier: TierName = "release",
     job_id: JobId = None,
 ) -> None:
-    """Run the release tier on a tag, from a clean worktree of it."""
+    """Run the release tier on a clean worktree of a tag. It exits with 0 only if the commit is then approved."""
     from eval_assets.release.candidate import evaluate_candidate
 
-    raise typer.Exit(evaluate_candidate(config, reference, ["--tier", tier, *(["--job-id", job_id] if job_id else [])]))
+    code = evaluate_candidate(config, reference, ["--tier", tier, *(["--job-id", job_id] if job_id else [])])
+    if code == 0 and not _standing(config, tier, reference) and _gives_approvals(config, tier):
+        print(f"The run passed, but {reference} is not approved. `eval-assets approved {reference}` says why.")
+        code = EXIT_INCONCLUSIVE
+    raise typer.Exit(code)
 
 
 @app.command()
 def approved(reference: Commit = "HEAD", config: Config = CONFIG, tier: TierName = "release") -> None:
     """Exit with 0 if the commit is approved for release, and with 1 if it is not. It lists the attempts."""
-    from eval_assets.release import approval_store
-    from eval_assets.release.lookup import store_for_commit
-    from eval_assets.support.git import named_commit
-
-    commit = named_commit(config.absolute().parent, reference)
-    standing = approval_store.standing(store_for_commit(store_of(config), config, tier, commit), tier, commit)
+    standing = _standing(config, tier, reference)
     _print(standing)
     raise typer.Exit(0 if standing.approved else 1)
 
@@ -78,6 +78,23 @@ def accept(
     _print(standing := decisions.set_aside(store, tier, commit, set_aside, decision))
     if not standing.approved:
         print("The next run on this commit is pooled without what is set aside.")
+
+
+def _standing(config: Path, tier: str, reference: str) -> "Standing":
+    from eval_assets.release import approval_store
+    from eval_assets.release.lookup import store_for_commit
+    from eval_assets.support.git import named_commit
+
+    commit = named_commit(config.absolute().parent, reference)
+    return approval_store.standing(store_for_commit(store_of(config), config, tier, commit), tier, commit)
+
+
+def _gives_approvals(config: Path, name: str) -> bool:
+    """A tier that only the tag's config has is taken to give them."""
+    from eval_assets.config import load_project
+
+    tier = load_project(config).tiers.get(name)
+    return tier is None or bool(tier.spec.approval)
 
 
 def _print(standing: "Standing") -> None:

@@ -72,6 +72,17 @@ def test_a_candidate_runs_its_own_code_whatever_the_checkout_holds(release):
     assert len(release.git("worktree", "list").splitlines()) == 1
 
 
+@pytest.mark.slow
+def test_a_candidate_that_passes_without_an_approval_does_not_exit_with_0(release):
+    release.evaluate("release")
+    tiers = RELEASE | {"prime": RELEASE["release"]}
+    release.configure(tiers=tiers, skills={"routing": {"graders": [{"type": "match"}], "gate": {"min": 0.1}}})
+    release.git("tag", "v2-rc1", release.commit())
+    weaker = release.cli("candidate", "v2-rc1")
+    assert weaker.code == 3 and "The run passed, but v2-rc1 is not approved" in weaker.text
+    assert release.cli("candidate", "v2-rc1", "--tier", "prime").code == 0
+
+
 @pytest.mark.parametrize(("reported", "code"), [("this", 0), ("earlier", 1), (None, 1), ("HEAD", 1)])
 def test_a_remote_target_must_report_the_same_commit(release, reported, code):
     versions = {"earlier": release.git("rev-parse", "HEAD"), "HEAD": "HEAD"}
