@@ -28,7 +28,7 @@ class DistilBert:
         self.max_tokens: int = config["max_position_embeddings"]
         self._layers: int = config["n_layers"]
         self._heads: int = config["n_heads"]
-        self._weights = load_file(folder / "model.safetensors")
+        self._weights = load_file(folder / "model.safetensors", backend="pread")  # a mapped file doubles the memory
 
     def probabilities(self, sequences: Sequence[Sequence[int]]) -> list[Matrix]:
         """For each sequence of token ids, the probability of each label at each token.
