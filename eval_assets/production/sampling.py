@@ -43,7 +43,8 @@ class Sampling(Spec):
     size: int = Field(default=170, ge=1, le=200_000)
     """The most cases that are drawn. The default shows a fall of 12 points in one of four tenants."""
     failure_share: Share = 0.1
-    """The largest share of the sample for rows that went wrong: errors, complaints, corrections, low confidence."""
+    """The largest share of the sample for rows that went wrong: errors, complaints, corrections, low confidence. If
+    it is not set and corrections are the only labels, it is 0.4."""
     unlabelled_share: Share = 0.05
     """The share of the sample that is kept for rows without a label, where every gating grader needs one."""
     low_confidence: Share = 0.5

@@ -59,8 +59,11 @@ class GroupTest:
     def describe(self) -> str:
         whose = "its" if self.group.tenant is None else f"tenant {self.group.tenant}'s"
         how = "is still down" if self.level == _STILL_OPEN_LEVEL else "dropped"
-        figures = f"p = {max(self.p, 1e-12):.2g}, at most {self.level:.2g}"
-        return f"{self.group.series} {how} across {whose} {len(self.cases)} cases ({figures})"
+        return f"{self.group.series} {how} across {whose} {len(self.cases)} cases ({significance(self.p, self.level)})"
+
+
+def significance(p: float, level: float) -> str:
+    return f"p = {max(p, 1e-12):.2g}, where {level:.2g} or less rules out chance"
 
 
 def broad_drop_p(series: Series, cases: Counter[tuple[tuple[float, ...], tuple[float, ...]]]) -> float:

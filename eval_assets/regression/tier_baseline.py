@@ -167,7 +167,7 @@ class TierBaseline:
             return "the tree has uncommitted changes"
         if not self.action and self.unattended and self.file:
             return "a run that nobody watches does not write to the checkout"
-        accept = f"`eval-assets baseline accept {card.eval_run_id}` keeps it all the same"
+        accept = f"to make this run the baseline anyway, run `eval-assets baseline accept {card.eval_run_id}`"
         makes_one = bool(self.action) or is_first
         verdicts = {gate.verdict for gate in card.gates if not (makes_one and _waits_for_a_baseline(gate, card))}
         # A first baseline that was asked for may fail a floor. It only records where the target stands.

@@ -11,7 +11,7 @@ from eval_assets.metrics.three_way import three_way
 from eval_assets.model import Verdict
 from eval_assets.model.outcomes import Outcomes
 from eval_assets.model.scorecard import Drop, Flip, Regression, SkillChange
-from eval_assets.regression.drops import Group, broad_drop_p
+from eval_assets.regression.drops import Group, broad_drop_p, significance
 from eval_assets.regression.flips import Comparison
 from eval_assets.regression.new_cases import new_misses
 from eval_assets.regression.pairing import (
@@ -161,8 +161,8 @@ def _verdict(comparison: Comparison, flips: list[Flip], compared: int) -> tuple[
     verdict = three_way(holds_at_worst=not worst.regressed, holds_at_best=not best.regressed)
     if verdict == "fail":
         rules = [_broke(comparison, series) for series in best.broke] + [
-            f"{series} dropped across its {len(tested[series])} cases (p = {max(best.p_drop[series], 1e-12):.2g}, "
-            f"at most {best.drop_levels[series]:.2g})"
+            f"{series} dropped across its {len(tested[series])} cases "
+            f"({significance(best.p_drop[series], best.drop_levels[series])})"
             for series in best.dropped
         ]
         groups = [
@@ -193,7 +193,7 @@ def _broke(comparison: Comparison, series: Series) -> str:
         broken, fixed = (best.confirmed(series, down, [tenant]) for down in (True, False))
         where = "" if len(sizes) == 1 else " with no tenant" if tenant is None else f" in tenant {tenant}"
         if series.metric == PASS_RATE:
-            figures.append(f"{len(broken)} against {len(fixed)}, of {sizes[tenant]}{where}")
+            figures.append(f"{len(broken)} broken and {len(fixed)} fixed, of {count(sizes[tenant], 'case')}{where}")
         else:
             lost, gained = (sum(test.move.size for test in tests) for tests in (broken, fixed))
             figures.append(

@@ -133,7 +133,7 @@ def test_one_tenants_fall_is_not_hidden_by_anothers_gain(project):
     night(project, 0)
     fail_where(project, "(day, n) in [(0, 1), (0, 4)]")
     card = night(project, 1)
-    assert card.verdict == "fail" and "(2 against 0, of 16 in tenant birch)" in reason(card)
+    assert card.verdict == "fail" and "(2 broken and 0 fixed, of 16 cases in tenant birch)" in reason(card)
     assert "share the tenant birch (2 of 2, against 24 of all 72)" in reason(card)
 
 

@@ -80,7 +80,7 @@ def test_one_broken_case_is_red_and_the_rule_says_so():
     assert regression(now, baseline_with(STEADY)).verdict == "inconclusive"
     found = repeated(now, baseline_with(STEADY), lambda _: "f")
     assert (found.verdict, found.cases, found.flips[0].before, found.flips[0].after) == ("fail", ["c0"], (5, 5), (0, 8))
-    assert "more cases broke than were fixed in s (1 against 0, of 10)" in found.rule
+    assert "more cases broke than were fixed in s (1 broken and 0 fixed, of 10 cases)" in found.rule
     assert (found.skills["s"].difference.value, letters_of(now)["s"]["c1"]) == (pytest.approx(-0.1), "p")
 
 
