@@ -17,6 +17,7 @@ from eval_assets.model import Case, Run, Trial
 from eval_assets.steps.grades import GradeOfTrial, PendingGrade, grades_due
 from eval_assets.steps.launch import Launch
 from eval_assets.support.fan_out import fan_out
+from eval_assets.targets.capture import outside_target
 
 _POLL_SECONDS = 0.02
 
@@ -69,7 +70,8 @@ class EarlyJudging:
     @asynccontextmanager
     async def meanwhile(self, commit: Commit, deadline: float | None) -> AsyncIterator[None]:
         """Judge while the trials run inside this block, and then wait for the grades that are left."""
-        judging = asyncio.create_task(self._judge_all(commit, deadline))
+        with outside_target():
+            judging = asyncio.create_task(self._judge_all(commit, deadline))
         try:
             yield
             self._trials_to_come = 0  # the deadline may have cut some off

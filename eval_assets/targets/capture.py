@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -90,6 +90,11 @@ def owned_by(owner: CallSpans | None) -> Iterator[None]:
         _owner.reset(token)
 
 
+def outside_target() -> AbstractContextManager[None]:
+    """Marks our own work, such as the judge's calls, so that its spans are never taken for the target's."""
+    return owned_by(_HARNESS)
+
+
 def _submit_with_owner(submit: Any, _: Any, positional: Any, named: Any) -> Any:
     """A pool's threads do not inherit context variables, so each task takes its owner along."""
     return submit(owned_by(_owner.get())(lambda: positional[0](*positional[1:], **named)))
@@ -109,7 +114,7 @@ class SpanCapture:
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
-        with _INSTRUMENTATION.switched_on(), owned_by(_HARNESS):
+        with _INSTRUMENTATION.switched_on(), outside_target():
             if not _captures:
                 _INSTRUMENTATION.wrap(ThreadPoolExecutor, "submit", _submit_with_owner)
             _captures.append(self)

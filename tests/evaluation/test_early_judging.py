@@ -43,6 +43,34 @@ def test_a_slow_case_holds_up_no_other_cases_judge(project, on_one_server):
     assert (card.verdict, card.skills["fine"].passed, len(judged)) == ("pass", 10, 10)
 
 
+AGENT = """
+import openai
+client = openai.OpenAI(base_url="URL/v1", api_key="none", max_retries=0)
+
+def handle(input):
+    reply = client.chat.completions.create(model="gpt-4o", messages=[{"role": "user", "content": input}])
+    return reply.choices[0].message.content
+"""
+
+
+def test_the_judges_calls_are_not_taken_for_steps_of_a_python_target(project):
+    async def answer(request):
+        while request.prompt == "request 0" and len(judge.requests) < 9:
+            await asyncio.sleep(0.01)
+        return Answer("Hello", input_tokens=1000, output_tokens=100, delay=0.2)
+
+    with ModelServer(answer) as target, ModelServer(lambda request: CORRECT) as judge:
+        set_up(project, target, judge)
+        project.write("judged_agent.py", AGENT.replace("URL", target.url))
+        project.configure(
+            target={"python": "judged_agent:handle"},
+            judge=judge.spec(model="judge"),
+            skills=SKILLS,
+            gates={"max_cost_per_case": 1},
+        )
+        assert project.evaluate().verdict == "pass"
+
+
 def test_on_the_targets_own_server_the_judge_never_goes_before_a_trial(project):
     with ModelServer(lambda request: Answer(CORRECT if is_judged(request) else request.prompt, delay=0.02)) as server:
         set_up(project, server, server, concurrency=3)
