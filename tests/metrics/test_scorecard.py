@@ -223,13 +223,18 @@ def test_a_guardrail_has_both_error_rates():
     assert (verdicts(found)["s_miss_rate"], gate_of(found, "s_over_block_rate").cases) == ("pass", ["c2", "c3", "c4"])
 
 
-def with_judge(letters, judged, baseline_letters=None):
+def with_judge(letters, judged, baseline_letters=None, decided_in_code=()):
     skills = {"code": {"gate": {"min": 0.5}}, "tone": {"graders": [JUDGE], "gate": {"min": 0.5}}}
     rules = rules_of(skills, {"min_score": 0.1})
     cases = [case(number, must_pass=not number) for number in range(len(letters))]
     validations = {rules.skills["tone"].graders[0].digest(rules.judge): judged} if judged else {}
     baseline = baseline_letters and next_baseline(outcomes(lettered(rules, baseline_letters, cases), rules), None)
-    return card(lettered(rules, letters, cases), rules, baseline, validations)
+    results = lettered(rules, letters, cases)
+    grades = [
+        replace(grade, usage=Usage()) if grade.skill == "tone" and grade.case_id not in decided_in_code else grade
+        for grade in results.grades
+    ]
+    return card(replace(results, grades=grades), rules, baseline, validations)
 
 
 @pytest.mark.parametrize("judge_says", "pf")
@@ -253,6 +258,14 @@ def test_a_judge_is_marked_until_validated_and_then_corrected():
     for crashes, share in (("", 1), ("c" * 10, 0.5)):
         judge = with_judge("p" * 6 + "f" * 4 + crashes, GOOD_JUDGE).skills["tone"].graders["judge"]
         assert judge.corrected.value == pytest.approx(share * (0.6 + 0.8 - 1) / (0.8 + 0.9 - 1))
+
+
+@pytest.mark.parametrize(("in_code", "expected"), [("ff", 10 / 12), ("pf", 11 / 12), ("pp", 1)])
+def test_a_grade_that_the_judge_never_saw_is_not_corrected(in_code, expected):
+    found = with_judge(in_code + "p" * 10, GOOD_JUDGE, decided_in_code=("c0", "c1"))
+    judge = found.skills["tone"].graders["judge"]
+    assert (judge.corrected.value, judge.corrected.n) == (pytest.approx(expected), 12)
+    assert judge.corrected.low <= judge.pass_rate.low + 1e-9
 
 
 @pytest.mark.parametrize("order", [1, -1])

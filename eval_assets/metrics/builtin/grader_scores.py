@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from eval_assets.metrics.agreement import corrected
@@ -62,7 +63,7 @@ def _grader_score(skill: ScoredSkill, name: str) -> GraderScore:
         mean=case_mean((mean, 0.0, 1.0) for mean in means).measure,
         labels=label_counts(skill, name, False).scores(grader.has_confusion_matrix) if grader.average else None,
         validation=validation,
-        corrected=_corrected_pass_rate(cases, validation) if validation and is_correctable else None,
+        corrected=_corrected_pass_rate(skill, name, cases, validation) if validation and is_correctable else None,
     )
 
 
@@ -81,14 +82,38 @@ def _tallies_and_mean_scores(skill: ScoredSkill, name: str) -> tuple[list[Tally]
     return tallies, means
 
 
-def _corrected_pass_rate(cases: Sequence[Tally], validation: Validation) -> Measure | None:
-    """The judge never saw the crashed trials, so they stay fails and only the rest is corrected."""
+def _judged_tallies(skill: ScoredSkill, name: str) -> Iterator[Tally]:
+    """For each case, the tally of those grades under one grader for which the judge was asked."""
+    for row in skill.rows_by_grader[name]:
+        judged = (
+            row.grade_outcome(trial, place)
+            for place in row.places_of(name)
+            for trial in range(row.planned)
+            if (grade := row.grades[trial][place]) and grade.usage
+        )
+        tally = Tally.of(tuple(judged))
+        yield Tally(tally.passed, tally.failed)
+
+
+def _corrected_pass_rate(
+    skill: ScoredSkill, name: str, cases: Sequence[Tally], validation: Validation
+) -> Measure | None:
+    """Only the judge's verdicts are corrected. A crash stays as it is, and so does an abstention."""
     if validation.sensitivity.value is None or validation.specificity.value is None:
         return None
-    judged = pass_rate(Tally(case.passed, case.failed) for case in cases).measure
-    found = corrected(judged, validation.sensitivity, validation.specificity)
-    completed = pass_rate(Tally(passed=case.passed + case.failed, crashed=case.crashed) for case in cases).measure
-    if found.value is None or found.low is None or found.high is None or completed.value is None:
+    judged = list(_judged_tallies(skill, name))
+    found = corrected(pass_rate(judged).measure, validation.sensitivity, validation.specificity)
+    pairs = [(case, seen) for case, seen in zip(cases, judged, strict=True) if case.measured]
+    raw = pass_rate(cases).measure
+    if found.value is None or found.low is None or found.high is None:
         return found
-    share = completed.value
-    return Measure(value=found.value * share, n=completed.n, low=found.low * share, high=found.high * share)
+    if raw.value is None or raw.low is None or raw.high is None:
+        return raw
+    share = fmean(seen.measured / case.measured for case, seen in pairs)
+    if share == 1:
+        return found
+    passed_in_code = fmean((case.passed - seen.passed) / case.measured for case, seen in pairs)
+    value, low, high = (min(1.0, passed_in_code + share * each) for each in (found.value, found.low, found.high))
+    # The shares come from a sample too, so the interval reaches at least as far as that of the raw rate.
+    low, high = min(low, value - (raw.value - raw.low)), max(high, value + (raw.high - raw.value))
+    return Measure(value=value, n=raw.n, low=max(0.0, low), high=min(1.0, high))
