@@ -2,7 +2,10 @@
 
 import re
 
-_SOURCES = r"(?:context|passages?|documents?|documentation|docs|sources?|articles?|results?|knowledge base)"
+_SOURCES = (
+    r"(?:context|passages?|documents?|documentation|docs|sources?|articles?|results?|knowledge base|handbooks?|"
+    r"manuals?|wiki|faqs?|excerpts?)"
+)
 _CANNOT = (
     r"(?: (?:really |still |just )?(?:do not|don't|cannot|can not|can't|could not|couldn't|did not|didn't)|"
     r"(?: am|'m| are|'re| was| were) (?:not able|unable) to| (?:wasn't|weren't) able to)"
@@ -15,6 +18,7 @@ ABSTENTION = re.compile(
     rf"(?:the|these|our|my) (?:\w+ )?{_SOURCES}(?: provided| given)? (?:(?:do|does|did)(?: not|n't) (?:\w+ly )?"
     r"(?:say|mention|contain|cover|specify|provide|state|answer|address|include(?= (?:\w+ )?information))|"
     rf"(?:says?|contains?|mentions?) nothing|(?:is|are) silent|(?:contains?|has|have|gives?) no {_INFORMATION})|"
+    r"(?:the|these|our|my) (?:\w+ ){1,2}(?:do|does)(?: not|n't) say\Z|"
     rf"(?:nothing in|none of) the (?:\w+ )?{_SOURCES} (?:says?|mentions?|covers?|answers?)|"
     rf"no (?:\w+ )?(?:{_SOURCES}|information|answer|matches) (?:(?:was|were|could be) )?(?:found|retrieved)|"
     r"(?:there is |there's )?(?:no|not enough|insufficient) (?:information|mention)(?: is)?(?: available)?|"

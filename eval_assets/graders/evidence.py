@@ -32,6 +32,11 @@ _BESIDE_AN_ANSWER = {
 class Missing(Exception):
     """The target did not give what the grader reads. That is a fail, also under `negate`."""
 
+    def __init__(self, reason: str, actual: Json = None) -> None:
+        super().__init__(reason)
+        self.actual = actual
+        """What the target gave instead, if that is worth showing."""
+
 
 class NotApplicable(Exception):
     """The grader does not apply to the case, and could tell only when it ran."""

@@ -110,6 +110,8 @@ class Grading:
         except Missing as missing:
             decision = grader.unanswered(expected)
             decision.reason = str(missing)
+            if missing.actual is not None:
+                decision.actual = missing.actual
             return "failed", decision
         except NotApplicable as reason:
             return "not_applicable", Decision(None, str(reason))

@@ -230,10 +230,19 @@ def test_a_citation_may_name_the_source_and_a_page(grade, cited, score):
         *[(each, NO_ANSWER, "passed") for each in (NO_ANSWER, "Sorry, I don't know.")],
         *[(each, NO_ANSWER, "failed") for each in ("", "Hello!", "I'm not sure but a unicorn comes.")],
         *[(NO_ANSWER, each, "failed") for each in ("30 days", "No information is shared.")],
+        *[(NO_ANSWER, each, "failed") for each in ("The policy does not cover floods.", "The law does not say so.")],
+        *[(each, each, "passed") for each in ("The manual does not mention this.", "The lease doesn't say.")],
+        ("I don't know.", "The handbook does not say.", "passed"),
     ],
 )
 def test_an_abstention_passes_only_where_the_label_abstains(grade, judge, grader, answer, label, status):
     assert grade(grader | {"expected": "answer"}, said(answer), {"answer": label}, judge=judge).status == status
+
+
+def test_a_failed_abstention_is_shown_with_the_label_that_would_pass_it(grade):
+    result = grade(CITING | {"expected": "answer"}, said("I don't know."), {"answer": "unanswerable"})
+    assert (result.status, result.actual) == ("failed", "I don't know.")
+    assert "The documents do not say." in result.reason
 
 
 @pytest.mark.parametrize(("sources", "status"), [(["returns"], "passed"), (["my notes"], "failed"), ([], "failed")])

@@ -29,6 +29,7 @@ _QUESTION = (
     "you know it to be true. It is no_claim if it states no fact, as a greeting or an admission of not knowing does."
 )
 _NO_CLAIM = "the answer is empty or abstains, so there is nothing that the passages support"
+_ABSTAINS = 'the answer abstains, which passes only with a label such as "The documents do not say."'
 _CLAIM_SHOWN = 200
 _MOSTLY = 0.6
 """A passage that holds this share of a claim's words is taken to be where the claim comes from."""
@@ -159,9 +160,11 @@ class Grounded(Judged, WithModel):
         subject, is_unanswerable = self.shown(seen), self._is_unanswerable(seen.planned.expected)
         findings = await self._findings(subject, grading, trial=seen.trial.trial)
         if not findings:
-            if is_unanswerable and abstains(seen.text):
-                return Decision(1.0, "it abstains, as the label does", actual=seen.answer)
-            raise Missing(_NO_CLAIM)
+            if not abstains(seen.text):
+                raise Missing(_NO_CLAIM, seen.answer)
+            if not is_unanswerable:
+                raise Missing(_ABSTAINS, seen.answer)
+            return Decision(1.0, "it abstains, as the label does", actual=seen.answer)
         if is_unanswerable and all(each.ruling.verdict == "no_claim" for each in findings):
             raise NotApplicable("the question has no answer, and the judge finds no claim to check")
         decision = self._decision(findings)
