@@ -24,7 +24,8 @@ import tempfile
 import time
 import urllib.request
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -235,6 +236,14 @@ def install_peers(folder: Path) -> str:
     return ", ".join(each.replace("==", " ") for each in frozen if each.partition("==")[0] in (*PEERS, "openai"))
 
 
+@contextmanager
+def model_server() -> Iterator[str]:
+    """Gives the server's address. The server ends when its input is closed."""
+    serving = [sys.executable, HERE / "harnesses/server.py"]
+    with subprocess.Popen(serving, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        yield f"http://127.0.0.1:{int(process.stdout.readline())}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=f"of {', '.join(SCENARIOS)}; by default all")
@@ -245,12 +254,7 @@ def main() -> None:
     if unknown := set(options.scenarios) - set(SCENARIOS):
         parser.error(f"unknown scenario {min(unknown)}; choose from {', '.join(SCENARIOS)}")
 
-    serving = [sys.executable, HERE / "harnesses/server.py"]
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        subprocess.Popen(serving, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process,
-    ):
-        server = f"http://127.0.0.1:{process.stdout.readline().strip()}"
+    with tempfile.TemporaryDirectory() as scratch, model_server() as server:
         peers = None if options.no_peers else (options.peers or Path(scratch, "peers")).absolute()
         print(
             f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, "

@@ -22,9 +22,21 @@ queued: deque[Callable[[], None]] = deque()
 
 
 def response(status: str, document: object, headers: str = "") -> bytes:
-    body = json.dumps(document)
-    head = f"HTTP/1.1 {status}\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n{headers}"
+    return _response(status, "application/json", json.dumps(document), headers)
+
+
+def _response(status: str, media_type: str, body: str, headers: str = "") -> bytes:
+    head = f"HTTP/1.1 {status}\r\nContent-Type: {media_type}\r\nContent-Length: {len(body)}\r\n{headers}"
     return f"{head}\r\n{body}".encode()
+
+
+def stream(text: str, head: dict, usage: dict) -> bytes:
+    """One event for each character."""
+    choices = [{"delta": {"content": character}} for character in text] + [{"delta": {}, "finish_reason": "stop"}]
+    events = [head | {"choices": [{"index": 0} | choice]} for choice in choices]
+    events.append(head | {"choices": [], "usage": usage})
+    body = "".join(f"data: {event}\n\n" for event in (*map(json.dumps, events), "[DONE]"))
+    return _response("200 OK", "text/event-stream", body)
 
 
 def completion(body: bytes) -> bytes:
@@ -39,6 +51,8 @@ def completion(body: bytes) -> bytes:
     choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
     usage = {"prompt_tokens": 30, "completion_tokens": 2, "total_tokens": 32}
     head = {"id": "c", "object": "chat.completion", "created": 0, "model": "benchmark"}
+    if b'"stream":true' in body:
+        return stream(text, head, usage)
     return response("200 OK", head | {"choices": [choice], "usage": usage})
 
 
