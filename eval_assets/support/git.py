@@ -1,5 +1,6 @@
 """What git says of the checkout. Outside a repository, only the commit can be known."""
 
+import functools
 import os
 import re
 import shutil
@@ -122,32 +123,40 @@ def foreign_file(root: Path, entry: str, imported: Iterable[str]) -> str | None:
     trees = [line.removeprefix("worktree ") for line in listing if line.startswith("worktree ")]
     own = git(root, "rev-parse", "--show-toplevel")
 
-    def tree_of(file: str) -> str | None:
-        path = os.path.realpath(file)
+    def tree_of(path: str) -> str | None:
         tree = max((tree for tree in trees if path.startswith(tree + os.sep)), key=len, default=None)
         return None if tree is None or _is_installed(path, tree) else tree
 
-    if tree_of(entry) != own:
+    if tree_of(os.path.realpath(entry)) != own:
         return entry
-    return next((file for file in imported if tree_of(file) not in (own, None)), None)
+    return next((file for file, path in _real_paths(imported) if tree_of(path) not in (own, None)), None)
 
 
 def ignored_file(root: Path, imported: Iterable[str]) -> str | None:
     """An `imported` file in this worktree that git ignores, and that is no part of an installed package."""
     if not (top := git(root, "rev-parse", "--show-toplevel")):
         return None
-    paths = {os.path.realpath(file) for file in imported}
+    paths = {path for _, path in _real_paths(imported)}
     own = [f":(literal){path}" for path in paths if path.startswith(top + os.sep) and not _is_installed(path, top)]
     ignored = own and git(Path(top), "ls-files", "--others", "--ignored", "--exclude-standard", "-z", "--", *own)
     return ignored.partition("\0")[0] if ignored else None
 
 
+def _real_paths(files: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each file with its real path. A process has thousands of modules, so each folder is resolved only once."""
+    real_folder = functools.cache(os.path.realpath)
+    for file in files:
+        folder, name = os.path.split(file)
+        is_link = os.path.islink(file)  # noqa: PTH114 (a Path for each module would double the time)
+        yield file, os.path.realpath(file) if is_link else f"{real_folder(folder)}{os.sep}{name}"
+
+
 def _is_installed(path: str, tree: str) -> bool:
     """Whether a file in the tree belongs to a Python that is kept there, as in `.venv`."""
-    inside = Path(path).relative_to(tree)
+    if re.search("/(site|dist)-packages/", path.removeprefix(tree)):
+        return True
     prefixes = (os.path.realpath(each) + os.sep for each in (sys.prefix, sys.base_prefix))
-    in_python = any(path.startswith(prefix) and len(prefix) > len(tree + os.sep) for prefix in prefixes)
-    return in_python or bool({"site-packages", "dist-packages"}.intersection(inside.parts))
+    return any(path.startswith(prefix) and len(prefix) > len(tree + os.sep) for prefix in prefixes)
 
 
 def default_branch(root: Path) -> str | None:
