@@ -97,8 +97,13 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation:
 
 def abstains(answer: str) -> bool:
     """Whether the answer says that it does not know, and claims nothing."""
+    return admits_not_knowing(answer) and not claims_of(answer, [])
+
+
+def admits_not_knowing(answer: str) -> bool:
+    """Whether any part of the answer says that it does not know."""
     said = (_without_openers(each).strip(_STOPS) for each in sentences(_MARKER.sub("", plain_characters(answer))))
-    return any(after_abstention(each) is not None for each in said) and not claims_of(answer, [])
+    return any(after_abstention(each) is not None for each in said)
 
 
 def sentences(text: str) -> list[str]:

@@ -232,7 +232,10 @@ def test_a_citation_may_name_the_source_and_a_page(grade, cited, score):
         *[(NO_ANSWER, each, "failed") for each in ("30 days", "No information is shared.")],
         *[(NO_ANSWER, each, "failed") for each in ("The policy does not cover floods.", "The law does not say so.")],
         *[(each, each, "passed") for each in ("The manual does not mention this.", "The lease doesn't say.")],
-        ("I don't know.", "The handbook does not say.", "passed"),
+        *[("I don't know.", each, "passed") for each in ("The handbook does not say.", "Unanswerable")],
+        ("Return shipping costs $25 [returns].", "$25", "passed"),
+        ("Return shipping costs $25 [returns].", NO_ANSWER, "failed"),
+        ("The documents do not say. Return shipping costs $25 [returns].", NO_ANSWER, "passed"),
     ],
 )
 def test_an_abstention_passes_only_where_the_label_abstains(grade, judge, grader, answer, label, status):
@@ -240,7 +243,7 @@ def test_an_abstention_passes_only_where_the_label_abstains(grade, judge, grader
 
 
 def test_a_failed_abstention_is_shown_with_the_label_that_would_pass_it(grade):
-    result = grade(CITING | {"expected": "answer"}, said("I don't know."), {"answer": "unanswerable"})
+    result = grade(CITING | {"expected": "answer"}, said("I don't know."), {"answer": "n/a, out of scope"})
     assert (result.status, result.actual) == ("failed", "I don't know.")
     assert "The documents do not say." in result.reason
 

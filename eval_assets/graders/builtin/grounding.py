@@ -10,7 +10,7 @@ from eval_assets.errors import BadInput, Ungraded
 from eval_assets.graders import entailment
 from eval_assets.graders.base import Text
 from eval_assets.graders.builtin.similarity import NLI_MODEL, WithModel
-from eval_assets.graders.claims import Claim, abstains, cited_passage, claims_of
+from eval_assets.graders.claims import Claim, abstains, admits_not_knowing, cited_passage, claims_of
 from eval_assets.graders.evidence import Decision, Evidence, Missing, NotApplicable
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.judge_call import Ruling, ask_judge, spent_on
@@ -95,7 +95,7 @@ class Grounded(Judged, WithModel):
         """Whether the reference answer is itself an abstention, as in the cases that `generate` drafts."""
         label = self.label(expected)
         reference = label.get("answer") if isinstance(label, dict) else label
-        return isinstance(reference, str) and abstains(reference)
+        return isinstance(reference, str) and (abstains(reference) or normalised(reference) == "unanswerable")
 
     def right_answers(self, expected: Json) -> list[Json]:
         return []
@@ -165,9 +165,13 @@ class Grounded(Judged, WithModel):
             if not is_unanswerable:
                 raise Missing(_ABSTAINS, seen.answer)
             return Decision(1.0, "it abstains, as the label does", actual=seen.answer)
-        if is_unanswerable and all(each.ruling.verdict == "no_claim" for each in findings):
+        without_claim = [each.ruling.verdict == "no_claim" for each in findings]
+        if is_unanswerable and all(without_claim):
             raise NotApplicable("the question has no answer, and the judge finds no claim to check")
         decision = self._decision(findings)
+        # The judge may know a way of abstaining that the patterns do not.
+        if is_unanswerable and decision.score and not (admits_not_knowing(seen.text) or any(without_claim)):
+            decision.score, decision.reason = 0.0, "it answers a question that has no answer, by its label"
         decision.actual = seen.answer
         return decision
 
