@@ -192,7 +192,12 @@ class Reviewer:
         yield from (each.sentence for each in found.changes(rulebooks[-1] if rulebooks else None) if each.is_weaker)
         # More cases are stricter, unless they are easy ones that lift a score over its floor.
         added = {case.id for case in found.added}
-        for gate in unmet_gates(self._pool, self.rules, without=added) if added else ():
+        if not added:
+            return
+        # A pool that misses a gate, as after an outage, says nothing about the added cases. The run can then be
+        # approved only once the other attempts are set aside, so its own trials decide.
+        evidence = self._results if unmet_gates(self._pool, self.rules) else self._pool
+        for gate in unmet_gates(evidence, self.rules, without=added):
             if gate.verdict == "fail":
                 yield f"the gate {gate.name} fails without the {count(len(added), 'added case')}."
 

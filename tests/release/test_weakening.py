@@ -91,6 +91,21 @@ def test_added_cases_need_an_accept_only_if_they_carry_the_pass(releases, wrong,
     assert (releases.weaker(), releases.standing().approved) == (weaker, not weaker)
 
 
+@pytest.mark.parametrize(
+    ("wrong", "weaker"), [("", []), ("1 2", ["the gate routing fails without the 20 added cases."])]
+)
+def test_an_outage_is_not_blamed_on_added_cases(releases, wrong, weaker):
+    releases.attempt("before")
+    releases.project.write("cases.csv", CASES + "".join(f"e{n},ops easy{n},ops\n" for n in range(20)))
+    releases.project.commit()
+    releases.monkeypatch.setenv("DOWN", "1")
+    releases.attempt("outage")
+    releases.monkeypatch.delenv("DOWN")
+    assert releases.attempt("retry", wrong) == "pass" and not releases.standing()
+    releases.accept("--set-aside", "outage")
+    assert (releases.weaker(), releases.standing().approved) == (weaker, not weaker)
+
+
 @pytest.mark.parametrize(("skill", "is_approved"), [({}, True), ({"gate": {"min": 0.5}}, False)])
 def test_an_approval_without_a_description_of_its_rules_is_compared_by_digest(releases, skill, is_approved):
     releases.attempt("old")
