@@ -92,7 +92,10 @@ class Promoter:
         else:
             found = {each.id: each for each in map(self.traffic().find, trace_ids) if each}
         if absent := [each for each in trace_ids if each not in found]:
-            raise BadInput(f"--trace: there is no trace '{absent[0]}' in {self._source()}. Check its id.")
+            raise BadInput(
+                f"--trace: there is no trace '{absent[0]}' in {self._source()}. Check its id. The rows of a person "
+                "who was erased are not read."
+            )
         return [
             self._from_trace(trace, ": ".join(filter(None, ("reported failure", is_failure(trace, Sampling())))))
             for trace in found.values()
