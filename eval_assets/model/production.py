@@ -35,3 +35,5 @@ class ProductionRecord:
     """Whether rows are labelled only where production was wrong, so that the labels show no accuracy."""
     stopped_after: str | None = None
     """The last day with traffic, if more silence has followed than the earlier days explain."""
+    unlabelled_tenants: list[str] = field(default_factory=list)
+    """The tenants with at least 5% of the requests that have no labelled case in the sample, though others have."""

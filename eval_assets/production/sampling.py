@@ -24,12 +24,16 @@ from eval_assets.production.reservoir import input_ticket
 from eval_assets.production.rises import Rises
 from eval_assets.production.strata import Pools
 from eval_assets.support.spec import Share, Spec
+from eval_assets.support.wording import some
 
 CHECKS = dict.fromkeys(["has_traffic", "traffic_is_fresh", "label_coverage", "label_drift", "corrections"], False)
 """The findings of every sample, and whether each blocks the run."""
 
 _PLAIN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _TRAILING_DAYS = 7
+
+_LARGE_TENANT = 0.05
+"""A tenant with a smaller share of the requests may be missing from a sample by chance."""
 
 _USUAL_SILENCE = range(1, 5)
 """One day without traffic is always allowed, and up to four if the period has had such a gap before."""
@@ -130,6 +134,7 @@ def sample(
     pools, mix = Pools(spec.size, spec.seed, graders), LabelMix(days)
     answers = OwnAnswers(day_starts, last_day.date(), _TRAILING_DAYS, redactor)
     counts: Counter[str | None] = Counter()
+    requests_by_tenant: Counter[str | None] = Counter()
     newest, rows, queue_in_use = start, 0, False
     few_inputs, days_with_input, days_with_label = FewInputs(), set(), set()
     for trace in traces:
@@ -140,6 +145,7 @@ def sample(
         if trace.time and trace.time > newest:
             newest = trace.time
         days_with_input.add(days_ago)
+        requests_by_tenant[trace.tenant] += 1
         mix.add(trace, days_ago)
         if few_inputs.are_few:
             few_inputs.add(ticket, trace.expected)
@@ -171,21 +177,23 @@ def sample(
     unmet = failed_expectations(cases, _suite(spec))
     traffic, freshness = _traffic_message(rows, counts, by_stratum), _freshness(counts.total(), newest, end, spec)
     labels_stopped = _labels_stopped(days_with_label, days_with_input)
+    unlabelled = _unlabelled_tenants(cases, requests_by_tenant, answers)
+    label_gaps = labels_stopped + _unlabelled_tenants_message(unlabelled, graders)
     findings = [
         Finding(name="has_traffic", passed="has_traffic" not in unmet, blocking=False, message=traffic),
         freshness,
         Finding(
             name="label_coverage",
-            passed=bool(representative) and "label_coverage" not in unmet and not labels_stopped,
+            passed=bool(representative) and "label_coverage" not in unmet and not label_gaps,
             blocking=False,
             measured=bool(representative),
-            message=_coverage_message(representative, mix, moved, spec) + labels_stopped,
+            message=_coverage_message(representative, mix, moved, spec) + label_gaps,
         ),
         mix.drift(spec.max_drift),
         answers.rise("corrections", Rises(max_rise=0.5), level=0.002, blocking=False),
     ]
     record = answers.record(stopped_days_ago=None if freshness.passed else _stopped_days_ago(days_with_input))
-    return Sample(cases=cases, findings=findings, rows=rows, production=record)
+    return Sample(cases=cases, findings=findings, rows=rows, production=replace(record, unlabelled_tenants=unlabelled))
 
 
 def _stopped_days_ago(days_with_input: Collection[int]) -> int | None:
@@ -201,6 +209,24 @@ def _labels_stopped(days_with_label: Collection[int], days_with_input: Collectio
     if days < _TRAILING_DAYS:
         return ""
     return f" No request of the last {days} days with traffic has a label. Check that feedback is still being written."
+
+
+def _unlabelled_tenants(cases: Sequence[Case], requests: Counter[str | None], answers: OwnAnswers) -> list[str]:
+    """The large tenants that have no labelled case outside the failure stratum, if any other case has a label."""
+    labelled = {case.tenant for case in cases if case.stratum != "failure" and leaves(case.expected)}
+    least = _LARGE_TENANT * requests.total()
+    large = {answers.name(tenant) for tenant, count in requests.items() if tenant is not None and count >= least}
+    return sorted(name for name in large if name not in labelled) if labelled else []
+
+
+def _unlabelled_tenants_message(tenants: Sequence[str], graders: Sequence[Grader]) -> str:
+    """A sentence for `label_coverage` if a grader needs the labels that these tenants lack, and else nothing."""
+    if not tenants or not any(grader.needs_label or grader.assumes_label for grader in graders):
+        return ""
+    return (
+        f" No case of tenant {some(tenants)} has a label, so wrong answers there go unseen. Check that feedback is "
+        "being written for it, or raise `size`."
+    )
 
 
 def _fill_places(

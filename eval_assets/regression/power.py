@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from statistics import NormalDist
 
 from eval_assets.metrics.rates import Z
@@ -11,7 +12,7 @@ from eval_assets.model.outcomes import (
 )
 from eval_assets.model.scorecard import Power
 from eval_assets.regression.pairing import BASELINE_TRIALS, Pairing, gated_series, values_by_case
-from eval_assets.support.wording import count
+from eval_assets.support.wording import count, some
 
 _DROPS = (0.01, 0.02, 0.05, 0.1)
 _Z_SUM_SQUARED = (Z + NormalDist().inv_cdf(0.8)) ** 2
@@ -46,7 +47,7 @@ def power(now: Outcomes, baseline: Outcomes | None) -> dict[str, Power]:
     return found
 
 
-def sensitivity(now: Outcomes) -> str | None:
+def sensitivity(now: Outcomes, unlabelled_tenants: Sequence[str]) -> str | None:
     """For a sample from production, a sentence on the smallest fault that breaks one of its cases nine times in ten."""
     by_series = (values_by_case(now, series).keys() - set(now.held) for series in gated_series(now))
     cases = min(filter(None, by_series), key=len, default=None) if now.sampled else None
@@ -65,6 +66,8 @@ def sensitivity(now: Outcomes) -> str | None:
     if len(tenants) > 1:
         fewest = min(tenants.values())
         sentence += f", or {share(fewest)} of those of the tenant with the fewest cases ({fewest:,})"
+    if unseen := [tenant for tenant in unlabelled_tenants if tenant not in tenants]:
+        sentence += f". That leaves out tenant {some(unseen)}, where no case is scored"
     return f"{sentence}."
 
 

@@ -67,6 +67,7 @@ def build_scorecard(
     if all(gate.name in blind_to_answers for gate in gates):
         gates.append(_unable_to_fail_gate(rules, record, recording or first_baseline))
     originals = [case for case in results.cases if case.variant is None]
+    unlabelled_tenants = results.run.production.unlabelled_tenants if results.run.production else []
     scorecard = Scorecard(
         eval_run_id=results.run.eval_run_id,
         verdict=worst(gate.verdict for gate in gates),
@@ -78,7 +79,7 @@ def build_scorecard(
         skills={name: _skill_score(skill) for name, skill in shown.skills.items()},
         regression=compared,
         power=power(now, baseline),
-        sensitivity=sensitivity(now) if rules.gates.regression else None,
+        sensitivity=sensitivity(now, unlabelled_tenants) if rules.gates.regression else None,
         findings=list(findings),
         **_as_fields(Scorecard, (metric.measure(shown) for metric in RUN_METRICS)),
     )

@@ -14,7 +14,7 @@ TENANTS = ["acme", "birch", "cedar"]
 COLUMNS = {"id": "id", "time": "time", "input": "body", "tenant": "tenant", "output": "team", "expected": "final_team"}
 
 
-def set_up(project, days=8, size=30, floor=0, **sections):
+def set_up(project, days=8, size=30, floor=0, slices=None, **sections):
     """Production has 24 requests a day, numbered from two days before the first night, and answers them all rightly."""
     with closing(sqlite3.connect(project.root / "prod.db")) as database, database:
         database.execute("CREATE TABLE messages (id, time, body, tenant, team, final_team)")
@@ -24,7 +24,7 @@ def set_up(project, days=8, size=30, floor=0, **sections):
             database.execute("INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?)", row)
     project.configure(
         production={"url": "sqlite:///prod.db", "table": "messages", "columns": COLUMNS, "redact": False},
-        skills={"routing": {"graders": [{"type": "match"}], "gate": {"min": floor}}},
+        skills={"routing": {"graders": [{"type": "match"}], "gate": {"min": floor, "slices": slices or {}}}},
         tiers={"nightly": {"from_production": {"days": 3, "size": size}}},
         **sections,
     )
@@ -63,6 +63,28 @@ def test_the_first_night_records_the_baseline_and_the_second_is_compared_with_it
     assert "With 30 scored cases" in first.sensitivity and "7.4% of all inputs" in first.sensitivity
     second = night(project, 1)
     assert (second.verdict, second.regression.baseline) == ("pass", first.eval_run_id)
+
+
+@pytest.mark.parametrize(
+    ("slices", "verdict"), [({"tenant": 0.5}, "inconclusive"), ({"tenant:acme": 0.5}, "pass")], ids=["each", "another"]
+)
+def test_a_tenant_without_labels_is_named_and_does_not_meet_its_floor(project, slices, verdict):
+    set_up(project, slices=slices)
+    healthy = night(project, 0)
+    assert healthy.verdict == "pass" and "cedar" not in healthy.sensitivity
+    with closing(sqlite3.connect(project.root / "prod.db")) as database, database:
+        database.execute("UPDATE messages SET final_team = NULL WHERE tenant = 'cedar'")
+    card = night(project, 1)
+    coverage = next(each for each in card.findings if each.name == "label_coverage")
+    assert card.verdict == verdict and ("tenant cedar" in reason(card, "routing_slices")) == (verdict != "pass")
+    assert not coverage.passed and "No case of tenant cedar has a label" in coverage.message
+
+
+def test_the_sensitivity_leaves_out_a_tenant_without_labels(project):
+    set_up(project)
+    with closing(sqlite3.connect(project.root / "prod.db")) as database, database:
+        database.execute("UPDATE messages SET final_team = NULL WHERE tenant = 'cedar'")
+    assert night(project, 0).sensitivity.endswith("That leaves out tenant cedar, where no case is scored.")
 
 
 def test_a_cap_on_calls_spreads_the_first_baseline_over_several_nights(project):

@@ -133,7 +133,13 @@ def _slice_cell(skill: SkillScore, kind: str, value: str) -> Cell:
 
 def _floors(skill: ScoredSkill, kind: str, limit: Mapping[str, float]) -> dict[str, float]:
     """By value. A floor for one tenant or tag replaces the floor for all of them."""
-    floors = dict.fromkeys(_slices(skill).get(kind, {}), limit[kind]) if kind in limit else {}
+    values = list(_slices(skill).get(kind, {}))
+    run = skill.ledger.results.run
+    # A sample passes over the rows that have no label, so a tenant's floor would otherwise vanish with its labels. An
+    # ad hoc run makes no claim about the night.
+    if kind == "tenant" and run.production and not run.ad_hoc:
+        values += run.production.unlabelled_tenants
+    floors = dict.fromkeys(values, limit[kind]) if kind in limit else {}
     written = {_kind_and_value(name): floor for name, floor in limit.items()}
     return floors | {value: floor for (its_kind, value), floor in written.items() if its_kind == kind and value}
 
