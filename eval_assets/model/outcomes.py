@@ -177,6 +177,8 @@ class Outcomes(Part):
     """Whether the cases were drawn from production, so that some come and some go each night."""
     tenants: dict[str, str] = {}
     """By case, its tenant. A baseline holds none."""
+    unlabelled_tenants: list[str] = []
+    """Digests of the names of the large tenants that had no labelled case in the sample."""
     held: list[str] = []
     """The cases that have left the sample, and are run only for the comparison. A baseline holds none."""
     production_right: dict[str, dict[str, bool]] = {}

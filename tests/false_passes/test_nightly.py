@@ -44,6 +44,11 @@ def fail_where(project, condition):
     )
 
 
+def remove_labels_of(project, tenant):
+    with closing(sqlite3.connect(project.root / "prod.db")) as database, database:
+        database.execute("UPDATE messages SET final_team = NULL WHERE tenant = ?", [tenant])
+
+
 def night(project, number, **options):
     return project.evaluate("nightly", day=FIRST_NIGHT + timedelta(number), **{"unattended": True} | options)
 
@@ -70,20 +75,30 @@ def test_the_first_night_records_the_baseline_and_the_second_is_compared_with_it
 )
 def test_a_tenant_without_labels_is_named_and_does_not_meet_its_floor(project, slices, verdict):
     set_up(project, slices=slices)
-    healthy = night(project, 0)
-    assert healthy.verdict == "pass" and "cedar" not in healthy.sensitivity
-    with closing(sqlite3.connect(project.root / "prod.db")) as database, database:
-        database.execute("UPDATE messages SET final_team = NULL WHERE tenant = 'cedar'")
+    remove_labels_of(project, "cedar")
+    night(project, 0)
     card = night(project, 1)
     coverage = next(each for each in card.findings if each.name == "label_coverage")
     assert card.verdict == verdict and ("tenant cedar" in reason(card, "routing_slices")) == (verdict != "pass")
     assert not coverage.passed and "No case of tenant cedar has a label" in coverage.message
 
 
+@pytest.mark.slow
+def test_a_tenant_that_loses_its_labels_is_not_measured_until_that_is_accepted(project):
+    set_up(project)
+    healthy = night(project, 0)
+    assert healthy.verdict == "pass" and "cedar" not in healthy.sensitivity
+    remove_labels_of(project, "cedar")
+    for number in (1, 2):
+        card = night(project, number)
+        assert card.verdict == "inconclusive" and "No case of tenant cedar has a label" in reason(card, "measured")
+    assert project.cli("baseline", "accept", card.eval_run_id).code == 0
+    assert night(project, 3).verdict == "pass"
+
+
 def test_the_sensitivity_leaves_out_a_tenant_without_labels(project):
     set_up(project)
-    with closing(sqlite3.connect(project.root / "prod.db")) as database, database:
-        database.execute("UPDATE messages SET final_team = NULL WHERE tenant = 'cedar'")
+    remove_labels_of(project, "cedar")
     assert night(project, 0).sensitivity.endswith("That leaves out tenant cedar, where no case is scored.")
 
 
