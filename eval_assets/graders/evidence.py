@@ -42,7 +42,7 @@ class NotApplicable(Exception):
     """The grader does not apply to the case, and could tell only when it ran."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class PlannedGrade:
     """One grade that each trial of a case must get: by this grader, in this skill, on this turn."""
 

@@ -38,6 +38,8 @@ class Plan:
         self._root = root
         self._for_checks = for_checks
         self._parsed_checks = functools.lru_cache(maxsize=4096)(self._parse_checks)
+        self._planned_for_text = functools.lru_cache(maxsize=4096)(self._planned_for_one_turn)
+        """Many cases have the same text as their label, and so can share their planned grades."""
         self._graders = [
             (skill, name, grader, grader.needs_label, grader.assumes_label)
             for skill, graders in skills.items()
@@ -48,18 +50,14 @@ class Plan:
     def planned_grades(self, case: Case) -> Sequence[PlannedGrade]:
         """Every grade that each trial of the case must get, those of its own checks included."""
         if case.turns:
-            planned_grades = list(self._planned_for_chain(case))
+            by_skills = tuple(self._planned_for_chain(case))
+        elif isinstance(case.expected, str):
+            by_skills = self._planned_for_text(case.expected)
         else:
-            expected = case.expected
             # A production row that nobody labelled does not say that there is nothing to find.
-            unlabelled = expected is None and case.stratum is not None
-            planned_grades = [
-                PlannedGrade(skill, name, grader, 0, expected)
-                for skill, name, grader, needs, assumes in self._graders
-                if not (needs and grader.label(expected) is None) and not (assumes and unlabelled)
-            ]
-        planned_grades.extend(self.planned_checks(case))
-        return planned_grades
+            unlabelled = case.expected is None and case.stratum is not None
+            by_skills = self._planned_for_one_turn(case.expected, unlabelled)
+        return by_skills + tuple(self.planned_checks(case))
 
     def planned_checks(self, case: Case) -> Sequence[PlannedGrade]:
         """The grades of the case's own checks."""
@@ -112,6 +110,13 @@ class Plan:
         except (BadInput, ValueError) as error:
             turn = f", turn {planned.turn + 1}" if case.turns else ""
             raise BadInput(f"{_place(case)}{turn}, grader '{planned.name}' of {planned.skill}: {error}") from error
+
+    def _planned_for_one_turn(self, expected: Json, unlabelled: bool = False) -> tuple[PlannedGrade, ...]:
+        return tuple(
+            PlannedGrade(skill, name, grader, 0, expected)
+            for skill, name, grader, needs, assumes in self._graders
+            if not (needs and grader.label(expected) is None) and not (assumes and unlabelled)
+        )
 
     def _planned_for_chain(self, case: Case) -> Iterator[PlannedGrade]:
         by_turn = _expected_by_turn(case)

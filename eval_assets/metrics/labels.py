@@ -158,8 +158,9 @@ class LabelCounts:
                 for number in range(row.planned if planned.name == self._name else 0):
                     if row.grade_outcome(number, place) is CRASHED:
                         cells[as_text(planned.grader.unanswered(planned.expected).expected), CRASH_LABEL] += 1
-                    elif grade := row.grades[number][place]:
-                        cells[as_text(grade.expected), as_text(grade.actual) or NO_ANSWER_LABEL] += 1
+                    elif (grade := row.grades[number][place]) and grade.confusion_cell:
+                        expected, given = grade.confusion_cell
+                        cells[expected, given or NO_ANSWER_LABEL] += 1
         matrix: dict[str, dict[str, int]] = {}
         for (expected, given), count in sorted(cells.items()):
             matrix.setdefault(expected, {})[given] = count

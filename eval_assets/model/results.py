@@ -1,12 +1,12 @@
 """A run, and the trials and grades that it produces."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum
 from functools import cached_property
-from typing import Final, Literal, NamedTuple, TypeAlias
+from typing import Final, Literal, NamedTuple, Protocol, TypeAlias
 
 from eval_assets.model.batches import BATCH_PRICE_SHARE
 from eval_assets.model.case import Case
@@ -204,6 +204,26 @@ class GradedTrial(NamedTuple):
     grades: list[Grade]
 
 
+class ReadableResults(Protocol):
+    """A run's results as the gates and the reports read them, whether they are all in memory or not."""
+
+    @property
+    def run(self) -> Run: ...
+
+    @property
+    def cases(self) -> list[Case]: ...
+
+    @property
+    def trials(self) -> Iterable[Trial]: ...
+
+    @property
+    def by_case(self) -> Mapping[str, list[GradedTrial]]:
+        """Each case's trials with their grades: every planned trial in order, and then the extra ones that ran."""
+
+    def read_ahead(self, cases: Iterable[Case]) -> Iterable[Case]:
+        """The same cases. In a loop over them, `by_case` reads many from the store at once, and not each by itself."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Results:
     """Everything that the store holds of one run. A planned trial with no row is unreached."""
@@ -217,35 +237,45 @@ class Results:
 
     @cached_property
     def by_case(self) -> dict[str, list[GradedTrial]]:
-        """Each case's trials with their grades: every planned trial in order, and then the extra ones that ran.
-
-        The gates and the reports both read this join. It raises ValueError, a fault of the harness, unless each trial
-        has a place of its own in the plan.
-        """
+        """Raises ValueError, a fault of the harness, unless each trial has a place of its own in the plan."""
+        check_plan(self.cases, ((trial.case_id, trial.trial) for trial in self.trials))
         planned = 0 if self.is_pool else self.run.trials
-        joined: dict[str, list[GradedTrial]] = {case.id: [] for case in self.cases}
-        if len(joined) != len(self.cases):
-            raise ValueError("the plan holds two cases with one id")
-        for trial in self.trials:
-            own = joined.get(trial.case_id)
-            if own is None or trial.trial < 0:
-                raise ValueError(
-                    f"the trials do not add up to the plan: it has no trial {trial.trial} of {trial.case_id}"
-                )
-            own.append(GradedTrial(trial, []))
-        for case_id, own in joined.items():
-            numbers = {each.trial.trial for each in own}
-            if len(numbers) != len(own):
-                raise ValueError("the trials do not add up to the plan: one has two rows")
-            for number in set(range(planned)) - numbers:
-                own.append(GradedTrial(Trial(case_id=case_id, trial=number, status="unreached"), []))
-            own.sort(key=_number_of)
-        for grade in self.grades:
-            own = joined.get(grade.case_id, [])
-            at = bisect_left(own, grade.trial, key=_number_of)
-            if at < len(own) and own[at].trial.trial == grade.trial:
-                own[at].grades.append(grade)
-        return joined
+        return join((case.id for case in self.cases), planned, self.trials, self.grades)
+
+    def read_ahead(self, cases: Iterable[Case]) -> Iterable[Case]:
+        return cases
+
+
+def check_plan(cases: list[Case], trials: Iterable[tuple[str, int]]) -> None:
+    """Raise ValueError unless each trial, given by its case's id and its number, belongs to exactly one case."""
+    case_ids = {case.id for case in cases}
+    if len(case_ids) != len(cases):
+        raise ValueError("the plan holds two cases with one id")
+    for case_id, number in trials:
+        if case_id not in case_ids or number < 0:
+            raise ValueError(f"the trials do not add up to the plan: it has no trial {number} of {case_id}")
+
+
+def join(
+    case_ids: Iterable[str], planned: int, trials: Iterable[Trial], grades: Iterable[Grade]
+) -> dict[str, list[GradedTrial]]:
+    """By case, its trials in order with their grades. Any of the first `planned` that is missing is unreached."""
+    joined: dict[str, list[GradedTrial]] = {case_id: [] for case_id in case_ids}
+    for trial in trials:
+        joined[trial.case_id].append(GradedTrial(trial, []))
+    for case_id, own in joined.items():
+        numbers = {each.trial.trial for each in own}
+        if len(numbers) != len(own):
+            raise ValueError("the trials do not add up to the plan: one has two rows")
+        for number in set(range(planned)) - numbers:
+            own.append(GradedTrial(Trial(case_id=case_id, trial=number, status="unreached"), []))
+        own.sort(key=_number_of)
+    for grade in grades:
+        own = joined.get(grade.case_id, [])
+        at = bisect_left(own, grade.trial, key=_number_of)
+        if at < len(own) and own[at].trial.trial == grade.trial:
+            own[at].grades.append(grade)
+    return joined
 
 
 def _number_of(graded: GradedTrial) -> int:

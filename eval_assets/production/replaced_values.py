@@ -2,16 +2,16 @@
 
 from collections import Counter
 
-from eval_assets.model import Finding, Results
+from eval_assets.model import Finding, ReadableResults
 
 _ALPHA = 0.01
 _FEWEST_FAILURES = 3
 
 
-def failures_on_replaced_values(results: Results) -> list[Finding]:
+def failures_on_replaced_values(results: ReadableResults) -> list[Finding]:
     """A warning if the cases with replaced values fail more often than the others, or if nearly all of them fail."""
     counts: Counter[tuple[bool, bool]] = Counter()
-    for case in results.cases:
+    for case in results.read_ahead(results.cases):
         if case.stratum and not case.variant:
             trials = results.by_case[case.id][: results.run.trials]
             statuses = {status for trial, grades in trials for status in (trial.status, *(g.status for g in grades))}

@@ -7,7 +7,7 @@ from eval_assets.graders import CHECKS, TOXICITY, Grader, named
 from eval_assets.graders.plan import named_by_checks
 from eval_assets.metrics.ledger import Ledger, LedgerRow
 from eval_assets.metrics.rules import Rules, Skill
-from eval_assets.model import Case, Results, digest
+from eval_assets.model import Case, ReadableResults, digest
 from eval_assets.model.outcomes import (
     CRASHED,
     FAILED,
@@ -20,7 +20,7 @@ from eval_assets.model.outcomes import (
 from eval_assets.regression.spelling import tidy_digests
 
 
-def outcomes(results: Results, rules: Rules) -> Outcomes:
+def outcomes(results: ReadableResults, rules: Rules) -> Outcomes:
     return outcomes_of(Ledger(results, rules), rules)
 
 
@@ -39,7 +39,7 @@ def outcomes_of(ledger: Ledger, rules: Rules) -> Outcomes:
     def digests(of_grader: Callable[[Grader], str]) -> dict[str, str]:
         return {name: _grading_digest(name, rows[name], rules, of_grader) for name in rows}
 
-    return Outcomes(
+    return Outcomes.model_construct(  # validation would copy each of these large tables
         eval_run_id=run.eval_run_id,
         tier=run.tier,
         commit=run.commit,

@@ -12,6 +12,7 @@ from eval_assets.regression.outcomes import outcomes
 from eval_assets.regression.regrading import GradeOutputs, regraded
 from eval_assets.regression.repeats_due import repeats_due
 from eval_assets.store import Store, datasets, results, runs
+from eval_assets.store.large_results import open_results
 
 Repeat: TypeAlias = Callable[[Mapping[str, int]], None]
 """Takes a number of trials by case, and runs and grades those that are missing."""
@@ -26,7 +27,7 @@ class Repeats:
 
     @cached_property
     def _now(self) -> Outcomes:
-        return outcomes(results.load(self._store, self._run), self._rules)
+        return outcomes(open_results(self._store, self._run), self._rules)
 
     def regrade_baseline(self, grade: GradeOutputs) -> None:
         """Grade the baseline's outputs again wherever the graders or the labels have changed since it was made."""

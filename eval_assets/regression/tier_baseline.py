@@ -1,7 +1,7 @@
 """Decides which baseline judges a run, and when a run becomes the baseline."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import takewhile
@@ -156,7 +156,7 @@ class TierBaseline:
         has_no_repository = not (run.commit and is_in_repository(self.root))
         return (has_no_repository and (self.unattended or self.is_sampled)) or self._on_default_branch(run)
 
-    def obstacle(self, card: Scorecard, trials: Sequence[Trial]) -> str | None:
+    def obstacle(self, card: Scorecard, trials: Iterable[Trial]) -> str | None:
         """The reason why a candidate does not become the baseline, if there is one."""
         if not card.trials.planned or card.trials.unreached:
             return "not every trial was reached"
@@ -188,7 +188,7 @@ class TierBaseline:
         copy = runs.baseline(self.store, run.eval_run_id)
         return copy if copy and copy.eval_run_id == current.eval_run_id else current
 
-    def update(self, card: Scorecard, outcomes: Outcomes, trials: Sequence[Trial], *, can_repeat: bool) -> str | None:
+    def update(self, card: Scorecard, outcomes: Outcomes, trials: Iterable[Trial], *, can_repeat: bool) -> str | None:
         """Make a candidate the baseline if nothing is in the way, and say what happened.
 
         `can_repeat` is false for a recorded target, which has only the trials that its file holds.
@@ -210,13 +210,18 @@ class TierBaseline:
         _write_file(self.root / self.file, after)
         return f"This run is now the baseline of {self.tier}. Commit {self.file}."
 
-    def _crashed_too_often(self, card: Scorecard, trials: Sequence[Trial]) -> bool:
+    def _crashed_too_often(self, card: Scorecard, trials: Iterable[Trial]) -> bool:
         """A baseline that was recorded during an outage would make every later run look like an improvement."""
         planned = card.run.trials
         ceiling: float = self.gates.max_crash_rate
         # The crash rate already counts the cases that crashed in their planned trials.
-        counted = {trial.case_id for trial in trials if trial.trial < planned and trial.status == "crashed"}
-        extra = [trial.status for trial in trials if trial.trial >= planned and trial.case_id not in counted]
+        relevant = [
+            (trial.case_id, trial.trial >= planned, trial.status)
+            for trial in trials
+            if trial.trial >= planned or trial.status == "crashed"
+        ]
+        counted = {case_id for case_id, is_extra, _ in relevant if not is_extra}
+        extra = [status for case_id, is_extra, status in relevant if is_extra and case_id not in counted]
         return (card.crash_rate.value or 0) > ceiling or extra.count("crashed") > ceiling * len(extra)
 
     def _on_default_branch(self, place: Run | Checkout) -> bool:

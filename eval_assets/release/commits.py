@@ -4,7 +4,7 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from eval_assets.model import Run, Trial
@@ -17,7 +17,7 @@ _OUR_OWN_MODULES = ("eval_assets", "__main__", "__mp_main__")
 
 
 def why_not_of_its_commit(
-    run: Run, trials: Sequence[Trial], target: Target, root: Path, *, failed: bool = False
+    run: Run, trials: Iterable[Trial], target: Target, root: Path, *, failed: bool = False
 ) -> str | None:
     """The reason why the run is no evidence about its commit, or None if it is.
 
@@ -35,21 +35,23 @@ def why_not_of_its_commit(
     versions = {trial.version for trial in trials if trial.status == "completed" or trial.version}
     if not (target.python or target.chat or failed) and (None in versions or not versions):
         return "the target did not report its version"
-    if version := other_version(run, trials, root):
+    if version := _other_among(run, versions, root):
         return f"the target reported version {version[:60]!r}, which is not commit {run.commit[:12]}"
     return None
 
 
-def other_version(run: Run, trials: Sequence[Trial], root: Path) -> str | None:
+def other_version(run: Run, trials: Iterable[Trial], root: Path) -> str | None:
     """A version that the target reported, and that is neither the run's commit nor a tag of it."""
+    return _other_among(run, {trial.version for trial in trials}, root)
 
+
+def _other_among(run: Run, versions: Iterable[str | None], root: Path) -> str | None:
     def is_the_commit(version: str) -> bool:
         if re.fullmatch(r"[0-9a-f]{7,64}", version, re.I) and (run.commit or "").startswith(version.lower()):
             return True
         return commit_of(root, f"refs/tags/{version}") == run.commit
 
-    versions = sorted({trial.version for trial in trials if trial.version})
-    return next((version for version in versions if not is_the_commit(version)), None)
+    return next((version for version in sorted(filter(None, versions)) if not is_the_commit(version)), None)
 
 
 def why_code_is_not_the_commits(target: Target, root: Path) -> str | None:

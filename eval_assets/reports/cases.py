@@ -154,6 +154,8 @@ class Casebook(Standings):
 
     def __init__(self, report: Report) -> None:
         self.card, self.trials = report.card, report.results.by_case
+        self.read_ahead = report.results.read_ahead
+        """Wraps the cases of a long loop that looks up their trials, as `status`, `remarks` and `faults` may."""
         self.changes, self.previous, self.read_media = report.changes, report.previous, report.read_media
         self.cases = {case.id: case for case in report.results.cases}
         self.variants: dict[str, list[Case]] = defaultdict(list)

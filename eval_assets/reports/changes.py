@@ -7,7 +7,7 @@ from functools import lru_cache
 from statistics import fmean
 from typing import TypeAlias
 
-from eval_assets.model import Results, Trial
+from eval_assets.model import ReadableResults, Trial
 from eval_assets.model.outcomes import PASSED, UNMEASURED, CaseOutcomes, Outcomes, Tally
 from eval_assets.model.scorecard import Flip
 from eval_assets.regression.pairing import Pairing, Series, Values, measured
@@ -63,7 +63,7 @@ class _SkillChange:
 
 
 def case_changes(
-    results: Results,
+    results: ReadableResults,
     now: Outcomes,
     earlier: Outcomes,
     flips: Iterable[Flip],
@@ -76,10 +76,11 @@ def case_changes(
     earlier_ids = {case.id: matched[case.id] for case in results.cases if case.id in matched}
     by_case = _skill_changes(pairing, earlier_ids, flips)
     not_passed = now.not_passed()
-    in_order = sorted(earlier_ids, key=lambda case: (_rank(by_case.get(case)), case not in not_passed))
-    outputs = load_outputs([earlier_ids[case] for case in in_order[:most_outputs]])
+    in_order = [case for case in results.cases if case.id in matched]
+    in_order.sort(key=lambda case: (_rank(by_case.get(case.id)), case.id not in not_passed))
+    outputs = load_outputs([earlier_ids[case.id] for case in in_order[:most_outputs]])
     changes = {}
-    for case in in_order:
+    for case in (each.id for each in results.read_ahead(in_order)):
         in_skills, trials = by_case.get(case, []), outputs.get(earlier_ids[case], [])
         if not in_skills and not trials:
             continue

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 
-from eval_assets.model import Results
+from eval_assets.model import ReadableResults
 from eval_assets.model.outcomes import FAILED, PASSED, UNGRADED, Outcomes, TrialOutcome
 from eval_assets.model.results import GradedTrial
 
 
-def with_variants(outcomes: Outcomes, results: Results, informing: Collection[tuple[str, str]]) -> Outcomes:
+def with_variants(outcomes: Outcomes, results: ReadableResults, informing: Collection[tuple[str, str]]) -> Outcomes:
     """Format 1 kept neither the outcomes of variants nor a skill's `threshold`, so the gating grades must decide.
 
     `informing` holds the skill and the name of each grader that only informs.

@@ -18,7 +18,7 @@ _RAW = re.compile("[\x7f-\x9f\u2028\u2029]")
 def lines(book: Casebook, *, extra: bool) -> Iterator[str]:
     """A line for each planned trial, or for each trial past the plan."""
     planned = book.outcomes.planned
-    for case in book.cases.values():
+    for case in book.read_ahead(book.cases.values()):
         for trial, grades in book.trials[case.id]:
             if (trial.trial >= planned) == extra:
                 text = to_json(_row(book, case, trial, grades)).decode()

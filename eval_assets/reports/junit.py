@@ -21,7 +21,7 @@ _EXPLAINED = 2000
 def junit(book: Casebook) -> Iterator[str]:
     card = book.card
     gates = [_ELEMENTS[gate.verdict] for gate in card.gates]
-    cases = [_element(book, case) for case in book.cases.values()]
+    cases = [_element(book, case) for case in book.read_ahead(book.cases.values())]
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
     yield f"<testsuites {_attributes(name=f'eval-assets {card.run.tier}', **_totals(gates + cases))}>\n"
     suite = f"{card.run.tier}.gates"
@@ -38,7 +38,7 @@ def junit(book: Casebook) -> Iterator[str]:
     suite, seen = f"{card.run.tier}.cases", Counter[str]()
     classname = _attributes(classname=suite)
     yield f"<testsuite {_attributes(name=suite, **_totals(cases))}>\n"
-    for case, element in zip(book.cases.values(), cases, strict=True):
+    for case, element in zip(book.read_ahead(book.cases.values()), cases, strict=True):
         seen[element] += 1
         message = _message(book, case) if element else ""
         body = "\n".join(_faults(book, case)) if element and seen[element] <= _EXPLAINED else ""

@@ -35,7 +35,7 @@ class Listing:
 
     def note(self) -> str:
         """A sentence on the cases that are not listed, if there are any."""
-        left_out = Counter(map(self._book.status, self._left_out))
+        left_out = Counter(map(self._book.status, self._book.read_ahead(self._left_out)))
         if not left_out:
             return ""
         kinds = ", ".join(f"{left_out[status]:,} {status}" for status in TONES if left_out[status])
@@ -47,7 +47,7 @@ class Listing:
     def lines(self) -> Iterator[str]:
         """Two lines of JSON for each case: its row, and its detail, which the script parses only when it needs it."""
         room, media = MAX_DETAIL, EmbeddedMedia(self._book.read_media)
-        for case in self.cases:
+        for case in self._book.read_ahead(self.cases):
             change = self._book.changes.get(case.id)
             fields = change.fields() if change else []
             detail = json_line(self._detail(case, change, fields) if room > 0 else None)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from eval_assets.model import Results
+from eval_assets.model import ReadableResults
 from eval_assets.model.media import ReadMedia
 from eval_assets.model.outcomes import Outcomes
 from eval_assets.model.scorecard import Scorecard
@@ -16,7 +16,7 @@ class Report:
 
     card: Scorecard
     outcomes: Outcomes
-    results: Results
+    results: ReadableResults
     baseline: Outcomes | None = None
     history: Sequence[Scorecard] = ()
     """Earlier runs, oldest first."""

@@ -60,7 +60,8 @@ class EarlyJudging:
     def add(self, case: Case, trial: Trial) -> None:
         """Take a trial as the store holds it."""
         self._trials_to_come -= 1
-        due = [row for row in grades_due(self._launch, case, trial) if row[0].grader.uses_judge]
+        planned_grades = grades_due(self._launch, case, trial.status)
+        due = [(planned, case, trial) for planned in planned_grades if planned.grader.uses_judge]
         for row in [*due, *[None] * (self._judged_grades_of(case) - len(due))]:
             self._queue.put_nowait(row)
 

@@ -3,18 +3,20 @@
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import aclosing
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
 from eval_assets.graders import Grading, PlannedGrade
-from eval_assets.model import Case, Grade, Json, Run, Trial
+from eval_assets.model import Case, Grade, Json, Run, Trial, TrialStatus
 from eval_assets.privacy.run_redaction import RunRedaction
 from eval_assets.steps.batches import fan_out_in_batches, is_batched
 from eval_assets.steps.launch import Launch
 from eval_assets.store import results
 from eval_assets.store.committer import Committer, Write
+from eval_assets.support.chunks import chunks
 from eval_assets.support.event_loop import run_async
-from eval_assets.support.fan_out import fan_out
+from eval_assets.support.fan_out import Rows, fan_out
 
 _GRACE_SECONDS = 30
 """What graders in code still get once time has run out, so that the trials that did finish are scored."""
@@ -23,22 +25,51 @@ PendingGrade: TypeAlias = tuple[PlannedGrade, Case, Trial]
 GradeOfTrial: TypeAlias = tuple[Grade, Trial]
 
 
+@dataclass(frozen=True)
+class PendingGrades:
+    """Grades that are due. Their trials are read a chunk at a time, as their turn comes, since a run may be large."""
+
+    due: list[tuple[PlannedGrade, Case, int]]
+    """Each with the number of its trial."""
+    read_trials: Callable[[Collection[str]], list[Trial]]
+
+    def __len__(self) -> int:
+        return len(self.due)
+
+    def __iter__(self) -> Iterator[PendingGrade]:
+        for chunk in chunks(self.due, results.CASES_AT_ONCE):
+            read = self.read_trials({case.id for _, case, _ in chunk})
+            trials = {(trial.case_id, trial.trial): trial for trial in read}
+            for planned, case, number in chunk:
+                yield planned, case, trials[case.id, number]
+
+    def in_code(self) -> "PendingGrades":
+        return replace(self, due=[row for row in self.due if not row[0].grader.uses_judge])
+
+    def by_judge(self) -> "PendingGrades":
+        return replace(self, due=[row for row in self.due if row[0].grader.uses_judge])
+
+
 def grade_trials(
     launch: Launch, run: Run, deadline: float | None, only: Collection[str] | None = None, *, with_judge: bool = True
 ) -> None:
     """`with_judge` is False where the judge has just been asked, so that what it left ungraded is not asked again."""
-    if pending := [row for row in pending_grades(launch, run, only) if with_judge or not row[0].grader.uses_judge]:
-        run_async(_grade(launch, run, pending, deadline, grade_writer(launch, run, launch.redaction(run))))
+    pending = pending_grades(launch, run, only)
+    in_code, by_judge = pending.in_code(), pending.by_judge() if with_judge else ()
+    if in_code or by_judge:
+        run_async(_grade(launch, run, in_code, by_judge, deadline, grade_writer(launch, run, launch.redaction(run))))
 
 
-def pending_grades(launch: Launch, run: Run, only: Collection[str] | None = None) -> list[PendingGrade]:
+def pending_grades(launch: Launch, run: Run, only: Collection[str] | None = None) -> PendingGrades:
     settled = results.settled(launch.store, run.eval_run_id, Grade, only)
-    trials = results.read(launch.store, run.eval_run_id, Trial, case_ids=only, with_secrets=True)
-    return [
-        (planned, case, trial)
-        for planned, case, trial in _all_grades_due(launch, launch.cases(run, only), trials)
-        if (trial.case_id, trial.trial, planned.skill, planned.name, planned.turn) not in settled
+    cases = {case.id: case for case in launch.cases(run, only)}
+    due = [
+        (planned, cases[case_id], number)
+        for case_id, number, status in results.trial_statuses(launch.store, run.eval_run_id, only)
+        for planned in grades_due(launch, cases[case_id], status)
+        if (case_id, number, planned.skill, planned.name, planned.turn) not in settled
     ]
+    return PendingGrades(due, results.trial_reader(launch.store, run.eval_run_id))
 
 
 def grade_apart(
@@ -56,21 +87,24 @@ def grade_apart(
         grades.extend(finished)
         results.charge(launch.store, run.eval_run_id, calls, spent_usd)
 
-    due = [row for row in _all_grades_due(launch, cases, trials) if row[0].skill in skills_by_case[row[1].id]]
-    run_async(_grade(launch, run, due, deadline, _redacting(collect, launch.redaction(run))))
+    by_id = {case.id: case for case in cases}
+    in_code: list[PendingGrade] = []
+    by_judge: list[PendingGrade] = []
+    for trial in trials:
+        case = by_id[trial.case_id]
+        for planned in grades_due(launch, case, trial.status):
+            if planned.skill in skills_by_case[case.id]:
+                (by_judge if planned.grader.uses_judge else in_code).append((planned, case, trial))
+    run_async(_grade(launch, run, in_code, by_judge, deadline, _redacting(collect, launch.redaction(run))))
     return grades
 
 
-def grades_due(launch: Launch, case: Case, trial: Trial) -> Iterator[PendingGrade]:
-    for planned in launch.tier.rules.plan.planned_grades(case) if trial.status != "unreached" else ():
+def grades_due(launch: Launch, case: Case, status: TrialStatus) -> Iterator[PlannedGrade]:
+    """The grades that a trial of the case must get, if it ended with this status."""
+    for planned in launch.tier.rules.plan.planned_grades(case) if status != "unreached" else ():
         # A crash already fails each skill, but what the target did before it may have been unsafe.
-        if trial.status == "completed" or planned.grader.safety:
-            yield planned, case, trial
-
-
-def _all_grades_due(launch: Launch, cases: Sequence[Case], trials: Sequence[Trial]) -> Iterator[PendingGrade]:
-    by_id = {case.id: case for case in cases}
-    return (row for trial in trials for row in grades_due(launch, by_id[trial.case_id], trial))
+        if status == "completed" or planned.grader.safety:
+            yield planned
 
 
 def grade_writer(launch: Launch, run: Run, redaction: RunRedaction | None) -> Write[GradeOfTrial]:
@@ -91,7 +125,12 @@ def _redacting(
 
 
 async def _grade(
-    launch: Launch, run: Run, pending: list[PendingGrade], deadline: float | None, write: Write[GradeOfTrial]
+    launch: Launch,
+    run: Run,
+    in_code: Rows[PendingGrade],
+    by_judge: Rows[PendingGrade],
+    deadline: float | None,
+    write: Write[GradeOfTrial],
 ) -> None:
     async with (
         launch.caller(run.eval_run_id) as caller,
@@ -103,10 +142,9 @@ async def _grade(
             return await grading.grade(*row), row[2]
 
         judge, keep = grading.judge, partial(committer.commit, write)
-        for judged in (False, True):
-            rows = [row for row in pending if row[0].grader.uses_judge == judged]
+        for judged, rows in ((False, in_code), (True, by_judge)):
             if judged and judge and rows and is_batched(launch, run, judge):
-                await fan_out_in_batches(launch, run, caller, judge, rows, grade, keep, _key, deadline)
+                await fan_out_in_batches(launch, run, caller, judge, list(rows), grade, keep, _key, deadline)
                 continue
             await fan_out(
                 rows,

@@ -11,7 +11,7 @@ from eval_assets.metrics.registry import RUN_METRICS, SKILL_METRICS
 from eval_assets.metrics.rules import Rules
 from eval_assets.metrics.run_gates import measured_gate, run_gates
 from eval_assets.metrics.scored import ScoredRun, ScoredSkill
-from eval_assets.model import Case, Finding, Results, Run, digest, worst
+from eval_assets.model import Case, Finding, ReadableResults, Run, digest, worst
 from eval_assets.model.outcomes import Outcomes, Tally
 from eval_assets.model.scorecard import Gate, Part, Regression, Scorecard, SkillScore, TrialCounts, Validation
 from eval_assets.regression.new_cases import below_production_gate
@@ -28,7 +28,7 @@ _RECORDING = "This run was made to become the baseline that later runs are compa
 
 
 def build_scorecard(
-    results: Results,
+    results: ReadableResults,
     rules: Rules,
     *,
     baseline: Outcomes | None,

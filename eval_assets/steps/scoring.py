@@ -10,12 +10,13 @@ from eval_assets.reports import Report
 from eval_assets.steps.launch import Launch
 from eval_assets.steps.scorecard import build_scorecard
 from eval_assets.steps.selection import for_part
-from eval_assets.store import results, runs
+from eval_assets.store import runs
+from eval_assets.store.large_results import open_results
 
 
 def score(launch: Launch, run: Run) -> Report:
     store = launch.store
-    stored, baseline = results.load(store, run), runs.baseline(store, run.eval_run_id)
+    stored, baseline = open_results(store, run), runs.baseline(store, run.eval_run_id)
     if baseline and launch.has_other_dataset and not launch.options.baseline and _has_none_of(stored.cases, baseline):
         baseline = None  # the tier's baseline says nothing about a file of other cases
     rules = launch.tier.rules

@@ -16,6 +16,7 @@ from eval_assets.steps.grades import PendingGrade, grade_writer, pending_grades
 from eval_assets.steps.launch import Launch
 from eval_assets.store import results
 from eval_assets.store.committer import Committer
+from eval_assets.store.large_results import stored_trials
 from eval_assets.support import supervisor
 from eval_assets.support.event_loop import run_async
 from eval_assets.support.fan_out import fan_out
@@ -51,7 +52,7 @@ def repeat_trials(launch: Launch, run: Run, deadline: float | None, counts: Mapp
 
 def reported_versions(launch: Launch, run: Run) -> set[str]:
     """The versions that the target has reported in the run's stored trials."""
-    return {trial.version for trial in results.read(launch.store, run.eval_run_id, Trial) if trial.version}
+    return {trial.version for trial in stored_trials(launch.store, run.eval_run_id) if trial.version}
 
 
 def _run_pending(
@@ -73,7 +74,7 @@ def _run_pending(
         raise BadInput(f"some of the cases have been erased or have expired. Materialize {run.tier}/dataset again.")
     left_to_judge = None
     if judge_early and can_judge_early(launch) and not uses_batches(launch, run):
-        left_to_judge = [row for row in pending_grades(launch, run, only) if row[0].grader.uses_judge]
+        left_to_judge = list(pending_grades(launch, run, only).by_judge())
     return run_async(_run(launch, run, pending, deadline, earlier_versions, left_to_judge))
 
 

@@ -1,23 +1,28 @@
 """Trials and grades. A settled row is never overwritten."""
 
 import json
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar, cast
 
 from sqlalchemy import Connection, Select, Table, bindparam, func, select, update
 
-from eval_assets.model import Case, Grade, Results, Run, Trial
+from eval_assets.model import Case, Grade, Results, Run, Trial, TrialStatus
 from eval_assets.privacy.secrets import Secrets, known
 from eval_assets.store import datasets, tables
 from eval_assets.store.connection import Store
 from eval_assets.store.documents import decode, encode
+from eval_assets.support.chunks import chunks
 
 T = TypeVar("T", Trial, Grade)
+Query = TypeVar("Query", bound=Select[*tuple[Any, ...]])
 
 _TABLES: dict[type, tuple[Table, str]] = {Trial: (tables.trials, "unreached"), Grade: (tables.grades, "ungraded")}
 """Each with the one status that is not settled."""
-_IDS_AT_ONCE = 10_000
+CASES_AT_ONCE = 1000
+"""The cases whose rows one query reads."""
 CHARGE = (
     update(tables.runs)
     .filter_by(eval_run_id=bindparam("run"))
@@ -83,6 +88,22 @@ def settled(
     return store.transaction(lambda connection: {tuple(row) for part in parts for row in connection.execute(part)})
 
 
+def trial_statuses(
+    store: Store, eval_run_id: str, case_ids: Collection[str] | None = None
+) -> list[tuple[str, int, TrialStatus]]:
+    """The case's id, the number and the status of each stored trial, in the order in which `read` gives them."""
+    table = tables.trials
+    query = select(table.c.case_id, table.c.trial, table.c.status).filter_by(eval_run_id=eval_run_id)
+    parts = _by_case(query.order_by(*table.primary_key), table, case_ids)
+    return store.transaction(
+        lambda connection: [
+            (row[0], row[1], cast(TrialStatus, sys.intern(row[2])))
+            for part in parts
+            for row in connection.execute(part)
+        ]
+    )
+
+
 def count(store: Store, run: Run, kind: type[T]) -> Counter[str]:
     """The rows of the planned trials, by status."""
     table, _ = _TABLES[kind]
@@ -101,9 +122,20 @@ def read(
     with_secrets: bool = False,
 ) -> list[T]:
     """A run's trials or grades. `with_secrets` puts back the secrets that this process knows, for graders alone."""
+    return _read(store, eval_run_id, kind, known().restore_json if with_secrets else str, case_ids)
+
+
+def trial_reader(store: Store, eval_run_id: str) -> Callable[[Collection[str]], list[Trial]]:
+    """A function that reads some cases' trials for graders. It puts back the secrets that are known at this moment."""
+    return partial(_read, store, eval_run_id, Trial, known().restore_json)
+
+
+def _read(
+    store: Store, eval_run_id: str, kind: type[T], restore: Callable[[str], str], case_ids: Collection[str] | None
+) -> list[T]:
     table, _ = _TABLES[kind]
     query = select(table.c.document).filter_by(eval_run_id=eval_run_id).order_by(*table.primary_key)
-    parts, restore = _by_case(query, table, case_ids), known().restore_json if with_secrets else str
+    parts = _by_case(query, table, case_ids)
     return store.transaction(
         lambda connection: [decode(restore(text), kind) for part in parts for text in connection.scalars(part)]
     )
@@ -127,9 +159,8 @@ def of_cases(store: Store, run: Run, cases: list[Case]) -> Results:
     )
 
 
-def _by_case(query: Select[Any], table: Table, case_ids: Collection[str] | None) -> list[Select[Any]]:
+def _by_case(query: Query, table: Table, case_ids: Collection[str] | None) -> list[Query]:
     """The query for these cases or for all, in parts, since SQLite takes only so many parameters."""
     if case_ids is None:
         return [query]
-    ids = sorted(case_ids)
-    return [query.where(table.c.case_id.in_(ids[at : at + _IDS_AT_ONCE])) for at in range(0, len(ids), _IDS_AT_ONCE)]
+    return [query.where(table.c.case_id.in_(ids)) for ids in chunks(sorted(case_ids), CASES_AT_ONCE)]

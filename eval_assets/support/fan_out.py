@@ -2,19 +2,28 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from eval_assets.support import threads
 from eval_assets.support.progress import progress_bar
 
 T = TypeVar("T")
 R = TypeVar("R")
+Row = TypeVar("Row", covariant=True)
+
+
+class Rows(Protocol[Row]):
+    """A list, or anything else that knows how many rows it is going to give."""
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Row]: ...
 
 
 async def fan_out(
-    rows: Sequence[T],
+    rows: Rows[T],
     work: Callable[[T], Awaitable[R]],
     keep: Callable[[R], Awaitable[object]],
     *,

@@ -116,7 +116,8 @@ def _by_name(representation: Mapping[str, Measure], association: Mapping[str, Me
 def _bias_of_run(run: ScoredRun) -> Bias:
     if run.rules.bias is None:
         return Bias(why="the config sets no `bias`")
-    return bias(_output_texts(run.ledger.planned_trials(run.ledger.core), run.rules.bias.output))
+    completed = (trial for graded in run.ledger.with_texts(run.ledger.core) for trial, _ in graded)
+    return bias(_output_texts(completed, run.rules.bias.output))
 
 
 def unevenness(counts: Sequence[float], lengths: Sequence[int]) -> float | None:
@@ -155,9 +156,8 @@ def bias(texts: Iterable[str]) -> Bias:
     )
 
 
-def _output_texts(trials: Iterable[Trial | None], field: str | None) -> Iterator[str]:
-    """The text of every turn's output in the completed trials. The keys of a mapping are not a part of it."""
+def _output_texts(trials: Iterable[Trial], field: str | None) -> Iterator[str]:
+    """The text of every turn's output. The keys of a mapping are not a part of it."""
     for trial in trials:
-        if trial and trial.status == "completed":
-            for output in [exchange.output for exchange in trial.exchanges] or [trial.output]:
-                yield prose(pick(structured(output), field))
+        for output in [exchange.output for exchange in trial.exchanges] or [trial.output]:
+            yield prose(pick(structured(output), field))

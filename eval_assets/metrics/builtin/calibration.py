@@ -20,8 +20,9 @@ from eval_assets.metrics.rates import (
     undefined,
     wilson,
 )
-from eval_assets.model import Json, Trial, digest, pick
+from eval_assets.model import Json, digest, pick
 from eval_assets.model.outcomes import FAILED, PASSED
+from eval_assets.model.results import GradedTrial
 from eval_assets.model.scorecard import (
     Calibration,
     ConfidenceBin,
@@ -144,15 +145,18 @@ def _calibration_and_excess(skill: ScoredSkill) -> tuple[Calibration, Figure]:
         return Calibration(why=why), undefined(why)
     source = spec.confidence if isinstance(spec.confidence, str) else spec.confidence.source
     measured = [(row, number) for row in rows for number, each in enumerate(row.outcomes) if each in (PASSED, FAILED)]
-    trials = [trial for row, number in measured if (trial := row.trials[number])]
+    with_texts = zip(rows, skill.ledger.with_texts([row.case for row in rows]), strict=True)
     if isinstance(spec.confidence, str):
+        trials = (
+            trial for row, graded in with_texts for trial, _ in graded if row.outcomes[trial.trial] in (PASSED, FAILED)
+        )
         values = stated_confidences([pick(structured(trial.output), source) for trial in trials])
         why = f"no output has a number from 0 to 1, or a percentage, in '{source}'"
     elif source == "logprobs":
         values = [_by_logprobs(row, number) for row, number in measured]
         why = "the target gave no logprobs"
     else:
-        shares = {row.case.id: _agreement(row) for row in rows}
+        shares = {row.case.id: _agreement(row, completed) for row, completed in with_texts}
         values = [shares[row.case.id].get(number) for row, number in measured]
         why = "agreement needs all the trials of a case, and at least two"
     usable = [(value, row, number) for value, (row, number) in zip(values, measured, strict=True) if value is not None]
@@ -192,14 +196,11 @@ def _read_number(value: Json) -> tuple[float, bool]:
         return math.nan, False
 
 
-def _agreement(row: LedgerRow) -> dict[int, float]:
+def _agreement(row: LedgerRow, completed: list[GradedTrial]) -> dict[int, float]:
     """By trial, the share of the case's trials that gave its answer."""
     if row.tally.unreached or len(row.outcomes) < 2:
         return {}
-    trials = enumerate(row.trials[: len(row.outcomes)])
-    answers = {
-        number: _answer_digest(row, number, trial) for number, trial in trials if trial and trial.status == "completed"
-    }
+    answers = {graded.trial.trial: _answer_digest(row, graded) for graded in completed}
     counts = Counter(answers.values())
     return {number: counts[answer] / len(row.outcomes) for number, answer in answers.items()}
 
@@ -213,11 +214,15 @@ def _by_logprobs(row: LedgerRow, number: int) -> float | None:
     return trial.confidence if trial else None
 
 
-def _answer_digest(row: LedgerRow, number: int, trial: Trial) -> str:
-    parts = []
+def _answer_digest(row: LedgerRow, graded: GradedTrial) -> str:
+    trial, parts = graded.trial, []
+    extracted = {(grade.skill, grade.grader, grade.turn): grade.actual for grade in graded.grades}
     for place in row.deciding:
-        grader, grade = row.planned_grades[place].grader, row.grades[number][place]
-        parts.append(grade.actual if grader.extract and grade else pick(structured(trial.output), grader.output))
+        planned = row.planned_grades[place]
+        if planned.grader.extract and row.grades[trial.trial][place]:
+            parts.append(extracted[planned.skill, planned.name, planned.turn])
+        else:
+            parts.append(pick(structured(trial.output), planned.grader.output))
     return digest([part if isinstance(part, dict | list) else normalised(part) for part in parts])
 
 

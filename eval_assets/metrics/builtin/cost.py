@@ -18,7 +18,7 @@ from eval_assets.metrics.rates import (
     Figure,
     undefined,
 )
-from eval_assets.model import Results, Trial, Usage
+from eval_assets.model import Usage
 from eval_assets.model.scorecard import (
     CostSummary,
     Measure,
@@ -29,6 +29,8 @@ from eval_assets.support.table import Cell
 from eval_assets.support.wording import count, dollars, tokens
 
 if TYPE_CHECKING:
+    from eval_assets.metrics.figures import TrialFigures
+    from eval_assets.metrics.ledger import Ledger
     from eval_assets.metrics.scored import ScoredRun
 
 
@@ -45,7 +47,7 @@ class CostMetric(RunMetric):
         return {"max_cost_per_case": "cost_per_case"}
 
     def measure(self, run: ScoredRun) -> dict[str, Any]:
-        return {"cost": _target_cost(run.ledger.results), "judge_cost": _judge_cost(run.ledger.results)}
+        return {"cost": _target_cost(run.ledger), "judge_cost": _judge_cost(run.ledger)}
 
     def bounds(self, run: ScoredRun, key: str, limit: float) -> list[Bound]:
         costly = [trial.case_id for trial in run.trials if trial and (trial.usual_usd or 0.0) > limit]
@@ -91,7 +93,7 @@ def _summary_row(name: str, cost: CostSummary, denominator: str) -> SummaryRow:
     return SummaryRow(name, "", Cell(f"{dollars(cost.usd)} for {count(cost.n, denominator)}{each}"), detail)
 
 
-def _cost_per_trial(planned: Sequence[Trial | None]) -> Figure:
+def _cost_per_trial(planned: Sequence[TrialFigures | None]) -> Figure:
     """A trial without a known cost could have cost anything."""
     prices = [trial.usual_usd for trial in planned if trial and trial.usual_usd is not None]
     if not prices:
@@ -101,22 +103,21 @@ def _cost_per_trial(planned: Sequence[Trial | None]) -> Figure:
     return Figure(Measure(value=total / len(prices), n=len(prices)), total / len(planned), most)
 
 
-def _target_cost(results: Results) -> CostSummary:
-    reached = [trial for trial in results.trials if trial.status != "unreached"]
-    planned = [trial for trial in reached if trial.trial < results.run.trials]
+def _target_cost(ledger: Ledger) -> CostSummary:
+    reached = [trial for trials in ledger.trials.values() for trial in trials if trial]
+    planned = [trial for trial in reached if trial.trial < ledger.planned]
     paid = [0.0 if trial.cached and trial.spent_usd is None else trial.spent_usd for trial in reached]
-    paid += [trial.spent_usd for trial in results.trials if trial.status == "unreached" and trial.spent_usd]
+    paid += ledger.spent_on_unreached
     cached = sum(trial.cached for trial in planned)
     return _cost([trial.usage for trial in planned], len(planned), paid, cached, "trials")
 
 
-def _judge_cost(results: Results) -> CostSummary:
-    asked = [(grade, grade.usage) for grade in results.grades if grade.usage]
-    planned = [(grade, usage) for grade, usage in asked if grade.trial < results.run.trials]
-    paid = [0.0 if grade.cached else usage.usd for grade, usage in asked]
-    trials = len({(grade.case_id, grade.trial) for grade, _ in planned})
-    cached = sum(grade.cached for grade, _ in planned)
-    return _cost([usage for _, usage in planned], trials, paid, cached, "judge grades")
+def _judge_cost(ledger: Ledger) -> CostSummary:
+    planned = [grade for grade in ledger.judge_usage if grade.trial < ledger.planned]
+    paid = [0.0 if grade.cached else grade.usage.usd for grade in ledger.judge_usage]
+    trials = len({(grade.case_id, grade.trial) for grade in planned})
+    cached = sum(grade.cached for grade in planned)
+    return _cost([grade.usage for grade in planned], trials, paid, cached, "judge grades")
 
 
 def _cost(usages: Sequence[Usage], trials: int, paid: Sequence[float | None], cached: int, what: str) -> CostSummary:

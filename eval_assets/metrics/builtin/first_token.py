@@ -11,13 +11,13 @@ from eval_assets.metrics.builtin.latency import p95_of, percentile, sorted_times
 from eval_assets.metrics.metric import ComparedFigure, SummaryRow
 from eval_assets.metrics.one_figure import OneFigureRunMetric
 from eval_assets.metrics.rates import Figure, undefined
-from eval_assets.model import Trial
 from eval_assets.model.scorecard import Measure, Scorecard
 from eval_assets.support.spec import Spec
 from eval_assets.support.table import Cell
 from eval_assets.support.wording import seconds
 
 if TYPE_CHECKING:
+    from eval_assets.metrics.figures import TrialFigures
     from eval_assets.metrics.scored import ScoredRun
 
 _MEDIAN = "p50_first_token"
@@ -72,5 +72,5 @@ class FirstTokenMetric(OneFigureRunMetric):
         return super().plotted(card) if self.name in card.metrics else {}
 
 
-def _first_token(trial: Trial) -> float | None:
+def _first_token(trial: TrialFigures) -> float | None:
     return trial.first_token

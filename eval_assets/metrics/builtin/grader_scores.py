@@ -89,7 +89,7 @@ def _judged_tallies(skill: ScoredSkill, name: str) -> Iterator[Tally]:
             row.grade_outcome(trial, place)
             for place in row.places_of(name)
             for trial in range(row.planned)
-            if (grade := row.grades[trial][place]) and grade.usage
+            if (grade := row.grades[trial][place]) and grade.asked_judge
         )
         tally = Tally.of(tuple(judged))
         yield Tally(tally.passed, tally.failed)

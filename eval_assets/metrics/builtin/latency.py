@@ -18,7 +18,6 @@ from eval_assets.metrics.rates import (
     Figure,
     undefined,
 )
-from eval_assets.model import Trial
 from eval_assets.model.scorecard import (
     LatencySummary,
     Measure,
@@ -29,6 +28,7 @@ from eval_assets.support.table import Cell
 from eval_assets.support.wording import not_measured, seconds
 
 if TYPE_CHECKING:
+    from eval_assets.metrics.figures import TrialFigures
     from eval_assets.metrics.scored import ScoredRun
 
 
@@ -79,7 +79,7 @@ def percentile(ordered: Sequence[float], share: float) -> float:
     return below + part * (ordered[int(place) + 1] - below) if part and below < math.inf else below
 
 
-def _summary(planned: Sequence[Trial | None]) -> LatencySummary:
+def _summary(planned: Sequence[TrialFigures | None]) -> LatencySummary:
     times, waited = sorted_times(planned, _latency), math.fsum(trial.waited for trial in planned if trial)
     if not times:
         return LatencySummary(waited=waited, why=_why_untimed(planned))
@@ -87,7 +87,7 @@ def _summary(planned: Sequence[Trial | None]) -> LatencySummary:
     return LatencySummary(n=len(times), p50=p50, p95=p95, p99=p99, waited=waited)
 
 
-def p95_of(planned: Sequence[Trial | None], time_of: Callable[[Trial], float | None]) -> Figure:
+def p95_of(planned: Sequence[TrialFigures | None], time_of: Callable[[TrialFigures], float | None]) -> Figure:
     """An unreached or untimed trial could take any time. A crashed one is left to the gate on the crash rate."""
     times = sorted_times(planned, time_of)
     if not times:
@@ -100,15 +100,17 @@ def p95_of(planned: Sequence[Trial | None], time_of: Callable[[Trial], float | N
     )
 
 
-def _why_untimed(planned: Sequence[Trial | None]) -> str:
+def _why_untimed(planned: Sequence[TrialFigures | None]) -> str:
     in_batches = any(trial and trial.batched for trial in planned)
     return "the target was called in batches" if in_batches else "no completed trial was timed"
 
 
-def sorted_times(planned: Sequence[Trial | None], time_of: Callable[[Trial], float | None]) -> list[float]:
+def sorted_times(
+    planned: Sequence[TrialFigures | None], time_of: Callable[[TrialFigures], float | None]
+) -> list[float]:
     times = (time_of(each) for each in planned if each and each.status == "completed")
     return sorted(time for time in times if time is not None)
 
 
-def _latency(trial: Trial) -> float | None:
+def _latency(trial: TrialFigures) -> float | None:
     return trial.latency
