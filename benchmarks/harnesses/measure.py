@@ -18,17 +18,22 @@ class Measured:
     megabytes: float
 
 
-def tree_bytes(pid: int | str) -> int:
-    """The resident memory of a process and its descendants now; 0 without /proc."""
-    total = 0
-    with suppress(OSError):
-        total += int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
-        # A child that has not yet called exec shows its parent's memory as its own.
-        own = Path(f"/proc/{pid}/cmdline").read_bytes()
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            for child in children.read_text().split():
-                total += tree_bytes(child) if Path(f"/proc/{child}/cmdline").read_bytes() != own else 0
-    return total
+def tree_bytes(pid: int) -> int:
+    """The resident memory of a process and its descendants now; 0 without /proc.
+
+    A fork shows its parent's memory as its own, so of the processes with one command line only the largest counts.
+    """
+    largest: dict[bytes, int] = {}
+    waiting = [Path(f"/proc/{pid}")]
+    while waiting:
+        process = waiting.pop()
+        with suppress(OSError):
+            command = (process / "cmdline").read_bytes()
+            resident = int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+            largest[command] = max(largest.get(command, 0), resident)
+            for children in process.glob("task/*/children"):
+                waiting += [Path("/proc", child) for child in children.read_text().split()]
+    return sum(largest.values())
 
 
 def measure(command: Sequence[object], folder: Path, environment: Mapping[str, str]) -> Measured:
