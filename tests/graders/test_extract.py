@@ -110,6 +110,7 @@ def test_a_hedge_is_no_answer(what, reply):
         *("Sorry, I could not find one in the documents.", "The answer is less than 18.", r"\boxed{2\pi}"),
         *("I cannot tell whether the answer is 18.", "9 * 2 = 18. The answer is over 18.", r"\boxed{\sqrt{2}}"),
         *("I read 3 documents. I could not find the answer.", "I don't know. Call 555.", "No one knows."),
+        *("I cannot work out how many of the 18 stars are visible.", "I was unable to calculate the cost of 18 eggs."),
         *("It is in the handbook [2].", "The answer is 2 + 3", "three point five", "The answer is 2^n."),
         *("The answer is 18 or more.", "The answer is > 18", "The twenty-fifth"),
     ],
