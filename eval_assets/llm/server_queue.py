@@ -4,6 +4,7 @@ A server with a fixed number of slots starts calls in the order in which they ca
 calls that were sent before it had a slot as well. Each answer thus proves a number of slots: one, plus the earlier
 calls that it overtook or that ended together with it. Answers that merely differ in length overtake one another, and
 soon prove as many slots as there are calls. Behind a queue they come in waves, and the proven number stays small.
+This holds only if the order of the calls says nothing about their length, so a run shuffles its cases.
 """
 
 import math

@@ -1,5 +1,6 @@
 """Runs the pending trials: those that are due, minus the settled rows."""
 
+import random
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import aclosing, nullcontext
 from dataclasses import replace
@@ -36,7 +37,7 @@ def run_trials(
 
     `earlier_versions` are those that the target reported before the run was resumed.
     """
-    cases = launch.cases(run, only)
+    cases = _in_sending_order(launch, launch.cases(run, only))
     # A round at a time, so that a run that is cut short has seen every case rather than a few cases often.
     due = ((case, trial) for trial in range(run.trials) for case in cases)
     return _run_pending(launch, run, deadline, only, due, earlier_versions, judge_early)
@@ -46,13 +47,25 @@ def repeat_trials(launch: Launch, run: Run, deadline: float | None, counts: Mapp
     """Bring these cases up to that many trials each. Returns whether the judge was asked about them meanwhile."""
     if launch.tier.target.digest() != run.target_digest:
         raise BadInput(f"the target changed during run {run.eval_run_id}. Undo that and resume, or run anew.")
-    due = ((case, trial) for case in launch.cases(run, counts) for trial in range(run.trials, counts[case.id]))
+    cases = _in_sending_order(launch, launch.cases(run, counts))
+    due = ((case, trial) for case in cases for trial in range(run.trials, counts[case.id]))
     return _run_pending(launch, run, deadline, counts, due, (), judge_early=not launch.on_workers)
 
 
 def reported_versions(launch: Launch, run: Run) -> set[str]:
     """The versions that the target has reported in the run's stored trials."""
     return {trial.version for trial in stored_trials(launch.store, run.eval_run_id) if trial.version}
+
+
+def _in_sending_order(launch: Launch, cases: list[Case]) -> list[Case]:
+    """A model gets the cases shuffled, in the same way in each run.
+
+    Cases that go from quick to slow would be answered in the order in which they were sent. That is the sign of a queue
+    at the server, and the time that the slow ones really take would be left out of their latency.
+    """
+    if not launch.tier.target.model or launch.tier.trial_concurrency == 1:
+        return cases
+    return random.Random(0).sample(cases, len(cases))
 
 
 def _run_pending(

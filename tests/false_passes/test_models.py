@@ -120,3 +120,10 @@ def test_the_judges_own_response_format_is_sent(project, server):
     project.configure(judge=server.spec(options={"response_format": {"type": "json_object"}}), skills=JUDGED)
     assert project.evaluate().verdict == "pass"
     assert server.requests[0].body["response_format"] == {"type": "json_object"}
+
+
+def test_cases_that_go_from_quick_to_slow_are_not_taken_for_a_queue(project, server):
+    project.write("cases.csv", "id,input\n" + "".join(f"c{place},{place}\n" for place in range(30)))
+    server.script = lambda request: Answer("Lyon", delay=0.05 + 0.04 * int(request.prompt))
+    project.configure(target={"chat": server.spec()}, skills=NO_LEAK, gates={"max_p95_latency": 0.9})
+    assert project.evaluate().verdict == "fail"
