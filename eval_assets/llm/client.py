@@ -85,7 +85,11 @@ class ModelClient:
         self.model.check()
         self.model.require_key()
         self.model.has_price()  # Loads the price list now, while it does not hold up the event loop.
-        return self._provider.connect(self.model)
+        sender = self._provider.connect(self.model)
+        import anyio
+
+        anyio.run(anyio.sleep, 0)  # An SDK's first call would load anyio's backend, and count that as its latency.
+        return sender
 
     def api_for(self, request: ModelRequest) -> Api:
         """The protocol that the request's key in the cache is made from. It does not depend on what was learnt."""

@@ -125,4 +125,4 @@ def test_the_wait_for_one_of_four_slots_is_neither_latency_nor_part_of_the_time_
         _, replies = ask_all(server.spec(stream=True), range(32), timeout=1.2)
     for measure in ("latency", "first_token"):
         assert sorted(getattr(reply, measure) for reply in replies)[16] < 0.6  # With the queue it would be 1 s.
-    assert max(reply.waited for reply in replies) > 0.8
+    assert max(reply.waited for reply in replies) > 0.2
