@@ -26,6 +26,7 @@ NUMBERS = {
             "It is 18 because 36 halved is that.",
             "A: 9 eggs sell, so she has 18.",
         ),
+        "I first thought the answer is 20, but that is wrong. It is 18.",
         *("The answer is 18. Wait, let me check: 9 * 2 = 18. Yes.", "It is 18. One more thing: well done."),
         *("The answer is 18 minutes, or 0.3 hours.", "Answer: 17\nFinal answer: 18", '{"a": 1} gives 18 m^2'),
         *("She makes $18.\n\nI hope these two steps help!", "### Step 3: Answer\nShe makes $18."),

@@ -21,7 +21,9 @@ _SENTENCE_END = re.compile(r"(?<!\bapprox)(?<!\bRs)(?<!\bMr)(?<!\bMrs)(?<!\bDr)[
 _LEAD_IN = re.compile(r"(?:[\s:]|\\\[|\$\$)*")
 _NEXT_QUESTION = re.compile(r"\n *\n(?:Q|Question|Problem):")
 _CORRECTION = re.compile(
-    r"\b(?:wait|actually|correction|oops|I mean|on second thought|I was wrong|my mistake|scratch that)\b", re.IGNORECASE
+    r"\b(?:wait|actually|correction|oops|I mean|on second thought|I was wrong|my mistake|scratch that|"
+    r"(?:that|this)(?: is|'s| was) (?:wrong|incorrect|not right))\b",
+    re.IGNORECASE,
 )
 _OTHERWISE = re.compile(
     r"\W{0,20}(?:or\b|alternatively|otherwise|"
