@@ -206,7 +206,11 @@ def scrubber() -> Callable[[str], str]:
 
 def scrub(message: str) -> str:
     """An error or a log line without secrets, and without the password of any URL."""
-    return _URL_PASSWORD.sub(r"\1***@", known().scrub_cut(message))
+    return without_url_passwords(known().scrub_cut(message))
+
+
+def without_url_passwords(text: str) -> str:
+    return _URL_PASSWORD.sub(r"\1***@", text)
 
 
 def excerpt(text: str, length: int = 200) -> str:

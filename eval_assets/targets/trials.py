@@ -7,7 +7,7 @@ from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, Clock, ModelSpec
 from eval_assets.llm.endpoint import Endpoint
 from eval_assets.model import Case, Exchange, Message, Trial, TrialStatus, Usage, as_text
-from eval_assets.privacy.secrets import excerpt, scrub
+from eval_assets.privacy.secrets import excerpt, scrub, without_url_passwords
 from eval_assets.support.limits import MAX_OUTPUT_BYTES, too_large
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
 from eval_assets.targets.chains import next_input
@@ -86,6 +86,11 @@ class TrialRunner:
             attempt.exchanges.append(Exchange(input=input, output=output))
 
 
+def _as_stored(step: Message) -> Message:
+    """A system prompt may hold a password that no variable names. The other steps stay whole for the graders."""
+    return replace(step, text=without_url_passwords(step.text)) if step.role == "system" else step
+
+
 def _to_trial(attempt: TrialAttempt, status: TrialStatus, error: str | None) -> Trial:
     case, transcript, spent = attempt.case, attempt.transcript, attempt.spent
     if error and case.turns and attempt.turn <= len(case.turns):
@@ -109,7 +114,7 @@ def _to_trial(attempt: TrialAttempt, status: TrialStatus, error: str | None) -> 
         confidence=attempt.confidence if status == "completed" else None,
         token_logprobs=attempt.token_logprobs if status == "completed" else (),
         version=attempt.version,
-        transcript=tuple(transcript) if attempt.shows_steps else None,
+        transcript=tuple(map(_as_stored, transcript)) if attempt.shows_steps else None,
         exchanges=tuple(attempt.exchanges) if case.turns else (),
         state=attempt.state,
         state_changes=attempt.state_changes,

@@ -115,6 +115,12 @@ def test_a_target_that_calls_no_model_has_no_transcript(project, agent):
     assert (trial.transcript, trial.usage.usd) == (None, None)
 
 
+def test_a_password_in_a_system_prompts_url_is_not_kept(project, agent):
+    steps = [{"role": "system", "content": "Query postgresql://app:Tr0ub4dor@db/shop"}]
+    trial = project.one(agent(f"def handle(input, ctx):\n    ctx.report(transcript={steps})\n    return 'done'"))
+    assert trial.transcript[0].text == "Query postgresql://app:***@db/shop"
+
+
 def test_a_crash_keeps_its_steps_and_its_cost(project, agent):
     trial = project.one(agent(OPENAI + "handle = lambda input: ask(input) / 2"), "order 0")
     assert (trial.status, trial.usage.input_tokens) == ("crashed", 2000)
