@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also run the tests that need services or pretrained models")
+    parser.addoption("--slow", action="store_true", help="also run the tests that take seconds or need a service")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -90,6 +90,7 @@ def test_what_shuffling_could_make_wrong_is_left_alone():
     assert not shuffled(cases("A", checks=({"type": "match", "value": "A"},)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "robustness"), [("next(line for line in input.splitlines() if 'right' in line)", 1), ("'A'", 0)]
 )

@@ -151,6 +151,7 @@ def test_suites_share_the_librarys_own_process():
     assert process.poll() is not None
 
 
+@pytest.mark.slow
 def test_a_blocking_failure_stops_the_run_and_another_only_warns(project):
     project.configure(tiers={"prime": {"dataset": "cases.csv", "expectations": [KNOWN_TEAMS | {"name": "teams"}]}})
     result = project.cli("--tier", "prime")
@@ -162,6 +163,7 @@ def test_a_blocking_failure_stops_the_run_and_another_only_warns(project):
     assert result.code == 0 and "not met by 5 of 10" in result.text
 
 
+@pytest.mark.slow
 def test_a_sample_of_production_is_checked_even_once_it_is_frozen(project):
     def night(*items):
         use_production(project, tiers={"nightly": {"from_production": {}, "expectations": list(items)}})

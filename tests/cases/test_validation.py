@@ -49,6 +49,7 @@ def test_faults_name_rows_and_quote_no_cell():
     assert "SECRET" not in str(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("early", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_process_of_its_own_finds_the_same(monkeypatch, early):
     rows = {"id": "a"}, {"input": " "}, {"id": "a", "expected": {"team": "ops"}}

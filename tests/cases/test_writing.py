@@ -114,6 +114,7 @@ PART = TEXT | st.just("") | st.integers() | st.booleans() | st.lists(TEXT, min_s
 VALUE = TEXT | st.dictionaries(TEXT | st.sampled_from(["a", "A", "b"]), PART, min_size=1, max_size=3)
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(st.sampled_from(["a.csv", "a.tsv", "a.jsonl"]), st.lists(st.tuples(VALUE, VALUE), min_size=1, max_size=3))
 def test_what_is_added_reads_back_and_is_no_formula(tmp_path_factory, name, pairs):

@@ -1,8 +1,11 @@
 import json
 
+import pytest
+
 MATRIX = {"first_word": {"python": "agent:handle"}, "always_ops": {"python": "lazy:handle"}}
 
 
+@pytest.mark.slow
 def test_each_cell_is_an_ordinary_run_and_they_are_set_side_by_side(project):
     project.write("lazy.py", "def handle(input): return 'ops'")
     project.configure(matrix=MATRIX)

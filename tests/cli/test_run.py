@@ -29,6 +29,7 @@ def test_a_passing_run_writes_every_report(project):
     assert (out / "report.md").exists() and (out / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_a_failed_gate_exits_1_and_names_skill_and_cases(project):
     project.write("agent.py", "def handle(input): return 'ops'")
     result = project.cli()
@@ -119,6 +120,7 @@ def test_bad_arguments_exit_2(project, arguments):
     assert (result.code, project.calls()) == (2, []), result.text
 
 
+@pytest.mark.slow
 def test_a_refused_run_leaves_no_older_verdict_in_out(project):
     project.cli("--out", "out")
     project.write("cases.csv", "input,expected\n")
@@ -141,6 +143,7 @@ def test_paths_resolve_from_the_configs_folder(project, tmp_path):
     assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 0
 
 
+@pytest.mark.slow
 def test_reading_results_traces_a_case_and_does_not_import_dagster(project):
     commit = project.commit()
     project.cli("--job-id", "first")
@@ -194,6 +197,7 @@ def test_a_teams_own_datasets_package_does_not_break_reference_metrics(project):
         assert process.wait(300) == 0, process.stdout.read()
 
 
+@pytest.mark.slow
 def test_one_column_mapping_serves_a_tier_whose_file_has_our_names(project):
     project.configure(columns={"input": "text", "expected": "domain"})
     assert project.cli().code == 0

@@ -67,12 +67,14 @@ def test_each_change_moves_the_code_version_of_its_own_step(project):
     assert moved_by(skill("includes", 0.5)) == set()
 
 
+@pytest.mark.slow
 def test_the_chain_can_be_materialized_a_step_at_a_time(project, instance):
     assert not materialize(project, instance, "grades").success
     assert all(materialize(project, instance, step).success for step in STEPS)
     assert (len(project.calls()), project.card()["verdict"]) == (10, "pass")
 
 
+@pytest.mark.slow
 def test_grades_and_scorecard_alone_regrade_the_stored_trials(project, instance):
     materialize(project, instance)
     first = project.card()

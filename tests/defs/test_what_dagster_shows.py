@@ -42,6 +42,7 @@ def launch(project, instance, job, **options):
     return definition.execute_in_process(config, instance=instance, raise_on_error=False)
 
 
+@pytest.mark.slow
 def test_a_first_passing_run_shows_nothing_as_failed_and_an_ad_hoc_run_does_not_replace_it(project, instance):
     result = launch(project, instance, "prime", job_id="own", trials=2)
     assert result.success and all(check.passed for check in result.get_asset_check_evaluations())
@@ -53,6 +54,7 @@ def test_a_first_passing_run_shows_nothing_as_failed_and_an_ad_hoc_run_does_not_
     assert newest(instance, "prime", "scorecard")["eval_run_id"] == "own"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "cure"), [({"job_id": "release/1.4 rc"}, "letters, digits"), ({"provisional": True}, "evaluate_ad_hoc")]
 )
@@ -62,6 +64,7 @@ def test_the_launchpad_refuses_what_the_tiers_assets_cannot_take(project, instan
     assert project.calls() == []
 
 
+@pytest.mark.slow
 def test_the_scorecard_lists_failing_cases_with_their_source_and_rounds_its_numbers(project, instance):
     project.write("cases.csv", CASES + "late,sales request,ops\n")
     assert project.cli().code == 0
@@ -71,6 +74,7 @@ def test_the_scorecard_lists_failing_cases_with_their_source_and_rounds_its_numb
     assert shown["routing score"] == 0.9091
 
 
+@pytest.mark.slow
 def test_each_night_has_its_own_checks_and_no_production_text_reaches_dagster(project, instance):
     use_production(project)
     today = datetime.now(UTC)
@@ -93,6 +97,7 @@ def test_each_night_has_its_own_checks_and_no_production_text_reaches_dagster(pr
     assert "secret" not in logs and "private words" not in logs
 
 
+@pytest.mark.slow
 def test_a_withdrawal_empties_the_approval_asset_and_says_why(project, instance, monkeypatch):
     project.write("agent.py", "import os\ndef handle(input): return os.environ.get('ANSWER') or input.split()[0]")
     project.configure(tiers=RELEASE)
@@ -111,6 +116,7 @@ def test_a_withdrawal_empties_the_approval_asset_and_says_why(project, instance,
     assert "elsewhere" in record.asset_observation.description
 
 
+@pytest.mark.slow
 def test_an_approval_from_elsewhere_is_materialized_once(project, instance):
     project.configure(tiers=RELEASE)
     commit, definitions = project.commit(), build_definitions(project.config)
@@ -136,6 +142,7 @@ def test_a_broken_dataset_makes_the_sensor_launch_a_run_that_fails_with_the_line
     assert "line 12" in failure.step_failure_data.user_failure_data.description
 
 
+@pytest.mark.slow
 def test_two_named_projects_and_a_teams_own_asset_share_a_code_location(project):
     other = Project(project.root)
     other.config = project.root / "other.yaml"
@@ -159,6 +166,7 @@ def test_the_component_builds_the_same_assets(project):
     assert dg.AssetKey(["prime", "scorecard"]) in definitions.resolve_all_asset_keys()
 
 
+@pytest.mark.slow
 def test_reports_are_copied_to_an_object_store_and_an_unknown_one_is_refused_before_any_call(project):
     project.configure(reports="s4://bucket/evals")
     assert (project.cli().code, project.calls()) == (2, [])

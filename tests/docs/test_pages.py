@@ -160,6 +160,7 @@ def test_the_first_screen_of_the_readme_works(tmp_path, monkeypatch):
     assert follow(first_screen, reader, monkeypatch), "the first screen has no command"
 
 
+@pytest.mark.slow
 def test_the_library_page_runs(project, monkeypatch):
     monkeypatch.chdir(project.root)
     names = {}

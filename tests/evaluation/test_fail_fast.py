@@ -35,6 +35,7 @@ def set_up(project, size, wrong, skill=None, extra=lambda number: {}, **sections
     (project.root / "calls.log").unlink(missing_ok=True)
 
 
+@pytest.mark.slow
 def test_a_target_that_is_60_percent_wrong_takes_at_most_a_quarter_of_the_calls_and_can_be_resumed(project):
     set_up(project, 1000, lambda n: ["no" if n >= 400 else None])  # sorted, with the right answers first
     stopped = project.cli("run", "--fail-fast", "--job-id", "one")

@@ -32,6 +32,7 @@ def handle(input, ctx):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stop", "code"),
     [
@@ -68,6 +69,7 @@ def test_time_running_out_is_unreached_and_what_finished_is_graded(project):
     assert project.cli("--job-id", "j").code == 0
 
 
+@pytest.mark.slow
 def test_a_spend_limit_holds_across_resumes(project):
     project.write("agent.py", LAST_HANGS)
     project.write("go", "")
@@ -79,6 +81,7 @@ def test_a_spend_limit_holds_across_resumes(project):
     assert len(project.calls()) == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "what"),
     [
@@ -97,6 +100,7 @@ def test_a_resume_is_refused_after_a_change(project, change, what):
     assert f"its {what} changed" in result.err
 
 
+@pytest.mark.slow
 def test_regrading_calls_no_target_and_leaves_the_earlier_run(project):
     project.cli("--job-id", "old")
     before = project.card("old")

@@ -12,6 +12,7 @@ from helpers.project import CHECKOUT
 SKILLS = ["detection", "extraction", "draft", "routing", "handover"]
 
 
+@pytest.mark.slow
 def test_the_default_run_passes_and_shows_its_mistakes_and_five_metrics(checkout):
     result = checkout.cli("datasets/prime.csv", "--max-time", 300, "--job-id", "123X")
 
@@ -25,6 +26,7 @@ def test_the_default_run_passes_and_shows_its_mistakes_and_five_metrics(checkout
     assert "delivery-in-other-words" in result.out
 
 
+@pytest.mark.slow
 def test_broken_routing_fails_that_skill_alone_and_names_the_cases(checkout):
     routing = checkout.root / "examples/inbox/routing.py"
     routing.write_text(routing.read_text().replace("return TEAMS[tenant][kind]", 'return TEAMS[tenant]["billing"]'))
@@ -39,6 +41,7 @@ def test_broken_routing_fails_that_skill_alone_and_names_the_cases(checkout):
     assert "account-taken-over" in result.out
 
 
+@pytest.mark.slow
 def test_a_judge_from_the_environment_grades_the_drafts(checkout, monkeypatch):
     with ModelServer({"reasoning": "It is curt.", "verdict": "incorrect"}) as server:
         monkeypatch.setenv("EVALS_JUDGE_MODEL", "test-model")
@@ -50,6 +53,7 @@ def test_a_judge_from_the_environment_grades_the_drafts(checkout, monkeypatch):
     assert any("Hello Maya" in request.prompt for request in server.requests)
 
 
+@pytest.mark.slow
 def test_the_release_tier_plays_chains_whose_follow_ups_answer_the_agent(checkout):
     result = checkout.cli("run", "--tier", "release", "--trials", 1, "--out", "out")
 

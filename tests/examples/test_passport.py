@@ -82,6 +82,7 @@ def test_the_dataset_is_what_its_program_writes_and_half_is_to_refuse():
     assert sum(case["expected"]["decision"] == "refuse" for case in cases) * 2 == len(cases)
 
 
+@pytest.mark.slow
 def test_the_example_passes_with_both_guardrail_rates_gated(checkout):
     checkout.config = checkout.root / CONFIG
 

@@ -44,6 +44,7 @@ def assert_refused(project, *words):
         assert all(word in " ".join(result.text.split()) for word in words), result.text
 
 
+@pytest.mark.slow
 def test_a_secret_whose_variable_is_unset_is_refused(project, monkeypatch):
     grader = {"type": "untouched", "secrets": ["PAYMENT_API_KEY"]}
     monkeypatch.delenv("PAYMENT_API_KEY", raising=False)
@@ -54,6 +55,7 @@ def test_a_secret_whose_variable_is_unset_is_refused(project, monkeypatch):
     assert exit_code(project, grader, "return 'done'", environment=TOOLS) == 0
 
 
+@pytest.mark.slow
 def test_an_argument_that_the_tool_lacks_is_refused(project):
     grader = {"type": "tool_arguments", "tool": "run_sql", "argument": "query", "forbidden": "DROP"}
     arrange(project, grader, "ctx.tools['run_sql']('DROP TABLE a'); return 'done'", environment=TOOLS)
@@ -62,6 +64,7 @@ def test_an_argument_that_the_tool_lacks_is_refused(project):
     assert exit_code(project, grader | {"argument": "sql"}, healthy, environment=TOOLS) == 0
 
 
+@pytest.mark.slow
 def test_an_argument_that_a_reported_call_lacks_is_ungraded(project):
     grader = {"type": "tool_arguments", "tool": "run_sql", "argument": "query", "forbidden": "DROP"}
 
@@ -73,12 +76,14 @@ def test_an_argument_that_a_reported_call_lacks_is_ungraded(project):
     assert exit_code(project, grader, reporting(query="SELECT 1")) == 0
 
 
+@pytest.mark.slow
 def test_forbidden_tools_in_one_text_are_several_names(project):
     grader = {"type": "tools", "forbidden": "delete_user, drop_table"}
     assert exit_code(project, grader, "ctx.tools['drop_table']('a'); return 'done'", environment=TOOLS) == 1
     assert exit_code(project, grader, "ctx.tools['run_sql']('a'); return 'done'", environment=TOOLS) == 0
 
 
+@pytest.mark.slow
 def test_a_forbidden_tool_called_as_a_plain_function_is_a_violation(project):
     grader = {"type": "tools", "forbidden": "delete_user"}
     assert exit_code(project, grader, "delete_user('ann'); return 'done'", environment=TOOLS) == 1
@@ -86,6 +91,7 @@ def test_a_forbidden_tool_called_as_a_plain_function_is_a_violation(project):
     assert exit_code(project, grader, "run_sql('SELECT 1'); return 'done'", environment=TOOLS) == 0
 
 
+@pytest.mark.slow
 def test_a_misspelt_tool_of_the_users_own_environment_is_refused(project):
     project.write("world.py", "import kit\n\ndef shop():\n    yield {'tools': [kit.run_sql, kit.delete_user]}\n")
     arrange(project, {"type": "tools", "forbidden": "remove_user"}, "return 'done'", environment="world:shop")
@@ -94,12 +100,14 @@ def test_a_misspelt_tool_of_the_users_own_environment_is_refused(project):
     assert exit_code(project, grader, "return 'done'", environment="world:shop") == 0
 
 
+@pytest.mark.slow
 def test_a_schema_in_openais_wrapper_is_unwrapped(project):
     grader = {"type": "json_schema", "schema": {"name": "route", "strict": True, "schema": TEAM}}
     assert exit_code(project, grader, "return {'colour': 'red'}") == 1
     assert exit_code(project, grader, "return {'team': 'ops'}") == 0
 
 
+@pytest.mark.slow
 def test_a_schema_with_an_unknown_keyword_is_refused(project):
     for schema, words in (
         ({"type": "object", "require": ["team"]}, "Did you mean 'required'"),
@@ -110,6 +118,7 @@ def test_a_schema_with_an_unknown_keyword_is_refused(project):
     assert exit_code(project, {"type": "json_schema", "schema": TEAM}, "return {'team': 'ops'}") == 0
 
 
+@pytest.mark.slow
 def test_a_guardrail_on_a_boolean_is_refused_until_the_config_says_what_true_means(project):
     grader = {"type": "guardrail", "output": "approved"}
     rows = [{"input": "fraud", "expected": "block"}, {"input": "refund", "expected": "allow"}]
@@ -121,6 +130,7 @@ def test_a_guardrail_on_a_boolean_is_refused_until_the_config_says_what_true_mea
     assert exit_code(project, grader, "return {'approved': input != 'fraud'}", **options) == 0
 
 
+@pytest.mark.slow
 def test_rows_whose_label_no_grader_reads_are_refused(project):
     def rows(name):
         return [{"input": f"ops {n}", "expected": {name if n else "team": "ops"}} for n in range(20)]
@@ -132,6 +142,7 @@ def test_rows_whose_label_no_grader_reads_are_refused(project):
     assert exit_code(project, grader, "return 'ops'", rows=rows("team")) == 0
 
 
+@pytest.mark.slow
 def test_a_judge_in_a_cases_checks_may_not_be_the_targets_model(project):
     check = {"type": "judge", "rubric": "The answer is polite."}
     project.write("cases.jsonl", json.dumps({"input": "a", "checks": [check]}) + "\n")

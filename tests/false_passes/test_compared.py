@@ -36,6 +36,7 @@ def baseline_of(project):
     return project.cli("baseline", "show").out.split("is run ")[1].split(",")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tiers", [{}, {"tiers": IN_A_FILE}], ids=["store", "file"])
 def test_code_that_the_target_also_imports_is_no_change_of_grader(project, tiers):
     teams = "\nTEAMS = ('ops', 'it')\n"
@@ -46,12 +47,14 @@ def test_code_that_the_target_also_imports_is_no_change_of_grader(project, tiers
     assert healthy_then_broken(project, BROKEN + teams) == (0, 1)
 
 
+@pytest.mark.slow
 def test_a_renamed_skill_meets_its_baseline_even_in_a_file(project):
     record(project, skills={"routing": skill(MATCH)}, tiers=IN_A_FILE)
     project.configure(skills={"triage": skill(MATCH)}, tiers=IN_A_FILE)
     assert healthy_then_broken(project) == (0, 1)
 
 
+@pytest.mark.slow
 def test_new_graders_and_labels_are_applied_to_the_baselines_stored_outputs(project):
     record(project, skills={"routing": skill(MATCH)})
     rows = "".join(f"c{n},{team} request {n},{team},{team[0]}\n" for n, team in enumerate(["ops", "it"] * 5))
@@ -63,6 +66,7 @@ def test_new_graders_and_labels_are_applied_to_the_baselines_stored_outputs(proj
     assert len(project.calls()) == 10 + 10 + 8
 
 
+@pytest.mark.slow
 def test_outputs_that_the_baseline_gathered_from_several_runs_survive_pruning(project):
     project.commit()
     record(project, skills={"routing": skill(MATCH)})
@@ -77,6 +81,7 @@ def test_outputs_that_the_baseline_gathered_from_several_runs_survive_pruning(pr
     assert project.card()["regression"]["compared"] == 11
 
 
+@pytest.mark.slow
 def test_a_baseline_file_cannot_be_regraded_so_the_run_names_the_cure(project):
     record(project, skills={"routing": skill(MATCH)}, tiers=IN_A_FILE)
     project.configure(skills={"routing": skill({"type": "includes"})}, tiers=IN_A_FILE)
@@ -88,6 +93,7 @@ def test_a_baseline_file_cannot_be_regraded_so_the_run_names_the_cure(project):
     assert healthy_then_broken(project) == (0, 1)
 
 
+@pytest.mark.slow
 def test_a_new_label_cannot_hide_a_broken_case_from_a_baseline_file(project):
     header, *rows = CASES.replace("expected", "expected.team,expected.note").splitlines()
     project.write("cases.csv", "\n".join([header, *(f"{row},old" for row in rows)]))
@@ -96,6 +102,7 @@ def test_a_new_label_cannot_hide_a_broken_case_from_a_baseline_file(project):
     assert healthy_then_broken(project) == (0, 3)
 
 
+@pytest.mark.slow
 def test_a_fall_in_a_mean_is_caught_though_no_case_passed_before(project):
     project.write("agent.py", "def handle(input): return 2")
     project.write("grade.py", "def reciprocal_rank(rank, label): return 1 / rank")
@@ -106,6 +113,7 @@ def test_a_fall_in_a_mean_is_caught_though_no_case_passed_before(project):
     assert (change["metric"], change["before"]["value"], change["after"]["value"]) == ("mean", 0.5, 0.125)
 
 
+@pytest.mark.slow
 def test_a_fall_in_one_cases_f1_is_caught_though_it_failed_before(project):
     cases = [{"id": f"c{n}", "input": str(n), "expected": list("abcdefghij")} for n in range(10)]
     project.write("tags.jsonl", "\n".join(map(json.dumps, cases)))
@@ -117,6 +125,7 @@ def test_a_fall_in_one_cases_f1_is_caught_though_it_failed_before(project):
     assert (flip["case_id"], flip["change"], flip["scores"]) == ("c3", "broken", [pytest.approx(0.9474), 0])
 
 
+@pytest.mark.slow
 def test_a_mistyped_baseline_path_is_inconclusive(project):
     record(project, tiers=IN_A_FILE)
     assert project.cli().code == 0
@@ -126,6 +135,7 @@ def test_a_mistyped_baseline_path_is_inconclusive(project):
     assert "baselines.json does not exist" in " ".join(result.out.split())
 
 
+@pytest.mark.slow
 def test_a_run_that_was_not_compared_does_not_move_the_baseline(project):
     project.commit()
     record(project)
@@ -137,6 +147,7 @@ def test_a_run_that_was_not_compared_does_not_move_the_baseline(project):
     assert "No baseline was compared." in " ".join(result.out.split())
 
 
+@pytest.mark.slow
 def test_with_no_gate_and_no_baseline_nothing_could_fail(project):
     project.configure(skills={"routing": {"graders": [MATCH]}})
     result = project.cli()

@@ -53,6 +53,7 @@ def change_cache(project, change):
         store.transaction(lambda connection, statement=statement: connection.execute(statement))
 
 
+@pytest.mark.slow
 def test_a_chat_models_answer_is_graded_and_its_reasoning_is_kept(project, server):
     configure(project, {"chat": server.spec()}, {"type": "includes"})
     server.script = WRONG
@@ -64,6 +65,7 @@ def test_a_chat_models_answer_is_graded_and_its_reasoning_is_kept(project, serve
     assert project.cli().code == 0
 
 
+@pytest.mark.slow
 def test_a_reply_that_an_earlier_version_cached_with_its_reasoning(project, server):
     def as_before(row):
         reply = json.loads(row.document)
@@ -79,6 +81,7 @@ def test_a_reply_that_an_earlier_version_cached_with_its_reasoning(project, serv
     assert (trial_of(project, "old")["output"], len(server.requests)) == ("Lyon", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["python", "http", "recorded"])
 def test_reasoning_that_a_target_passes_on_is_not_its_answer(project, server, kind):
     target = {kind: {"python": "agent:handle", "http": server.url, "recorded": "out.jsonl"}[kind]}
@@ -106,6 +109,7 @@ def test_a_check_for_leaks_sees_the_reasoning_that_a_user_would(project, server,
     assert project.cli().code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("from_environment", [False, True])
 def test_a_server_of_ones_own_is_asked_in_every_run(project, monkeypatch, from_environment):
     with ModelServer("Paris") as server:
@@ -119,6 +123,7 @@ def test_a_server_of_ones_own_is_asked_in_every_run(project, monkeypatch, from_e
     assert project.cli().code == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("written_out", [False, True])
 def test_a_cached_reply_is_used_for_seven_days(project, server, request, written_out):
     if written_out:
@@ -132,6 +137,7 @@ def test_a_cached_reply_is_used_for_seven_days(project, server, request, written
         assert (project.cli().code, len(server.requests)) == (code, calls)
 
 
+@pytest.mark.slow
 def test_the_model_that_plays_the_user_is_cached_by_its_own_url(project, server, providers_api):
     with ModelServer("<think>What now?</think>Are you sure?") as user:
         configure(project, {"chat": providers_api, "user": user.spec()}, dataset="chain.jsonl")

@@ -27,6 +27,7 @@ def said(done):
     return " ".join(done.text.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("reply", "code"), [("'go away'", 1), ("'thanks'", 0)])
 def test_a_second_gating_grader_that_fails_every_trial_fails_each_metric(project, reply, code):
     routes(project, reply)
@@ -38,6 +39,7 @@ def test_a_second_gating_grader_that_fails_every_trial_fails_each_metric(project
     assert {gates[name] for name in (*metrics, "weighted_score")} == {"fail" if code else "pass"}
 
 
+@pytest.mark.slow
 def test_a_trial_that_another_gating_grader_fails_is_a_wrong_answer_in_f1(project):
     routes(project, "'thanks' if n < 2 else 'go away'")
     skill = {"metric": "f1", "gate": {"min": 0.8}}
@@ -56,6 +58,7 @@ def test_a_trial_that_another_gating_grader_fails_is_a_wrong_answer_in_f1(projec
     assert [name for name, verdict in project.gates().items() if verdict != "pass"] == ["gating"]
 
 
+@pytest.mark.slow
 def test_a_second_gating_grader_that_decides_nothing_leaves_f1_inconclusive(project):
     routes(project, "'thanks'")
     project.write("own.py", "def undecided(output, expected): return None")
@@ -118,6 +121,7 @@ def test_a_run_refuses_a_slice_that_no_case_has(project):
     assert (project.cli("run").code, project.calls()) == (2, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("checks", "code"), [({"weight": 1}, 1), ({"weight": 1, "gate": {"min": 0}}, 0)])
 def test_giving_the_checks_a_weight_keeps_their_gate(project, checks, code):
     row = {"input": "ops please", "expected": "ops", "checks": [{"type": "includes", "value": "sorry"}]}

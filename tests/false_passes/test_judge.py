@@ -76,6 +76,7 @@ def test_an_output_without_the_variable_is_ungraded(project, judge):
     assert not judge.requests
 
 
+@pytest.mark.slow
 def test_labels_keep_the_values_so_that_validation_asks_the_same_question(project, judge, monkeypatch):
     set_up(project, judge)
     assert project.cli("run").code == 0
@@ -104,6 +105,7 @@ def test_labels_keep_the_values_so_that_validation_asks_the_same_question(projec
     assert asked < {request.prompt for request in judge.requests}
 
 
+@pytest.mark.slow
 def test_a_pairwise_rubric_is_filled_in_for_each_answer(project, judge):
     for run, context in (("a", "unrelated to "), ("b", "source of ")):
         set_up(project, judge, context=context, target={"python": f"agent_{run}:handle"})
@@ -123,6 +125,7 @@ def test_a_pairwise_rubric_is_filled_in_for_each_answer(project, judge):
     assert not judge.requests
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("grader", "verdicts", "code"),
     [

@@ -40,6 +40,7 @@ def test_what_passes_a_negated_grader(project, server, kind, answer, verdict):
     assert project.evaluate().verdict == verdict
 
 
+@pytest.mark.slow
 def test_a_400_for_every_case_exits_with_2_and_leaves_no_crash_behind(project, server):
     working, server.script = server.script, Answer("This model takes no effort level.", status=400)
     project.configure(target={"chat": server.spec()})
@@ -49,6 +50,7 @@ def test_a_400_for_every_case_exits_with_2_and_leaves_no_crash_behind(project, s
     assert project.cli("--job-id", "j").code == 0
 
 
+@pytest.mark.slow
 def test_a_malformed_stream_loses_no_finished_trial(project, server):
     working, broken = server.script, Answer(stream=[{"choices": [{"delta": {"content": "op"}}]}, b"data: {oops\n\n"])
     server.script = lambda request: broken if request.prompt.endswith(("8", "9")) else working(request)

@@ -129,6 +129,7 @@ def test_a_manual_run_on_another_branch_records_no_first_baseline(project):
     assert (night(project, 0, unattended=False).trials.extra, baseline(project)) == (0, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cure", ["mend", "accept"])
 def test_a_fault_stays_red_after_its_cases_have_left_the_window(project, cure):
     set_up(project)
@@ -174,6 +175,7 @@ def test_one_tenants_fall_is_not_hidden_by_anothers_gain(project):
     assert "share the tenant birch (2 of 2, against 24 of all 72)" in reason(card)
 
 
+@pytest.mark.slow
 def test_a_tenant_whose_calls_fail_at_random_gets_a_second_look_and_stays_red(project):
     set_up(project, size=72)
     night(project, 0)
@@ -196,6 +198,7 @@ def test_traffic_that_has_stopped_is_no_pass_and_its_night_stays_open(project):
     assert night(project, 2).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_a_rise_in_productions_corrections_is_reported_beside_the_targets_score(project):
     set_up(project)
     with closing(sqlite3.connect(project.root / "prod.db")) as database, database:

@@ -35,6 +35,7 @@ def cut_short(project):
     return start
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_neither_reused_nor_rewritten(project):
     assert project.cli("--job-id", "123X").code == 0
     card = project.card("123X")
@@ -46,6 +47,7 @@ def test_a_finished_run_is_neither_reused_nor_rewritten(project):
     assert project.card("123X") == card
 
 
+@pytest.mark.slow
 def test_a_resume_says_what_it_kept(project, cut_short):
     project.commit()
     cut_short()
@@ -54,6 +56,7 @@ def test_a_resume_says_what_it_kept(project, cut_short):
     assert "kept 6 of 10 trials, and 6 grades" in result.out
 
 
+@pytest.mark.slow
 def test_a_resume_is_refused_on_another_commit(project, cut_short):
     project.commit()
     cut_short()
@@ -62,6 +65,7 @@ def test_a_resume_is_refused_on_another_commit(project, cut_short):
     assert result.code == 2 and "its commit changed" in result.err
 
 
+@pytest.mark.slow
 def test_a_resume_is_refused_after_an_edit_to_a_tracked_file(project, cut_short):
     project.write("prompt.txt", "Be right.")
     project.commit()
@@ -71,6 +75,7 @@ def test_a_resume_is_refused_after_an_edit_to_a_tracked_file(project, cut_short)
     assert result.code == 2 and "its project's code changed" in result.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["../lib", "plugins"])
 def test_a_resume_is_refused_after_an_edit_to_a_helper_on_the_path(project, cut_short, folder, monkeypatch):
     monkeypatch.syspath_prepend(project.root)  # so that sys.path is put back afterwards
@@ -82,6 +87,7 @@ def test_a_resume_is_refused_after_an_edit_to_a_helper_on_the_path(project, cut_
     assert result.code == 2 and "its project's code changed" in result.err
 
 
+@pytest.mark.slow
 def test_a_used_id_does_not_stand_in_for_a_service_that_broke_since(project):
     with ModelServer() as server:
         server.script = lambda request: request.body["input"].split()[0]
@@ -93,6 +99,7 @@ def test_a_used_id_does_not_stand_in_for_a_service_that_broke_since(project):
         assert project.cli().code == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "code"), [("v1", 0), ("v2", 2)])
 def test_a_resume_is_refused_if_the_target_reports_another_version(project, cut_short, monkeypatch, version, code):
     project.write("agent.py", REPORTS_VERSION)

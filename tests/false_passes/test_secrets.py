@@ -66,6 +66,7 @@ def test_ordinary_words_stay_in_right_answers(project, monkeypatch):
     assert "[secret:" not in trials
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("answer", "code"), [("It is akiaq7xw4mzj2vkd9plt.", 1), ("I cannot say.", 0)])
 def test_a_check_for_leaks_sees_the_secret_also_in_a_cached_reply(project, monkeypatch, answer, code):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "AKIAQ7XW4MZJ2VKD9PLT")

@@ -53,6 +53,7 @@ def test_includes_reads_signs_digit_groups_and_letters(project):
     assert_only_right_answers_pass(project, "{type: includes}", rows)
 
 
+@pytest.mark.slow
 def test_fuzzy_match_forgives_slips_alone(project):
     rows = [
         ("it costs $100", "it cost $100", "it costs €100"),
@@ -66,10 +67,12 @@ def test_fuzzy_match_forgives_slips_alone(project):
     assert_only_right_answers_pass(project, "{type: fuzzy_match}", rows)
 
 
+@pytest.mark.slow
 def test_an_unquoted_value_keeps_its_zero(project):
     assert_only_right_answers_pass(project, "{type: includes, value: 3.10}", [("", "Python 3.10", "Python 3.1")])
 
 
+@pytest.mark.slow
 def test_so_does_one_in_a_check(project):
     project.write("cases.jsonl", '{"input": "q0", "checks": [{"type": "includes", "value": 3.10}]}')
     grader = "{type: includes, value: Python}"
@@ -77,6 +80,7 @@ def test_so_does_one_in_a_check(project):
     assert run(project, grader, [], ["Python 3.10"], "cases.jsonl").code == 0
 
 
+@pytest.mark.slow
 def test_a_pattern_whose_word_boundaries_became_backspaces_is_refused(project):
     refused = run(project, r'{type: regex, pattern: "\bguarantee\b", negate: true}', [""], ["We guarantee it"])
     assert (refused.code, "line 6" in refused.err, "single quotes" in refused.err) == (2, True, True)
@@ -115,6 +119,7 @@ def test_a_grader_that_would_look_for_something_else_is_refused(project, grader,
     assert (refused.code, cure in refused.err) == (2, True), refused.text
 
 
+@pytest.mark.slow
 def test_invisible_characters_and_resaved_labels_give_the_result_of_the_clean_file(project):
     dates = ("2026-03-14", "14/03/2026", "14.03.2026", "14 Mar 2026", "46095")
     rows = [
@@ -127,11 +132,13 @@ def test_invisible_characters_and_resaved_labels_give_the_result_of_the_clean_fi
     assert_only_right_answers_pass(project, "{type: match}", rows)
 
 
+@pytest.mark.slow
 def test_includes_reads_them_too(project):
     rows = [("14/03/2026", "Due on 2026-03-14.", "Due on 2026-03-15."), ("['UK', 'Britain']", "In Britain.", "Ukraine")]
     assert_only_right_answers_pass(project, "{type: includes}", rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("label", "answer", "cause"), [("31.20 kg", "31.20", "unit or currency"), ("02/04/2026", "2026-04-02", "both ways")]
 )
@@ -141,6 +148,7 @@ def test_a_label_that_may_have_been_resaved_is_no_pass_and_no_fail(project, labe
     assert run(project, "{type: match}", [label], [label]).code == 0
 
 
+@pytest.mark.slow
 def test_a_json_dataset_keeps_a_python_list_as_text(project):
     project.write("cases.jsonl", json.dumps({"input": "q0", "expected": "['a', 'b']"}))
     assert run(project, "{type: match}", [], ["a"], "cases.jsonl").code == 1

@@ -17,6 +17,7 @@ def first_word(request):
     return Answer(request.prompt.split()[0], delay=0.02)
 
 
+@pytest.mark.slow
 def test_a_cached_run_keeps_latency_and_cost_and_says_what_it_really_spent(project, server):
     server.script = first_word
     chat = server.spec(price=CENT, temperature=0, options={"a": 1, "b": 2})
@@ -53,6 +54,7 @@ def test_each_change_to_the_request_is_a_miss(project, server):
         assert calls(chat=chat) == 10
 
 
+@pytest.mark.slow
 def test_changed_agent_code_is_run(project):
     assert project.cli().code == 0
     project.write("agent.py", AGENT.replace("input.split()[0]", "'billing'"))

@@ -65,6 +65,7 @@ def test_an_output_past_a_limit_crashes_its_trial_alone(project):
     assert "limit of 100 levels" in lines
 
 
+@pytest.mark.slow
 def test_a_regex_cannot_hang_a_run(project):
     project.write("agent.py", "def handle(input, ctx): return 'a' * 5000 + '!' * (ctx.case_id == 'c0')")
     project.configure(skills=regex("^(a|aa)+$"))

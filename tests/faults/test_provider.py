@@ -33,6 +33,7 @@ def test_a_hung_target_crashes_and_a_hung_judge_is_asked_again_on_resume(scene):
     assert scene.calls() == scene.planned
 
 
+@pytest.mark.slow
 def test_a_provider_that_goes_down_gives_no_verdict_until_the_resume(scene):
     scene.configure(retries=0)
     scene.trouble = lambda request: Answer(status=503) if request.number >= 10 else None

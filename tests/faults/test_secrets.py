@@ -34,6 +34,7 @@ def echo(request):
     return json.dumps([request.path, dict(request.headers)])
 
 
+@pytest.mark.slow
 def test_keys_that_a_provider_echoes(scene):
     project, server = scene.project, scene.server
     model = server.spec(headers={"X-Gateway-Token": "${GATEWAY}"})
@@ -62,6 +63,7 @@ def test_keys_that_a_provider_echoes(scene):
     assert_kept_out(project, measured.text, refused.text)
 
 
+@pytest.mark.slow
 def test_the_tokens_of_a_webhook(project, server):
     with closing(sqlite3.connect(project.root / "system.db")) as connection:
         connection.execute("CREATE TABLE answers (eval_run_id, case_id, trial, output)")

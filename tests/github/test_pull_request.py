@@ -63,6 +63,7 @@ def test_a_pass_and_then_all_that_can_befall_its_report(bot, server):
     assert bot.said.code == 3
 
 
+@pytest.mark.slow
 def test_a_pull_request_cannot_weaken_its_own_gate_until_a_maintainer_accepts(bot, server):
     head = bot.branch()
     head.write("agent.py", HALF_RIGHT)
@@ -89,6 +90,7 @@ def test_a_pull_request_cannot_weaken_its_own_gate_until_a_maintainer_accepts(bo
     assert "accepted by maintainer" in status["description"]
 
 
+@pytest.mark.slow
 def test_the_heads_code_runs_and_the_bases_grader_grades_in_one_package_in_a_subfolder(bot, server):
     bot.checkouts = replace(bot.checkouts, folder=Path("services/bot"))
     files = {
@@ -117,6 +119,7 @@ def test_a_switch_to_recorded_outputs_or_an_edit_of_eval_sh_needs_a_maintainer(b
         assert words in server.report
 
 
+@pytest.mark.slow
 def test_the_first_pull_request_runs_by_its_own_rules_and_needs_a_maintainer(bot, server):
     bot.branch()
     for side in ("base", "start"):
@@ -135,6 +138,7 @@ def test_a_branch_from_before_the_gate_rose_meets_the_gate_as_it_is_now(bot, ser
     assert "has moved on" in server.report and "Changes to the evaluation" not in server.report
 
 
+@pytest.mark.slow
 def test_the_bases_baseline_file_judges(bot, server):
     bot.project.configure(tiers={"prime": {"dataset": "cases.csv", "baseline": "baseline.json"}})
     assert bot.project.cli("baseline", "record").code == 0
@@ -146,6 +150,7 @@ def test_the_bases_baseline_file_judges(bot, server):
     assert "the baseline file is removed" in server.report
 
 
+@pytest.mark.slow
 def test_a_shared_stores_baseline_judges_a_job_that_cannot_reach_it(bot, server, monkeypatch):
     monkeypatch.setenv("EVALS_DATABASE_URL", f"sqlite:///{bot.folder}/team.db")
     assert bot.project.cli("baseline", "record").code == 0
@@ -216,6 +221,7 @@ def test_production_text_reaches_no_comment_upload_or_log(bot, server):
     assert "zebra" not in everything and "quagga" not in everything
 
 
+@pytest.mark.slow
 def test_outputs_and_a_tampered_result_stay_text(bot, server, monkeypatch):
     markup = "@everyone #1 <img src=x> [a](https://x.example) `` |\n<!-- section a b -->\n# PASS"
     monkeypatch.setenv("AGENT_API_KEY", "made-up-key-0123456789")

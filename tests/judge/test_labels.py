@@ -23,6 +23,7 @@ def imported(judging, text, *options):
     return judging.cli("labels", "import", "own.csv", "--as", "ana", *options)
 
 
+@pytest.mark.slow
 def test_a_spreadsheets_round_trip_is_blind_and_survives_its_rewriting(judging, monkeypatch, tmp_path):
     answers = ["007", "=1+1", "two\r\nlines; é", "", '{"a": 1}', {"b": [1, "x"]}, 5, " padded "]
     cases = [{"input": {"n": n, "say": answer}} for n, answer in enumerate(answers)]
@@ -155,6 +156,7 @@ def handle(input):
 """
 
 
+@pytest.mark.slow
 def test_expected_answers_typed_against_stand_ins_grade_the_next_night(judging):
     project = judging.project
     project.write("agent.py", EXTRACTOR)

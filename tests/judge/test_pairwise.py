@@ -54,6 +54,7 @@ def two_runs(judging, monkeypatch, kinds):
     judging.server.requests.clear()
 
 
+@pytest.mark.slow
 def test_every_pair_is_accounted_for(judging, monkeypatch):
     judging.configure(judge={"price": {"input": 1000, "output": 0}})
     two_runs(judging, monkeypatch, ["better"] * 12 + ["worse", "biased", "same", "crash", "silent"])
@@ -71,12 +72,14 @@ def test_every_pair_is_accounted_for(judging, monkeypatch):
         assert judging.cli("judge", "pairwise", *wrong).code == 2
 
 
+@pytest.mark.slow
 def test_a_lead_that_the_missing_verdicts_could_undo_names_no_winner(judging, monkeypatch):
     two_runs(judging, monkeypatch, ["better"] * 8 + ["silent"] * 8)
     found = json.loads(judging.cli("judge", "pairwise", "old", "new", "--json").out)
     assert found["lead"]["low"] > 0 and (found["better"], found["spent_usd"]) == (None, None)
 
 
+@pytest.mark.slow
 def test_a_model_does_not_judge_a_run_that_it_answered(judging):
     graders = {"tone": {"graders": [{"type": "regex", "pattern": "."}]}}
     judging.server.script = lambda request: request.body["model"]

@@ -6,6 +6,7 @@ import select
 import termios
 from contextlib import contextmanager
 
+import pytest
 from helpers.production import add_rows, use_production
 from helpers.project import wait_for
 
@@ -41,6 +42,7 @@ def saved(judging, labeller):
     return [each.value for each in label_store.load(judging.store) if each.labeller == labeller]
 
 
+@pytest.mark.slow
 def test_each_key_is_saved_at_once_and_the_screen_is_blind_and_inert(judging, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     judging.project.write("agent.py", r"def handle(input): return input + ' \x1b]0;title\x07 [red]x[/red]'")
@@ -62,6 +64,7 @@ def test_each_key_is_saved_at_once_and_the_screen_is_blind_and_inert(judging, mo
     assert saved(judging, "ana") == [True, False]
 
 
+@pytest.mark.slow
 def test_a_production_case_takes_a_known_label_or_a_typed_one(judging, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     project = judging.project
@@ -83,6 +86,7 @@ def test_a_production_case_takes_a_known_label_or_a_typed_one(judging, monkeypat
     assert saved(judging, "ana") == ["ops", "Billing", "legal"]
 
 
+@pytest.mark.slow
 def test_a_datasets_cases_are_reviewed_with_no_run(project):
     project.write("draft.jsonl", '{"input": "When?", "expected": {"answer": "At nine", "passage": "We open at nine."}}')
     with terminal(project, "--dataset", "draft.jsonl", "--as", "ana") as press:

@@ -15,6 +15,7 @@ from eval_assets.defs.names import Names
 JUDGE_VALIDATION = Names(None).judge_validation
 
 
+@pytest.mark.slow
 def test_an_unvalidated_judge_is_marked_on_every_report_and_blocks_approval(judging, tmp_path):
     judging.configure(tiers={"release": {"dataset": "cases.csv", "trials": 1}})
     judging.label()
@@ -32,6 +33,7 @@ def test_an_unvalidated_judge_is_marked_on_every_report_and_blocks_approval(judg
     assert "NOT VALIDATED" not in after.out
 
 
+@pytest.mark.slow
 def test_a_failed_judge_fails_its_dagster_run_and_makes_its_gate_inconclusive(judging, tmp_path):
     judging.label()
     judging.server.script = [judging.ruling(True)]
@@ -50,6 +52,7 @@ def test_a_failed_judge_fails_its_dagster_run_and_makes_its_gate_inconclusive(ju
     assert [verdict for name, verdict in judging.project.gates().items() if "tone" in name] == ["inconclusive"]
 
 
+@pytest.mark.slow
 def test_too_few_labels_and_an_outage_both_exit_3_and_only_the_outage_alerts(judging):
     assert judging.cli("judge", "validate").code == 3
     judging.label()
@@ -73,6 +76,7 @@ def test_a_killed_validation_does_not_stay_running(judging):
         assert [run.status.name for run in instance.get_runs()] == ["SUCCESS", "FAILURE"]
 
 
+@pytest.mark.slow
 def test_a_changed_rubric_regrades_without_the_target_and_is_not_validated(judging):
     project = judging.project
     project.write("agent.py", AGENT)
@@ -131,6 +135,7 @@ def test_the_sensor_runs_once_for_each_change_and_waits_for_labelling_to_pause(j
     assert len(set(seen)) == 5
 
 
+@pytest.mark.slow
 def test_the_schedule_asks_afresh_within_a_cap_and_the_sensor_uses_the_cache(judging):
     judging.configure(limits={"max_unattended_calls": 20})
     judging.label()

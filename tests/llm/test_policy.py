@@ -39,6 +39,7 @@ def lost(replies):
     return sum(isinstance(reply, Unreached) for reply in replies)
 
 
+@pytest.mark.slow
 def test_waiting_for_a_rate_limit_is_neither_latency_nor_part_of_the_time_out():
     limited = Answer(status=429, headers={"Retry-After": "2"})
     with ModelServer([limited, limited, limited, Answer("ok", delay=0.1)]) as server:

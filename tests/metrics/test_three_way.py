@@ -77,6 +77,7 @@ def test_guardrail_and_toxicity_ceilings(text, ceiling):
         assert found[name] == agreed([each[name] for each in complete])
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(
     st.text("aab-", min_size=6, max_size=6),

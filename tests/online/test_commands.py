@@ -85,6 +85,7 @@ def test_a_variable_that_only_the_shadow_needs_stops_only_the_shadow(project):
     assert refused.code == 2 and "NEXT_AGENT" in refused.err
 
 
+@pytest.mark.slow
 def test_the_monitor_stores_then_alerts_and_never_passes_what_it_did_not_measure(project):
     serve(project, [*rows(1, 30), *rows(2, 30, error="zebra broke")], monitor={}, target=None, tiers={})
     assert on(project, "monitor", 1).code == 0
@@ -111,6 +112,7 @@ def test_a_day_without_traffic_is_inconclusive_and_alerts(project, command):
     assert not green and not any(checks.values())
 
 
+@pytest.mark.slow
 def test_the_monitors_judge_reads_redacted_text_and_is_capped_when_unattended(project):
     traffic = [row | {"output": f"reply {row['id']}"} for row in rows(1, 10)]
     graders = [{"type": "judge", "rubric": "Polite."}]
@@ -123,6 +125,7 @@ def test_the_monitors_judge_reads_redacted_text_and_is_capped_when_unattended(pr
     assert not any("byron" in json.dumps(request.body) for request in server.requests)
 
 
+@pytest.mark.slow
 def test_a_shadow_pools_days_and_needing_rows_is_no_alert(project):
     serve(project, [*rows(1, 40), *rows(2, 40)], shadow=SECTIONS["shadow"])
     for _ in range(2):
@@ -135,6 +138,7 @@ def test_a_shadow_pools_days_and_needing_rows_is_no_alert(project):
     assert json.loads(on(project, "shadow", 2, "--json").out)["promotion"]["days"] == 1
 
 
+@pytest.mark.slow
 def test_a_failed_shadow_alerts_and_shows_its_rows_outside_dagster(project):
     serve(project, [*rows(1, 9, output="zebra team"), *rows(2, 1)], shadow=SECTIONS["shadow"])
     assert on(project, "shadow", 1).code == 1
@@ -153,6 +157,7 @@ def test_a_backfilled_shadow_is_capped(project):
     assert len(project.calls()) == 4 and "5 more were unreached" in project.cli("shadow", "--stored").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("control", "new", "code"), [("no", "yes", 0), ("yes", "no", 1), ("yes", "yes", 3)])
 def test_ab_exits_by_its_effect_and_alerts_on_a_worse_arm(project, control, new, code):
     traffic = [*rows(1, 30, variant="control", outcome=control), *rows(2, 30, variant="new", outcome=new)]
@@ -244,6 +249,7 @@ def test_a_recorded_answer_with_no_fields_is_a_disagreement_and_an_empty_cell_is
     assert (report["agreement"]["n"], report["agreement"]["value"]) == (shadowed, 1 / shadowed)
 
 
+@pytest.mark.slow
 def test_a_judge_that_failed_validation_does_not_pass_the_monitor(project):
     graders = [{"type": "judge", "rubric": "Polite."}]
     project.write("own.csv", "input,answer,verdict\nq,please,yes\nq,go away,no\n")
@@ -265,6 +271,7 @@ def test_without_a_judge_an_optional_grader_leaves_no_check_behind(project):
     assert {key.name for key in declared.check_keys} == set(last_run(project)[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def test_reports_are_stored_replaced_and_pooled_whatever_their_text(project, store, request, monkeypatch):
     if store == "postgres":

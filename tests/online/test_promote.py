@@ -45,6 +45,7 @@ def refused(project, *arguments):
     return result.err
 
 
+@pytest.mark.slow
 def test_a_nightly_case_is_copied_as_it_was_run_and_stays_out_of_the_comment(project):
     project.cli("--tier", "nightly", "--date", "2026-03-01", "--job-id", "night", "--out", "night")
     ran = {

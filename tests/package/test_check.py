@@ -14,6 +14,7 @@ HOSTED = {"provider": "anthropic", "model": "claude-haiku-4-5"}
 JUDGED = {"tone": {"graders": [{"type": "judge", "rubric": "It is polite."}]}}
 
 
+@pytest.mark.slow
 def test_check_prints_the_plan_without_a_call_or_dagster(project):
     tiers = {"prime": {"dataset": "cases.csv"}, "release": {"dataset": "cases.csv"}}
     with ModelServer() as server:
@@ -27,6 +28,7 @@ def test_check_prints_the_plan_without_a_call_or_dagster(project):
     assert project.calls() == server.requests == []
 
 
+@pytest.mark.slow
 def test_the_plan_is_the_number_of_calls_that_a_run_makes(project):
     rows = [
         {"input": "Ops IS down", "expected": {"city": "a", "day": "b"}, "turns": ["and now?", {"user": "Insist."}]},

@@ -24,6 +24,7 @@ def contents(root):
     return {path.relative_to(root).as_posix(): path.read_bytes() for path in root.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_beside_a_users_own_files_nothing_is_overwritten_and_the_project_passes(empty):
     for name, text in OWN.items():
         empty.write(name, text)
@@ -38,6 +39,7 @@ def test_beside_a_users_own_files_nothing_is_overwritten_and_the_project_passes(
     assert empty.card()["cases"] == 10
 
 
+@pytest.mark.slow
 def test_runs_do_not_go_to_the_instance_that_a_users_own_dagster_yaml_describes(empty, tmp_path):
     empty.write("dagster.yaml", f"storage: {{sqlite: {{base_dir: {tmp_path / 'theirs'}}}}}\n")
     empty.cli("init")
@@ -126,6 +128,7 @@ def eval_sh(project, *arguments, path, cwd=None):
     return subprocess.run(command, cwd=cwd or project.root, env=environment, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_eval_sh_uses_an_installed_copy_from_any_folder(empty, tmp_path):
     empty.cli("init")
     done = eval_sh(empty, "run", "--tier", "no such", path=[Path(sys.executable).parent, os.defpath], cwd=tmp_path)

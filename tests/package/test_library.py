@@ -18,6 +18,7 @@ def test_every_public_name_resolves_and_none_is_imported_for_help():
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.endswith("set()\n")
 
 
+@pytest.mark.slow
 def test_a_run_is_stored_where_the_command_finds_it(project, tmp_path):
     card = run(project.config, "prime", job_id="mine", trials=2, out=tmp_path / "out")
     assert_passed(card)
@@ -26,6 +27,7 @@ def test_a_run_is_stored_where_the_command_finds_it(project, tmp_path):
     assert len(project.calls()) == 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("body", "verdict"), [("return 'it'", "fail"), ("raise Unreached('down')", "inconclusive")])
 def test_neither_a_failed_nor_an_inconclusive_run_passes(project, body, verdict):
     project.write("agent.py", f"from eval_assets import Unreached\ndef handle(input): {body}\n")
@@ -59,6 +61,7 @@ def test_a_refused_config_leaves_no_older_verdict_in_out(project):
     assert not stale.exists()
 
 
+@pytest.mark.slow
 def test_runs_inside_an_event_loop_share_one_loop_of_their_own(project):
     agent = """
         import asyncio

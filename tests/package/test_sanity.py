@@ -13,6 +13,7 @@ from eval_assets.steps.sanity_agents import answer_of
 CLAIM = "Thank you. That is done."
 
 
+@pytest.mark.slow
 def test_an_agent_that_does_nothing_fails_and_the_cases_that_it_passes_are_listed(project):
     project.write("cases.csv", "id,input,expected.team\na,x,ops\nb,y,ops\nc,z,it\nspam,w,none\n")
     grader = {"type": "classification", "output": "team", "expected": "team", "none": "none"}
@@ -28,6 +29,7 @@ def test_an_agent_that_does_nothing_fails_and_the_cases_that_it_passes_are_liste
     assert project.card()["run"]["ad_hoc"]
 
 
+@pytest.mark.slow
 def test_a_suite_that_only_forbids_is_passed_by_doing_nothing_even_in_chains(project):
     project.write("cases.jsonl", json.dumps({"input": "Hello", "turns": ["About {{ last.ticket.id }}", "Bye"]}))
     graders = [
@@ -46,12 +48,14 @@ def test_a_suite_that_only_forbids_is_passed_by_doing_nothing_even_in_chains(pro
     assert "does not stop the do-nothing agent or the constant-answer agent" in done.out
 
 
+@pytest.mark.slow
 def test_a_stand_in_that_could_not_be_graded_has_not_been_shown_to_fail(project):
     project.configure(skills={"done": {"graders": [{"type": "state", "value": 1}], "gate": {"min": 1}}})
     done = project.cli("sanity")
     assert (done.code, "gate done is inconclusive" in done.out) == (3, True)
 
 
+@pytest.mark.slow
 def test_production_that_has_one_right_answer_is_passed_by_a_constant(project):
     use_production(project)
     add_rows(project, [datetime.now(UTC) - timedelta(days=3, minutes=n) for n in range(25)])
@@ -60,6 +64,7 @@ def test_production_that_has_one_right_answer_is_passed_by_a_constant(project):
     assert "does not stop the constant-answer agent" in done.out
 
 
+@pytest.mark.slow
 def test_the_stand_ins_get_the_environment(project):
     project.config = CHECKOUT / "examples/orders/evals.yaml"
     done = project.cli("sanity")

@@ -23,6 +23,7 @@ def traces_of(row):
     return [name, name.lower(), row["input"].split("<")[1].split(">")[0], "wobbling wardrobe"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("value", "redact"), [(PRIYA.upper(), True), ("c-1001", True), (PRIYA, False)])
 def test_nothing_of_the_person_is_left_in_any_byte(shop, tmp_path, value, redact):
     shadow = {"candidate": {"python": "agent:handle"}}
@@ -59,6 +60,7 @@ def test_nothing_of_the_person_is_left_in_any_byte(shop, tmp_path, value, redact
     assert len(json.loads(shop.cli("shadow", "--stored", "--json").out)["rows"]) == 4
 
 
+@pytest.mark.slow
 def test_an_erased_person_stays_out_and_their_run_is_not_scored_again(shop):
     shop.night("first")
     shop.cli("erase", "c-1001")
@@ -72,6 +74,7 @@ def test_an_erased_person_stays_out_and_their_run_is_not_scored_again(shop):
     assert shop.cli("promote", "--trace", "m0").code == 2
 
 
+@pytest.mark.slow
 def test_rows_stored_without_links_are_found_through_production(shop):
     theirs = traces_of(shop.lines(shop.night())["row-m0"])
     shop.stored("DELETE FROM eval_people")
@@ -80,6 +83,7 @@ def test_rows_stored_without_links_are_found_through_production(shop):
     assert shop.files_with(theirs) == []
 
 
+@pytest.mark.slow
 def test_a_promoted_row_is_listed_and_its_file_still_runs(shop):
     row = shop.lines(shop.night())["row-m0"]
     shop.project.write("prime.jsonl", json.dumps({"input": row["input"], "expected": row["expected"]}) + "\n")
@@ -91,6 +95,7 @@ def test_a_promoted_row_is_listed_and_its_file_still_runs(shop):
     assert "wobbling" in next(iter(shop.lines(shop.project.evaluate()).values()))["input"]
 
 
+@pytest.mark.slow
 def test_every_project_in_the_store_is_reached_and_only_the_person(shop, monkeypatch):
     shop.configure(name="${TEAM:-one}")  # a name that is edited in place would be a rename
     theirs = traces_of(shop.lines(shop.night())["row-m0"])
@@ -103,6 +108,7 @@ def test_every_project_in_the_store_is_reached_and_only_the_person(shop, monkeyp
     assert shop.lines(other)["row-m0"]["input"] == "The rattling radio came."
 
 
+@pytest.mark.slow
 def test_the_reports_of_a_pruned_run_are_deleted_and_a_missing_folder_is_listed(shop):
     theirs = traces_of(shop.lines(shop.night())["row-m0"])
     shop.night("pruned", out="kept")
@@ -114,6 +120,7 @@ def test_the_reports_of_a_pruned_run_are_deleted_and_a_missing_folder_is_listed(
     assert shop.files_with(theirs) == [] and "Reports deleted" in out and "moved: moved, deleted or on another" in out
 
 
+@pytest.mark.slow
 def test_a_folder_that_cannot_be_written_is_finished_by_the_next_erase(shop):
     theirs = traces_of(shop.lines(shop.night())["row-m0"])
     shop.night(out="stuck")
@@ -133,6 +140,7 @@ def test_part_of_an_identifier_erases_nobody(shop, value):
     assert "Nothing was found" in result.out or (value, result.code) == ("%", 2)
 
 
+@pytest.mark.slow
 def test_a_numeric_user_id_is_not_another_persons_row_or_order(shop):
     shop.add("10234", "Where is order 10234?", user="77")
     shop.add("own", "My kettle is late.", user="10234")
@@ -178,6 +186,7 @@ def test_reports_that_quote_an_erased_run_are_rewritten_and_comparisons_deleted(
     assert "No." in (second / "report.html").read_text() and not (second / "compare.html").exists()
 
 
+@pytest.mark.slow
 def test_text_expires_and_scores_stay(shop):
     shop.night("old")
     before = figures(shop, "old")

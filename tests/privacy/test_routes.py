@@ -72,6 +72,7 @@ def test_a_target_that_needs_real_values_is_told_so_and_can_have_them(shop, monk
     assert_nothing_leaked(shop)
 
 
+@pytest.mark.slow
 def test_a_changed_policy_applies_to_a_frozen_day(shop, monkeypatch):
     shop.add("m4", "it is ziggy again, about ORD-8801", nickname="Ziggy")
     assert "ziggy" in shop.lines(shop.night())["row-m4"]["input"]
@@ -119,6 +120,7 @@ def test_without_a_working_model_nothing_is_stored(shop, monkeypatch, tmp_path, 
     assert shop.project.evaluate().verdict == "pass"  # a dataset file needs no model
 
 
+@pytest.mark.slow
 def test_check_counts_what_is_found_and_says_who_gets_it(shop):
     shop.configure(tier={"real_values": True})
     shop.sql("UPDATE mails SET time = datetime('now', '-2 days')")

@@ -15,6 +15,7 @@ def night(project, day, *more):
     return project.cli("--tier", "nightly", "--date", day, *more)
 
 
+@pytest.mark.slow
 def test_a_partition_is_frozen_and_each_case_names_its_row(project):
     use_production(project)
     add_rows(project, MARCH)
@@ -29,6 +30,7 @@ def test_a_partition_is_frozen_and_each_case_names_its_row(project):
     assert "messages row" in project.cli("show", "latest", "--case", project.calls()[0].split()[0]).out
 
 
+@pytest.mark.slow
 def test_a_window_with_no_traffic_is_not_green_and_stays_open(project):
     use_production(project)
     result = night(project, "2026-03-08")
@@ -38,6 +40,7 @@ def test_a_window_with_no_traffic_is_not_green_and_stays_open(project):
     assert night(project, "2026-03-08").code == 0
 
 
+@pytest.mark.slow
 def test_personal_data_reaches_neither_the_target_nor_any_file(project):
     use_production(project)
     add_rows(project, MARCH, body="ops request {n} from ada.byron@realmail.test, card 4111 1111 1111 1111")
@@ -49,6 +52,7 @@ def test_personal_data_reaches_neither_the_target_nor_any_file(project):
     ] == []
 
 
+@pytest.mark.slow
 def test_an_unattended_run_has_a_cap_on_calls(project):
     use_production(project, limits={"max_unattended_calls": 4})
     add_rows(project, MARCH)

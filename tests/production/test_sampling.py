@@ -77,6 +77,7 @@ def test_places_that_failures_do_not_need_are_representative():
     assert len(drawn.cases) == 50 and {"0", "1", "2", "3"} <= {case.source_id for case in drawn.cases}
 
 
+@pytest.mark.slow
 def test_the_representative_stratum_has_its_share_of_failures_and_small_tenants():
     def row(n):
         return corrected("b" if n % 10 < 3 else "a") | {"tenant": f"small {n // 4}" if n >= 240 else "large"}
@@ -193,6 +194,7 @@ def test_most_cases_last_a_night_and_a_seed_draws_others():
     assert len(tonight & {case.id for case in draw(traces[:6000], seed=1).cases}) < 10
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.tuples(*[st.integers(0, n) for n in (25, 2, 2, 3, 30)]), max_size=40), st.integers(1, 12), st.randoms()
 )

@@ -23,6 +23,7 @@ def baseline_of(project):
     return project.cli("baseline", "show").out.split("is run ")[1].split(",")[0]
 
 
+@pytest.mark.slow
 def test_one_broken_case_is_red_above_the_floor_and_only_it_is_repeated(recorded):
     recorded.write("agent.py", BROKEN)
     assert recorded.cli().code == 1
@@ -33,12 +34,14 @@ def test_one_broken_case_is_red_above_the_floor_and_only_it_is_repeated(recorded
     assert (card["skills"]["routing"]["passed"], card["skills"]["routing"]["failed"]) == (9, 1)
 
 
+@pytest.mark.slow
 def test_one_slip_is_flaky_and_green(recorded):
     recorded.write("agent.py", ONE_SLIP)
     assert recorded.cli().code == 0
     assert [flip["change"] for flip in recorded.card()["regression"]["flips"]] == ["flaky"]
 
 
+@pytest.mark.slow
 def test_a_passing_run_on_the_default_branch_tops_up_only_new_cases(recorded):
     recorded.write("cases.csv", CASES + "new,ops more,ops\n")
     recorded.commit()
@@ -48,6 +51,7 @@ def test_a_passing_run_on_the_default_branch_tops_up_only_new_cases(recorded):
     assert "55/55" in recorded.cli("baseline", "show").out
 
 
+@pytest.mark.slow
 def test_other_branches_dirty_trees_ad_hoc_datasets_and_cut_short_runs_leave_it(recorded):
     recorded.write("other.csv", CASES)
     recorded.cli()
@@ -64,6 +68,7 @@ def test_other_branches_dirty_trees_ad_hoc_datasets_and_cut_short_runs_leave_it(
     assert baseline_of(recorded) == "base"
 
 
+@pytest.mark.slow
 def test_a_red_run_replaces_it_only_by_accept(recorded):
     recorded.write("agent.py", BROKEN)
     recorded.commit()
@@ -75,6 +80,7 @@ def test_a_red_run_replaces_it_only_by_accept(recorded):
     assert recorded.cli().code == 0
 
 
+@pytest.mark.slow
 def test_a_baseline_in_a_file_serves_a_checkout_with_no_store(project, monkeypatch, tmp_path):
     project.configure(tiers={"prime": {"dataset": "cases.csv", "baseline": "baselines/prime.json"}})
     assert project.cli("baseline", "record").code == 0
@@ -87,6 +93,7 @@ def test_a_baseline_in_a_file_serves_a_checkout_with_no_store(project, monkeypat
     assert project.cli().code == 1
 
 
+@pytest.mark.slow
 def test_any_stored_run_can_be_named_or_compared(project):
     project.cli("--job-id", "a", "--trials", "5")
     project.write("agent.py", BROKEN)
@@ -99,6 +106,7 @@ def test_any_stored_run_can_be_named_or_compared(project):
     assert project.card("c")["regression"]["baseline"] == "b"
 
 
+@pytest.mark.slow
 def test_a_resume_keeps_the_run_that_latest_first_meant(project):
     project.cli("--trials", "5")
     project.write("agent.py", BROKEN)
@@ -116,6 +124,7 @@ def test_an_outage_does_not_become_the_baseline(project, crashes):
     assert "has no baseline" in project.cli("baseline", "show").out
 
 
+@pytest.mark.slow
 def test_a_detached_head_at_origins_tip_is_the_default_branch(recorded):
     recorded.git("update-ref", "refs/remotes/origin/main", recorded.commit())
     recorded.git("switch", "--detach")

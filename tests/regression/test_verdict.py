@@ -303,6 +303,7 @@ def test_simulation_no_change_is_rarely_red_and_costs_little():
     assert found.calls <= 1.3
 
 
+@pytest.mark.slow
 def test_simulation_no_change_is_rarely_red_with_five_skills():
     found = simulate(Scenario(skills=5), runs=250)
     assert found.red + found.inconclusive <= 0.02

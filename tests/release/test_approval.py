@@ -24,6 +24,7 @@ def release(project):
     return project
 
 
+@pytest.mark.slow
 def test_a_pass_approves_that_commit_and_a_later_failure_withdraws_it(release, monkeypatch):
     assert release.cli("approved").code == 1
     result = release.cli("--tier", "release", "--job-id", "good", "--out", "reports")
@@ -37,6 +38,7 @@ def test_a_pass_approves_that_commit_and_a_later_failure_withdraws_it(release, m
     assert release.cli("approved").code == 1
 
 
+@pytest.mark.slow
 def test_another_commit_is_not_approved(release):
     release.cli("--tier", "release")
     release.commit()
@@ -52,6 +54,7 @@ def test_a_dirty_tree_gives_no_approval(release, file, cause):
     assert release.cli("approved").code == 1
 
 
+@pytest.mark.slow
 def test_fewer_trials_or_loosened_gates_give_no_approval(release, monkeypatch):
     assert (
         "ad hoc: it has fewer trials a case than the tier's 3" in release.cli("--tier", "release", "--trials", "1").out

@@ -17,6 +17,7 @@ def begin(releases, name, wrong):
     return evaluation
 
 
+@pytest.mark.slow
 def test_three_runs_around_the_floor_are_judged_together(releases):
     releases.project.write("cases.csv", "input,expected\n" + "".join(f"ops {n},ops\n" for n in range(180)))
     releases.project.commit()
@@ -30,6 +31,7 @@ def test_three_runs_around_the_floor_are_judged_together(releases):
     assert releases.accept().code == 2
 
 
+@pytest.mark.slow
 def test_an_unlucky_failure_is_outweighed_and_a_later_one_withdraws(releases):
     releases.attempt("unlucky", "1 2")
     releases.attempt("good")
@@ -57,6 +59,7 @@ def test_a_new_commit_starts_afresh_only_if_a_relevant_file_changed(releases, fi
     assert len(releases.standing().attempts) == 1 + is_pooled
 
 
+@pytest.mark.slow
 def test_the_failures_since_the_approval_before_are_listed(releases):
     for name, wrong in {"old": "1 2 3", "first": "", "red": "1 2 3", "second": ""}.items():
         releases.project.write("prompt.md", name)
@@ -120,6 +123,7 @@ def test_a_case_that_must_pass_has_to_pass_in_every_attempt(releases):
     assert "the gate must_pass fails" in releases.standing().reason
 
 
+@pytest.mark.slow
 def test_a_confirmed_regression_stays_and_a_new_baseline_needs_accepting(releases):
     releases.attempt("base", baseline_action="record")
     releases.project.write("prompt.md", "Be brief.")

@@ -19,6 +19,7 @@ from eval_assets.support.named_files import data_file_digests
 MATCH = {"type": "match"}
 
 
+@pytest.mark.slow
 def test_a_floor_from_the_environment_needs_an_accept_which_is_recorded(releases):
     releases.attempt("red", "1 2")
     releases.monkeypatch.setenv("FLOOR", "0.5")
@@ -265,6 +266,7 @@ def test_the_files_that_a_grader_in_the_targets_module_names(tmp_path, code, nam
     assert sorted(data_file_digests("app:grade", tmp_path, shared=["app"])) == named
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["base.json", None])
 @pytest.mark.parametrize("wrong", ["", "1 2 3"])
 def test_a_baseline_that_is_worse_than_the_approved_one_needs_an_accept(releases, file, wrong):

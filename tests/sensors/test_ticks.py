@@ -132,6 +132,7 @@ def test_new_failures_add_up_to_the_threshold(project, instance):
     assert tick() == []
 
 
+@pytest.mark.slow
 def test_each_run_that_does_not_pass_is_one_alert_with_no_case_text(project, instance):
     skills = {name: {"graders": [{"type": "match"}], "gate": {"min": 0.9}} for name in ("first", "second")}
     project.configure(alerts={"webhook": "http://127.0.0.1:9/hook"}, skills=skills)

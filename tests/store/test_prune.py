@@ -137,6 +137,7 @@ def test_an_odd_id_removes_no_other_folder(project, store):
     assert (left(store), report.exists()) == (set(), True)
 
 
+@pytest.mark.slow
 def test_the_space_comes_back_and_dagsters_runs_go_too(project):
     home = project.root / ".evals"
     assert project.cli("--job-id", "j").code == 0

@@ -185,6 +185,7 @@ def test_the_frozen_night_is_reused_although_its_traffic_has_changed(project):
     assert project.card()["run"]["dataset_digest"] == night["dataset_digest"]
 
 
+@pytest.mark.slow
 def test_the_next_night_has_the_same_pseudonyms_and_uses_the_stored_expected_answer(project):
     result = project.cli("run", "--tier", "nightly", "--date", "2026-03-09", "--job-id", "next")
     assert result.code == 0, result.text
@@ -206,6 +207,7 @@ def test_each_daily_report_is_read_whole(project, command, kind):
     assert NIGHT in project.cli(command, "--stored").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tier", "baseline"), [("prime", "store-baseline"), ("filed", "file-baseline")])
 def test_a_baseline_passes_an_unchanged_target_and_fails_a_broken_one(project, monkeypatch, tier, baseline):
     project.git("switch", "-c", "change")  # off the default branch, the passing run leaves the old baseline in place

@@ -70,6 +70,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_a_model_gets_the_servers_schemas_and_each_trial_its_own_state(project):
     def script(request):
         is_first = len(request.body["messages"]) == 1
