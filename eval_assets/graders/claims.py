@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 
 from eval_assets.graders.abstentions import NEXT_CLAUSE, after_abstention
@@ -58,6 +58,8 @@ class Claim:
     text: str
     citations: tuple[str, ...] = ()
     """As the answer writes them. A sentence without any shares those of the next that has some, or else the last."""
+    group: int = field(default=0, compare=False)
+    """The same number for the claims that share their citations in that way."""
 
     @property
     def is_yes_or_no(self) -> bool:
@@ -87,11 +89,11 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation:
             waiting.append(text)
         if cited and waiting:
             last_group = len(claims)
-            claims += [Claim(each, cited) for each in waiting]
+            claims += [Claim(each, cited, last_group) for each in waiting]
             waiting = []
         elif cited:  # a line of sources under the text
-            claims[last_group:] = [Claim(each.text, each.citations + cited) for each in claims[last_group:]]
-    claims += [Claim(each, claims[-1].citations if claims else ()) for each in waiting]
+            claims[last_group:] = [Claim(each.text, each.citations + cited, last_group) for each in claims[last_group:]]
+    claims += [Claim(each, claims[-1].citations if claims else (), last_group) for each in waiting]
     return list(dict.fromkeys([each for each in claims if not each.is_yes_or_no] or claims))
 
 

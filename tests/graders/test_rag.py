@@ -199,6 +199,9 @@ def test_an_answer_that_would_include_its_passages_is_refused(tmp_path, options)
         ("According to [2], return shipping costs $25, and according to [1], a charge takes 4 hours.", 0),
         ("According to [1], return shipping costs $25, and according to [2], a charge takes 4 hours.", 1),
         ("Return shipping costs $25 [1]. A charge takes 4 hours [1].", 0.5),
+        ("Return shipping costs $25 [1]. Helmets are never needed [1].", 0.5),
+        ("Helmets are never needed [1]. Return shipping costs $25 [1].", 0.5),
+        ("A short summary follows. Return shipping costs $25 [1]. Would more detail be useful?", 1),
     ],
 )
 def test_citations_name_the_retrieved_passage_that_a_claim_comes_from(grade, answer, score):
