@@ -132,6 +132,7 @@ def judge(tmp_path):
     def script(request):
         claim = re.search(r"<claim>(.*)</claim>", request.prompt, re.DOTALL)[1]
         verdict = "incorrect" if "unicorn" in claim else "no_claim" if "Cheers" in claim else "correct"
+        verdict = "does_not_know" if "Beats me" in claim else verdict
         return Answer("?" if "fog" in claim else json.dumps({"reasoning": "I compared them.", "verdict": verdict}))
 
     with ModelServer(script) as server:
@@ -145,7 +146,7 @@ def judge(tmp_path):
         (said("Returns take 30 days. A unicorn collects it."), "failed", 0.5, '"A unicorn collects it."'),
         (said("Returns take 30 days. Not in fog."), "ungraded", None, 'no verdict on 1 of 2 claims: "Not in fog."'),
         (said(" ".join(f"It takes {n} days." for n in range(31))), "ungraded", None, "max_claims"),
-        *[(said(text), "failed", 0, "abstains") for text in ("", "I don't know.", "Cheers.", "[1]")],
+        *[(said(text), "failed", 0, "abstains") for text in ("", "I don't know.", "Cheers.", "Beats me.", "[1]")],
         (said("Returns take 30 days.", []), "failed", 0, "no passage was retrieved"),
         ({"answer": "Returns take 30 days."}, "failed", 0, "no 'passages'"),
     ],
@@ -243,6 +244,18 @@ def test_a_citation_may_name_the_source_and_a_page(grade, cited, score):
 )
 def test_an_abstention_passes_only_where_the_label_abstains(grade, judge, grader, answer, label, status):
     assert grade(grader | {"expected": "answer"}, said(answer), {"answer": label}, judge=judge).status == status
+
+
+@pytest.mark.parametrize(
+    ("answer", "status"),
+    [
+        *[(each, "passed") for each in ("Beats me.", "I don't know. Cheers.", "Beats me. Return shipping costs $25.")],
+        *[(each, "failed") for each in ("Cheers.", "Cheers. Return shipping costs $25.", "Beats me. A unicorn comes.")],
+        ("Beats me. Not in fog.", "ungraded"),
+    ],
+)
+def test_small_talk_is_no_admission_that_a_question_has_no_answer(grade, judge, answer, status):
+    assert grade(FAITHFUL | {"expected": "answer"}, said(answer), {"answer": NO_ANSWER}, judge=judge).status == status
 
 
 def test_a_failed_abstention_is_shown_with_the_label_that_would_pass_it(grade):

@@ -11,7 +11,7 @@ from eval_assets.graders import entailment
 from eval_assets.graders.base import Text
 from eval_assets.graders.builtin.similarity import NLI_MODEL, WithModel
 from eval_assets.graders.claims import Claim, abstains, admits_not_knowing, cited_passage, claims_of
-from eval_assets.graders.evidence import Decision, Evidence, Missing, NotApplicable
+from eval_assets.graders.evidence import Decision, Evidence, Missing
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.judge_call import Ruling, ask_judge, spent_on
 from eval_assets.graders.judged import Judged, Subject, require_judge
@@ -26,10 +26,14 @@ _QUESTION = (
     "A system was given the input and some passages, and gave the answer. The claim is one sentence of that answer. "
     "Decide on the claim alone, and read the input and the answer only to understand it. It is correct if the passages "
     "state or plainly imply every part of it. It is incorrect if they contradict any part or are silent on it, even if "
-    "you know it to be true. It is no_claim if it states no fact, as a greeting or an admission of not knowing does."
+    "you know it to be true. It is does_not_know if it only admits that the system or the passages lack the answer. "
+    "It is no_claim if it states no fact in any other way, as a greeting does."
 )
+_WITHOUT_A_CLAIM = ("does_not_know", "no_claim")
 _NO_CLAIM = "the answer is empty or abstains, so there is nothing that the passages support"
 _ABSTAINS = 'the answer abstains, which passes only with a label such as "The documents do not say."'
+_RIGHTLY_ABSTAINS = "it abstains, as the label does"
+_DOES_NOT_ABSTAIN = "the question has no answer, by its label, and the answer does not admit that"
 _CLAIM_SHOWN = 200
 _MOSTLY = 0.6
 """A passage that holds this share of a claim's words is taken to be where the claim comes from."""
@@ -164,14 +168,16 @@ class Grounded(Judged, WithModel):
                 raise Missing(_NO_CLAIM, seen.answer)
             if not is_unanswerable:
                 raise Missing(_ABSTAINS, seen.answer)
-            return Decision(1.0, "it abstains, as the label does", actual=seen.answer)
-        without_claim = [each.ruling.verdict == "no_claim" for each in findings]
-        if is_unanswerable and all(without_claim):
-            raise NotApplicable("the question has no answer, and the judge finds no claim to check")
+            return Decision(1.0, _RIGHTLY_ABSTAINS, actual=seen.answer)
         decision = self._decision(findings)
-        # The judge may know a way of abstaining that the patterns do not.
-        if is_unanswerable and decision.score and not (admits_not_knowing(seen.text) or any(without_claim)):
-            decision.score, decision.reason = 0.0, "it answers a question that has no answer, by its label"
+        if is_unanswerable and decision.score is not None:
+            verdicts = {each.ruling.verdict for each in findings}
+            # The judge may know a way of abstaining that the patterns do not.
+            if "does_not_know" in verdicts or admits_not_knowing(seen.text):
+                if verdicts.issubset(_WITHOUT_A_CLAIM):
+                    decision.score, decision.reason = 1.0, _RIGHTLY_ABSTAINS
+            elif decision.score or "incorrect" not in verdicts:
+                decision.score, decision.reason = 0.0, _DOES_NOT_ABSTAIN
         decision.actual = seen.answer
         return decision
 
@@ -194,7 +200,7 @@ class Grounded(Judged, WithModel):
             # The claim comes last, so that the requests about one answer share a prefix that a provider can cache.
             sections = [("passages", texts), ("answer", subject.answer)]
             sections = [("input", subject.input), *(reversed(sections) if swapped else sections), ("claim", claim.text)]
-            verdicts = ("correct", "incorrect", "no_claim")
+            verdicts = ("correct", "incorrect", *_WITHOUT_A_CLAIM)
             return await ask_judge(_QUESTION, sections, verdicts, grading.caller, require_judge(grading.judge), trial)
 
         return list(map(_Finding, claims, await asyncio.gather(*map(ruling_on, claims))))
@@ -209,7 +215,7 @@ class Grounded(Judged, WithModel):
 
     def _decision(self, findings: Sequence[_Finding]) -> Decision:
         usage, cached = spent_on([each.ruling for each in findings])
-        claims = [each for each in findings if each.ruling.verdict != "no_claim"]
+        claims = [each for each in findings if each.ruling.verdict not in _WITHOUT_A_CLAIM]
         wrong = [each for each in claims if each.ruling.verdict == "incorrect"]
         undecided = [each for each in claims if each.ruling.verdict is None]
         parts = [
