@@ -37,7 +37,7 @@ async def is_supported(claim: str, passages: Sequence[str], model: str, grading:
     split = {passage: sentences(passage) for passage in passages}
     if fold(claim).rstrip(".") in {fold(sentence).rstrip(".,;") for each in split.values() for sentence in each}:
         return True
-    wanted, names = terms(claim), _names(claim, passages)
+    wanted, names = terms(claim), names_in(claim, passages)
     premises = [each.text for each in _premises(claim, split, names) if _could_support(each, wanted, names)]
     premises, undecided = list(dict.fromkeys(premises)), False
     for batch in (premises[:1], premises[1:]):  # the first is usually enough
@@ -74,7 +74,7 @@ def _premises(claim: str, split: dict[str, list[str]], names: set[str]) -> Itera
         yield _Premise(" ".join(split[passage][index] for passage, index in best), "\n".join(sources))
 
 
-def _names(claim: str, passages: Sequence[str]) -> set[str]:
+def names_in(claim: str, passages: Sequence[str]) -> set[str]:
     """The claim's terms that have a capital in the middle of a sentence, there or in a passage."""
     return terms(claim) & terms(" ".join(name for text in (claim, *passages) for name in _NAME.findall(text)))
 

@@ -209,6 +209,33 @@ def test_citations_name_the_retrieved_passage_that_a_claim_comes_from(grade, ans
     assert grade(CITING, said(answer)).score == score
 
 
+ALIKE = {
+    "puffin": "The Puffin feeds mostly on sandeels. The Puffin incubates its eggs for 42 days.",
+    "dipper": "The Dipper feeds mostly on larvae. The Dipper incubates its eggs for 42 days.",
+    "old": "The Puffin incubates its eggs for 39 days.",
+    "titled": {"title": "Puffin", "text": "It eats mostly sandeels."},
+    "long": "Gulls catch a Puffin. Otters hunt for sandeels. Terns are mostly white. Seals dive.",
+}
+
+
+@pytest.mark.parametrize(
+    ("answer", "score"),
+    [
+        ("The Puffin feeds mostly on sandeels [puffin].", 1),
+        ("The Puffin feeds mostly on sandeels [dipper].", 0),
+        ("Puffins feed mostly on small sandeels [dipper].", 0),
+        ("The Puffin feeds mostly on sandeels [dipper]. The Dipper feeds mostly on larvae [puffin].", 0),
+        ("The Puffin incubates its eggs for 42 days [dipper].", 0),
+        ("The Puffin incubates its eggs for 42 days [old].", 0),
+        ("The Puffin feeds mostly on sandeels [titled].", 1),
+        ("Puffins mostly dive to catch sandeels [puffin].", 1),
+        ("The Puffin and the Dipper incubate their eggs for 42 days [puffin][dipper].", 1),
+    ],
+)
+def test_citations_tell_apart_passages_that_share_most_of_their_words(grade, answer, score):
+    assert grade(CITING, said(answer, ALIKE)).score == score
+
+
 @pytest.mark.parametrize(
     ("cited", "score"),
     [

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from itertools import chain
 from typing import ClassVar, Literal, NamedTuple, Self
 
 from pydantic import PositiveInt, model_validator
@@ -10,7 +11,7 @@ from eval_assets.errors import BadInput, Ungraded
 from eval_assets.graders import entailment
 from eval_assets.graders.base import Text
 from eval_assets.graders.builtin.similarity import NLI_MODEL, WithModel
-from eval_assets.graders.claims import Claim, abstains, admits_not_knowing, cited_passage, claims_of
+from eval_assets.graders.claims import Claim, abstains, admits_not_knowing, cited_passage, claims_of, sentences
 from eval_assets.graders.evidence import Decision, Evidence, Missing
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.judge_call import Ruling, ask_judge, spent_on
@@ -282,6 +283,8 @@ class CitationsGrader(Grounded):
         cited = "\n".join(each.text for each in self.evidence_for(claim, passages))
         if self.by == "words" and _another_has_far_more(claim.text, cited, passages):
             return "a passage that it does not cite has far more of its words"
+        if self.by == "words" and _stated_only_elsewhere(claim.text, cited, passages):
+            return "a passage that it does not cite states it, with words that the cited ones lack"
         return None
 
 
@@ -296,6 +299,26 @@ def _another_has_far_more(claim: str, cited: str, passages: Sequence[RetrievedPa
     wanted = entailment.terms(claim)
     most = max(len(wanted & entailment.terms(each.text)) for each in passages)
     return most >= _MOSTLY * len(wanted) and 2 * len(wanted & entailment.terms(cited)) < most
+
+
+def _stated_only_elsewhere(claim: str, cited: str, passages: Sequence[RetrievedPassage]) -> bool:
+    """Whether one sentence of another passage has all that the cited text has of the claim, and what sets it apart.
+
+    Passages of one pattern, such as those on two products, share most of their words. A claim is set apart by a number,
+    a name or any two words. One ordinary word is not enough, since the claim may only have reworded its passage.
+    """
+    wanted = entailment.terms(claim)
+    in_cited = wanted & entailment.terms(cited)
+    if in_cited == wanted:
+        return False
+    texts = [each.text for each in passages]
+    telling = entailment.names_in(claim, texts) | {each for each in wanted if each[0].isdecimal()}
+    for sentence in chain.from_iterable(map(sentences, texts)):
+        shared = wanted & entailment.terms(sentence)
+        only_here = shared - in_cited
+        if shared > in_cited and len(shared) >= _MOSTLY * len(wanted) and (len(only_here) > 1 or only_here & telling):
+            return True
+    return False
 
 
 def _subject(input: Json, answer: str, passages: Sequence[RetrievedPassage]) -> Subject:
