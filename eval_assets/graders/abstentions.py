@@ -28,12 +28,26 @@ ABSTENTION = re.compile(
 )
 """The words that open an abstention. What it is about may follow them."""
 
+_TOPIC = (
+    r"(?:that|this|it|(?:the|this|that|your) (?:[a-z'-]+ )?[a-z-]+(?: (?:of|for|to) (?:the |this |your )?[a-z-]+)?)"
+)
+_NOT_IN_THE_SOURCES = re.compile(
+    rf"(?:{_TOPIC}(?:(?: (?:is|are|was|were)|'s) not| (?:is|are|was|were)n't) "
+    r"(?:\w+ly )?(?:mentioned|covered|stated|specified|given|provided|addressed|found|available) (?:in|by) "
+    rf"(?:the|these|our|my) (?:\w+ )?{_SOURCES}|"
+    rf"(?:that|this|it)(?: is|'s) not something (?:the|these|our|my) (?:\w+ )?{_SOURCES} (?:cover|mention|say)s?|"
+    r"(?:(?:the|this|that|your) question|that|this) (?:cannot|can't|could not|couldn't) be (?:answered|determined)|"
+    r"(?:there is |there's )?(?:not enough|insufficient) context|(?:(?:the|this) question is )?unanswerable)\b",
+    re.IGNORECASE,
+)
+"""Further openings, for answers from passages. As a final answer, "The price is not mentioned" may be the choice."""
+
 _ASKS = r"(?:whether|if|what|which|who|when|where|why|how)\b"
 NEXT_CLAUSE = re.compile(
     r"(?:[,;:(\u2013\u2014…]|\.\.+| -|--|(?<=\bit)-)[ -]*(?!(?<=\d[,:])\d)|"
     r" (?:but|so|yet|(?:al)?though|however|because|since|therefore|thus|hence|while|whereas|except|other than|beyond|"
-    r"besides|apart from|aside from|despite|given|meaning|only|just|instead|still|anyway|nevertheless|plus|then|"
-    rf"as(?! to\b| of\b)|which(?= (?:is|are|means)\b)|(?:and|&)(?! {_ASKS}| (?:an? |the )?[\w'-]+\Z)) ",
+    r"besides|apart from|aside from|despite|(?<!the )given|meaning|only|just|instead|still|anyway|nevertheless|"
+    rf"plus|then|as(?! to\b| of\b)|which(?= (?:is|are|means)\b)|(?:and|&)(?! {_ASKS}| (?:an? |the )?[\w'-]+\Z)) ",
     re.IGNORECASE,
 )
 """What joins a further statement to a sentence."""
@@ -55,7 +69,7 @@ def after_abstention(sentence: str) -> str | None:
 
     The sentence comes without its full stop. For `I'm not sure but we accept cash` the result is `we accept cash`.
     """
-    if not (opening := ABSTENTION.match(sentence)):
+    if not (opening := ABSTENTION.match(sentence) or _NOT_IN_THE_SOURCES.match(sentence)):
         return None
     joint = NEXT_CLAUSE.search(sentence, opening.end())
     topic = sentence[opening.end() : joint.start() if joint else None]

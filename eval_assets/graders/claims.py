@@ -14,6 +14,7 @@ _MARKER = re.compile(
     r"\((?:sources?|ref): ?([^()\n]{1,200})\)",
     re.IGNORECASE,
 )
+_LINE_OF_SOURCES = re.compile(r"^[*_]*(?:sources?|references?)[*_]*:[*_]* ([^\[\]\n]{1,200}?)\.? ?$", re.I | re.M)
 _PREFIX = re.compile(r"(?:sources?|doc(?:ument)?|passage|ref|id|context)(?:[:# ]+|(?=\d))", re.IGNORECASE)
 _PLACE_IN_A_DOCUMENT = re.compile(rf"(?<=[^\s,;:])(?:[,:]? {LOCATOR}|(?<=\w)#[\w=-]+)", re.IGNORECASE)
 _RANGE = re.compile(r"(\d{1,2})-(\d{1,2})")
@@ -82,7 +83,8 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation:
     claims: list[Claim] = []
     waiting: list[str] = []
     last_group = 0
-    parts = sentences(_MARKER.sub(set_aside, plain_characters(answer).replace("\0", "")))
+    marked = _with_sources_in_brackets(plain_characters(answer).replace("\0", ""), passages)
+    parts = sentences(_MARKER.sub(set_aside, marked))
     for sentence in chain.from_iterable(map(_cited_clauses, parts)) if by_citation else parts:
         cited = tuple(each for number in _PLACEHOLDER.findall(sentence) for each in markers[int(number)])
         if text := _claim_in(_PLACEHOLDER.sub("", sentence)):
@@ -130,6 +132,17 @@ def cited_passage(citation: str, passages: Sequence[RetrievedPassage]) -> Retrie
             return RetrievedPassage(named[0].id, "\n".join(each.text for each in named))  # chunks of one document
     by_position = short.isdecimal() and not any(each.id and each.id.isdecimal() for each in passages)
     return passages[int(short) - 1] if by_position and 1 <= int(short) <= len(passages) else None
+
+
+def _with_sources_in_brackets(answer: str, passages: Sequence[RetrievedPassage]) -> str:
+    """The answer with `[returns.md]` for a line such as `Source: returns.md`, if that names a retrieved passage."""
+
+    def in_brackets(line: re.Match[str]) -> str:
+        marker = _MARKER.fullmatch(f"[{line[1]}]")
+        cited = _citations_in(marker, passages) if marker else []
+        return f"[{line[1]}]" if any(cited_passage(each, passages) for each in cited) else line[0]
+
+    return _LINE_OF_SOURCES.sub(in_brackets, answer)
 
 
 def _citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -> list[str]:

@@ -100,7 +100,7 @@ class Grounded(Judged, WithModel):
         """Whether the reference answer is itself an abstention, as in the cases that `generate` drafts."""
         label = self.label(expected)
         reference = label.get("answer") if isinstance(label, dict) else label
-        return isinstance(reference, str) and (abstains(reference) or normalised(reference) == "unanswerable")
+        return isinstance(reference, str) and abstains(reference)
 
     def right_answers(self, expected: Json) -> list[Json]:
         return []
