@@ -178,6 +178,8 @@ def _verdict(comparison: Comparison, flips: list[Flip], compared: int) -> tuple[
     if verdict == "pass":
         counts = Counter(flip.change for flip in flips)
         listed = ", ".join(f"{counts[change]} {change}" for change in ("broken", "fixed", "flaky"))
+        if counts["unconfirmed"]:
+            listed += f", {counts['unconfirmed']} unconfirmed"
         which = "gated skill" if len(gated_series(comparison.pairing.now)) < len(comparison.pairs) else "skill"
         cases_compared = f"{count(compared, 'case')}: {listed}"
         return "pass", f"No {which} has more cases broken than fixed, or a broad drop ({cases_compared}).", []
@@ -218,7 +220,7 @@ def _doubts(comparison: Comparison, at_stake: set[Series], compared: int) -> tup
                 cure = f"`eval-assets baseline record` gives it {BASELINE_TRIALS}"
                 why = f"the baseline has too few trials to confirm it ({cure})"
             else:
-                why = "the repeats to confirm it are missing"
+                why = "the repeats to confirm it are missing (only `eval-assets run` makes them)"
             doubts.setdefault(f"flipped, and {why}", []).append(flip.case_id)
     for series, cases in comparison.tested.items():
         for pair in cases if series in at_stake else ():

@@ -98,6 +98,13 @@ def test_repeats_that_stay_unmeasured_end_the_loop_and_do_not_pass(letter):
     assert repeats_due(now, baseline) == {"c0": 5}
 
 
+def test_the_reason_speaks_of_a_flip_that_was_not_repeated():
+    broke = regression(outcomes_with("f" + "p" * 9), baseline_with(STEADY))
+    assert "only `eval-assets run` makes them" in broke.rule
+    mended = regression(outcomes_with("p" * 10), baseline_with(["fffff", *STEADY[1:]]))
+    assert "(10 cases: 0 broken, 0 fixed, 0 flaky, 1 unconfirmed)" in mended.rule
+
+
 @given(st.lists(st.tuples(st.text("pf", min_size=1, max_size=5), st.sampled_from("pf"), st.floats(0, 1)), min_size=1))
 def test_measured_repeats_settle_all_that_the_baseline_can_confirm(cases):
     before, first, chances = zip(*cases, strict=True)
