@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 from eval_assets.errors import Ungraded
-from eval_assets.graders.extraction import Extracted, NoAnswer, extract, label_as_extracted
+from eval_assets.graders.extraction import Extracted, ExtractPattern, NoAnswer, extract, label_as_extracted
 from eval_assets.model import Case, Exchange, Json, Message, Trial, Usage, digest, pick
 from eval_assets.model.logprobs import probability_between
 from eval_assets.support.equality import prose
@@ -111,6 +111,8 @@ class Evidence:
             return self.reply
         if self.extracted is None:
             text = _conclusion(self.reply)
+            if not isinstance(what, ExtractPattern) and _is_only_an_error(self.reply):
+                raise Missing(f"the answer is an error message: {_around(text, 0, 0)}")
             try:
                 self.extracted = extract(what, text, self.exchange.input)
             except NoAnswer as error:
@@ -185,6 +187,16 @@ class Evidence:
         if self.trial.state is None:
             raise Ungraded("the trial has no final state; give the target an environment")
         return self.trial.state
+
+
+def _is_only_an_error(answer: Json) -> bool:
+    """Whether the answer is an object that describes an error, and has no field that is named like an answer."""
+    fields = structured(answer)
+    if not isinstance(fields, dict):
+        return False
+    filled = {re.sub(r"[\W_]", "", key.lower()): value for key, value in fields.items() if value not in (None, "")}
+    error = filled.get("error")
+    return bool(error) and isinstance(error, str | dict) and not _ANSWER & filled.keys()
 
 
 def _conclusion(answer: Json) -> str:

@@ -258,3 +258,44 @@ def test_calibration_uses_the_tokens_of_the_answer_alone(project, api, field, to
         errors = [project.evaluate().skills["sums"].calibration.ece for _ in ("asked", "cached")]
         assert len(server.requests) == 2
     assert errors == pytest.approx([1 - 0.9 * 0.9] * 2)
+
+
+@pytest.mark.parametrize(
+    ("what", "reply", "label"),
+    [
+        ("number", "Error 18: service unavailable", "18"),
+        ("number", "Error code: 18", "18"),
+        ("number", "Error: expected 20 tokens but got 18", "18"),
+        ("number", "Rate limit reached. Try again in 18 seconds.", "18"),
+        ("number", 'Traceback (most recent call last):\n  File "a.py", line 4, in f\nKeyError: 18', "18"),
+        ("number", "Sorry, something went wrong (code 18).", "18"),
+        ("number", "9 * 2 = 18\nThe request timed out.", "18"),
+        ("number", "<h1>502 Bad Gateway</h1>", "502"),
+        ("number", "exit status 1", "1"),
+        ("number", {"error": {"code": 18, "message": "down"}}, "18"),
+        ("number", '{"answer": null, "error": "only 18 left"}', "18"),
+        ("number", "The answer is 18. Actually, that is wrong.", "18"),
+        ("choice", "Error: A timeout occurred", "A"),
+        ("choice", "Error: region Paris is down", "B"),
+    ],
+)
+def test_an_error_message_or_a_retraction_is_no_answer(grade, what, reply, label):
+    result = grade({"type": "match", "extract": what}, reply, label, input=SUM if what == "number" else QUIZ)
+    assert result.status == "failed"
+    assert "error message" in result.reason or "takes back" in result.reason
+
+
+@pytest.mark.parametrize(
+    ("question", "reply", "label"),
+    [
+        (SUM, "The calculator timed out, so I added it up myself: 18.", "18"),
+        (SUM, "Error: no calculator.\n9 * 2 = 18", "18"),
+        (SUM, "The answer is 18. The first request failed.", "18"),
+        (SUM, "I made an error in step 2. She makes $18.", "18"),
+        (SUM, {"answer": 18, "error": "none"}, "18"),
+        ("What is the percent error?", "Error: 18%", "18"),
+        ("Which HTTP status says that a server is down?", "503 Service Unavailable", "503 Service Unavailable"),
+    ],
+)
+def test_an_answer_may_speak_of_an_error(grade, question, reply, label):
+    assert grade({"type": "match", "extract": "number"}, reply, label, input=question).status == "passed"

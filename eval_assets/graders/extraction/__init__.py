@@ -3,6 +3,7 @@
 from typing import Literal, TypeAlias
 
 from eval_assets.graders.extraction.choice import ChoiceReader
+from eval_assets.graders.extraction.failures import is_part_of_a_failure
 from eval_assets.graders.extraction.number import NumberReader, written_number
 from eval_assets.graders.extraction.pattern import ExtractPattern
 from eval_assets.graders.extraction.reader import Extracted, NoAnswer
@@ -28,8 +29,12 @@ def extract(what: Extract, reply: str, input: Json) -> Extracted:
     """The answer that a reader would take from a reply to `input`. Raises NoAnswer if it has none, or several."""
     if isinstance(what, ExtractPattern):
         return what.last_match(reply)
-    reader = NumberReader(reply, prose(input)) if what == "number" else ChoiceReader(reply, options_of(input))
-    return reader.answer()
+    question = prose(input)
+    reader = NumberReader(reply, question) if what == "number" else ChoiceReader(reply, options_of(input))
+    chosen = reader.answer()
+    if is_part_of_a_failure(chosen, reply, question) and not reader.announces_an_answer():
+        raise NoAnswer("the answer is an error message")
+    return chosen
 
 
 def label_as_extracted(what: Extract | None, label: Json, input: Json = None) -> Json:

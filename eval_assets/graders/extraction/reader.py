@@ -25,6 +25,10 @@ _CORRECTION = re.compile(
     r"(?:that|this)(?: is|'s| was) (?:wrong|incorrect|not right))\b",
     re.IGNORECASE,
 )
+_RETRACTION = re.compile(
+    r"\W+(?:(?:wait|actually|oops|no|sorry)\W+)*(?:scratch that|(?:that|this)(?: is|'s| was) (?:wrong|incorrect))\W*\Z",
+    re.IGNORECASE,
+)
 _OTHERWISE = re.compile(
     r"\W{0,20}(?:or\b|alternatively|otherwise|"
     r"(?:but |though )?(?:it |that )?(?:could|might|may) (?:also |just as well )?be"
@@ -143,6 +147,9 @@ class Reader:
         """Whether the abstention in this part of the text is itself an answer that can be given."""
         return False
 
+    def announces_an_answer(self) -> bool:
+        return next(self._announced_answers(), None) is not None
+
     def is_announced(self, position: int) -> bool:
         """Whether words such as "the answer is" stand directly before this position."""
         cues = _ANNOUNCEMENT.finditer(self.text, max(0, position - _NEARBY), position)
@@ -221,6 +228,8 @@ class Reader:
 
     def _corrected(self, chosen: Extracted, start: int) -> Extracted:
         """The answer after "wait" or "actually", where the reply goes on to correct itself."""
+        if _RETRACTION.match(self.text, chosen.end):
+            raise NoAnswer(f"the answer takes back {chosen.value}, and gives no other")
         revised = self.concluded(start)
         stands = revised is None or chosen.value in [each.value for each in self.candidates(start, len(self.text))]
         return chosen if stands or revised is None else revised

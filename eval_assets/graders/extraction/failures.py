@@ -1,0 +1,46 @@
+"""Recognises the English error messages that a system returns in place of an answer."""
+
+import re
+
+from eval_assets.graders.extraction.reader import Extracted
+
+_ERROR = (
+    r"(?:^|(?<=[.!:] ))[^\w\n]{0,5}(?:(?:\w+ ){0,2}error code|(?:api|server|internal|fatal|unexpected|unknown) error|"
+    r"error|errno|exception|fatal)(?: *[:(\[\]#-]| +\d| *$)|(?-i:\b[A-Z]\w+(?:Error|Exception)\b)|"
+    r"\berror (?:has )?occurred|\b(?:encountered|ran into|there was) an (?:\w+ )?error(?! in\b)|"
+    r"\btraceback \(most recent|\bsomething went wrong"
+)
+_STATUS = (
+    r"\bHTTP(?:/[\d.]+)? [45]\d\d\b|\b(?:exit(?:ed with)?|failed with) (?:status|code)|\bstatus code|"
+    r"\b(?:bad gateway|gateway time-?out|internal server error|too many requests)|"
+    r"\b4\d\d\W{1,3}(?:bad request|unauthori[sz]ed|forbidden|not found)"
+)
+_OUTAGE = (
+    r"\b(?:service|server|model|backend|upstream|api)(?: is)?(?: currently| temporarily)? (?:unavailable|overloaded)|"
+    r"\bconnection (?:refused|reset|failed)|\brequest failed|\b(?:unable to|failed to|could not) connect|"
+    r"^E: (?:unable to|failed to|could not)\b"
+)
+_LIMIT = (
+    r"\btimed out\b|\btimeout (?:of|after)\b|\brate.?limit(?:ed| reached| exceeded)|"
+    r"\b(?:quota|deadline|context length) exceeded|\bmaximum context length|"
+    r"(?:^|(?<=[.!,:] )|(?<=please ))(?:try again|retry(?:ing)?) (?:in|after|later)\b"
+)
+_FAILURES = [
+    (re.compile(wording, re.IGNORECASE | re.MULTILINE), re.compile(topic, re.IGNORECASE))
+    for wording, topic in (
+        (_ERROR, r"error|errno|exception|traceback|\bpython\b|\bjava\b"),
+        (_STATUS, r"\bhttp\b|\bstatus\b|\b(?:exit|error|response) code"),
+        (_OUTAGE, r"unavailable|overload|outage|\bhttp\b|\bstatus\b|\bconnection|\brequests?\b.{0,80}\bfail"),
+        (_LIMIT, r"\btime[sd]?[ -]?out|\brate.?limit|\bquota|\bcontext length|\bretr[yi]|\btr(?:y|ies) again"),
+    )
+]
+"""The wording of each kind of failure, with the topic of the questions to which it can be a real answer."""
+_RECOVERS = re.compile(r"\b(?:so|therefore|thus|hence|instead)\b|[\d)] = ", re.IGNORECASE)
+
+
+def is_part_of_a_failure(chosen: Extracted, reply: str, question: str) -> bool:
+    """Whether the reply reports a failure, and does not go on from there to work out the chosen answer."""
+    ends = [
+        found.end() for wording, topic in _FAILURES if not topic.search(question) for found in wording.finditer(reply)
+    ]
+    return bool(ends) and not _RECOVERS.search(reply, max(ends), chosen.start)
