@@ -13,6 +13,7 @@ from eval_assets.llm.addresses import display_url, url_identity
 from eval_assets.model import Case, Json, digest, pick
 from eval_assets.privacy.secrets import excerpt
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
+from eval_assets.targets.failed_replies import early_ending, is_error_document, limits_tokens
 from eval_assets.targets.remote import RemoteService, RemoteSpec, ServiceReply
 from eval_assets.targets.streamed_replies import join_events
 from eval_assets.targets.target_report import TargetReport, is_error
@@ -105,17 +106,20 @@ class HttpTarget(RemoteSpec):
         """The output and the values beside it, by their names. Also when the first token came, if it was streamed."""
         if not reply.text.strip():
             raise CallFailed("the reply is empty")
+        may_run_out = limits_tokens(self.body)
         if reply.body.is_stream:
             paths = {name: path for name in ("error", *_PATHS) if (path := getattr(self, name))}
-            return join_events(reply.body.events(), self.output, paths)
+            return join_events(reply.body.events(), self.output, paths, may_run_out=may_run_out)
         parsed = self._parse(reply)
         path = self.output or ("output" if isinstance(parsed, dict) and "output" in parsed else None)
         # Where the whole reply is the output, a field of it that happens to be named `state` is not about the trial.
         names = [name for name in _PATHS if getattr(self, name) and (path or name in self.model_fields_set)]
         values = {name: pick(parsed, getattr(self, name)) for name in names} | {"output": pick(parsed, path)}
-        if self.error and self.error != self.output and isinstance(parsed, dict):
-            says_so = self.error == "error" and parsed.get("status") == "error" and self.output != "status"
-            values["error"] = pick(parsed, self.error) or (parsed if says_so else None)
+        if self.error and self.error != self.output and isinstance(parsed, dict | list):
+            is_usual = self.error == "error" and self.output not in ("status", "errors")
+            says_so = is_usual and is_error_document(parsed, reply.body.content_type)
+            ending = early_ending(parsed, may_run_out=may_run_out)
+            values["error"] = pick(parsed, self.error) or (parsed if says_so else ending)
         is_streamed_text = self.stream and parsed is reply.text
         return values, reply.body.chunks[0][0] if is_streamed_text else None
 

@@ -10,6 +10,7 @@ from eval_assets.llm import CallFailed
 from eval_assets.llm.streams import END_OF_STREAM, Event
 from eval_assets.model import Json, pick
 from eval_assets.privacy.secrets import excerpt
+from eval_assets.targets.failed_replies import early_ending
 
 _TEXT_PATHS = (
     "choices.0.delta.content",  # Chat Completions
@@ -37,9 +38,12 @@ class _Piece(NamedTuple):
 
 
 def join_events(
-    events: Iterable[Event], output_path: str | None, paths: Mapping[str, str]
+    events: Iterable[Event], output_path: str | None, paths: Mapping[str, str], *, may_run_out: bool
 ) -> tuple[dict[str, Json], float | None]:
-    """The output and the last value at each of `paths`, by their names, and the time at which the first piece came."""
+    """The output and the last value at each of `paths`, by their names, and the time at which the first piece came.
+
+    A reply that ran out of tokens has an error, unless it `may_run_out`.
+    """
     values: dict[str, Json] = {}
     pieces: list[_Piece] = []
     has_objects = is_open = False
@@ -49,13 +53,15 @@ def join_events(
             break
         data = _object_in(event.data, must_parse=has_objects)
         kind = str(data.get("type") or event.name) if data else event.name
-        if "error" in (event.name, kind) or kind in ("RUN_ERROR", "response.failed"):
+        if "error" in (event.name, kind) or kind in ("RUN_ERROR", "response.failed", "abort"):
             values["error"] = (data and data.get("error")) or data or event.data or "the stream reported an error"
             break
         is_open = not _ends_reply(kind, data) and (is_open or _promises_an_end(kind, data))
         if data:
             has_objects = True
             values |= {name: found for name, path in paths.items() if (found := pick(data, path))}
+            if ending := early_ending(data, may_run_out=may_run_out):
+                values.setdefault("error", ending)
         if _NO_PART_OF_ANSWER.search(kind):
             continue
         if data:

@@ -52,6 +52,12 @@ def test_a_body_and_paths_of_ones_own(project):
         (Answer({"output": "", "error": "boom"}), "crashed", None, 1),
         (Answer({"output": "partial", "error": {"message": "boom"}}), "crashed", None, 1),
         (Answer({"status": "error", "message": "boom"}), "crashed", None, 1),
+        (Answer({"errors": [{"message": "boom"}], "data": {"ask": None}}), "crashed", None, 1),
+        (Answer({"errors": [{"message": "a"}], "ok": 1}), "completed", {"errors": [{"message": "a"}], "ok": 1}, 1),
+        (Answer({"errorMessage": "boom", "errorType": "KeyError"}), "crashed", None, 1),
+        (Answer({"statusCode": 500, "body": "boom"}), "crashed", None, 1),
+        (Answer(body='[{"error": {"message": "boom"}}]'), "crashed", None, 1),
+        (Answer(body='{"title": "boom"}', headers={"Content-Type": "application/problem+json"}), "crashed", None, 1),
         (Answer({"output": "ops", "error": None}), "completed", "ops", 1),
         (Answer({"error": {"code": 429}}), "unreached", None, 3),
         (Answer(status=500, body={"error": {"type": "insufficient_quota"}}), "unreached", None, 1),
@@ -166,6 +172,11 @@ def test_json_lines_and_plain_text_stream_too(project):
         (b"event: error\ndata: boom\n\n", "crashed", "boom"),
         ({"error": "boom"}, "crashed", "boom"),
         ({"error": {"code": 503, "message": "busy"}}, "unreached", "busy"),
+        ({"choices": [{"finish_reason": "error"}]}, "crashed", "cut off"),
+        ({"type": "finish", "finishReason": "error"}, "crashed", "cut off"),
+        ({"type": "abort"}, "crashed", "abort"),
+        ({"type": "message_delta", "delta": {"stop_reason": "max_tokens"}}, "crashed", "cut off"),
+        ({"response": {"incomplete_details": {"reason": "max_output_tokens"}}}, "crashed", "cut off"),
         (b'data: {"token": "cut', "crashed", "the stream is malformed"),
     ],
 )
@@ -192,3 +203,14 @@ def test_a_known_protocol_without_its_last_event_is_cut_off(project, begun, last
     with ModelServer([Answer(stream=[*begun, last]), Answer(stream=begun)]) as server:
         whole, cut = (project.one({"http": server.url}) for _ in range(2))
     assert (whole.output, cut.status, "cut off" in cut.error) == ("The", "crashed", True)
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_a_reply_that_ran_out_of_tokens_is_a_crash_unless_the_body_limits_them(project, is_streamed):
+    reply = {"choices": [{"text": "The", "finish_reason": "length"}]}
+    with ModelServer(Answer(stream=[reply]) if is_streamed else Answer(reply)) as server:
+        http = {"url": server.url, "output": "choices.0.text"}
+        cut, short = (
+            project.one({"http": http | {"body": {"q": "{{ input }}"} | each}}) for each in ({}, {"max_tokens": 1})
+        )
+    assert (cut.status, "cut off" in cut.error, short.output) == ("crashed", True, "The")

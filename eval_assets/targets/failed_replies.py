@@ -1,0 +1,45 @@
+"""Recognises a reply, or an event of a stream, that says it has failed although its status is 200."""
+
+from eval_assets.model import Json, pick
+
+_ENDING_PATHS = (
+    "choices.0.finish_reason",  # Chat Completions
+    "response.incomplete_details.reason",  # the Responses API, streamed
+    "incomplete_details.reason",
+    "delta.stop_reason",  # Anthropic, streamed
+    "stop_reason",
+    "finishReason",  # Vercel's AI SDK
+    "done_reason",  # Ollama
+)
+_BROKEN = ("error", "abort", "insufficient_system_resource")
+_OUT_OF_TOKENS = ("length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
+_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "options.num_predict")
+
+
+def limits_tokens(request: Json) -> bool:
+    """Whether the request itself asks for a short reply, so that one which runs out of tokens is no fault."""
+    return any(pick(request, path) for path in _TOKEN_LIMITS)
+
+
+def early_ending(data: Json, *, may_run_out: bool) -> str | None:
+    """Says why the model stopped before the end of its reply, if a known protocol reports that it did."""
+    endings = _BROKEN if may_run_out else (*_BROKEN, *_OUT_OF_TOKENS)
+    ending = next((found for path in _ENDING_PATHS if (found := pick(data, path)) in endings), None)
+    return f"the reply was cut off, with the reason '{ending}'" if ending else None
+
+
+def is_error_document(reply: Json, content_type: str) -> bool:
+    """Whether the whole reply is an error in a usual format that has no `error` field at its top."""
+    match reply:
+        case {"status": "error"}:
+            return True
+        case [{"error": error, **rest}] if not rest:  # Google's APIs wrap an error in a list
+            return bool(error)
+        case {"errorMessage": _, "errorType": _}:  # an exception in AWS Lambda
+            return True
+        case {"statusCode": int(status), "body": _}:  # a Lambda's response that no gateway has unwrapped
+            return status >= 500
+        case {"errors": [{"message": _}, *_], **rest} if rest.keys() <= {"data", "extensions"}:  # GraphQL
+            data = rest.get("data")
+            return not (any(each is not None for each in data.values()) if isinstance(data, dict) else data)
+    return content_type == "application/problem+json"
