@@ -93,9 +93,13 @@ class Document:
 
     def _mapping(self, node: yaml.MappingNode, key: Key, loader: yaml.SafeLoader) -> dict[str, Any]:
         own: set[str] = set()
-        for name, _ in node.value:
+        for name, value in node.value:
             if not isinstance(name, yaml.ScalarNode):
                 raise BadInput(self.problem(key, 'a value that starts with { needs quotes, as in "{{ input }}".'))
+            is_header = key[-1:] == ("headers",)
+            if node.flow_style and (meant := yaml_slips.run_together_key(name, value, is_header=is_header)):
+                self.lines[(*key, meant)] = name.start_mark.line + 1
+                raise BadInput(self.problem((*key, meant), "put a colon and a space between this key and its value."))
             if name.value in own:
                 self.lines[(*key, name.value)] = name.start_mark.line + 1
                 raise BadInput(self.problem((*key, name.value), "this key is given twice. Keep one."))

@@ -24,6 +24,12 @@ def scalar_slip(node: yaml.Node, source: str) -> str | None:
     return None
 
 
+def run_together_key(name: yaml.Node, value: yaml.Node, *, is_header: bool) -> str | None:
+    """The key that was meant, where YAML has read a key and its value as one key. The rest may be a secret."""
+    meant = re.match(r"([\w-]+)[:= ]" if is_header else r"([A-Za-z][\w-]*)[:=]", name.value)
+    return meant[1] if meant and value.value == "" and value.tag == _NULL else None
+
+
 def option_slip(option: str, node: yaml.Node, grader: dict[str, object], source: str) -> str | None:
     """What is wrong with the value of a grader's option, and the cure."""
     if option not in _TEXT_OPTIONS:

@@ -63,6 +63,16 @@ def test_a_mistake_is_named_with_its_line_and_cure(project, text, words):
         assert word in str(caught.value)
 
 
+@pytest.mark.parametrize("joint", [":", "=", " "])
+def test_a_key_that_is_run_together_with_its_value_does_not_show_the_value(project, joint):
+    http = "target: {http: {url: 'http://localhost', headers: {Authorization%sBearer sk-Zq81hTTx93kL}}}\n"
+    with pytest.raises(
+        BadInput, match=r"line 1: target\.http\.headers\.Authorization: put a colon and a space"
+    ) as caught:
+        load(project, http % joint)
+    assert "Zq81" not in str(caught.value)
+
+
 def test_aliases_that_multiply_are_refused(project):
     levels = "".join(f"l{n}: &l{n} [{', '.join([f'*l{n - 1}'] * 10)}]\n" for n in range(1, 12))
     with pytest.raises(BadInput, match="values"):
