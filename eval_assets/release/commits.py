@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from eval_assets.model import Run, Trial
+from eval_assets.release.documentation import deciding_files
 from eval_assets.support.git import commit_of, foreign_file, ignored_file, is_in_repository
 from eval_assets.support.home import LASTING_CONFIG
 from eval_assets.support.usercode import load_function
@@ -55,7 +56,7 @@ def _other_among(run: Run, versions: Iterable[str | None], root: Path) -> str | 
 
 
 def why_code_is_not_the_commits(target: Target, root: Path) -> str | None:
-    """A reason that names an imported file which the commit lacks. Ask after the trials, when all are imported."""
+    """A reason that names a module or a prompt which the commit lacks. Ask after the trials, when all are imported."""
     if python := target.python:
         load_function(python.function, python.root)
     files = {name: inspect.getattr_static(module, "__file__", None) for name, module in sys.modules.copy().items()}
@@ -64,10 +65,16 @@ def why_code_is_not_the_commits(target: Target, root: Path) -> str | None:
         module = python.function.partition(":")[0]
         if file := foreign_file(root, files[module] or module, imported):
             return f"the target's code came from {file}, outside this checkout"
+    read = [str(path) for path in deciding_files(target)]
+    if read and (file := foreign_file(root, None, read)):
+        return f"the target read {file}, which is in another checkout"
     # A candidate's worktree begins with the commit's files alone, so the committed code has made any others.
-    if not os.environ.get(LASTING_CONFIG) and (file := ignored_file(root, imported)):
-        return (
-            f"{file} was imported, but git ignores it, so it is no part of the commit. Commit it, or evaluate the "
-            "commit alone with `eval-assets candidate HEAD`"
-        )
+    if os.environ.get(LASTING_CONFIG):
+        return None
+    for use, used in (("was imported", imported), ("decides the target's answers", read)):
+        if file := ignored_file(root, used):
+            return (
+                f"{file} {use}, but git ignores it, so it is no part of the commit. Commit it, or evaluate the "
+                "commit alone with `eval-assets candidate HEAD`"
+            )
     return None

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 from eval_assets.model import Json
 from eval_assets.support.named_files import matcher, paths_in
-from eval_assets.support.source_files import project_modules
+from eval_assets.support.source_files import files_under, project_modules
 from eval_assets.targets import Target
 
 _DOCUMENT = re.compile(r"\.(md|mdx|markdown|rst|adoc)$|(^|/)docs?/.*\.(txt|html|pdf|png|jpe?g|gif|svg)$", re.IGNORECASE)
 _PROMPT = re.compile(r"(^|[/_.-])(prompts?|instructions?|templates?)[/_.-]|(^|/)(system|skill)\.\w+$", re.IGNORECASE)
+_PROMPT_SUFFIXES = (".txt", ".md", ".j2", ".jinja", ".jinja2", ".prompt", ".prompty", ".tmpl", ".yaml", ".yml")
 
 
 def documentation_test(target: Target, relevant_files: Iterable[str]) -> Callable[[str], bool]:
@@ -19,11 +21,29 @@ def documentation_test(target: Target, relevant_files: Iterable[str]) -> Callabl
     for skipping a run.
     """
     paths = [*_texts(target.model_dump(mode="json")), *(each for each in relevant_files if not each.startswith("!"))]
-    if python := target.python:
-        modules = project_modules(python.function.partition(":")[0], python.root)
-        paths += [path for module in modules.values() for path in paths_in(module)]
-    is_named = matcher(paths)
+    is_named = matcher([*paths, *_paths_in_code(target)])
     return lambda file: bool(_DOCUMENT.search(file)) and not (_PROMPT.search(file) or is_named(file))
+
+
+def deciding_files(target: Target) -> list[Path]:
+    """The data files that decide a target's answers: those in its options, and the prompts that its code names."""
+    if not (python := target.python):
+        return target.chat.named_files() if target.chat else []
+    # A folder in `files` may also hold what an editor or a file browser leaves there.
+    files = [path for path in python.named_files() if not (path.name.startswith(".") or path.name.endswith("~"))]
+    is_named = matcher(_paths_in_code(target))
+    for path in files_under(python.root):
+        file = path.relative_to(python.root).as_posix()
+        if path.suffix in _PROMPT_SUFFIXES and _PROMPT.search(file) and is_named(file):
+            files.append(path)
+    return files
+
+
+def _paths_in_code(target: Target) -> list[str]:
+    if not (python := target.python):
+        return []
+    modules = project_modules(python.function.partition(":")[0], python.root)
+    return [path for module in modules.values() for path in paths_in(module)]
 
 
 def _texts(value: Json) -> Iterator[str]:

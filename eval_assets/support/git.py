@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 from eval_assets.errors import BadInput
@@ -31,14 +32,14 @@ class Checkout:
         return self.why_dirty is not None
 
 
-def git(root: Path, *arguments: str, timeout: float | None = None) -> str | None:
+def git(root: Path, *arguments: str, timeout: float | None = None, input: str = "") -> str | None:
     """The command's output, or None if it failed."""
     if not shutil.which("git"):
         return None
     command = ["git", "--no-optional-locks", "-C", str(root), *arguments]
     try:  # in a session of its own, git has no terminal on which to wait for a password
         done = subprocess.run(
-            command, input="", capture_output=True, errors="replace", timeout=timeout, start_new_session=True
+            command, input=input, capture_output=True, errors="replace", timeout=timeout, start_new_session=True
         )
     except subprocess.TimeoutExpired:
         return None
@@ -86,8 +87,25 @@ def checkout(root: Path, home: Path) -> Checkout:
     if changed:
         _, file = changed.partition("\0")[0].split(maxsplit=1)  # the status letters come first
         return Checkout(commit, branch, f"{file} has uncommitted changes")
+    if hidden := _hidden_change(Path(top)):
+        return Checkout(commit, branch, f"{hidden} has uncommitted changes, which `git update-index` has hidden")
     file = untracked.partition("\0")[0]
     return Checkout(commit, branch, f"{file} is uncommitted, and git does not ignore it" if file else None)
+
+
+def _hidden_change(top: Path) -> str | None:
+    """A changed file that `git status` leaves out, as it is marked `--assume-unchanged` or `--skip-worktree`."""
+    blobs = {}
+    for entry in filter(None, (git(top, "ls-files", "-v", "--stage", "-z") or "").split("\0")):
+        details, _, file = entry.partition("\t")
+        mark, mode, blob, _ = details.split()
+        # A sparse checkout marks the files that it leaves out.
+        if mark in ("h", "s", "S") and mode.startswith("100") and (top / file).is_file():
+            blobs[file] = blob
+    if not blobs:
+        return None
+    found = (git(top, "hash-object", "--stdin-paths", input="\n".join(blobs)) or "").split()
+    return next((file for file, blob in zip_longest(blobs, found) if blobs[file] != blob), None)
 
 
 def files_digest(
@@ -117,8 +135,8 @@ def worktree(root: Path, commit: str, folder: Path) -> Iterator[Path]:
         git(root, "worktree", "remove", "--force", str(folder))
 
 
-def foreign_file(root: Path, entry: str, imported: Iterable[str]) -> str | None:
-    """`entry` if it is not in this worktree, or else an `imported` file from another worktree of the repository."""
+def foreign_file(root: Path, entry: str | None, others: Iterable[str]) -> str | None:
+    """`entry` if it is not in this worktree, or else one of the `others` from another worktree of the repository."""
     listing = (git(root, "worktree", "list", "--porcelain") or "").splitlines()
     trees = [line.removeprefix("worktree ") for line in listing if line.startswith("worktree ")]
     own = git(root, "rev-parse", "--show-toplevel")
@@ -127,16 +145,16 @@ def foreign_file(root: Path, entry: str, imported: Iterable[str]) -> str | None:
         tree = max((tree for tree in trees if path.startswith(tree + os.sep)), key=len, default=None)
         return None if tree is None or _is_installed(path, tree) else tree
 
-    if tree_of(os.path.realpath(entry)) != own:
+    if entry and tree_of(os.path.realpath(entry)) != own:
         return entry
-    return next((file for file, path in _real_paths(imported) if tree_of(path) not in (own, None)), None)
+    return next((file for file, path in _real_paths(others) if tree_of(path) not in (own, None)), None)
 
 
-def ignored_file(root: Path, imported: Iterable[str]) -> str | None:
-    """An `imported` file in this worktree that git ignores, and that is no part of an installed package."""
+def ignored_file(root: Path, files: Iterable[str]) -> str | None:
+    """One of the files that is in this worktree, that git ignores, and that is no part of an installed package."""
     if not (top := git(root, "rev-parse", "--show-toplevel")):
         return None
-    paths = {path for _, path in _real_paths(imported)}
+    paths = {path for _, path in _real_paths(files)}
     own = [f":(literal){path}" for path in paths if path.startswith(top + os.sep) and not _is_installed(path, top)]
     ignored = own and git(Path(top), "ls-files", "--others", "--ignored", "--exclude-standard", "-z", "--", *own)
     return ignored.partition("\0")[0] if ignored else None

@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import ConfigDict, Field, JsonValue, PositiveInt, model_validator
@@ -66,6 +67,11 @@ class ChatTarget(ModelSpec):
     def digest(self) -> str:
         asking = [self._text("prompt"), self._text("system"), self._schema(), self.parse_json, self.logprobs]
         return digest([super().digest(), asking, self.max_steps])
+
+    def named_files(self) -> list[Path]:
+        """The files of the prompts and the schema."""
+        names = (self.prompt_file, self.system_file, self.reply_schema)
+        return [self.root / name for name in names if isinstance(name, str)]
 
     def check_cases(self, cases: Sequence[Case]) -> None:
         self.check()

@@ -73,14 +73,16 @@ class PythonTarget(Spec):
         return lambda input, context: call(function, input, context), is_async
 
     def _file_digests(self) -> dict[str, str]:
-        digests = {}
+        return {path.relative_to(self.root).as_posix(): source_files.file_digest(path) for path in self.named_files()}
+
+    def named_files(self) -> list[Path]:
+        """The files that match `files`."""
+        named = []
         for pattern in self.files:
             usable = pattern.strip("./") and not Path(pattern).is_absolute()
             found = self.root.glob(pattern) if usable else ()
             paths = [each for path in found for each in (path, *path.rglob("*")) if each.is_file()]
             if not paths:
                 raise BadInput(f"target.python.files: '{pattern}' matches no file. Write it from {self.root}.")
-            for path in paths:
-                if "__pycache__" not in path.parts:
-                    digests[path.relative_to(self.root).as_posix()] = source_files.file_digest(path)
-        return digests
+            named += [path for path in paths if "__pycache__" not in path.parts]
+        return named

@@ -7,6 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from helpers.model_server import ModelServer
 from helpers.project import AGENT
 
 from eval_assets import BadInput, approved, build_definitions
@@ -205,3 +206,53 @@ def test_an_ignored_module_blocks_the_approval_unless_it_is_installed(release, m
     answer = approved("HEAD", release.config)
     assert answer.approved == (folder != "local")
     assert answer.approved or f"local/{module}.py was imported, but git ignores it" in answer.reason
+
+
+@pytest.mark.parametrize("mark", ["--assume-unchanged", "--skip-worktree"])
+def test_an_edit_that_git_status_hides_blocks_the_approval(release, mark):
+    release.write("wording.txt", "as committed")
+    release.commit()
+    release.git("update-index", mark, "wording.txt")
+    release.write("wording.txt", "edited")
+    assert "wording.txt has uncommitted changes" in release.evaluate("release").run.why_dirty
+    assert not approved("HEAD", release.config)
+    release.write("wording.txt", "as committed")
+    release.evaluate("release")
+    assert approved("HEAD", release.config)
+
+
+@pytest.mark.parametrize(
+    ("file", "named_by", "blocks"),
+    [
+        ("local/wording.txt", "files", True),
+        ("local/system_prompt.txt", "code", True),
+        ("local/system_prompt.txt", "nothing", False),
+        ("local/prompts.log", "code", False),
+    ],
+)
+def test_an_ignored_file_blocks_the_approval_if_it_decides_the_answers(release, file, named_by, blocks):
+    release.write(".gitignore", "*.log\nlocal\n")
+    release.write(file, "Be brief.")
+    release.write("agent.py", MOODY + (f"\nFILE = {file!r}\n" if named_by == "code" else ""))
+    python = {"function": "agent:handle", "files": [file] if named_by == "files" else []}
+    release.configure(target={"python": python}, tiers=RELEASE)
+    release.commit()
+    assert release.evaluate("release").verdict == "pass"
+    answer = approved("HEAD", release.config)
+    assert answer.approved != blocks
+    assert not blocks or f"{file} decides the target's answers, but git ignores it" in answer.reason
+
+
+@pytest.mark.parametrize("is_ignored", [True, False])
+def test_a_chat_targets_prompt_must_be_the_commits(release, tmp_path, is_ignored):
+    release.git("worktree", "add", "--detach", str(tmp_path / "tree"))
+    prompt = (release.root if is_ignored else tmp_path / "tree") / "wording.txt"
+    prompt.write_text("Be brief.")
+    release.write(".gitignore", "wording.txt\ntree\n")
+    with ModelServer("yes") as server:
+        chat = {"provider": "openai", "model": "m", "base_url": server.url, "system_file": str(prompt)}
+        skills = {"agrees": {"graders": [{"type": "match", "value": "yes"}], "gate": {"min": 1}}}
+        release.configure(target={"chat": chat}, skills=skills, tiers=RELEASE)
+        release.commit()
+        assert release.evaluate("release").verdict == "pass"
+    assert ("git ignores it" if is_ignored else "in another checkout") in approved("HEAD", release.config).reason
