@@ -14,7 +14,7 @@ _MARKER = re.compile(
     r"\((?:sources?|ref): ?([^()\n]{1,200})\)",
     re.IGNORECASE,
 )
-_LINE_OF_SOURCES = re.compile(r"^[*_]*(?:sources?|references?)[*_]*:[*_]* ([^\[\]\n]{1,200}?)\.? ?$", re.I | re.M)
+_LINE_OF_SOURCES = re.compile(r"^[*_]*(?:sources?|references?)[*_]*:[*_]* ([^\[\]【\n]{1,100}?)\.? ?$", re.I | re.M)
 _PREFIX = re.compile(r"(?:sources?|doc(?:ument)?|passage|ref|id|context)(?:[:# ]+|(?=\d))", re.IGNORECASE)
 _PLACE_IN_A_DOCUMENT = re.compile(rf"(?<=[^\s,;:])(?:[,:]? {LOCATOR}|(?<=\w)#[\w=-]+)", re.IGNORECASE)
 _RANGE = re.compile(r"(\d{1,2})-(\d{1,2})")
@@ -83,7 +83,7 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation:
     claims: list[Claim] = []
     waiting: list[str] = []
     last_group = 0
-    marked = _with_sources_in_brackets(plain_characters(answer).replace("\0", ""), passages)
+    marked = _with_sources_marked(plain_characters(answer).replace("\0", ""), passages, unknown_too=by_citation)
     parts = sentences(_MARKER.sub(set_aside, marked))
     for sentence in chain.from_iterable(map(_cited_clauses, parts)) if by_citation else parts:
         cited = tuple(each for number in _PLACEHOLDER.findall(sentence) for each in markers[int(number)])
@@ -134,10 +134,15 @@ def cited_passage(citation: str, passages: Sequence[RetrievedPassage]) -> Retrie
     return passages[int(short) - 1] if by_position and 1 <= int(short) <= len(passages) else None
 
 
-def _with_sources_in_brackets(answer: str, passages: Sequence[RetrievedPassage]) -> str:
-    """The answer with `[returns.md]` for a line such as `Source: returns.md`, if that names a retrieved passage."""
+def _with_sources_marked(answer: str, passages: Sequence[RetrievedPassage], *, unknown_too: bool) -> str:
+    """The answer with a citation for a line such as `Source: returns.md`, if that names a retrieved passage.
+
+    With `unknown_too`, it is a citation whatever it names. `Reference: 4711` is not, as it may be an order's number.
+    """
 
     def in_brackets(line: re.Match[str]) -> str:
+        if unknown_too and line[0].lstrip("*_").lower().startswith("source"):
+            return f"【{line[1]}】"
         marker = _MARKER.fullmatch(f"[{line[1]}]")
         cited = _citations_in(marker, passages) if marker else []
         return f"[{line[1]}]" if any(cited_passage(each, passages) for each in cited) else line[0]
