@@ -180,7 +180,7 @@ class Outcomes(Part):
     unlabelled_tenants: list[str] = []
     """Digests of the names of the large tenants that had no labelled case in the sample."""
     held: list[str] = []
-    """The cases that have left the sample, and are run only for the comparison. A baseline holds none."""
+    """The cases that have left the sample, and are run only for the comparison. A baseline marks none."""
     production_right: dict[str, dict[str, bool]] = {}
     """By skill, then by case, whether production's own answer was right. A baseline holds none."""
     usual_misses: dict[str, Misses] = {}

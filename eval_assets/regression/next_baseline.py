@@ -1,6 +1,6 @@
 """The baseline that a passing run leaves behind, and the extra trials that it takes to make it."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Collection, Mapping, Sized
 from functools import lru_cache
 from typing import TypeVar
 
@@ -49,7 +49,7 @@ def next_baseline(now: Outcomes, baseline: Outcomes | None) -> Outcomes:
     other case takes its first five trials, which are not chosen by their results.
     """
     at_a_new_level = _at_a_new_level(now, baseline) if baseline else []
-    now = _without_held_cases(now)
+    now = _without_held_cases(now, but=Pairing(now, baseline).same_cases if baseline else ())
     kept = _CarriedOver(now, baseline)
     results = {
         skill: {case: _first_outcomes(kept.outcomes[skill].get(case, ()) + cases[case]) for case in sorted(cases)}
@@ -87,13 +87,17 @@ def next_baseline(now: Outcomes, baseline: Outcomes | None) -> Outcomes:
     )
 
 
-def _without_held_cases(now: Outcomes) -> Outcomes:
-    """A held case was kept only until a night passed, so the next baseline does without it."""
+def _without_held_cases(now: Outcomes, but: Collection[str] = ()) -> Outcomes:
+    """A held case runs only until a night passes, so it gets no more trials and sets no mark against production.
+
+    `but` names those that keep their place in the baseline, since the next night may draw them again.
+    """
     if not (held := set(now.held)):
         return now
+    dropped = held.difference(but)
 
-    def rest(by_case: Mapping[str, T]) -> dict[str, T]:
-        return {case: each for case, each in by_case.items() if case not in held}
+    def rest(by_case: Mapping[str, T], without: Collection[str] = dropped) -> dict[str, T]:
+        return {case: each for case, each in by_case.items() if case not in without}
 
     return now.model_copy(
         update={
@@ -105,7 +109,7 @@ def _without_held_cases(now: Outcomes) -> Outcomes:
             "scores": {
                 skill: each.model_copy(update={"cases": rest(each.cases)}) for skill, each in now.scores.items()
             },
-            "production_right": {skill: rest(cases) for skill, cases in now.production_right.items()},
+            "production_right": {skill: rest(cases, held) for skill, cases in now.production_right.items()},
         }
     )
 
@@ -121,10 +125,9 @@ def _at_a_new_level(now: Outcomes, baseline: Outcomes) -> list[tuple[str, str]]:
     def was_made_up_for(flip: Flip) -> bool:
         return now.tenants.get(flip.case_id) not in comparison.worst.broke.get(Series(flip.skill, flip.metric), ())
 
-    flips = (flip for flip, _ in comparison.flips() if flip.case_id not in now.held)
     return [
         (flip.skill, flip.case_id)
-        for flip in flips
+        for flip, _ in comparison.flips()
         if flip.change == "fixed" or (flip.change == "broken" and was_made_up_for(flip))
     ]
 

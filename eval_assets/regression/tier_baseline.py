@@ -72,12 +72,15 @@ class TierBaseline:
         source = runs.find(self.store, baseline.eval_run_id) if baseline else None
         if not baseline or not source or (source.partition or "") >= day.isoformat():
             return []
-        cases = [case for case in datasets.load(self.store, source.dataset_digest) if case.id in baseline.cases]
+        known = [case for case in datasets.load(self.store, source.dataset_digest) if case.id in baseline.cases]
+        # A case that was held before is held again only if it has broken, or each red night would enlarge the dataset.
+        cases = [case for case in known if case.stratum != "held"]
         if red := self._last_red_comparison(baseline, before=day.isoformat()):
             run, found = red
             of_that_night, blamed = datasets.load(self.store, run.dataset_digest), set(found.cases)
             # A broken case is held as it was when it broke. Its tenant, for one, may have been renamed.
             broken = {case.input_digest(): case for case in of_that_night if case.id in blamed}
+            cases += [case for case in known if case.stratum == "held" and case.input_digest() in broken]
             cases = [broken.get(case.input_digest(), case) for case in cases] + missed_cases(found, of_that_night)
         is_red = bool(self._red_nights(baseline, before=day.isoformat()))
         return cases if must_hold(cases, drawn, after_a_red_night=is_red) else []

@@ -145,7 +145,7 @@ def test_a_fault_stays_red_after_its_cases_have_left_the_window(project, cure):
     else:
         night(project, 5, job_id=card.eval_run_id, baseline_action="accept", unattended=False)
     assert night(project, 6).verdict == "pass"
-    assert (len(baseline(project).cases), night(project, 7).cases) == (30, 30)
+    assert (night(project, 7).cases, len(baseline(project).cases)) == (30, 30)
 
 
 def test_cases_that_enter_while_the_target_is_degraded_count_against_it(project):
@@ -208,3 +208,27 @@ def test_a_rise_in_productions_corrections_is_reported_beside_the_targets_score(
     shown = " ".join(result.out.split())
     assert "rose in tenant cedar, where 8 of 8" in shown and "Production's own answers" in shown
     assert project.card()["run"]["production"]["by_tenant"]["cedar"] == {"answered": 24, "labelled": 24, "corrected": 8}
+
+
+def move_day(project, day, to):
+    """Give one day's requests another date, so that they leave the window or return to it."""
+    with closing(sqlite3.connect(project.root / "prod.db")) as database, database:
+        update = "UPDATE messages SET time = ? || substr(time, 11) WHERE id GLOB ?"
+        database.execute(update, [str(FIRST_NIGHT + timedelta(to)), f"{day}_*"])
+
+
+@pytest.mark.slow
+def test_a_held_case_that_is_drawn_again_is_compared_with_its_trials_in_the_baseline(project):
+    set_up(project, size=200)
+    assert night(project, 0).verdict == "pass"
+    fail_where(project, "day == 0")
+    assert night(project, 1).verdict == "fail"
+    fail_where(project, "False")
+    assert night(project, 2).verdict == "pass"  # days -2 and -1 are held
+    move_day(project, -1, to=3)
+    fail_where(project, "day == -1 and n == 0")
+    for number in (3, 6):
+        card = night(project, number)
+        assert card.verdict == "fail" and "1 broken" in reason(card)
+    # Days 4 to 6 are drawn. Days 0 to 2 and the broken case are held, but no other case that was held before.
+    assert card.cases == 6 * 24 + 1
