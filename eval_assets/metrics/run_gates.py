@@ -33,12 +33,14 @@ def measured_gate(run: ScoredRun) -> Gate | None:
         for case, trials in ledger.trials.items()
         if not all(trials) and (count := trials[: ledger.planned].count(None))
     }
+    total = sum(unreached.values())
     for row in _rows_under_a_floor(run) if unreached else ():
         unreached.pop(row.case.id, None)
     if not unreached:
         return None
-    share = f"{sum(unreached.values())} of {len(ledger.cases) * ledger.planned} planned trials"
-    reason = f"{share} went unreached, and no floor counts them; resume the run to finish it."
+    share, uncounted = f"{total} of {len(ledger.cases) * ledger.planned} planned trials", sum(unreached.values())
+    which = "them" if uncounted == total else f"{uncounted} of them"
+    reason = f"{share} went unreached, and no floor counts {which}; resume the run to finish it."
     return Gate(name="measured", verdict="inconclusive", reason=reason, cases=list(unreached))
 
 

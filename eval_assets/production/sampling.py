@@ -328,9 +328,9 @@ def _freshness(rows: int, newest: datetime, end: datetime, spec: Sampling) -> Fi
 def _coverage_message(representative: list[Case], mix: LabelMix, moved: int, spec: Sampling) -> str:
     labelled = sum(bool(leaves(case.expected)) for case in representative)
     total = len(representative)
-    message = f"{labelled:,} of {total:,} representative cases have a label; {spec.min_labelled:.0%} should."
+    message = f"{labelled:,} of {total:,} representative cases have a label."
     if labelled < total * spec.min_labelled:
-        message += " Raise `size` or `days`, or label cases with `label`."
+        message += f" At least {spec.min_labelled:.0%} should. Raise `size` or `days`, or label cases with `label`."
     if corrections_only := mix.only_corrections():
         paths = mix.describe(corrections_only)
         message += (

@@ -11,7 +11,7 @@ from eval_assets.model.outcomes import (
     Tally,
 )
 from eval_assets.model.scorecard import Power
-from eval_assets.regression.pairing import BASELINE_TRIALS, Pairing, gated_series, values_by_case
+from eval_assets.regression.pairing import BASELINE_TRIALS, Pairing, gated_series, measured, values_by_case
 from eval_assets.support.wording import count, some
 
 _DROPS = (0.01, 0.02, 0.05, 0.1)
@@ -49,7 +49,10 @@ def power(now: Outcomes, baseline: Outcomes | None) -> dict[str, Power]:
 
 def sensitivity(now: Outcomes, unlabelled_tenants: Sequence[str]) -> str | None:
     """For a sample from production, a sentence on the smallest fault that breaks one of its cases nine times in ten."""
-    by_series = (values_by_case(now, series).keys() - set(now.held) for series in gated_series(now))
+    by_series = (
+        {case for case, values in values_by_case(now, series).items() if measured(values)} - set(now.held)
+        for series in gated_series(now)
+    )
     cases = min(filter(None, by_series), key=len, default=None) if now.sampled else None
     if not cases:
         return None

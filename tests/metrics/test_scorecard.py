@@ -84,6 +84,13 @@ def test_a_run_does_not_pass_for_want_of_gates(letters):
     assert (found.verdict, verdicts(found)["measured"]) == ("inconclusive", "inconclusive")
 
 
+def test_the_measured_gate_counts_every_unreached_trial_and_says_how_many_no_floor_covers():
+    rules = rules_of({"s": {"gate": {"min": 0.5}}})
+    cases = [case(n, stratum="representative" if n < 5 else "supplement") for n in range(7)]
+    reason = gate_of(card(lettered(rules, "ppppnnn", cases), rules), "measured").reason
+    assert reason.startswith("3 of 7 planned trials went unreached, and no floor counts 2 of them")
+
+
 def test_an_unreached_trial_that_a_floor_counts_as_a_fail_can_pass():
     found = scored("p" * 29 + "n", {"gate": {"min": 0.9}})
     assert (found.verdict, found.trials.unreached, found.skills["s"].score.n) == ("pass", 1, 29)

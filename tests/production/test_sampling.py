@@ -281,6 +281,7 @@ def test_labels_that_stopped_a_week_ago_are_a_warning():
 
     assert coverage(27).passed
     assert not coverage(18).passed and "last 12 days" in coverage(18).message
+    assert "should" not in coverage(18).message and "At least 50% should" in coverage(0).message
 
 
 @pytest.mark.parametrize("prompts", [1, 4])

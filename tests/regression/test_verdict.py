@@ -17,7 +17,7 @@ from eval_assets.model import Variant
 from eval_assets.model.outcomes import CRASHED, FAILED, PASSED, UNGRADED, UNREACHED, CaseScores, Outcomes
 from eval_assets.regression.next_baseline import next_baseline, top_up_due
 from eval_assets.regression.outcomes import outcomes
-from eval_assets.regression.power import cases_needed, power
+from eval_assets.regression.power import cases_needed, power, sensitivity
 from eval_assets.regression.repeats_due import repeats_due
 from eval_assets.regression.shared_slices import shared_slices
 from eval_assets.regression.verdict import regression
@@ -298,6 +298,14 @@ def test_power_grows_with_cases_and_falls_with_noise():
     enough = power(outcomes_with("p" * noisy.cases_needed["0.1"]), baseline_with(["ppfpf"] * noisy.cases_needed["0.1"]))
     assert enough["s"].smallest_drop == pytest.approx(0.1, abs=1e-3)
     assert (power(outcomes_with("pf"), None)["s"].variance_measured, power(outcomes_with("nn"), None)) == (False, {})
+
+
+def test_the_sensitivity_of_a_sample_counts_only_its_measured_cases():
+    def sentence(letters):
+        return sensitivity(outcomes_with(letters).model_copy(update={"sampled": True}), [])
+
+    assert sentence("ppfnu").startswith("With 3 scored cases")
+    assert sentence("nnn") is None
 
 
 def test_simulation_one_broken_case_is_red():
