@@ -167,9 +167,10 @@ def selected(
 
 
 def check_result(finding: Finding) -> dg.AssetCheckResult:
+    """Dagster has no state for "not measured", so such a check is a warning and never a success."""
     return dg.AssetCheckResult(
         check_name=finding.name,
-        passed=finding.passed,
+        passed=finding.passed and finding.measured,
         severity=dg.AssetCheckSeverity.ERROR if finding.blocking else dg.AssetCheckSeverity.WARN,
         description=finding.message,
     )

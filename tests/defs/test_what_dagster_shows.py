@@ -13,6 +13,8 @@ from eval_assets import EvalAssetsComponent
 from eval_assets.config import load_project
 from eval_assets.definitions import build_definitions
 from eval_assets.defs.instance import open_instance
+from eval_assets.defs.metadata import check_result
+from eval_assets.model import Finding
 from eval_assets.store import open_store
 
 WRONG = "def handle(input): return 'private words'"
@@ -174,3 +176,9 @@ def test_reports_are_copied_to_an_object_store_and_an_unknown_one_is_refused_bef
     project.evaluate(job_id="copied")
     with fsspec.open("memory://bucket/evals/copied/scorecard.json") as file:
         assert json.load(file)["verdict"] == "pass"
+
+
+def test_a_check_that_was_not_measured_is_a_warning_and_no_success():
+    finding = Finding(name="label_drift", passed=True, blocking=False, measured=False, message="Not measured.")
+    shown = check_result(finding)
+    assert (shown.passed, shown.severity.name) == (False, "WARN")
