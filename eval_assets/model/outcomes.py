@@ -191,6 +191,8 @@ class Outcomes(Part):
     """In the copy of the baseline that judges a night: the drops that the night before it left open."""
     open_misses: dict[str, list[str]] = {}
     """In that copy: the `misses` of the night before."""
+    lost_labels: dict[str, list[str]] = {}
+    """In the copy of the baseline that judges a run: by skill, the cases that it graded and that now lack the label."""
     origins: dict[str, TrialOrigin] = {}
     """By case, where its outputs are. A baseline in the store gathers its cases from many runs."""
 

@@ -216,6 +216,9 @@ class Pairing:
                 if missing := sum(case in same for case in cases) - len(pairs[series]):
                     share = f"{missing} of {len(cases)} cases of {series.skill}"
                     sentences.append(f"Left out {share}: the baseline has no result.")
+        for skill, lost in baseline.lost_labels.items():
+            share = f"{len(lost)} of the baseline's {len(baseline.cases)} cases"
+            sentences.append(f"Left {share} out of {skill}, because their label for it is gone.")
         still_there = {*now.skills, *(each.skill for each in counterparts.values() if each)}
         gone_skills = (skill for skill in baseline.skills if skill not in still_there)
         sentences += [f"Left out the skill {skill}, which only the baseline has." for skill in gone_skills]

@@ -21,7 +21,16 @@ from eval_assets.support.git import Checkout, commit_of, default_branch, is_in_r
 from eval_assets.support.wording import count
 
 _RECENT_RUNS = 200
-_NOT_IN_A_FILE = {"origins", "variants", "tenants", "held", "production_right", "open_drops", "open_misses"}
+_NOT_IN_A_FILE = {
+    "origins",
+    "variants",
+    "tenants",
+    "held",
+    "production_right",
+    "open_drops",
+    "open_misses",
+    "lost_labels",
+}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -67,6 +67,19 @@ def test_new_graders_and_labels_are_applied_to_the_baselines_stored_outputs(proj
 
 
 @pytest.mark.slow
+def test_a_case_that_loses_one_of_its_labels_is_named_as_left_out(project):
+    rows = [f"c{n},{team} request {n},{team},{team}" for n, team in enumerate(["ops", "it"] * 5)]
+    header = "id,input,expected.team,expected.owner"
+    project.write("cases.csv", "\n".join([header, *rows]))
+    record(project, skills={name: skill(MATCH | {"expected": name}) for name in ("team", "owner")})
+    project.write("cases.csv", "\n".join([header, "c0,ops request 0,ops,", *rows[1:]]))
+    assert project.cli().code == 0
+    assert project.card()["regression"]["left_out"] == [
+        "Left 1 of the baseline's 10 cases out of owner, because their label for it is gone."
+    ]
+
+
+@pytest.mark.slow
 def test_outputs_that_the_baseline_gathered_from_several_runs_survive_pruning(project):
     project.commit()
     record(project, skills={"routing": skill(MATCH)})
