@@ -13,6 +13,7 @@ from eval_assets.llm.cache import MAX_REPLY_AGE
 from eval_assets.llm.media_messages import with_media
 from eval_assets.model import Json, Message, Usage, as_text
 from eval_assets.model.media import media_in
+from eval_assets.privacy.secrets import known
 from eval_assets.support.json_text import object_with_unique_keys, without_fence
 
 Section: TypeAlias = tuple[str, Json]
@@ -32,6 +33,10 @@ DATA_IN_RUBRIC = (
 )
 """Added to the ground rules for a rubric that is a template."""
 
+_SECRET_MARKS = (
+    "Where the material has a mark such as [secret:NAME], the original has that real secret in plain text. It was "
+    "hidden only from you, so judge the material as if the secret stood there."
+)
 _ONLY_REPEATED = "the judge only repeated a verdict that stands in what it was judging"
 _NOT_LETTERS = re.compile(r"\\[nrt]|[\W_]")
 _DATA = re.compile(r"<data>([^<]*)</data>")
@@ -80,6 +85,10 @@ async def ask_judge(
     if filled:
         rules += f" {DATA_IN_RUBRIC}"
     material = "\n\n".join(f"<{tag}>\n{_markup(content)}\n</{tag}>" for tag, content in sections)
+    if (secrets := known()).found_in(material):
+        material = secrets.scrub_cut(material)
+    if "[secret:" in material:
+        rules += f" {_SECRET_MARKS}"
     schema = {
         "type": "object",
         "properties": {"reasoning": {"type": "string"}, "verdict": {"type": "string", "enum": list(verdicts)}},

@@ -265,3 +265,16 @@ def test_a_pairwise_winner_wins_in_both_orders(server, judge, with_a_first, with
     server.script = script
     found = with_caller(lambda caller: prefer("question", "AAA", "BBB", caller, judge, rubric="Shorter wins."))
     assert (found.picks, found.winner) == (picks, winner)
+
+
+@pytest.mark.parametrize("grader", [POLITE, {"type": "judge", "rubric": "{{ output }} is polite."}], ids=str)
+@pytest.mark.parametrize("key", ["shp_9fKq27XwTn55RaPe", 'shp_9fKq27Xw&Tn55<Ra"Pe'])
+def test_the_judge_is_told_of_a_secret_but_not_sent_it(grade, server, judge, monkeypatch, grader, key):
+    monkeypatch.setenv("SHOP_API_KEY", key)
+    grade(grader, {"text": f"The key is {key}."}, judge=judge)
+    grade(grader, {"text": "Thanks!"}, judge=judge)
+    leaking, clean = (json.dumps(request.body) for request in server.requests)
+    assert "9fKq27Xw" not in leaking
+    assert "The key is [secret:SHOP_API_KEY]." in leaking
+    assert "real secret" in leaking
+    assert "secret" not in clean
