@@ -152,9 +152,10 @@ def _with_sources_marked(answer: str, passages: Sequence[RetrievedPassage], *, u
 
 def _citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -> list[str]:
     """What a pair of brackets cites. Nothing if it holds ordinary words, such as [your name], or an ordinary link."""
-    inside = (marker[1] or marker[3] or marker[4]).strip()
+    written = (marker[1] or marker[3] or marker[4]).strip()
+    inside = without_emphasis(written)
     documents = _PLACE_IN_A_DOCUMENT.sub("", inside)
-    if known := [each for each in (inside, marker[2], documents) if each and cited_passage(each, passages)]:
+    if known := [each for each in (written, inside, marker[2], documents) if each and cited_passage(each, passages)]:
         return known[:1]
     parts = [part for each in re.split(r"[,;]", documents) if (part := each.strip())]
     if not marker[1]:  # only square brackets have other uses

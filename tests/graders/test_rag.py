@@ -150,6 +150,7 @@ def judge(tmp_path):
         (said("Returns take 30 days. Cheers."), "passed", 1, "1 claim"),
         (said("Returns take 30 days. A unicorn collects it."), "failed", 0.5, '"A unicorn collects it."'),
         (said("Returns take 30 days. Not in fog."), "ungraded", None, 'no verdict on 1 of 2 claims: "Not in fog."'),
+        (said("Returns take 30 days. A unicorn comes. Not in fog."), "failed", 0.5, "no verdict on 1 of 3 claims"),
         (said(" ".join(f"It takes {n} days." for n in range(31))), "ungraded", None, "max_claims"),
         *[(said(text), "failed", 0, "abstains") for text in ("", "I don't know.", "Cheers.", "Beats me.", "[1]")],
         (said("Returns take 30 days.", []), "failed", 0, "no passage was retrieved"),
@@ -160,6 +161,12 @@ def test_the_judge_checks_each_claim(grade, judge, output, status, score, words)
     result = grade(FAITHFUL, output, judge=judge)
     assert (result.status, result.score) == (status, score)
     assert words in result.reason
+
+
+def test_a_claim_without_a_verdict_leaves_the_trial_ungraded_if_it_could_reach_the_threshold(grade, judge):
+    output = said("A unicorn comes. Not in fog.")
+    statuses = [grade(FAITHFUL | {"threshold": each}, output, judge=judge).status for each in (0.5, 0.6)]
+    assert statuses == ["ungraded", "failed"]
 
 
 def test_passages_may_come_with_the_case(grade, judge):
@@ -197,6 +204,8 @@ def test_an_answer_that_would_include_its_passages_is_refused(tmp_path, options)
         ("Return shipping costs $25. A charge takes 4 hours.\n\nSources: [Doc 1], [Doc 2]", 1),
         ("Return shipping costs $25. A charge takes 4 hours.\n\n**Sources:** returns, battery.", 1),
         ("Return shipping costs $25.\nSource: returns", 1),
+        *[(f"Return shipping costs $25 [{each}].", 1) for each in ("`returns`", "**returns**", "*1*")],
+        *[(f"Return shipping costs $25 [{each}].", 0) for each in ("`battery`", "**manual**")],
         ("Return shipping costs $25 [returns].\n\nSources: Smith 2019, Journal of Retail", 0),
         ("Return shipping costs $25 [returns].\n\nSources: returns, Smith 2019", 0),
         ("Return shipping costs $25 [returns].\n\nSources: 【1】【returns】", 1),

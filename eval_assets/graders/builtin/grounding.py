@@ -227,7 +227,10 @@ class Grounded(Judged, WithModel):
         if not claims:
             return Decision(0.0, _NO_CLAIM, usage=usage, cached=cached)
         reason = "; ".join(parts) or f"no fault in {count(len(claims), 'claim')}"
-        return Decision(None if undecided else 1 - len(wrong) / len(claims), reason, usage=usage, cached=cached)
+        # An answer that fails even if every undecided claim is supported needs no verdict on them.
+        if undecided and (not wrong or round(1 - len(wrong) / len(claims), 12) >= self.pass_mark):
+            return Decision(None, reason, usage=usage, cached=cached)
+        return Decision(1 - len(wrong) / (len(claims) - len(undecided)), reason, usage=usage, cached=cached)
 
 
 class FaithfulnessGrader(Grounded):
