@@ -49,7 +49,23 @@ def regraded(store: Store, run: Run, rules: Rules, now: Outcomes, baseline: Outc
     ]
     grades = grade(cases, trials, due)
     results = Results(run=replace(run, trials=1), cases=cases, trials=trials, grades=grades)
-    return _merged(pairing, outcomes(results, rules), cases, due)
+    graded = outcomes(results, rules)
+    return _merged(pairing, graded, cases, _without_ungradable(due, pairing, graded))
+
+
+def _without_ungradable(due: Mapping[str, set[str]], pairing: Pairing, graded: Outcomes) -> dict[str, set[str]]:
+    """`due` without what was ungraded when the baseline was recorded, and still is.
+
+    A result that is lost in regrading makes the gate inconclusive. One that the baseline never had must not, or a case
+    that cannot be graded would hold up every run.
+    """
+    rest = {case: set(skills) for case, skills in due.items()}
+    for series in gated_series(graded):
+        earlier = pairing.earlier_values(series)
+        for case, values in values_by_case(graded, series).items():
+            if earlier.get(case) == () and not measured(values):
+                rest[case].discard(series.skill)
+    return rest
 
 
 def _merged(pairing: Pairing, graded: Outcomes, cases: Collection[Case], due: dict[str, set[str]]) -> Outcomes:

@@ -120,8 +120,10 @@ def _not_compared(comparison: Comparison) -> tuple[dict[str, str], list[str]]:
             gaps.setdefault(skill, f"the baseline has no results for {series} as it is graded now")
         elif ungraded := [case for case, values in pairing.earlier_values(series).items() if _ungraded(values)]:
             why = f"the baseline's outputs for {len(ungraded)} of {len(applicable)} cases of {skill} went ungraded"
-            if not comparison.pairs[series] or any(pairing.maybe_worse(series)):
+            unmeasured = [case for case in ungraded if None in applicable.get(case, ())[: pairing.now.planned]]
+            if not comparison.pairs[series] or unmeasured or any(pairing.maybe_worse(series)):
                 gaps.setdefault(skill, f"{why}, which resuming the run tries again")
+                cases += unmeasured
         elif not comparison.pairs[series]:
             gaps.setdefault(skill, f"the baseline has a result for none of the {len(applicable)} cases of {skill}")
         elif unknown := list(pairing.maybe_worse(series)):

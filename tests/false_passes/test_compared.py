@@ -236,3 +236,31 @@ def test_a_comment_in_a_grader_is_no_change_of_it(project):
     assert project.evaluate().verdict == "fail"
     project.write("grade.py", grader.replace("out == label", "True"))
     assert project.evaluate().verdict == "inconclusive"
+
+
+GIVES_UP_ON_ONE = """
+def same(output, expected, ctx):
+    if ctx.input == "ops unreadable":
+        raise ValueError("no verdict")
+    return output == expected
+"""
+
+
+@pytest.mark.slow
+def test_a_case_that_a_new_grader_cannot_grade_is_inconclusive_until_the_baseline_is_recorded(project):
+    project.write("cases.csv", CASES + "odd,ops unreadable,ops\n")
+    project.commit()
+    assert project.cli("baseline", "record").code == 0
+    project.write("rules.py", GIVES_UP_ON_ONE)
+    project.configure(
+        skills={"routing": {"graders": [{"type": "python", "function": "rules:same"}], "gate": {"min": 0.8}}}
+    )
+    project.commit()
+    assert project.cli().code == 3
+    assert project.gates() == {"routing": "pass", "crash_rate": "pass", "regression": "inconclusive"}
+    assert project.card()["regression"]["cases"] == ["odd"]
+    assert project.cli("baseline", "record").code == 0
+    assert project.cli().code == 0
+    assert project.card()["regression"]["left_out"] == [
+        "Left out 1 of 11 cases of routing: the baseline has no result."
+    ]
