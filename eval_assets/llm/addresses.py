@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import Annotated
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, JsonValue
 
 from eval_assets.model import Json
-from eval_assets.privacy.secrets import declare, scrub
+from eval_assets.privacy.secrets import declare, declare_fields, scrub
 
 # Headers and query parameters with these names are left out of digests, so a change here changes stored digests.
 _SECRET_NAME = re.compile(
@@ -62,6 +62,14 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
     return headers
 
 
+def _body(body: Json) -> Json:
+    """Declare the secrets in the fields of a request's body."""
+    declare_fields(body)
+    return body
+
+
+Body = Annotated[JsonValue, AfterValidator(_body)]
+BodyFields = Annotated[dict[str, JsonValue], AfterValidator(_body)]
 Url = Annotated[str, AfterValidator(_url)]
 Headers = Annotated[dict[str, str], AfterValidator(_headers)]
 

@@ -6,10 +6,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from eval_assets.errors import BadInput
-from eval_assets.llm.addresses import Headers, Url, display_url, is_loopback, url_identity
+from eval_assets.llm.addresses import BodyFields, Headers, Url, display_url, is_loopback, url_identity
 from eval_assets.llm.apis import APIS
 from eval_assets.llm.apis.base import Api
 from eval_assets.llm.prices import HOUR_WRITE_SURCHARGE, price
@@ -81,7 +81,7 @@ class ModelSpec(Spec):
     """The sampling seed. Not for Anthropic's protocol."""
     stop: list[str] = []
     """Texts at which the reply ends."""
-    options: dict[str, JsonValue] = {}
+    options: BodyFields = {}
     """Further fields of the request's body, sent as they are, such as `reasoning_effort`."""
     price: Price | None = None
     """What the model costs, where genai-prices does not know it or you pay another rate."""

@@ -42,6 +42,18 @@ def declare_variable(name: str, value: str) -> None:
     _variables[name, value] = None
 
 
+def declare_fields(value: object, name: str = "") -> None:
+    """Look for secrets in the fields that the config gives for a request's body. A template is no secret."""
+    if isinstance(value, dict):
+        for key, each in value.items():
+            declare_fields(each, key)
+    elif isinstance(value, list):
+        for each in value:
+            declare_fields(each, name)
+    elif isinstance(value, str) and "{{" not in value and "{%" not in value:
+        declare_variable(name or "body", value)
+
+
 @dataclass(frozen=True)
 class Secret:
     """One secret value, with the pattern that finds it and the marks that replace it."""

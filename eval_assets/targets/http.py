@@ -5,11 +5,9 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
-from pydantic import JsonValue
-
 from eval_assets.errors import BadInput, describe
 from eval_assets.llm import Caller, CallFailed, Clock
-from eval_assets.llm.addresses import display_url, url_identity
+from eval_assets.llm.addresses import Body, display_url, url_identity
 from eval_assets.model import Case, Json, digest, pick
 from eval_assets.privacy.secrets import excerpt
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
@@ -24,7 +22,7 @@ _PATHS = ("usage", "usd", "version", "transcript", "state")
 class HttpTarget(RemoteSpec):
     """An endpoint that is sent each case as JSON. The paths into its reply are dotted, such as `choices.0.text`."""
 
-    body: JsonValue = None
+    body: Body = None
     """The JSON to send, in which each text is a Jinja template. By default an object of all that a template can use:
     eval_run_id, case_id, trial, turn, tenant, input and history."""
     output: str | None = None

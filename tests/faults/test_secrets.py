@@ -108,3 +108,17 @@ def test_the_stores_own_password_that_a_target_gives_away(scene, postgres_url, m
     tables = [name for (name,) in scene.rows("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")]
     assert {"eval_trials", "event_logs"} <= set(tables)
     assert_kept_out(project, result.text, *(repr(scene.rows(f"SELECT * FROM {name}")) for name in tables))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["http", "chat"])
+def test_a_key_in_the_body_of_a_request(project, server, kind):
+    fields = {"login": {"apiKey": "${GATEWAY}"}, "department": "accounts-payable-2"}
+    spec = {"url": server.url, "body": fields | {"q": "{{ input }}"}} if kind == "http" else server.spec(options=fields)
+    project.configure(target={kind: spec}, limits={"retries": 0})
+    server.script = lambda request: Answer(json.dumps(request.body), status=[200, 413][request.number % 2])
+    result = project.cli("--job-id", "j")
+    trials = (project.root / ".evals/runs/j/trials.jsonl").read_text()
+    assert "[secret:apiKey]" in trials
+    assert "accounts-payable-2" in trials
+    assert_kept_out(project, result.text)
