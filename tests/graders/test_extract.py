@@ -299,3 +299,17 @@ def test_an_error_message_or_a_retraction_is_no_answer(grade, what, reply, label
 )
 def test_an_answer_may_speak_of_an_error(grade, question, reply, label):
     assert grade({"type": "match", "extract": "number"}, reply, label, input=question).status == "passed"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "If the answer is 18, then the total would be too low. So we get 20.",
+        "Suppose the answer is 18. That leaves 2 over, so we need 20.",
+        "18\n\nSorry, I meant 20.",
+        "The answer is 18? No, 20.",
+    ],
+)
+def test_an_answer_that_is_only_tried_out_is_not_the_final_one(grade, reply):
+    grader = {"type": "match", "extract": "number"}
+    assert [grade(grader, output=reply, expected=label).status for label in ("18", "20")] == ["failed", "passed"]

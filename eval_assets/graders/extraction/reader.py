@@ -12,7 +12,8 @@ Span: TypeAlias = tuple[int, int]
 _IS = r"(?:is|was|would be|should be|must be|will be|seems to be|might be|could be|may be)"
 _ANNOUNCEMENT = re.compile(
     r"(?P<boxed>\\(?:boxed|fbox)\s*\{)|^####(?= *[-$€£]?[\d.,]+ *$)|<answer>|^A:|\bfinal answer\b(?: is\b)?|"
-    rf"(?<!wrong )(?<!incorrect )\b(?:answer|(?:correct|right|best) (?:option|choice))"
+    r"(?<!wrong )(?<!incorrect )(?<!\bif the )(?<!\bsuppose the )"
+    rf"\b(?:answer|(?:correct|right|best) (?:option|choice))"
     rf"(?:(?: (?:to|for) [^.\n:]{{1,60}}?| here| therefore)? {_IS}\b|[\"' ]*[:=])|"
     r"\bI(?: would| will|'d|'ll)? (?:choose|pick|select|go with)\b|答案(?:是|为|:|：)",
     re.IGNORECASE | re.MULTILINE,
@@ -21,8 +22,8 @@ _SENTENCE_END = re.compile(r"(?<!\bapprox)(?<!\bRs)(?<!\bMr)(?<!\bMrs)(?<!\bDr)[
 _LEAD_IN = re.compile(r"(?:[\s:]|\\\[|\$\$)*")
 _NEXT_QUESTION = re.compile(r"\n *\n(?:Q|Question|Problem):")
 _CORRECTION = re.compile(
-    r"\b(?:wait|actually|correction|oops|I mean|on second thought|I was wrong|my mistake|scratch that|"
-    r"(?:that|this)(?: is|'s| was) (?:wrong|incorrect|not right))\b",
+    r"\b(?:wait|actually|correction|oops|I meant?|(?<=\? )no(?=,)|on second thought|I was wrong|my mistake|"
+    r"scratch that|(?:that|this)(?: is|'s| was) (?:wrong|incorrect|not right))\b",
     re.IGNORECASE,
 )
 _RETRACTION = re.compile(
