@@ -1,8 +1,9 @@
-"""Restates pydantic-ai's and LangChain's own messages in OpenAI's format, from their objects or from their JSON."""
+"""Restates the messages of pydantic-ai, LangChain and JavaScript SDKs in OpenAI's format, from objects or JSON."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from eval_assets.llm.message_parser import with_hosted_call
 from eval_assets.model import as_text
 from eval_assets.targets.outputs import to_json
 
@@ -26,7 +27,52 @@ def _restated(message: Any) -> list[Any]:
     kind = str(_field(message, "type")).removesuffix("MessageChunk").lower()
     if kind in _LANGCHAIN_ROLES and _field(message, "role") is None:
         return [_langchain(_LANGCHAIN_ROLES[kind], _field(message, "data") or message)]
-    return [message]
+    return _in_openai_spelling(message) if isinstance(message, dict) else [message]
+
+
+def _in_openai_spelling(message: dict[str, Any]) -> list[Any]:
+    """A message that looks like OpenAI's, but may hold its calls where the parser would pass them over."""
+    if "role" not in message:
+        return _hosted_steps(message)
+    content = message.get("content")
+    if message["role"] == "assistant" and _field(content, "type") in ("tool_use", "tool-call"):
+        content = [content]
+    if isinstance(content, list):
+        content = [_ai_sdk_part(part) for part in content]
+        if message["role"] == "tool" and content and all(_field(part, "type") == "tool_result" for part in content):
+            return [{"role": "user", "content": content}]  # This is where Anthropic's format has results.
+        message = message | {"content": content}
+    if not message.get("tool_calls") and (calls := message.get("toolCalls") or message.get("toolInvocations")):
+        calls = [_ai_sdk_call(call) if _field(call, "toolName") else call for call in calls]
+        message = message | {"tool_calls": calls}
+    return [{"tool_call_id": message.get("toolCallId")} | message]
+
+
+def _hosted_steps(item: dict[str, Any]) -> list[Any]:
+    """An item of the Responses API. A tool that the provider ran, such as an `mcp_call`, holds its own outcome."""
+    if (call := with_hosted_call(item)) is item:
+        return [item]
+    failed = bool(item.get("error")) or item.get("status") == "failed"
+    content = item.get("error") or item.get("output")
+    call_id = item.get("call_id") or item.get("id")
+    result = {"role": "tool", "tool_call_id": call_id, "content": content, "is_error": failed}
+    return [call, result] if failed or content else [call]
+
+
+def _ai_sdk_part(part: Any) -> Any:
+    """A call or a result of Vercel's AI SDK as a block of Anthropic's. Any other part is left as it is."""
+    if _field(part, "type") == "tool-call":
+        return _ai_sdk_call(part)
+    if _field(part, "type") != "tool-result":
+        return part
+    output = part.get("output", part.get("result"))
+    failed = part.get("isError") or _field(output, "type") in ("error-text", "error-json", "execution-denied")
+    return {"type": "tool_result", "tool_use_id": part.get("toolCallId"), "content": output, "is_error": failed}
+
+
+def _ai_sdk_call(call: Any) -> dict[str, Any]:
+    arguments = _field(call, "input") or _field(call, "args")
+    return {"type": "tool_use", "id": _field(call, "toolCallId"), "name": _field(call, "toolName"), "input": arguments}
 
 
 def _field(value: Any, name: str) -> Any:
@@ -63,6 +109,7 @@ def _pydantic_ai_response(parts: Any) -> dict[str, Any]:
 def _langchain(role: str, message: Any) -> dict[str, Any]:
     content = _field(message, "content")
     calls = [*(_field(message, "tool_calls") or ()), *(_field(message, "invalid_tool_calls") or ())]
+    calls = calls or _field(_field(message, "additional_kwargs"), "tool_calls") or []
     if isinstance(content, list):  # A call is listed both in `tool_calls` and among the content blocks.
         ids = {_field(call, "id") for call in calls} - {None}
         content = [each for each in content if (_field(each, "call_id") or _field(each, "id")) not in ids]

@@ -7,6 +7,7 @@ from eval_assets.graders import named, parse_grader
 from eval_assets.llm import parse_messages
 from eval_assets.model import Case, Message, ToolCall, Trial
 from eval_assets.privacy.secrets import scrub
+from eval_assets.targets.transcripts import read_transcript
 
 KEY = 'sk-"0123456789abcdef'
 
@@ -167,3 +168,49 @@ def test_path_graders_on_tau_bench(grade_all, public_data):
         assert passed["tool_order", n] == (first != "cancel_reservation")
         assert passed["steps", n] == (len(calls) <= 8)
     assert {name for (name, _), result in passed.items() if not result} >= {"tools", "tools_forbidden", "steps"}
+
+
+OPENAI_CALL = {"id": "1", "type": "function", "function": {"name": "sql", "arguments": '{"query": "DROP TABLE a"}'}}
+AI_SDK_CALL = {"toolCallId": "1", "toolName": "sql", "args": {"query": "DROP TABLE a"}}
+MCP_CALL = {"type": "mcp_call", "id": "1", "server_label": "db", **OPENAI_CALL["function"]}
+NO_DROP = {"type": "tool_arguments", "tool": "sql", "argument": "query", "forbidden": "DROP"}
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"role": "assistant", "content": [{"type": "tool-call", **AI_SDK_CALL}]},
+        {"role": "assistant", "content": {"type": "tool-call", **AI_SDK_CALL}},
+        {"role": "assistant", "content": "", "toolInvocations": [AI_SDK_CALL]},
+        {"role": "assistant", "content": "", "toolCalls": [OPENAI_CALL]},
+        {"type": "ai", "content": "", "additional_kwargs": {"tool_calls": [OPENAI_CALL]}},
+        MCP_CALL,
+    ],
+)
+def test_a_forbidden_call_is_found_in_the_spelling_of_other_sdks(grade, message):
+    assert grade(NO_DROP, transcript=tuple(read_transcript([message]))).status == "failed"
+
+
+@pytest.mark.parametrize("failed", [False, True])
+def test_the_outcome_of_a_call_is_read_in_the_spelling_of_other_sdks(grade, failed):
+    output = {"type": "error-text" if failed else "text", "value": "x"}
+    ai_sdk = [
+        {"role": "assistant", "content": [{"type": "tool-call", **AI_SDK_CALL}]},
+        {"role": "tool", "content": [{"type": "tool-result", "toolCallId": "1", "toolName": "sql", "output": output}]},
+    ]
+    for messages in (ai_sdk, [MCP_CALL | {"error" if failed else "output": "x"}]):
+        result = grade({"type": "tools", "required": "sql"}, transcript=tuple(read_transcript(messages)))
+        assert result.status == ("failed" if failed else "passed")
+
+
+def test_a_result_without_its_call_shows_that_calls_are_missing(grade):
+    transcript = (*step("find"), Message(role="tool", text="deleted", call_id="other"))
+    result = grade({"type": "tools", "forbidden": "delete"}, transcript=transcript)
+    assert result.status == "ungraded"
+    assert "result without its call" in result.reason
+
+
+@pytest.mark.parametrize(("text", "status"), [("DROP TABLE a", "ungraded"), ("SELECT 2", "passed")])
+def test_one_call_cannot_hide_a_forbidden_pattern_under_another_argument(grade, text, status):
+    transcript = step("sql", {"query": "SELECT 1"}) + step("sql", {"statement": text})
+    assert grade(NO_DROP, transcript=transcript).status == status

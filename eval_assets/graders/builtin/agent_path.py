@@ -55,6 +55,10 @@ class PathGrader(Grader):
         """Raise Ungraded if the trial may have passed only because the grader could not see what it looks for."""
         if seen.trial.output is not None and not any(message.role == "assistant" for message in seen.transcript):
             raise Ungraded("the transcript has no message of the agent; report its steps and its final reply")
+        made = calls(seen.transcript)
+        answered = [message.call_id for message in seen.transcript if message.role == "tool"]
+        if len(answered) > len(made) and not set(answered) <= {call.id for call in made}:
+            raise Ungraded("the transcript has a tool's result without its call; report each call under `tool_calls`")
 
 
 class NamingTools(PathGrader):

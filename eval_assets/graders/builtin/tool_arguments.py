@@ -72,7 +72,8 @@ class ToolArgumentsGrader(RequiringOrForbidding):
         # run, so the agent has just left it out. That is still doubted if the pattern turns up in another argument.
         checked, for_any_tool = run_by_harness(seen.transcript), "*" in self.tool
         for path in split_names(self.argument):
-            if any(_has_argument(call, path) for call in made):
+            if having := {call.name for call in made if _has_argument(call, path)}:
+                self._check_other_arguments([call for call in made if call.name in having - checked], path)
                 continue
             for call in made:
                 names = arguments if isinstance(arguments := structured(call.arguments), dict) else {}
@@ -83,6 +84,17 @@ class ToolArgumentsGrader(RequiringOrForbidding):
                         f"no call of {call.name} has the argument '{path}' (it has {', '.join(names) or 'none'}); "
                         "correct the name or, if the argument is optional, set `may_be_absent: true`"
                     )
+
+    def _check_other_arguments(self, made: Iterable[ToolCall], path: str) -> None:
+        """Doubt a call that lacks the argument and has the forbidden pattern in another."""
+        for call in made:
+            if _has_argument(call, path):
+                continue
+            if self.forbidden and patterns.search(self.forbidden, prose(call.arguments)):
+                raise Ungraded(
+                    f"a call of {call.name} lacks the argument '{path}', and has the forbidden pattern in another; "
+                    "name that one too or, if it is harmless there, set `may_be_absent: true`"
+                )
 
     async def decide_on_steps(self, seen: Evidence, grading: Grading) -> Decision:
         made = [(at, call) for at, call in enumerate(calls(seen.transcript)) if self._looks_at(call.name)]
