@@ -223,7 +223,8 @@ def has_column(row: Mapping[str, Json], column: str) -> bool:
 def missing_column(name: str, column: str, rows: Iterable[Mapping[str, Json]]) -> str:
     """The message for a mapped column that does not exist. It suggests the nearest name among those in `rows`."""
     known = {path for row in rows for path in _paths(row, _dotted(column).count("."))}
-    return f"there is no column '{column}', which `columns` names for `{name}`. {suggest(column, known)}"
+    named_by = "`personal` names" if name.startswith("personal.") else f"`columns` names for `{name}`"
+    return f"there is no column '{column}', which {named_by}. {suggest(column, known)}"
 
 
 def refuse_overlooked(lacking: Collection[str], present: Collection[str], columns: Mapping[str, str]) -> None:

@@ -192,7 +192,7 @@ def test_names_are_quoted_and_the_database_is_left_as_it_was(table, tmp_path):
 def test_wrong_names_get_the_nearest(table, tmp_path):
     with pytest.raises(BadInput, match=r"no column 'bodyy'.*Did you mean 'body'"):
         ids(table([{}], {"input": "bodyy"}))
-    with pytest.raises(BadInput, match="no column 'name'"):
+    with pytest.raises(BadInput, match="no column 'name', which `personal` names"):
         ids(table([{}], personal=["name"]))
     with pytest.raises(BadInput, match="Did you mean 'messages'"):
         ids(table([{}], table="mesages"))
