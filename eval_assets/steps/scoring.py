@@ -23,7 +23,7 @@ def score(launch: Launch, run: Run) -> Report:
     if run.selection:
         rules, baseline = for_part(rules, baseline, stored.cases)
     findings = runs.findings(store, run.eval_run_id)
-    findings += [] if launch.tier.spec.real_values else failures_on_replaced_values(stored)
+    findings += [] if launch.tier.spec.real_values else failures_on_replaced_values(stored, baseline)
     card, outcomes = build_scorecard(
         stored,
         rules,

@@ -58,6 +58,15 @@ def test_a_verdict_with_no_personal_data_is_still_cached(shop):
     assert len(shop.judge.requests) == asked > 0
 
 
+def test_an_outage_is_not_blamed_on_pseudonyms_that_passed_in_the_baseline(shop):
+    shop.configure(skills={"replies": {"graders": [{"type": "regex", "output": "reply", "pattern": "^Dear"}]}})
+    shop.night(baseline_action="record")
+    shop.project.write("agent.py", "def handle(input):\n    raise RuntimeError('the database is down')\n")
+    card = shop.night()
+    assert (card.verdict, card.trials.crashed) == ("fail", 4)
+    assert not [each for each in card.findings if "real_values" in each.message]
+
+
 def test_a_target_that_needs_real_values_is_told_so_and_can_have_them(shop, monkeypatch):
     monkeypatch.setenv("LOOK_UP_BY", "email")
     card = shop.night()
