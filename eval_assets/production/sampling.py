@@ -18,6 +18,7 @@ from eval_assets.graders import Grader
 from eval_assets.model import Case, Finding, Json, Stratum, Trace, as_text, digest, leaves
 from eval_assets.model.production import ProductionRecord
 from eval_assets.privacy.redaction import Redactor
+from eval_assets.production.input_fields import InputFields
 from eval_assets.production.label_mix import FewInputs, LabelMix
 from eval_assets.production.own_answers import OwnAnswers, right_by_path
 from eval_assets.production.reservoir import input_ticket
@@ -131,7 +132,7 @@ def sample(
     start, end = start.astimezone(UTC), end.astimezone(UTC)
     days, last_day = round((end - start) / timedelta(days=1)), (end - timedelta(hours=1)).astimezone(ZoneInfo(timezone))
     day_starts = [window(last_day.date(), count, timezone)[0] for count in range(days, 0, -1)]
-    pools, mix = Pools(spec.size, spec.seed, graders), LabelMix(days)
+    pools, mix, fields = Pools(spec.size, spec.seed, graders), LabelMix(days), InputFields()
     answers = OwnAnswers(day_starts, last_day.date(), _TRAILING_DAYS, redactor)
     counts: Counter[str | None] = Counter()
     requests_by_tenant: Counter[str | None] = Counter()
@@ -147,6 +148,7 @@ def sample(
         days_with_input.add(days_ago)
         requests_by_tenant[trace.tenant] += 1
         mix.add(trace, days_ago)
+        fields.add(trace.input, days_ago)
         if few_inputs.are_few:
             few_inputs.add(ticket, trace.expected)
         queue_in_use |= (stored := trace.id in labels)
@@ -176,12 +178,13 @@ def sample(
     representative = [case for case in cases if case.stratum == "representative"]
     unmet = failed_expectations(cases, _suite(spec))
     traffic, freshness = _traffic_message(rows, counts, by_stratum), _freshness(counts.total(), newest, end, spec)
+    emptied = fields.emptied()
     labels_stopped = _labels_stopped(days_with_label, days_with_input)
     unlabelled = _unlabelled_tenants(cases, requests_by_tenant, answers)
     label_gaps = labels_stopped + _unlabelled_tenants_message(unlabelled, graders)
     findings = [
         Finding(name="has_traffic", passed="has_traffic" not in unmet, blocking=False, message=traffic),
-        freshness,
+        replace(freshness, passed=False, message=emptied) if freshness.passed and emptied else freshness,
         Finding(
             name="label_coverage",
             passed=bool(representative) and "label_coverage" not in unmet and not label_gaps,

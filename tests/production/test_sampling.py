@@ -242,6 +242,18 @@ def test_freshness():
     assert not stale.passed and "48.0 hours" in stale.message
 
 
+@pytest.mark.parametrize(
+    ("has_note", "warns"),
+    [(lambda n: n < 660, True), (lambda n: True, False), (lambda n: n < 660 and n % 2, False)],
+    ids=["emptied", "filled", "optional"],
+)
+def test_a_field_of_the_input_that_has_gone_empty_is_named(has_note, warns):
+    drawn = draw(traffic(720, lambda n: {"input": {"form": n, "note": "hi" if has_note(n) else None}}))
+    fresh = finding(drawn, "traffic_is_fresh")
+    assert fresh.passed != warns and not drawn.production.stopped_after
+    assert ("`input.note` is empty in all of the newest 48 rows, while 648 of 648 earlier" in fresh.message) == warns
+
+
 def labelled_days(share_by_day, a_day, seed):
     chance = random.Random(seed)
     return traffic(30 * a_day, lambda n: {"expected": ["secret", "other"][chance.random() > share_by_day[n // a_day]]})
