@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date
 
 from eval_assets.cases.labels import overlaid
-from eval_assets.model import Case, Json, Trace
+from eval_assets.model import Case, Json, Trace, leaves
 from eval_assets.production.traffic import Traffic
 
 
@@ -41,6 +41,32 @@ def _renewed(traffic: Traffic, case: Case, rows: Sequence[Trace]) -> Case:
             clean, kinds = traffic.redactor.for_case(row)
             return replace(case, input=clean.input, expected=clean.expected, tenant=clean.tenant, replaced=kinds)
     return traffic.redactor.stored_case(case, rows)
+
+
+def completed(
+    traffic: Traffic, cases: Sequence[Case], day: date, days: int, labels: Mapping[str, Json]
+) -> dict[str, Case]:
+    """By id, those of the cases whose row now fills a field that was empty in their input, as the row now reads."""
+    incomplete = [case for case in cases if _empty_fields(case.input)]
+    rows, found = traffic.rows(incomplete, day, days), {}
+    for case in incomplete:
+        own = rows.get(case.source_id or "", [])
+        if len(own) == 1 and any(_lies_in(path, _empty_fields(case.input)) for path in leaves(own[0].input)):
+            clean, kinds = traffic.redactor.for_case(_labelled_like(case, own[0], labels))
+            found[case.id] = replace(case, input=clean.input, expected=clean.expected, replaced=kinds)
+    traffic.store_links()
+    return found
+
+
+def _empty_fields(value: Json, at: str = "") -> list[str]:
+    """The dotted paths of the fields that hold None."""
+    if not isinstance(value, dict):
+        return [at] if at and value is None else []
+    return [path for key, each in value.items() for path in _empty_fields(each, f"{at}.{key}" if at else key)]
+
+
+def _lies_in(path: str, fields: Sequence[str]) -> bool:
+    return any(path == field or path.startswith(f"{field}.") for field in fields)
 
 
 def real_rows(

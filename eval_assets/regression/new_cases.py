@@ -69,6 +69,7 @@ def miss_tests(pairing: Pairing, unknown: float) -> dict[Series, MissTest]:
         recent = new | {case for case in cases if pairing.same_cases.get(case) in pairing.baseline.ages}
         open_misses = pairing.baseline.open_misses.get(series.skill, ())
         left_open = {case for case in cases if now.inputs.get(case) in open_misses}
+        left_open |= read_again(pairing).intersection(cases) if open_misses else set()
         spans = {"new cases": new, "recent cases": recent, "cases": set(cases), _LEFT_OPEN: left_open}
         for span, members in spans.items():
             own = [case for case in missed if case in members]
@@ -83,6 +84,13 @@ def miss_tests(pairing: Pairing, unknown: float) -> dict[Series, MissTest]:
                 earlier_test = found.setdefault(series, MissTest(series, span, own, len(members), mark, {}))
                 earlier_test.trials_due.update(unsettled)
     return found
+
+
+def read_again(pairing: Pairing) -> set[str]:
+    """The misses of an earlier night that are held with another input, because their row has been read again."""
+    now, baseline = pairing.now, pairing.baseline
+    known = set(baseline.inputs.values()).union(*baseline.open_misses.values())
+    return {case for case in now.held if case not in baseline.cases and now.inputs.get(case) not in known}
 
 
 def usual_misses(pairing: Pairing) -> dict[str, Misses]:

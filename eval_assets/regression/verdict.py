@@ -13,7 +13,7 @@ from eval_assets.model.outcomes import Outcomes
 from eval_assets.model.scorecard import Drop, Flip, Regression, SkillChange
 from eval_assets.regression.drops import Group, broad_drop_p, significance
 from eval_assets.regression.flips import Comparison
-from eval_assets.regression.new_cases import new_misses
+from eval_assets.regression.new_cases import new_misses, read_again
 from eval_assets.regression.pairing import (
     BASELINE_TRIALS,
     PASS_RATE,
@@ -77,7 +77,9 @@ def _drops(comparison: Comparison) -> list[Drop]:
 def _misses(comparison: Comparison) -> dict[str, list[str]]:
     """Tonight's misses where they fail the gate, and the earlier ones where this run could not clear them."""
     inputs, earlier = comparison.pairing.now.inputs, comparison.pairing.baseline.open_misses
-    found = {series.skill: earlier[series.skill] for series in comparison.worst.misses if series.skill in earlier}
+    renewed = sorted(inputs[case] for case in read_again(comparison.pairing) if case in inputs)
+    still_open = [series.skill for series in comparison.worst.misses if series.skill in earlier]
+    found = {skill: earlier[skill] + renewed for skill in still_open}
     for series, test in comparison.best.misses.items():
         found[series.skill] = [inputs[case] for case in test.missed if case in inputs]
     return found
@@ -231,11 +233,16 @@ def _doubts(comparison: Comparison, at_stake: set[Series], compared: int) -> tup
     for group in comparison.worst.dropped_groups:
         for case in comparison.worst.groups[group].unrepeated:
             doubts.setdefault("lack the repeats that would settle a suspected drop", []).append(case)
-    for misses in comparison.worst.misses.values():
-        for case in misses.trials_due:
-            doubts.setdefault("lack the trials to compare them with production's answers", []).append(case)
-    reasons = "; ".join(f"{len(set(cases))} of {compared} cases {doubt}" for doubt, cases in doubts.items())
-    return f"A regression cannot be ruled out: {reasons}.", [case for cases in doubts.values() for case in cases]
+    reasons = [f"{len(set(cases))} of {compared} cases {doubt}" for doubt, cases in doubts.items()]
+    # New cases are not among those compared with the baseline, so they are counted against another total.
+    if new := [case for misses in comparison.worst.misses.values() for case in misses.trials_due]:
+        total = len({case for cases in comparison.pairing.now.results.values() for case in cases})
+        reasons.append(
+            f"{len(set(new))} of the {total} cases that a skill applies to are new, and lack the trials to compare "
+            "them with production's answers"
+        )
+    open_cases = [case for cases in (*doubts.values(), new) for case in cases]
+    return f"A regression cannot be ruled out: {'; '.join(reasons)}.", open_cases
 
 
 def _did_worse(pair: PairedCase, extra_trials: int = 0) -> bool:

@@ -127,10 +127,26 @@ def _from_production(launch: Launch, spec: Sampling) -> DatasetVersion:
         day,
         labels=label_store.expected_by_source(store),
         graders=deciding_graders(launch.tier.rules),
-        to_hold=lambda drawn: _usable_today(launch, day, launch.baseline.cases_to_hold(day, drawn)),
+        to_hold=lambda drawn: _cases_to_hold(launch, spec, day, drawn),
         variants=launch.tier.spec.variants,
         freeze_as=freeze_as,
     )
+
+
+def _cases_to_hold(launch: Launch, spec: Sampling, day: date, drawn: Sequence[Case]) -> list[Case]:
+    """The earlier cases that the night must run besides those that were `drawn` for it.
+
+    A new case may have failed only because the source left a field of its input empty. It is read again, so that
+    mending the source ends the failure. The baseline's cases stay as they are, or they could not be compared.
+    """
+    cases = _usable_today(launch, day, launch.baseline.cases_to_hold(day, drawn))
+    if not cases or not (baseline := launch.baseline.current()):
+        return cases
+    known = set(baseline.inputs.values())
+    new = [case for case in cases if case.id not in baseline.cases and case.input_digest() not in known]
+    traffic, labels = traffic_of(launch.project, launch.store), label_store.expected_by_source(launch.store)
+    completed = stored_cases.completed(traffic, new, day, spec.days, labels)
+    return [completed.get(case.id, case) for case in cases]
 
 
 def _brought_up_to_date(launch: Launch, frozen: DatasetVersion, day: date) -> DatasetVersion | None:

@@ -5,6 +5,7 @@ from contextlib import closing
 from datetime import date, timedelta
 
 import pytest
+import yaml
 
 from eval_assets.config import load_project
 from eval_assets.steps.launch import Launch
@@ -29,6 +30,10 @@ def set_up(project, days=8, size=30, floor=0, slices=None, **sections):
         **sections,
     )
     fail_where(project, "False")
+
+
+def change(project, **sections):
+    project.configure(**yaml.safe_load(project.config.read_text()) | sections)
 
 
 def fail_where(project, condition):
@@ -157,6 +162,41 @@ def test_cases_that_enter_while_the_target_is_degraded_count_against_it(project)
     assert "new cases that production answered rightly" in reason(card)
     fail_where(project, "False")
     assert night(project, 2).verdict == "pass"
+
+
+@pytest.mark.parametrize(("verdict", "outage"), [("pass", False), ("fail", False), ("fail", True)])
+def test_cases_that_failed_for_an_empty_field_are_read_again_once_the_source_is_mended(project, verdict, outage):
+    def read_body_as(expression):
+        columns = {key: column for key, column in COLUMNS.items() if key != "input"}
+        columns |= {"input.body": "text", "input.form": "id"}
+        query = f"SELECT *, {expression} AS text FROM messages"
+        change(project, production={"url": "sqlite:///prod.db", "query": query, "columns": columns, "redact": False})
+
+    def answer_rightly_if(condition):
+        project.write("agent.py", f"def handle(input):\n    return 'ops' if {condition} else 'wrong'\n")
+
+    set_up(project)
+    read_body_as("CASE WHEN id NOT LIKE '1%' THEN body END")
+    answer_rightly_if("input['body']")
+    assert night(project, 0).verdict == "pass"
+    card = night(project, 1)
+    assert card.verdict == "fail" and any("`input.body` is empty" in each.message for each in card.findings)
+    read_body_as("body")
+    if verdict == "fail":
+        answer_rightly_if("not input['form'].startswith('1_')")
+    if outage:
+        change(project, limits={"max_calls": 1})
+        assert night(project, 4).verdict == "inconclusive"
+        change(project, limits={})
+    assert [night(project, number).verdict for number in (5, 6)] == [verdict] * 2
+
+
+def test_new_cases_that_were_not_measured_are_counted_among_all_cases(project):
+    set_up(project)
+    night(project, 0)
+    change(project, limits={"max_calls": 1})
+    card = night(project, 1)
+    assert card.verdict == "inconclusive" and "of the 30 cases that a skill applies to are new" in reason(card)
 
 
 def test_a_target_that_always_differed_from_production_is_not_blamed_for_new_cases(project):
