@@ -17,7 +17,7 @@ from eval_assets.config.tier import Tier, resolve_tier
 from eval_assets.errors import BadInput, suggest
 from eval_assets.model import Json, pick
 from eval_assets.privacy.policy import RedactionPolicy
-from eval_assets.privacy.secrets import declare
+from eval_assets.privacy.secrets import declare, declare_env_files
 from eval_assets.production import sampling
 from eval_assets.production.source import Production
 from eval_assets.support.equality import listed
@@ -99,6 +99,7 @@ class Project:
 def load_project(path: Path) -> Project:
     """Read and check the config. No user code is imported and nothing is called."""
     path = Path(os.path.normpath(path.absolute()))
+    declare_env_files(path.parent)
     document = read_document(path)
     production = document.data.get("production")
     _refuse_unfinished_import(document)

@@ -5,9 +5,11 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from html import escape
+from pathlib import Path
 from urllib.parse import quote
 
 from eval_assets.privacy.secret_values import secrets_among
@@ -40,6 +42,16 @@ def declare(name: str, value: str) -> None:
 def declare_variable(name: str, value: str) -> None:
     """Look for secrets in a setting that the config gives to another program, as in a variable of our own."""
     _variables[name, value] = None
+
+
+def declare_env_files(folder: Path) -> None:
+    """Look for secrets in `.env` and the like. A target may read them without putting them in the environment."""
+    for path in sorted(filter(Path.is_file, [*folder.glob(".env"), *folder.glob(".env.*")])):
+        from dotenv import dotenv_values  # most projects have no such file, and need not wait for the import
+
+        with suppress(PermissionError), path.open(encoding="utf-8-sig", errors="replace") as file:
+            for name, value in dotenv_values(stream=file).items():
+                declare_variable(name, value or "")
 
 
 def declare_fields(value: object, name: str = "") -> None:

@@ -13,7 +13,8 @@ API_KEY = "sk-Zq81mVx04Lr7Tb52Kd93Hn"
 HEADER = "Wc63Jy18Pf40Gs75Ne29"
 IN_QUERY = "Rb57+Qm02/Xk84Dv31Lt="
 IN_PATH = "Hd48Tn71Vy26Cq90Mz53Fa17"
-SECRETS = [API_KEY, HEADER, IN_QUERY, "Rb57%2BQm02", IN_PATH, PASSWORD]
+IN_ENV_FILE = "vq7Lr2xT9mKd41ZpWn83"
+SECRETS = [API_KEY, IN_ENV_FILE, HEADER, IN_QUERY, "Rb57%2BQm02", IN_PATH, PASSWORD]
 
 
 @pytest.fixture(autouse=True)
@@ -121,4 +122,17 @@ def test_a_key_in_the_body_of_a_request(project, server, kind):
     trials = (project.root / ".evals/runs/j/trials.jsonl").read_text()
     assert "[secret:apiKey]" in trials
     assert "accounts-payable-2" in trials
+    assert_kept_out(project, result.text)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [".env", ".env.local"])
+def test_a_key_that_the_target_reads_from_an_env_file_of_its_own(project, name):
+    project.write(name, f"REGION=north-europe-2\nexport VENDOR_API_KEY='{IN_ENV_FILE}'\n")
+    source = f"from dotenv import dotenv_values\ndef handle(input): raise ValueError(dict(dotenv_values('{name}')))"
+    project.write("agent.py", source)
+    result = project.cli("--job-id", "j")
+    trials = (project.root / ".evals/runs/j/trials.jsonl").read_text()
+    assert "[secret:VENDOR_API_KEY]" in trials
+    assert "north-europe-2" in trials
     assert_kept_out(project, result.text)
