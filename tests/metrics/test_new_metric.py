@@ -24,7 +24,8 @@ class EmptyOutputs(OneFigureRunMetric):
     name, options, gate_option, higher_is_better = "empty_outputs", RunOptions, "max_empty_outputs", False
 
     def figure(self, run):
-        measure = wilson(sum(trial.output == "" for trial in run.trials), len(run.trials))
+        outputs = [each.trial.output for of_case in run.ledger.with_texts(run.cases) for each in of_case]
+        measure = wilson(outputs.count(""), len(outputs))
         return Figure(measure, measure.value, measure.value)
 
 
