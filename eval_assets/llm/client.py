@@ -75,7 +75,9 @@ class ModelClient:
             async with self._opening:
                 if self._sender is None:
                     # The imports take seconds. On the event loop, they would add to the latency of calls in flight.
-                    self._sender = await asyncio.to_thread(self._connect)
+                    sender = await asyncio.to_thread(self._connect)
+                    await sender.warm_up()
+                    self._sender = sender
 
     async def close(self) -> None:
         if self._sender is not None:
@@ -85,11 +87,7 @@ class ModelClient:
         self.model.check()
         self.model.require_key()
         self.model.has_price()  # Loads the price list now, while it does not hold up the event loop.
-        sender = self._provider.connect(self.model)
-        import anyio
-
-        anyio.run(anyio.sleep, 0)  # An SDK's first call would load anyio's backend, and count that as its latency.
-        return sender
+        return self._provider.connect(self.model)
 
     def api_for(self, request: ModelRequest) -> Api:
         """The protocol that the request's key in the cache is made from. It does not depend on what was learnt."""

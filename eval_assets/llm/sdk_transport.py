@@ -4,6 +4,7 @@ This is the only module that relies on how the SDKs use their HTTP client: they 
 That is no documented interface, so pyproject.toml puts an upper bound on both SDKs.
 """
 
+from contextlib import suppress
 from functools import cache, lru_cache, partial
 from typing import Any
 
@@ -45,8 +46,21 @@ class SdkSender:
         # llama.cpp drops a connection after a stream without saying so, and the next request on it would be lost.
         # Without TLS, a new connection costs next to nothing.
         connections = Connections(model.url, keep_alive=not (model.stream and model.url.startswith("http:")))
-        self._sdk = provider.sdk_client(model, SdkHttpClient(connections))
+        self._http = SdkHttpClient(connections)
+        self._sdk = provider.sdk_client(model, self._http)
         self._is_signed_in = not model.uses_login
+
+    async def warm_up(self) -> None:
+        """Take one request through the SDK, and drop it unsent.
+
+        An SDK's first calls each wait for a thread. That would count as latency, and would send them in another order
+        than `ServerQueue` has noted, so that it would count more slots than the server has.
+        """
+        if self._is_signed_in:  # Signing in is left to a real call, which has a time-out and retries.
+            self._http.is_offline = True
+            with suppress(CallFailed, BadInput, Transient):
+                await self.post(self._model.usual_api.path, {"model": self._model.model})
+            self._http.is_offline = False
 
     async def post(self, path: str, body: Json) -> Body:
         try:
@@ -83,6 +97,7 @@ class SdkHttpClient(httpx2.AsyncClient):
     def __init__(self, connections: Connections) -> None:
         super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
         self._connections = connections
+        self.is_offline = False
 
     def build_request(self, method: str, url: httpx2.URL | str, **given: Any) -> httpx2.Request:
         body = httpx2.ByteStream(given["content"])  # As a stream, so that aiohttp sets Host and Content-Length.
@@ -91,6 +106,8 @@ class SdkHttpClient(httpx2.AsyncClient):
         return httpx2.Request(method, url, params=given["params"], headers=headers, stream=body)
 
     async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
+        if self.is_offline:
+            raise Transient("the request was only for warming up")
         sent = request.headers.multi_items()
         reply, body = await self._connections.send(request.method, str(request.url), sent, request.read())
         if reply.status < 300:  # The SDK reads only errors.

@@ -1,6 +1,7 @@
 """Retries, the adaptive limit, giving up, and the budget."""
 
 import asyncio
+import re
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
@@ -9,6 +10,7 @@ from helpers.model_server import Answer, ModelServer
 
 from eval_assets.errors import Unreached
 from eval_assets.llm import Caller, ModelSpec, StopCause
+from eval_assets.llm.connections import Connections
 from eval_assets.llm.failures import retry_after
 from eval_assets.model import Message
 
@@ -126,4 +128,18 @@ def test_the_wait_for_one_of_four_slots_is_neither_latency_nor_part_of_the_time_
         _, replies = ask_all(server.spec(stream=True), range(32), timeout=1.2)
     for measure in ("latency", "first_token"):
         assert sorted(getattr(reply, measure) for reply in replies)[16] < 0.6  # With the queue it would be 1 s.
-    assert max(reply.waited for reply in replies) > 0.2
+    assert max(reply.waited for reply in replies) > 0.8
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_the_first_calls_are_sent_in_order_and_warming_up_sends_nothing(monkeypatch, provider):
+    sent, send = [], Connections.send
+
+    async def noting(self, method, url, headers, body):
+        sent.append(int(re.search(rb"prompt (\d+)", body)[1]))
+        return await send(self, method, url, headers, body)
+
+    monkeypatch.setattr(Connections, "send", noting)
+    with ModelServer("ok") as server:
+        ask_all(server.spec(provider=provider), [f"prompt {number}" for number in range(32)])
+    assert (sent, len(server.requests)) == (list(range(32)), 32)

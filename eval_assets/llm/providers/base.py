@@ -28,6 +28,9 @@ class Sender(Protocol):
     async def post(self, path: str, body: Json) -> Body:
         """Raises ErrorReply if the model's server sent an error, and otherwise one of the errors of `failures`."""
 
+    async def warm_up(self) -> None:
+        """Do now what would hold up the first calls. Nothing is sent."""
+
     async def close(self) -> None: ...
 
 

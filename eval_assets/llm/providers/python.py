@@ -44,6 +44,9 @@ class _FunctionSender:
     def __init__(self, name: str, function: Callable[[Json], Any]) -> None:
         self._name, self._function = name, function
 
+    async def warm_up(self) -> None:
+        pass
+
     async def post(self, path: str, body: Json) -> Body:
         try:
             reply = await threads.call(self._function, deepcopy(body))
