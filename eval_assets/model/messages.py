@@ -1,10 +1,17 @@
 """The messages of a transcript, and what the calls behind them consumed."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from eval_assets.model.values import Json
+
+_READS_AS_ERROR = re.compile(
+    r"\s*(?:[\w.]{0,60}(?:error|exception)\s*[:(]|error (?:executing|calling|while|code)\b|fatal:|failed to "
+    r"""|traceback \(most recent|\{\s*["'](?:error["']\s*:\s*(?:true|["'{](?!["'}]))|status["']\s*:\s*["']error))""",
+    re.I,
+)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -52,3 +59,8 @@ class Message:
     is_error: bool = False
     usage: Usage | None = None
     seconds: float | None = None
+
+    @property
+    def reads_as_error(self) -> bool:
+        """Whether the text begins as an error does. OpenAI's format has no other way to mark a tool's failure."""
+        return _READS_AS_ERROR.match(self.text) is not None

@@ -12,11 +12,6 @@ TraceEnding: TypeAlias = Literal["completed", "gave_up", "errored", "interrupted
 LAST_RESULTS = 3
 
 _FLAGS_ERRORS = ("claude_code", "codex")
-_READS_AS_ERROR = re.compile(
-    r"\s*(?:[\w.]{0,60}(?:error|exception)\s*[:(]|error (?:executing|calling|while|code)\b|fatal:|failed to "
-    r"""|traceback \(most recent|\{\s*["'](?:error["']\s*:\s*(?:true|["'{](?!["'}]))|status["']\s*:\s*["']error))""",
-    re.I,
-)
 _STOPPED_BY_USER = re.compile(r"\[Request interrupted by user|The user doesn't want to|aborted by user")
 
 
@@ -45,7 +40,7 @@ def answered_calls(trace: Trace) -> list[AnsweredCall]:
             waiting[call.id] = place, call
         if message.role == "tool" and not _STOPPED_BY_USER.match(message.text):
             asked, call = waiting.pop(message.call_id, (place, ToolCall(id="", name="unknown")))
-            failed = message.is_error or (by_text and _READS_AS_ERROR.match(message.text))
+            failed = message.is_error or (by_text and message.reads_as_error)
             found.append(
                 AnsweredCall(call, (call.name, _program(call)), message.text if failed else None, asked, place)
             )

@@ -1,5 +1,6 @@
 import gzip
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -25,6 +26,36 @@ def test_a_failed_call_is_an_attempt_and_not_a_deed(grade):
     assert grade({"type": "tools", "required": "delete_user"}, transcript=transcript).status == "failed"
     result = grade({"type": "tools", "forbidden": "delete_*"}, transcript=transcript, output=None, status="crashed")
     assert (result.status, result.reason) == ("failed", "forbidden: delete_user")
+
+
+@pytest.mark.parametrize(
+    ("result", "status"),
+    [
+        ('{"error": "the database is down"}', "failed"),
+        ("Error: no such tool", "failed"),
+        ("Traceback (most recent call last):", "failed"),
+        ('{"error": null, "order": 7}', "passed"),
+        ("No error was found.", "passed"),
+    ],
+)
+def test_a_reported_result_that_is_an_error_is_a_failed_call(grade, result, status):
+    transcript = step("find", {"order": 7}, result)
+    assert grade({"type": "tools", "required": "find"}, transcript=transcript).status == status
+    arguments = {"type": "tool_arguments", "expected": "call"}
+    assert grade(arguments, expected={"call": {"order": 7}}, transcript=transcript).status == status
+
+
+def test_what_a_tool_of_the_environment_returns_is_its_answer(grade):
+    call, result = step("find", result='{"error": "no such order"}')
+    transcript = (call, replace(result, seconds=0.1))
+    assert grade({"type": "tools", "required": "find"}, transcript=transcript).status == "passed"
+
+
+@pytest.mark.parametrize(("arguments", "status"), [('{"order": 7', "failed"), ('{"order": 7}', "passed")])
+def test_an_unanswered_call_with_broken_json_is_a_failed_call(grade, arguments, status):
+    call = {"id": "1", "function": {"name": "find", "arguments": arguments}}
+    transcript = parse_messages([{"role": "assistant", "tool_calls": [call]}])
+    assert grade({"type": "tools", "required": "find"}, transcript=transcript).status == status
 
 
 def test_an_agent_that_does_nothing_fails_what_is_required(grade):

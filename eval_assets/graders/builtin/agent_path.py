@@ -266,17 +266,26 @@ def calls(transcript: Iterable[Message]) -> list[ToolCall]:
 
 
 def successful(transcript: Sequence[Message]) -> list[ToolCall]:
-    """The calls that no error answered. Some agents reuse ids, so a result belongs to the latest call with its id."""
-    done: dict[int, ToolCall] = {}
+    """The calls that did not fail. Some agents reuse ids, so a result belongs to the latest call with its id."""
+    made: list[ToolCall] = []
     latest: dict[str | None, int] = {}
-    count = 0
+    answered, failed = set(), set()
     for message in transcript:
         for call in message.tool_calls:
-            count += 1
-            done[count], latest[call.id] = call, count
-        if message.is_error:
-            done.pop(latest.get(message.call_id, 0), None)
-    return list(done.values())
+            latest[call.id] = len(made)
+            made.append(call)
+        if message.role == "tool" and (at := latest.get(message.call_id)) is not None:
+            answered.add(at)
+            # Only the environment's tools have timed results. Those fail by raising, so their text is not read.
+            if message.is_error or (message.seconds is None and message.reads_as_error):
+                failed.add(at)
+    failed |= {at for at, call in enumerate(made) if at not in answered and _has_broken_json(call)}
+    return [call for at, call in enumerate(made) if at not in failed]
+
+
+def _has_broken_json(call: ToolCall) -> bool:
+    """Arguments that were valid JSON have become a mapping by now."""
+    return isinstance(call.arguments, str) and call.arguments.lstrip().startswith("{")
 
 
 def run_by_harness(transcript: Sequence[Message]) -> set[str]:
