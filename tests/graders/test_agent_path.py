@@ -193,7 +193,9 @@ def test_path_graders_on_tau_bench(grade_all, public_data):
         names = [call["name"] for call in calls]
         bookings = [json.loads(call["arguments"]) for call in calls if call["name"] == "book_reservation"]
         first = next((name for name in names if name in graders[2]["order"]), None)
-        assert passed["tools", n] == ({action["name"] for action in row["info"]["task"]["actions"]} <= set(names))
+        results = [message for message in row["traj"] if message["role"] == "tool"]
+        worked = {result["name"] for result in results if not result["content"].startswith("Error:")}
+        assert passed["tools", n] == ({action["name"] for action in row["info"]["task"]["actions"]} <= worked)
         assert passed["tools_forbidden", n] == ("transfer_to_human_agents" not in names)
         assert passed["tool_arguments", n] == all(each["insurance"] != "yes" for each in bookings)
         assert passed["tool_order", n] == (first != "cancel_reservation")
