@@ -198,7 +198,7 @@ class ToolsGrader(RequiringOrForbidding):
 
 
 class ToolOrderGrader(NamingTools):
-    """The agent called these tools in this order, and none before its turn. Other calls may come between."""
+    """The agent called these tools in this order, each once the last had worked. Other calls may come between."""
 
     type: Literal["tool_order"]
     order: Text | list[Text] = []
@@ -228,13 +228,20 @@ class ToolOrderGrader(NamingTools):
     async def decide_on_steps(self, seen: Evidence, grading: Grading) -> Decision:
         order, reached = self.named_tools or _tools_in_label(seen.label), 0
         names = [call.name for call in calls(seen.transcript)]
+        # Under `negate` the order is forbidden, and an attempt at it counts.
+        failed = set() if self.negate else _failed_positions(seen.transcript)
+        due_tool_failed = False
         for at, name in enumerate(names):
             if reached < len(order) and is_tool(name, order[reached]):
-                reached += 1
+                due_tool_failed = at in failed and reached + 1 < len(order)
+                if not due_tool_failed:
+                    reached += 1
             elif is_among(name, order[reached:]) and not is_among(name, order[:reached]):
-                return Decision(0.0, f"{name} came before {order[reached]}", order, names, faulty_calls=(at,))
+                fault = f"after {order[reached]} had failed" if due_tool_failed else f"before {order[reached]}"
+                return Decision(0.0, f"{name} came {fault}", order, names, faulty_calls=(at,))
         if reached < len(order) and not self.partial:
-            return Decision(0.0, f"{order[reached]} was not called in its turn", order, names)
+            fault = "failed" if due_tool_failed else "was not called in its turn"
+            return Decision(0.0, f"{order[reached]} {fault}", order, names)
         return Decision(1.0, "in order", order, names)
 
 
@@ -266,7 +273,12 @@ def calls(transcript: Iterable[Message]) -> list[ToolCall]:
 
 
 def successful(transcript: Sequence[Message]) -> list[ToolCall]:
-    """The calls that did not fail. Some agents reuse ids, so a result belongs to the latest call with its id."""
+    failed = _failed_positions(transcript)
+    return [call for at, call in enumerate(calls(transcript)) if at not in failed]
+
+
+def _failed_positions(transcript: Sequence[Message]) -> set[int]:
+    """Which of the calls failed. Some agents reuse ids, so a result belongs to the latest call with its id."""
     made: list[ToolCall] = []
     latest: dict[str | None, int] = {}
     answered, failed = set(), set()
@@ -279,8 +291,7 @@ def successful(transcript: Sequence[Message]) -> list[ToolCall]:
             # Only the environment's tools have timed results. Those fail by raising, so their text is not read.
             if message.is_error or (message.seconds is None and message.reads_as_error):
                 failed.add(at)
-    failed |= {at for at, call in enumerate(made) if at not in answered and _has_broken_json(call)}
-    return [call for at, call in enumerate(made) if at not in failed]
+    return failed | {at for at, call in enumerate(made) if at not in answered and _has_broken_json(call)}
 
 
 def _has_broken_json(call: ToolCall) -> bool:
