@@ -1,5 +1,7 @@
 """Recognises a reply, or an event of a stream, that says it has failed although its status is 200."""
 
+import re
+
 from eval_assets.model import Json, pick
 
 _ENDING_PATHS = (
@@ -14,6 +16,8 @@ _ENDING_PATHS = (
 _BROKEN = ("error", "abort", "insufficient_system_resource")
 _OUT_OF_TOKENS = ("length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "options.num_predict")
+_SUCCESS_FLAGS = ("success", "ok")
+_WEB_PAGE = re.compile(r"\s*<(?:!doctype html|html)\b", re.IGNORECASE)
 
 
 def limits_tokens(request: Json) -> bool:
@@ -43,3 +47,15 @@ def is_error_document(reply: Json, content_type: str) -> bool:
             data = rest.get("data")
             return not (any(each is not None for each in data.values()) if isinstance(data, dict) else data)
     return content_type == "application/problem+json"
+
+
+def denies_success(reply: Json, output_path: str | None) -> bool:
+    """Whether the envelope around the output says `success: false`. With no envelope, that may be the answer itself."""
+    if not isinstance(reply, dict) or output_path is None:
+        return False
+    return any(reply.get(flag) is False for flag in _SUCCESS_FLAGS if flag != output_path)
+
+
+def is_web_page(text: str, content_type: str) -> bool:
+    """Whether the reply is a whole page, such as a proxy's login form. Flask calls any plain text HTML."""
+    return content_type == "text/html" and bool(_WEB_PAGE.match(text))

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from http import HTTPStatus
 
 from eval_assets.errors import BadInput, describe
 from eval_assets.llm import Caller, CallFailed, Clock
@@ -11,7 +12,13 @@ from eval_assets.llm.addresses import Body, display_url, url_identity
 from eval_assets.model import Case, Json, digest, pick
 from eval_assets.privacy.secrets import excerpt
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
-from eval_assets.targets.failed_replies import early_ending, is_error_document, limits_tokens
+from eval_assets.targets.failed_replies import (
+    denies_success,
+    early_ending,
+    is_error_document,
+    is_web_page,
+    limits_tokens,
+)
 from eval_assets.targets.remote import RemoteService, RemoteSpec, ServiceReply
 from eval_assets.targets.streamed_replies import join_events
 from eval_assets.targets.target_report import TargetReport, is_error
@@ -28,8 +35,8 @@ class HttpTarget(RemoteSpec):
     output: str | None = None
     """The path of the output. By default `output`, and where the reply has no such key, the whole reply."""
     error: str | None = "error"
-    """The path of an error. A reply that holds one there has crashed, whatever its status. Null if the field of that
-    name is part of your answers."""
+    """The path of an error. A reply that holds one there has crashed, whatever its status. Null if your answers can
+    look like failures: a field of that name, `success: false`, a web page or the status 202."""
     stream: bool = False
     """Ask for server-sent events, and time the first bytes of a plain text. Events are joined and timed either way."""
     usage: str | None = "usage"
@@ -104,6 +111,10 @@ class HttpTarget(RemoteSpec):
         """The output and the values beside it, by their names. Also when the first token came, if it was streamed."""
         if not reply.text.strip():
             raise CallFailed("the reply is empty")
+        if self.error and is_web_page(reply.text, reply.body.content_type):
+            raise CallFailed(f"the reply is a web page, and not an answer: {excerpt(reply.text)!r}")
+        if self.error and reply.status == HTTPStatus.ACCEPTED:
+            raise CallFailed("HTTP 202 says that the answer is not ready. For a later answer, use a webhook target")
         may_run_out = limits_tokens(self.body)
         if reply.body.is_stream:
             paths = {name: path for name in ("error", *_PATHS) if (path := getattr(self, name))}
@@ -115,7 +126,7 @@ class HttpTarget(RemoteSpec):
         values = {name: pick(parsed, getattr(self, name)) for name in names} | {"output": pick(parsed, path)}
         if self.error and self.error != self.output and isinstance(parsed, dict | list):
             is_usual = self.error == "error" and self.output not in ("status", "errors")
-            says_so = is_usual and is_error_document(parsed, reply.body.content_type)
+            says_so = is_usual and (is_error_document(parsed, reply.body.content_type) or denies_success(parsed, path))
             ending = early_ending(parsed, may_run_out=may_run_out)
             values["error"] = pick(parsed, self.error) or (parsed if says_so else ending)
         is_streamed_text = self.stream and parsed is reply.text

@@ -8,6 +8,7 @@ from eval_assets.model import Case, Usage
 from eval_assets.support.limits import MAX_OUTPUT_BYTES
 
 TEXT = {"Content-Type": "text/plain"}
+HTML = {"Content-Type": "text/html; charset=utf-8"}
 
 
 def test_the_default_request_and_reply(project):
@@ -59,6 +60,14 @@ def test_a_body_and_paths_of_ones_own(project):
         (Answer(body='[{"error": {"message": "boom"}}]'), "crashed", None, 1),
         (Answer(body='{"title": "boom"}', headers={"Content-Type": "application/problem+json"}), "crashed", None, 1),
         (Answer({"output": "ops", "error": None}), "completed", "ops", 1),
+        (Answer({"success": False, "output": "Try again later."}), "crashed", None, 1),
+        (Answer({"ok": False, "output": "Try again later."}), "crashed", None, 1),
+        (Answer({"success": True, "output": "ops"}), "completed", "ops", 1),
+        (Answer({"success": False, "why": "late"}), "completed", {"success": False, "why": "late"}, 1),
+        (Answer({"job": "queued"}, status=202), "crashed", None, 1),
+        (Answer(body="\n<!DOCTYPE html><title>Sign in</title>", headers=HTML), "crashed", None, 1),
+        (Answer(body="<b>ops</b>", headers=HTML), "completed", "<b>ops</b>", 1),
+        (Answer(body="<html></html>", headers=TEXT), "completed", "<html></html>", 1),
         (Answer({"error": {"code": 429}}), "unreached", None, 3),
         (Answer(status=500, body={"error": {"type": "insufficient_quota"}}), "unreached", None, 1),
         (Answer(delay=30), "crashed", None, 1),
@@ -71,6 +80,21 @@ def test_whose_fault_it_is(project, answer, status, output, requests):
     with ModelServer(answer) as server:
         trial = project.one({"http": server.url}, retries=2, timeout=1)
     assert (trial.status, trial.output, len(server.requests)) == (status, output, requests)
+
+
+@pytest.mark.parametrize(
+    ("options", "answer", "output"),
+    [
+        ({"error": None}, Answer(body="<html></html>", headers=HTML), "<html></html>"),
+        ({"error": None}, Answer({"output": "ops"}, status=202), "ops"),
+        ({"error": None}, Answer({"success": False, "output": "ops"}), "ops"),
+        ({"output": "success"}, Answer({"success": False}), False),
+    ],
+)
+def test_answers_may_look_like_failures_if_the_config_says_so(project, options, answer, output):
+    with ModelServer(answer) as server:
+        trial = project.one({"http": {"url": server.url, **options}})
+    assert (trial.status, trial.output) == ("completed", output)
 
 
 def test_a_404_for_some_cases_is_a_crash_and_for_all_a_wrong_url(project):
