@@ -54,14 +54,11 @@ class _Imports:
 
     def forget(self) -> None:
         """Unload the project's modules, so that a long-lived process does not evaluate code from before an edit."""
-        for name, (path, _) in self.sources.items():
+        for name in self.sources:
             sys.modules.pop(name, None)
             parent, _, child = name.rpartition(".")
             if parent in sys.modules:  # a namespace package has no source, so it stays
                 vars(sys.modules[parent]).pop(child, None)
-            # Python reuses bytecode if the source's size and time in seconds match, as they can after a quick edit.
-            with contextlib.suppress(OSError):
-                Path(importlib.util.cache_from_source(str(path))).unlink()
         self.sources.clear()
         process_state.forget(self.root)
 
@@ -93,6 +90,9 @@ def load_function(reference: str, root: Path) -> Callable[..., Any]:
     if any(imports.sources.get(name, source) != source for name, source in sources.items()):
         imports.forget()
     imports.sources.update(sources)
+    for name, (path, _) in sources.items():
+        if name not in sys.modules:
+            _remove_bytecode(path)
     first = [str(folder) for folder in (root, root / "src") if folder.is_dir()]
     sys.path[:] = [*first, *(path for path in sys.path if path not in first)]
     importlib.invalidate_caches()
@@ -132,6 +132,12 @@ def prefer_installed(name: str) -> None:
             del sys.modules[each]
         sys.modules[name] = importlib.util.module_from_spec(installed)
         installed.loader.exec_module(sys.modules[name])
+
+
+def _remove_bytecode(source: Path) -> None:
+    """Python reuses bytecode if the source's size and time in seconds match, as they can after a quick edit."""
+    with contextlib.suppress(OSError):
+        Path(importlib.util.cache_from_source(str(source))).unlink()
 
 
 def _switch_to(root: Path) -> _Imports:

@@ -1,4 +1,6 @@
 import asyncio
+import os
+import py_compile
 
 import pytest
 
@@ -23,6 +25,16 @@ def test_an_edit_to_an_imported_module_is_seen(project):
     assert seen[0][1] != seen[1][1]
     project.write("unrelated.py", "x = 1")
     assert source_digest("pack.main:handle", project.root) == seen[1][1]
+
+
+def test_bytecode_that_another_process_left_of_older_code_is_not_run(project):
+    source = project.root / "quickly_edited.py"
+    source.write_text("def handle(): return 'old'")
+    before = source.stat()
+    py_compile.compile(str(source), invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
+    source.write_text("def handle(): return 'new'")
+    os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert load_function("quickly_edited:handle", project.root)() == "new"
 
 
 @pytest.mark.parametrize(
