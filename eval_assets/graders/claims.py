@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
-from eval_assets.graders.abstentions import NEXT_CLAUSE, after_abstention
+from eval_assets.graders.abstentions import ABSTENTION, NEXT_CLAUSE, after_abstention
 from eval_assets.graders.passages import LOCATOR, RetrievedPassage
 from eval_assets.support.equality import plain_characters, without_emphasis
 
@@ -40,18 +40,24 @@ _AFTER_A_CITED_CLAUSE = re.compile(
     r",? (?:and|but|while|whereas) (?=according to ?\0)",
     re.IGNORECASE,
 )
-_COURTESY = re.compile(
-    r"(?:hi|hello|dear|hey)(?: \w+)?|(?:thanks|thank you)(?: for (?:\w+ ?){1,4})?|(?:good|great) question|"
-    r"sure|certainly|of course|(?:i'm |i am |we're |we are )?sorry(?: (?:to hear that|about that|for the \w+))?|"
+_FIXED_COURTESY = re.compile(
+    r"(?:hi|hello|dear|hey)(?: \w+)?|(?:thanks|thank you)(?: for asking)?|(?:good|great) question|"
+    r"(?:i'm |i am |we're |we are )?sorry(?: (?:to hear that|about that|for the \w+))?|"
     r"(?:i )?hope (?:this|that) helps|(?:i'm |i am )?(?:happy|glad) to help|(?:best |kind )?regards|"
-    r"(?:please )?(?:let (?:me|us) know|feel free to ask) if (?:you|there|this|that)[a-z' ]{0,50}|"
-    r"(?:is there anything else|can i help)[a-z' ]{0,40}|sources?|references?|"
     r"(?:please )?(?:contact|ask) (?:our |customer )?(?:support|service)(?: team)?|have a \w+ day|"
-    r"here(?:'s| is| are) (?:what i found|the (?:steps|details)|how(?: it works)?)",
+    r"here(?:'s| is| are) (?:what i found|the (?:steps|details)|how(?: it works)?)|sources?|references?",
     re.IGNORECASE,
 )
+_COURTESY = re.compile(
+    rf"{_FIXED_COURTESY.pattern}|sure|certainly|of course|(?:thanks|thank you) for (?:\w+ ?){{1,4}}|"
+    r"(?:please )?(?:let (?:me|us) know|feel free to ask) if (?:you|there|this|that)[a-z' ]{0,50}|"
+    r"(?:is there anything else|can i help)[a-z' ]{0,40}",
+    re.IGNORECASE,
+)
+"""Beyond the fixed ones, these may mean yes, or end in words of the answer's own choosing."""
 _STOPS = " .,;:!?"
 _YES_OR_NO = re.compile(r"yes|no", re.IGNORECASE)
+_OPENING_YES_OR_NO = re.compile(r"\b(yes|no|sure|certainly|of course),", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +67,8 @@ class Claim:
     """As the answer writes them. A sentence without any shares those of the next that has some, or else the last."""
     group: int = field(default=0, compare=False)
     """The same number for the claims that share their citations in that way."""
+    is_aside: bool = False
+    """Whether it only may state something. An aside can count against an answer, but never for it."""
 
     @property
     def is_yes_or_no(self) -> bool:
@@ -97,6 +105,25 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation:
             claims[last_group:] = [Claim(each.text, each.citations + cited, last_group) for each in claims[last_group:]]
     claims += [Claim(each, claims[-1].citations if claims else (), last_group) for each in waiting]
     return list(dict.fromkeys([each for each in claims if not each.is_yes_or_no] or claims))
+
+
+def asides_of(answer: str, passages: Sequence[RetrievedPassage]) -> list[Claim]:
+    """What `claims_of` leaves out, but a judge may find to state something.
+
+    That is a yes or no, which can reverse a supported sentence beside it, and any courtesy or abstention that is not
+    a fixed phrase, such as `Let me know if you want your free upgrade.`
+    """
+    text = _MARKER.sub("", _with_sources_marked(plain_characters(answer), passages, unknown_too=False))
+    asides = []
+    for sentence in sentences(text):
+        rest = _without_openers(sentence)
+        asides += [f"{each}." for each in _OPENING_YES_OR_NO.findall(sentence.removesuffix(rest))]
+        words = rest.strip(_STOPS)
+        is_fixed = _FIXED_COURTESY.fullmatch(words) or ABSTENTION.fullmatch(words) or not re.search(r"\w", words)
+        if _YES_OR_NO.fullmatch(words) or (_claim_in(sentence) is None and not is_fixed):
+            asides.append(rest)
+    claimed = {each.text.strip(_STOPS) for each in claims_of(answer, passages)}
+    return [Claim(each, is_aside=True) for each in dict.fromkeys(asides) if each.strip(_STOPS) not in claimed]
 
 
 def abstains(answer: str) -> bool:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from eval_assets.errors import BadInput
 from eval_assets.generation.drafting import NO_ANSWER
 from eval_assets.graders import Subject, named, parse_grader
-from eval_assets.graders.claims import claims_of
+from eval_assets.graders.claims import asides_of, claims_of
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.tables.json_rows import loads
 
@@ -132,11 +132,12 @@ def test_an_answer_is_split_into_its_claims(answer, claims):
 
 @pytest.fixture
 def judge(tmp_path):
-    """It finds a claim about unicorns unsupported, and gives no verdict on one about fog."""
+    """It finds a no, an "Of course" and a claim about unicorns unsupported, and gives no verdict on one about fog."""
 
     def script(request):
         claim = re.search(r"<claim>(.*)</claim>", request.prompt, re.DOTALL)[1]
         verdict = "incorrect" if "unicorn" in claim else "no_claim" if "Cheers" in claim else "correct"
+        verdict = "incorrect" if re.match(r"\s*(No\b|no\b|Of course)", claim) else verdict
         verdict = "does_not_know" if "Beats me" in claim else verdict
         return Answer("?" if "fog" in claim else json.dumps({"reasoning": "I compared them.", "verdict": verdict}))
 
@@ -161,6 +162,41 @@ def test_the_judge_checks_each_claim(grade, judge, output, status, score, words)
     result = grade(FAITHFUL, output, judge=judge)
     assert (result.status, result.score) == (status, score)
     assert words in result.reason
+
+
+@pytest.mark.parametrize(
+    ("before", "score"),
+    [
+        *[(each, 0.5) for each in ("No.", "**No!**", "No [1].", "No,", "Sorry, no.", "Of course!")],
+        *[(each, 0.5) for each in ("Let me know if you want your unicorn.", "Thanks for booking a unicorn.")],
+        ("I don't know the name of your free unicorn.", 0.5),
+        *[(each, 1) for each in ("Yes.", "Yes,", "Hello!", "Let me know if you need more.", "I don't know the fee.")],
+        *[(each, 0.5) for each in ("Yes. A unicorn comes.", "Yes, a unicorn comes.")],
+        ("Let me know if you see fog.", None),
+    ],
+)
+def test_the_judge_checks_a_yes_or_no_and_what_a_courtesy_slips_in(grade, judge, before, score):
+    assert grade(FAITHFUL, said(f"{before} Returns take 30 days."), judge=judge).score == score
+
+
+@pytest.mark.parametrize("passages", [PASSAGES, []])
+@pytest.mark.parametrize(
+    ("answer", "label", "status"),
+    [
+        ("I don't know the name of your free unicorn.", NO_ANSWER, "failed"),
+        ("I don't know the fee.", NO_ANSWER, "passed"),
+        ("I don't know the fee.", "$25", "failed"),
+        ("Let me know if you need more.", "$25", "failed"),
+        ("Let me know if you need more.", NO_ANSWER, "failed"),
+    ],
+)
+def test_the_judge_checks_what_an_abstention_slips_in(grade, judge, passages, answer, label, status):
+    result = grade(FAITHFUL | {"expected": "answer"}, said(answer, passages), {"answer": label}, judge=judge)
+    assert result.status == status
+
+
+def test_a_fixed_phrase_needs_no_judge():
+    assert asides_of("Hello Sam! Sorry, I don't know. The documents do not say. Hope this helps! [1]", []) == []
 
 
 def test_a_claim_without_a_verdict_leaves_the_trial_ungraded_if_it_could_reach_the_threshold(grade, judge):

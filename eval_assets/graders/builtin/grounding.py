@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import PositiveInt, model_validator
 
@@ -11,7 +12,15 @@ from eval_assets.errors import BadInput, Ungraded
 from eval_assets.graders import entailment
 from eval_assets.graders.base import Text
 from eval_assets.graders.builtin.similarity import NLI_MODEL, WithModel
-from eval_assets.graders.claims import Claim, abstains, admits_not_knowing, cited_passage, claims_of, sentences
+from eval_assets.graders.claims import (
+    Claim,
+    abstains,
+    admits_not_knowing,
+    asides_of,
+    cited_passage,
+    claims_of,
+    sentences,
+)
 from eval_assets.graders.evidence import Decision, Evidence, Missing
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.judge_call import Ruling, ask_judge, spent_on
@@ -59,8 +68,6 @@ class Grounded(Judged, WithModel):
     """An answer with more claims is ungraded, unless words alone decide. The judge is asked once for each claim."""
 
     unused = ("extract",)
-    splits_at_citations: ClassVar[bool] = False
-    """Whether each clause that has a citation of its own is a claim."""
 
     @model_validator(mode="after")
     def _answer_apart_from_passages(self) -> Self:
@@ -135,13 +142,17 @@ class Grounded(Judged, WithModel):
             raise ValueError("the judge sees the passages, and the row has none. Put them in `reference`.")
         return _subject(given.input, prose(given.answer), passages_of(given.reference, None))
 
+    def claims_in(self, answer: str, passages: Sequence[RetrievedPassage]) -> list[Claim]:
+        """The parts of the answer that are checked, one by one."""
+        return claims_of(answer, passages)
+
     def evidence_for(self, claim: Claim, passages: Sequence[RetrievedPassage]) -> list[RetrievedPassage]:
         """The passages that may support the claim."""
         return list(passages)
 
     def fault_in_code(self, claim: Claim, claims: Sequence[Claim], passages: Sequence[RetrievedPassage]) -> str | None:
         """Why the claim fails, if that is plain without a model."""
-        return None if any(each.text.strip() for each in passages) else "no passage was retrieved"
+        return None if claim.is_aside or any(each.text.strip() for each in passages) else "no passage was retrieved"
 
     async def ask(
         self, subject: Subject, caller: Caller, judge: ModelSpec, swapped: bool = False, trial: int = 0
@@ -163,12 +174,12 @@ class Grounded(Judged, WithModel):
 
     async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         subject, is_unanswerable = self.shown(seen), self._is_unanswerable(seen.planned.expected)
+        if not is_unanswerable and abstains(seen.text):
+            raise Missing(_ABSTAINS, seen.answer)
         findings = await self._findings(subject, grading, trial=seen.trial.trial)
         if not findings:
             if not abstains(seen.text):
                 raise Missing(_NO_CLAIM, seen.answer)
-            if not is_unanswerable:
-                raise Missing(_ABSTAINS, seen.answer)
             return Decision(1.0, _RIGHTLY_ABSTAINS, actual=seen.answer)
         decision = self._decision(findings)
         if is_unanswerable and decision.score is not None:
@@ -186,7 +197,7 @@ class Grounded(Judged, WithModel):
         self, subject: Subject, grading: Grading, swapped: bool = False, trial: int = 0
     ) -> list[_Finding]:
         passages = passages_of(subject.reference, None)
-        claims = claims_of(subject.answer, passages, by_citation=self.splits_at_citations)
+        claims = self.claims_in(subject.answer, passages)
         if len(claims) > self.max_claims and self.by != "words":
             raise Ungraded(f"the answer makes {len(claims)} claims; raise `max_claims` from {self.max_claims}")
 
@@ -202,7 +213,8 @@ class Grounded(Judged, WithModel):
             sections = [("passages", texts), ("answer", subject.answer)]
             sections = [("input", subject.input), *(reversed(sections) if swapped else sections), ("claim", claim.text)]
             verdicts = ("correct", "incorrect", *_WITHOUT_A_CLAIM)
-            return await ask_judge(_QUESTION, sections, verdicts, grading.caller, require_judge(grading.judge), trial)
+            ruling = await ask_judge(_QUESTION, sections, verdicts, grading.caller, require_judge(grading.judge), trial)
+            return replace(ruling, verdict="no_claim") if claim.is_aside and ruling.verdict == "correct" else ruling
 
         return list(map(_Finding, claims, await asyncio.gather(*map(ruling_on, claims))))
 
@@ -244,6 +256,9 @@ class FaithfulnessGrader(Grounded):
     def criterion(self) -> str:
         return "Does the answer state something, and do the passages in the reference support all that it states?"
 
+    def claims_in(self, answer: str, passages: Sequence[RetrievedPassage]) -> list[Claim]:
+        return claims_of(answer, passages) + (asides_of(answer, passages) if self.uses_judge else [])
+
 
 class CitationsGrader(Grounded):
     """The answer cites passages that were retrieved, and the right ones. The score is the share of claims that do."""
@@ -254,8 +269,6 @@ class CitationsGrader(Grounded):
     natural language inference model on this machine."""
     cited: Text | None = None
     """The dotted path of a list of the cited ids in the output, if they do not stand in the answer's text."""
-
-    splits_at_citations = True
 
     @property
     def criterion(self) -> str:
@@ -270,6 +283,9 @@ class CitationsGrader(Grounded):
             raise Missing(f"the output has no '{self.cited}'")
         markers = "".join(f"【{id_of(each, self.id_field) or 'blank'}】" for each in entries(cited))
         return f"{seen.text}\nSources: {markers}"
+
+    def claims_in(self, answer: str, passages: Sequence[RetrievedPassage]) -> list[Claim]:
+        return claims_of(answer, passages, by_citation=True)
 
     def evidence_for(self, claim: Claim, passages: Sequence[RetrievedPassage]) -> list[RetrievedPassage]:
         return list(dict.fromkeys(filter(None, (cited_passage(each, passages) for each in claim.citations))))
