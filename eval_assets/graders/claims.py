@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
+from urllib.parse import unquote
 
 from eval_assets.graders.abstentions import ABSTENTION, NEXT_CLAUSE, after_abstention
 from eval_assets.graders.passages import LOCATOR, RetrievedPassage
@@ -15,6 +16,11 @@ _MARKER = re.compile(
     re.IGNORECASE,
 )
 _LINE_OF_SOURCES = re.compile(r"^[*_]*(?:sources?|references?)[*_]*:[*_]* ([^\[\]【\n]{1,100}?)\.? ?$", re.I | re.M)
+_LIST_OF_SOURCES = re.compile(
+    r"^(?:#+ )?[*_]*sources?[*_]*:?[*_]* ?\n+((?:(?:[-*•]|\d{1,2}[.)]) [^\n]+\n?)+)", re.IGNORECASE | re.MULTILINE
+)
+_FOOTNOTE = re.compile(r"^(\[\^?\d{1,3}\]):? ([^\[\]【\n]{1,100}?)\.? ?$", re.MULTILINE)
+_WEB_ADDRESS = re.compile(r"https?://(?:www\.)?([^?#]+)", re.IGNORECASE)
 _PREFIX = re.compile(r"(?:sources?|doc(?:ument)?|passage|ref|id|context)(?:[:# ]+|(?=\d))", re.IGNORECASE)
 _PLACE_IN_A_DOCUMENT = re.compile(rf"(?<=[^\s,;:])(?:[,:]? {LOCATOR}|(?<=\w)#[\w=-]+)", re.IGNORECASE)
 _RANGE = re.compile(r"(\d{1,2})-(\d{1,2})")
@@ -102,7 +108,8 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation:
             claims += [Claim(each, cited, last_group) for each in waiting]
             waiting = []
         elif cited:  # a line of sources under the text
-            claims[last_group:] = [Claim(each.text, each.citations + cited, last_group) for each in claims[last_group:]]
+            further = _not_cited_yet(cited, claims, passages)
+            claims[last_group:] = [replace(each, citations=each.citations + further) for each in claims[last_group:]]
     claims += [Claim(each, claims[-1].citations if claims else (), last_group) for each in waiting]
     return list(dict.fromkeys([each for each in claims if not each.is_yes_or_no] or claims))
 
@@ -161,10 +168,19 @@ def cited_passage(citation: str, passages: Sequence[RetrievedPassage]) -> Retrie
     return passages[int(short) - 1] if by_position and 1 <= int(short) <= len(passages) else None
 
 
+def _not_cited_yet(
+    citations: Sequence[str], claims: Sequence[Claim], passages: Sequence[RetrievedPassage]
+) -> tuple[str, ...]:
+    """The citations that do not merely repeat, perhaps by another name, a passage that one of the claims cites."""
+    earlier = {cited_passage(each, passages) for each in {each for claim in claims for each in claim.citations}}
+    return tuple(each for each in citations if cited_passage(each, passages) not in earlier - {None})
+
+
 def _with_sources_marked(answer: str, passages: Sequence[RetrievedPassage], *, unknown_too: bool) -> str:
     """The answer with a citation for a line such as `Source: returns.md`, if that names a retrieved passage.
 
     With `unknown_too`, it is a citation whatever it names. `Reference: 4711` is not, as it may be an order's number.
+    Each item of a list under the heading `Sources` is read as such a line, and so is a footnote.
     """
 
     def in_brackets(line: re.Match[str]) -> str:
@@ -174,7 +190,13 @@ def _with_sources_marked(answer: str, passages: Sequence[RetrievedPassage], *, u
         cited = _citations_in(marker, passages) if marker else []
         return f"[{line[1]}]" if any(cited_passage(each, passages) for each in cited) else line[0]
 
-    return _LINE_OF_SOURCES.sub(in_brackets, answer)
+    def as_lines(listed: re.Match[str]) -> str:
+        return _BULLET.sub("Source: ", listed[1])
+
+    def as_citations(note: re.Match[str]) -> str:
+        return f"{note[1]}[{note[2]}]" if cited_passage(note[2], passages) else note[0]
+
+    return _LINE_OF_SOURCES.sub(in_brackets, _FOOTNOTE.sub(as_citations, _LIST_OF_SOURCES.sub(as_lines, answer)))
 
 
 def _citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -> list[str]:
@@ -183,7 +205,7 @@ def _citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -
     inside = without_emphasis(written)
     documents = _PLACE_IN_A_DOCUMENT.sub("", inside)
     if known := [each for each in (written, inside, marker[2], documents) if each and cited_passage(each, passages)]:
-        return known[:1]
+        return [marker[2]] if marker[2] and _links_elsewhere(marker[2], known[0], passages) else known[:1]
     parts = [part for each in re.split(r"[,;]", documents) if (part := each.strip())]
     if not marker[1]:  # only square brackets have other uses
         return parts
@@ -194,6 +216,20 @@ def _citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -
     return [
         str(each) for part, ends in ranges for each in (range(int(ends[1]), int(ends[2]) + 1) if ends else ()) or [part]
     ]
+
+
+def _links_elsewhere(link: str, citation: str, passages: Sequence[RetrievedPassage]) -> bool:
+    """Whether the cited passage has a web address, and the link leads to another page."""
+    cited = cited_passage(citation, passages)
+    chunks = [each for each in passages if cited and (each.id == cited.id if cited.id else each.text in cited.text)]
+    pages = {_page_at(name) for each in chunks for name in (each.id or "", *each.aliases)} - {None}
+    return bool(pages) and _page_at(link) not in {*pages, None}
+
+
+def _page_at(address: str) -> str | None:
+    """The host and path of a web address, or None for any other text."""
+    found = _WEB_ADDRESS.match(address)
+    return unquote(found[1]).rstrip("/").casefold() if found else None
 
 
 def _cited_clauses(sentence: str) -> list[str]:

@@ -13,6 +13,7 @@ from eval_assets.errors import BadInput
 from eval_assets.generation.drafting import NO_ANSWER
 from eval_assets.graders import Subject, named, parse_grader
 from eval_assets.graders.claims import asides_of, claims_of
+from eval_assets.graders.passages import passages_of
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.tables.json_rows import loads
 
@@ -246,6 +247,9 @@ def test_an_answer_that_would_include_its_passages_is_refused(tmp_path, options)
         ("Return shipping costs $25 [returns].\n\nSources: returns, Smith 2019", 0),
         ("Return shipping costs $25 [returns].\n\nSources: 【1】【returns】", 1),
         ("Return shipping costs $25 [returns].\n\nReference: 4711", 1),
+        ("Return shipping costs $25 [1].\n\nSources:\n- returns\n- handbook.pdf", 0),
+        ("Return shipping costs $25 [1].\n\n## Sources\n\n1. returns\n2. battery", 0),
+        ("Return shipping costs $25[^1].\n\n[^1]: battery", 0),
         *[(f"Return shipping costs $25.\nSource: {each}", 0) for each in ("battery", "manual", "returns, manual")],
         ("Return shipping costs $25 [returns]. A charge takes 4 hours [manual].", 0.5),
         ("Return shipping costs $25 [battery]. A charge takes 4 hours [returns].", 0),
@@ -264,6 +268,32 @@ def test_an_answer_that_would_include_its_passages_is_refused(tmp_path, options)
 )
 def test_citations_name_the_retrieved_passage_that_a_claim_comes_from(grade, answer, score):
     assert grade(CITING, said(answer)).score == score
+
+
+@pytest.mark.parametrize(
+    "sources",
+    [
+        *("Sources: returns, battery", "**Sources:**\n1. returns\n2. battery\n", "Sources:\n- [1]\n- [2]"),
+        *("[^1]: returns\n[^2]: battery", "Sources:\n[1] returns\n[2] battery"),
+    ],
+)
+def test_sources_that_are_listed_again_under_the_answer_change_nothing(grade, sources):
+    answer = "Return shipping costs $25 [1]. A charge takes 4 hours [2]."
+    assert claims_of(f"{answer}\n\n{sources}", passages_of(PASSAGES, None)) == claims_of(answer, [])
+    assert grade(CITING, said(f"{answer}\n\n{sources}")).score == 1
+
+
+@pytest.mark.parametrize(
+    ("link", "score"),
+    [
+        *[(each, 1) for each in ("https://shop.test/returns", "http://www.shop.test/returns/?from=chat#fees", "#1")],
+        *[(each, 0) for each in ("https://shop.test/battery", "https://shop.test/help/returns")],
+    ],
+)
+@pytest.mark.parametrize("name", ["1", "returns"])
+def test_a_citation_links_to_the_address_of_its_passage(grade, name, link, score):
+    passages = [each | {"url": f"https://shop.test/{each['id']}"} for each in PASSAGES]
+    assert grade(CITING, said(f"Return shipping costs $25 [{name}]({link}).", passages)).score == score
 
 
 ALIKE = {
@@ -322,7 +352,9 @@ def test_a_citation_may_name_the_source_and_a_page(grade, cited, score):
         *[(each, each, "passed") for each in ("The manual does not mention this.", "The lease doesn't say.")],
         *[("I don't know.", each, "passed") for each in ("The handbook does not say.", "Unanswerable")],
         ("Return shipping costs $25 [returns].", "$25", "passed"),
-        ("Return shipping costs $25 [returns].", NO_ANSWER, "failed"),
+        *[("Return shipping costs $25 [returns].", each, "failed") for each in (NO_ANSWER, [NO_ANSWER], "No answer")],
+        *[("I don't know.", each, "passed") for each in (["unanswerable"], "Not answerable", "NO_ANSWER")],
+        ("Return shipping costs $25 [returns].", ["$25", NO_ANSWER], "passed"),
         ("The documents do not say. Return shipping costs $25 [returns].", NO_ANSWER, "passed"),
     ],
 )

@@ -28,7 +28,7 @@ from eval_assets.graders.judged import Judged, Subject, require_judge
 from eval_assets.graders.passages import RetrievedPassage, entries, id_of, passages_of
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Case, Json, pick
-from eval_assets.support.equality import normalised, prose
+from eval_assets.support.equality import listed, normalised, prose
 from eval_assets.support.json_text import structured
 from eval_assets.support.wording import clipped, count
 
@@ -44,6 +44,7 @@ _NO_CLAIM = "the answer is empty or abstains, so there is nothing that the passa
 _ABSTAINS = 'the answer abstains, which passes only with a label such as "The documents do not say."'
 _RIGHTLY_ABSTAINS = "it abstains, as the label does"
 _DOES_NOT_ABSTAIN = "the question has no answer, by its label, and the answer does not admit that"
+_UNANSWERABLE = ("not answerable", "not_answerable", "no answer", "no_answer")
 _CLAIM_SHOWN = 200
 _MOSTLY = 0.6
 """A passage that holds this share of a claim's words is taken to be where the claim comes from."""
@@ -107,7 +108,10 @@ class Grounded(Judged, WithModel):
         """Whether the reference answer is itself an abstention, as in the cases that `generate` drafts."""
         label = self.label(expected)
         reference = label.get("answer") if isinstance(label, dict) else label
-        return isinstance(reference, str) and abstains(reference)
+        accepted = listed(reference)
+        return bool(accepted) and all(
+            isinstance(each, str) and (normalised(each) in _UNANSWERABLE or abstains(each)) for each in accepted
+        )
 
     def right_answers(self, expected: Json) -> list[Json]:
         return []
