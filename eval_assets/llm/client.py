@@ -17,7 +17,7 @@ from eval_assets.llm.messages import NativeMessage, Reply
 from eval_assets.llm.model_spec import ModelSpec
 from eval_assets.llm.providers import PROVIDERS
 from eval_assets.llm.providers.base import Sender
-from eval_assets.llm.streams import END_OF_STREAM, Body
+from eval_assets.llm.streams import END_OF_STREAM, Body, is_bare_error
 from eval_assets.llm.usage import hour_writes, parse_usage, stated_cost
 from eval_assets.model import Json, ToolCall, Usage
 from eval_assets.model.batches import BATCH_PRICE_SHARE
@@ -190,7 +190,8 @@ class ModelClient:
                 if event.name != "error":
                     raise ValueError(f"event {len(events) + 1} is not JSON: {excerpt(event.data, 80)!r}") from None
                 data = {"message": event.data}
-            events.append({"error": data} if event.name == "error" and "error" not in data else data)
+            is_error = event.name == "error" or is_bare_error(data)
+            events.append({"error": data} if is_error and "error" not in data else data)
             if first_token is None and api.has_token(data):
                 first_token = event.arrived
         # A reply that is empty, or that came in one piece, began when it ended.

@@ -3,12 +3,17 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, takewhile
 from typing import NamedTuple
+
+from eval_assets.model import Json
 
 END_OF_STREAM = "[DONE]"
 """The data of the last event in OpenAI's streams, and in many others."""
 
 _STARTS_AS_EVENTS = re.compile(rb"(?::[^\n]*\n|\s)*+(?:event:[^\n]*\n)?data: ?[{\[]")
+_ERROR_FIELD = re.compile(rb"\nerror: ?(\{[^\r\n]*)")
+"""Some builds of llama.cpp report an error in this field. It is not in the standard, so a parser of events skips it."""
 _ONE_OBJECT_A_LINE = ("application/x-ndjson", "application/ndjson", "application/jsonl")
 STREAM_TYPES = ("text/event-stream", "application/vnd.amazon.eventstream", *_ONE_OBJECT_A_LINE)
 
@@ -55,8 +60,17 @@ class Body:
         if self.content_type in _ONE_OBJECT_A_LINE:
             lines = _lines(response.iter_text())
             return (Event("message", line, arrived) for line in lines if line.strip())
-        events = httpx2.EventSource(response, max_event_size=None)
-        return (Event(each.event, each.data, arrived) for each in events if each.data or each.event == "error")
+        source = httpx2.EventSource(response, max_event_size=None)
+        events = (Event(each.event, each.data, arrived) for each in source if each.data or each.event == "error")
+        if error := _ERROR_FIELD.search(b"\n" + self.content):
+            before_end = takewhile(lambda event: event.data.strip() != END_OF_STREAM, events)
+            return chain(before_end, [Event("error", error[1].decode(errors="replace"), self.chunks[-1][0])])
+        return events
+
+
+def is_bare_error(data: Json) -> bool:
+    """Whether an event is an error that has no `error` field, as those of FastAPI and of older vLLM servers are."""
+    return isinstance(data, dict) and (data.get("object") == "error" or data.keys() == {"detail"})
 
 
 def _lines(texts: Iterator[str]) -> Iterator[str]:

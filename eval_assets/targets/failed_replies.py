@@ -12,10 +12,19 @@ _ENDING_PATHS = (
     "stop_reason",
     "finishReason",  # Vercel's AI SDK
     "done_reason",  # Ollama
+    "candidates.0.finishReason",  # Gemini
+    "stopReason",  # Bedrock's Converse API
 )
 _BROKEN = ("error", "abort", "insufficient_system_resource")
 _OUT_OF_TOKENS = ("length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
-_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "options.num_predict")
+_TOKEN_LIMITS = (
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "options.num_predict",
+    "generationConfig.maxOutputTokens",
+    "inferenceConfig.maxTokens",
+)
 _SUCCESS_FLAGS = ("success", "ok")
 _WEB_PAGE = re.compile(r"\s*<(?:!doctype html|html)\b", re.IGNORECASE)
 
@@ -28,14 +37,14 @@ def limits_tokens(request: Json) -> bool:
 def early_ending(data: Json, *, may_run_out: bool) -> str | None:
     """Says why the model stopped before the end of its reply, if a known protocol reports that it did."""
     endings = _BROKEN if may_run_out else (*_BROKEN, *_OUT_OF_TOKENS)
-    ending = next((found for path in _ENDING_PATHS if (found := pick(data, path)) in endings), None)
+    ending = next((found for path in _ENDING_PATHS if (found := str(pick(data, path)).lower()) in endings), None)
     return f"the reply was cut off, with the reason '{ending}'" if ending else None
 
 
 def is_error_document(reply: Json, content_type: str) -> bool:
     """Whether the whole reply is an error in a usual format that has no `error` field at its top."""
     match reply:
-        case {"status": "error"}:
+        case {"status": "error"} | {"object": "error"}:
             return True
         case [{"error": error, **rest}] if not rest:  # Google's APIs wrap an error in a list
             return bool(error)

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from eval_assets.llm import CallFailed
-from eval_assets.llm.streams import END_OF_STREAM, Event
+from eval_assets.llm.streams import END_OF_STREAM, Event, is_bare_error
 from eval_assets.model import Json, pick
 from eval_assets.privacy.secrets import excerpt
 from eval_assets.targets.failed_replies import early_ending
@@ -23,6 +23,8 @@ _TEXT_PATHS = (
 """Where an event's piece of the text is looked for, unless the config gives the path."""
 _NO_PART_OF_ANSWER = re.compile(r"reasoning|thinking|tool|function_call|^(ping|heartbeat|keep.?alive|status)$", re.I)
 """The names or types of events that are left out."""
+_FAILURE = re.compile(r"(?:^|[._-])error$|^(?:response\.failed|abort)$", re.I)
+"""The names or types of events that say that the reply has failed, such as AG-UI's RUN_ERROR."""
 _LAST_EVENTS = ("done", "end", "close", "complete")
 # In the protocols of Anthropic, the Responses API, AG-UI and Vercel's AI SDK.
 _OPENING_EVENTS = ("message_start", "response.created", "RUN_STARTED", "text-start")
@@ -53,7 +55,7 @@ def join_events(
             break
         data = _object_in(event.data, must_parse=has_objects)
         kind = str(data.get("type") or event.name) if data else event.name
-        if "error" in (event.name, kind) or kind in ("RUN_ERROR", "response.failed", "abort"):
+        if _is_failure(event, kind, data, output_path):
             values["error"] = (data and data.get("error")) or data or event.data or "the stream reported an error"
             break
         is_open = not _ends_reply(kind, data) and (is_open or _promises_an_end(kind, data))
@@ -71,6 +73,19 @@ def join_events(
     if is_open and not values.get("error"):
         raise CallFailed(f"the stream was cut off: it lacks its protocol's last event, or `data: {END_OF_STREAM}`")
     return values | {"output": _output(pieces)}, pieces[0].arrived if pieces else None
+
+
+def _is_failure(event: Event, kind: str, data: Json, output_path: str | None) -> bool:
+    """Whether the event says that the whole reply has failed. An agent may recover from the error of a tool."""
+    if event.name == "error":
+        return True
+    if _NO_PART_OF_ANSWER.search(kind):
+        return False
+    if _FAILURE.search(kind) or _FAILURE.search(event.name):
+        return True
+    if data is None:
+        return event.data.startswith("[ERROR]")
+    return kind == "message" and is_bare_error(data) and not (output_path and pick(data, output_path))
 
 
 def _promises_an_end(kind: str, data: Json) -> bool:

@@ -189,3 +189,19 @@ def test_a_hung_tool_times_the_trial_out(project, tools):
 def test_a_providers_500_is_unreached(project):
     with ModelServer(Answer(status=500)) as server:
         assert project.one({"chat": server.spec()}).status == "unreached"
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        b'error: {"code": 500, "message": "boom"}\n\n',
+        {"object": "error", "message": "boom", "code": 500},
+        {"detail": "boom"},
+        {"choices": [{"delta": {}, "finish_reason": "abort"}]},
+    ],
+)
+def test_a_stream_that_fails_before_its_end_mark_is_not_graded(project, failure):
+    stream = [{"choices": [{"delta": {"content": "The"}}]}, failure, "[DONE]"]
+    with ModelServer(Answer(stream=stream)) as server:
+        trial = project.one({"chat": server.spec("openai") | {"stream": True}}, retries=0)
+    assert (trial.status, trial.output) == ("unreached", None)

@@ -83,7 +83,7 @@ class ChatApi(Api):
             reply.stop = "refusal"
         elif ending in ("length", "model_length"):
             reply.stop = "cut_off"
-        elif ending in ("error", "insufficient_system_resource"):
+        elif ending in ("error", "abort", "insufficient_system_resource"):
             raise ValueError(f"its finish_reason is {ending}")
         elif message.get("content") is None and not (said.tool_calls or said.reasoning or ending):
             raise ValueError("it has no content")
