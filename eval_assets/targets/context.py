@@ -54,7 +54,7 @@ class Context:
         transcript: Any = None,
         version: str | None = None,
     ) -> None:
-        """Tell the harness what it cannot see. Tokens and dollars add up over calls; the last transcript counts.
+        """Tell the harness what it cannot see. Tokens, dollars and the tool calls of transcripts add up over calls.
 
         `usage` is the usage object of either SDK's reply. With `model` and no `usd`, the tokens are priced.
         `transcript` is a list of OpenAI, Anthropic, pydantic-ai or LangChain messages, read when the turn ends.

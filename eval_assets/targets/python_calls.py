@@ -30,7 +30,7 @@ from eval_assets.targets.media_inputs import with_paths
 from eval_assets.targets.outputs import to_output
 from eval_assets.targets.target_report import usage_in
 from eval_assets.targets.tracebacks import traceback_of
-from eval_assets.targets.transcripts import corrected, read_transcript
+from eval_assets.targets.transcripts import corrected, join_transcripts, read_transcript
 
 _NOTICEABLE = 0.1
 """Seconds for which other calls must have blocked the event loop before a call counts as held up."""
@@ -240,7 +240,7 @@ class PythonCalls:
             for report in reports:
                 attempt.version = str(report["version"]) if report["version"] else attempt.version
             if transcripts := [report["transcript"] for report in reports if report["transcript"] is not None]:
-                steps = attempt.new_steps(read_transcript(transcripts[-1]))
+                steps = attempt.new_steps(join_transcripts(map(read_transcript, transcripts)))
         except CallFailed as error:
             problem = error
         usage = _completed(usage, captured.usage)

@@ -1,7 +1,7 @@
 """Reads the transcript that a target reports, and corrects it by the tool calls that the harness saw."""
 
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -49,3 +49,15 @@ def corrected(reported: Sequence[Message], seen: Sequence[Sequence[Message]], to
     ends_with_answer = bool(steps) and steps[-1].role == "assistant" and not steps[-1].tool_calls
     place = len(steps) - ends_with_answer
     return [*steps[:place], *(message for each in real for message in each), *steps[place:]]
+
+
+def join_transcripts(transcripts: Iterable[list[Message]]) -> list[Message]:
+    """A later transcript replaces the steps so far if it repeats their tool calls, and otherwise follows them.
+
+    So a target may report its whole conversation after each step, or the conversation of each of its agents.
+    """
+    steps: list[Message] = []
+    for later in transcripts:
+        so_far, calls = ([call for step in each for call in step.tool_calls] for each in (steps, later))
+        steps = later if all(call in calls for call in so_far) else steps + later
+    return steps

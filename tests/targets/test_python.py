@@ -226,3 +226,23 @@ def test_the_digest_follows_code_and_named_files(project):
         digests.append(project.target(config).digest())
     assert len(set(digests[:3])) == 3
     assert digests[3] == digests[2]
+
+
+@pytest.mark.parametrize(
+    ("second", "names"), [("[]", ["drain"]), ("first", ["drain"]), ("calls('fill')", ["drain", "fill"])]
+)
+def test_a_later_transcript_neither_drops_nor_repeats_a_tool_call(project, second, names):
+    project.write(
+        "agent.py",
+        f"""
+        def calls(name):
+            return [dict(role="assistant", tool_calls=[dict(id="1", function=dict(name=name, arguments="{{}}"))])]
+
+        def handle(input, ctx):
+            ctx.report(transcript=(first := calls("drain")))
+            ctx.report(transcript={second} + [dict(role="assistant", content="done")])
+            return "done"
+        """,
+    )
+    trial = project.one({"python": "agent:handle"})
+    assert [call.name for step in trial.transcript for call in step.tool_calls] == names
