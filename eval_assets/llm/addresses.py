@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from pydantic import AfterValidator, JsonValue
 
 from eval_assets.model import Json
+from eval_assets.privacy.secret_values import looks_like_key
 from eval_assets.privacy.secrets import declare, declare_fields, scrub
 
 # Headers and query parameters with these names are left out of digests, so a change here changes stored digests.
@@ -26,6 +27,11 @@ _PATH_TOKEN = re.compile(r"[^\W_]{20,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
 
 def _is_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
+
+
+def holds_secret(name: str, value: str) -> bool:
+    """Whether a header or a query parameter is to be hidden, by its name or by how its value looks."""
+    return _is_secret(name) or bool(_ALSO_HIDDEN.search(name)) or looks_like_key(value)
 
 
 def _url(url: str) -> str:
@@ -45,7 +51,7 @@ def _url(url: str) -> str:
     if login := basic_login(url):
         declare("URL login", login)
     for name, value in parse_qsl(parts.query):
-        if _is_secret(name) or _ALSO_HIDDEN.search(name):
+        if holds_secret(name, value):
             declare(name, value)
     return url
 
@@ -56,7 +62,7 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not (value.isascii() and value.isprintable()):
             raise ValueError(f"the header {name!r} cannot be sent. Write its name and value as one line of ASCII.")
-        if _is_secret(name) or _ALSO_HIDDEN.search(name):
+        if holds_secret(name, value):
             declare(name, value)
             declare(name, value.rpartition(" ")[2])  # the token alone, without `Bearer`
     return headers

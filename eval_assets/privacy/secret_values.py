@@ -1,8 +1,11 @@
 """Decides which values are secrets: by a variable's name, by where they stand in a URL, and by how they look."""
 
+import json
 import os
 import re
+from base64 import b64decode
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -10,10 +13,14 @@ from urllib.parse import unquote
 # the name: DB_PASS is a secret, but PASS_RATE is not.
 _SECRET_WORD = re.compile(r"(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|(?:PG)?PASSWORD|PASSWD|AUTHORIZATION|COOKIE)(?:$|_)")
 _KEY_AT_END = re.compile(
-    r"(?:(?:^|_)(?:KEYS?|PAT|AUTH|JWT|BEARER|CREDS|CREDENTIALS?|WEBHOOK(?:_URL)?)"
+    r"(?:(?:^|_)(?:KEYS?|PAT|AUTH|JWT|BEARER|CREDS?|CREDENTIALS?|WEBHOOK(?:_URL)?)"
     r"|TOKENS?|SECRETS?|(?:API|ACCESS|SECRET|PRIVATE)KEY)_?\d*$"
 )
 _PASSWORD_AT_END = re.compile(r"(?:(?:^|_)(?:(?:DB|PG|SSH)?PASS|PW)|_PWD|PASSWORD|PASSWD|PASSPHRASE|PASSCODE)_?\d*$")
+_MAY_HOLD_KEYS = re.compile(r"(?:KEY|(?:^|_)(?:SK|HEADERS?))_?\d*$")
+"""Such names also hold ordinary text, as HOTKEY and CSV_HEADER do, so only the parts that look random are hidden."""
+_RANDOM = re.compile(r"(?<![^\W_])(?=[^\W_]*\d)(?=[^\W_]*[a-zA-Z])[^\W_]{20,}")
+_AFTER_SCHEME = re.compile(r"\b(Bearer|Basic) ([\w.~+/-]{12,}=*)")
 _NAMES_A_FIELD = re.compile(r"(?:^|_)(?:SORT|PARTITION|ROUTING|FOREIGN|CACHE|GROUP|LOOKUP)_KEY$")
 _LOGIN = re.compile(r"://([^\s/:@]*)(?::([^\s]+))?@")
 _SETTING = re.compile(r"""(?:^|[\s;?&])(?:password|pwd|\w*(?:key|token|secret)|sig)=('[^']+'|"[^"]+"|[^\s;&]+)""", re.I)
@@ -52,9 +59,53 @@ def secrets_among(variables: Iterable[tuple[str, str]], declared: Iterable[tuple
             yield from _with_parts(name, value, is_password)
         elif _SECRET_WORD.search(words) and len(value) >= _LONG:
             yield from _with_parts(name, value, is_password=False)
+        elif _MAY_HOLD_KEYS.search(words):
+            yield from (SecretValue(name, part) for part in _RANDOM.findall(value))
         yield from _in_address(name, value)
+        yield from _after_scheme(name, value)
+        if value.startswith("{"):
+            yield from (each._replace(name=name) for each in secrets_among(_json_fields(value), ()))
     for name, value in declared:
         yield from _with_parts(name, value.strip(), bool(_PASSWORD_AT_END.search(_words(name))))
+        yield from _after_scheme(name, value)
+
+
+def named_texts(value: object, name: str = "") -> Iterator[tuple[str, str]]:
+    """Each text in JSON data, under its key. A text inside a key such as `credentials` goes under that one too."""
+    if isinstance(value, dict):
+        for key, each in value.items():
+            for inner_name, text in named_texts(each, key):
+                yield inner_name, text
+                if is_name_of_secret(name) and not is_name_of_secret(inner_name) and _RANDOM.search(text):
+                    yield name, text
+    elif isinstance(value, list):
+        for each in value:
+            yield from named_texts(each, name)
+    elif isinstance(value, str):
+        yield name, value
+
+
+def _json_fields(text: str) -> list[tuple[str, str]]:
+    with suppress(ValueError, RecursionError):
+        return list(named_texts(json.loads(text)))
+    return []
+
+
+def looks_like_key(value: str) -> bool:
+    """Whether a header or a query parameter holds a key, whatever its name. A hash or a UUID has one letter case."""
+    has_both_cases = any(part not in (part.lower(), part.upper()) for part in _RANDOM.findall(value))
+    return has_both_cases or any(_after_scheme("", value))
+
+
+def _after_scheme(name: str, value: str) -> Iterator[SecretValue]:
+    """The token after `Bearer` or `Basic`, and the password that a Basic login encodes."""
+    for scheme, token in _AFTER_SCHEME.findall(value):
+        if _has_letter_and_digit(token) or re.search("[a-z][A-Z]", token):  # "Basic understanding" is prose
+            yield SecretValue(name, token)
+        if scheme == "Basic":
+            with suppress(ValueError):
+                user, _, password = b64decode(token, validate=True).decode().partition(":")
+                yield from _with_parts(name, password or user, is_password=True)
 
 
 def _words(name: str) -> str:
@@ -69,6 +120,8 @@ def _with_parts(name: str, value: str, is_password: bool) -> Iterator[SecretValu
         for part in _PART.findall(value) if "://" not in value or value.startswith("{") else ():
             if _has_letter_and_digit(part) and not part.startswith("//"):
                 yield SecretValue(name, part)
+                if _RANDOM.search(setting := part.partition("=")[2]):  # one cookie of several
+                    yield SecretValue(name, setting)
     elif _looks_like_secret(value, is_password):
         # Not inside a longer word or number, although it may follow an escape such as \n or %20.
         longer = r"\d" if value.isdigit() else r"[a-z\d]"

@@ -12,7 +12,7 @@ from html import escape
 from pathlib import Path
 from urllib.parse import quote
 
-from eval_assets.privacy.secret_values import secrets_among
+from eval_assets.privacy.secret_values import named_texts, secrets_among
 
 _URL_PASSWORD = re.compile(r"(://[^\s/:@\"'\\]{0,256}:)[^\s/\"\\]{1,256}@")
 _JSON_STRING_OR_NUMBER = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*+')
@@ -54,16 +54,11 @@ def declare_env_files(folder: Path) -> None:
                 declare_variable(name, value or "")
 
 
-def declare_fields(value: object, name: str = "") -> None:
+def declare_fields(value: object) -> None:
     """Look for secrets in the fields that the config gives for a request's body. A template is no secret."""
-    if isinstance(value, dict):
-        for key, each in value.items():
-            declare_fields(each, key)
-    elif isinstance(value, list):
-        for each in value:
-            declare_fields(each, name)
-    elif isinstance(value, str) and "{{" not in value and "{%" not in value:
-        declare_variable(name or "body", value)
+    for name, text in named_texts(value):
+        if "{{" not in text and "{%" not in text:
+            declare_variable(name or "body", text)
 
 
 @dataclass(frozen=True)

@@ -119,6 +119,15 @@ def test_credentials_go_nowhere_else_and_stay_out_of_errors(project):
     assert {(request.method, "X-Auth" in request.headers) for request in other.requests} == {("GET", False)}
 
 
+def test_a_key_is_hidden_under_any_name_but_a_commit_is_not(project):
+    keys, commit = [f"Hw27nUy5{number}Ms8Vc63Le04Jp" for number in range(4)], "3f9a21c0" * 5
+    headers = {"X-Upstream": f"Bearer {keys[0].lower()}", "X-Access": keys[1], "X-Build": commit}
+    body = {"q": "{{ input }}", "credentials": {"value": keys[2]}}
+    with ModelServer(Answer(" ".join([*keys, commit]), status=500)) as server:
+        error = project.one({"http": {"url": f"{server.url}?appid={keys[3]}", "headers": headers, "body": body}}).error
+    assert (error.count("[secret:"), "Hw27" in error, commit in error) == (4, False, True)
+
+
 def test_a_cookie_does_not_reach_the_next_trial(project):
     with ModelServer(Answer("ok", headers={"Set-Cookie": "session=1"})) as server:
         project.run({"http": server.url.replace("127.0.0.1", "localhost")}, "a", "b", concurrency=1)
