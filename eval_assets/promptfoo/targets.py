@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from eval_assets.llm.addresses import holds_secret
 from eval_assets.model import Json
+from eval_assets.privacy.secret_values import is_name_of_secret, looks_like_key
 from eval_assets.promptfoo import nunjucks
 from eval_assets.promptfoo.suite import FILE, Suite, Unsupported, text_of
 from eval_assets.support import yaml_text
@@ -148,7 +150,16 @@ def model(provider: Json) -> dict[str, Json]:
                 spec["api_key_env"] = variable[1] or variable[2]
         elif key not in _OF_NO_EFFECT:
             raise Unsupported(f"the provider's `config.{key}` is not carried over")
+    _refuse_secret_in(str(spec.get("base_url", "")))
     return spec
+
+
+def _refuse_secret_in(url: str) -> None:
+    written = re.findall(r"[?&]([\w-]+)=([^$&][^&]*)", url)
+    if re.search(r"//[^/$]*@", url) or any(
+        _SECRET_NAME.search(name) or holds_secret(name, value) for name, value in written
+    ):
+        raise Unsupported("its URL holds a secret. Write the target with a ${VARIABLE} in that place")
 
 
 def _config(settings: dict[str, Json]) -> dict[str, Json]:
@@ -165,8 +176,7 @@ def _http(name: str, config: dict[str, Json], prompt: str, variables: set[str]) 
     url, body = _with_variables(str(config.get("url", name))), config.get("body")
     if str(config.get("method", "POST")).upper() != "POST" or not isinstance(body, dict) or nunjucks.is_template(url):
         raise Unsupported("an http target POSTs a JSON object to one URL. For anything else, use a `python` target")
-    if re.search(r"//[^/$]*@", url) or any(map(_SECRET_NAME.search, re.findall(r"[?&](\w+)=[^$]", url))):
-        raise Unsupported("its URL holds a secret. Write the target with a ${VARIABLE} in that place")
+    _refuse_secret_in(url)
     path = _REPLY_PATH.fullmatch(str(config.get("transformResponse") or config.get("responseParser") or "json").strip())
     if not path:
         raise Unsupported("its `transformResponse` is code. Give the http target's `output` the path of the answer")
@@ -206,8 +216,15 @@ def _without_secrets(fields: Json) -> dict[str, Json]:
     """Headers or a body, with an environment variable in place of each secret that is written out."""
     if not isinstance(fields, dict):
         raise Unsupported("its `headers` are not a mapping")
-    kept = {}
-    for name, value in fields.items():
-        is_secret = isinstance(value, str) and _SECRET_NAME.search(name) and not re.search(r"\{\{|\$\{", value)
-        kept[name] = _with_variables("${" + re.sub(r"\W", "_", name).upper() + "}" if is_secret else value)
-    return kept
+    return {name: _without_secret(name, value) for name, value in fields.items()}
+
+
+def _without_secret(name: str, value: Json) -> Json:
+    if isinstance(value, dict):
+        return _without_secrets(value)
+    if isinstance(value, list):
+        return [_without_secret(name, each) for each in value]
+    is_written_out = isinstance(value, str) and not re.search(r"\{\{|\$\{", value)
+    if is_written_out and (_SECRET_NAME.search(name) or is_name_of_secret(name) or looks_like_key(value)):
+        return Variable("${" + re.sub(r"\W", "_", name).upper() + "}")
+    return _with_variables(value)

@@ -193,6 +193,22 @@ def test_keys_are_not_copied_and_text_stays_text(project, convert, monkeypatch):
     assert conversion.rows[0]["input"] == {"text": "hi", "user": ""}
 
 
+@pytest.mark.parametrize(
+    ("name", "config"),
+    [
+        ("http", {"url": "http://127.0.0.1:1/ask?code=hunter2"}),
+        ("http", {"url": "http://127.0.0.1:1/ask?api-key=hunter2"}),
+        ("http", {"headers": {"X-Upstream": "Bearer hunter2hunter2"}}),
+        ("http", {"body": {"q": "{{prompt}}", "logins": [{"pass": "hunter2"}]}}),
+        ("openai:m", {"apiBaseUrl": "http://me:hunter2@127.0.0.1:1/v1"}),
+    ],
+)
+def test_a_key_is_not_copied_from_any_part_of_a_provider(convert, name, config):
+    service = {"url": "http://127.0.0.1:1/ask", "body": {"q": "{{prompt}}"}} if name == "http" else {}
+    conversion = convert(providers=[{"id": name, "config": service | config}])
+    assert "hunter2" not in "".join(conversion.files().values())
+
+
 @pytest.mark.parametrize(("reply", "verdict"), [("light", "pass"), ("heavy", "fail")])
 def test_a_shared_threshold_weighs_the_assertions(project, convert, reply, verdict):
     checks = [{"type": "contains", "value": "heavy"}, {"type": "not-contains", "value": "v", "weight": 3}]
