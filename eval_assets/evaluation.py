@@ -193,7 +193,8 @@ class Evaluation:
         tier, run, failed = self.launch.tier, report.card.run, report.card.verdict == "fail"
         if not tier.spec.approval or run.ad_hoc:
             return None
-        why_not = why_not_of_its_commit(run, report.results.trials, tier.target, tier.root, failed=failed)
+        store, trials = self.launch.store, report.results.trials
+        why_not = why_not_of_its_commit(store, run, trials, tier.target, tier.root, failed=failed)
         return None if why_not else run.commit
 
     # How the steps hand over to each other.

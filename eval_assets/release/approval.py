@@ -55,7 +55,7 @@ class Reviewer:
         store, run = self.store, self.run
         if run.config_digest != self.config_digest:
             return f"the graders or gates changed since run {run.eval_run_id}"
-        not_evidence = why_not_of_its_commit(run, self._results.trials, self.target, self.rules.root)
+        not_evidence = why_not_of_its_commit(store, run, self._results.trials, self.target, self.rules.root)
         if self._own is None:
             return not_evidence or f"the tier gave no approvals when run {run.eval_run_id} was scored"
         review = Review(rules=self.rulebook, obstacle=not_evidence) if not_evidence else self._review(card)

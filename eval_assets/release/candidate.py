@@ -36,6 +36,7 @@ def evaluate_candidate(config: Path, reference: str, arguments: Sequence[str], p
             "EVALS_HOME": str(home_of(config)),
             LASTING_CONFIG: str(config),
             PROBLEM_FILE: str(problem_file or ""),
+            "PWD": str(tree / inside),  # or code that reads it would open the checkout's files
             "PYTHONPATH": os.pathsep.join([*paths, *filter(None, [os.environ.get("PYTHONPATH")])]),
         }
         command = [sys.executable, "-m", "eval_assets", "run", "--config", str(tree / inside / config.name), *arguments]

@@ -8,7 +8,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from eval_assets.model import Run, Trial
+from eval_assets.release import approval_store
 from eval_assets.release.documentation import deciding_files
+from eval_assets.store import Store, results
 from eval_assets.support.git import commit_of, foreign_file, ignored_file, is_in_repository
 from eval_assets.support.home import LASTING_CONFIG
 from eval_assets.support.usercode import load_function
@@ -18,7 +20,7 @@ _OUR_OWN_MODULES = ("eval_assets", "__main__", "__mp_main__")
 
 
 def why_not_of_its_commit(
-    run: Run, trials: Iterable[Trial], target: Target, root: Path, *, failed: bool = False
+    store: Store, run: Run, trials: Iterable[Trial], target: Target, root: Path, *, failed: bool = False
 ) -> str | None:
     """The reason why the run is no evidence about its commit, or None if it is.
 
@@ -38,7 +40,29 @@ def why_not_of_its_commit(
         return "the target did not report its version"
     if version := _other_among(run, versions, root):
         return f"the target reported version {version[:60]!r}, which is not commit {run.commit[:12]}"
+    tags = {version for version in versions if version and not _is_hash_of(run, version)}
+    if tags and not failed and (tag := _moving_tag(store, run, tags)):
+        return (
+            f"the target reported the tag {tag[:60]!r}, which does not stay on one commit, so it may be running an "
+            "earlier one. Have it report the commit's hash, or a new numbered tag"
+        )
     return None
+
+
+def _moving_tag(store: Store, run: Run, tags: set[str]) -> str | None:
+    """A tag with no number, such as `latest`, or one that stood for another commit in an earlier attempt."""
+    if unnumbered := [tag for tag in tags if not re.search(r"\d", tag)]:
+        return min(unnumbered)
+    for attempt in approval_store.attempts(store, run.tier):
+        if attempt.speaks_for_commit and attempt.run.commit != run.commit:
+            reported = {trial.version for trial in results.read(store, attempt.eval_run_id, Trial)}
+            if moved := tags & reported:
+                return min(moved)
+    return None
+
+
+def _is_hash_of(run: Run, version: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{7,64}", version, re.I)) and (run.commit or "").startswith(version.lower())
 
 
 def other_version(run: Run, trials: Iterable[Trial], root: Path) -> str | None:
@@ -48,9 +72,7 @@ def other_version(run: Run, trials: Iterable[Trial], root: Path) -> str | None:
 
 def _other_among(run: Run, versions: Iterable[str | None], root: Path) -> str | None:
     def is_the_commit(version: str) -> bool:
-        if re.fullmatch(r"[0-9a-f]{7,64}", version, re.I) and (run.commit or "").startswith(version.lower()):
-            return True
-        return commit_of(root, f"refs/tags/{version}") == run.commit
+        return _is_hash_of(run, version) or commit_of(root, f"refs/tags/{version}") == run.commit
 
     return next((version for version in sorted(filter(None, versions)) if not is_the_commit(version)), None)
 

@@ -114,6 +114,32 @@ def test_a_remote_target_must_report_the_same_commit(release, reported, code):
     assert release.cli("approved").code == code
 
 
+@pytest.mark.parametrize(
+    ("tags", "approvals"), [(("v1", "v2"), [True, True]), (("v1", "v1"), [True, False]), (("latest",), [False])]
+)
+def test_a_tag_that_moves_does_not_say_what_is_deployed(release, tags, approvals):
+    deployed, found = {}, []
+    with ModelServer(lambda request: {"output": request.body["input"].split()[0], **deployed}) as server:
+        release.configure(tiers=RELEASE, target={"http": server.url})
+        for number, tag in enumerate(tags):
+            release.write("service.py", f"BUILD = {number}")
+            release.git("tag", "--force", tag, release.commit())
+            deployed["version"] = tag
+            assert release.evaluate("release").verdict == "pass"
+            found.append(bool(approved("HEAD", release.config)))
+    assert found == approvals
+
+
+@pytest.mark.slow
+def test_a_candidate_does_not_find_the_checkout_through_pwd(release, monkeypatch):
+    release.write("agent.py", "import os\ndef handle(input): return eval(open(os.environ['PWD'] + '/rule.txt').read())")
+    release.write("rule.txt", "'wrong'")
+    release.git("tag", "v1-rc1", release.commit())
+    release.write("rule.txt", "input.split()[0]")
+    monkeypatch.setenv("PWD", str(release.root))
+    assert release.cli("candidate", "v1-rc1").code == 1
+
+
 @pytest.mark.slow
 def test_resuming_a_failed_run_in_another_state_does_not_lift_its_withdrawal(release, monkeypatch):
     release.cli("--tier", "release")
