@@ -323,6 +323,11 @@ def test_citations_tell_apart_passages_that_share_most_of_their_words(grade, ans
     assert grade(CITING, said(answer, ALIKE)).score == score
 
 
+def test_a_passage_without_text_cannot_be_cited(grade):
+    result = grade(CITING, said("30 days [returns].", [{"id": "returns", "text": " "}]))
+    assert (result.status, "[returns] was retrieved without any text" in result.reason) == ("failed", True)
+
+
 @pytest.mark.parametrize(
     ("cited", "score"),
     [

@@ -300,6 +300,8 @@ class CitationsGrader(Grounded):
         for citation in claim.citations:
             if (passage := cited_passage(citation, passages)) is None:
                 return f"[{citation}] is not among the retrieved passages"
+            if not passage.text.strip():
+                return f"[{citation}] was retrieved without any text"
             citing = (each.text for each in claims if each.group == claim.group)
             if self.by == "words" and all(_comes_from_elsewhere(text, passage, passages) for text in citing):
                 return f"[{citation}] has few of its words, or another passage has far more"
