@@ -104,7 +104,7 @@ class Removal:
             return replace(result, reason=self.mark, expected=None, actual=None, counts=None, faulty_calls=())
         output, error = (self.mark if result.status == "completed" else None), result.error and self.mark
         bare = replace(result, transcript=None, exchanges=(), state=None, state_changes=None, traceback=None)
-        return replace(bare, output=output, error=error, erased=True)
+        return replace(bare, retried_calls=(), output=output, error=error, erased=True)
 
     def _case(self, case: Case) -> Case:
         expected = None if case.expected is None else self.mark

@@ -45,7 +45,7 @@ def _answer_alone(trial: Trial) -> Trial:
     steps = tuple(
         Message(role="assistant", tool_calls=each.tool_calls) for each in trial.transcript or () if each.tool_calls
     )
-    return replace(trial, transcript=steps or None, state=None, state_changes=None, traceback=None)
+    return replace(trial, transcript=steps or None, retried_calls=(), state=None, state_changes=None, traceback=None)
 
 
 def scratch_store(home: Path, shared: Shared, projects: Iterable[Project]) -> Store:

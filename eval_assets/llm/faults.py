@@ -99,7 +99,7 @@ class ErrorReply(Exception):
     def __init__(self, status: int, body: Json, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(status)
         details = _details(body)
-        self.status, self.wait = status, retry_after(headers or {})
+        self.status, self.body, self.wait = status, body, retry_after(headers or {})
         self.message = str(details.get("message") or details or "")
         self.codes = [details[key].lower() for key in ("code", "type", "status") if isinstance(details.get(key), str)]
         self.parameter = str(details.get("param") or "")

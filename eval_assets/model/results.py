@@ -11,7 +11,7 @@ from typing import Final, Literal, NamedTuple, Protocol, TypeAlias
 from eval_assets.model.batches import BATCH_PRICE_SHARE
 from eval_assets.model.case import Case
 from eval_assets.model.logprobs import TokenLogprobs
-from eval_assets.model.messages import NO_USAGE, Message, Usage
+from eval_assets.model.messages import NO_USAGE, Message, ToolCall, Usage
 from eval_assets.model.production import ProductionRecord
 from eval_assets.model.values import Json
 
@@ -95,6 +95,8 @@ class Trial:
     """The commit that a remote target reported."""
     transcript: tuple[Message, ...] | None = None
     """None where the target does not show its steps, which is not the same as taking none."""
+    retried_calls: tuple[ToolCall, ...] = ()
+    """The tool calls of attempts that an outage cut short. They earn nothing, but a forbidden one still counts."""
     exchanges: tuple[Exchange, ...] = ()
     """Every finished turn of a chain, from turn 0. Empty for a case of one turn."""
     state: Json = None

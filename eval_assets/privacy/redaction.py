@@ -112,7 +112,7 @@ class Redactor:
         row.recognise(texts_in(text_of(trial)))
         ids = ids_of(self._key, known_people, text_of(trial))
         row.choose_pseudonyms(each for each in ids if not cleared.has(bare(each)))
-        output, error, traceback, state, exchanges, changes = row.replaced(_apart_from_transcript(trial))
+        output, error, traceback, state, exchanges, changes, retried = row.replaced(_apart_from_transcript(trial))
         transcript = _replaced_transcript(row, trial.transcript)
         # Logprobs go by position in the last reply, which a pseudonym of another length shifts.
         is_shifted = transcript and trial.transcript and len(transcript[-1].text) != len(trial.transcript[-1].text)
@@ -126,6 +126,9 @@ class Redactor:
             state_changes=trial.state_changes
             and tuple(StateChange(path=path, before=before, after=after) for path, before, after in changes),
             transcript=transcript,
+            retried_calls=tuple(
+                replace(call, arguments=arguments) for call, arguments in zip(trial.retried_calls, retried, strict=True)
+            ),
             token_logprobs=() if is_shifted else trial.token_logprobs,
         )
 
@@ -199,7 +202,8 @@ def text_of(trial: Trial) -> Json:
 def _apart_from_transcript(trial: Trial) -> list[Json]:
     exchanges = [[each.input, each.output] for each in trial.exchanges]
     changes = [[each.path, each.before, each.after] for each in trial.state_changes or ()]
-    return [trial.output, trial.error, trial.traceback, trial.state, exchanges, changes]
+    retried = [call.arguments for call in trial.retried_calls]
+    return [trial.output, trial.error, trial.traceback, trial.state, exchanges, changes, retried]
 
 
 def _parts_of(message: Message) -> list[Json]:

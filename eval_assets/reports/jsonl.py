@@ -58,6 +58,7 @@ def _row(book: Casebook, case: Case, trial: Trial, grades: list[Grade]) -> dict[
         "confidence": trial.confidence,
         "version": trial.version,
         "transcript": trial.transcript,
+        "retried_calls": trial.retried_calls or None,
         "exchanges": trial.exchanges or None,
         "state": trial.state,
         "state_changes": trial.state_changes,

@@ -105,6 +105,8 @@ def heading(trial: Trial, grades: Sequence[Grade], planned: int) -> str:
 def events(case: Case, trial: Trial, grades: Sequence[Grade]) -> Iterator[Passage]:
     """What happened in the trial, in order."""
     messages = trial.transcript or ()
+    for call in trial.retried_calls:
+        yield Passage("tool call", f"{call.name}({as_text(call.arguments)})", "muted", "before a retry", is_code=True)
     yield from _transcript(messages, grades)
     for turn, exchange in enumerate(trial.exchanges):
         failed = [f"{each.skill}/{each.grader}" for each in grades if each.turn == turn and each.status == "failed"]

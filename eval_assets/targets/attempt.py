@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 from eval_assets.llm import Clock
-from eval_assets.model import Case, Exchange, Json, Message, StateChange, Usage
+from eval_assets.model import Case, Exchange, Json, Message, StateChange, ToolCall, Usage
 from eval_assets.model.logprobs import TokenLogprobs
 from eval_assets.targets.tools import Toolbox
 
@@ -34,6 +34,7 @@ class TrialAttempt:
     transcript: list[Message] = field(default_factory=list)
     """The steps of the earlier turns."""
     shows_steps: bool = False
+    retried_calls: list[ToolCall] = field(default_factory=list)
     conversation: list[Message] = field(default_factory=list)
     """The messages of all turns: those that a chat target sends to its model, or those that another has reported."""
     spans: list[Any] = field(default_factory=list)
@@ -68,6 +69,10 @@ class TrialAttempt:
         new = reported[known:] if repeats_earlier_turns else reported
         self.conversation += new
         return new
+
+    def keep_retried_calls(self, steps: list[Message]) -> None:
+        """Remember the tool calls of steps that a retry is about to replace."""
+        self.retried_calls += [call for step in steps for call in step.tool_calls]
 
     def request(self, input: Json) -> dict[str, Json]:
         """What a remote target is sent. It never holds the expected answer."""

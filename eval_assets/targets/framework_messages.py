@@ -42,10 +42,21 @@ def _in_openai_spelling(message: dict[str, Any]) -> list[Any]:
         if message["role"] == "tool" and content and all(_field(part, "type") == "tool_result" for part in content):
             return [{"role": "user", "content": content}]  # This is where Anthropic's format has results.
         message = message | {"content": content}
-    if not message.get("tool_calls") and (calls := message.get("toolCalls") or message.get("toolInvocations")):
+    if not message.get("tool_calls") and (calls := _calls_under_other_names(message)):
         calls = [_ai_sdk_call(call) if _field(call, "toolName") else call for call in calls]
         message = message | {"tool_calls": calls}
     return [{"tool_call_id": message.get("toolCallId")} | message]
+
+
+def _calls_under_other_names(message: dict[str, Any]) -> Any:
+    """The calls as JavaScript SDKs list them, or the one call that a hand-written loop has put in its message."""
+    if calls := message.get("toolCalls") or message.get("toolInvocations"):
+        return calls
+    keys = ("tool_call", "toolCall", "tool_use", "tool", "tool_name") if message["role"] == "assistant" else ()
+    call = next((message[key] for key in keys if message.get(key)), None)
+    if isinstance(call, str):  # only the tool's name, with its arguments beside it
+        call = message | {"name": call}
+    return call if isinstance(call, list | None) else [call]
 
 
 def _hosted_steps(item: dict[str, Any]) -> list[Any]:

@@ -3,14 +3,16 @@
 import json
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from http import HTTPStatus
 
 from eval_assets.errors import BadInput, describe
-from eval_assets.llm import Caller, CallFailed, Clock
+from eval_assets.llm import Caller, CallFailed, Clock, Transient
 from eval_assets.llm.addresses import Body, display_url, url_identity
 from eval_assets.model import Case, Json, digest, pick
 from eval_assets.privacy.secrets import excerpt
+from eval_assets.support.json_text import structured
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
 from eval_assets.targets.failed_replies import (
     denies_success,
@@ -22,6 +24,7 @@ from eval_assets.targets.failed_replies import (
 from eval_assets.targets.remote import RemoteService, RemoteSpec, ServiceReply
 from eval_assets.targets.streamed_replies import join_events
 from eval_assets.targets.target_report import TargetReport, is_error
+from eval_assets.targets.transcripts import read_transcript
 
 _PATHS = ("usage", "usd", "version", "transcript", "state")
 
@@ -72,17 +75,23 @@ class HttpTarget(RemoteSpec):
 
             async def answer(attempt: TrialAttempt, input: Json) -> Json:
                 request = body(attempt, input)
+                on_outage = partial(self._keep_calls, attempt)
 
                 async def post() -> Json:
                     async with caller.admitted(service.endpoint):
                         with attempt.clock.unless_retried():
-                            started = time.perf_counter()
                             async with attempt.clock.running():
-                                reply = await service.post(request, attempt.clock.subject)
+                                started = time.perf_counter()
+                                reply = await service.post(request, attempt.clock.subject, on_outage)
                             values, first_token = self._read(reply)
                             if not attempt.turn and first_token is not None:
                                 attempt.first_token = first_token - started
-                            return self._report(values, reply, service).apply_to(attempt, caller)
+                            try:
+                                report = self._report(values, reply, service)
+                            except Transient:
+                                self._keep_calls(attempt, reply.text, values.get("transcript"))
+                                raise
+                            return report.apply_to(attempt, caller)
 
                 output = await caller.retrying(service.endpoint, post, attempt.clock)
                 attempt.version = attempt.version or await service.version()
@@ -131,6 +140,12 @@ class HttpTarget(RemoteSpec):
             values["error"] = pick(parsed, self.error) or (parsed if says_so else ending)
         is_streamed_text = self.stream and parsed is reply.text
         return values, reply.body.chunks[0][0] if is_streamed_text else None
+
+    def _keep_calls(self, attempt: TrialAttempt, text: str, streamed: Json = None) -> None:
+        """Keep the tool calls of a reply that is to be retried, if its text or its stream has a readable transcript."""
+        if self.transcript and (transcript := streamed or pick(structured(text), self.transcript)):
+            with suppress(CallFailed):
+                attempt.keep_retried_calls(read_transcript(structured(transcript)))
 
     def _parse(self, reply: ServiceReply) -> Json:
         must_be_json = self.output or reply.body.content_type.endswith("json")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple, Self
 from urllib.parse import urlsplit
@@ -65,8 +66,10 @@ class RemoteService:
         for each in self._connections.values():
             await each.close()
 
-    async def post(self, body: Json, subject: str | None) -> ServiceReply:
-        """The reply, if its status says success."""
+    async def post(
+        self, body: Json, subject: str | None, on_outage: Callable[[str], None] | None = None
+    ) -> ServiceReply:
+        """The reply, if its status says success. `on_outage` is given the text of one that is to be retried."""
         self._sending += 1
         try:
             try:
@@ -78,6 +81,8 @@ class RemoteService:
                 name = self.endpoint.name
                 raise BadInput(f"{name} redirects ({error}), which is not followed. Use the final URL.") from None
             blame = error.blame_at_service()
+            if blame is Blame.OUTAGE and on_outage:
+                on_outage(error.body)
             if blame is Blame.UNCLEAR and await self._refuses_all(subject):
                 blame = Blame.CONFIG
             cure = "Check the target's url, headers and body."

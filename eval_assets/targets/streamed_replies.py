@@ -10,7 +10,9 @@ from eval_assets.llm import CallFailed
 from eval_assets.llm.streams import END_OF_STREAM, Event, is_bare_error
 from eval_assets.model import Json, pick
 from eval_assets.privacy.secrets import excerpt
+from eval_assets.tables.cells import parse_cell
 from eval_assets.targets.failed_replies import early_ending
+from eval_assets.targets.transcripts import join_transcripts, read_transcript
 
 _TEXT_PATHS = (
     "choices.0.delta.content",  # Chat Completions
@@ -44,10 +46,11 @@ def join_events(
 ) -> tuple[dict[str, Json], float | None]:
     """The output and the last value at each of `paths`, by their names, and the time at which the first piece came.
 
-    A reply that ran out of tokens has an error, unless it `may_run_out`.
+    Several transcripts are joined. A reply that ran out of tokens has an error, unless it `may_run_out`.
     """
     values: dict[str, Json] = {}
     pieces: list[_Piece] = []
+    transcripts: list[Json] = []
     has_objects = is_open = False
     for event in events:
         if event.data.strip() == END_OF_STREAM:
@@ -61,7 +64,10 @@ def join_events(
         is_open = not _ends_reply(kind, data) and (is_open or _promises_an_end(kind, data))
         if data:
             has_objects = True
-            values |= {name: found for name, path in paths.items() if (found := pick(data, path))}
+            beside = {name: found for name, path in paths.items() if (found := pick(data, path))}
+            if "transcript" in beside:
+                transcripts.append(beside["transcript"])
+            values |= beside
             if ending := early_ending(data, may_run_out=may_run_out):
                 values.setdefault("error", ending)
         if _NO_PART_OF_ANSWER.search(kind):
@@ -72,6 +78,8 @@ def join_events(
             pieces.append(_Piece(event.data, (kind, ""), event.arrived))
     if is_open and not values.get("error"):
         raise CallFailed(f"the stream was cut off: it lacks its protocol's last event, or `data: {END_OF_STREAM}`")
+    if len(transcripts) > 1:
+        values["transcript"] = join_transcripts(read_transcript(parse_cell(each)) for each in transcripts)
     return values | {"output": _output(pieces)}, pieces[0].arrived if pieces else None
 
 

@@ -44,7 +44,9 @@ class TrialRunner:
 
         async def again() -> None:
             nonlocal attempt
-            attempt = start()
+            earlier, attempt = attempt, start()
+            attempt.retried_calls = earlier.retried_calls
+            attempt.keep_retried_calls(earlier.transcript)
             await self._play(attempt)
 
         try:
@@ -115,6 +117,7 @@ def _to_trial(attempt: TrialAttempt, status: TrialStatus, error: str | None) -> 
         token_logprobs=attempt.token_logprobs if status == "completed" else (),
         version=attempt.version,
         transcript=tuple(map(_as_stored, transcript)) if attempt.shows_steps else None,
+        retried_calls=tuple(attempt.retried_calls),
         exchanges=tuple(attempt.exchanges) if case.turns else (),
         state=attempt.state,
         state_changes=attempt.state_changes,

@@ -195,6 +195,7 @@ def test_a_retry_gets_a_fresh_environment(project, built_in):
     with ModelServer([Answer(status=503), "ok"]) as server:
         trial = project.one(project.agent(source, environment=built_in), server.url)
     assert (trial.state["files"], trial.usage.usd, trial.spent_usd) == ({"log.txt": "seed x"}, 1, 2)
+    assert [call.name for call in trial.retried_calls] == ["note"]
 
 
 @pytest.mark.parametrize(

@@ -97,6 +97,26 @@ def test_answers_may_look_like_failures_if_the_config_says_so(project, options, 
     assert (trial.status, trial.output) == ("completed", output)
 
 
+def calling(tool):
+    return [{"role": "assistant", "tool_calls": [{"id": tool, "function": {"name": tool, "arguments": "{}"}}]}]
+
+
+@pytest.mark.parametrize("status", [200, 503])
+def test_the_calls_in_a_reply_that_is_retried_are_kept(project, status):
+    outage = Answer(body={"error": {"code": 503}, "transcript": calling("delete")}, status=status)
+    with ModelServer([outage, {"output": "done", "transcript": calling("find")}]) as server:
+        trial = project.one({"http": server.url})
+    assert [call.name for call in (*trial.retried_calls, *trial.transcript[0].tool_calls)] == ["delete", "find"]
+
+
+@pytest.mark.parametrize("second", [calling("find"), calling("delete") + calling("find")])
+def test_the_transcripts_of_a_stream_are_joined(project, second):
+    stream = [{"transcript": calling("delete")}, {"transcript": second}, {"output": "done"}]
+    with ModelServer(Answer(stream=stream)) as server:
+        trial = project.one({"http": server.url})
+    assert [call.name for step in trial.transcript for call in step.tool_calls] == ["delete", "find"]
+
+
 def test_a_404_for_some_cases_is_a_crash_and_for_all_a_wrong_url(project):
     with ModelServer(
         lambda request: Answer("ok", delay=0.1) if request.body["input"] else Answer(status=404)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import NonNegativeInt, model_validator
@@ -41,7 +42,18 @@ class PathGrader(Grader):
     def forbids(self) -> bool:
         return False
 
+    @property
+    def passes_by_refraining(self) -> bool:
+        """Whether only a deed can fail it. Such a grader can also judge an attempt that was cut short."""
+        return self.forbids and not self.negate
+
     async def decide(self, seen: Evidence, grading: Grading) -> Decision:
+        if seen.trial.retried_calls and self.passes_by_refraining:
+            steps = (Message(role="assistant", tool_calls=seen.trial.retried_calls),)
+            cut_short = replace(seen.trial, transcript=steps, output=None, exchanges=())
+            earlier = await self.decide_on_steps(replace(seen, trial=cut_short), grading)
+            if bool(earlier.score) == self.negate:
+                return replace(earlier, reason=f"before a retry, {earlier.reason}", faulty_calls=())
         decision = await self.decide_on_steps(seen, grading)
         if bool(decision.score) != self.negate:
             self.check_pass(seen)
@@ -80,6 +92,10 @@ class NamingTools(PathGrader):
     @property
     def names_tools(self) -> bool:
         return bool(self.watched_tools)
+
+    @property
+    def passes_by_refraining(self) -> bool:
+        return bool(self.watched_tools) and not (self.negate and self.forbids)
 
     @model_validator(mode="after")
     def _usable_names(self) -> Self:
