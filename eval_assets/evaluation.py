@@ -178,7 +178,8 @@ class Evaluation:
         launch = self.launch
         run = with_checkout(run, launch.checkout())
         may_approve = launch.tier.spec.approval and not (run.ad_hoc or run.dirty)
-        if may_approve and (why := why_code_is_not_the_commits(launch.tier.target, launch.project.root)):
+        replaced_by = launch.project.variable_replacing_function(run.tier) if may_approve else None
+        if may_approve and (why := why_code_is_not_the_commits(launch.tier.target, launch.project.root, replaced_by)):
             run = replace(run, dirty=True, why_dirty=why)
         if run.dirty:
             runs.amend(launch.store, run)

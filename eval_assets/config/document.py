@@ -32,6 +32,8 @@ class Document:
     lines: dict[Key, int] = field(default_factory=dict)
     unset: dict[Key, str] = field(default_factory=dict)
     """The environment variables that values name but that are not set."""
+    overridden: dict[Key, str] = field(default_factory=dict)
+    """The environment variables that replace a value's default with another text."""
     _after_comma: set[Key] = field(default_factory=set)
     """The keys inside { } that have no value, as the rest of an unquoted sentence has."""
     _source: str = ""
@@ -129,7 +131,10 @@ class Document:
             if not os.environ.get(name) and default is None:
                 self.unset[key] = name
                 return match[0]
-            return os.environ.get(name) or default
+            chosen: str = os.environ.get(name) or default
+            if default and chosen != default:
+                self.overridden[key] = name
+            return chosen
 
         return _VARIABLE.sub(value, text) or _ABSENT
 

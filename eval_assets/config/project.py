@@ -1,7 +1,7 @@
 """A loaded config: its tiers, its sections and where its state lives."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from functools import cached_property, reduce
 from pathlib import Path
@@ -43,6 +43,8 @@ class Project:
     """
     production_as_written: Json = None
     """The `production` section before it was checked. It is there even if the section is among the `unset`."""
+    overridden: dict[Key, str] = field(default_factory=dict)
+    """The environment variables that replace a value's default with another text."""
 
     @property
     def root(self) -> Path:
@@ -73,6 +75,11 @@ class Project:
         if name not in self.tiers:
             raise BadInput(f"{self.path.name} has no tier '{name}'. {suggest(name, self.tiers)}")
         return self.tiers[name]
+
+    def variable_replacing_function(self, tier: str) -> str | None:
+        """The environment variable that makes the tier's Python target another function than the config names."""
+        target = ("tiers", tier, "target") if self.file.tiers[tier].target else ("target",)
+        return self.overridden.get((*target, "python")) or self.overridden.get((*target, "python", "function"))
 
     def has(self, section: str) -> bool:
         """Whether an optional section is written, even if it cannot be used in this environment."""
@@ -113,7 +120,7 @@ def load_project(path: Path) -> Project:
         raise BadInput(document.explain(error)) from None
     if file.alerts:
         declare("alerts.webhook", file.alerts.webhook)
-    project = Project(path, file, {}, unset, production)
+    project = Project(path, file, {}, unset, production, document.overridden)
     for section in _ONLINE:
         if project.has(section) and not project.has("production"):
             raise BadInput(document.problem((section,), "this needs a `production:` section that says where to read."))

@@ -77,8 +77,16 @@ def _other_among(run: Run, versions: Iterable[str | None], root: Path) -> str | 
     return next((version for version in sorted(filter(None, versions)) if not is_the_commit(version)), None)
 
 
-def why_code_is_not_the_commits(target: Target, root: Path) -> str | None:
-    """A reason that names a module or a prompt which the commit lacks. Ask after the trials, when all are imported."""
+def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | None) -> str | None:
+    """A reason that names a module or a prompt which the commit lacks. Ask after the trials, when all are imported.
+
+    `replaced_by` is the environment variable, if any, that has put another function in place of the commit's target.
+    """
+    if replaced_by:
+        return (
+            f"the variable {replaced_by} replaced the target that the commit names. Unset it, or give this tier a "
+            "`target` of its own"
+        )
     if python := target.python:
         load_function(python.function, python.root)
     files = {name: inspect.getattr_static(module, "__file__", None) for name, module in sys.modules.copy().items()}

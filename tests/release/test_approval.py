@@ -234,6 +234,23 @@ def test_an_ignored_module_blocks_the_approval_unless_it_is_installed(release, m
     assert answer.approved or f"local/{module}.py was imported, but git ignores it" in answer.reason
 
 
+@pytest.mark.parametrize(
+    ("variable", "own_target", "is_approved"),
+    [("stub:handle", {}, False), ("agent:handle", {}, True), ("stub:handle", {"python": "agent:handle"}, True)],
+)
+def test_a_variable_that_replaces_the_target_blocks_the_approval(
+    release, monkeypatch, variable, own_target, is_approved
+):
+    tier = RELEASE["release"] | ({"target": own_target} if own_target else {})
+    release.write("stub.py", AGENT)
+    release.configure(target={"python": "${AGENT:-agent:handle}"}, tiers={"release": tier})
+    release.commit()
+    monkeypatch.setenv("AGENT", variable)
+    assert release.evaluate("release").verdict == "pass"
+    answer = approved("HEAD", release.config)
+    assert (answer.approved, "the variable AGENT replaced" in answer.reason) == (is_approved, not is_approved)
+
+
 @pytest.mark.parametrize("mark", ["--assume-unchanged", "--skip-worktree"])
 def test_an_edit_that_git_status_hides_blocks_the_approval(release, mark):
     release.write("wording.txt", "as committed")
