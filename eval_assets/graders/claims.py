@@ -4,26 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from urllib.parse import unquote
 
 from eval_assets.graders.abstentions import ABSTENTION, NEXT_CLAUSE, after_abstention
-from eval_assets.graders.passages import LOCATOR, RetrievedPassage
+from eval_assets.graders.citations import MARKER, citations_in, cited_passage
+from eval_assets.graders.passages import RetrievedPassage
+from eval_assets.graders.source_lists import with_sources_marked
 from eval_assets.support.equality import plain_characters, without_emphasis
 
-_MARKER = re.compile(
-    r"\[\^?([^\[\]\n]{1,200})\](?:\(([^()\s]{1,300})\))?|【([^】†\n]{1,100})[^】\n]{0,100}】|"
-    r"\((?:sources?|ref): ?([^()\n]{1,200})\)",
-    re.IGNORECASE,
-)
-_LINE_OF_SOURCES = re.compile(r"^[*_]*(?:sources?|references?)[*_]*:[*_]* ([^\[\]【\n]{1,100}?)\.? ?$", re.I | re.M)
-_LIST_OF_SOURCES = re.compile(
-    r"^(?:#+ )?[*_]*sources?[*_]*:?[*_]* ?\n+((?:(?:[-*•]|\d{1,2}[.)]) [^\n]+\n?)+)", re.IGNORECASE | re.MULTILINE
-)
-_FOOTNOTE = re.compile(r"^(\[\^?\d{1,3}\]):? ([^\[\]【\n]{1,100}?)\.? ?$", re.MULTILINE)
-_WEB_ADDRESS = re.compile(r"https?://(?:www\.)?([^?#]+)", re.IGNORECASE)
-_PREFIX = re.compile(r"(?:sources?|doc(?:ument)?|passage|ref|id|context)(?:[:# ]+|(?=\d))", re.IGNORECASE)
-_PLACE_IN_A_DOCUMENT = re.compile(rf"(?<=[^\s,;:])(?:[,:]? {LOCATOR}|(?<=\w)#[\w=-]+)", re.IGNORECASE)
-_RANGE = re.compile(r"(\d{1,2})-(\d{1,2})")
 _PLACEHOLDER = re.compile(r" ?\0(\d+)\0")
 _ABBREVIATION = re.compile(r"\b(?:e\.g|i\.e|[ap]\.m|vs|approx|Mrs?|Ms|Dr|St|Prof|Inc|[A-Z])\.\Z")
 _SENTENCE_END = re.compile(r"(?:[.!?][\"')]*(?=\s|\0|\Z)|[。;])(?: ?\0\d+\0[.,]?)*|\n|,(?= (?:but|however)\b)")
@@ -89,7 +76,7 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation:
     markers: list[list[str]] = []
 
     def set_aside(marker: re.Match[str]) -> str:
-        if not (cited := _citations_in(marker, passages)):
+        if not (cited := citations_in(marker, passages)):
             return marker[1] if marker[2] else marker[0]
         markers.append(cited)
         return f"\0{len(markers) - 1}\0"
@@ -97,8 +84,8 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation:
     claims: list[Claim] = []
     waiting: list[str] = []
     last_group = 0
-    marked = _with_sources_marked(plain_characters(answer).replace("\0", ""), passages, unknown_too=by_citation)
-    parts = sentences(_MARKER.sub(set_aside, marked))
+    marked = with_sources_marked(plain_characters(answer).replace("\0", ""), passages, for_citations=by_citation)
+    parts = sentences(MARKER.sub(set_aside, marked))
     for sentence in chain.from_iterable(map(_cited_clauses, parts)) if by_citation else parts:
         cited = tuple(each for number in _PLACEHOLDER.findall(sentence) for each in markers[int(number)])
         if text := _claim_in(_PLACEHOLDER.sub("", sentence)):
@@ -118,11 +105,18 @@ def asides_of(answer: str, passages: Sequence[RetrievedPassage]) -> list[Claim]:
     """What `claims_of` leaves out, but a judge may find to state something.
 
     That is a yes or no, which can reverse a supported sentence beside it, and any courtesy or abstention that is not
-    a fixed phrase, such as `Let me know if you want your free upgrade.`
+    a fixed phrase, such as `Let me know if you want your free upgrade.` So is a sentence whose words go on in a
+    citation's link, as in `You get [a free upgrade](url).`
     """
-    text = _MARKER.sub("", _with_sources_marked(plain_characters(answer), passages, unknown_too=False))
-    asides = []
-    for sentence in sentences(text):
+
+    def own_words(marker: re.Match[str]) -> str:
+        return marker[1] if marker[2] and " " in marker[1] and not cited_passage(marker[1], passages) else ""
+
+    marked = with_sources_marked(plain_characters(answer), passages, for_citations=False)
+    without_markers = sentences(MARKER.sub("", marked))
+    seen = set(without_markers)
+    asides = [_without_openers(each) for each in sentences(MARKER.sub(own_words, marked)) if each not in seen]
+    for sentence in without_markers:
         rest = _without_openers(sentence)
         asides += [f"{each}." for each in _OPENING_YES_OR_NO.findall(sentence.removesuffix(rest))]
         words = rest.strip(_STOPS)
@@ -140,7 +134,7 @@ def abstains(answer: str) -> bool:
 
 def admits_not_knowing(answer: str) -> bool:
     """Whether any part of the answer says that it does not know."""
-    said = (_without_openers(each).strip(_STOPS) for each in sentences(_MARKER.sub("", plain_characters(answer))))
+    said = (_without_openers(each).strip(_STOPS) for each in sentences(MARKER.sub("", plain_characters(answer))))
     return any(after_abstention(each) is not None for each in said)
 
 
@@ -157,79 +151,12 @@ def sentences(text: str) -> list[str]:
     return [sentence for each in (*found, text[start:]) if (sentence := each.strip())]
 
 
-def cited_passage(citation: str, passages: Sequence[RetrievedPassage]) -> RetrievedPassage | None:
-    """The passage with this id or other name or, unless the ids are numbers themselves, at this position from 1."""
-    short = _PREFIX.sub("", citation, count=1) if _PREFIX.match(citation) else citation
-    for name in (citation, short):
-        named = [each for each in passages if each.id and each.id.casefold() == name.casefold()]
-        if named := named or [each for each in passages if name.casefold() in map(str.casefold, each.aliases)]:
-            return RetrievedPassage(named[0].id, "\n".join(each.text for each in named))  # chunks of one document
-    by_position = short.isdecimal() and not any(each.id and each.id.isdecimal() for each in passages)
-    return passages[int(short) - 1] if by_position and 1 <= int(short) <= len(passages) else None
-
-
 def _not_cited_yet(
     citations: Sequence[str], claims: Sequence[Claim], passages: Sequence[RetrievedPassage]
 ) -> tuple[str, ...]:
     """The citations that do not merely repeat, perhaps by another name, a passage that one of the claims cites."""
     earlier = {cited_passage(each, passages) for each in {each for claim in claims for each in claim.citations}}
     return tuple(each for each in citations if cited_passage(each, passages) not in earlier - {None})
-
-
-def _with_sources_marked(answer: str, passages: Sequence[RetrievedPassage], *, unknown_too: bool) -> str:
-    """The answer with a citation for a line such as `Source: returns.md`, if that names a retrieved passage.
-
-    With `unknown_too`, it is a citation whatever it names. `Reference: 4711` is not, as it may be an order's number.
-    Each item of a list under the heading `Sources` is read as such a line, and so is a footnote.
-    """
-
-    def in_brackets(line: re.Match[str]) -> str:
-        if unknown_too and line[0].lstrip("*_").lower().startswith("source"):
-            return f"【{line[1]}】"
-        marker = _MARKER.fullmatch(f"[{line[1]}]")
-        cited = _citations_in(marker, passages) if marker else []
-        return f"[{line[1]}]" if any(cited_passage(each, passages) for each in cited) else line[0]
-
-    def as_lines(listed: re.Match[str]) -> str:
-        return _BULLET.sub("Source: ", listed[1])
-
-    def as_citations(note: re.Match[str]) -> str:
-        return f"{note[1]}[{note[2]}]" if cited_passage(note[2], passages) else note[0]
-
-    return _LINE_OF_SOURCES.sub(in_brackets, _FOOTNOTE.sub(as_citations, _LIST_OF_SOURCES.sub(as_lines, answer)))
-
-
-def _citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -> list[str]:
-    """What a pair of brackets cites. Nothing if it holds ordinary words, such as [your name], or an ordinary link."""
-    written = (marker[1] or marker[3] or marker[4]).strip()
-    inside = without_emphasis(written)
-    documents = _PLACE_IN_A_DOCUMENT.sub("", inside)
-    if known := [each for each in (written, inside, marker[2], documents) if each and cited_passage(each, passages)]:
-        return [marker[2]] if marker[2] and _links_elsewhere(marker[2], known[0], passages) else known[:1]
-    parts = [part for each in re.split(r"[,;]", documents) if (part := each.strip())]
-    if not marker[1]:  # only square brackets have other uses
-        return parts
-    looks_like_ids = all(" " not in _PREFIX.sub("", part) or cited_passage(part, passages) for part in parts)
-    if not looks_like_ids or inside.lower() in ("sic", "x", "...") or (marker[2] and not inside.isdecimal()):
-        return []
-    ranges = ((part, _RANGE.fullmatch(part)) for part in parts)
-    return [
-        str(each) for part, ends in ranges for each in (range(int(ends[1]), int(ends[2]) + 1) if ends else ()) or [part]
-    ]
-
-
-def _links_elsewhere(link: str, citation: str, passages: Sequence[RetrievedPassage]) -> bool:
-    """Whether the cited passage has a web address, and the link leads to another page."""
-    cited = cited_passage(citation, passages)
-    chunks = [each for each in passages if cited and (each.id == cited.id if cited.id else each.text in cited.text)]
-    pages = {_page_at(name) for each in chunks for name in (each.id or "", *each.aliases)} - {None}
-    return bool(pages) and _page_at(link) not in {*pages, None}
-
-
-def _page_at(address: str) -> str | None:
-    """The host and path of a web address, or None for any other text."""
-    found = _WEB_ADDRESS.match(address)
-    return unquote(found[1]).rstrip("/").casefold() if found else None
 
 
 def _cited_clauses(sentence: str) -> list[str]:

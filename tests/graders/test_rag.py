@@ -248,7 +248,8 @@ def test_an_answer_that_would_include_its_passages_is_refused(tmp_path, options)
         ("Return shipping costs $25 [returns].\n\nSources: 【1】【returns】", 1),
         ("Return shipping costs $25 [returns].\n\nReference: 4711", 1),
         ("Return shipping costs $25 [1].\n\nSources:\n- returns\n- handbook.pdf", 0),
-        ("Return shipping costs $25 [1].\n\n## Sources\n\n1. returns\n2. battery", 0),
+        ("Return shipping costs $25 [1].\n\n## Sources\n\n1. returns\n2. battery", 1),
+        ("Return shipping costs $25.\n\n## Sources\n\n1. returns\n2. battery", 0),
         ("Return shipping costs $25[^1].\n\n[^1]: battery", 0),
         *[(f"Return shipping costs $25.\nSource: {each}", 0) for each in ("battery", "manual", "returns, manual")],
         ("Return shipping costs $25 [returns]. A charge takes 4 hours [manual].", 0.5),
@@ -294,6 +295,71 @@ def test_sources_that_are_listed_again_under_the_answer_change_nothing(grade, so
 def test_a_citation_links_to_the_address_of_its_passage(grade, name, link, score):
     passages = [each | {"url": f"https://shop.test/{each['id']}"} for each in PASSAGES]
     assert grade(CITING, said(f"Return shipping costs $25 [{name}]({link}).", passages)).score == score
+
+
+LINKED = [
+    PASSAGES[0] | {"title": "Sending it back", "url": "https://shop.test/returns"},
+    PASSAGES[1] | {"title": "Charging", "url": "https://shop.test/battery"},
+]
+
+
+@pytest.mark.parametrize("by", ["words", "judge"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "[1].\n\n**Sources**\n1. [{title}]({url})\n2. [Charging](https://shop.test/battery)",
+        "[1].\n\n### References\n[1] {title} - {url}",
+        "[2].\n\nSources:\n[2] {title} ({url})\n\nHope this helps!",
+        "[^a].\n\n[^a]: {title}, {url}",
+        '[1].\n\n[1]: {url} "{title}"',
+        "[1].\n\n[1] {title}: {url}",
+        ".\n\nSources:\n- {title} - Help Centre ({url})",
+        ".\nSource: {title} ({url})",
+    ],
+)
+def test_a_listed_source_is_the_retrieved_one_by_its_name_and_its_link(grade, judge, by, layout):
+    def status(title, url):
+        answer = "Return shipping costs $25 " + layout.format(title=title, url=url)
+        return grade(CITING | {"by": by}, said(answer, LINKED), judge=judge).status
+
+    assert status("Sending it back", "https://shop.test/returns") == "passed"
+    assert status("Our policy", "https://shop.test/returns/?from=chat") == "passed"
+    assert status("Sending it back", "https://shop.test/faq/123") == "failed"
+    assert status("Retail Handbook", "https://other.test/handbook") == "failed"
+
+
+@pytest.mark.parametrize("by", ["words", "judge"])
+@pytest.mark.parametrize(
+    ("cited", "status"),
+    [
+        *[(f"{each}.", "passed") for each in ("[[1]](https://shop.test/returns)", "(Source 1)")],
+        *[(f"{each}.", "failed") for each in ("[[1]](https://x.test)", "[1] (https://x.test)", "(Source 7)")],
+        ('[1](https://x.test "Returns").', "failed"),
+        *[(f"[^1].\n\n[^1]: {each}", "passed") for each in ('"Return shipping costs $25."', "Return policy")],
+        ("[^1].\n\n[^1]: Retail Handbook 2019, page 4", "failed"),
+        ("[^1].\n\n[^1]: Sending it back. A unicorn collects every parcel.", "failed"),
+        ("[1].\n\nSources:\n[1] Sending it back\n[3] Retail Handbook", "failed"),
+    ],
+)
+def test_a_citation_or_its_footnote_may_not_lead_elsewhere(grade, judge, by, cited, status):
+    output = said(f"Return shipping costs $25 {cited}", LINKED)
+    assert grade(CITING | {"by": by}, output, judge=judge).status == status
+
+
+def test_a_footnote_decides_which_passage_its_number_cites():
+    claims = claims_of("It costs $25 [^1].\n\n[^1]: Charging", passages_of(LINKED, None), by_citation=True)
+    assert [each.citations for each in claims] == [("Charging",)]
+
+
+@pytest.mark.parametrize(("words", "status"), [("a free unicorn", "failed"), ("a prepaid label", "passed")])
+def test_the_judge_checks_the_words_of_a_link(grade, judge, words, status):
+    output = said(f"You get [{words}](https://shop.test/returns).", LINKED)
+    assert grade(FAITHFUL, output, judge=judge).status == status
+
+
+def test_the_judge_checks_a_remark_beside_a_source(grade, judge):
+    output = said("Return shipping costs $25 [1].\n\nSources:\n[1] Sending it back: free unicorn", LINKED)
+    assert grade(FAITHFUL, output, judge=judge).status == "failed"
 
 
 ALIKE = {

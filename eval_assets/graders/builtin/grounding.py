@@ -12,12 +12,12 @@ from eval_assets.errors import BadInput, Ungraded
 from eval_assets.graders import entailment
 from eval_assets.graders.base import Text
 from eval_assets.graders.builtin.similarity import NLI_MODEL, WithModel
+from eval_assets.graders.citations import cited_passage
 from eval_assets.graders.claims import (
     Claim,
     abstains,
     admits_not_knowing,
     asides_of,
-    cited_passage,
     claims_of,
     sentences,
 )

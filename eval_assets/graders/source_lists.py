@@ -1,0 +1,160 @@
+"""Reads the footnotes and the list of sources under an answer, and rewrites them as citations."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from eval_assets.graders.citations import (
+    MARKER,
+    citations_in,
+    cited_passage,
+    links_elsewhere,
+    page_at,
+    with_plain_links,
+)
+from eval_assets.graders.passages import RetrievedPassage
+from eval_assets.support.equality import without_emphasis
+
+_HEADING = re.compile(r"(?:#+ )?(?:sources?|references?|citations|footnotes)(?: used| cited)?:?", re.IGNORECASE)
+_LINE_OF_SOURCES = re.compile(r"[*_]*(?:(sources?)|references?)[*_]*:[*_]* (.{1,600})", re.IGNORECASE)
+_ENTRY = re.compile(
+    r"(?:(?P<bullet>[-*•]) |(?P<position>\d{1,2})[.)] )?"
+    r"(?:\[(?P<label>\^[\w-]{1,40}|\d{1,3})\](?P<colon>:)? )?(?P<body>.{1,600})"
+)
+_LINK = re.compile(r"\[([^\[\]]+)\]\((https?://[^()\s]+)\)|[(<]?(https?://[^\s()<>]*[^\s()<>.,;])[)>]?")
+_BEFORE_A_REMARK = re.compile(r" [-\u2013\u2014|] |[:.] | (?=\()")
+_AROUND_A_NAME = ' .,:|"-\u2013\u2014'
+_SHORTEST_REMARK = 4
+"""Fewer words after a source's name, as in `Returns - Help Centre`, only describe it and need no citation."""
+
+
+class _Source(NamedTuple):
+    citation: str
+    remark: str = ""
+    """What its line says besides, such as a quotation. That is a claim like any other."""
+
+
+def with_sources_marked(answer: str, passages: Sequence[RetrievedPassage], *, for_citations: bool) -> str:
+    """The answer with a citation for each footnote, item under `Sources`, or line such as `Source: returns.md`.
+
+    A source that was not retrieved stays as text, unless `for_citations` is set. `Reference: 4711` always does, as it may
+    be an order's number. Where the text cites `[1]` and a note says what 1 is, the text cites what the note names.
+    """
+    lines: list[str] = []
+    cited_above: set[str] = set()
+    notes: dict[str, str] = {}
+    under_heading = False
+    for line in with_plain_links(answer).split("\n"):
+        text = line.strip()
+        if _HEADING.fullmatch(without_emphasis(text)):
+            under_heading = True
+            lines.append("")
+        elif (entry := _ENTRY.fullmatch(text)) and _is_note(entry, under_heading, cited_above, passages):
+            label = (entry["label"] or entry["position"] or "").removeprefix("^")
+            source = _source_in(entry["body"], passages, label if entry["label"] else None)
+            if source is None or not (for_citations or _is_retrieved(source, passages)):
+                lines.append(line)
+                continue
+            if label in cited_above:
+                notes[label] = source.citation
+            # A numbered list beside numbered citations is their key, and may hold passages that none of them uses.
+            is_key = label and any(map(str.isdecimal, cited_above)) and cited_passage(source.citation, passages)
+            remark = _remark_of(source, for_citations)
+            lines.append(remark + _marker(source.citation) if remark or not is_key else "")
+        else:
+            under_heading = under_heading and not text
+            lines.append(_line_marked(line, passages, for_citations))
+            cited_above.update(each for marker in MARKER.finditer(line) for each in citations_in(marker, passages))
+    return MARKER.sub(lambda marker: _as_noted(marker, notes, passages), "\n".join(lines))
+
+
+def _is_note(
+    entry: re.Match[str], under_heading: bool, cited_above: set[str], passages: Sequence[RetrievedPassage]
+) -> bool:
+    """Whether the line gives a source. Without a heading, `[1] Returns are free.` is a claim with its citation."""
+    if not (label := entry["label"]):
+        return under_heading and bool(entry["bullet"] or entry["position"])
+    if under_heading or entry["colon"] or cited_passage(entry["body"].rstrip("."), passages):
+        return True
+    return label.removeprefix("^") in cited_above and not entry["body"].endswith((".", "!", "?"))
+
+
+def _source_in(body: str, passages: Sequence[RetrievedPassage], label: str | None = None) -> _Source | None:
+    """What a note cites. None if it has citations of its own, or only describes the passage that its label names."""
+    links = [each[2] or each[3] for each in _LINK.finditer(body)]
+    words = without_emphasis(_LINK.sub(lambda link: link[1] or "", body)).strip(_AROUND_A_NAME)
+    if MARKER.search(words) and not links:
+        return None
+    name, remark = _name_and_remark(words, passages)
+    if name is None and links:
+        name = next((each for each in _addresses(passages) if page_at(each) == page_at(links[0])), None)
+        remark = _name_and_remark(words, passages, any_name=True)[1]
+    is_described = name is None and label is not None and _describes(words, cited_passage(label, passages))
+    cited = label if is_described else name
+    if cited and (stray := [each for each in links if links_elsewhere(each, cited, passages)]):
+        return _Source(stray[0], remark)
+    return None if is_described else _Source(name or words or next(iter(links), body), remark)
+
+
+def _name_and_remark(
+    words: str, passages: Sequence[RetrievedPassage], *, any_name: bool = False
+) -> tuple[str | None, str]:
+    """The longest opening of the words that names a passage, and the remark after it."""
+    for end in reversed([*(each.start() for each in _BEFORE_A_REMARK.finditer(words)), *([] if any_name else [None])]):
+        name, remark = words[:end].strip(_AROUND_A_NAME), words[end or len(words) :].strip(_AROUND_A_NAME)
+        if any_name or cited_passage(name, passages):
+            return name, remark
+    return None, ""
+
+
+def _addresses(passages: Sequence[RetrievedPassage]) -> list[str]:
+    return [name for each in passages for name in (each.id or "", *each.aliases) if page_at(name)]
+
+
+def _describes(words: str, passage: RetrievedPassage | None) -> bool:
+    """Whether a note quotes the passage or loosely names it: it has the passage's name, or half its words are there."""
+    if passage is None:
+        return False
+    if any(name.casefold() in words.casefold() for name in passage.aliases):
+        return True
+    wanted, present = _stems(words), _stems(" ".join((passage.id or "", passage.text, *passage.aliases)))
+    return 2 * len(wanted & present) >= len(wanted)
+
+
+def _stems(text: str) -> set[str]:
+    return {word.removesuffix("s")[:5] for word in re.findall(r"\w{3,}", text.casefold())}
+
+
+def _is_retrieved(source: _Source, passages: Sequence[RetrievedPassage]) -> bool:
+    marker = MARKER.fullmatch(_marker(source.citation))
+    return marker is not None and any(cited_passage(each, passages) for each in citations_in(marker, passages))
+
+
+def _marker(citation: str) -> str:
+    return f"【{citation[:300]}】"
+
+
+def _remark_of(source: _Source, for_citations: bool) -> str:
+    return "" if for_citations and len(source.remark.split()) < _SHORTEST_REMARK else source.remark
+
+
+def _line_marked(line: str, passages: Sequence[RetrievedPassage], for_citations: bool) -> str:
+    """A line such as `Source: returns.md` as a citation, and any other line as it is."""
+    found = _LINE_OF_SOURCES.fullmatch(line.strip())
+    if not found or len(_LINK.findall(found[2])) > 1 or not (source := _source_in(found[2], passages)):
+        return line
+    is_citation = (for_citations and found[1]) or _is_retrieved(source, passages)
+    return _remark_of(source, for_citations) + _marker(source.citation) if is_citation else line
+
+
+def _as_noted(marker: re.Match[str], notes: dict[str, str], passages: Sequence[RetrievedPassage]) -> str:
+    """A citation such as `[1]`, rewritten if its note names something other than the passage with that number."""
+
+    def meant(citation: str) -> str:
+        own, noted = cited_passage(citation, passages), cited_passage(notes.get(citation, citation), passages)
+        # A note that names a document agrees with the number of any of its chunks.
+        return citation if own and noted and own.text in noted.text else notes.get(citation, citation)
+
+    written = citations_in(marker, passages)
+    cited = list(map(meant, written))
+    return marker[0] if cited == written else "".join(map(_marker, cited))
