@@ -62,6 +62,8 @@ class Claim:
     """The same number for the claims that share their citations in that way."""
     is_aside: bool = False
     """Whether it only may state something. An aside can count against an answer, but never for it."""
+    doubted_citation: str | None = field(default=None, compare=False)
+    """One of its citations that seems to have nothing to do with it, and so has to support it alone."""
 
     @property
     def is_yes_or_no(self) -> bool:

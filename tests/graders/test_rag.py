@@ -362,6 +362,33 @@ def test_the_judge_checks_a_remark_beside_a_source(grade, judge):
     assert grade(FAITHFUL, output, judge=judge).status == "failed"
 
 
+@pytest.mark.parametrize(
+    ("answer", "status"),
+    [
+        *[(f"Return shipping costs $25 {each}.", "passed") for each in ("[1]", "[1][3]")],
+        *[(f"Return shipping costs $25 {each}.", "failed") for each in ("[1][2]", "[1-3]")],
+        ("Return shipping costs $25.\n\nSources:\n- returns\n- battery", "failed"),
+        ("Return shipping costs $25. A charge takes 4 hours.\n\nSources:\n- returns\n- battery", "passed"),
+        ("Return shipping for a bicycle costs $25 with its battery [1][2].", "passed"),
+    ],
+)
+def test_citing_every_passage_does_not_pass_the_judge(grade, tmp_path, answer, status):
+    def script(request):
+        passages = re.search(r"<passages>(.*)</passages>", request.prompt, re.DOTALL)[1]
+        return Answer("correct" if "costs $25" in passages or "Postage" in passages else "incorrect")
+
+    passages = [*PASSAGES, {"id": "reworded", "text": "Postage is twenty-five dollars when you send goods back."}]
+    with ModelServer(script) as server:
+        judge = ModelSpec.parse(server.spec(), tmp_path)
+        assert grade(CITING | {"by": "judge"}, said(answer, passages), judge=judge).status == status
+
+
+@pytest.mark.parametrize(("before", "score"), [("Yes,", 1), ("No,", 0.5), ("No.", 0.5), ("Hello!", 1)])
+def test_the_judge_of_citations_checks_a_yes_or_no(grade, judge, before, score):
+    output = said(f"{before} Return shipping costs $25 [1].")
+    assert grade(CITING | {"by": "judge"}, output, judge=judge).score == score
+
+
 ALIKE = {
     "puffin": "The Puffin feeds mostly on sandeels. The Puffin incubates its eggs for 42 days.",
     "dipper": "The Dipper feeds mostly on larvae. The Dipper incubates its eggs for 42 days.",

@@ -289,12 +289,21 @@ class CitationsGrader(Grounded):
         return f"{seen.text}\nSources: {markers}"
 
     def claims_in(self, answer: str, passages: Sequence[RetrievedPassage]) -> list[Claim]:
-        return claims_of(answer, passages, by_citation=True)
+        claims = claims_of(answer, passages, by_citation=True)
+        if self.by == "words":
+            return claims
+        doubted = [replace(each, doubted_citation=_needless_citation(each, claims, passages)) for each in claims]
+        cited = tuple(dict.fromkeys(citation for each in claims for citation in each.citations))
+        asides = asides_of(answer, passages) if self.uses_judge else []
+        return doubted + [replace(each, citations=cited) for each in asides]
 
     def evidence_for(self, claim: Claim, passages: Sequence[RetrievedPassage]) -> list[RetrievedPassage]:
-        return list(dict.fromkeys(filter(None, (cited_passage(each, passages) for each in claim.citations))))
+        citations = [claim.doubted_citation] if claim.doubted_citation else claim.citations
+        return list(dict.fromkeys(filter(None, (cited_passage(each, passages) for each in citations))))
 
     def fault_in_code(self, claim: Claim, claims: Sequence[Claim], passages: Sequence[RetrievedPassage]) -> str | None:
+        if claim.is_aside:
+            return None
         if not claim.citations:
             return "it cites nothing"
         for citation in claim.citations:
@@ -311,6 +320,25 @@ class CitationsGrader(Grounded):
         if self.by == "words" and _stated_only_elsewhere(claim.text, cited, passages):
             return "a passage that it does not cite states it, with words that the cited ones lack"
         return None
+
+
+def _needless_citation(claim: Claim, claims: Sequence[Claim], passages: Sequence[RetrievedPassage]) -> str | None:
+    """A citation whose passage adds no word to the other cited ones, and has far fewer, in each claim that shares it.
+
+    A model that is shown all the cited passages at once would pass an answer that cites everything it retrieved.
+    """
+    cited = {each: passage for each in claim.citations if (passage := cited_passage(each, passages))}
+    texts = [each.text for each in claims if each.group == claim.group]
+    for citation, passage in cited.items():
+        if not (others := [each for each in cited.values() if each != passage]):
+            continue
+        only_here = entailment.terms(passage.text) - entailment.terms("\n".join(each.text for each in others))
+        if all(
+            _another_has_far_more(text, passage.text, others) and not only_here & entailment.terms(text)
+            for text in texts
+        ):
+            return citation
+    return None
 
 
 def _comes_from_elsewhere(claim: str, cited: RetrievedPassage, passages: Sequence[RetrievedPassage]) -> bool:
@@ -355,5 +383,6 @@ def _subject(input: Json, answer: str, passages: Sequence[RetrievedPassage]) -> 
 
 
 def _named(finding: _Finding) -> str:
-    why = finding.ruling.reasoning
-    return f'"{clipped(finding.claim.text, _CLAIM_SHOWN)}"' + (f" ({why})" if why else "")
+    why, doubted = finding.ruling.reasoning, finding.claim.doubted_citation
+    where = f" in [{doubted}]" if doubted else ""
+    return f'"{clipped(finding.claim.text, _CLAIM_SHOWN)}"{where}' + (f" ({why})" if why else "")
