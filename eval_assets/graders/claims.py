@@ -33,11 +33,19 @@ _AFTER_A_CITED_CLAUSE = re.compile(
     r",? (?:and|but|while|whereas) (?=according to ?\0)",
     re.IGNORECASE,
 )
+_FOR_MORE = r"for (?:more |further |full |the )?(?:details|information|info|help|assistance)"
+_REFERRAL = (
+    r"(?:please |you (?:may|might) want to |i(?: would|'d)? (?:recommend|suggest) )?"
+    r"(?:contact(?:ing)?|ask(?:ing)?|check(?:ing)? with|reach(?:ing)? out to) "
+    r"(?:us|(?:our |the )?(?:customer )?(?:support|service|help ?desk)(?: team)?)(?: directly)?"
+)
+_POINTER = r"(?:please |you can )?(?:see|visit|refer to|(?:read|learn|find out) more(?: at| in)?)"
+"""The words before a citation that only points to its passage, as in `For more details, see [Returns](url).`"""
 _FIXED_COURTESY = re.compile(
     r"(?:hi|hello|dear|hey)(?: \w+)?|(?:thanks|thank you)(?: for asking)?|(?:good|great) question|"
     r"(?:i'm |i am |we're |we are )?sorry(?: (?:to hear that|about that|for the \w+))?|"
     r"(?:i )?hope (?:this|that) helps|(?:i'm |i am )?(?:happy|glad) to help|(?:best |kind )?regards|"
-    r"(?:please )?(?:contact|ask) (?:our |customer )?(?:support|service)(?: team)?|have a \w+ day|"
+    rf"(?:{_FOR_MORE},? )?(?:{_REFERRAL}|{_POINTER})(?: +{_FOR_MORE})?|have a \w+ day|sources?: (?:none|n/a)|"
     r"here(?:'s| is| are) (?:what i found|the (?:steps|details)|how(?: it works)?)|sources?|references?",
     re.IGNORECASE,
 )
@@ -187,6 +195,7 @@ def _claim_in(sentence: str) -> str | None:
     while (rest := after_abstention(sentence.strip(_STOPS))) is not None:
         sentence = _without_openers(rest)
     words = sentence.strip(_STOPS)
-    if not re.search(r"\w", words) or (_COURTESY.fullmatch(words) and not NEXT_CLAUSE.search(words)):
+    is_courtesy = _FIXED_COURTESY.fullmatch(words) or (_COURTESY.fullmatch(words) and not NEXT_CLAUSE.search(words))
+    if is_courtesy or not re.search(r"\w", words):
         return None
     return sentence.rstrip(",;")

@@ -17,6 +17,7 @@ from eval_assets.support.equality import without_emphasis
 
 _HEADING = re.compile(r"(?:#+ )?(?:sources?|references?|citations|footnotes)(?: used| cited)?:?", re.IGNORECASE)
 _LINE_OF_SOURCES = re.compile(r"[*_]*(?:(sources?)|references?)[*_]*:[*_]* (.{1,600})", re.IGNORECASE)
+_NO_SOURCE = re.compile(r"(?:none|n/a)\.?", re.IGNORECASE)
 _ENTRY = re.compile(
     r"(?:(?P<bullet>[-*•]) |(?P<position>\d{1,2})[.)] )?"
     r"(?:\[(?P<label>\^[\w-]{1,40}|\d{1,3})\](?P<colon>:)? )?(?P<body>.{1,600})"
@@ -37,8 +38,8 @@ class _Source(NamedTuple):
 def with_sources_marked(answer: str, passages: Sequence[RetrievedPassage], *, for_citations: bool) -> str:
     """The answer with a citation for each footnote, item under `Sources`, or line such as `Source: returns.md`.
 
-    A source that was not retrieved stays as text, unless `for_citations` is set. `Reference: 4711` always does, as it may
-    be an order's number. Where the text cites `[1]` and a note says what 1 is, the text cites what the note names.
+    A source that was not retrieved stays as text, unless `for_citations` is set. `Reference: 4711` always does, as it
+    may be an order's number. Where the text cites `[1]` and a note says what 1 is, the text cites what the note names.
     """
     lines: list[str] = []
     cited_above: set[str] = set()
@@ -141,7 +142,9 @@ def _remark_of(source: _Source, for_citations: bool) -> str:
 def _line_marked(line: str, passages: Sequence[RetrievedPassage], for_citations: bool) -> str:
     """A line such as `Source: returns.md` as a citation, and any other line as it is."""
     found = _LINE_OF_SOURCES.fullmatch(line.strip())
-    if not found or len(_LINK.findall(found[2])) > 1 or not (source := _source_in(found[2], passages)):
+    if not found or _NO_SOURCE.fullmatch(found[2]):
+        return line
+    if len(_LINK.findall(found[2])) > 1 or not (source := _source_in(found[2], passages)):
         return line
     is_citation = (for_citations and found[1]) or _is_retrieved(source, passages)
     return _remark_of(source, for_citations) + _marker(source.citation) if is_citation else line

@@ -389,6 +389,29 @@ def test_the_judge_of_citations_checks_a_yes_or_no(grade, judge, before, score):
     assert grade(CITING | {"by": "judge"}, output, judge=judge).score == score
 
 
+@pytest.mark.parametrize(
+    ("closing", "status"),
+    [
+        ("Please contact customer service for more information.", "passed"),
+        ("You may want to check with our support team.", "passed"),
+        ("For more details, see [Sending it back](https://shop.test/returns).", "passed"),
+        ("\n\nSources: none", "passed"),
+        ("Please contact customer service for your free unicorn.", "failed"),
+    ],
+)
+def test_an_abstention_may_say_where_to_ask(grade, closing, status):
+    output = said(f"I don't know. {closing}", LINKED)
+    assert grade(CITING | {"expected": "answer"}, output, {"answer": NO_ANSWER}).status == status
+    assert grade(CITING | {"expected": "answer"}, output, {"answer": "$25"}).status == "failed"
+
+
+def test_a_pointer_to_a_passage_is_no_claim(grade):
+    pointer = "For more details, see [Sending it back](https://shop.test/returns)."
+    assert grade(CITING, said(f"Return shipping costs $25 [1]. {pointer}", LINKED)).status == "passed"
+    assert grade(CITING, said(pointer, LINKED)).status == "failed"
+    assert grade(CITING, said(f"Return shipping costs $25 [1]. {pointer.replace('returns', 'x')}", LINKED)).score == 0
+
+
 ALIKE = {
     "puffin": "The Puffin feeds mostly on sandeels. The Puffin incubates its eggs for 42 days.",
     "dipper": "The Dipper feeds mostly on larvae. The Dipper incubates its eggs for 42 days.",

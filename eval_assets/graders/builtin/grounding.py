@@ -182,7 +182,7 @@ class Grounded(Judged, WithModel):
             raise Missing(_ABSTAINS, seen.answer)
         findings = await self._findings(subject, grading, trial=seen.trial.trial)
         if not findings:
-            if not abstains(seen.text):
+            if not (is_unanswerable and admits_not_knowing(seen.text)):
                 raise Missing(_NO_CLAIM, seen.answer)
             return Decision(1.0, _RIGHTLY_ABSTAINS, actual=seen.answer)
         decision = self._decision(findings)
