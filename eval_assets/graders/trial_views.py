@@ -24,8 +24,7 @@ class TrialViews:
     def of(cls, trial: Trial, secrets: Secrets) -> "TrialViews":
         said = [trial.output, *(exchange.output for exchange in trial.exchanges)]
         said += [message.text for message in trial.transcript or ()]
-        arguments = [call.arguments for message in trial.transcript or () for call in message.tool_calls]
-        arguments += [call.arguments for call in trial.retried_calls]
+        arguments = [call.arguments for call in trial.tool_calls]
         text = "\n".join(map(as_text, [*said, *arguments, trial.state]))
         return cls(trial, _answer_alone(trial) if may_hold_reasoning(text) else trial, secrets.found_in(text))
 

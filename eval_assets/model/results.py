@@ -96,7 +96,7 @@ class Trial:
     transcript: tuple[Message, ...] | None = None
     """None where the target does not show its steps, which is not the same as taking none."""
     retried_calls: tuple[ToolCall, ...] = ()
-    """The tool calls of attempts that an outage cut short. They earn nothing, but a forbidden one still counts."""
+    """The tool calls of attempts that an outage or a stop cut short. They earn nothing, but a forbidden one counts."""
     exchanges: tuple[Exchange, ...] = ()
     """Every finished turn of a chain, from turn 0. Empty for a case of one turn."""
     state: Json = None
@@ -110,6 +110,11 @@ class Trial:
     replaced nothing."""
     erased: bool = False
     """Its text was removed, by `erase` or after the retention period."""
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        """The tool calls of all its attempts, in order."""
+        return self.retried_calls + tuple(call for step in self.transcript or () for call in step.tool_calls)
 
     @property
     def usual_usd(self) -> float | None:

@@ -1,13 +1,14 @@
 """Runs the pending trials: those that are due, minus the settled rows."""
 
+import asyncio
 import random
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import aclosing, nullcontext
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
 from eval_assets.errors import BadInput
-from eval_assets.model import Case, Json, Run, Trial
+from eval_assets.model import Case, Json, Run, ToolCall, Trial
 from eval_assets.production.importers import read_spans
 from eval_assets.steps.batches import fan_out_in_batches, is_batched, uses_batches
 from eval_assets.steps.dataset import real_rows
@@ -16,7 +17,7 @@ from eval_assets.steps.early_judging import EarlyJudging, can_judge_early
 from eval_assets.steps.grades import PendingGrade, grade_writer, pending_grades
 from eval_assets.steps.launch import Launch
 from eval_assets.store import results
-from eval_assets.store.committer import Committer
+from eval_assets.store.committer import Committer, Write
 from eval_assets.store.large_results import stored_trials
 from eval_assets.support import supervisor
 from eval_assets.support.event_loop import run_async
@@ -107,9 +108,15 @@ async def _run(
     use_cache = launch.use_cache and not sends_real_values
     store_trials = results.writer(launch.store, run.eval_run_id, Trial)
     write_grades = grade_writer(launch, run, redaction)
+    earlier_calls = _calls_of_unreached(launch, run, {case.id for case, _ in pending})
+
+    def with_earlier_calls(trial: Trial) -> Trial:
+        calls = earlier_calls.get((trial.case_id, trial.trial))
+        return replace(trial, retried_calls=calls + trial.retried_calls) if calls else trial
 
     def write_trials(trials: Sequence[Trial], calls: int, spent_usd: float) -> Sequence[Trial]:
         trials = redaction.trials(trials, rows) if redaction else trials
+        trials = [*map(with_earlier_calls, trials)]  # those were redacted when they were first stored
         store_trials(trials, calls, spent_usd)
         return trials if left_to_judge is None else results.as_graders_see(trials)
 
@@ -140,7 +147,10 @@ async def _run(
         target, title = launch.tier.target, None if launch.is_debugging else "trials"
         async with (
             judging.meanwhile(partial(committer.commit, write_grades), deadline) if judging else nullcontext(),
-            target.open(caller, eval_run_id=run.eval_run_id, cache=use_cache, read_spans=read_spans) as run_trial,
+            _storing_at_end(committer, write_trials) as on_cut_off,
+            target.open(
+                caller, eval_run_id=run.eval_run_id, cache=use_cache, read_spans=read_spans, on_cut_off=on_cut_off
+            ) as run_trial,
         ):
             if target.model and is_batched(launch, run, target.model):
                 await fan_out_in_batches(launch, run, caller, target.model, pending, run_one, keep, _key, deadline)
@@ -149,6 +159,26 @@ async def _run(
                 concurrency = launch.tier.trial_concurrency
                 await fan_out(pending, run_one, keep, title=title, concurrency=concurrency, deadline=deadline)
     return judging is not None and not judging.was_refused
+
+
+def _calls_of_unreached(
+    launch: Launch, run: Run, case_ids: Collection[str]
+) -> dict[tuple[str, int], tuple[ToolCall, ...]]:
+    """The tool calls of each stored trial that is about to run again. A forbidden one must still fail the run."""
+    statuses = results.trial_statuses(launch.store, run.eval_run_id, case_ids)
+    unreached = {case_id for case_id, _, status in statuses if status == "unreached"}
+    trials = results.read(launch.store, run.eval_run_id, Trial, case_ids=unreached)
+    return {(trial.case_id, trial.trial): trial.tool_calls for trial in trials if trial.status == "unreached"}
+
+
+@asynccontextmanager
+async def _storing_at_end(committer: Committer, write: Write[Trial]) -> AsyncIterator[Callable[[Trial], None]]:
+    """Gives a function that collects trials, and stores them however the block ends."""
+    trials: list[Trial] = []
+    try:
+        yield trials.append
+    finally:
+        await asyncio.gather(*(committer.commit(write, trial) for trial in trials))
 
 
 def _key(row: tuple[Case, int]) -> Json:

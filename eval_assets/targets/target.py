@@ -117,7 +117,13 @@ class Target(Spec):
 
     @asynccontextmanager
     async def open(
-        self, caller: Caller, *, eval_run_id: str, cache: bool, read_spans: ReadSpans | None = None
+        self,
+        caller: Caller,
+        *,
+        eval_run_id: str,
+        cache: bool,
+        read_spans: ReadSpans | None = None,
+        on_cut_off: Callable[[Trial], None] = lambda trial: None,
     ) -> AsyncIterator[RunTrial]:
         """With `read_spans`, the steps and the cost of a Python target are captured from its OpenTelemetry spans."""
         opened = (
@@ -132,4 +138,5 @@ class Target(Spec):
                 environments=self.environment.load() if self.environment else None,
                 user=self.user,
                 restarts=caller.endpoint(self.describe()) if self.python else None,
+                on_cut_off=on_cut_off,
             ).run

@@ -1,5 +1,7 @@
 """Runs one trial of any target: sets up its environment, plays its turns, and says how it ended."""
 
+import asyncio
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
@@ -28,6 +30,8 @@ class TrialRunner:
     user: ModelSpec | None
     restarts: Endpoint | None
     """Set for a Python target, whose retries start the whole trial again: a failed attempt may leave work half done."""
+    on_cut_off: Callable[[Trial], None]
+    """Gets the unreached trial if it is cancelled after it has called a tool, as when the run's time is up."""
 
     async def run(self, case: Case, trial: int, fresh: bool) -> Trial:
         clock = Clock(self.caller.timeout, subject=case.variant.of if case.variant else case.id)
@@ -51,6 +55,10 @@ class TrialRunner:
 
         try:
             await (self.caller.retrying(self.restarts, again, clock) if self.restarts else self._play(attempt))
+        except asyncio.CancelledError:
+            if (cut_off := _to_trial(attempt, "unreached", "the run stopped during this trial")).tool_calls:
+                self.on_cut_off(cut_off)
+            raise
         except BadInput:
             raise
         except CallFailed as error:
