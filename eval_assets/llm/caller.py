@@ -75,6 +75,8 @@ class Caller:
         """Why no further call will be made, or None while calls go on."""
         self.caches_any_url = False
         """Whether replies from any URL may be reused, as in a tier that says `cache: true`."""
+        self.renews_replies = False
+        """Whether a chat target is asked again even where its reply is cached, as with `--fresh`."""
         self.renews_verdicts = False
         """Whether the judge is asked again even where its verdict is cached, as with `--fresh`."""
         self.read_media: ReadMedia = lambda digest: None

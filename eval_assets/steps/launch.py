@@ -122,8 +122,18 @@ class Launch:
 
     @property
     def use_cache(self) -> bool:
-        """Unattended runs exist to catch drift, so they never reuse a reply."""
-        return self.tier.spec.cache is not False and not (self.options.fresh or self.options.unattended)
+        return self.tier.spec.cache is not False
+
+    @property
+    def renews_replies(self) -> bool:
+        """Unattended runs exist to catch drift. They replace cached replies, or the next run would hide it again."""
+        return self.options.fresh or self.options.unattended
+
+    @property
+    def renews_verdicts(self) -> bool:
+        """No approval rests on what a judge of the team's own said earlier: a stub may have stood in for it then."""
+        judge = self.tier.rules.judge
+        return self.renews_replies or bool(self.tier.spec.approval and judge and not judge.at_providers_api)
 
     @property
     def wants_batches(self) -> bool:
@@ -195,7 +205,7 @@ class Launch:
         caller = self.tier.limits.caller(cache, *runs.spending(self.store, eval_run_id))
         caller.read_media = partial(media.read, self.store)
         caller.caches_any_url = self.tier.spec.cache is True
-        caller.renews_verdicts = self.options.fresh or self.options.unattended
+        caller.renews_replies, caller.renews_verdicts = self.renews_replies, self.renews_verdicts
         is_private = self._is_sampled(run) and self.project.redaction_policy.enabled and not self.is_debugging
         with process_state.muted() if is_private else nullcontext():
             async with caller:

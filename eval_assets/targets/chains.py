@@ -47,7 +47,7 @@ async def _ask_user_model(part: str, attempt: TrialAttempt, caller: Caller, user
     messages = [Message(role="system", text=_USER_INSTRUCTIONS + part), Message(role="user", text=as_text(so_far))]
     # Even a run that bypasses the cache stores these replies, under its own id. When a webhook's chain is resumed,
     # the user's earlier messages must be the ones that the system was really sent.
-    shared = attempt.cache_as if caller.may_reuse(user) else None
+    shared = attempt.cache_as if caller.may_reuse(user) and not caller.renews_replies else None
     try:
         reply = await caller.complete(
             user,

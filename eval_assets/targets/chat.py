@@ -136,6 +136,7 @@ class ChatTarget(ModelSpec):
                     logprobs=self.logprobs,
                     cache_as=attempt.cache_as if caller.may_reuse(model) else None,
                     max_age=MAX_REPLY_AGE,
+                    renew=caller.renews_replies,
                     cache_group=group,
                     keep=lambda reply: not reply.batched,  # a run that reused it would have no latency to show
                     clock=clock,

@@ -64,7 +64,8 @@ def test_changed_agent_code_is_run(project):
 def judged(project, server):
     """Configure a judge, and give a function that runs the tier and returns the calls and the verdict."""
     graders = [{"type": "judge", "rubric": "It names a team."}]
-    project.configure(judge=server.spec(), skills={"tone": {"graders": graders, "gate": {"min": 1}}})
+    tiers = {name: {"dataset": "cases.csv", "trials": 1} for name in ("prime", "release")}
+    project.configure(judge=server.spec(), skills={"tone": {"graders": graders, "gate": {"min": 1}}}, tiers=tiers)
 
     def run(judge_says, **options):
         server.script, before = {"reasoning": "I looked.", "verdict": judge_says}, len(server.requests)
@@ -92,3 +93,23 @@ def test_a_verdict_from_any_other_server_expires_after_a_week(project, server, m
         with closing(sqlite3.connect(project.root / ".evals/results.db")) as store, store:
             store.execute(f"UPDATE eval_cache SET created = datetime('now', '-{days} days')")
         assert run("incorrect") == expected
+
+
+@pytest.mark.parametrize("option", ["fresh", "unattended"])
+def test_a_fault_that_a_fresh_run_found_is_not_hidden_by_the_cache_again(project, server, option):
+    project.configure(target={"chat": server.spec() | {"prompt": "{{ input }}"}}, tiers=CACHED)
+    server.script = first_word
+    assert project.evaluate().verdict == "pass"
+    server.script = "billing"
+    assert [project.evaluate(**{option: True}).verdict, project.evaluate().verdict] == ["fail", "fail"]
+    assert len(server.requests) == 20
+
+
+@pytest.mark.parametrize(("at_providers_api", "release"), [(False, (10, 0)), (True, (0, 1))])
+def test_a_release_asks_a_judge_of_the_teams_own_again(project, server, monkeypatch, at_providers_api, release):
+    if at_providers_api:
+        monkeypatch.setattr(PROVIDERS["openai"], "default_url", f"{server.url}/v1")
+        monkeypatch.setenv("OPENAI_API_KEY", "sk-0123456789abcdef")
+    run = judged(project, server)
+    assert run("correct") == (10, 1)
+    assert run("incorrect", tier="release") == release
