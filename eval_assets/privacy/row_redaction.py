@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from datetime import date
 from itertools import pairwise
+from urllib.parse import quote, unquote
 
 from eval_assets.model import Json
 from eval_assets.privacy.addresses import KEPT_WORDS, AddressPart, address_parts
@@ -17,17 +18,22 @@ from eval_assets.privacy.names import marked_names, passages, stated_names
 from eval_assets.privacy.personal_data import PersonalSpan, find, plain
 from eval_assets.privacy.pseudonyms import EMAIL_PSEUDONYM, Pseudonyms
 from eval_assets.privacy.spelling import (
+    URL_ENCODED,
     WORD,
     ClearedText,
     as_digits,
     bare,
     bare_words,
     email_spelling,
+    url_decoded,
     with_layout_of,
     without_escapes,
 )
 
 _LONGEST_PHRASE = 12
+_SHORTEST_JOINED_NAME = 8
+"""A full name with this many letters is also sought as one word, as in a file's name. "Ann Ex" is not "annex"."""
+_CAMEL_CASE_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _NOT_A_NAME = frozenset("mr mrs ms miss dr prof jr sr de del der di da du la le van von bin al the and of".split())
 _ALSO_A_WORD = frozenset(
     "account accounts admin an april art august best bill billing black brown can case chase cook customer day do "
@@ -75,8 +81,9 @@ class RowRedaction:
             for each in value:
                 self.search(each, cue, with_model=with_model)
         elif text := value if isinstance(value, str) else as_digits(value):
-            self._unread[text, cue] = with_model or self._unread.get((text, cue), False)
-            self._find_spans(text, cue)
+            for each in (text, *url_decoded(text)):
+                self._unread[each, cue] = with_model or self._unread.get((each, cue), False)
+                self._find_spans(each, cue)
 
     def _find_spans(self, text: str, cue: str) -> None:
         if found := find(text, cue):
@@ -113,11 +120,19 @@ class RowRedaction:
 
     def recognise(self, texts: Iterable[str]) -> None:
         """Seek each word whose pseudonym is in the cleared text: it was personal in the row that the case came from."""
-        for word in {word for text in texts for word in WORD.findall(text) if not word.islower()}:
+        spellings = (each for text in texts for each in (text, *url_decoded(text)))
+        for word in {word for text in spellings for word in WORD.findall(text) if not word.islower()}:
             old = bare(word)
-            is_distinctive = len(old) >= (4 if old.isalpha() else 6) and not self.cleared.has_word(old)
-            if is_distinctive and self.cleared.has_word(new := self.pseudonyms.text(old)):
+            new = self._recognised(old)
+            if new == old and len(parts := _CAMEL_CASE_JOINT.split(word)) > 1:
+                new = "".join(self._recognised(bare(part)) for part in parts)
+            if new != old:
                 self._seek(old, new, 1)
+
+    def _recognised(self, old: str) -> str:
+        """The bare word's pseudonym if the cleared text has that, or else the word itself."""
+        is_distinctive = len(old) >= (4 if old.isalpha() else 6) and not self.cleared.has_word(old)
+        return new if is_distinctive and self.cleared.has_word(new := self.pseudonyms.text(old)) else old
 
     def _find_people(self) -> None:
         """Learn the names, addresses, identifiers and dates of birth in the texts that were searched."""
@@ -160,7 +175,10 @@ class RowRedaction:
         if words == new_words:
             return
         if len(words) > 1:
-            self._seek("".join(words), "".join(new_words), len(words), kind="name")
+            whole = "".join(words)
+            self._seek(
+                whole, "".join(new_words), len(words) if len(whole) < _SHORTEST_JOINED_NAME else None, kind="name"
+            )
         for word, new in zip(words, new_words, strict=True):
             if len(word) > 1 and word != new and word not in _NOT_A_NAME:
                 self._seek_word(word, new, "name", was_lower_case=name.islower())
@@ -278,7 +296,14 @@ class RowRedaction:
             if start >= at:
                 parts += [*self._replace_sought(text, at, start), new]
                 at = end
-        return "".join([*parts, *self._replace_sought(text, at, len(text))])
+        text = "".join([*parts, *self._replace_sought(text, at, len(text))])
+        return URL_ENCODED.sub(self._replace_encoded, text) if "%" in text else text
+
+    def _replace_encoded(self, encoded: re.Match[str]) -> str:
+        """An escape hides the word after it: in `Anna%20Berg`, the second word is not `20Berg`."""
+        old = unquote(encoded[0])
+        new = "".join(self._replace_sought(old, 0, len(old)))
+        return encoded[0] if new == old else quote(new, safe="")
 
     def _new_spans(self, text: str) -> Iterator[tuple[int, int, str]]:
         for found in self._found.get(text, []):

@@ -4,12 +4,16 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cached_property
+from urllib.parse import unquote
 
 from eval_assets.model import Json
 
 # Thai, Japanese, Chinese and Korean put no space after a name, so each of their characters counts as a word.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 WORD = re.compile(rf"(?=\w)[{_UNSPACED}]|(?:[^\W_{_UNSPACED}][\u0300-\u036f]*)+")
+
+URL_ENCODED = re.compile(r"(?<![\w.~%-])(?=[\w.~%-]*?%[0-9A-Fa-f]{2})[\w.~%-]+")
+"""A segment of a URL's path, or a value in its query, that has a percent escape."""
 
 
 class _Bare(dict[int, str | None]):
@@ -43,6 +47,11 @@ def with_layout_of(new: str, layout: str) -> str:
         elif used <= len(new):
             parts.append("" if unicodedata.category(old).startswith("M") else old)
     return "".join(parts) + new[used:]
+
+
+def url_decoded(text: str) -> list[str]:
+    """What each percent-encoded part of the text stands for."""
+    return [*map(unquote, URL_ENCODED.findall(text))] if "%" in text else []
 
 
 def email_spelling(address: str) -> str:

@@ -5,6 +5,7 @@ code has finished. The code's own changes are applied again the next time it run
 """
 
 import fcntl
+import logging
 import os
 import signal
 import sys
@@ -112,6 +113,8 @@ class _UserCodePeriod:
         self.depth = 0
         self.mutes = 0
         """How many `muted` blocks are open."""
+        self.detached: list[tuple[logging.Logger, logging.Handler]] = []
+        """The log handlers to put back when the last of those blocks ends."""
 
 
 _lock = threading.RLock()
@@ -181,7 +184,10 @@ def _keep_changes(owners: set[Hashable], harness: _ProcessState) -> None:
 
 @contextmanager
 def muted() -> Iterator[None]:
-    """Drop all that the user's code and its child processes write to stdout and stderr. `tell` still gets through."""
+    """Drop all that the user's code and its child processes write to stdout, stderr and Dagster's event log.
+
+    `tell` still gets through.
+    """
     with lent():
         assert _period
         period = _period
@@ -190,6 +196,9 @@ def muted() -> Iterator[None]:
             _flush_streams()
             for number in period.harness.descriptors:
                 os.dup2(nowhere.fileno(), number)
+            for logger, handler in _dagster_handlers():
+                logger.removeHandler(handler)
+                period.detached.append((logger, handler))
         try:
             yield
         finally:
@@ -198,6 +207,21 @@ def muted() -> Iterator[None]:
                 if not period.mutes:
                     _flush_streams()
                     _ProcessState(descriptors=period.harness.descriptors).apply()
+                    while period.detached:
+                        logger, handler = period.detached.pop()
+                        logger.addHandler(handler)
+
+
+def _dagster_handlers() -> list[tuple[logging.Logger, logging.Handler]]:
+    """The handlers by which Dagster stores what `get_dagster_logger` and its `managed_python_loggers` are given."""
+    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+    return [
+        (logger, handler)
+        for logger in loggers
+        if isinstance(logger, logging.Logger)
+        for handler in logger.handlers
+        if type(handler).__module__.startswith("dagster.")
+    ]
 
 
 def tell(message: str) -> None:

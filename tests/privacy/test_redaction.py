@@ -1,6 +1,7 @@
 import json
 import re
 from dataclasses import replace
+from urllib.parse import quote
 
 import phonenumbers
 import pytest
@@ -300,3 +301,9 @@ PIECES = [
 def test_any_text_is_redacted_the_same_in_each_place(text, personal):
     one, other = redact([text, text], personal)
     assert one == other and "anna@mail.com" not in one
+
+
+@pytest.mark.parametrize("name", ["Anna Berg", "Jürgen Müller"])
+def test_a_percent_encoded_name_gets_the_pseudonym_of_the_plain_one(name):
+    new, url = redactor.redact([name, f"https://crm.test/find?q={quote(name)}&sort=last%20seen"], personal=[name])
+    assert new != name and url == f"https://crm.test/find?q={quote(new)}&sort=last%20seen"

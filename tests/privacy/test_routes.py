@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import typing
+from urllib.parse import unquote
 
 import pytest
 from helpers.name_model import write_small_model
@@ -223,6 +224,28 @@ def test_what_the_target_prints_is_dropped_unless_one_case_is_run(shop, capfd):
     shop.night(cases=["row-m0"])
     printed = capfd.readouterr()
     assert "Priya" in printed.out and "Raman" in printed.err
+
+
+@pytest.mark.slow
+def test_what_the_target_logs_to_dagster_is_dropped(shop):
+    agent = "import dagster\n"
+    agent += "def handle(input): dagster.get_dagster_logger('crm').warning(input); return {'name': 'x', 'reply': 'x'}"
+    shop.project.write("agent.py", agent)
+    shop.configure(tier={"real_values": True})
+    assert "4 completed" in shop.cli("run", "--tier", "nightly", "--date", "2026-03-10").text
+    assert_nothing_leaked(shop)
+
+
+@pytest.mark.parametrize("real_values", [False, True])
+@pytest.mark.parametrize("written", ["quote(name)", "name.replace(' ', '')"])
+def test_a_name_in_a_url_or_a_file_name_is_replaced(shop, real_values, written):
+    agent = "from urllib.parse import quote\nname = 'Priya Raman'\n"
+    agent += f"def handle(input): return {{'name': 'x', 'reply': 'https://crm.test/files/' + {written} + '.pdf'}}"
+    shop.project.write("agent.py", agent)
+    shop.configure(tier={"real_values": real_values})
+    row = shop.lines(shop.night())["row-m0"]
+    said = unquote(row["output"]["reply"]).replace(" ", "").lower()
+    assert said == f"https://crm.test/files/{row['expected']['name'].replace(' ', '').lower()}.pdf"
 
 
 def test_answers_about_a_promoted_row_are_redacted_and_others_are_not(shop):
