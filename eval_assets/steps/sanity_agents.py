@@ -1,7 +1,7 @@
 """Two agents that every suite should fail: one does nothing, and one always gives the same answer."""
 
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from eval_assets.config import Tier
 from eval_assets.config.options import SanityAgent
 from eval_assets.graders import Plan
 from eval_assets.llm import Caller
-from eval_assets.model import Case, Json, Message, Turn, Usage, as_text, digest
+from eval_assets.model import Case, Json, Message, Trial, Turn, Usage, as_text, digest
 from eval_assets.store import Store, datasets, runs
 from eval_assets.support.equality import normalised
 from eval_assets.support.json_text import structured
@@ -96,7 +96,13 @@ class _SanityTarget(Target):
 
     @asynccontextmanager
     async def open(
-        self, caller: Caller, *, eval_run_id: str, cache: bool, read_spans: ReadSpans | None = None
+        self,
+        caller: Caller,
+        *,
+        eval_run_id: str,
+        cache: bool,
+        read_spans: ReadSpans | None = None,
+        on_cut_off: Callable[[Trial], None] = lambda trial: None,
     ) -> AsyncIterator[RunTrial]:
         async with super().open(caller, eval_run_id=eval_run_id, cache=cache) as run:
             yield lambda case, trial, fresh: run(_playable(case, self._agent.output), trial, fresh)
