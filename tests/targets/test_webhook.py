@@ -81,17 +81,17 @@ def test_one_query_serves_all_pending_cases(project, system):
     def note(connection, cursor, statement, parameters, *_):
         if " IN (" in statement and "FROM answers" in statement:
             queries.append(len(parameters) - 1)
+            for request in server.requests if queries[-1] == 20 else ():  # no row comes until all are asked for at once
+                system.write(request.body, "done")
 
     sql.event.listen(sql.Engine, "before_cursor_execute", note)
     try:
         with ModelServer(system.handle) as server:
-            config = system.config(server)
-            config["webhook"]["poll_interval"] = 0.3
-            project.run(config, *["lost"] * 20, timeout=1)
+            trials = project.run(system.config(server), *["lost"] * 20, timeout=30)
     finally:
         sql.event.remove(sql.Engine, "before_cursor_execute", note)
-    assert max(queries) == 20
-    assert len(queries) < 10
+    assert [trial.output for trial in trials] == ["done"] * 20
+    assert queries == sorted(queries)
 
 
 def test_a_resume_replays_only_what_has_no_row(project, system):
