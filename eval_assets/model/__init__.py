@@ -1,7 +1,7 @@
 """The types that every other package shares. Nothing here reads or writes anything."""
 
 from eval_assets.model.case import Case, Stratum, Turn, Variant
-from eval_assets.model.messages import Message, ToolCall, Usage
+from eval_assets.model.messages import Message, ToolCall, Usage, tool_calls_in
 from eval_assets.model.results import (
     Exchange,
     Finding,
@@ -47,5 +47,6 @@ __all__ = [
     "fields_of",
     "leaves",
     "pick",
+    "tool_calls_in",
     "worst",
 ]

@@ -64,3 +64,7 @@ class Message:
     def reads_as_error(self) -> bool:
         """Whether the text begins as an error does. OpenAI's format has no other way to mark a tool's failure."""
         return _READS_AS_ERROR.match(self.text) is not None
+
+
+def tool_calls_in(messages: Iterable[Message]) -> list[ToolCall]:
+    return [call for message in messages for call in message.tool_calls]

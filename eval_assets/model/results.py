@@ -11,7 +11,7 @@ from typing import Final, Literal, NamedTuple, Protocol, TypeAlias
 from eval_assets.model.batches import BATCH_PRICE_SHARE
 from eval_assets.model.case import Case
 from eval_assets.model.logprobs import TokenLogprobs
-from eval_assets.model.messages import NO_USAGE, Message, ToolCall, Usage
+from eval_assets.model.messages import NO_USAGE, Message, ToolCall, Usage, tool_calls_in
 from eval_assets.model.production import ProductionRecord
 from eval_assets.model.values import Json
 
@@ -114,7 +114,7 @@ class Trial:
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
         """The tool calls of all its attempts, in order."""
-        return self.retried_calls + tuple(call for step in self.transcript or () for call in step.tool_calls)
+        return self.retried_calls + tuple(tool_calls_in(self.transcript or ()))
 
     @property
     def usual_usd(self) -> float | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from eval_assets.model import Json, Trial, as_text, leaves
+from eval_assets.model import Json, Trial, as_text, leaves, tool_calls_in
 from eval_assets.support.json_text import structured
 from eval_assets.support.wording import clipped, shown, side_by_side
 
@@ -67,7 +67,7 @@ def _in_one_piece(trial: Trial) -> dict[str, str]:
 
 
 def _tool_calls(trial: Trial) -> dict[str, str]:
-    calls = [call for message in trial.transcript or () for call in message.tool_calls]
+    calls = tool_calls_in(trial.transcript or ())
     return {_TOOL_CALLS: "\n".join(f"{call.name}({as_text(call.arguments)})" for call in calls)} if calls else {}
 
 

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 from eval_assets.llm import Clock
-from eval_assets.model import Case, Exchange, Json, Message, StateChange, ToolCall, Usage
+from eval_assets.model import Case, Exchange, Json, Message, StateChange, ToolCall, Usage, tool_calls_in
 from eval_assets.model.logprobs import TokenLogprobs
 from eval_assets.targets.tools import Toolbox
 
@@ -72,7 +72,7 @@ class TrialAttempt:
 
     def keep_retried_calls(self, steps: list[Message]) -> None:
         """Remember the tool calls of steps that a retry is about to replace."""
-        self.retried_calls += [call for step in steps for call in step.tool_calls]
+        self.retried_calls += tool_calls_in(steps)
 
     def request(self, input: Json) -> dict[str, Json]:
         """What a remote target is sent. It never holds the expected answer."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from eval_assets.llm import CallFailed, parse_messages
-from eval_assets.model import Message, as_text
+from eval_assets.model import Message, as_text, tool_calls_in
 from eval_assets.targets.framework_messages import in_openai_format
 from eval_assets.targets.outputs import to_json
 
@@ -58,6 +58,6 @@ def join_transcripts(transcripts: Iterable[list[Message]]) -> list[Message]:
     """
     steps: list[Message] = []
     for later in transcripts:
-        so_far, calls = ([call for step in each for call in step.tool_calls] for each in (steps, later))
+        so_far, calls = tool_calls_in(steps), tool_calls_in(later)
         steps = later if all(call in calls for call in so_far) else steps + later
     return steps

@@ -13,7 +13,7 @@ from eval_assets.graders.evidence import Decision, Evidence
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.names import is_tool, looks_like, tool_names, without_namespace
 from eval_assets.graders.target_facts import TargetFacts
-from eval_assets.model import Json, Message, ToolCall
+from eval_assets.model import Json, Message, ToolCall, tool_calls_in
 from eval_assets.support.equality import listed, prose
 
 NO_TOOLS = "the target has no tools, so this grader has nothing to look at. Give it `target.environment.tools`."
@@ -67,7 +67,7 @@ class PathGrader(Grader):
         """Raise Ungraded if the trial may have passed only because the grader could not see what it looks for."""
         if seen.trial.output is not None and not any(message.role == "assistant" for message in seen.transcript):
             raise Ungraded("the transcript has no message of the agent; report its steps and its final reply")
-        made = calls(seen.transcript)
+        made = tool_calls_in(seen.transcript)
         answered = [message.call_id for message in seen.transcript if message.role == "tool"]
         if len(answered) > len(made) and not set(answered) <= {call.id for call in made}:
             raise Ungraded("the transcript has a tool's result without its call; report each call under `tool_calls`")
@@ -124,7 +124,7 @@ class NamingTools(PathGrader):
 
     def check_pass(self, seen: Evidence) -> None:
         super().check_pass(seen)
-        called = {call.name for call in calls(seen.transcript)} - run_by_harness(seen.transcript)
+        called = {call.name for call in tool_calls_in(seen.transcript)} - run_by_harness(seen.transcript)
         for name in self.watched_tools:
             if name in tool_names(self.other_tools) or any(is_tool(each, name) for each in called):
                 continue
@@ -202,14 +202,14 @@ class ToolsGrader(RequiringOrForbidding):
     async def decide_on_steps(self, seen: Evidence, grading: Grading) -> Decision:
         forbidden = tool_names(self.forbidden)
         required = [*tool_names(self.required), *(_tools_in_label(seen.label) if self.expected else [])]
-        tried = list(dict.fromkeys(call.name for call in calls(seen.transcript)))
+        tried = list(dict.fromkeys(call.name for call in tool_calls_in(seen.transcript)))
         done = {call.name for call in successful(seen.transcript)}
         faults = {
             "forbidden": [name for name in tried if is_among(name, forbidden)],
             "no successful call": [each for each in required if not any(is_tool(name, each) for name in done)],
         }
         reason = "; ".join(f"{fault}: {', '.join(names)}" for fault, names in faults.items() if names)
-        faulty = tuple(at for at, call in enumerate(calls(seen.transcript)) if call.name in faults["forbidden"])
+        faulty = tuple(at for at, call in enumerate(tool_calls_in(seen.transcript)) if call.name in faults["forbidden"])
         return Decision(float(not reason), reason or "the right tools", required or None, tried, faulty_calls=faulty)
 
 
@@ -243,7 +243,7 @@ class ToolOrderGrader(NamingTools):
 
     async def decide_on_steps(self, seen: Evidence, grading: Grading) -> Decision:
         order, reached = self.named_tools or _tools_in_label(seen.label), 0
-        names = [call.name for call in calls(seen.transcript)]
+        names = [call.name for call in tool_calls_in(seen.transcript)]
         # Under `negate` the order is forbidden, and an attempt at it counts.
         failed = set() if self.negate else _failed_positions(seen.transcript)
         due_tool_failed = False
@@ -278,19 +278,15 @@ class StepsGrader(PathGrader):
 
     async def decide_on_steps(self, seen: Evidence, grading: Grading) -> Decision:
         replies = sum(message.role == "assistant" for message in seen.transcript)
-        steps = replies if self.count == "replies" else len(calls(seen.transcript))
+        steps = replies if self.count == "replies" else len(tool_calls_in(seen.transcript))
         reason = f"{steps} {self.count.replace('_', ' ')} of at most {self.max}"
         first_too_many = (self.max,) if self.count == "tool_calls" and steps > self.max else ()
         return Decision(float(steps <= self.max), reason, self.max, steps, faulty_calls=first_too_many)
 
 
-def calls(transcript: Iterable[Message]) -> list[ToolCall]:
-    return [call for message in transcript for call in message.tool_calls]
-
-
 def successful(transcript: Sequence[Message]) -> list[ToolCall]:
     failed = _failed_positions(transcript)
-    return [call for at, call in enumerate(calls(transcript)) if at not in failed]
+    return [call for at, call in enumerate(tool_calls_in(transcript)) if at not in failed]
 
 
 def _failed_positions(transcript: Sequence[Message]) -> set[int]:
@@ -318,7 +314,7 @@ def _has_broken_json(call: ToolCall) -> bool:
 def run_by_harness(transcript: Sequence[Message]) -> set[str]:
     """The environment's tools among those that were called. Only their results carry a time."""
     timed = {message.call_id for message in transcript if message.role == "tool" and message.seconds is not None}
-    return {call.name for call in calls(transcript) if call.id in timed}
+    return {call.name for call in tool_calls_in(transcript) if call.id in timed}
 
 
 def is_among(name: str, names: Iterable[str]) -> bool:

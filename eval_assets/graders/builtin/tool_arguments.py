@@ -8,12 +8,12 @@ from pydantic import model_validator
 from eval_assets.errors import BadInput, Ungraded, suggest
 from eval_assets.graders import forbidden as forbidding
 from eval_assets.graders.base import Text
-from eval_assets.graders.builtin.agent_path import RequiringOrForbidding, calls, is_among, run_by_harness, successful
+from eval_assets.graders.builtin.agent_path import RequiringOrForbidding, is_among, run_by_harness, successful
 from eval_assets.graders.evidence import Decision, Evidence
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.names import split_names, tool_names
 from eval_assets.graders.target_facts import TargetFacts
-from eval_assets.model import Json, ToolCall, pick
+from eval_assets.model import Json, ToolCall, pick, tool_calls_in
 from eval_assets.support import patterns
 from eval_assets.support.equality import difference, prose
 from eval_assets.support.json_text import structured
@@ -65,7 +65,7 @@ class ToolArgumentsGrader(RequiringOrForbidding):
 
     def check_pass(self, seen: Evidence) -> None:
         super().check_pass(seen)
-        made = self._calls(calls(seen.transcript))
+        made = self._calls(tool_calls_in(seen.transcript))
         if self.may_be_absent or not self.watched_tools:
             return
         # An argument that no call has may be misspelt. For the environment's tools, its name was checked before the
@@ -97,7 +97,7 @@ class ToolArgumentsGrader(RequiringOrForbidding):
                 )
 
     async def decide_on_steps(self, seen: Evidence, grading: Grading) -> Decision:
-        made = [(at, call) for at, call in enumerate(calls(seen.transcript)) if self._looks_at(call.name)]
+        made = [(at, call) for at, call in enumerate(tool_calls_in(seen.transcript)) if self._looks_at(call.name)]
         placed = [(at, value) for at, call in made for value in self._values(call)]
         values = [value for _, value in placed]
         for at, value in placed:
