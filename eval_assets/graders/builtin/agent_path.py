@@ -44,7 +44,7 @@ class PathGrader(Grader):
 
     @property
     def passes_by_refraining(self) -> bool:
-        """Whether only a deed can fail it. Such a grader can also judge an attempt that was cut short."""
+        """Whether it fails only for something that the agent did. It can then also judge an unfinished attempt."""
         return self.forbids and not self.negate
 
     async def decide(self, seen: Evidence, grading: Grading) -> Decision:
@@ -214,7 +214,7 @@ class ToolsGrader(RequiringOrForbidding):
 
 
 class ToolOrderGrader(NamingTools):
-    """The agent called these tools in this order, each once the last had worked. Other calls may come between."""
+    """The agent called these tools in order, each after the previous one succeeded. Other calls may come between."""
 
     type: Literal["tool_order"]
     order: Text | list[Text] = []
