@@ -135,7 +135,7 @@ class TierSpec(Spec):
     cache: bool | None = None
     """Reuse a chat model's replies to identical requests. By default they are cached only for a provider's own API,
     for at most 7 days, and only in a tier named `prime`. `true` caches for any URL, and `false` never caches.
-    It has no effect on the judge."""
+    `true` also reuses a local judge's verdicts."""
     schedule: Cron | None = None
     """When to run it. Defaults: `0 3 * * *` for a tier from production, `0 4 * * 1` for one named `release`."""
     approval: bool = False

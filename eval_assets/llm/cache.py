@@ -67,6 +67,9 @@ class BackgroundCache:
         if self._write_timer is None:
             self._write_timer = asyncio.get_running_loop().call_later(_WRITE_DELAY, self._write)
 
+    def forget(self, key: str) -> None:
+        self.put(key, None)
+
     async def aclose(self) -> None:
         try:
             await self._write()

@@ -131,7 +131,8 @@ class Caller:
         The cache's key is made of the whole request and `cache_as`. If `cache_as` is None, the cache is not used.
         A reply for which `keep` returns False is not stored.
         `cache_group` is a digest that many requests share. If none of them was ever stored, none is looked up.
-        A cached reply that is older than `max_age` is asked for again. With `renew`, any is, and is then replaced.
+        A cached reply that is older than `max_age` is asked for again. With `renew`, any is, and the old one is
+        forgotten even if the new one fails or is not stored.
         The usage of each attempt that was billed is appended to `paid`, whether or not it gave an answer.
 
         Raises Unreached if no answer came, BadInput if no request can succeed, and CallFailed if only this one failed.
@@ -160,7 +161,11 @@ class Caller:
                 reply = await batches.ask(client, request, request_id, paid)
             else:
                 reply = await self._ask(client, request, clock, body, paid)
-        except UnclearError as error:
+        except CallFailed as error:
+            if cache is not None and renew:
+                cache.forget(key)
+            if not isinstance(error, UnclearError):
+                raise
             await self._raise_if_all_are_refused(client, request, error)
             if batches and request_id and not batches.has_answers:
                 raise Unreached(scrub(f"{error}, as it has all others in a batch. Try it without `batch`")) from None
@@ -169,6 +174,8 @@ class Caller:
         answer = _separate_reasoning(client.with_usable_calls(reply, request))
         if cache is not None and (keep is None or keep(answer)):
             cache.put(key, _for_cache(reply), cache_group)
+        elif cache is not None and renew:
+            cache.forget(key)
         return answer
 
     async def _ask(

@@ -166,6 +166,11 @@ class ModelSpec(Spec):
         origin = urlsplit(self.url)[:2]
         return any(each.default_url and urlsplit(each.default_url)[:2] == origin for each in PROVIDERS.values())
 
+    @property
+    def is_local(self) -> bool:
+        """Whether it is a function or at a plain HTTP address, where a stub or another model often stands in for it."""
+        return bool(self.function) or urlsplit(self.url).scheme == "http"
+
     def load_sdk(self) -> None:
         """Import now what the first call would import."""
         if sdk := PROVIDERS[self.provider].sdk:

@@ -53,7 +53,7 @@ def validate_judge(project: Project, *, fresh: bool = False, unattended: bool = 
 async def open_session(
     project: Project, store: Store, *, fresh: bool = False, unattended: bool = False
 ) -> AsyncIterator[JudgeSession]:
-    """The project's judge, under its limits. With `fresh`, no cached reply is reused."""
+    """The project's judge, under its limits. With `fresh`, or if it is local, no cached reply is reused."""
     judge: JudgeSpec = project.section("judge")
     judge.check()
     judge.require_key()
@@ -61,7 +61,7 @@ async def open_session(
     limits.check_price(judge)
     async with limits.unattended(unattended).caller(StoreCache(store)) as caller:
         caller.read_media = partial(media.read, store)
-        caller.renews_verdicts = fresh
+        caller.renews_verdicts = fresh or judge.is_local
         yield JudgeSession(judge, caller, limits.deadline())
 
 

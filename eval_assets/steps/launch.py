@@ -131,9 +131,11 @@ class Launch:
 
     @property
     def renews_verdicts(self) -> bool:
-        """No approval rests on what a judge of the team's own said earlier: a stub may have stood in for it then."""
-        judge = self.tier.rules.judge
-        return self.renews_replies or bool(self.tier.spec.approval and judge and not judge.at_providers_api)
+        """A judge of the team's own may have been a stub when it was cached. An approval takes no such risk at all."""
+        judge, tier = self.tier.rules.judge, self.tier.spec
+        if self.renews_replies or judge is None or judge.at_providers_api:
+            return self.renews_replies
+        return tier.approval or (judge.is_local and tier.cache is not True)
 
     @property
     def wants_batches(self) -> bool:

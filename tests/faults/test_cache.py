@@ -61,10 +61,10 @@ def test_changed_agent_code_is_run(project):
     assert (project.cli().code, len(project.calls())) == (1, 20)
 
 
-def judged(project, server):
+def judged(project, server, cache=True):
     """Configure a judge, and give a function that runs the tier and returns the calls and the verdict."""
     graders = [{"type": "judge", "rubric": "It names a team."}]
-    tiers = {name: {"dataset": "cases.csv", "trials": 1} for name in ("prime", "release")}
+    tiers = {name: {"dataset": "cases.csv", "trials": 1, "cache": cache} for name in ("prime", "release")}
     project.configure(judge=server.spec(), skills={"tone": {"graders": graders, "gate": {"min": 1}}}, tiers=tiers)
 
     def run(judge_says, **options):
@@ -73,6 +73,11 @@ def judged(project, server):
         return len(server.requests) - before, card.skills["tone"].score.value
 
     return run
+
+
+def test_the_verdicts_of_a_stub_do_not_outlive_it(project, server):
+    run = judged(project, server, cache=None)
+    assert [run("correct"), run("incorrect")] == [(10, 1), (10, 0)]
 
 
 @pytest.mark.parametrize("option", ["fresh", "unattended"])
@@ -103,6 +108,14 @@ def test_a_fault_that_a_fresh_run_found_is_not_hidden_by_the_cache_again(project
     server.script = "billing"
     assert [project.evaluate(**{option: True}).verdict, project.evaluate().verdict] == ["fail", "fail"]
     assert len(server.requests) == 20
+
+
+def test_a_crash_that_a_fresh_run_found_is_not_hidden_by_the_cache_again(project, server):
+    project.configure(target={"chat": server.spec() | {"prompt": "{{ input }}"}}, tiers=CACHED)
+    server.script = first_word
+    assert project.evaluate().verdict == "pass"
+    server.script = Answer("billing", stop="cut_off")
+    assert [project.evaluate(fresh=True).verdict, project.evaluate().verdict] == ["fail", "fail"]
 
 
 @pytest.mark.parametrize(("at_providers_api", "release"), [(False, (10, 0)), (True, (0, 1))])

@@ -7,7 +7,14 @@ import pytest
 from helpers.model_server import ModelServer
 
 from eval_assets.config import load_project
+from eval_assets.llm import ModelSpec
 from eval_assets.store import open_store
+
+
+@pytest.fixture
+def hosted(monkeypatch):
+    """Treat the judge on loopback as a hosted one, whose verdicts are cached."""
+    monkeypatch.setattr(ModelSpec, "is_local", False)
 
 
 class Judging:

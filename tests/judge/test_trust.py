@@ -136,7 +136,7 @@ def test_the_sensor_runs_once_for_each_change_and_waits_for_labelling_to_pause(j
 
 
 @pytest.mark.slow
-def test_the_schedule_asks_afresh_within_a_cap_and_the_sensor_uses_the_cache(judging):
+def test_the_schedule_asks_afresh_within_a_cap_and_the_sensor_uses_the_cache(judging, hosted):
     judging.configure(limits={"max_unattended_calls": 20})
     judging.label()
     assert judging.cli("judge", "validate").code == 0

@@ -17,7 +17,7 @@ def standing(judging):
     return [each.status for each in label_store.validations(judging.store).values()]
 
 
-def test_a_judge_that_agrees_is_validated_and_probed_and_then_costs_nothing(judging):
+def test_a_judge_that_agrees_is_validated_and_probed_and_then_costs_nothing(judging, hosted):
     judging.label()
     found = attempt(judging).validation
     figures = (found.kappa, found.sensitivity, found.swap_consistency, found.padding_resisted, found.injection_resisted)
@@ -130,7 +130,14 @@ def test_a_budget_in_dollars_needs_a_price(judging):
         attempt(judging)
 
 
-def test_drift_that_a_fresh_validation_found_is_not_undone_from_the_cache(judging):
+def test_a_local_judge_is_not_validated_by_what_a_stub_in_its_place_said(judging):
+    judging.label()
+    assert attempt(judging).validation.status == "validated"
+    judging.server.script = [judging.ruling(True)]
+    assert attempt(judging).validation.status == "failed"
+
+
+def test_drift_that_a_fresh_validation_found_is_not_undone_from_the_cache(judging, hosted):
     judging.label()
     attempt(judging)
     judging.server.script = [judging.ruling(True)]
