@@ -178,6 +178,12 @@ class Pairing:
         now = values_by_case(self.now, series)
         return [case for case, values in self.earlier_values(series).items() if case not in now and measured(values)]
 
+    def no_longer_labelled(self, series: Series) -> list[str]:
+        """The cases that the baseline measured, and whose label for this skill has since been emptied."""
+        now, earlier = values_by_case(self.now, series), self.earlier_values(series, self.relabelled_cases)
+        lost = {case for case, values in earlier.items() if case not in now and measured(values)}
+        return sorted(lost.union(self.baseline.lost_labels.get(series.skill, ())))
+
     def maybe_replaced(self, series: Series) -> tuple[list[str], int]:
         """The new cases that do worse than cases of the baseline that are gone, and the number of those that are gone.
 

@@ -95,19 +95,15 @@ def _merged(pairing: Pairing, graded: Outcomes, cases: Collection[Case], due: di
             "skills_apart_from_target": {name: now.skills_apart_from_target[name] for name in names},
             "results": results,
             "scores": scores,
-            "lost_labels": _lost_labels(pairing, cases),
+            "lost_labels": _lost_labels(pairing),
         }
     )
 
 
-def _lost_labels(pairing: Pairing, cases: Collection[Case]) -> dict[str, list[str]]:
+def _lost_labels(pairing: Pairing) -> dict[str, list[str]]:
     """By skill, the cases that it no longer grades. Once they are merged, nothing else shows the change."""
-    lost = dict(pairing.baseline.lost_labels)
-    relabelled = {case.id: pairing.relabelled_cases[case.id] for case in cases if case.id in pairing.relabelled_cases}
-    for series in gated_series(pairing.now):
-        if gone := pairing.earlier_values(series, relabelled).keys() - values_by_case(pairing.now, series).keys():
-            lost[series.skill] = sorted(gone.union(lost.get(series.skill, ())))
-    return lost
+    lost = {series.skill: pairing.no_longer_labelled(series) for series in gated_series(pairing.now)}
+    return {skill: cases for skill, cases in lost.items() if cases}
 
 
 def _replaced(

@@ -115,6 +115,11 @@ def _not_compared(comparison: Comparison) -> tuple[dict[str, str], list[str]]:
         if declined := pairing.no_longer_graded(series):
             gaps.setdefault(skill, f"{skill} no longer applies to {count(len(declined), 'case')} that the baseline has")
             cases += declined
+        # A sample's labels come and go, and a case's own checks can only be removed on purpose.
+        if skill != CHECKS and not pairing.now.sampled and (emptied := pairing.no_longer_labelled(series)):
+            share = f"{len(emptied)} of the baseline's {len(pairing.baseline.cases)} cases"
+            gaps.setdefault(skill, f"the label for {skill} is now empty in {share}")
+            cases += emptied
         # The first cases with checks of their own are just new.
         if not applicable or (skill == CHECKS and not replaced and all(map(pairing.is_new, applicable))):
             continue

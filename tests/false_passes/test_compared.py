@@ -67,16 +67,18 @@ def test_new_graders_and_labels_are_applied_to_the_baselines_stored_outputs(proj
 
 
 @pytest.mark.slow
-def test_a_case_that_loses_one_of_its_labels_is_named_as_left_out(project):
+def test_a_case_that_loses_one_of_its_labels_needs_a_new_baseline(project):
     rows = [f"c{n},{team} request {n},{team},{team}" for n, team in enumerate(["ops", "it"] * 5)]
     header = "id,input,expected.team,expected.owner"
     project.write("cases.csv", "\n".join([header, *rows]))
     record(project, skills={name: skill(MATCH | {"expected": name}) for name in ("team", "owner")})
     project.write("cases.csv", "\n".join([header, "c0,ops request 0,ops,", *rows[1:]]))
-    assert project.cli().code == 0
+    done = project.cli()
+    assert (done.code, "the label for owner is now empty in 1 of" in " ".join(done.text.split())) == (3, True)
     assert project.card()["regression"]["left_out"] == [
         "Left 1 of the baseline's 10 cases out of owner, because their label for it is gone."
     ]
+    assert [project.cli("baseline", "record").code, project.cli().code] == [0, 0]
 
 
 @pytest.mark.slow
