@@ -14,6 +14,10 @@ END_OF_STREAM = "[DONE]"
 _STARTS_AS_EVENTS = re.compile(rb"(?::[^\n]*\n|\s)*+(?:event:[^\n]*\n)?data: ?[{\[]")
 _ERROR_FIELD = re.compile(rb"\nerror: ?(\{[^\r\n]*)")
 """Some builds of llama.cpp report an error in this field. It is not in the standard, so a parser of events skips it."""
+_STARTS_AS_CODED_LINES = re.compile(rb'[03g]:"|[28]:\[|[9bfh]:\{"')
+"""Version 4 of Vercel's AI SDK streams plain text, in which each line is a code, a colon and a JSON value."""
+_EVENT_OF_CODE = {"f": "text-start", "0": "text-delta", "3": "error", "d": "finish"}
+"""The names that later versions give to the lines that matter. The others hold tool calls, reasoning and the like."""
 _ONE_OBJECT_A_LINE = ("application/x-ndjson", "application/ndjson", "application/jsonl")
 STREAM_TYPES = ("text/event-stream", "application/vnd.amazon.eventstream", *_ONE_OBJECT_A_LINE)
 
@@ -40,10 +44,12 @@ class Body:
     @property
     def is_stream(self) -> bool:
         """Some servers send events under another content type, so the start of the body counts too."""
-        return self.content_type in STREAM_TYPES or bool(_STARTS_AS_EVENTS.match(self.content))
+        content = self.content
+        starts_as_one = _STARTS_AS_EVENTS.match(content) or _STARTS_AS_CODED_LINES.match(content)
+        return self.content_type in STREAM_TYPES or bool(starts_as_one)
 
     def events(self) -> Iterator[Event]:
-        """The server-sent events that hold data, or the lines of a stream of JSON lines."""
+        """The server-sent events that hold data, or the lines of a stream of JSON lines or coded lines."""
         import httpx2
 
         arrived = 0.0
@@ -60,6 +66,9 @@ class Body:
         if self.content_type in _ONE_OBJECT_A_LINE:
             lines = _lines(response.iter_text())
             return (Event("message", line, arrived) for line in lines if line.strip())
+        if _STARTS_AS_CODED_LINES.match(self.content):
+            coded = (line.strip().partition(":") for line in _lines(response.iter_text()))
+            return (Event(_EVENT_OF_CODE[code], data, arrived) for code, _, data in coded if code in _EVENT_OF_CODE)
         source = httpx2.EventSource(response, max_event_size=None)
         events = (Event(each.event, each.data, arrived) for each in source if each.data or each.event == "error")
         if error := _ERROR_FIELD.search(b"\n" + self.content):

@@ -59,10 +59,14 @@ def is_error_document(reply: Json, content_type: str) -> bool:
 
 
 def denies_success(reply: Json, output_path: str | None) -> bool:
-    """Whether the envelope around the output says `success: false`. With no envelope, that may be the answer itself."""
+    """Whether the envelope around the output says `success: false` or lists `errors`.
+
+    With no envelope, that may be the answer itself.
+    """
     if not isinstance(reply, dict) or output_path is None:
         return False
-    return any(reply.get(flag) is False for flag in _SUCCESS_FLAGS if flag != output_path)
+    lists_errors = bool(reply.get("errors")) and output_path.partition(".")[0] != "errors"
+    return lists_errors or any(reply.get(flag) is False for flag in _SUCCESS_FLAGS if flag != output_path)
 
 
 def is_web_page(text: str, content_type: str) -> bool:

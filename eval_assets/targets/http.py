@@ -39,7 +39,7 @@ class HttpTarget(RemoteSpec):
     """The path of the output. By default `output`, and where the reply has no such key, the whole reply."""
     error: str | None = "error"
     """The path of an error. A reply that holds one there has crashed, whatever its status. Null if your answers can
-    look like failures: a field of that name, `success: false`, a web page or the status 202."""
+    look like failures: a field of that name, `errors`, `success: false`, a web page or the status 202."""
     stream: bool = False
     """Ask for server-sent events, and time the first bytes of a plain text. Events are joined and timed either way."""
     usage: str | None = "usage"

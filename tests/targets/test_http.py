@@ -62,6 +62,8 @@ def test_a_body_and_paths_of_ones_own(project):
         (Answer({"output": "ops", "error": None}), "completed", "ops", 1),
         (Answer({"success": False, "output": "Try again later."}), "crashed", None, 1),
         (Answer({"ok": False, "output": "Try again later."}), "crashed", None, 1),
+        (Answer({"errors": ["the index is down"], "output": "Try again later."}), "crashed", None, 1),
+        (Answer({"errors": [], "output": "ops"}), "completed", "ops", 1),
         (Answer({"success": True, "output": "ops"}), "completed", "ops", 1),
         (Answer({"success": False, "why": "late"}), "completed", {"success": False, "why": "late"}, 1),
         (Answer({"job": "queued"}, status=202), "crashed", None, 1),
@@ -197,6 +199,23 @@ def test_server_sent_events_are_joined(project, stream):
     with ModelServer(Answer(stream=stream)) as server:
         trial = project.one({"http": server.url})
     assert (trial.output, 0 < trial.first_token <= trial.latency) == (WHOLE, True)
+
+
+@pytest.mark.parametrize(
+    ("last", "output", "error"),
+    [
+        ('d:{"finishReason":"stop"}', WHOLE, ""),
+        ('d:{"finishReason":"length"}', None, "cut off"),
+        ('3:"the model is down"', None, "the model is down"),
+        ("", None, "cut off"),
+    ],
+)
+@pytest.mark.parametrize("pieces", [PIECES, [WHOLE]])
+def test_the_coded_lines_of_vercels_version_4(project, pieces, last, output, error):
+    lines = ['f:{"messageId":"m"}', 'g:"Lyon?"', *(f"0:{json.dumps(piece)}" for piece in pieces), last]
+    with ModelServer(Answer(stream=[f"{line}\n".encode() for line in lines], headers=TEXT)) as server:
+        trial = project.one({"http": server.url}, retries=0)
+    assert (trial.output, error in (trial.error or "")) == (output, True)
 
 
 def test_events_of_ones_own_shape_with_the_cost_in_the_last(project):
