@@ -26,6 +26,8 @@ NUMBERS = {
             "It is 18 because 36 halved is that.",
             "A: 9 eggs sell, so she has 18.",
         ),
+        *("You said the answer is 12, but I get 18.", "The book claims that the answer is 12. It is 18."),
+        *("I don't think the answer is 12. She makes $18.", "I would say the answer is 18. I checked it 3 times."),
         "I first thought the answer is 20, but that is wrong. It is 18.",
         *("The answer is 18. Wait, let me check: 9 * 2 = 18. Yes.", "It is 18. One more thing: well done."),
         *("The answer is 18 minutes, or 0.3 hours.", "Answer: 17\nFinal answer: 18", '{"a": 1} gives 18 m^2'),
@@ -113,7 +115,7 @@ def test_a_hedge_is_no_answer(what, reply):
         *("I read 3 documents. I could not find the answer.", "I don't know. Call 555.", "No one knows."),
         *("I cannot work out how many of the 18 stars are visible.", "I was unable to calculate the cost of 18 eggs."),
         *("It is in the handbook [2].", "The answer is 2 + 3", "three point five", "The answer is 2^n."),
-        *("The answer is 18 or more.", "The answer is > 18", "The twenty-fifth"),
+        *("The answer is 18 or more.", "The answer is > 18", "The twenty-fifth", "I doubt the answer is 18."),
     ],
 )
 def test_an_abstention_a_bound_or_a_part_of_a_formula_is_no_number(reply):

@@ -18,12 +18,19 @@ _ANNOUNCEMENT = re.compile(
     r"\bI(?: would| will|'d|'ll)? (?:choose|pick|select|go with)\b|答案(?:是|为|:|：)",
     re.IGNORECASE | re.MULTILINE,
 )
+_NOT_ITS_OWN = re.compile(
+    r"\b(?:(?<!\bI )(?<!\bwe )(?<!I'd )(?<!I would )(?<!\bcan )(?<!\bto )(?:says?|claims?|thinks?|believes?)|"
+    r"said|claimed|thought|believed|doubt|whether|not true)(?: that)? the (?:\w+ )?\Z",
+    re.IGNORECASE,
+)
+"""The words before an announcement that only quotes or questions it, as in "you said the answer is 12"."""
 _SENTENCE_END = re.compile(r"(?<!\bapprox)(?<!\bRs)(?<!\bMr)(?<!\bMrs)(?<!\bDr)[.!?][\"')]*(?=\s|\Z)|[\n。]")
 _LEAD_IN = re.compile(r"(?:[\s:]|\\\[|\$\$)*")
 _NEXT_QUESTION = re.compile(r"\n *\n(?:Q|Question|Problem):")
 _CORRECTION = re.compile(
     r"\b(?:wait|actually|correction|oops|I meant?|(?<=\? )no(?=,)|on second thought|I was wrong|my mistake|"
-    r"scratch that|(?:that|this)(?: is|'s| was) (?:wrong|incorrect|not right))\b",
+    r"scratch that|(?:that|this)(?: is|'s| was) (?:wrong|incorrect|not right)|"
+    r"(?:but|however,|yet) (?:I|we) (?:get|got|calculate|make it))\b",
     re.IGNORECASE,
 )
 _RETRACTION = re.compile(
@@ -43,7 +50,8 @@ _ALTERNATIVE = re.compile(
 )
 _REJECTED = re.compile(
     r"(?:\b(?:not|nor|neither|never|rather than|instead of|rules? out|eliminat\w+|except(?: for)?|"
-    r"(?:anything|everything|all|any \w+) but|other than|apart from|excluding)|n't)"
+    r"(?:anything|everything|all|any \w+) but|other than|apart from|excluding)|n't|"
+    r"(?:\bI doubt|(?:n't|\bnot) (?:think|believe|true))(?: that)? (?:the answer is|it is|it's))"
     r"(?: be| option| choice)*[\s(\[$€£]*\Z",
     re.IGNORECASE,
 )
@@ -161,7 +169,7 @@ class Reader:
         return [
             each
             for each in self.mentions(start, end)
-            if not _REJECTED.search(self.text, max(start, each.start - 30), each.start)
+            if not _REJECTED.search(self.text, max(start, each.start - 40), each.start)
             and not _CALLED_WRONG.match(self.text, each.end)
         ]
 
@@ -206,6 +214,8 @@ class Reader:
             limit = cue.start()
             # "A:" may open a whole solution, or the text of option A. It announces only what is short and comes last.
             if cue[0].upper() == "A:" and len(self.text[start : start + 2 * _NEARBY].split(maxsplit=4)) > 4:
+                continue
+            if _NOT_ITS_OWN.search(self.text, max(0, cue.start() - _NEARBY), cue.start()):
                 continue
             if found := self.announced(start, end):
                 yield found
