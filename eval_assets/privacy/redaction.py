@@ -1,5 +1,6 @@
 """Replaces personal data with pseudonyms that are consistent and well-formed (docs/personal-data.md)."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import repeat
@@ -14,6 +15,9 @@ from eval_assets.privacy.spelling import ClearedText, bare, texts_in
 
 if TYPE_CHECKING:
     from eval_assets.privacy.row_redaction import RowRedaction
+
+_HASH_OR_NUMBERED_TAG = re.compile(r"[0-9a-f]{7,64}|(?:[a-z]+[-/]?)?\d{1,8}(?:\.\d{1,4}){0,3}(?:-[a-z]*\.?\d+)?", re.I)
+"""A version of this form is left as it is, since an approval needs it and it could be mistaken for an id."""
 
 
 class Redactor:
@@ -112,7 +116,9 @@ class Redactor:
         row.recognise(texts_in(text_of(trial)))
         ids = ids_of(self._key, known_people, text_of(trial))
         row.choose_pseudonyms(each for each in ids if not cleared.has(bare(each)))
-        output, error, traceback, state, exchanges, changes, retried = row.replaced(_apart_from_transcript(trial))
+        output, error, traceback, state, exchanges, changes, retried, version = row.replaced(
+            _apart_from_transcript(trial)
+        )
         transcript = _replaced_transcript(row, trial.transcript)
         # Logprobs go by position in the last reply, which a pseudonym of another length shifts.
         is_shifted = transcript and trial.transcript and len(transcript[-1].text) != len(trial.transcript[-1].text)
@@ -122,6 +128,7 @@ class Redactor:
             error=error,
             traceback=traceback,
             state=state,
+            version=version or trial.version,
             exchanges=tuple(Exchange(input=asked, output=said) for asked, said in exchanges),
             state_changes=trial.state_changes
             and tuple(StateChange(path=path, before=before, after=after) for path, before, after in changes),
@@ -203,7 +210,8 @@ def _apart_from_transcript(trial: Trial) -> list[Json]:
     exchanges = [[each.input, each.output] for each in trial.exchanges]
     changes = [[each.path, each.before, each.after] for each in trial.state_changes or ()]
     retried = [call.arguments for call in trial.retried_calls]
-    return [trial.output, trial.error, trial.traceback, trial.state, exchanges, changes, retried]
+    version = None if _HASH_OR_NUMBERED_TAG.fullmatch(trial.version or "") else trial.version
+    return [trial.output, trial.error, trial.traceback, trial.state, exchanges, changes, retried, version]
 
 
 def _parts_of(message: Message) -> list[Json]:

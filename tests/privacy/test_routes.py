@@ -10,6 +10,7 @@ from helpers.name_model import write_small_model
 
 from eval_assets.erasure.removal import Removal
 from eval_assets.errors import BadInput
+from eval_assets.llm import ModelSpec
 from eval_assets.model import Grade, Message, Trial
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.privacy.spelling import ClearedText
@@ -52,7 +53,8 @@ def test_what_the_target_looks_up_and_the_judge_says_is_redacted(shop, monkeypat
     assert "ORD-8801" in row["input"] and "£49.99" in row["input"] and "wobbling wardrobe" in sent_to_judge(shop)
 
 
-def test_a_verdict_with_no_personal_data_is_still_cached(shop):
+def test_a_verdict_with_no_personal_data_is_still_cached(shop, monkeypatch):
+    monkeypatch.setattr(ModelSpec, "is_local", False)
     shop.night()
     asked = len(shop.judge.requests)
     shop.night()
@@ -163,6 +165,14 @@ def test_every_field_that_can_hold_text_is_redacted_and_erased():
     assert "nna" in repr(trial.transcript)
     assert "nna" not in repr([redactor.trial(trial, ClearedText()), redactor.grade(grade, ClearedText())])
     assert "nna" not in repr([removal.without_text(trial), removal.without_text(grade)])
+
+
+@pytest.mark.parametrize(
+    ("version", "is_kept"), [("anna@mail.com/canary", False), ("4111111111111111", True), ("v2.10.3-rc.1", True)]
+)
+def test_a_reported_version_is_redacted_unless_it_is_a_hash_or_a_numbered_tag(version, is_kept):
+    trial = Trial(case_id="c", trial=0, status="completed", output="ok", version=version)
+    assert (Redactor(b"key").trial(trial, ClearedText()).version == version) == is_kept
 
 
 def test_a_pseudonym_that_the_target_repeats_stays_in_any_spelling():
