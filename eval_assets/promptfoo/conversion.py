@@ -11,6 +11,7 @@ from eval_assets.errors import BadInput
 from eval_assets.graders import CHECKS
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Json, as_text, digest
+from eval_assets.privacy.secret_values import is_name_of_secret, secrets_among
 from eval_assets.promptfoo import nunjucks, targets
 from eval_assets.promptfoo.checks import Check, CheckBuilder, as_name, needs_all
 from eval_assets.promptfoo.suite import FILE, MAX_CASES, Suite, Unsupported, merged
@@ -66,6 +67,7 @@ class Conversion:
         self._builder = CheckBuilder(self._suite)
         self._unsupported: dict[str, None] = {}
         self._variables: set[str] = set()
+        self._shown_to_model: set[str] = set()
         self.differences = self._builder.differences
         """Where the project may decide otherwise than promptfoo did."""
         self.carried, self.left = self._builder.carried, self._builder.left
@@ -121,6 +123,9 @@ class Conversion:
     def _targets(self, tests: list[Test]) -> dict[str, Json]:
         """promptfoo tries every prompt with every provider. The first pair is the target, and all are the matrix."""
         prompts = list(self._prompts())
+        for each in prompts:
+            with suppress(Unsupported):  # it is reported with the target
+                self._shown_to_model |= nunjucks.variables_in(f"{each.system or ''}{each.user}")
         for key, part in ((PREFIX, "prefix"), (SUFFIX, "suffix")):
             if any(test.written["options"].get(part) for test in tests):
                 form = "{{{{ {key} }}}}{user}" if part == "prefix" else "{user}{{{{ {key} }}}}"
@@ -232,13 +237,23 @@ class Conversion:
             uses[stem] += 1
             row = {
                 "id": stem if uses[stem] == 1 else f"{stem}.{uses[stem]}",
-                "input": test.variables | blanks | affixes,
+                "input": self._without_keys(test.variables) | blanks | affixes,
                 "checks": checks,
                 "tags": _tags(test.written["metadata"]),
                 "reason": description,
             }
             rows.append({key: value for key, value in row.items() if value or key == "input"})
         return rows
+
+    def _without_keys(self, variables: dict[str, Json]) -> dict[str, Json]:
+        """A variable with the name of a secret is test data if a prompt shows it to the model, and otherwise a key."""
+        texts = [(name, value) for name, value in variables.items() if isinstance(value, str)]
+        keys = {secret.name for secret in secrets_among(texts, ())} - self._shown_to_model
+        for name in sorted(filter(is_name_of_secret, keys)):
+            problem = f"the variable `{name}` holds a key. Give the target an environment variable for it"
+            self._unsupported[problem] = None
+            variables = variables | {name: ""}
+        return variables
 
     def _run_options(self) -> dict[str, Json]:
         options: dict[str, Json] = {}

@@ -209,6 +209,13 @@ def test_a_key_is_not_copied_from_any_part_of_a_provider(convert, name, config):
     assert "hunter2" not in "".join(conversion.files().values())
 
 
+@pytest.mark.parametrize(("prompt", "is_copied"), [("{{text}}", False), ("Is {{api_key}} safe? {{text}}", True)])
+def test_a_key_among_the_variables_is_copied_only_if_it_is_test_data(convert, prompt, is_copied):
+    test = {"vars": {"text": "hi", "api_key": "hunter2hunter2"}, "assert": [{"type": "contains", "value": "a"}]}
+    conversion = convert(prompts=[prompt], tests=[test])
+    assert ("hunter2" in "".join(conversion.files().values())) == is_copied
+
+
 @pytest.mark.parametrize(("reply", "verdict"), [("light", "pass"), ("heavy", "fail")])
 def test_a_shared_threshold_weighs_the_assertions(project, convert, reply, verdict):
     checks = [{"type": "contains", "value": "heavy"}, {"type": "not-contains", "value": "v", "weight": 3}]
