@@ -69,6 +69,8 @@ _NAMED_SECRET = re.compile(
     r"(?:\"([^\"\n]{1,256})\"|'([^'\n]{1,256})'|([^\s\"',;]++))",
     re.IGNORECASE,
 )
+_COOKIES = re.compile(r"cookies?[\"']? ?[:=] {0,3}[\"']?([^\n\"']++)", re.IGNORECASE)
+_COOKIE_VALUE = re.compile(r"(?:^|=)([\w%.+/~:|-]{8,}+)(?==*+(?:[;,\s]|$))")
 _MRZ = [
     re.compile(r"(?<![A-Z0-9<])([A-Z0-9<]{9})[0-9<][A-Z<]{3}[0-9<]{7}[MFX<][0-9]{7}"),
     re.compile(r"(?<![A-Z0-9<])[IAC][A-Z<]{4}((?=[A-Z]{0,8}[0-9])[A-Z0-9<]{9})[0-9<][A-Z0-9<]{15}(?![A-Z0-9<])"),
@@ -142,6 +144,10 @@ def _secrets(text: str) -> Iterator[PersonalSpan]:
     for pattern in _SECRETS:
         for match in pattern.finditer(text):
             yield PersonalSpan(*match.span(1), "secret")
+    for cookies in _COOKIES.finditer(text):
+        for match in _COOKIE_VALUE.finditer(cookies[1]):
+            if re.search("[0-9]|[a-z][A-Z]", match[1]) and not match[1].isdigit():
+                yield PersonalSpan(cookies.start(1) + match.start(1), cookies.start(1) + match.end(1), "secret")
     for match in _NAMED_SECRET.finditer(text):
         password, pin, only_space = match.group(1, 2, 3)
         group = match.lastindex or 0

@@ -12,6 +12,7 @@ from urllib.parse import quote, unquote
 from eval_assets.model import Json
 from eval_assets.privacy.addresses import KEPT_WORDS, AddressPart, address_parts
 from eval_assets.privacy.birth_dates import WrittenDate, birth_dates, dates, respelt
+from eval_assets.privacy.captions import captioned_values
 from eval_assets.privacy.identifiers import identifiers
 from eval_assets.privacy.name_model import NameModel
 from eval_assets.privacy.names import marked_names, passages, stated_names
@@ -71,16 +72,23 @@ class RowRedaction:
 
     def search(self, value: Json, cue: str = "", *, with_model: bool = True) -> None:
         """The model is slow, so leave it out for a part of the row that will not be kept."""
+        for caption, each in captioned_values(value):
+            for text in each if isinstance(each, list) else [each]:
+                self._search_text(text, _as_cue(caption), with_model=False)
         if isinstance(value, dict):
             for key, each in value.items():
                 self.search(key, with_model=with_model)
-                words = re.sub(r"(?<=[a-z])(?=[A-Z])|[_.-]", " ", str(key)[-60:])
+                words = _as_cue(key)
                 own = f"{cue[-30:]} {words}" if words.lower() in ("number", "no", "value", "name") else words
-                self.search(each, own, with_model=with_model)
+                self.search(each, cue if cue.lower().endswith("cookies") else own, with_model=with_model)
         elif isinstance(value, list):
             for each in value:
                 self.search(each, cue, with_model=with_model)
-        elif text := value if isinstance(value, str) else as_digits(value):
+        else:
+            self._search_text(value, cue, with_model=with_model)
+
+    def _search_text(self, value: Json, cue: str, *, with_model: bool) -> None:
+        if text := value if isinstance(value, str) else as_digits(value):
             for each in (text, *url_decoded(text)):
                 self._unread[each, cue] = with_model or self._unread.get((each, cue), False)
                 self._find_spans(each, cue)
@@ -355,6 +363,10 @@ class RowRedaction:
             if joined in self._sought and self._sought[joined] in (None, taken):
                 longest = joined, end
         return longest
+
+
+def _as_cue(key: object) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_.-]", " ", str(key)[-60:]).rstrip("?:* ")
 
 
 def _spelling(found: PersonalSpan, text: str) -> str:

@@ -72,6 +72,46 @@ def test_other_text_stays(text):
     assert redact(text) == text
 
 
+CAPTIONED = {
+    "password": "Tr0ub4dor&3",
+    "date_of_birth": "1987-05-04",
+    "Passport number": "X4471902",
+    "Phone": "5550117",
+}
+LAYOUTS = {
+    "name and value": lambda pairs: [{"name": name, "value": value} for name, value in pairs],
+    "question and answers": lambda pairs: [{"question": f"{name}?", "answers": [value]} for name, value in pairs],
+    "pairs": lambda pairs: [list(each) for each in pairs],
+    "rows": lambda pairs: [list(each) for each in zip(*pairs, strict=True)],
+    "JSON text": lambda pairs: json.dumps({"form": [{"key": name, "value": value} for name, value in pairs]}),
+    "CSV": lambda pairs: "Import these:\n" + "\n".join(map(",".join, zip(*pairs, strict=True))),
+    "tabs": lambda pairs: "\n".join(map("\t".join, zip(*pairs, strict=True))),
+    "Markdown": lambda pairs: "| {} |\n|-|-|-|-|-|\n| {} |".format(*map(" | ".join, zip(*pairs, strict=True))),
+    "two columns": lambda pairs: "\n".join(f"| **{name}** | {value} |" for name, value in pairs),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_caption_in_a_form_or_table_is_a_cue(layout):
+    new = json.dumps(redact(LAYOUTS[layout]([*CAPTIONED.items(), ("ordered", "2026-03-09")])))
+    assert [value for value in CAPTIONED.values() if value in new] == []
+    assert [kept for kept in (*CAPTIONED, "2026-03-09") if kept not in new] == []
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"headers": {"cookie": "theme=dark; sid=9f8e7d6c5b4a"}},
+        {"cookies": {"theme": "dark", "sid": "9f8e7d6c5b4a"}},
+        "curl -H 'Cookie: theme=dark; sid=9f8e7d6c5b4a' failed",
+        [{"name": "Set-Cookie", "value": "sid=9f8e7d6c5b4a; theme=dark"}],
+    ],
+)
+def test_a_cookie_is_a_secret(row):
+    new = json.dumps(redact(row))
+    assert "9f8e7d6c5b4a" not in new and "dark" in new and "sid" in new
+
+
 def test_a_label_follows_its_input_however_it_divides_the_values():
     text = "I am Anna Berg of 14 Mill Lane, Leeds, LS1 4AB, born 4 May 1987, account number 12345678."
     label = {"last_name": "BERG", "street": "Mill Lane", "house_number": "14", "city": "Leeds", "postcode": "LS14AB"}
@@ -128,7 +168,7 @@ def test_a_name_is_found_anywhere_in_a_sentence_longer_than_the_model_reads():
 
 
 @pytest.mark.parametrize(
-    "unit", ["Aa 1 ", "A ", "Mr ", "1 Mill Lane ", "born 1.1.", "ssn 1", "thanks\n", "1:", "Anna "]
+    "unit", ["Aa 1 ", "A ", "Mr ", "1 Mill Lane ", "born 1.1.", "ssn 1", "thanks\n", "1:", "Anna ", "a,b\n", "cookie="]
 )
 def test_long_repetitive_text_finishes(unit):
     """With a quadratic pattern this would take minutes."""

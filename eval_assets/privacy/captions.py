@@ -1,0 +1,71 @@
+"""Finds the values whose caption is neither their key nor the words before them, as in a form or a pasted table.
+
+The caption is the value's cue: `DOB` above a column says that its dates are dates of birth.
+"""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import dropwhile, groupby
+
+from eval_assets.model import Json
+
+_VALUE_KEY = re.compile(r"(?:field|string|text)?[ _-]?(?:val|values?|answers?|response|content|text)", re.IGNORECASE)
+_CAPTION_KEY = re.compile(r"(?:field|param(?:eter)?)?[ _-]?(?:|name|key|label|question|title|id|type)", re.IGNORECASE)
+_CAPTION = re.compile(r"[^\W\d][^\d\n]{1,59}")
+_SEPARATORS = ("\t", "|", ";", ",")
+
+
+def captioned_values(value: Json) -> Iterator[tuple[str, Json]]:
+    """Each caption with its value, at the top level of `value`. For JSON in a text, at every level."""
+    if isinstance(value, dict):
+        captions = [each for key, each in value.items() if _CAPTION_KEY.fullmatch(str(key)) and _is_caption(each)]
+        values = [each for key, each in value.items() if _VALUE_KEY.fullmatch(str(key))]
+        yield from ((caption, each) for caption in captions for each in values)
+    elif isinstance(value, list):
+        yield from _in_table([row for row in value if isinstance(row, list)])
+    elif isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            yield from _at_every_level(json.loads(value))
+    elif isinstance(value, str) and "\n" in value:
+        for separator in _SEPARATORS:
+            for table in _tables_in(value, separator):
+                yield from _in_table(table)
+
+
+def _at_every_level(value: Json) -> Iterator[tuple[str, Json]]:
+    yield from captioned_values(value)
+    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _at_every_level(each)
+
+
+def _in_table(rows: Sequence[Sequence[Json]]) -> Iterator[tuple[str, Json]]:
+    """A table has its captions in its first row or, if it has two columns, perhaps in the first of those."""
+    yield from ((row[0], row[1]) for row in rows if len(row) == 2 and _is_caption(row[0]))
+    header, *body = [*dropwhile(lambda row: not _is_header(row), rows)] or [[]]
+    for row in body:
+        yield from ((caption, cell) for caption, cell in zip(header, row, strict=False) if caption)
+
+
+def _is_header(row: Sequence[Json]) -> bool:
+    return sum(map(_is_caption, row)) > len(row) / 2 and all(isinstance(cell, str) for cell in row)
+
+
+def _is_caption(value: Json) -> bool:
+    return isinstance(value, str) and _CAPTION.fullmatch(value) is not None
+
+
+def _tables_in(text: str, separator: str) -> Iterable[list[list[str]]]:
+    """Each run of two or more lines that have the same number of cells."""
+    rows = (_cells(line, separator) for line in text.splitlines())
+    runs = (list(run) for width, run in groupby(rows, len) if width > 1)
+    return (run for run in runs if len(run) > 1)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    with suppress(csv.Error):
+        for row in csv.reader([line.strip(" |")], delimiter=separator, skipinitialspace=True):
+            return [cell.strip(" *") for cell in row]
+    return []
