@@ -2,7 +2,10 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
 
 EXIT_BAD_INPUT = 2
 EXIT_INCONCLUSIVE = 3
@@ -30,6 +33,15 @@ class Interrupted(Exception):
 
 class Fault(Exception):
     """The harness itself failed inside a Dagster step. The arguments are a summary and the details."""
+
+
+async def with_refusal_reworded(work: Awaitable[T], reword: Callable[[str], str]) -> T:
+    """Await `work`, and reword any BadInput that it raises. The new error has no context, since Dagster logs that."""
+    try:
+        return await work
+    except BadInput as error:
+        message = str(error)
+    raise BadInput(reword(message))
 
 
 def suggest(name: str, valid: Iterable[str], *, nearness: float = 0.6) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from eval_assets.cases.case_table import is_empty
-from eval_assets.errors import BadInput, suggest
+from eval_assets.errors import BadInput, suggest, with_refusal_reworded
 from eval_assets.llm import Caller
 from eval_assets.metrics.rates import wilson
 from eval_assets.metrics.significance import paired_difference
@@ -18,6 +18,7 @@ from eval_assets.online.daily_reports import DailyReport
 from eval_assets.online.promotion import Promotion, decide
 from eval_assets.online.specs import Shadow
 from eval_assets.privacy.redaction import Redactor
+from eval_assets.privacy.spelling import ClearedText
 from eval_assets.production.importers import read_spans
 from eval_assets.production.reservoir import TraceSample
 from eval_assets.support.equality import same
@@ -104,9 +105,10 @@ async def shadow(
         async with spec.candidate.open(
             caller, eval_run_id=eval_run_id, cache=cache, read_spans=read_spans
         ) as run_trial:
-            trials = await map_concurrently(
+            running = map_concurrently(
                 cases, lambda case: run_trial(case, 0, False), title="Candidate", concurrency=caller.concurrency
             )
+            trials = await with_refusal_reworded(running, lambda text: redactor.refusal(text, ClearedText(), drawn))
     else:
         trials = list(filter(None, map(_recorded, drawn)))
     rows = [_row(trace, trial, spec, redactor) for trace, trial in zip(drawn, trials, strict=True)]

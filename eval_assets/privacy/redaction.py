@@ -145,6 +145,16 @@ class Redactor:
         reason, expected, actual, counts = self.beyond(said, cleared)
         return replace(grade, reason=reason, expected=expected, actual=actual, counts=counts)
 
+    def refusal(
+        self, message: str, cleared: ClearedText, rows: Iterable[Trace], known_people: Collection[str] = ()
+    ) -> str:
+        """Redact the reason why a run was refused, which may quote what a service said about any of the `rows`."""
+        said = message.casefold()
+        declared = {value for row in rows for value in row.personal if value.casefold() in said}
+        trial = Trial(case_id="", trial=0, status="crashed", error=message)
+        quoted = Trace(id="", time=None, personal=tuple(sorted(declared)))
+        return self.trial(trial, cleared, quoted, known_people).error or ""
+
     def beyond(self, value: Json, cleared: ClearedText) -> Json:
         """Redact the personal data in `value` that does not come from the cleared text."""
         new = (text for text in texts_in(value) if text not in cleared.text)

@@ -1,6 +1,6 @@
 """Redacts what a target and the graders say about those cases of a run that come from production."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -54,6 +54,10 @@ class RunRedaction:
     def reply(self, reply: Json) -> Json:
         """A model's reply about any of the cases."""
         return self.redactor.beyond(reply, self._all_cases)
+
+    def refusal(self, message: str, real_rows: Iterable[Trace]) -> str:
+        """The reason why no trial can run."""
+        return self.redactor.refusal(message, self._all_cases, real_rows, self.known_people)
 
     def _cleared(self, case_id: str, more: Json) -> ClearedText:
         return ClearedText([_text_of_case(self.cases[case_id]), more], also=self._config)

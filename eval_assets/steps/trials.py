@@ -7,7 +7,7 @@ from contextlib import aclosing, asynccontextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
-from eval_assets.errors import BadInput
+from eval_assets.errors import BadInput, with_refusal_reworded
 from eval_assets.model import Case, Json, Run, ToolCall, Trial
 from eval_assets.production.importers import read_spans
 from eval_assets.steps.batches import fan_out_in_batches, is_batched, uses_batches
@@ -114,6 +114,9 @@ async def _run(
         calls = earlier_calls.get((trial.case_id, trial.trial))
         return replace(trial, retried_calls=calls + trial.retried_calls) if calls else trial
 
+    def redact_refusal(message: str) -> str:
+        return redaction.refusal(message, rows.values()) if redaction else message
+
     def write_trials(trials: Sequence[Trial], calls: int, spent_usd: float) -> Sequence[Trial]:
         trials = redaction.trials(trials, rows) if redaction else trials
         trials = [*map(with_earlier_calls, trials)]  # those were redacted when they were first stored
@@ -135,7 +138,7 @@ async def _run(
                 case = replace(case, input=rows[case.id].input, tenant=rows[case.id].tenant)
             bypass_cache = number >= run.trials  # a repeat is there to ask the target again
             async with judging.place if judging else nullcontext():
-                trial = await run_trial(case, number, bypass_cache)
+                trial = await with_refusal_reworded(run_trial(case, number, bypass_cache), redact_refusal)
             _refuse_another_version(run, trial, earlier_versions)
             return row[0], late_time_out.applied_to(trial) if late_time_out else trial
 

@@ -2,10 +2,12 @@
 
 import dataclasses
 import json
+import re
 import typing
 from urllib.parse import unquote
 
 import pytest
+from helpers.model_server import Answer, ModelServer
 from helpers.name_model import write_small_model
 
 from eval_assets.erasure.removal import Removal
@@ -51,6 +53,18 @@ def test_what_the_target_looks_up_and_the_judge_says_is_redacted(shop, monkeypat
     row = shop.lines(card)["row-m0"]
     assert row["expected"]["name"] in row["input"] and row["expected"]["name"] in row["output"]["reply"]
     assert "ORD-8801" in row["input"] and "£49.99" in row["input"] and "wobbling wardrobe" in sent_to_judge(shop)
+
+
+def test_a_refusal_that_quotes_the_request_is_redacted(shop):
+    shop.add("m4", "it is ziggy again", nickname="ziggy")
+    with ModelServer(lambda request: Answer(status=422, body={"detail": request.body})) as service:
+        target = {"http": {"url": service.url}}
+        shop.configure({"personal": ["nickname"]}, {"real_values": True}, target=target)
+        for body in ("it is ziggy again, number ", "write to p.raman@realmail.test, number "):
+            shop.sql("UPDATE mails SET body = ? || id, nickname = 'ziggy'", body)
+            with pytest.raises(BadInput, match=r"cannot be called as configured.*number m") as refused:
+                shop.night(provisional=True)
+            assert not re.search("ziggy|raman", str(refused.value)) and refused.value.__context__ is None
 
 
 def test_a_verdict_with_no_personal_data_is_still_cached(shop, monkeypatch):
