@@ -121,6 +121,8 @@ def _lines(attempt: "Attempt", commit: str) -> Iterator[str]:
     facts: list[str] = [attempt.verdict or "not finished"]
     if run.commit != commit:
         facts.append(f"on {(run.commit or '')[:12]}, which has the same code")
+    if attempt.verdict and not attempt.speaks_for_commit:
+        facts.append("no verdict on this commit, as its tree or target is not known to be that commit")
     if run.regraded_from:
         facts.append(f"a regrade of {run.regraded_from}")
     if review and review.pooled:

@@ -71,6 +71,11 @@ class Store:
         has_unknown = self.scope.name is None or self.value(select(tables.settings.c.value).where(adoptions))
         return [*projects, *([UNKNOWN] if has_unknown else [])]
 
+    def repositories(self) -> dict[str, str | None]:
+        """Each project that has a run in the store, with its repository if that is known."""
+        uses, rows = self._name_uses(), self.rows(select(tables.runs.c.project).distinct())
+        return {key: repository_in(uses[key].location if key in uses else key) for (key,) in rows}
+
     def _name_uses(self) -> dict[str, NameUse]:
         rows = self.rows(select(tables.settings).where(tables.settings.c.name.startswith(_USE_OF)))
         return {row.name.removeprefix(_USE_OF): decode(row.value, NameUse) for row in rows}

@@ -122,10 +122,31 @@ def test_an_empty_folder_is_answered_by_the_one_project_of_a_commit(project, sha
     monkeypatch.chdir(tmp_path / "empty")
     assert approved(commit) and not approved("ab" * 20)
     other.evaluate("release")
-    with pytest.raises(BadInput, match=r"several projects have evaluated .*search.*`name: NAME`"):
+    with pytest.raises(BadInput, match=r"several projects: .*search.*`name: NAME`"):
         approved(commit)
     (tmp_path / "empty/evals.yaml").write_text("name: search\n")
     assert approved(commit)
+
+
+@pytest.mark.parametrize("is_same_repository", [True, False])
+def test_an_empty_folder_does_not_get_the_approval_of_a_neighbour(
+    project, shared_store, tmp_path, monkeypatch, is_same_repository
+):
+    project.configure(name="search", tiers=RELEASE)
+    other = beside(project, "other.yaml", name="search", tiers=RELEASE)
+    if not is_same_repository:
+        other = without_git(project, tmp_path / "other")
+        other.write("other.txt", "")
+    other.commit()
+    other.evaluate("release")
+    commit = released(project, name="triage")
+    (tmp_path / "empty").mkdir()
+    monkeypatch.chdir(tmp_path / "empty")
+    if is_same_repository:
+        with pytest.raises(BadInput, match="several projects: search, triage"):
+            approved(commit)
+    else:
+        assert approved(commit)
 
 
 def test_a_config_has_one_location_in_every_clone_and_worktree(project, tmp_path):
