@@ -179,6 +179,10 @@ class Outcomes(Part):
     """By case, its tenant. A baseline holds none."""
     unlabelled_tenants: list[str] = []
     """Digests of the names of the large tenants that had no labelled case in the sample."""
+    tenants_without_input: list[str] = []
+    """Digests of the names of the large tenants whose newest rows had no input."""
+    covered_tenants: dict[str, list[str]] = {}
+    """In the baseline of a sample, by skill: digests of the names of the tenants that it has had several cases of."""
     held: list[str] = []
     """The cases that have left the sample, and are run only for the comparison. A baseline marks none."""
     production_right: dict[str, dict[str, bool]] = {}

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import pairwise
@@ -18,7 +18,7 @@ from eval_assets.graders import Grader
 from eval_assets.model import Case, Finding, Json, Stratum, Trace, as_text, digest, leaves
 from eval_assets.model.production import ProductionRecord
 from eval_assets.privacy.redaction import Redactor
-from eval_assets.production.input_fields import InputFields
+from eval_assets.production.input_fields import InputFields, TenantInputs
 from eval_assets.production.label_mix import FewInputs, LabelMix
 from eval_assets.production.own_answers import OwnAnswers, right_by_path
 from eval_assets.production.reservoir import input_ticket
@@ -136,12 +136,15 @@ def sample(
     answers = OwnAnswers(day_starts, last_day.date(), _TRAILING_DAYS, redactor)
     counts: Counter[str | None] = Counter()
     requests_by_tenant: Counter[str | None] = Counter()
+    tenant_inputs = TenantInputs()
     newest, rows, queue_in_use = start, 0, False
     few_inputs, days_with_input, days_with_label = FewInputs(), set(), set()
     for trace in traces:
         rows += 1
         days_ago = answers.add(trace)
-        if (ticket := input_ticket(trace.input, spec.seed)) is None:
+        ticket = input_ticket(trace.input, spec.seed)
+        tenant_inputs.add(trace.tenant, days_ago, has_input=ticket is not None)
+        if ticket is None:
             continue
         if trace.time and trace.time > newest:
             newest = trace.time
@@ -178,9 +181,11 @@ def sample(
     representative = [case for case in cases if case.stratum == "representative"]
     unmet = failed_expectations(cases, _suite(spec))
     traffic, freshness = _traffic_message(rows, counts, by_stratum), _freshness(counts.total(), newest, end, spec)
-    emptied = fields.emptied()
+    large = _large_tenants(requests_by_tenant, answers)
+    without_input = _large_tenants(tenant_inputs.rows, answers, only=tenant_inputs.have_stopped)
+    emptied = f"The newest rows of tenant {some(without_input)} have no input." if without_input else fields.emptied()
     labels_stopped = _labels_stopped(days_with_label, days_with_input)
-    unlabelled = _unlabelled_tenants(cases, requests_by_tenant, answers)
+    unlabelled = _unlabelled_tenants(cases, large)
     label_gaps = labels_stopped + _unlabelled_tenants_message(unlabelled, graders)
     findings = [
         Finding(name="has_traffic", passed="has_traffic" not in unmet, blocking=False, message=traffic),
@@ -196,7 +201,8 @@ def sample(
         answers.rise("corrections", Rises(max_rise=0.5), level=0.002, blocking=False),
     ]
     record = answers.record(stopped_days_ago=None if freshness.passed else _stopped_days_ago(days_with_input))
-    return Sample(cases=cases, findings=findings, rows=rows, production=replace(record, unlabelled_tenants=unlabelled))
+    record = replace(record, unlabelled_tenants=unlabelled, large_tenants=large, tenants_without_input=without_input)
+    return Sample(cases=cases, findings=findings, rows=rows, production=record)
 
 
 def _stopped_days_ago(days_with_input: Collection[int]) -> int | None:
@@ -214,12 +220,18 @@ def _labels_stopped(days_with_label: Collection[int], days_with_input: Collectio
     return f" No request of the last {days} days with traffic has a label. Check that feedback is still being written."
 
 
-def _unlabelled_tenants(cases: Sequence[Case], requests: Counter[str | None], answers: OwnAnswers) -> list[str]:
+def _large_tenants(rows: Counter[str | None], answers: OwnAnswers, only: Callable[[str], bool] = bool) -> list[str]:
+    """Their names, as their cases have them."""
+    least = _LARGE_TENANT * rows.total()
+    return sorted(
+        {answers.name(tenant) for tenant, count in rows.items() if tenant and count >= least and only(tenant)}
+    )
+
+
+def _unlabelled_tenants(cases: Sequence[Case], large: Sequence[str]) -> list[str]:
     """The large tenants that have no labelled case outside the failure stratum, if any other case has a label."""
     labelled = {case.tenant for case in cases if case.stratum != "failure" and leaves(case.expected)}
-    least = _LARGE_TENANT * requests.total()
-    large = {answers.name(tenant) for tenant, count in requests.items() if tenant is not None and count >= least}
-    return sorted(name for name in large if name not in labelled) if labelled else []
+    return [name for name in large if name not in labelled] if labelled else []
 
 
 def _unlabelled_tenants_message(tenants: Sequence[str], graders: Sequence[Grader]) -> str:

@@ -12,6 +12,7 @@ from eval_assets.model.outcomes import (
     TrialOrigin,
 )
 from eval_assets.model.scorecard import Flip
+from eval_assets.regression.blind_spots import covered_tenants
 from eval_assets.regression.flips import Comparison
 from eval_assets.regression.new_cases import next_ages, usual_misses
 from eval_assets.regression.pairing import BASELINE_TRIALS, Pairing, Series, Values, measured
@@ -74,6 +75,7 @@ def next_baseline(now: Outcomes, baseline: Outcomes | None) -> Outcomes:
             "scores": {skill: now.scores[skill].model_copy(update={"cases": each}) for skill, each in scores.items()},
             "origins": origins,
             "tenants": {},
+            "covered_tenants": covered_tenants(now, baseline),
             "production_right": {},
         }
     )

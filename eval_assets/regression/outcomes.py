@@ -58,6 +58,7 @@ def outcomes_of(ledger: Ledger, rules: Rules) -> Outcomes:
         sampled=any(case.stratum for case in originals),
         tenants={case.id: case.tenant for case in originals if case.tenant is not None},
         unlabelled_tenants=[digest(name) for name in run.production.unlabelled_tenants] if run.production else [],
+        tenants_without_input=[digest(name) for name in run.production.tenants_without_input] if run.production else [],
         held=[case.id for case in originals if case.stratum == "held"],
         production_right={
             name: known

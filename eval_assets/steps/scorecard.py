@@ -11,15 +11,15 @@ from eval_assets.metrics.registry import RUN_METRICS, SKILL_METRICS
 from eval_assets.metrics.rules import Rules
 from eval_assets.metrics.run_gates import measured_gate, run_gates
 from eval_assets.metrics.scored import ScoredRun, ScoredSkill
-from eval_assets.model import Case, Finding, ReadableResults, Run, digest, worst
+from eval_assets.model import Case, Finding, ReadableResults, Run, worst
 from eval_assets.model.outcomes import Outcomes, Tally
 from eval_assets.model.scorecard import Gate, Part, Regression, Scorecard, SkillScore, TrialCounts, Validation
+from eval_assets.regression.blind_spots import blind_spot_gate
 from eval_assets.regression.new_cases import below_production_gate
-from eval_assets.regression.outcomes import deciding_graders, outcomes_of
+from eval_assets.regression.outcomes import outcomes_of
 from eval_assets.regression.power import power, sensitivity
 from eval_assets.regression.shared_slices import shared_slices
 from eval_assets.regression.verdict import regression
-from eval_assets.support.wording import some
 
 _NOT_VALIDATED = Validation(
     status="not_validated", reason="This judge and rubric have not been checked against labels."
@@ -62,8 +62,8 @@ def build_scorecard(
         gates.append(Gate(name="regression", verdict="inconclusive", reason=reason))
     elif first_baseline and (below := below_production_gate(now, rules)):
         gates.append(below)
-    lost_labels = None if recording else _lost_labels_gate(results.run, rules, baseline)
-    if measured := measured_gate(shown) or _stopped_traffic_gate(results.run) or lost_labels:
+    blind_spot = None if recording else blind_spot_gate(results.run, rules, now, baseline)
+    if measured := measured_gate(shown) or _stopped_traffic_gate(results.run) or blind_spot:
         gates.append(measured)
     blind_to_answers = {gate.name for gate in rules.configured_gates() if not gate.metric.depends_on_answers}
     if all(gate.name in blind_to_answers for gate in gates):
@@ -151,20 +151,6 @@ def _stopped_traffic_gate(run: Run) -> Gate | None:
         f"Production has no traffic after {run.production.stopped_after}, so the night of {run.production.last_day} "
         "measured only old requests. Check that the source is still being written to and that `columns.input` still "
         "finds the requests, or raise `fresh_hours`."
-    )
-    return Gate(name="measured", verdict="inconclusive", reason=reason)
-
-
-def _lost_labels_gate(run: Run, rules: Rules, baseline: Outcomes | None) -> Gate | None:
-    """A tenant that had no labels in the baseline either is known to go unmeasured, and does not block every night."""
-    if run.ad_hoc or not (run.production and baseline):
-        return None
-    lost = [name for name in run.production.unlabelled_tenants if digest(name) not in baseline.unlabelled_tenants]
-    if not lost or not any(grader.needs_label or grader.assumes_label for grader in deciding_graders(rules)):
-        return None
-    reason = (
-        f"No case of tenant {some(lost)} has a label, so its answers were not measured. Check that its feedback is "
-        f"being written. If nobody reviews it, accept that with `eval-assets baseline accept {run.eval_run_id}`."
     )
     return Gate(name="measured", verdict="inconclusive", reason=reason)
 

@@ -49,9 +49,13 @@ def fail_where(project, condition):
     )
 
 
-def remove_labels_of(project, tenant):
+def update(project, clauses):
     with closing(sqlite3.connect(project.root / "prod.db")) as database, database:
-        database.execute("UPDATE messages SET final_team = NULL WHERE tenant = ?", [tenant])
+        database.execute(f"UPDATE messages {clauses}")
+
+
+def remove_labels_of(project, tenant):
+    update(project, f"SET final_team = NULL WHERE tenant = '{tenant}'")
 
 
 def night(project, number, **options):
@@ -99,6 +103,36 @@ def test_a_tenant_that_loses_its_labels_is_not_measured_until_that_is_accepted(p
         assert card.verdict == "inconclusive" and "No case of tenant cedar has a label" in reason(card, "measured")
     assert project.cli("baseline", "accept", card.eval_run_id).code == 0
     assert night(project, 3).verdict == "pass"
+
+
+@pytest.mark.slow
+def test_a_tenant_whose_rows_lose_their_input_is_not_measured_until_that_is_accepted(project):
+    set_up(project)
+    assert night(project, 0).verdict == "pass"
+    update(project, "SET body = NULL WHERE tenant = 'cedar' AND time > '2026-03-04'")
+    for number in (2, 4):  # by the second, the window has no input of the tenant at all
+        card = night(project, number)
+        assert card.verdict == "inconclusive" and "rows of tenant cedar have no input" in reason(card, "measured")
+    assert project.cli("baseline", "accept", card.eval_run_id).code == 0
+    assert night(project, 5).verdict == "pass"
+
+
+@pytest.mark.slow
+def test_a_skill_that_slowly_loses_a_tenant_is_not_measured_until_that_is_accepted(project):
+    set_up(project)
+    columns = {name: column for name, column in COLUMNS.items() if name not in ("expected", "output")}
+    production, labels = {"url": "sqlite:///prod.db", "table": "messages", "redact": False}, ("first", "final")
+    change(
+        project,
+        production=production | {"columns": columns | {"expected.final": "final_team", "expected.first": "team"}},
+        skills={name: {"graders": [{"type": "match", "expected": name}], "gate": {"min": 0}} for name in labels},
+    )
+    update(project, "SET final_team = NULL WHERE tenant = 'cedar' AND time > '2026-03-04'")
+    cards = [night(project, number) for number in range(5)]
+    assert [card.verdict for card in cards] == ["pass"] * 3 + ["inconclusive"] * 2
+    assert "skill final has no case of tenant cedar" in reason(cards[-1], "measured")
+    assert project.cli("baseline", "accept", cards[-1].eval_run_id).code == 0
+    assert night(project, 5).verdict == "pass"
 
 
 def test_the_sensitivity_leaves_out_a_tenant_without_labels(project):

@@ -254,6 +254,18 @@ def test_a_field_of_the_input_that_has_gone_empty_is_named(has_note, warns):
     assert ("`input.note` is empty in all of the newest 48 rows, while 648 of 648 earlier" in fresh.message) == warns
 
 
+@pytest.mark.parametrize(
+    ("is_empty", "stopped"),
+    [(lambda n: n >= 660, ["b"]), (lambda n: n >= 710, []), (lambda n: n % 200 != 1, [])],
+    ids=["emptied", "a few rows", "nearly always empty"],
+)
+def test_a_tenant_whose_rows_have_lost_their_input_is_named(is_empty, stopped):
+    rows = traffic(720, lambda n: {"tenant": "ab"[n % 2], "input": None if n % 2 and is_empty(n) else f"row {n}"})
+    drawn = draw(rows)
+    assert drawn.production.tenants_without_input == stopped
+    assert finding(drawn, "traffic_is_fresh").passed == (not stopped)
+
+
 def labelled_days(share_by_day, a_day, seed):
     chance = random.Random(seed)
     return traffic(30 * a_day, lambda n: {"expected": ["secret", "other"][chance.random() > share_by_day[n // a_day]]})
