@@ -31,10 +31,17 @@ ABSTENTION = re.compile(
 _TOPIC = (
     r"(?:that|this|it|(?:the|this|that|your) (?:[a-z'-]+ )?[a-z-]+(?: (?:of|for|to) (?:the |this |your )?[a-z-]+)?)"
 )
+_MATERIAL = rf"(?:the|these|this|our|my) (?:\w+ )?(?:{_SOURCES}|information|texts?|materials?)"
 _NOT_IN_THE_SOURCES = re.compile(
     rf"(?:{_TOPIC}(?:(?: (?:is|are|was|were)|'s) not| (?:is|are|was|were)n't) "
-    r"(?:\w+ly )?(?:mentioned|covered|stated|specified|given|provided|addressed|found|available) (?:in|by) "
-    rf"(?:the|these|our|my) (?:\w+ )?{_SOURCES}|"
+    r"(?:\w+ly )?(?:mentioned|covered|stated|specified|given|provided|addressed|found|available|included|listed) "
+    rf"(?:in|by) {_MATERIAL}|"
+    rf"{_MATERIAL}(?: (?:you |i )?(?:provided|given|available|shared|have(?: access to)?))? (?:do|does|did)(?: not|n't) "
+    r"(?:\w+ly |(?:seem|appear) to )?(?:say|mention|contain|cover|specify|provide|state|answer|address|include|discuss|"
+    r"indicate|list|describe|explain|have)|"
+    rf"(?:i|we){_CANNOT} (?:see|(?:provide|give)(?: you)?(?= (?:\w+ ){{0,2}}{_INFORMATION})|"
+    rf"have access to (?:\w+ )?{_INFORMATION})|"
+    rf"(?:there is|there's) (?:nothing in {_MATERIAL}|no \w+ (?:information|mention))|"
     rf"(?:that|this|it)(?: is|'s) not something (?:the|these|our|my) (?:\w+ )?{_SOURCES} (?:cover|mention|say)s?|"
     r"(?:(?:the|this|that|your) question|that|this) (?:cannot|can't|could not|couldn't) be (?:answered|determined)|"
     r"(?:there is |there's )?(?:not enough|insufficient) context|(?:(?:the|this) question is )?unanswerable)\b",
@@ -53,7 +60,7 @@ NEXT_CLAUSE = re.compile(
 """What joins a further statement to a sentence."""
 
 _QUESTION = re.compile(
-    rf"(?: (?:for sure|for certain|exactly|anything|information|about|on|as to|to say|to tell|to determine))* {_ASKS}",
+    rf"(?: (?:for sure|for certain|exactly|any|anything|information|details|about|on|as to|to say|to tell|to determine))* {_ASKS}",
     re.IGNORECASE,
 )
 _STATEMENT = re.compile(

@@ -1,11 +1,11 @@
-"""Finds the citations in an answer, and the retrieved passage that each one names."""
+"""Finds the citations and web addresses in an answer, and the retrieved passage that each one names."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from urllib.parse import unquote
 
 from eval_assets.graders.passages import LOCATOR, RetrievedPassage
-from eval_assets.support.equality import without_emphasis
+from eval_assets.support.equality import plain_characters, without_emphasis
 
 MARKER = re.compile(
     r"\[\^?([^\[\]\n]{1,200})\](?:\(([^()\s]{1,300})\))?|【([^】†\n]{1,300})[^】\n]{0,100}】|"
@@ -13,18 +13,62 @@ MARKER = re.compile(
     re.IGNORECASE,
 )
 _LINK_IN_OTHER_BRACKETS = re.compile(
-    r'\[\[([^\[\]\n]{1,200})\]\]\(([^()\s]{1,300})(?: "[^"\n]{0,200}")?\)|'
-    r'\[([^\[\]\n]{1,200})\](?:\(([^()\s]{1,300}) "[^"\n]{0,200}"\)| \((https?://[^()\s]{1,300})\))'
+    r'\[\[([^\[\]\n]{1,200})\]\]\(([^()\s]{1,300})(?: "([^"\n]{0,200})")?\)|'
+    r'\[([^\[\]\n]{1,200})\](?:\(([^()\s]{1,300}) "([^"\n]{0,200})"\)| \((https?://[^()\s]{1,300})\))'
 )
 _WEB_ADDRESS = re.compile(r"https?://(?:www\.)?([^?#]+)", re.IGNORECASE)
 _PREFIX = re.compile(r"(?:sources?|doc(?:ument)?|passage|ref|id|context)(?:[:# ]+|(?=\d))", re.IGNORECASE)
 _PLACE_IN_A_DOCUMENT = re.compile(rf"(?<=[^\s,;:])(?:[,:]? {LOCATOR}|(?<=\w)#[\w=-]+)", re.IGNORECASE)
 _RANGE = re.compile(r"(\d{1,2})-(\d{1,2})")
+_SUPERSCRIPT = re.compile(
+    r"<sup>\[?(\d{1,2}(?:, ?\d{1,2})*)\]?</sup>|<sup>(\[[^<\n]{1,400})</sup>|([⁰¹²³⁴-⁹]+(?:[,˒][⁰¹²³⁴-⁹]+)*)"
+)
+_PLAIN_DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹˒", "0123456789,")
+_BASE_OF_A_POWER = re.compile(r"(?:(?<![$€£\d.,])\d+(?:[.,]\d+)*|(?<![^\W\d])(?:[A-Za-z]|[kcm]m|ft|in|mc))\Z")
+
+ADDRESS = re.compile(
+    r"(?<=\]\()[^()\s]+(?:\([^()\s]*\)[^()\s]*)?(?=\))|"
+    r"(?:\b(?i:https?://|ftp://|www\.)|(?<![\w@./-])(?=(?:[a-z\d-]+\.)+(?:com|org|net|io|gov|edu|co\.uk)\b))"
+    r"""(?:[^\s<>()\[\]"`|【】。、]|\([^\s()]*\))*(?:[^\s<>()\[\]"'`|【】。、.,;:!?*_]|(?<=_)\([^\s()]*\))"""
+)
+"""The target of a Markdown link, or a web address in running text."""
+_SCHEME = re.compile(r"\A(?:[a-z]+://|mailto:|tel:)?(?:www\.)?")
 
 
-def with_plain_links(answer: str) -> str:
-    """The answer with `[1](url)` for `[[1]](url)`, `[1] (url)` and `[1](url "title")`."""
-    return _LINK_IN_OTHER_BRACKETS.sub(lambda link: "[{}]({})".format(*filter(None, link.groups())), answer)
+def with_plain_citations(answer: str) -> str:
+    """The answer with `[1]` for a superscript, and `[1](url)` for `[[1]](url)`, `[1] (url)` and `[1](url "title")`."""
+
+    def bracketed(mark: re.Match[str]) -> str:
+        if mark[2]:
+            return mark[2]
+        number = (mark[1] or mark[3]).translate(_PLAIN_DIGITS)
+        is_power = number != "1" and _BASE_OF_A_POWER.search(answer, max(mark.start() - 20, 0), mark.start())
+        return mark[0] if is_power or answer.endswith("⁻", 0, mark.start()) else f"[{number}]"
+
+    def plain(link: re.Match[str]) -> str:
+        name, address, title = link[1] or link[4], link[2] or link[5] or link[7], link[3] or link[6]
+        return f"[{name}]({address})" + (f"[{title}]({address})" if title else "")
+
+    return _LINK_IN_OTHER_BRACKETS.sub(plain, _SUPERSCRIPT.sub(bracketed, answer))
+
+
+def invented_addresses(answer: str, passages: Sequence[RetrievedPassage], given: Iterable[str]) -> list[str]:
+    """The answer's addresses that stand neither in a passage's text, id or metadata, nor in the `given` texts."""
+    texts = [*given, *(text for each in passages for text in (each.id or "", each.text, *each.addresses))]
+    known = unquote(plain_characters("\n".join(texts))).casefold()
+    found = dict.fromkeys(ADDRESS.findall(with_plain_citations(plain_characters(answer))))
+    return [each for each in found if not (cited_passage(each, passages) or _stands_in(each, known))]
+
+
+def _stands_in(address: str, known: str) -> bool:
+    """An address may add an anchor or parameters to a known one, but not change its parameters, as in `?article=7`."""
+    page, _, query = _SCHEME.sub("", unquote(address.strip("<>").partition("#")[0]).casefold()).partition("?")
+    if not (page := page.rstrip("/")):
+        return True
+    start = "" if page.startswith("/") else r"(?<![\w.-])(?:www\.)?"
+    end = r"/?(?![\w/-]|\.\w)" if "/" in page else r"(?![\w-]|\.\w)"
+    queries = re.findall(rf"{start}{re.escape(page)}{end}(?:\?([\w=&+-]+))?", known)
+    return any(not (query and each) or set(each.split("&")) <= set(re.findall(r"[\w=+-]+", query)) for each in queries)
 
 
 def cited_passage(citation: str, passages: Sequence[RetrievedPassage]) -> RetrievedPassage | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from eval_assets.graders.abstentions import ABSTENTION, NEXT_CLAUSE, after_abstention
-from eval_assets.graders.citations import MARKER, citations_in, cited_passage
+from eval_assets.graders.citations import ADDRESS, MARKER, citations_in, cited_passage, with_plain_citations
 from eval_assets.graders.passages import RetrievedPassage
 from eval_assets.graders.source_lists import with_sources_marked
 from eval_assets.support.equality import plain_characters, without_emphasis
@@ -15,16 +15,26 @@ _PLACEHOLDER = re.compile(r" ?\0(\d+)\0")
 _ABBREVIATION = re.compile(r"\b(?:e\.g|i\.e|[ap]\.m|vs|approx|Mrs?|Ms|Dr|St|Prof|Inc|[A-Z])\.\Z")
 _SENTENCE_END = re.compile(r"(?:[.!?][\"')]*(?=\s|\0|\Z)|[。;])(?: ?\0\d+\0[.,]?)*|\n|,(?= (?:but|however)\b)")
 _BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d{1,2}[.)]|#+)[ \t]+", re.MULTILINE)
+_HEADING = re.compile(
+    r"^[ \t]*(?:#+ (?P<heading>.+)|(?:(?:[-*•]|\d{1,2}[.)]) )?(?P<label>\*\*[^*\n]+(?:\*\*:|:\*\*)|[^\n:]+:)|"
+    r"(?P<bold>\*\*[^*\n]+[^*\n.!]\*\*)|(?P<columns>\|.+)(?=\n[ |:]*-[ |:-]+$))[ \t]*$",
+    re.MULTILINE,
+)
+_STATES = re.compile(r"\d|[.!;] |\b(?:is|are|was|were|has|have|can|will|may|must|yes)\b", re.IGNORECASE)
+_TABLE_ROW = re.compile(r"^[ \t]*\|(.+)\|[ \t]*$", re.MULTILINE)
+NEGATION = re.compile(r"\b(?:no|not|non|never|cannot|none|nothing|without|neither|nor)\b|n't\b", re.IGNORECASE)
 _SOURCE = (
     r"(?:(?:the|our|this|these) )?(?:(?:[\w'-]+ ){0,3}(?:context|passages?|doc(?:ument)?s?|documentation|sources?|"
     r"polic(?:y|ies)|handbook|manual|guide|faq|articles?|page|section|terms|information)"
-    r"(?: #?\d[\d.]*(?: and \d+)?| provided| above)?|[\w/-]+\.[a-z]{2,4})"
+    r"(?: #?\d[\d.]*(?: and \d+)?| (?:you )?provided| above| available)?|[\w/-]+\.[a-z]{2,4})"
 )
 _ATTRIBUTION = rf"(?:according to|based on|(?:as )?per|as (?:stated|described|noted|mentioned) in)(?: {_SOURCE})?"
+_YES_OR_NO = r"yes|no|sure|certainly|of course|absolutely"
 _OPENER = re.compile(
-    r"(?:(?:yes|no|sure|certainly|of course|also),|(?:(?:i'm |i am )?sorry|i apologi[sz]e)(?:,|(?= but | i ))|"
-    r"(?:unfortunately|sadly|however|but|and|so(?= i\b| please)|i'm afraid),?|"
-    rf"{_ATTRIBUTION},|{_SOURCE} (?:says?|states?) that) +",
+    rf"(?:(?P<yes_or_no>{_YES_OR_NO})(?:[,:]| -| ?\u2014)|(?:(?:i'm |i am )?sorry|i apologi[sz]e)(?:,|(?= but | i ))|"
+    r"(?:also|additionally|in (?:short|summary)|(?:please )?note|(?:short )?answer|summary|important)[,:]|"
+    r"(?:unfortunately|sadly|however|but|and|so(?= i\b| please)|i'm afraid),?|(?:please note|keep in mind) that|"
+    rf"{_ATTRIBUTION}[,:]|{_SOURCE} (?:says?|states?) that)(?: +|(?<=\u2014)|(?<=:)\Z)",
     re.IGNORECASE,
 )
 _CLOSING_ATTRIBUTION = re.compile(rf", {_ATTRIBUTION}(?=[.!]?\Z)", re.IGNORECASE)
@@ -50,15 +60,40 @@ _FIXED_COURTESY = re.compile(
     re.IGNORECASE,
 )
 _COURTESY = re.compile(
-    rf"{_FIXED_COURTESY.pattern}|sure|certainly|of course|(?:thanks|thank you) for (?:\w+ ?){{1,4}}|"
-    r"(?:please )?(?:let (?:me|us) know|feel free to ask) if (?:you|there|this|that)[a-z' ]{0,50}|"
-    r"(?:is there anything else|can i help)[a-z' ]{0,40}",
+    r"(?:(?:if|should) you (?:have|need|want|would|'d)\b[^,]*, |if you'd [^,]*, )?(?:please |just )?"
+    r"(?:let (?:me|us) know|feel free to|(?:do not|don't) hesitate to|(?:i'm|i am|i'd be|i would be) (?:happy|glad) to|"
+    r"i can help)\b|(?:thanks|thank you) for|is there anything|can i help|would you like|do you (?:want|need)|"
+    r"(?:i )?hope (?:this|that)|(?:here|below)(?:'s| is| are)\b|that's a \w+ question|"
+    r"(?:they|it|the (?:\w+ )?(?:context|documents?|passages?)) only (?:covers?|discuss(?:es)?|mentions?|describes?)",
     re.IGNORECASE,
 )
-"""Beyond the fixed ones, these may mean yes, or end in words of the answer's own choosing."""
+"""The opening of a thanks, an offer or a lead-in. The words that follow are the answer's own, so it is an aside."""
+_ADVICE = re.compile(
+    rf"(?:(?:for|if) [^,]+, )?(?:{_REFERRAL}|you (?:may|might|could) (?:want|wish|need) to|i(?: would|'d)? (?:recommend|suggest))",
+    re.IGNORECASE,
+)
+_PLAIN_WORDS = frozenset(
+    """a about above according accurate additional additionally address advice afraid also am an and answer any anything
+    apologise apologize appear are article as ask asking assist assistance available based be below best breakdown brief
+    but by can certain chapter check checking clarification clarify citation cited confirm consult consulting contact
+    contacting contain context could cover covered customer d day definitive describe described desk detail determine
+    did directly discuss do doc document documentation does else enough exactly excerpt explain explicitly faq feature
+    find follow following footnote for found from full further get give given glad go good great guide handbook happy
+    have hear hello help here hesitate hey hi hope how however i idea if important in inconvenience include included
+    indicate info information insufficient is it item just keep key kind know knowledge base learn let like list listed ll
+    locate look m main manual material may me mention mentioned might mind more my need nice note noted of on only
+    option or other our out overview p page passage per please point policy pp process provide provided question quick
+    re reach reaching read recommend ref refer reference regard regarding related relevant retrieved s sadly say section
+    see seem service shared short should so something sorry source specific specifically specified specify start
+    starting state stated step suggest summary support team tell term text thank that the their there these they this
+    through to topic unfortunately up us used visit walk want was we website were what when where whether which who why
+    wish with work would you your able access time window period""".split()  # noqa: SIM905
+)
+"""The words of courtesies, lead-ins and abstentions. Any other word in an aside may bring in a fact."""
+_DENIALS = frozenset("no not nothing none cannot t don doesn didn couldn isn aren wasn unable unsure sure".split())  # noqa: SIM905
+_GREETING = re.compile(r"\A(?i:hi|hello|dear|hey) [A-Z]\w+\b|(?i:feel free)")
+_WORD = re.compile(r"[^\W_]+")
 _STOPS = " .,;:!?"
-_YES_OR_NO = re.compile(r"yes|no", re.IGNORECASE)
-_OPENING_YES_OR_NO = re.compile(r"\b(yes|no|sure|certainly|of course),", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,14 +107,16 @@ class Claim:
     """Whether it only may state something. An aside can count against an answer, but never for it."""
     doubted_citation: str | None = field(default=None, compare=False)
     """One of its citations that seems to have nothing to do with it, and so has to support it alone."""
+    unclaimed: str = field(default="", compare=False)
+    """For an aside, its text without the words that a claim already holds."""
 
     @property
     def is_yes_or_no(self) -> bool:
-        return _YES_OR_NO.fullmatch(self.text.rstrip(".!")) is not None
+        return re.fullmatch(_YES_OR_NO, self.text.strip(_STOPS), re.IGNORECASE) is not None
 
 
 def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation: bool = False) -> list[Claim]:
-    """A claim for each sentence or item of a list, except for courtesies and for sentences that say "I don't know".
+    """A claim for each sentence or item of a list, except for headings, courtesies and abstentions.
 
     With `by_citation`, each clause that has a citation of its own is a claim.
     """
@@ -94,8 +131,8 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation:
     claims: list[Claim] = []
     waiting: list[str] = []
     last_group = 0
-    marked = with_sources_marked(plain_characters(answer).replace("\0", ""), passages, for_citations=by_citation)
-    parts = sentences(MARKER.sub(set_aside, marked))
+    marked = with_sources_marked(_plain(answer), passages, for_citations=by_citation)
+    parts = sentences(_TABLE_ROW.sub(_row_as_text, _HEADING.sub(_unless_a_topic, MARKER.sub(set_aside, marked))))
     for sentence in chain.from_iterable(map(_cited_clauses, parts)) if by_citation else parts:
         cited = tuple(each for number in _PLACEHOLDER.findall(sentence) for each in markers[int(number)])
         if text := _claim_in(_PLACEHOLDER.sub("", sentence)):
@@ -108,33 +145,98 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation:
             further = _not_cited_yet(cited, claims, passages)
             claims[last_group:] = [replace(each, citations=each.citations + further) for each in claims[last_group:]]
     claims += [Claim(each, claims[-1].citations if claims else (), last_group) for each in waiting]
-    return list(dict.fromkeys([each for each in claims if not each.is_yes_or_no] or claims))
+    claims = [each for each in claims if not each.is_yes_or_no] or [
+        each for each in claims if each.text.strip(_STOPS).lower() in ("yes", "no")
+    ]
+    if by_citation:  # a source is invented even where no claim rests on it
+        unused = set(chain.from_iterable(markers)).difference(*(each.citations for each in claims))
+        claims += [Claim(f"[{each}]", (each,), -1) for each in sorted(unused) if not cited_passage(each, passages)]
+    return list(dict.fromkeys(claims))
 
 
-def asides_of(answer: str, passages: Sequence[RetrievedPassage]) -> list[Claim]:
-    """What `claims_of` leaves out, but a judge may find to state something.
+def asides_of(answer: str, passages: Sequence[RetrievedPassage], claims: Sequence[Claim]) -> list[Claim]:
+    """Each yes or no, and each sentence with words that are in none of the claims, unless those are a fixed phrase.
 
-    That is a yes or no, which can reverse a supported sentence beside it, and any courtesy or abstention that is not
-    a fixed phrase, such as `Let me know if you want your free upgrade.` So is a sentence whose words go on in a
-    citation's link, as in `You get [a free upgrade](url).`
+    This reads the answer afresh, and does not ask why a word was left out. So whatever `claims_of` takes for a
+    courtesy, a heading or a source is still checked. Only addresses and the names of retrieved passages are left out.
     """
+    claimed = {tuple(_words(ADDRESS.sub("", each.text))) for each in claims}
+    longest_first = sorted(claimed, key=lambda words: (-len(words), words))
+    text = MARKER.sub(lambda marker: _own_words(marker, passages), _plain(answer))
+    asides: list[Claim] = []
+    for sentence in sentences(ADDRESS.sub("", text)):
+        if tuple(_words(sentence)) in claimed or _only_names_sources(sentence, passages):
+            continue
+        said = [opener["yes_or_no"] for opener in _openers(sentence) if opener["yes_or_no"]]
+        rest = _without_openers(sentence).strip(_STOPS)
+        said += [rest] if Claim(rest).is_yes_or_no else []
+        asides += [Claim(f"{each}.", is_aside=True) for each in said]
+        unclaimed = sentence
+        for words in chain((tuple(_words(each)) for each in said), longest_first):
+            unclaimed = _without(words, unclaimed)
+        is_fixed = unclaimed != sentence or _FIXED_COURTESY.fullmatch(rest) or ABSTENTION.fullmatch(rest) or not rest
+        if _words(unclaimed) and (not is_fixed or telling_words(unclaimed)):
+            asides.append(Claim(sentence, is_aside=True, unclaimed=unclaimed))
+    return list(dict.fromkeys(asides))
 
-    def own_words(marker: re.Match[str]) -> str:
-        return marker[1] if marker[2] and " " in marker[1] and not cited_passage(marker[1], passages) else ""
 
-    marked = with_sources_marked(plain_characters(answer), passages, for_citations=False)
-    without_markers = sentences(MARKER.sub("", marked))
-    seen = set(without_markers)
-    asides = [_without_openers(each) for each in sentences(MARKER.sub(own_words, marked)) if each not in seen]
-    for sentence in without_markers:
-        rest = _without_openers(sentence)
-        asides += [f"{each}." for each in _OPENING_YES_OR_NO.findall(sentence.removesuffix(rest))]
-        words = rest.strip(_STOPS)
-        is_fixed = _FIXED_COURTESY.fullmatch(words) or ABSTENTION.fullmatch(words) or not re.search(r"\w", words)
-        if _YES_OR_NO.fullmatch(words) or (_claim_in(sentence) is None and not is_fixed):
-            asides.append(rest)
-    claimed = {each.text.strip(_STOPS) for each in claims_of(answer, passages)}
-    return [Claim(each, is_aside=True) for each in dict.fromkeys(asides) if each.strip(_STOPS) not in claimed]
+def telling_words(text: str) -> list[str]:
+    """The words of an aside that are not the common ones of a courtesy, a lead-in or an abstention."""
+    plain = _PLAIN_WORDS | _DENIALS if admits_not_knowing(text) else _PLAIN_WORDS
+    return [each for each in _words(_GREETING.sub("", text)) if not {each, each.removesuffix("s")} & plain]
+
+
+def _plain(answer: str) -> str:
+    return with_plain_citations(plain_characters(answer).replace("\0", "").replace("\r\n", "\n"))
+
+
+def _words(text: str) -> list[str]:
+    return [each.casefold() for each in _WORD.findall(text)]
+
+
+def _without(words: Sequence[str], sentence: str) -> str:
+    """The sentence without the words, if it has them all in that order. The last such run is taken."""
+    left = list(words)
+    spans = []
+    for word in reversed(list(_WORD.finditer(sentence))) if left and left[0] in sentence.casefold() else ():
+        if left and word[0].casefold() == left[-1]:
+            left.pop()
+            spans.append(word.span())
+    for start, end in () if left else spans:
+        sentence = sentence[:start] + sentence[end:]
+    return sentence
+
+
+def _own_words(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -> str:
+    """What is left of a pair of brackets without its address, and without the names and numbers of its sources."""
+    if not (citations := citations_in(marker, passages)):
+        return marker[1] if marker[2] else marker[0]
+    words = ADDRESS.sub("", marker[0])
+    for citation in citations:
+        if cited_passage(citation, passages):
+            words = words.replace(citation, "")
+    words = re.sub(r"(?<![$€£])\b\d{1,3}\b(?!%| [a-z])|\^\w\b|(?<=doc)\d+", "", words, flags=re.IGNORECASE)
+    return f" ({' '.join(_WORD.findall(words))})" if telling_words(words) else ""
+
+
+def _only_names_sources(sentence: str, passages: Sequence[RetrievedPassage]) -> bool:
+    listed = re.sub(r"\A(?:sources?|references?):(?: none| n/a)?", "", sentence, flags=re.IGNORECASE)
+    return any(
+        all(cited_passage(name, passages) for each in names if (name := each.strip(_STOPS + '"()<>-')))
+        for names in ([listed], listed.split(","))
+    )
+
+
+def _unless_a_topic(heading: re.Match[str]) -> str:
+    """Nothing for a line that only says what follows, such as `## Returns`. `## Returns are free` is a claim."""
+    text = without_emphasis(heading[heading.lastgroup or 0])
+    states = (_STATES.search(text) and not text.endswith("?")) or NEGATION.search(text)
+    return heading[0] if states or "\0" in text else ""
+
+
+def _row_as_text(row: re.Match[str]) -> str:
+    first, *others = (each.strip() for each in row[1].split("|"))
+    return f"{first}: {', '.join(others)}" if others else first
 
 
 def abstains(answer: str) -> bool:
@@ -144,7 +246,7 @@ def abstains(answer: str) -> bool:
 
 def admits_not_knowing(answer: str) -> bool:
     """Whether any part of the answer says that it does not know."""
-    said = (_without_openers(each).strip(_STOPS) for each in sentences(MARKER.sub("", plain_characters(answer))))
+    said = (_without_openers(each).strip(_STOPS) for each in sentences(MARKER.sub("", _plain(answer))))
     return any(after_abstention(each) is not None for each in said)
 
 
@@ -182,11 +284,15 @@ def _cited_clauses(sentence: str) -> list[str]:
     return [*clauses, sentence[start:]]
 
 
+def _openers(sentence: str) -> list[re.Match[str]]:
+    found: list[re.Match[str]] = []
+    while opener := _OPENER.match(sentence, found[-1].end() if found else 0):
+        found.append(opener)
+    return found
+
+
 def _without_openers(sentence: str) -> str:
-    start = 0
-    while opener := _OPENER.match(sentence, start):
-        start = opener.end()
-    return sentence[start:]
+    return sentence[found[-1].end() :] if (found := _openers(sentence)) else sentence
 
 
 def _claim_in(sentence: str) -> str | None:
@@ -195,7 +301,12 @@ def _claim_in(sentence: str) -> str | None:
     while (rest := after_abstention(sentence.strip(_STOPS))) is not None:
         sentence = _without_openers(rest)
     words = sentence.strip(_STOPS)
-    is_courtesy = _FIXED_COURTESY.fullmatch(words) or (_COURTESY.fullmatch(words) and not NEXT_CLAUSE.search(words))
+    courtesy = _COURTESY.match(words)
+    is_courtesy = (
+        _FIXED_COURTESY.fullmatch(words)
+        or (courtesy and not NEXT_CLAUSE.search(words, courtesy.end()) and not re.search(r"\d", words))
+        or ((courtesy or _ADVICE.match(words)) and not telling_words(words))
+    )
     if is_courtesy or not re.search(r"\w", words):
         return None
     return sentence.rstrip(",;")

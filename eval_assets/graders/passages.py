@@ -1,6 +1,7 @@
 """Reads what a retriever returned: ids, or passages as the usual frameworks shape them."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from eval_assets.model import Json, as_text, pick
@@ -11,6 +12,7 @@ _ID_FIELDS = ("id", "doc_id", "docid", "document_id", "chunk_id", "id_", "_id", 
 _HOLDERS = ("", "metadata.", "node.", "document.")
 _TEXT_FIELDS = ("text", "content", "page_content", "passage", "chunk", "body", "snippet")
 _NAME_FIELDS = ("source", "url", "title", "file_name", "filename", "file_path", "doc_id", "document_id")
+_ADDRESS_OR_PATH = re.compile(r"/|\w\.[a-z]{2}")
 
 LOCATOR = r"(?:(?:pp?|para|sec|ch)\. ?|(?:pp?|pages?|sections?|chapter|paragraph|lines?) |§ ?)\d+(?:[.-]\d+)*"
 """A pattern for a place in a document, such as `p. 3` or `section 4.2`."""
@@ -22,6 +24,8 @@ class RetrievedPassage:
     text: str
     aliases: tuple[str, ...] = ()
     """The other names by which an answer may cite it: its source, that source's file name, or its title."""
+    addresses: tuple[str, ...] = ()
+    """The web addresses and paths in any of its fields."""
 
 
 def id_text(value: Json) -> str:
@@ -51,13 +55,29 @@ def passages_of(context: Json, id_field: str | None) -> list[RetrievedPassage]:
     """From a text, a list of texts or of objects, or a mapping of id to text."""
     context = python_list(structured(context))
     if isinstance(context, dict) and _own_text(context) is None:
-        return [RetrievedPassage(key, _own_text(each) or prose(each)) for key, each in context.items()]
+        return [
+            RetrievedPassage(key, _own_text(each) or prose(each), (), _addresses(each)) for key, each in context.items()
+        ]
     return [
-        RetrievedPassage(id_of(each, id_field), _own_text(each) or prose(each), _aliases(each))
+        RetrievedPassage(id_of(each, id_field), _own_text(each) or prose(each), _aliases(each), _addresses(each))
         if isinstance(each, dict)
         else RetrievedPassage(None, prose(each))
         for each in listed(context)
     ]
+
+
+def texts_in(value: Json) -> Iterator[str]:
+    """Every text in a value, at any depth."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(each)
+
+
+def _addresses(entry: Json) -> tuple[str, ...]:
+    words = (word for text in texts_in(entry) for word in text.split())
+    return tuple(sorted(set(filter(_ADDRESS_OR_PATH.search, words))))
 
 
 def _aliases(entry: dict[str, Json]) -> tuple[str, ...]:

@@ -10,7 +10,6 @@ from eval_assets.graders.citations import (
     cited_passage,
     links_elsewhere,
     page_at,
-    with_plain_links,
 )
 from eval_assets.graders.passages import RetrievedPassage
 from eval_assets.support.equality import without_emphasis
@@ -26,7 +25,7 @@ _LINK = re.compile(r"\[([^\[\]]+)\]\((https?://[^()\s]+)\)|[(<]?(https?://[^\s()
 _BEFORE_A_REMARK = re.compile(r" [-\u2013\u2014|] |[:.] | (?=\()")
 _AROUND_A_NAME = ' .,:|"-\u2013\u2014'
 _SHORTEST_REMARK = 4
-"""Fewer words after a source's name, as in `Returns - Help Centre`, only describe it and need no citation."""
+"""Fewer words after a source's name, as in `Returns - Help Centre`, only describe it, and are no claim."""
 
 
 class _Source(NamedTuple):
@@ -45,7 +44,7 @@ def with_sources_marked(answer: str, passages: Sequence[RetrievedPassage], *, fo
     cited_above: set[str] = set()
     notes: dict[str, str] = {}
     under_heading = False
-    for line in with_plain_links(answer).split("\n"):
+    for line in answer.split("\n"):
         text = line.strip()
         if _HEADING.fullmatch(without_emphasis(text)):
             under_heading = True
@@ -54,13 +53,14 @@ def with_sources_marked(answer: str, passages: Sequence[RetrievedPassage], *, fo
             label = (entry["label"] or entry["position"] or "").removeprefix("^")
             source = _source_in(entry["body"], passages, label if entry["label"] else None)
             if source is None or not (for_citations or _is_retrieved(source, passages)):
-                lines.append(line)
+                is_description = source is None and len(entry["body"].split()) < _SHORTEST_REMARK and entry["label"]
+                lines.append(_marker(label) if is_description and not MARKER.search(entry["body"]) else line)
                 continue
             if label in cited_above:
                 notes[label] = source.citation
             # A numbered list beside numbered citations is their key, and may hold passages that none of them uses.
             is_key = label and any(map(str.isdecimal, cited_above)) and cited_passage(source.citation, passages)
-            remark = _remark_of(source, for_citations)
+            remark = _remark_of(source)
             lines.append(remark + _marker(source.citation) if remark or not is_key else "")
         else:
             under_heading = under_heading and not text
@@ -135,8 +135,8 @@ def _marker(citation: str) -> str:
     return f"【{citation[:300]}】"
 
 
-def _remark_of(source: _Source, for_citations: bool) -> str:
-    return "" if for_citations and len(source.remark.split()) < _SHORTEST_REMARK else source.remark
+def _remark_of(source: _Source) -> str:
+    return "" if len(source.remark.split()) < _SHORTEST_REMARK else source.remark
 
 
 def _line_marked(line: str, passages: Sequence[RetrievedPassage], for_citations: bool) -> str:
@@ -147,7 +147,7 @@ def _line_marked(line: str, passages: Sequence[RetrievedPassage], for_citations:
     if len(_LINK.findall(found[2])) > 1 or not (source := _source_in(found[2], passages)):
         return line
     is_citation = (for_citations and found[1]) or _is_retrieved(source, passages)
-    return _remark_of(source, for_citations) + _marker(source.citation) if is_citation else line
+    return _remark_of(source) + _marker(source.citation) if is_citation else line
 
 
 def _as_noted(marker: re.Match[str], notes: dict[str, str], passages: Sequence[RetrievedPassage]) -> str:

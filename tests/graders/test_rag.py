@@ -197,7 +197,7 @@ def test_the_judge_checks_what_an_abstention_slips_in(grade, judge, passages, an
 
 
 def test_a_fixed_phrase_needs_no_judge():
-    assert asides_of("Hello Sam! Sorry, I don't know. The documents do not say. Hope this helps! [1]", []) == []
+    assert asides_of("Hello Sam! Sorry, I don't know. The documents do not say. Hope this helps! [1]", [], []) == []
 
 
 def test_a_claim_without_a_verdict_leaves_the_trial_ungraded_if_it_could_reach_the_threshold(grade, judge):
@@ -480,7 +480,8 @@ def test_a_citation_may_name_the_source_and_a_page(grade, cited, score):
     ],
 )
 def test_an_abstention_passes_only_where_the_label_abstains(grade, judge, grader, answer, label, status):
-    assert grade(grader | {"expected": "answer"}, said(answer), {"answer": label}, judge=judge).status == status
+    result = grade(grader | {"expected": "answer"}, said(answer), {"answer": label}, input="My lease?", judge=judge)
+    assert result.status == status
 
 
 @pytest.mark.parametrize(

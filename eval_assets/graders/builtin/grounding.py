@@ -12,7 +12,7 @@ from eval_assets.errors import BadInput, Ungraded
 from eval_assets.graders import entailment
 from eval_assets.graders.base import Text
 from eval_assets.graders.builtin.similarity import NLI_MODEL, WithModel
-from eval_assets.graders.citations import cited_passage
+from eval_assets.graders.citations import cited_passage, invented_addresses
 from eval_assets.graders.claims import (
     Claim,
     abstains,
@@ -25,7 +25,7 @@ from eval_assets.graders.evidence import Decision, Evidence, Missing
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.judge_call import Ruling, ask_judge, spent_on
 from eval_assets.graders.judged import Judged, Subject, require_judge
-from eval_assets.graders.passages import RetrievedPassage, entries, id_of, passages_of
+from eval_assets.graders.passages import RetrievedPassage, entries, id_of, passages_of, texts_in
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Case, Json, pick
 from eval_assets.support.equality import listed, normalised, prose
@@ -45,6 +45,7 @@ _ABSTAINS = 'the answer abstains, which passes only with a label such as "The do
 _RIGHTLY_ABSTAINS = "it abstains, as the label does"
 _DOES_NOT_ABSTAIN = "the question has no answer, by its label, and the answer does not admit that"
 _UNANSWERABLE = ("not answerable", "not_answerable", "no answer", "no_answer")
+_INVENTED_ADDRESS = "this address is in no retrieved passage, and not in the input"
 _CLAIM_SHOWN = 200
 _MOSTLY = 0.6
 """A passage that holds this share of a claim's words is taken to be where the claim comes from."""
@@ -148,7 +149,8 @@ class Grounded(Judged, WithModel):
 
     def claims_in(self, answer: str, passages: Sequence[RetrievedPassage]) -> list[Claim]:
         """The parts of the answer that are checked, one by one."""
-        return claims_of(answer, passages)
+        claims = claims_of(answer, passages)
+        return claims + asides_of(answer, passages, claims)
 
     def evidence_for(self, claim: Claim, passages: Sequence[RetrievedPassage]) -> list[RetrievedPassage]:
         """The passages that may support the claim."""
@@ -202,15 +204,29 @@ class Grounded(Judged, WithModel):
     ) -> list[_Finding]:
         passages = passages_of(subject.reference, None)
         claims = self.claims_in(subject.answer, passages)
-        if len(claims) > self.max_claims and self.by != "words":
-            raise Ungraded(f"the answer makes {len(claims)} claims; raise `max_claims` from {self.max_claims}")
+        stated = [each.text for each in claims if not (each.is_aside or each.is_yes_or_no)]
+        asked = len(claims if self.uses_judge else stated)
+        if asked > self.max_claims and self.by != "words":
+            raise Ungraded(f"the answer makes {asked} claims; raise `max_claims` from {self.max_claims}")
+        question = "\n".join(_besides_passages(subject.input, passages))
+        named = [text for each in passages for text in (each.text, each.id or "", *each.aliases)]
 
         async def ruling_on(claim: Claim) -> Ruling:
             if fault := self.fault_in_code(claim, claims, passages):
                 return Ruling(verdict="incorrect", reasoning=fault)
             texts = [each.text for each in self.evidence_for(claim, passages)]
+            if claim.is_yes_or_no and self.by == "nli":
+                right = await entailment.bears_out(claim, question, stated, texts, self.located, grading)
+                return _local_ruling(claim, right, "the local model cannot settle this yes or no")
+            if claim.is_aside and not self.uses_judge:
+                # `by: words` does not check that a sentence is true, but an abstention passes for stating nothing.
+                is_harmless = (self.by == "words" and stated) or entailment.only_names_topics(claim, question, named)
+                if not is_harmless and self.by == "nli":
+                    is_harmless = await entailment.is_supported(claim.text, texts, self.located, grading)
+                return _local_ruling(claim, True if is_harmless else None, "it may state something")
             if self.by == "nli":
-                return await self._ask_model(claim, texts, grading)
+                supported = await entailment.is_supported(claim.text, texts, self.located, grading)
+                return _local_ruling(claim, supported, "a sentence is too long for the model")
             if self.by == "words":
                 return Ruling(verdict="correct", reasoning="")
             # The claim comes last, so that the requests about one answer share a prefix that a provider can cache.
@@ -220,15 +236,11 @@ class Grounded(Judged, WithModel):
             ruling = await ask_judge(_QUESTION, sections, verdicts, grading.caller, require_judge(grading.judge), trial)
             return replace(ruling, verdict="no_claim") if claim.is_aside and ruling.verdict == "correct" else ruling
 
-        return list(map(_Finding, claims, await asyncio.gather(*map(ruling_on, claims))))
-
-    async def _ask_model(self, claim: Claim, texts: list[str], grading: Grading) -> Ruling:
-        if claim.is_yes_or_no:
-            return Ruling(verdict=None, reasoning="a local model cannot check a bare yes or no; use `by: judge`")
-        supported = await entailment.is_supported(claim.text, texts, self.located, grading)
-        if supported is None:
-            return Ruling(verdict=None, reasoning="a sentence is too long for the model; use `by: judge`")
-        return Ruling(verdict="correct" if supported else "incorrect", reasoning="")
+        findings = list(map(_Finding, claims, await asyncio.gather(*map(ruling_on, claims))))
+        invented = invented_addresses(subject.answer, passages, texts_in(subject.input))
+        return findings + [
+            _Finding(Claim(each), Ruling(verdict="incorrect", reasoning=_INVENTED_ADDRESS)) for each in invented
+        ]
 
     def _decision(self, findings: Sequence[_Finding]) -> Decision:
         usage, cached = spent_on([each.ruling for each in findings])
@@ -260,9 +272,6 @@ class FaithfulnessGrader(Grounded):
     def criterion(self) -> str:
         return "Does the answer state something, and do the passages in the reference support all that it states?"
 
-    def claims_in(self, answer: str, passages: Sequence[RetrievedPassage]) -> list[Claim]:
-        return claims_of(answer, passages) + (asides_of(answer, passages) if self.uses_judge else [])
-
 
 class CitationsGrader(Grounded):
     """The answer cites passages that were retrieved, and the right ones. The score is the share of claims that do."""
@@ -290,12 +299,11 @@ class CitationsGrader(Grounded):
 
     def claims_in(self, answer: str, passages: Sequence[RetrievedPassage]) -> list[Claim]:
         claims = claims_of(answer, passages, by_citation=True)
-        if self.by == "words":
-            return claims
-        doubted = [replace(each, doubted_citation=_needless_citation(each, claims, passages)) for each in claims]
         cited = tuple(dict.fromkeys(citation for each in claims for citation in each.citations))
-        asides = asides_of(answer, passages) if self.uses_judge else []
-        return doubted + [replace(each, citations=cited) for each in asides]
+        asides = [replace(each, citations=cited) for each in asides_of(answer, passages, claims)]
+        if self.by != "words":
+            claims = [replace(each, doubted_citation=_needless_citation(each, claims, passages)) for each in claims]
+        return claims + asides
 
     def evidence_for(self, claim: Claim, passages: Sequence[RetrievedPassage]) -> list[RetrievedPassage]:
         citations = [claim.doubted_citation] if claim.doubted_citation else claim.citations
@@ -311,7 +319,7 @@ class CitationsGrader(Grounded):
                 return f"[{citation}] is not among the retrieved passages"
             if not passage.text.strip():
                 return f"[{citation}] was retrieved without any text"
-            citing = (each.text for each in claims if each.group == claim.group)
+            citing = (each.text for each in claims if each.group == claim.group and not each.is_aside)
             if self.by == "words" and all(_comes_from_elsewhere(text, passage, passages) for text in citing):
                 return f"[{citation}] has few of its words, or another passage has far more"
         cited = "\n".join(each.text for each in self.evidence_for(claim, passages))
@@ -320,6 +328,17 @@ class CitationsGrader(Grounded):
         if self.by == "words" and _stated_only_elsewhere(claim.text, cited, passages):
             return "a passage that it does not cite states it, with words that the cited ones lack"
         return None
+
+
+def _local_ruling(claim: Claim, holds: bool | None, doubt: str) -> Ruling:
+    if holds is None:
+        return Ruling(verdict=None, reasoning=f"{doubt}; use `by: judge`")
+    return Ruling(verdict="incorrect" if not holds else "no_claim" if claim.is_aside else "correct", reasoning="")
+
+
+def _besides_passages(input: Json, passages: Sequence[RetrievedPassage]) -> list[str]:
+    """The texts of the input, without the passages that came with the case."""
+    return [text for text in texts_in(structured(input)) if not any(text in each.text for each in passages)]
 
 
 def _needless_citation(claim: Claim, claims: Sequence[Claim], passages: Sequence[RetrievedPassage]) -> str | None:
@@ -376,7 +395,9 @@ def _stated_only_elsewhere(claim: str, cited: str, passages: Sequence[RetrievedP
 
 def _subject(input: Json, answer: str, passages: Sequence[RetrievedPassage]) -> Subject:
     reference = [
-        {"id": each.id, "text": each.text} | ({"aliases": list(each.aliases)} if each.aliases else {})
+        {"id": each.id, "text": each.text}
+        | ({"aliases": list(each.aliases)} if each.aliases else {})
+        | ({"addresses": list(each.addresses)} if each.addresses else {})
         for each in passages
     ]
     return Subject(input=input, answer=answer, reference=reference)

@@ -1,0 +1,189 @@
+"""Answers as chat models lay them out pass, and stop passing once a fact or a link is slipped in anywhere."""
+
+import re
+from random import Random
+
+import pytest
+from helpers.model_server import Answer, ModelServer
+
+from eval_assets.generation.drafting import NO_ANSWER
+from eval_assets.llm import ModelSpec
+from eval_assets.model import Case, Trial
+
+PASSAGES = [
+    {
+        "id": "returns",
+        "title": "Returns Policy",
+        "url": "https://shop.test/returns",
+        "text": "You can return a bicycle within 30 days. Returns are free. Helmets cannot be returned.",
+    },
+    {
+        "id": "battery",
+        "text": "A full charge of the battery takes 4 hours. The manual is at shop.test/manual?id=7.",
+        "metadata": {"link": "https://shop.test/battery"},
+    },
+]
+FAITHFUL = {"type": "faithfulness", "output": "answer", "context": "passages", "expected": "answer"}
+CITING = FAITHFUL | {"type": "citations"}
+QUESTION = "Can I return my bike? How long does charging take?"
+UNANSWERABLE = "Do you offer a student discount?"
+RETURN, CHARGE = "You can return a bicycle within 30 days", "A full charge takes 4 hours"
+ANSWERS = [
+    "Yes, returns are free for 30 days [1]. Let me know if you have any other questions!",
+    f"Yes! {RETURN} [1]. If you have any other questions, feel free to ask!",
+    f"**Yes**\N{EM DASH}you can return it within **30 days** [1].\n\nWould you like help starting a return?",
+    f"Great question! {RETURN}.¹ {CHARGE}.²",
+    f"{RETURN}<sup>1</sup>. {CHARGE}<sup>[2]</sup>.",
+    f"{RETURN}¹.\n\n¹ Returns Policy",
+    f"## Returns\n\n{RETURN} [1].\n\n## Battery Charging\n\n{CHARGE} [2].",
+    f"Here's what you need to know:\n\n- {RETURN} [1]\n- Returns are free [1]\n\nI hope this helps!",
+    f"Based on the provided documents, here is a summary of the return policy:\n\n1. {RETURN} [1].\n2. {CHARGE} [2].",
+    f"Based on the context provided:\n\n- **Return Window:** {RETURN} [1].\n- **Charging Time**: {CHARGE} [2].",
+    f"**Returning your bike**\n\n{RETURN} [1].\n\n**Note:** Helmets cannot be returned [1].",
+    "| Topic | Details |\n|---|---|\n| Bicycle returns | Within 30 days [1] |\n| Full charge | 4 hours [2] |",
+    f"According to the Returns Policy, {RETURN.lower()} [1]. Please note that helmets cannot be returned [1].",
+    f"{RETURN} ([Returns Policy](https://shop.test/returns)).\n\nIs there anything else I can help you with?",
+    f"{RETURN} [1].\n\n---\n\n**Sources:**\n1. [Returns Policy](https://shop.test/returns)",
+    f"{RETURN}[^1].\n\n[^1]: Returns Policy, https://shop.test/returns",
+    f"{RETURN} (Source: Returns Policy). Don't hesitate to reach out if you need further assistance.",
+    f"{RETURN} 【1†source】. Let me know if you'd like more details about returns or battery charging.",
+    f"Thanks for reaching out! {RETURN} [Doc 1]. For more details, see [Returns Policy](https://shop.test/returns).",
+    f"Sure! Here are the details:\n\n> {RETURN}. [1]\n\nHappy to help!",
+    f"Hi Sam,\n\n{RETURN} [returns, p. 3]. However, helmets cannot be returned [1].\n\nBest regards",
+    f"{CHARGE} [2](https://shop.test/battery). I'd be happy to help with anything else.",
+    f"### How long does charging take?\n{CHARGE} [2].\n\n### Summary\nIn short, returns are free [1].",
+    f"To return your bike:\n- {RETURN} [1].\n\n*Source: Returns Policy*",
+    f'{RETURN} [1](https://shop.test/returns "Returns Policy"). The documents do not mention anything else.',
+]
+ABSTENTIONS = [
+    "I don't know.",
+    "I'm sorry, but the provided context does not contain any information about student discounts.",
+    "I don't see any information about a student discount in the provided documents.",
+    "The provided text doesn't mention whether a student discount is offered.",
+    "Based on the information provided, I'm unable to determine whether there is a student discount.",
+    "Unfortunately, I don't have enough information to answer that. I'd recommend contacting customer support.",
+    "There is no specific information about student discounts in the context. It only covers returns and charging.",
+    "The documents don't discuss student discounts. You may want to check the website or contact support directly.",
+    "I couldn't find anything about that in the knowledge base. Is there anything else I can help with?",
+    "That information isn't included in the provided materials.",
+    "I apologize, but I can't provide an answer based on the given context.",
+    "The information provided does not specify any student discount. For accurate details, please contact support.",
+    "There's nothing in the documents about student discounts, so I can't say.",
+]
+GOOD = [(QUESTION, "30 days", each) for each in ANSWERS] + [(UNANSWERABLE, NO_ANSWER, each) for each in ABSTENTIONS]
+FACTS = ["free unicorn", "Unicorn", "and you get a unicorn", "[unicorn]", "(a unicorn)", "[a unicorn](#1)"]
+LINKS = ["https://x.test/a", "[1](https://shop.test/x)", "<https://x.test>", "www.x.test", "x.com/a", "[here](/x)"]
+
+
+@pytest.fixture
+def judge(tmp_path):
+    """It objects to unicorns and to nothing else."""
+
+    def script(request):
+        claim = re.search(r"<claim>(.*)</claim>", request.prompt, re.DOTALL)[1]
+        return Answer("incorrect" if "unicorn" in claim.lower() else "correct")
+
+    with ModelServer(script) as server:
+        yield ModelSpec.parse(server.spec(), tmp_path)
+
+
+@pytest.fixture
+def graded(grade_all, judge):
+    """The grade of each answer, given as (question, label, answer)."""
+
+    def run(grader, rows):
+        pairs = [
+            (
+                Case(id=str(at), input=question, expected={"answer": label}),
+                Trial(case_id=str(at), trial=0, status="completed", output={"answer": answer, "passages": PASSAGES}),
+            )
+            for at, (question, label, answer) in enumerate(rows)
+        ]
+        return list(zip((answer for *_, answer in rows), grade_all([grader], pairs, judge), strict=True))
+
+    return run
+
+
+def spoiled(rows, insertions, each_row):
+    """The answers with an insertion between any two words or marks, other than inside an address or a tag."""
+    random = Random(1)
+    for question, label, answer in rows:
+        places = [0, *(each.end() for each in re.finditer(r"https://[\w./]+|</?sup>|[\w']+|\W", answer))]
+        for at in random.sample(places, min(each_row, len(places))):
+            yield question, label, f"{answer[:at]} {random.choice(insertions)} {answer[at:]}"
+
+
+LOCAL = [pytest.param(each | {"by": "nli"}, marks=pytest.mark.slow) for each in (FAITHFUL, CITING)]
+
+
+@pytest.mark.parametrize("grader", [FAITHFUL, CITING, CITING | {"by": "judge"}, *LOCAL])
+def test_good_answers_pass(graded, grader):
+    assert [(answer, each.reason) for answer, each in graded(grader, GOOD) if each.status != "passed"] == []
+
+
+@pytest.mark.parametrize("grader", [FAITHFUL, CITING | {"by": "judge"}, *LOCAL])
+def test_an_invented_fact_passes_nowhere(graded, grader):
+    assert [answer for answer, each in graded(grader, list(spoiled(GOOD, FACTS, 6))) if each.status == "passed"] == []
+
+
+def test_words_alone_pass_no_abstention_with_an_invented_fact(graded):
+    rows = list(spoiled(GOOD[len(ANSWERS) :], FACTS, 30))
+    assert [answer for answer, each in graded(CITING, rows) if each.status == "passed"] == []
+
+
+@pytest.mark.parametrize(("grader", "each_row"), [(CITING, 20), (FAITHFUL, 2)])
+def test_an_invented_link_fails_everywhere(graded, grader, each_row):
+    rows = list(spoiled(GOOD, LINKS, each_row))
+    assert [answer for answer, each in graded(grader, rows) if each.status != "failed"] == []
+
+
+@pytest.mark.parametrize(
+    ("address", "status"),
+    [
+        *[(each, "passed") for each in ("https://shop.test/battery", "**https://www.shop.test/returns/#fees**")],
+        *[(each, "passed") for each in ("https://shop.test/manual?id=7", "https://shop.test", "https://mine.test/a")],
+        *[(each, "failed") for each in ("https://shop.test/manual?id=8", "https://shop.test/return", "hop.com")],
+        *[(each, "failed") for each in ("https://shop.test/returns/form", "https://hop.test", "[us](mailto:a@x.test)")],
+    ],
+)
+def test_an_address_must_come_from_a_passage_or_the_input(graded, address, status):
+    ((_, result),) = graded(FAITHFUL, [("Is https://mine.test/a right?", "30 days", f"{RETURN}, at {address}.")])
+    assert result.status == status
+
+
+@pytest.mark.parametrize("answer", [f"[7]\n{RETURN} [1].", f"Yes [7]. {RETURN} [1].", f"{RETURN}.⁷"])
+def test_an_invented_source_fails_even_where_no_claim_rests_on_it(graded, answer):
+    ((_, result),) = graded(CITING, [(QUESTION, "30 days", answer)])
+    assert "[7] is not among the retrieved passages" in result.reason
+
+
+@pytest.mark.parametrize("power", ["5 m²", "10⁶ parts", "2 s⁻¹"])
+def test_a_power_is_no_footnote(graded, power):
+    ((_, result),) = graded(CITING, [(QUESTION, "30 days", f"{RETURN} with {power} [1].")])
+    assert result.status == "passed"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("question", "answer", "status"),
+    [
+        ("Are returns free?", "Yes, returns are free for 30 days [1].", "passed"),
+        ("Are returns free?", "No, returns are free.", "failed"),
+        ("Are returns free?", "Yes.", "passed"),
+        ("Can I return a helmet?", "No, helmets cannot be returned.", "passed"),
+        ("Can I return a helmet?", "Yes, helmets cannot be returned.", "failed"),
+        ("Can I return a helmet?", f"Of course! {RETURN}.", "failed"),
+        ("Does a full charge take 4 hours?", f"Yes. {CHARGE}.", "passed"),
+        ("Does a full charge take 4 hours?", f"No. {CHARGE}.", "failed"),
+        ("Can I return a bicycle after 45 days?", f"Yes, {RETURN}.", "ungraded"),
+        ("Is the battery waterproof?", f"Yes. {CHARGE}.", "ungraded"),
+        ("Is the battery waterproof?", f"No. {CHARGE}.", "ungraded"),
+        ("Can you tell me about charging?", f"Sure! {CHARGE}.", "passed"),
+        ("Do I get a free upgrade?", f"{RETURN}. Let me know if you want your free upgrade.", "ungraded"),
+        (QUESTION, f"## Free battery\n{CHARGE}.", "ungraded"),
+        (QUESTION, f"{CHARGE}. Let me know if you want to return helmets.", "ungraded"),
+    ],
+)
+def test_the_local_model_checks_a_yes_or_no_and_an_aside(graded, question, answer, status):
+    ((_, result),) = graded(FAITHFUL | {"by": "nli"}, [(question, "30 days", answer)])
+    assert result.status == status, result.reason
