@@ -7,7 +7,7 @@ from itertools import chain
 
 from eval_assets.graders.abstentions import ABSTENTION, NEXT_CLAUSE, after_abstention
 from eval_assets.graders.citations import ADDRESS, MARKER, citations_in, cited_passage, with_plain_citations
-from eval_assets.graders.passages import RetrievedPassage
+from eval_assets.graders.passages import LOCATOR, RetrievedPassage
 from eval_assets.graders.source_lists import with_sources_marked
 from eval_assets.support.equality import plain_characters, without_emphasis
 
@@ -21,6 +21,15 @@ _HEADING = re.compile(
     re.MULTILINE,
 )
 _STATES = re.compile(r"\d|[.!;] |\b(?:is|are|was|were|has|have|can|will|may|must|yes)\b", re.IGNORECASE)
+_LIST_OF_FRAGMENTS = re.compile(
+    r"^([^\n:]{1,200}:[*_]*)\n+((?:[ \t]*(?:[-*•]|\d{1,2}[.)]) .+(?:\n|\Z))+)", re.MULTILINE
+)
+_LONGEST_FRAGMENT = 3
+_BEFORE_A_SOURCE = re.compile(r"(?:see|visit|refer to|according to|\b(?:in|at|per))(?: the| our)? \Z", re.IGNORECASE)
+_CITING_WORDS = re.compile(
+    rf"{LOCATOR}|(?<![a-z])(?:sources?|doc(?:ument)?|passage|ref|id|context|link|here|(?:read|learn) more)(?![a-z])|\^\w\b",
+    re.IGNORECASE,
+)
 _TABLE_ROW = re.compile(r"^[ \t]*\|(.+)\|[ \t]*$", re.MULTILINE)
 NEGATION = re.compile(r"\b(?:no|not|non|never|cannot|none|nothing|without|neither|nor)\b|n't\b", re.IGNORECASE)
 _SOURCE = (
@@ -54,7 +63,7 @@ _POINTER = r"(?:please |you can )?(?:see|visit|refer to|(?:read|learn|find out) 
 _FIXED_COURTESY = re.compile(
     r"(?:hi|hello|dear|hey)(?: \w+)?|(?:thanks|thank you)(?: for asking)?|(?:good|great) question|"
     r"(?:i'm |i am |we're |we are )?sorry(?: (?:to hear that|about that|for the \w+))?|"
-    r"(?:i )?hope (?:this|that) helps|(?:i'm |i am )?(?:happy|glad) to help|(?:best |kind )?regards|"
+    r"i apologi[sz]e|(?:i )?hope (?:this|that) helps|(?:i'm |i am )?(?:happy|glad) to help|(?:best |kind )?regards|"
     rf"(?:{_FOR_MORE},? )?(?:{_REFERRAL}|{_POINTER})(?: +{_FOR_MORE})?|have a \w+ day|sources?: (?:none|n/a)|"
     r"here(?:'s| is| are) (?:what i found|the (?:steps|details)|how(?: it works)?)|sources?|references?",
     re.IGNORECASE,
@@ -91,8 +100,9 @@ _PLAIN_WORDS = frozenset(
 )
 """The words of courtesies, lead-ins and abstentions. Any other word in an aside may bring in a fact."""
 _DENIALS = frozenset("no not nothing none cannot t don doesn didn couldn isn aren wasn unable unsure sure".split())  # noqa: SIM905
-_GREETING = re.compile(r"\A(?i:hi|hello|dear|hey) [A-Z]\w+\b|(?i:feel free)")
+_GREETING = re.compile(r"\A(?i:hi|hello|dear|hey) [A-Z]\w+\b|(?i:feel free|do(?: not|n't) hesitate)")
 _WORD = re.compile(r"[^\W_]+")
+_WORD_FOLLOWS = re.compile(r" +[a-z]")
 _STOPS = " .,;:!?"
 
 
@@ -126,13 +136,15 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation:
         if not (cited := citations_in(marker, passages)):
             return marker[1] if marker[2] else marker[0]
         markers.append(cited)
-        return f"\0{len(markers) - 1}\0"
+        words = marker[1] if _is_running_text(marker, passages) else ""
+        return f"{words}\0{len(markers) - 1}\0"
 
     claims: list[Claim] = []
     waiting: list[str] = []
     last_group = 0
     marked = with_sources_marked(_plain(answer), passages, for_citations=by_citation)
-    parts = sentences(_TABLE_ROW.sub(_row_as_text, _HEADING.sub(_unless_a_topic, MARKER.sub(set_aside, marked))))
+    marked = _LIST_OF_FRAGMENTS.sub(_with_lead_in, MARKER.sub(set_aside, marked))
+    parts = sentences(_TABLE_ROW.sub(_row_as_text, _HEADING.sub(_unless_a_topic, marked)))
     for sentence in chain.from_iterable(map(_cited_clauses, parts)) if by_citation else parts:
         cited = tuple(each for number in _PLACEHOLDER.findall(sentence) for each in markers[int(number)])
         if text := _claim_in(_PLACEHOLDER.sub("", sentence)):
@@ -160,8 +172,10 @@ def asides_of(answer: str, passages: Sequence[RetrievedPassage], claims: Sequenc
     This reads the answer afresh, and does not ask why a word was left out. So whatever `claims_of` takes for a
     courtesy, a heading or a source is still checked. Only addresses and the names of retrieved passages are left out.
     """
-    claimed = {tuple(_words(ADDRESS.sub("", each.text))) for each in claims}
-    longest_first = sorted(claimed, key=lambda words: (-len(words), words))
+    # An item of a list is claimed together with its lead-in.
+    texts = [ADDRESS.sub("", each.text) for each in claims]
+    claimed = {tuple(_words(part)) for each in texts for part in (each, *each.split(": ", 1))}
+    longest_first = sorted({tuple(_words(each)) for each in texts}, key=lambda words: (-len(words), words))
     text = MARKER.sub(lambda marker: _own_words(marker, passages), _plain(answer))
     asides: list[Claim] = []
     for sentence in sentences(ADDRESS.sub("", text)):
@@ -209,14 +223,38 @@ def _without(words: Sequence[str], sentence: str) -> str:
 
 def _own_words(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -> str:
     """What is left of a pair of brackets without its address, and without the names and numbers of its sources."""
-    if not (citations := citations_in(marker, passages)):
+    if not (citations := citations_in(marker, passages)) or _is_running_text(marker, passages):
         return marker[1] if marker[2] else marker[0]
-    words = ADDRESS.sub("", marker[0])
-    for citation in citations:
-        if cited_passage(citation, passages):
-            words = words.replace(citation, "")
-    words = re.sub(r"(?<![$€£])\b\d{1,3}\b(?!%| [a-z])|\^\w\b|(?<=doc)\d+", "", words, flags=re.IGNORECASE)
-    return f" ({' '.join(_WORD.findall(words))})" if telling_words(words) else ""
+    words = marker[1] if marker[2] else ADDRESS.sub("", marker[0])
+    for name in filter(lambda each: cited_passage(each, passages), citations):
+        words = re.sub(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", "", words)
+    words = _CITING_WORDS.sub("", words)
+    # The number in `within [45] days` is part of the sentence.
+    if not re.search(r"[^\W\d_]|[$€£%]|\d{4}", words) and not _WORD_FOLLOWS.match(marker.string, marker.end()):
+        return ""
+    return f" ({' '.join(left)})" if (left := _WORD.findall(words)) else ""
+
+
+def _is_running_text(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -> bool:
+    """Whether a link's words belong to their sentence, as in `You can return [helmets](url).`"""
+    before = marker.string[max(marker.start() - 20, 0) : marker.start()]
+    if not marker[2] or not re.search(r"[^\W\d]|\$", _CITING_WORDS.sub("", marker[1])):
+        return False
+    if _WORD_FOLLOWS.match(marker.string, marker.end()):
+        return not _BEFORE_A_SOURCE.search(before)
+    is_name = cited_passage(marker[1], passages) or ADDRESS.fullmatch(marker[1]) or _BEFORE_A_SOURCE.search(before)
+    return not is_name and re.search(r"\w \Z", before) is not None
+
+
+def _with_lead_in(listed: re.Match[str]) -> str:
+    """An item such as `Helmets` states nothing alone, so it is read with its lead-in: `You can return: Helmets`."""
+    lead_in = _BULLET.sub("", without_emphasis(listed[1]))
+    if _claim_in(lead_in) is None:
+        return listed[0]
+    items = [_BULLET.sub("", each) for each in listed[2].splitlines()]
+    is_short = [len(_PLACEHOLDER.sub("", each).split()) <= _LONGEST_FRAGMENT for each in items]
+    lines = [f"{lead_in} {each}" if short else each for each, short in zip(items, is_short, strict=True)]
+    return "\n- ".join([*([""] if all(is_short) else [listed[1]]), *lines]) + "\n"
 
 
 def _only_names_sources(sentence: str, passages: Sequence[RetrievedPassage]) -> bool:

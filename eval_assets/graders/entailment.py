@@ -18,6 +18,8 @@ _COMMON = frozenset("the and for are was with that this from you your our can ha
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,}")
 _TWO_PARTS = re.compile(r"\b(?:and|while|whereas|than)\b")
 _IN_WORDS = re.compile(r"\b(?:one|two|three|four|five|six|seven|eight|nine|ten|twelve|\w+teen|\w{3,}ty|hundred)\b")
+_LABEL = re.compile(r"\A([^\W\d]+(?: [^\W\d]+){0,3}): (?=[A-Z]\w* \S+ \S+ \S)")
+_ASPECTS = "time window period policy process details information"
 _CLAUSE_END = re.compile(r"[,|&:()]|\b(?:and|or|but|while|whereas)\b", re.IGNORECASE)
 _YES_OR_NO_QUESTION = re.compile(
     r"(?:.*, )?(?P<verb>am|is|are|was|were|do|does|did|can|could|will|would|should|may|must|has|have) (?P<rest>[^?]+)\??",
@@ -50,6 +52,7 @@ class _Premise(NamedTuple):
 async def is_supported(claim: str, passages: Sequence[str], model: str, grading: Grading) -> bool | None:
     """None if the model could not read all that bears on the claim."""
     split = {passage: sentences(passage) for passage in passages}
+    claim = _LABEL.sub(_unless_repeated, claim)
     if fold(claim).rstrip(".") in {fold(sentence).rstrip(".,;") for each in split.values() for sentence in each}:
         return True
     wanted, names = terms(claim), names_in(claim, passages)
@@ -94,20 +97,27 @@ def _as_statements(verb: str, rest: str) -> tuple[str, str]:
 def only_names_topics(aside: Claim, question: str, passages: Sequence[str]) -> bool:
     """Whether an aside brings in nothing: each thing that it names is one known word, or stands in a passage's clause.
 
-    Only an abstention may repeat more of the question, since "your free upgrade" would otherwise answer it.
+    Only an abstention or an open question may repeat more of the question, since "your free upgrade" would otherwise answer it.
     """
     clauses = [part for text in passages for each in sentences(text) for part in _CLAUSE_END.split(each)]
     known = [_stems(each) for each in clauses if not NEGATION.search(each)]
-    anywhere = _stems(" ".join((question, *passages))) - {"free"}
+    anywhere = _stems(question).union(*known) - {"free"}
     telling = _stems(" ".join(telling_words(aside.unclaimed)))
-    if admits_not_knowing(aside.text):
+    if admits_not_knowing(aside.text) or _OPEN_QUESTION.match(aside.text):
         telling -= _stems(question)
+    if any(each[0].isdecimal() for each in telling):
+        return False
     topics = [_stems(each) & telling for each in _CLAUSE_END.split(aside.unclaimed)]
     return all((len(topic) < 2 and topic <= anywhere) or any(topic <= each for each in known) for topic in topics)
 
 
 def _stems(text: str) -> set[str]:
     return {re.sub(r"(?<=\w{3})(?:ing|ed|es|e|s)\Z", "", each) for each in re.findall(r"[^\W_]+", fold(text))}
+
+
+def _unless_repeated(label: re.Match[str]) -> str:
+    """Nothing for a label that adds nothing to its sentence, as in `Charging Time: A full charge takes 4 hours.`"""
+    return "" if _stems(label[1]) <= _stems(f"{label.string[label.end() :]} {_ASPECTS}") else label[0]
 
 
 def _premises(claim: str, split: dict[str, list[str]], names: set[str]) -> Iterator[_Premise]:

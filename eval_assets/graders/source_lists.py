@@ -15,7 +15,7 @@ from eval_assets.graders.passages import RetrievedPassage
 from eval_assets.support.equality import without_emphasis
 
 _HEADING = re.compile(r"(?:#+ )?(?:sources?|references?|citations|footnotes)(?: used| cited)?:?", re.IGNORECASE)
-_LINE_OF_SOURCES = re.compile(r"[*_]*(?:(sources?)|references?)[*_]*:[*_]* (.{1,600})", re.IGNORECASE)
+_LINE_OF_SOURCES = re.compile(r"(?:(sources?)|references?): (.{1,600})", re.IGNORECASE)
 _NO_SOURCE = re.compile(r"(?:none|n/a)\.?", re.IGNORECASE)
 _ENTRY = re.compile(
     r"(?:(?P<bullet>[-*•]) |(?P<position>\d{1,2})[.)] )?"
@@ -141,7 +141,7 @@ def _remark_of(source: _Source) -> str:
 
 def _line_marked(line: str, passages: Sequence[RetrievedPassage], for_citations: bool) -> str:
     """A line such as `Source: returns.md` as a citation, and any other line as it is."""
-    found = _LINE_OF_SOURCES.fullmatch(line.strip())
+    found = _LINE_OF_SOURCES.fullmatch(without_emphasis(line.strip()))
     if not found or _NO_SOURCE.fullmatch(found[2]):
         return line
     if len(_LINK.findall(found[2])) > 1 or not (source := _source_in(found[2], passages)):

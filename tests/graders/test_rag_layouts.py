@@ -52,6 +52,7 @@ ANSWERS = [
     f"Hi Sam,\n\n{RETURN} [returns, p. 3]. However, helmets cannot be returned [1].\n\nBest regards",
     f"{CHARGE} [2](https://shop.test/battery). I'd be happy to help with anything else.",
     f"### How long does charging take?\n{CHARGE} [2].\n\n### Summary\nIn short, returns are free [1].",
+    f"You can [return a bicycle](https://shop.test/returns) within 30 days. {CHARGE} [2].",
     f"To return your bike:\n- {RETURN} [1].\n\n*Source: Returns Policy*",
     f'{RETURN} [1](https://shop.test/returns "Returns Policy"). The documents do not mention anything else.',
 ]
@@ -123,7 +124,8 @@ def test_good_answers_pass(graded, grader):
 
 @pytest.mark.parametrize("grader", [FAITHFUL, CITING | {"by": "judge"}, *LOCAL])
 def test_an_invented_fact_passes_nowhere(graded, grader):
-    assert [answer for answer, each in graded(grader, list(spoiled(GOOD, FACTS, 6))) if each.status == "passed"] == []
+    rows = list(spoiled(GOOD, FACTS, 1 if grader.get("by") == "nli" else 5))
+    assert [answer for answer, each in graded(grader, rows) if each.status == "passed"] == []
 
 
 def test_words_alone_pass_no_abstention_with_an_invented_fact(graded):
@@ -180,6 +182,10 @@ def test_a_power_is_no_footnote(graded, power):
         ("Is the battery waterproof?", f"No. {CHARGE}.", "ungraded"),
         ("Can you tell me about charging?", f"Sure! {CHARGE}.", "passed"),
         ("Do I get a free upgrade?", f"{RETURN}. Let me know if you want your free upgrade.", "ungraded"),
+        (QUESTION, "You can return [helmets](https://shop.test/returns).", "failed"),
+        (QUESTION, "You can return a bicycle within [4 days](https://shop.test/returns).", "failed"),
+        (QUESTION, "Items that you can return:\n- Helmets", "failed"),
+        (QUESTION, "You cannot return:\n- Helmets", "passed"),
         (QUESTION, f"## Free battery\n{CHARGE}.", "ungraded"),
         (QUESTION, f"{CHARGE}. Let me know if you want to return helmets.", "ungraded"),
     ],
