@@ -186,7 +186,7 @@ def asides_of(answer: str, passages: Sequence[RetrievedPassage], claims: Sequenc
         said += [rest] if Claim(rest).is_yes_or_no else []
         asides += [Claim(f"{each}.", is_aside=True) for each in said]
         unclaimed = sentence
-        for words in chain((tuple(_words(each)) for each in said), longest_first):
+        for words in chain((tuple(_words(each)) for each in dict.fromkeys(said)), longest_first):
             unclaimed = _without(words, unclaimed)
         is_fixed = unclaimed != sentence or _FIXED_COURTESY.fullmatch(rest) or ABSTENTION.fullmatch(rest) or not rest
         if _words(unclaimed) and (not is_fixed or telling_words(unclaimed)):
@@ -201,7 +201,8 @@ def telling_words(text: str) -> list[str]:
 
 
 def _plain(answer: str) -> str:
-    return with_plain_citations(plain_characters(answer).replace("\0", "").replace("\r\n", "\n"))
+    lines = plain_characters(answer).replace("\0", "").split("\n")
+    return with_plain_citations("\n".join(" ".join(each.split()) for each in lines))
 
 
 def _words(text: str) -> list[str]:
