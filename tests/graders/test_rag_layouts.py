@@ -31,7 +31,7 @@ RETURN, CHARGE = "You can return a bicycle within 30 days", "A full charge takes
 ANSWERS = [
     "Yes, returns are free for 30 days [1]. Let me know if you have any other questions!",
     f"Yes! {RETURN} [1]. If you have any other questions, feel free to ask!",
-    f"**Yes**\N{EM DASH}you can return it within **30 days** [1].\n\nWould you like help starting a return?",
+    "**Yes**\N{EM DASH}you can return it within **30 days** [1].\n\nWould you like help starting a return?",
     f"Great question! {RETURN}.¹ {CHARGE}.²",
     f"{RETURN}<sup>1</sup>. {CHARGE}<sup>[2]</sup>.",
     f"{RETURN}¹.\n\n¹ Returns Policy",

@@ -3,34 +3,30 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
 
 from pydantic import PositiveInt, model_validator
 
 from eval_assets.errors import BadInput, Ungraded
-from eval_assets.graders import entailment
+from eval_assets.graders.asides import asides_of, only_names_topics
 from eval_assets.graders.base import Text
 from eval_assets.graders.builtin.similarity import NLI_MODEL, WithModel
+from eval_assets.graders.citation_fit import misfit, needless_citation
 from eval_assets.graders.citations import cited_passage, invented_addresses
-from eval_assets.graders.claims import (
-    Claim,
-    abstains,
-    admits_not_knowing,
-    asides_of,
-    claims_of,
-    sentences,
-)
+from eval_assets.graders.claims import Claim, abstains, claims_of
+from eval_assets.graders.entailment import is_supported
 from eval_assets.graders.evidence import Decision, Evidence, Missing
+from eval_assets.graders.findings import NO_CLAIM, WITHOUT_A_CLAIM, Finding, decision_on
 from eval_assets.graders.grading import Grading
-from eval_assets.graders.judge_call import Ruling, ask_judge, spent_on
+from eval_assets.graders.judge_call import Ruling, ask_judge
 from eval_assets.graders.judged import Judged, Subject, require_judge
 from eval_assets.graders.passages import RetrievedPassage, entries, id_of, passages_of, texts_in
+from eval_assets.graders.phrases import admits_not_knowing
+from eval_assets.graders.yes_or_no import bears_out
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Case, Json, pick
 from eval_assets.support.equality import listed, normalised, prose
 from eval_assets.support.json_text import structured
-from eval_assets.support.wording import clipped, count
 
 _QUESTION = (
     "A system was given the input and some passages, and gave the answer. The claim is one sentence of that answer. "
@@ -39,21 +35,11 @@ _QUESTION = (
     "you know it to be true. It is does_not_know if it only admits that the system or the passages lack the answer. "
     "It is no_claim if it states no fact in any other way, as a greeting does."
 )
-_WITHOUT_A_CLAIM = ("does_not_know", "no_claim")
-_NO_CLAIM = "the answer is empty or abstains, so there is nothing that the passages support"
 _ABSTAINS = 'the answer abstains, which passes only with a label such as "The documents do not say."'
 _RIGHTLY_ABSTAINS = "it abstains, as the label does"
 _DOES_NOT_ABSTAIN = "the question has no answer, by its label, and the answer does not admit that"
 _UNANSWERABLE = ("not answerable", "not_answerable", "no answer", "no_answer")
 _INVENTED_ADDRESS = "this address is in no retrieved passage, and not in the input"
-_CLAIM_SHOWN = 200
-_MOSTLY = 0.6
-"""A passage that holds this share of a claim's words is taken to be where the claim comes from."""
-
-
-class _Finding(NamedTuple):
-    claim: Claim
-    ruling: Ruling
 
 
 class Grounded(Judged, WithModel):
@@ -168,7 +154,7 @@ class Grounded(Judged, WithModel):
             findings = await self._findings(subject, Grading(caller, judge), swapped, trial)
         except Ungraded as error:
             return Ruling(verdict=None, reasoning=str(error))
-        decision = self._decision(findings)
+        decision = decision_on(findings, self.pass_mark)
         passes = decision.score is not None and round(decision.score, 12) >= self.pass_mark
         return Ruling(
             verdict=None if decision.score is None else "correct" if passes else "incorrect",
@@ -185,14 +171,14 @@ class Grounded(Judged, WithModel):
         findings = await self._findings(subject, grading, trial=seen.trial.trial)
         if not findings:
             if not (is_unanswerable and admits_not_knowing(seen.text)):
-                raise Missing(_NO_CLAIM, seen.answer)
+                raise Missing(NO_CLAIM, seen.answer)
             return Decision(1.0, _RIGHTLY_ABSTAINS, actual=seen.answer)
-        decision = self._decision(findings)
+        decision = decision_on(findings, self.pass_mark)
         if is_unanswerable and decision.score is not None:
             verdicts = {each.ruling.verdict for each in findings}
             # The judge may know a way of abstaining that the patterns do not.
             if "does_not_know" in verdicts or admits_not_knowing(seen.text):
-                if verdicts.issubset(_WITHOUT_A_CLAIM):
+                if verdicts.issubset(WITHOUT_A_CLAIM):
                     decision.score, decision.reason = 1.0, _RIGHTLY_ABSTAINS
             elif decision.score or "incorrect" not in verdicts:
                 decision.score, decision.reason = 0.0, _DOES_NOT_ABSTAIN
@@ -201,7 +187,7 @@ class Grounded(Judged, WithModel):
 
     async def _findings(
         self, subject: Subject, grading: Grading, swapped: bool = False, trial: int = 0
-    ) -> list[_Finding]:
+    ) -> list[Finding]:
         passages = passages_of(subject.reference, None)
         claims = self.claims_in(subject.answer, passages)
         stated = [each.text for each in claims if not (each.is_aside or each.is_yes_or_no)]
@@ -216,49 +202,31 @@ class Grounded(Judged, WithModel):
                 return Ruling(verdict="incorrect", reasoning=fault)
             texts = [each.text for each in self.evidence_for(claim, passages)]
             if claim.is_yes_or_no and self.by == "nli":
-                right = await entailment.bears_out(claim, question, stated, texts, self.located, grading)
+                right = await bears_out(claim, question, stated, texts, self.located, grading)
                 return _local_ruling(claim, right, "the local model cannot settle this yes or no")
             if claim.is_aside and not self.uses_judge:
                 # `by: words` does not check that a sentence is true, but an abstention passes for stating nothing.
-                is_harmless = (self.by == "words" and stated) or entailment.only_names_topics(claim, question, named)
+                is_harmless = (self.by == "words" and stated) or only_names_topics(claim, question, named)
                 if not is_harmless and self.by == "nli":
-                    is_harmless = await entailment.is_supported(claim.text, texts, self.located, grading)
+                    is_harmless = await is_supported(claim.text, texts, self.located, grading)
                 return _local_ruling(claim, True if is_harmless else None, "it may state something")
             if self.by == "nli":
-                supported = await entailment.is_supported(claim.text, texts, self.located, grading)
+                supported = await is_supported(claim.text, texts, self.located, grading)
                 return _local_ruling(claim, supported, "a sentence is too long for the model")
             if self.by == "words":
                 return Ruling(verdict="correct", reasoning="")
             # The claim comes last, so that the requests about one answer share a prefix that a provider can cache.
             sections = [("passages", texts), ("answer", subject.answer)]
             sections = [("input", subject.input), *(reversed(sections) if swapped else sections), ("claim", claim.text)]
-            verdicts = ("correct", "incorrect", *_WITHOUT_A_CLAIM)
+            verdicts = ("correct", "incorrect", *WITHOUT_A_CLAIM)
             ruling = await ask_judge(_QUESTION, sections, verdicts, grading.caller, require_judge(grading.judge), trial)
             return replace(ruling, verdict="no_claim") if claim.is_aside and ruling.verdict == "correct" else ruling
 
-        findings = list(map(_Finding, claims, await asyncio.gather(*map(ruling_on, claims))))
+        findings = list(map(Finding, claims, await asyncio.gather(*map(ruling_on, claims))))
         invented = invented_addresses(subject.answer, passages, texts_in(subject.input))
         return findings + [
-            _Finding(Claim(each), Ruling(verdict="incorrect", reasoning=_INVENTED_ADDRESS)) for each in invented
+            Finding(Claim(each), Ruling(verdict="incorrect", reasoning=_INVENTED_ADDRESS)) for each in invented
         ]
-
-    def _decision(self, findings: Sequence[_Finding]) -> Decision:
-        usage, cached = spent_on([each.ruling for each in findings])
-        claims = [each for each in findings if each.ruling.verdict not in _WITHOUT_A_CLAIM]
-        wrong = [each for each in claims if each.ruling.verdict == "incorrect"]
-        undecided = [each for each in claims if each.ruling.verdict is None]
-        parts = [
-            f"{what} {len(among)} of {count(len(claims), 'claim')}: {'; '.join(map(_named, among))}"
-            for what, among in (("no verdict on", undecided), ("no support for", wrong))
-            if among
-        ]
-        if not claims:
-            return Decision(0.0, _NO_CLAIM, usage=usage, cached=cached)
-        reason = "; ".join(parts) or f"no fault in {count(len(claims), 'claim')}"
-        # An answer that fails even if every undecided claim is supported needs no verdict on them.
-        if undecided and (not wrong or round(1 - len(wrong) / len(claims), 12) >= self.pass_mark):
-            return Decision(None, reason, usage=usage, cached=cached)
-        return Decision(1 - len(wrong) / (len(claims) - len(undecided)), reason, usage=usage, cached=cached)
 
 
 class FaithfulnessGrader(Grounded):
@@ -302,7 +270,7 @@ class CitationsGrader(Grounded):
         cited = tuple(dict.fromkeys(citation for each in claims for citation in each.citations))
         asides = [replace(each, citations=cited) for each in asides_of(answer, passages, claims)]
         if self.by != "words":
-            claims = [replace(each, doubted_citation=_needless_citation(each, claims, passages)) for each in claims]
+            claims = [replace(each, doubted_citation=needless_citation(each, claims, passages)) for each in claims]
         return claims + asides
 
     def evidence_for(self, claim: Claim, passages: Sequence[RetrievedPassage]) -> list[RetrievedPassage]:
@@ -319,15 +287,7 @@ class CitationsGrader(Grounded):
                 return f"[{citation}] is not among the retrieved passages"
             if not passage.text.strip():
                 return f"[{citation}] was retrieved without any text"
-            citing = (each.text for each in claims if each.group == claim.group and not each.is_aside)
-            if self.by == "words" and all(_comes_from_elsewhere(text, passage, passages) for text in citing):
-                return f"[{citation}] has few of its words, or another passage has far more"
-        cited = "\n".join(each.text for each in self.evidence_for(claim, passages))
-        if self.by == "words" and _another_has_far_more(claim.text, cited, passages):
-            return "a passage that it does not cite has far more of its words"
-        if self.by == "words" and _stated_only_elsewhere(claim.text, cited, passages):
-            return "a passage that it does not cite states it, with words that the cited ones lack"
-        return None
+        return misfit(claim, claims, passages) if self.by == "words" else None
 
 
 def _local_ruling(claim: Claim, holds: bool | None, doubt: str) -> Ruling:
@@ -341,58 +301,6 @@ def _besides_passages(input: Json, passages: Sequence[RetrievedPassage]) -> list
     return [text for text in texts_in(structured(input)) if not any(text in each.text for each in passages)]
 
 
-def _needless_citation(claim: Claim, claims: Sequence[Claim], passages: Sequence[RetrievedPassage]) -> str | None:
-    """A citation whose passage adds no word to the other cited ones, and has far fewer, in each claim that shares it.
-
-    A model that is shown all the cited passages at once would pass an answer that cites everything it retrieved.
-    """
-    cited = {each: passage for each in claim.citations if (passage := cited_passage(each, passages))}
-    texts = [each.text for each in claims if each.group == claim.group]
-    for citation, passage in cited.items():
-        if not (others := [each for each in cited.values() if each != passage]):
-            continue
-        only_here = entailment.terms(passage.text) - entailment.terms("\n".join(each.text for each in others))
-        if all(
-            _another_has_far_more(text, passage.text, others) and not only_here & entailment.terms(text)
-            for text in texts
-        ):
-            return citation
-    return None
-
-
-def _comes_from_elsewhere(claim: str, cited: RetrievedPassage, passages: Sequence[RetrievedPassage]) -> bool:
-    """Whether the cited passage shares no word with the claim, or under half as many as one that has most of them."""
-    wanted = entailment.terms(claim)
-    shares_nothing = len(wanted) > 2 and not wanted & entailment.terms(cited.text)
-    return shares_nothing or _another_has_far_more(claim, cited.text, passages)
-
-
-def _another_has_far_more(claim: str, cited: str, passages: Sequence[RetrievedPassage]) -> bool:
-    wanted = entailment.terms(claim)
-    most = max(len(wanted & entailment.terms(each.text)) for each in passages)
-    return most >= _MOSTLY * len(wanted) and 2 * len(wanted & entailment.terms(cited)) < most
-
-
-def _stated_only_elsewhere(claim: str, cited: str, passages: Sequence[RetrievedPassage]) -> bool:
-    """Whether one sentence of another passage has all that the cited text has of the claim, and what sets it apart.
-
-    Passages of one pattern, such as those on two products, share most of their words. A claim is set apart by a number,
-    a name or any two words. One ordinary word is not enough, since the claim may only have reworded its passage.
-    """
-    wanted = entailment.terms(claim)
-    in_cited = wanted & entailment.terms(cited)
-    if in_cited == wanted:
-        return False
-    texts = [each.text for each in passages]
-    telling = entailment.names_in(claim, texts) | {each for each in wanted if each[0].isdecimal()}
-    for sentence in chain.from_iterable(map(sentences, texts)):
-        shared = wanted & entailment.terms(sentence)
-        only_here = shared - in_cited
-        if shared > in_cited and len(shared) >= _MOSTLY * len(wanted) and (len(only_here) > 1 or only_here & telling):
-            return True
-    return False
-
-
 def _subject(input: Json, answer: str, passages: Sequence[RetrievedPassage]) -> Subject:
     reference = [
         {"id": each.id, "text": each.text}
@@ -401,9 +309,3 @@ def _subject(input: Json, answer: str, passages: Sequence[RetrievedPassage]) -> 
         for each in passages
     ]
     return Subject(input=input, answer=answer, reference=reference)
-
-
-def _named(finding: _Finding) -> str:
-    why, doubted = finding.ruling.reasoning, finding.claim.doubted_citation
-    where = f" in [{doubted}]" if doubted else ""
-    return f'"{clipped(finding.claim.text, _CLAIM_SHOWN)}"{where}' + (f" ({why})" if why else "")

@@ -1,0 +1,89 @@
+"""Finds the parts of an answer that are no claims but may still state something, such as a heading or an offer."""
+
+import re
+from collections.abc import Sequence
+from itertools import chain
+
+from eval_assets.graders.citations import ADDRESS, MARKER, cited_passage
+from eval_assets.graders.claims import Claim
+from eval_assets.graders.entailment import stems
+from eval_assets.graders.link_words import own_words
+from eval_assets.graders.passages import RetrievedPassage
+from eval_assets.graders.phrases import (
+    admits_not_knowing,
+    is_fixed_phrase,
+    is_yes_or_no,
+    openers,
+    telling_words,
+    without_openers,
+)
+from eval_assets.graders.sentences import NEGATION, STOPS, WORD, plain_answer, sentences, words_of
+from eval_assets.graders.yes_or_no import OPEN_QUESTION
+
+_CLAUSE_END = re.compile(r"[,|&:()]|\b(?:and|or|but|while|whereas)\b", re.IGNORECASE)
+
+
+def asides_of(answer: str, passages: Sequence[RetrievedPassage], claims: Sequence[Claim]) -> list[Claim]:
+    """Each yes or no, and each sentence with words that are in none of the claims, unless those are a fixed phrase.
+
+    This reads the answer afresh, and does not ask why a word was left out. So whatever `claims_of` takes for a
+    courtesy, a heading or a source is still checked. Only addresses and the names of retrieved passages are left out.
+    """
+    # An item of a list is claimed together with its lead-in.
+    texts = [ADDRESS.sub("", each.text) for each in claims]
+    claimed = {tuple(words_of(part)) for each in texts for part in (each, *each.split(": ", 1))}
+    longest_first = sorted({tuple(words_of(each)) for each in texts}, key=lambda words: (-len(words), words))
+    text = MARKER.sub(lambda marker: own_words(marker, passages), plain_answer(answer))
+    asides: list[Claim] = []
+    for sentence in sentences(ADDRESS.sub("", text)):
+        if tuple(words_of(sentence)) in claimed or _only_names_sources(sentence, passages):
+            continue
+        said = [opener["yes_or_no"] for opener in openers(sentence) if opener["yes_or_no"]]
+        rest = without_openers(sentence).strip(STOPS)
+        said += [rest] if is_yes_or_no(rest) else []
+        asides += [Claim(f"{each}.", is_aside=True) for each in said]
+        unclaimed = sentence
+        for words in chain((tuple(words_of(each)) for each in dict.fromkeys(said)), longest_first):
+            unclaimed = _without(words, unclaimed)
+        is_fixed = unclaimed != sentence or is_fixed_phrase(rest) or not rest
+        if words_of(unclaimed) and (not is_fixed or telling_words(unclaimed)):
+            asides.append(Claim(sentence, is_aside=True, unclaimed=unclaimed))
+    return list(dict.fromkeys(asides))
+
+
+def _without(words: Sequence[str], sentence: str) -> str:
+    """The sentence without the words, if it has them all in that order. The last such run is taken."""
+    left = list(words)
+    spans = []
+    for word in reversed(list(WORD.finditer(sentence))) if left and left[0] in sentence.casefold() else ():
+        if left and word[0].casefold() == left[-1]:
+            left.pop()
+            spans.append(word.span())
+    for start, end in () if left else spans:
+        sentence = sentence[:start] + sentence[end:]
+    return sentence
+
+
+def _only_names_sources(sentence: str, passages: Sequence[RetrievedPassage]) -> bool:
+    listed = re.sub(r"\A(?:sources?|references?):(?: none| n/a)?", "", sentence, flags=re.IGNORECASE)
+    return any(
+        all(cited_passage(name, passages) for each in names if (name := each.strip(STOPS + '"()<>-')))
+        for names in ([listed], listed.split(","))
+    )
+
+
+def only_names_topics(aside: Claim, question: str, passages: Sequence[str]) -> bool:
+    """Whether an aside brings in nothing: each thing that it names is one known word, or stands in a passage's clause.
+
+    Only an abstention or an open question may repeat more of the question, since "your free upgrade" would otherwise answer it.
+    """
+    clauses = [part for text in passages for each in sentences(text) for part in _CLAUSE_END.split(each)]
+    known = [stems(each) for each in clauses if not NEGATION.search(each)]
+    anywhere = stems(question).union(*known) - {"free"}
+    telling = stems(" ".join(telling_words(aside.unclaimed)))
+    if admits_not_knowing(aside.text) or OPEN_QUESTION.match(aside.text):
+        telling -= stems(question)
+    if any(each[0].isdecimal() for each in telling):
+        return False
+    topics = [stems(each) & telling for each in _CLAUSE_END.split(aside.unclaimed)]
+    return all((len(topic) < 2 and topic <= anywhere) or any(topic <= each for each in known) for topic in topics)

@@ -1,0 +1,48 @@
+"""Rewrites the headings, lists and tables of an answer as lines that can each be checked alone."""
+
+import re
+
+from eval_assets.graders.phrases import claim_in
+from eval_assets.graders.sentences import BULLET, NEGATION, PLACEHOLDER
+from eval_assets.support.equality import without_emphasis
+
+_HEADING = re.compile(
+    r"^[ \t]*(?:#+ (?P<heading>.+)|(?:(?:[-*•]|\d{1,2}[.)]) )?(?P<label>\*\*[^*\n]+(?:\*\*:|:\*\*)|[^\n:]+:)|"
+    r"(?P<bold>\*\*[^*\n]+[^*\n.!]\*\*)|(?P<columns>\|.+)(?=\n[ |:]*-[ |:-]+$))[ \t]*$",
+    re.MULTILINE,
+)
+_STATES = re.compile(r"\d|[.!;] |\b(?:is|are|was|were|has|have|can|will|may|must|yes)\b", re.IGNORECASE)
+_LIST_OF_FRAGMENTS = re.compile(
+    r"^([^\n:]{1,200}:[*_]*)\n+((?:[ \t]*(?:[-*•]|\d{1,2}[.)]) .+(?:\n|\Z))+)", re.MULTILINE
+)
+_LONGEST_FRAGMENT = 3
+_TABLE_ROW = re.compile(r"^[ \t]*\|(.+)\|[ \t]*$", re.MULTILINE)
+
+
+def as_running_text(answer: str) -> str:
+    """The answer comes with a placeholder for each citation."""
+    answer = _LIST_OF_FRAGMENTS.sub(_with_lead_in, answer)
+    return _TABLE_ROW.sub(_row_as_text, _HEADING.sub(_unless_a_topic, answer))
+
+
+def _with_lead_in(listed: re.Match[str]) -> str:
+    """An item such as `Helmets` states nothing alone, so it is read with its lead-in: `You can return: Helmets`."""
+    lead_in = BULLET.sub("", without_emphasis(listed[1]))
+    if claim_in(lead_in) is None:
+        return listed[0]
+    items = [BULLET.sub("", each) for each in listed[2].splitlines()]
+    is_short = [len(PLACEHOLDER.sub("", each).split()) <= _LONGEST_FRAGMENT for each in items]
+    lines = [f"{lead_in} {each}" if short else each for each, short in zip(items, is_short, strict=True)]
+    return "\n- ".join([*([""] if all(is_short) else [listed[1]]), *lines]) + "\n"
+
+
+def _unless_a_topic(heading: re.Match[str]) -> str:
+    """Nothing for a line that only says what follows, such as `## Returns`. `## Returns are free` is a claim."""
+    text = without_emphasis(heading[heading.lastgroup or 0])
+    states = (_STATES.search(text) and not text.endswith("?")) or NEGATION.search(text)
+    return heading[0] if states or "\0" in text else ""
+
+
+def _row_as_text(row: re.Match[str]) -> str:
+    first, *others = (each.strip() for each in row[1].split("|"))
+    return f"{first}: {', '.join(others)}" if others else first

@@ -1,0 +1,37 @@
+"""Splits a text into sentences and words."""
+
+import re
+
+from eval_assets.graders.citations import with_plain_citations
+from eval_assets.support.equality import plain_characters, without_emphasis
+
+PLACEHOLDER = re.compile(r" ?\0(\d+)\0")
+"""Stands in for a citation while an answer is split. It holds the citation's number."""
+BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d{1,2}[.)]|#+)[ \t]+", re.MULTILINE)
+NEGATION = re.compile(r"\b(?:no|not|non|never|cannot|none|nothing|without|neither|nor)\b|n't\b", re.IGNORECASE)
+STOPS = " .,;:!?"
+_ABBREVIATION = re.compile(r"\b(?:e\.g|i\.e|[ap]\.m|vs|approx|Mrs?|Ms|Dr|St|Prof|Inc|[A-Z])\.\Z")
+_SENTENCE_END = re.compile(r"(?:[.!?][\"')]*(?=\s|\0|\Z)|[。;])(?: ?\0\d+\0[.,]?)*|\n|,(?= (?:but|however)\b)")
+WORD = re.compile(r"[^\W_]+")
+
+
+def plain_answer(answer: str) -> str:
+    lines = plain_characters(answer).replace("\0", "").split("\n")
+    return with_plain_citations("\n".join(" ".join(each.split()) for each in lines))
+
+
+def sentences(text: str) -> list[str]:
+    """The sentences, clauses after a semicolon, lines and items of a text, without Markdown."""
+    text = BULLET.sub("", without_emphasis(text))
+    # A line break inside a sentence, as in text from a PDF, ends nothing.
+    text = re.sub(r"(?<=[a-z,])\n(?=[a-z])", " ", text)
+    found, start = [], 0
+    for end in _SENTENCE_END.finditer(text):
+        if end[0] != "." or not _ABBREVIATION.search(text, max(start, end.start() - 8), end.end()):
+            found.append(text[start : end.end()])
+            start = end.end()
+    return [sentence for each in (*found, text[start:]) if (sentence := each.strip())]
+
+
+def words_of(text: str) -> list[str]:
+    return [each.casefold() for each in WORD.findall(text)]
