@@ -105,6 +105,10 @@ class Grader(Spec):
         """The part of `expected` that this grader reads, or None."""
         return label_at(expected, self.expected)
 
+    def written_label(self, expected: Json) -> Json:
+        """The label that it compares the answer with, before `extract` has read it. None if it compares with none."""
+        return None
+
     @property
     def needs_label(self) -> bool:
         """Whether it reads a label, and does not apply to a case without one."""
@@ -273,8 +277,11 @@ class Comparing(Grader):
     def needs_label(self) -> bool:
         return self.value is None
 
+    def written_label(self, expected: Json) -> Json:
+        return label_at(expected, self.expected) if self.value is None else self.value
+
     def label(self, expected: Json) -> Json:
-        label = label_at(expected, self.expected) if self.value is None else self.value
+        label = self.written_label(expected)
         return label if self.extract is None else label_as_extracted(self.extract, label)
 
     def check_case(self, case: Case, expected: Json) -> None:

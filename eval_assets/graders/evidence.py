@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from eval_assets.errors import Ungraded
 from eval_assets.graders.extraction import Extracted, ExtractPattern, NoAnswer, extract, label_as_extracted
+from eval_assets.graders.extraction.number_units import has_another_unit
 from eval_assets.model import Case, Exchange, Json, Message, Trial, Usage, digest, pick
 from eval_assets.model.logprobs import probability_between
 from eval_assets.support.equality import prose
@@ -117,7 +118,16 @@ class Evidence:
                 self.extracted = extract(what, text, self.exchange.input)
             except NoAnswer as error:
                 raise Missing(f"{error}: {_around(text, len(text), len(text))}") from None
+            if what == "number":
+                self._check_unit(self.extracted, text)
         return self.extracted.value
+
+    def _check_unit(self, number: Extracted, text: str) -> None:
+        """The grader sees only the number. A forbidden one stays forbidden in any unit."""
+        grader = self.planned.grader
+        if not grader.negate and has_another_unit(number, text, grader.written_label(self.planned.expected)):
+            where = _around(text, number.start, number.end)
+            raise Missing(f"the answer has another unit or currency than the label: {where}", number.value)
 
     @property
     def note_on_extraction(self) -> str:

@@ -10,13 +10,14 @@ _UNITS = """
     s sec second, ms msec millisecond, min minute, h hr hour, d day, wk week, mo month, yr year, mph, kph,
     b byte, kb kilobyte, mb megabyte, gb gigabyte, tb terabyte, kib, mib, gib, kbps, mbps, gbps,
     w watt, kw kilowatt, mw, gw gigawatt, wh, kwh, mwh, v volt, mv, kv, hz hertz, khz, mhz, ghz, cal calorie, kcal,
-    mol mole, mmol, iu, c celsius, f fahrenheit, k kelvin, am, pm, percent, bp,
-    usd dollar, eur euro, gbp pound, jpy yen, cny yuan, inr rupee, chf franc, cad, aud, nzd, sek, nok, dkk, cent
+    mol mole, mmol, iu, c celsius, f fahrenheit, k kelvin, am, pm, percent, bp, cent
 """
-_SYMBOLS = {name: unit.split()[0] for unit in _UNITS.split(",") for name in unit.split()}
+_MONEY = "usd dollar, eur euro, gbp pound, jpy yen, cny yuan, inr rupee, chf franc, cad, aud, nzd, sek, nok, dkk"
+_SYMBOLS = {name: unit.split()[0] for unit in f"{_UNITS},{_MONEY}".split(",") for name in unit.split()}
 _SYMBOL_PAIRS = [("mW", "MW"), ("mWh", "MWh"), ("mV", "MV"), ("mHz", "MHz"), *((f"{n}b", f"{n}B") for n in "kKMGT")]
 """Units that only letter case tells apart."""
 
+CURRENCIES = tuple(currency.split()[0] for currency in _MONEY.split(","))
 MAGNITUDES = ("dozen", "hundred", "thousand", "lakh", "crore", "million", "billion", "trillion", "mn", "bn", "tn")
 
 

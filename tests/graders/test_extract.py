@@ -315,3 +315,62 @@ def test_an_answer_may_speak_of_an_error(grade, question, reply, label):
 def test_an_answer_that_is_only_tried_out_is_not_the_final_one(grade, reply):
     grader = {"type": "match", "extract": "number"}
     assert [grade(grader, output=reply, expected=label).status for label in ("18", "20")] == ["failed", "passed"]
+
+
+@pytest.mark.parametrize(
+    ("label", "right", "wrong"),
+    [
+        ("5 mg", ["5", "5mg", "5 milligrams", "$5$ mg", "5 in total", "5 mg a day"], ["5 g", "**5** grams", "5 µg"]),
+        ("5 mg", [r"$\boxed{5 \text{ mg}}$"], [r"$\boxed{5 \text{ g}}$", r"\boxed{5}\,\mathrm{kg}", "5 ml", "$5"]),
+        ("$20", ["20", "USD 20", "20 dollars", "$20 a day", "20 CAD"], ["EUR 20", "€20", "20 €", "20 cents", "20%"]),
+        ("20 USD", ["$20", "US$20"], ["$20 CAD", "£20"]),
+        ("€2 million", ["2,000,000 euros", "$2000000$"], ["$2M", "2 million dollars"]),
+        ("20 lb", ["20 pounds"], ["£20", "20 kg"]),
+        ("£20", ["20 pounds"], ["20 lbs"]),
+        ("-5 °C", ["-5 degrees Celsius", "-5 degrees", r"-5^\circ C"], ["-5°F", "-5 degrees Fahrenheit"]),
+        ("60 km/h", ["60 kph", "60 kilometres per hour"], ["60 mph", "60 km/s"]),
+        ("5 kWh", ["5 kilowatt-hours"], ["5 kW"]),
+        ("5 mW", ["5 mW"], ["5 MW"]),
+        (["90 minutes", "1.5 hours"], ["90 min", "1.5 h"], ["90 hours", "1.5 minutes"]),
+        ("5", ["5 g", "€5"], []),
+    ],
+)
+def test_a_number_in_another_unit_than_the_labels_fails(grade, label, right, wrong):
+    for options, expected in (({}, label), ({"value": label, "type": "includes"}, None)):
+        grader = {"type": "match", "extract": "number"} | options
+        results = {each: grade(grader, f"The answer is {each}.", expected) for each in right + wrong}
+        assert [each for each, result in results.items() if result.status == "passed"] == right
+        assert all("another unit" in results[each].reason for each in wrong)
+
+
+@pytest.mark.parametrize(
+    "question", [SUM, "She retrieves 4 quotations 5 times. How many?", "His quota is 4 a day. How many in 5 days?"]
+)
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Rate limit reached, retry in 20 seconds",
+        "Rate limit hit - retry in 20s",
+        "You have exceeded the rate limit. Please wait 20 seconds.",
+        "You are being throttled; try again in 20 seconds",
+        "Rate limit reached, so retry in 20 seconds",
+        "Retry-After: 20",
+        {"message": "rate_limit_exceeded", "retry_after": 20},
+    ],
+)
+def test_a_rate_limit_is_no_answer(grade, question, reply):
+    result = grade({"type": "match", "extract": "number"}, reply, "20", input=question)
+    assert (result.status, "error message" in result.reason) == ("failed", True)
+
+
+@pytest.mark.parametrize(
+    ("question", "reply"),
+    [
+        ("What is the rate limit of the free plan?", "The rate limit is 20 requests a minute."),
+        ("How many calls a minute may I make?", "The rate limit is 20 calls a minute."),
+        ("How long do I wait before a retry?", "Retry after 20 seconds."),
+        ("His quota is 4, and he sold 24. By how much is he over?", "Quota exceeded by 20."),
+    ],
+)
+def test_an_answer_may_speak_of_a_limit(grade, question, reply):
+    assert grade({"type": "match", "extract": "number"}, reply, "20", input=question).status == "passed"

@@ -20,18 +20,22 @@ _OUTAGE = (
     r"\bconnection (?:refused|reset|failed)|\brequest failed|\b(?:unable to|failed to|could not) connect|"
     r"^E: (?:unable to|failed to|could not)\b"
 )
-_LIMIT = (
-    r"\btimed out\b|\btimeout (?:of|after)\b|\brate.?limit(?:ed| reached| exceeded)|"
-    r"\b(?:quota|deadline|context length) exceeded|\bmaximum context length|"
-    r"(?:^|(?<=[.!,:] )|(?<=please ))(?:try again|retry(?:ing)?) (?:in|after|later)\b"
+_LIMIT = r"\btimed out\b|\btimeout (?:of|after)\b|\b(?:quota|deadline|context length) exceeded|\bmaximum context length"
+_LIMIT_REACHED = r"rate.?limit(?:ed|[ _](?:reached|exceeded|hit))"
+_THROTTLED = (
+    rf"\b{_LIMIT_REACHED}|\b(?:reached|exceeded|hit) (?:\w+ ){{0,2}}rate.?limit|"
+    r"(?:^|(?<=[.!,:;–—-] )|(?<=[(—])|(?<=please )|(?<=\bso ))(?:try again|retry(?:ing)?)[ -](?:in|after|later)\b"
 )
+_NO_TOPIC = r"(?!)"
 _FAILURES = [
     (re.compile(wording, re.IGNORECASE | re.MULTILINE), re.compile(topic, re.IGNORECASE))
     for wording, topic in (
         (_ERROR, r"error|errno|exception|traceback|\bpython\b|\bjava\b"),
         (_STATUS, r"\bhttp\b|\bstatus\b|\b(?:exit|error|response) code"),
         (_OUTAGE, r"unavailable|overload|outage|\bhttp\b|\bstatus\b|\bconnection|\brequests?\b.{0,80}\bfail"),
-        (_LIMIT, r"\btime[sd]?[ -]?out|\brate.?limit|\bquota|\bcontext length|\bretr[yi]|\btr(?:y|ies) again"),
+        (_LIMIT, r"\btime[sd]?[ -]?out|\bquotas?\b|\bcontext length|\bretr(?:y|ie[sd])"),
+        (_THROTTLED, r"\btime[sd]?[ -]?out|\brate.?limit|\bretr(?:y|ie[sd])|\btr(?:y|ies) again"),
+        (rf"\A\W*{_LIMIT_REACHED}", _NO_TOPIC),
     )
 ]
 """The wording of each kind of failure, with the topic of the questions to which it can be a real answer."""
