@@ -34,6 +34,12 @@ _GRADE_AFTER = re.compile(r"[+#]|-(?![\w-])|[ -](?:plus|minus)\b")
 _ABBREVIATION_BEFORE = re.compile(rf"(?:\d|\w['&]|\b{_LETTER}\.|\b[Nn]/|°)\Z")
 _ABBREVIATION_AFTER = re.compile(rf"\d|[-&]\w|\.{_LETTER}\b|'(?!s\b)\w")
 _NEGATING_PREFIX_BEFORE = re.compile(rf"\b(?:{'|'.join(NEGATING_PREFIXES)}|non-|anti-|un-)\Z", re.IGNORECASE)
+# "no" at the end of a line negates nothing, since it may be the value of another field.
+_NEGATION_BEFORE = re.compile(
+    r"(?:(?:\b(?:not|never|cannot|neither|nor|no longer|(?:is|was|are|were|ca|wo)nt)|n't)[\s_-]|\bno[ _-])"
+    r"(?:(?:yet|be|been|being|get|got|currently|an?|the|any)[\s_])*[\"'(]?\Z",
+    re.IGNORECASE,
+)
 _SENTENCE_BEFORE = re.compile(r"(?:\A|[.!?:]['\"*)]* )['\"*(]*\Z")
 _NUMBER_AND_UNIT = re.compile(r"(?<=\d)( ?)(%|°?[^\W\d_]+)")
 _IDENTIFIER_AT_END = re.compile(rf"(?:{_LETTER}[-_#/]?\d+|\d{_LETTER}{{1,2}})\Z")
@@ -47,16 +53,19 @@ class AnswerText:
     """An answer, prepared once for any number of searches.
 
     With `forbidden`, not finding a text passes the trial. So the search is wider: a word is also found at the end of
-    another (`key` in `apikey`), and digits inside a long number (`4111` in a card's number).
+    another (`key` in `apikey`), digits inside a long number (`4111` in a card's number), and a text after a negation.
     """
 
     def __init__(self, text: str, *, exact: bool, whole_words: bool, forbidden: bool = False) -> None:
         self._written, self._exact, self._whole_words = text, exact, whole_words
         self._forbidden = forbidden
-        self._cased = _respelled(without_emphasis(text))
-        self._text = self._folded(self._cased)
+        self._cased_lines = _respelled_lines(without_emphasis(text))
+        self._lines = self._folded(self._cased_lines)
+        self._cased, self._text = self._cased_lines.replace("\n", " "), self._lines.replace("\n", " ")
 
-    def mentions(self, label: str) -> bool:
+    def mentions(self, label: str, *, even_negated: bool = False) -> bool:
+        """Whether the label is there. One that only follows a negation, as in `not approved`, is not."""
+        even_negated = even_negated or self._forbidden
         if (self._exact and label not in self._written) or units_differ_by_case(label, self._written):
             return False
         if re.search(r"[*_`<]", label) and self._is_markup(label):
@@ -67,7 +76,7 @@ class AnswerText:
         if not alone:  # an exact search for an invisible character
             return self._exact
         if re.fullmatch(_LETTER, alone):
-            return self._has_letter(alone)
+            return self._has_letter(alone, even_negated)
         # The words before a number change how it is read, so the label is also read as if it followed such words.
         in_phrase, as_version = _respelled(f"+1 {label}")[3:], _respelled(f"v {label}")[2:]
         is_grade = _GRADE.fullmatch(alone) is not None
@@ -76,6 +85,7 @@ class AnswerText:
             start = self._text.find(part)
             while start >= 0:
                 fits = spelling == as_version or not is_version(self._text, start)
+                fits = fits and (even_negated or not _is_negated(self._lines, start))
                 if fits and self._stands_alone(part, *_around(self._text, start, len(part)), is_grade):
                     return True
                 start = self._text.find(part, start + 1)
@@ -96,11 +106,13 @@ class AnswerText:
         numbers = digit_runs(self._written) if len(digits) >= 7 else _LONG_NUMBER.findall(self._written)
         return any(digits in each for each in numbers)
 
-    def _has_letter(self, letter: str) -> bool:
+    def _has_letter(self, letter: str, even_negated: bool) -> bool:
         flags = re.NOFLAG if self._exact else re.IGNORECASE
         for found in re.finditer(rf"(?<!{_LETTER}){letter}(?!{_LETTER})", self._cased, flags):
             before, after = _around(self._cased, found.start(), 1)
             if _ABBREVIATION_BEFORE.search(before) or _ABBREVIATION_AFTER.match(after) or _GRADE_AFTER.match(after):
+                continue
+            if not even_negated and _is_negated(self._cased_lines, found.start()):
                 continue
             may_be_a_word = found[0] in "aIi" or (found[0] == "A" and _SENTENCE_BEFORE.search(before))
             if not (may_be_a_word and _NOUN_AFTER.match(after)):
@@ -138,8 +150,20 @@ def _other_spacing(found: re.Match[str]) -> str:
 
 
 def _respelled(text: str) -> str:
+    return _respelled_lines(text).replace("\n", " ")
+
+
+def _respelled_lines(text: str) -> str:
+    """The text with its numbers in one spelling, and one space or one line break between its words."""
     # Numbers are read first, so that two numbers on two lines do not become one with a digit group.
-    return " ".join(respell_numbers(plain_characters(text)).split())
+    lines = (" ".join(line.split()) for line in respell_numbers(plain_characters(text)).splitlines())
+    return "\n".join(filter(None, lines))
+
+
+def _is_negated(lines: str, start: int) -> bool:
+    negation = _NEGATION_BEFORE.search(lines, max(0, start - _CONTEXT), start)
+    # In "order no 4711", the word is short for "number".
+    return negation is not None and not (negation[0].lower() == "no " and lines[start].isdecimal())
 
 
 def _around(text: str, start: int, length: int) -> tuple[str, str]:

@@ -8,6 +8,7 @@ from itertools import permutations
 
 from eval_assets.graders.mentions import NEGATING_PREFIXES
 from eval_assets.graders.units import MAGNITUDES, unit_symbol
+from eval_assets.graders.word_order import Phrase, phrases_of, swaps_roles
 from eval_assets.support.equality import normalised
 from eval_assets.support.numerals import CURRENCY_SIGNS, MINUS, respell_numbers
 
@@ -52,6 +53,7 @@ class ParsedText:
     """Each with the word that follows it."""
     symbols: list[str]
     negations: int
+    phrases: list[Phrase]
 
     @classmethod
     def of(cls, written: str) -> "ParsedText":
@@ -64,6 +66,7 @@ class ParsedText:
             numbers=_NUMBER.findall(text),
             symbols=[symbol.strip() for symbol in _SYMBOL.findall(text)],
             negations=len(_NEGATION.findall(text)),
+            phrases=phrases_of(text),
         )
 
 
@@ -85,9 +88,11 @@ def change_of_meaning(answer: ParsedText, label: ParsedText, word_likeness: floa
         return "too many words differ"
     if any(_are_opposites(one, other) for one in given for other in wanted):
         return "a word has become its opposite"
+    slips = [(one, other) for one in given for other in wanted if _is_slip(one, other, word_likeness)]
+    if swaps_roles(answer.phrases, label.phrases, dict(slips)):
+        return "two words have swapped roles"
     if "".join(given) == "".join(wanted):  # only spaces or hyphens have moved
         return None
-    slips = [(one, other) for one in given for other in wanted if _is_slip(one, other, word_likeness)]
     added = _unexplained(set(given) - {one for one, _ in slips}, label)
     dropped = _unexplained(set(wanted) - {other for _, other in slips}, answer)
     replaced = (added and dropped) and (added | dropped) - _FILLERS

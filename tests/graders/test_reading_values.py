@@ -243,3 +243,65 @@ def test_a_number_is_found_in_itself_alone(label, number, separator, sign):
 def test_any_two_texts_can_be_compared(answer, label):
     assert resaving_doubt(answer, label) != ""
     assert change_of_meaning(ParsedText.of(answer), ParsedText.of(label), None) != ""
+
+
+@pytest.mark.parametrize(
+    ("label", "answer"),
+    [
+        *(("approved", each) for each in ("not approved", "It was not approved.", "It isn’t approved", "NOT_APPROVED")),
+        *(("approved", f"It has {each} approved") for each in ("not yet been", "never been", "**not** been")),
+        *(("approved", each) for each in ("It cannot be approved", "no longer approved", "It was not\napproved")),
+        ("approved", "It is neither approved nor rejected."),
+        ("refund", "There is no refund."),
+        ("bug", 'This is not a "bug".'),
+        ("$20", "It is $30, not $20."),
+        ("B", "It is C, not B."),
+    ],
+)
+def test_a_label_that_is_only_negated_is_not_found_unless_it_is_forbidden(grade, label, answer):
+    result = grade({"type": "includes"}, answer, label)
+    assert (result.status, "only after a negation" in result.reason) == ("failed", True)
+    assert grade({"type": "includes", "negate": True}, answer, label).status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("label", "answer"),
+    [
+        ("not approved", "It was not approved."),
+        ("no refund", "There is no\nrefund."),
+        ("approved", "It was not approved at first, but is approved now."),
+        ("approved", "It was not only approved, but paid."),
+        ("approved", "It is not rejected but approved."),
+        ("approved", "No, approved."),
+        ("billing", {"urgent": "no", "team": "billing"}),
+        ("4711", "Order no 4711"),
+        ("tied", "The knot tied"),
+    ],
+)
+def test_a_negation_of_something_else_does_not_hide_a_label(grade, label, answer):
+    assert grade({"type": "includes"}, answer, label).status == "passed"
+
+
+SWAPPED = """
+    from London to Paris|from Paris to London; from London to Paris|from Pariss to London;
+    from London to Paris|to London from Paris; Alice paid Bob|Bob paid Alice; the dog bit the man|the man bit the dog;
+    from Paris, France to Rome, Italy|from Rome, Italy to Paris, France; Alice 5, Bob 6|Bob 5, Alice 6;
+    gold > silver|silver > gold; London → Paris|Paris → London; Ann is older than Bob|Bob is older than Ann;
+    Ann won and Bob lost|Bob won and Ann lost; approved, not rejected|rejected, not approved
+"""
+REORDERED = """
+    from London to Paris|to Paris from London; John Paul Smith|Smith, John Paul; salt and pepper|pepper and salt;
+    The colours are red, green and blue|The colours are blue, green and red; on Monday in Paris|in Paris on Monday;
+    New York, Los Angeles, San Diego|San Diego, Los Angeles, New York; Ann won and Bob lost|Bob lost and Ann won;
+    Paris is the capital of France|The capital of France is Paris; I saw the cat and the dog|I saw the dog and the cat
+"""
+
+
+@pytest.mark.parametrize(("one", "other"), pairs(SWAPPED))
+def test_fuzzy_match_fails_swapped_roles(grade, one, other):
+    assert [grade({"type": "fuzzy_match"}, *sides).score for sides in ((one, other), (other, one))] == [0, 0]
+
+
+@pytest.mark.parametrize(("one", "other"), pairs(REORDERED))
+def test_fuzzy_match_passes_another_order_that_keeps_the_roles(grade, one, other):
+    assert {grade({"type": "fuzzy_match"}, *sides).status for sides in ((one, other), (other, one))} == {"passed"}

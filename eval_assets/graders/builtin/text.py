@@ -230,6 +230,8 @@ class IncludesGrader(AcceptedTexts):
             reason = (
                 f"lacks {as_text(absent)}{self.explain_miss(seen, absent) or self._explain_miss_in_prose(seen, absent)}"
             )
+            if any(answer.mentions(each, even_negated=True) for each in absent):
+                reason += "; it is there only after a negation"
             if not self.negate and text != seen.text:
                 reason += "; fields such as `reasoning` or `context` are read only if `output:` names them"
         return Decision(score, reason, label, seen.answer)
