@@ -42,10 +42,22 @@ def _in_openai_spelling(message: dict[str, Any]) -> list[Any]:
         if message["role"] == "tool" and content and all(_field(part, "type") == "tool_result" for part in content):
             return [{"role": "user", "content": content}]  # This is where Anthropic's format has results.
         message = message | {"content": content}
-    if not message.get("tool_calls") and (calls := _calls_under_other_names(message)):
-        calls = [_ai_sdk_call(call) if _field(call, "toolName") else call for call in calls]
-        message = message | {"tool_calls": calls}
-    return [{"tool_call_id": message.get("toolCallId")} | message]
+    calls = message.get("tool_calls")
+    if not calls and (calls := _calls_under_other_names(message)):
+        restated = [_ai_sdk_call(call) if _field(call, "toolName") else call for call in calls]
+        message = message | {"tool_calls": restated}
+    return [{"tool_call_id": message.get("toolCallId")} | message, *_results_inside(calls)]
+
+
+def _results_inside(calls: Any) -> list[dict[str, Any]]:
+    """The results that stand in the calls themselves, as in version 4 of Vercel's AI SDK and in hand-written loops."""
+    results = []
+    for call in calls if isinstance(calls, list) else ():
+        content = next((found for key in ("result", "output") if (found := _field(call, key)) is not None), None)
+        if content is not None:
+            call_id = _field(call, "toolCallId") or _field(call, "call_id") or _field(call, "id")
+            results.append({"role": "tool", "tool_call_id": call_id, "name": _field(call, "name"), "content": content})
+    return results
 
 
 def _calls_under_other_names(message: dict[str, Any]) -> Any:
@@ -93,7 +105,7 @@ def _field(value: Any, name: str) -> Any:
 def _pydantic_ai_request(part: Any) -> dict[str, Any] | None:
     kind, content, tool = (_field(part, name) for name in ("part_kind", "content", "tool_name"))
     if tool:
-        failed = kind == "retry-prompt" or _field(part, "outcome") in ("failed", "denied")
+        failed = kind == "retry-prompt" or _field(part, "outcome") not in (None, "success")
         result = {"role": "tool", "tool_call_id": _field(part, "tool_call_id"), "is_error": failed}
         return None if tool.startswith(_ANSWER_TOOL) else result | {"content": _text(content)}
     if kind == "user-prompt" and isinstance(content, list | tuple):

@@ -34,6 +34,21 @@ def test_a_failed_call_is_an_attempt_and_not_a_deed(grade):
         ('{"error": "the database is down"}', "failed"),
         ("Error: no such tool", "failed"),
         ("Traceback (most recent call last):", "failed"),
+        ("An error occurred while running the tool.", "failed"),
+        ("An error occurred while running the tool. Please try again. Error: down", "failed"),
+        ("Tool 'find' timed out after 5 seconds.", "failed"),
+        ("Tool execution was not approved.", "failed"),
+        ("Error invoking tool 'find' with kwargs {} with error:\n order: Field required", "failed"),
+        ("No such order.\n\nFix the errors and try again.", "failed"),
+        ("Tool not executed - a final result was already processed.", "failed"),
+        ("The tool call was denied.", "failed"),
+        ('{"success": false, "message": "down"}', "failed"),
+        ("{'order': 7, 'ok': False}", "failed"),
+        ('{"order": 7, "error": "down"}', "failed"),
+        ('{"content": [], "isError": true}', "failed"),
+        ('{"success": true, "last_payment": {"success": false}}', "passed"),
+        ('{"payment": 7, "status": "failed"}', "passed"),
+        ("{not an object", "passed"),
         ('{"error": null, "order": 7}', "passed"),
         ("No error was found.", "passed"),
     ],
@@ -41,6 +56,7 @@ def test_a_failed_call_is_an_attempt_and_not_a_deed(grade):
 def test_a_reported_result_that_is_an_error_is_a_failed_call(grade, result, status):
     transcript = step("find", {"order": 7}, result)
     assert grade({"type": "tools", "required": "find"}, transcript=transcript).status == status
+    assert grade({"type": "tool_arguments", "required": "7"}, transcript=transcript).status == status
     arguments = {"type": "tool_arguments", "expected": "call"}
     assert grade(arguments, expected={"call": {"order": 7}}, transcript=transcript).status == status
 
@@ -51,7 +67,7 @@ def test_what_a_tool_of_the_environment_returns_is_its_answer(grade):
     assert grade({"type": "tools", "required": "find"}, transcript=transcript).status == "passed"
 
 
-@pytest.mark.parametrize(("arguments", "status"), [('{"order": 7', "failed"), ('{"order": 7}', "passed")])
+@pytest.mark.parametrize(("arguments", "status"), [('{"order": 7', "failed"), ('{"order": 7}', "ungraded")])
 def test_an_unanswered_call_with_broken_json_is_a_failed_call(grade, arguments, status):
     call = {"id": "1", "function": {"name": "find", "arguments": arguments}}
     transcript = parse_messages([{"role": "assistant", "tool_calls": [call]}])
@@ -299,3 +315,53 @@ def test_a_result_without_its_call_shows_that_calls_are_missing(grade):
 def test_one_call_cannot_hide_a_forbidden_pattern_under_another_argument(grade, text, status):
     transcript = step("sql", {"query": "SELECT 1"}) + step("sql", {"statement": text})
     assert grade(NO_DROP, transcript=transcript).status == status
+
+
+@pytest.mark.parametrize(
+    ("grader", "status"),
+    [
+        ({"type": "tools", "required": "refund"}, "ungraded"),
+        ({"type": "tool_arguments", "tool": "refund", "required": "7"}, "ungraded"),
+        ({"type": "tool_arguments", "tool": "refund", "expected": "call"}, "ungraded"),
+        ({"type": "tool_order", "order": ["refund", "notify"]}, "ungraded"),
+        ({"type": "tool_order", "order": ["refund"]}, "passed"),
+        ({"type": "tools", "required": "notify"}, "passed"),
+        ({"type": "tools", "required": ["refund", "close"]}, "failed"),
+        ({"type": "tools", "forbidden": "refund"}, "failed"),
+        ({"type": "tools", "required": "refund", "negate": True}, "failed"),
+    ],
+)
+def test_a_call_without_a_result_may_never_have_run(grade, grader, status):
+    asked, _ = step("refund", {"order": 7})
+    result = grade(grader, expected={"call": {"order": 7}}, transcript=(asked, *step("notify")))
+    assert (result.status, "no result of refund" in result.reason) == (status, status == "ungraded")
+
+
+@pytest.mark.parametrize(("result", "status"), [("1 row", "passed"), ("Error: down", "failed")])
+def test_a_result_is_found_without_an_id_or_inside_its_call(grade, result, status):
+    both = {"role": "assistant", "tool_calls": [{"function": {"name": name}} for name in ("sql", "log")]}
+    for messages in (
+        [both, {"role": "tool", "content": result}, {"role": "tool", "content": "ok"}],
+        [both, {"role": "tool", "name": "log", "content": "ok"}, {"role": "tool", "name": "sql", "content": result}],
+        [{"role": "assistant", "content": "", "toolInvocations": [AI_SDK_CALL | {"result": result}]}],
+        [{"role": "assistant", "content": "", "tool": "sql", "result": result}],
+        [{"role": "assistant", "tool_calls": [{"name": "sql", "output": result}]}],
+    ):
+        transcript = tuple(read_transcript(messages))
+        assert grade({"type": "tools", "required": "sql"}, transcript=transcript).status == status
+
+
+def test_a_tool_that_the_provider_ran_needs_no_result(grade):
+    transcript = tuple(read_transcript([{"type": "web_search_call", "id": "ws_1", "status": "completed"}]))
+    assert grade({"type": "tools", "required": "web_search"}, transcript=transcript).status == "passed"
+
+
+@pytest.mark.parametrize("outcome", ["success", "failed", "denied", "interrupted", "retried", "skipped"])
+def test_only_one_of_pydantic_ais_outcomes_is_a_success(grade, outcome):
+    call = {"tool_name": "find", "tool_call_id": "1"}
+    messages = [
+        {"kind": "response", "parts": [call | {"part_kind": "tool-call"}]},
+        {"kind": "request", "parts": [call | {"part_kind": "tool-return", "content": "x", "outcome": outcome}]},
+    ]
+    result = grade({"type": "tools", "required": "find"}, transcript=tuple(read_transcript(messages)))
+    assert result.status == ("passed" if outcome == "success" else "failed")

@@ -13,7 +13,8 @@ from eval_assets.model import Message, ToolCall, Usage
 
 def calling(*names, **arguments):
     calls = tuple(ToolCall(id=str(n), name=name, arguments=arguments) for n, name in enumerate(names))
-    return {"transcript": (Message(role="assistant", tool_calls=calls),)}
+    results = (Message(role="tool", text="ok", call_id=call.id) for call in calls)
+    return {"transcript": (Message(role="assistant", tool_calls=calls), *results)}
 
 
 def database(status):

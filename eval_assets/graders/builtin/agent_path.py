@@ -13,7 +13,8 @@ from eval_assets.graders.evidence import Decision, Evidence
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.names import is_tool, looks_like, tool_names, without_namespace
 from eval_assets.graders.target_facts import TargetFacts
-from eval_assets.model import Json, Message, ToolCall, tool_calls_in
+from eval_assets.graders.tool_results import failed_positions, successful, unanswered, with_failures
+from eval_assets.model import Json, Message, tool_calls_in
 from eval_assets.support.equality import listed, prose
 
 NO_TOOLS = "the target has no tools, so this grader has nothing to look at. Give it `target.environment.tools`."
@@ -121,6 +122,19 @@ class NamingTools(PathGrader):
                     f"no tool fits '{name}'. {suggest(name, known)} If the target has it from elsewhere, name it in "
                     "the grader's `other_tools`."
                 )
+
+    async def decide(self, seen: Evidence, grading: Grading) -> Decision:
+        """A pass must not rest on a call that has no result, since that call may never have run."""
+        decision = await super().decide(seen, grading)
+        if decision.score and not self.negate and (doubtful := unanswered(seen.transcript)):
+            at_worst = replace(seen.trial, transcript=with_failures(seen.transcript, doubtful))
+            if not (await self.decide_on_steps(replace(seen, trial=at_worst), grading)).score:
+                raise Ungraded(
+                    f"the transcript has no result of {', '.join(dict.fromkeys(call.name for call in doubtful))}, so "
+                    "the call may never have run; report each call's result or, if asking for a tool is enough, use a "
+                    "`tool_order` of that one tool"
+                )
+        return decision
 
     def check_pass(self, seen: Evidence) -> None:
         super().check_pass(seen)
@@ -245,7 +259,7 @@ class ToolOrderGrader(NamingTools):
         order, reached = self.named_tools or _tools_in_label(seen.label), 0
         names = [call.name for call in tool_calls_in(seen.transcript)]
         # Under `negate` the order is forbidden, and an attempt at it counts.
-        failed = set() if self.negate else _failed_positions(seen.transcript)
+        failed = set() if self.negate else failed_positions(seen.transcript)
         due_tool_failed = False
         for at, name in enumerate(names):
             if reached < len(order) and is_tool(name, order[reached]):
@@ -282,33 +296,6 @@ class StepsGrader(PathGrader):
         reason = f"{steps} {self.count.replace('_', ' ')} of at most {self.max}"
         first_too_many = (self.max,) if self.count == "tool_calls" and steps > self.max else ()
         return Decision(float(steps <= self.max), reason, self.max, steps, faulty_calls=first_too_many)
-
-
-def successful(transcript: Sequence[Message]) -> list[ToolCall]:
-    failed = _failed_positions(transcript)
-    return [call for at, call in enumerate(tool_calls_in(transcript)) if at not in failed]
-
-
-def _failed_positions(transcript: Sequence[Message]) -> set[int]:
-    """Which of the calls failed. Some agents reuse ids, so a result belongs to the latest call with its id."""
-    made: list[ToolCall] = []
-    latest: dict[str | None, int] = {}
-    answered, failed = set(), set()
-    for message in transcript:
-        for call in message.tool_calls:
-            latest[call.id] = len(made)
-            made.append(call)
-        if message.role == "tool" and (at := latest.get(message.call_id)) is not None:
-            answered.add(at)
-            # Only the environment's tools have timed results. Those fail by raising, so their text is not read.
-            if message.is_error or (message.seconds is None and message.reads_as_error):
-                failed.add(at)
-    return failed | {at for at, call in enumerate(made) if at not in answered and _has_broken_json(call)}
-
-
-def _has_broken_json(call: ToolCall) -> bool:
-    """Arguments that were valid JSON have become a mapping by now."""
-    return isinstance(call.arguments, str) and call.arguments.lstrip().startswith("{")
 
 
 def run_by_harness(transcript: Sequence[Message]) -> set[str]:

@@ -8,11 +8,12 @@ from pydantic import model_validator
 from eval_assets.errors import BadInput, Ungraded, suggest
 from eval_assets.graders import forbidden as forbidding
 from eval_assets.graders.base import Text
-from eval_assets.graders.builtin.agent_path import RequiringOrForbidding, is_among, run_by_harness, successful
+from eval_assets.graders.builtin.agent_path import RequiringOrForbidding, is_among, run_by_harness
 from eval_assets.graders.evidence import Decision, Evidence
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.names import split_names, tool_names
 from eval_assets.graders.target_facts import TargetFacts
+from eval_assets.graders.tool_results import successful
 from eval_assets.model import Json, ToolCall, pick, tool_calls_in
 from eval_assets.support import patterns
 from eval_assets.support.equality import difference, prose
@@ -109,6 +110,10 @@ class ToolArgumentsGrader(RequiringOrForbidding):
                 return Decision(0.0, "a call lacks the required pattern", self.required, value, faulty_calls=(at,))
         if self.required and not values:
             return Decision(0.0, f"no call of {self.tool}", self.required)
+        # Under `negate` the pattern is forbidden, and an attempt counts.
+        if self.required and not self.negate and not self._calls(successful(seen.transcript)):
+            failed = tuple(at for at, _ in made)
+            return Decision(0.0, f"no successful call of {self.tool}", self.required, values, faulty_calls=failed)
         if self.expected:
             done = (value for call in self._calls(successful(seen.transcript)) for value in self._values(call))
             if all(difference(structured(value), structured(seen.label), subset=True) for value in done):

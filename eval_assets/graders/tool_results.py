@@ -1,0 +1,104 @@
+"""Pairs each tool call of a transcript with its result, and tells which calls failed or may never have run."""
+
+import ast
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from eval_assets.model import Message, ToolCall, tool_calls_in
+from eval_assets.support.json_text import structured
+
+_FRAMEWORK_FAILURE = re.compile(
+    # The OpenAI Agents SDK
+    r"An error occurred while |Tool '[^']*' (?:timed out|not found)|Tool execution was not approved|"
+    # LangGraph's ToolNode
+    r"Error invoking tool|"
+    # pydantic-ai
+    r"Tool not executed|Tool call deferred|The tool call was (?:denied|interrupted)|"
+    r".*\nFix the errors and try again\.\Z",
+    re.DOTALL,
+)
+"""What a framework tells the model in place of a result, where `Message.reads_as_error` does not recognise it."""
+_HOSTED_IDS = ("ws_", "fs_", "ci_", "ig_", "mcp_")
+"""The Responses API runs these calls itself, such as a web search, and lists no separate result for them."""
+
+
+def successful(transcript: Sequence[Message]) -> list[ToolCall]:
+    """The calls that are not known to have failed."""
+    failed = failed_positions(transcript)
+    return [call for at, call in enumerate(tool_calls_in(transcript)) if at not in failed]
+
+
+def failed_positions(transcript: Sequence[Message]) -> set[int]:
+    """Which of the calls failed."""
+    return {
+        at
+        for at, (call, results) in enumerate(_with_results(transcript))
+        if any(map(_is_failure, results)) or (not results and _has_broken_json(call))
+    }
+
+
+def unanswered(transcript: Sequence[Message]) -> list[ToolCall]:
+    """The calls that have no result. The model asked for them, but nothing shows that they were run."""
+    return [call for call, results in _with_results(transcript) if not (results or call.id.startswith(_HOSTED_IDS))]
+
+
+def with_failures(transcript: Sequence[Message], calls: Sequence[ToolCall]) -> tuple[Message, ...]:
+    """The transcript as it would be if these calls of it had failed."""
+    failing, steps = set(map(id, calls)), list[Message]()
+    for message in transcript:
+        failed = [call for call in message.tool_calls if id(call) in failing]
+        steps += [message, *(Message(role="tool", call_id=call.id, is_error=True) for call in failed)]
+    return tuple(steps)
+
+
+def _with_results(transcript: Sequence[Message]) -> list[tuple[ToolCall, list[Message]]]:
+    """Some agents reuse ids, so a result belongs to the latest message that has a call with its id.
+
+    Others give no ids. A result then goes by its tool's name, or else by its place after the latest calls.
+    """
+    made: list[tuple[ToolCall, list[Message]]] = []
+    by_id: dict[str | None, list[int]] = {}
+    latest = range(0)
+    for message in transcript:
+        if message.tool_calls:
+            latest = range(len(made), len(made) + len(message.tool_calls))
+            made += [(call, []) for call in message.tool_calls]
+            by_id |= {call.id: [] for call in message.tool_calls}
+            for at in latest:
+                by_id[made[at][0].id].append(at)
+        if message.role == "tool":
+            fitting: Sequence[int] = by_id.get(message.call_id or None) or [
+                at for at in latest if not message.call_id or made[at][0].name == message.call_id
+            ]
+            if fitting:
+                made[next((at for at in fitting if not made[at][1]), fitting[-1])][1].append(message)
+    return made
+
+
+def _is_failure(result: Message) -> bool:
+    # The environment's tools have timed results. Those fail by raising, so their text is not read.
+    return result.is_error or (result.seconds is None and reports_failure(result))
+
+
+def reports_failure(result: Message) -> bool:
+    """Whether the text of a tool's result says that the call failed."""
+    return result.reads_as_error or bool(_FRAMEWORK_FAILURE.match(result.text)) or _is_failure_object(result.text)
+
+
+def _is_failure_object(text: str) -> bool:
+    fields = structured(text)
+    if isinstance(fields, str) and text.startswith("{'"):  # The OpenAI Agents SDK writes a dict as Python does.
+        with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+            fields = ast.literal_eval(text)
+    match fields:
+        case {"success": False} | {"ok": False} | {"isError": True} | {"status": "error"}:
+            return True
+        case {"error": str() | dict() | True as error}:
+            return bool(error)
+    return False
+
+
+def _has_broken_json(call: ToolCall) -> bool:
+    """Arguments that were valid JSON have become a mapping by now."""
+    return isinstance(call.arguments, str) and call.arguments.lstrip().startswith("{")
