@@ -28,10 +28,13 @@ _NO_PART_OF_ANSWER = re.compile(r"reasoning|thinking|tool|function_call|^(ping|h
 _FAILURE = re.compile(r"(?:^|[._-])error$|^(?:response\.failed|abort)$", re.I)
 """The names or types of events that say that the reply has failed, such as AG-UI's RUN_ERROR."""
 _LAST_EVENTS = ("done", "end", "close", "complete")
-# In the protocols of Anthropic, the Responses API, AG-UI and Vercel's AI SDK.
+# In the protocols of Anthropic, the Responses API, AG-UI and Vercel's AI SDK. A proxy may pass on only the text.
 _OPENING_EVENTS = ("message_start", "response.created", "RUN_STARTED", "text-start")
-_CLOSING_EVENTS = ("message_stop", "response.completed", "response.incomplete", "RUN_FINISHED", "text-end", "finish")
-_CLOSING_PATHS = ("choices.0.finish_reason", "delta.stop_reason", "done")
+_TEXT_EVENTS = ("content_block_delta", "response.output_text.delta", "TEXT_MESSAGE_CONTENT", "text-delta")
+_CLOSING_EVENTS = ("message_stop", "response.completed", "response.incomplete", "RUN_FINISHED", "finish")
+# In the chunks of Chat Completions, Completions, Gemini and Text Generation Inference.
+_CHUNK_PATHS = ("choices.0.delta.content", "choices.0.text", "candidates.0.content.parts.0.text", "token.text")
+_CLOSING_PATHS = ("choices.0.finish_reason", "delta.stop_reason", "done", "candidates.0.finishReason", "generated_text")
 
 
 class _Piece(NamedTuple):
@@ -98,9 +101,8 @@ def _is_failure(event: Event, kind: str, data: Json, output_path: str | None) ->
 
 def _promises_an_end(kind: str, data: Json) -> bool:
     """Whether the event is of a protocol that marks the end of a reply, so that a cut can be told from an end."""
-    choice = pick(data, "choices.0")
-    is_chunk = isinstance(choice, dict) and "finish_reason" in choice and bool(pick(choice, "delta.content"))
-    return is_chunk or kind in _OPENING_EVENTS or pick(data, "done") is False
+    is_chunk = any(pick(data, path) for path in _CHUNK_PATHS)
+    return is_chunk or kind in (*_OPENING_EVENTS, *_TEXT_EVENTS) or pick(data, "done") is False
 
 
 def _ends_reply(kind: str, data: Json) -> bool:

@@ -187,8 +187,12 @@ WHOLE = "".join(PIECES)
         [b"data: The capital\r\n\r", b"\ndata:  is Par\r\n\r\nda", b"ta: is."],
         list(map(json.dumps, PIECES)),
         [*({"token": piece} for piece in PIECES), "[DONE]"],
-        [{"choices": [{"delta": {"content": piece}}]} for piece in ["", *PIECES]],
-        [{"type": "reasoning-delta", "delta": "Lyon?"}, *({"type": "text-delta", "delta": piece} for piece in PIECES)],
+        [*({"choices": [{"delta": {"content": piece}}]} for piece in ["", *PIECES]), "[DONE]"],
+        [
+            {"type": "reasoning-delta", "delta": "Lyon?"},
+            *({"type": "text-delta", "delta": piece} for piece in PIECES),
+            "[DONE]",
+        ],
         [*({"delta": piece} for piece in PIECES), {"output": WHOLE}],
         [{"type": "tool-output-error"}, {"type": "step", "detail": "again"}, *({"delta": piece} for piece in PIECES)],
         [{"text": piece} for piece in [*PIECES, WHOLE]],
@@ -277,6 +281,13 @@ def test_a_stream_that_breaks_is_no_answer(project, last, status, says):
         ([{"type": "message_start"}, {"delta": {"text": "The"}}], {"type": "message_stop"}),
         ([{"type": "response.created"}, {"delta": "The"}], {"type": "response.completed"}),
         ([{"response": "The", "done": False}], {"done": True}),
+        ([{"choices": [{"delta": {"content": "The"}}]}], "[DONE]"),
+        ([{"choices": [{"delta": {"content": "The"}}]}], {"choices": [{"delta": {}, "finish_reason": "stop"}]}),
+        ([{"type": "content_block_delta", "delta": {"text": "The"}}], {"type": "message_stop"}),
+        ([{"type": "response.output_text.delta", "delta": "The"}], {"type": "response.completed"}),
+        ([{"type": "TEXT_MESSAGE_CONTENT", "delta": "The"}], {"type": "RUN_FINISHED"}),
+        ([{"type": "text-delta", "delta": "The"}, {"type": "text-end"}], {"type": "finish"}),
+        ([{"token": {"text": "The"}, "generated_text": None}], {"generated_text": "The"}),
     ],
 )
 def test_a_known_protocol_without_its_last_event_is_cut_off(project, begun, last):
@@ -294,3 +305,20 @@ def test_a_reply_that_ran_out_of_tokens_is_a_crash_unless_the_body_limits_them(p
             project.one({"http": http | {"body": {"q": "{{ input }}"} | each}}) for each in ({}, {"max_tokens": 1})
         )
     assert (cut.status, "cut off" in cut.error, short.output) == ("crashed", True, "The")
+
+
+@pytest.mark.parametrize(
+    ("path", "begun", "last"),
+    [
+        ("choices.0.text", {"choices": [{"text": "The", "finish_reason": None}]}, "[DONE]"),
+        (
+            "candidates.0.content.parts.0.text",
+            {"candidates": [{"content": {"parts": [{"text": "The"}]}}]},
+            {"candidates": [{"finishReason": "STOP"}]},
+        ),
+    ],
+)
+def test_a_known_protocol_is_cut_off_also_where_the_config_gives_its_path(project, path, begun, last):
+    with ModelServer([Answer(stream=[begun, last]), Answer(stream=[begun])]) as server:
+        whole, cut = (project.one({"http": {"url": server.url, "output": path}}) for _ in range(2))
+    assert (whole.output, cut.status, "cut off" in (cut.error or "")) == ("The", "crashed", True)
