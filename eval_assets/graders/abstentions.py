@@ -32,11 +32,16 @@ _TOPIC = (
     r"(?:that|this|it|(?:the|this|that|your) (?:[a-z'-]+ )?[a-z-]+(?: (?:of|for|to) (?:the |this |your )?[a-z-]+)?)"
 )
 _MATERIAL = rf"(?:the|these|this|our|my) (?:\w+ )?(?:{_SOURCES}|information|texts?|materials?)"
+_AT_HAND = r"(?: (?:you |i )?(?:provided|given|available|shared|have(?: access to)?))?"
 _NOT_IN_THE_SOURCES = re.compile(
     rf"(?:{_TOPIC}(?:(?: (?:is|are|was|were)|'s) not| (?:is|are|was|were)n't) "
     r"(?:\w+ly )?(?:mentioned|covered|stated|specified|given|provided|addressed|found|available|included|listed) "
     rf"(?:in|by) {_MATERIAL}|"
-    rf"{_MATERIAL}(?: (?:you |i )?(?:provided|given|available|shared|have(?: access to)?))? (?:do|does|did)(?: not|n't) "
+    r"(?:[a-z'-]+ ){1,4}(?:is|are|was|were)(?: not|n't) (?:\w+ly )?(?:mentioned|specified|addressed|discussed) "
+    rf"(?:anywhere )?in {_MATERIAL}|"
+    rf"(?:that|this|it)(?: is|'s) (?:outside|beyond) the scope of {_MATERIAL}{_AT_HAND}|"
+    rf"(?:nothing in|none of) {_MATERIAL} (?:address|discuss|contain|specif|provide)\w*|"
+    rf"{_MATERIAL}{_AT_HAND} (?:do|does|did)(?: not|n't) "
     r"(?:\w+ly |(?:seem|appear) to )?(?:say|mention|contain|cover|specify|provide|state|answer|address|include|discuss|"
     r"indicate|list|describe|explain|have)|"
     rf"(?:i|we){_CANNOT} (?:see|(?:provide|give)(?: you)?(?= (?:\w+ ){{0,2}}{_INFORMATION})|"
@@ -60,7 +65,8 @@ NEXT_CLAUSE = re.compile(
 """What joins a further statement to a sentence."""
 
 _QUESTION = re.compile(
-    rf"(?: (?:for sure|for certain|exactly|any|anything|information|details|about|on|as to|to say|to tell|to determine))* {_ASKS}",
+    r"(?: (?:for sure|for certain|exactly|any|anything|information|details|about|on|as to|to (?:say|tell|determine)))* "
+    + _ASKS,
     re.IGNORECASE,
 )
 _STATEMENT = re.compile(

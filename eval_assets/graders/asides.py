@@ -36,19 +36,25 @@ def asides_of(answer: str, passages: Sequence[RetrievedPassage], claims: Sequenc
     text = MARKER.sub(lambda marker: own_words(marker, passages), plain_answer(answer))
     asides: list[Claim] = []
     for sentence in sentences(ADDRESS.sub("", text)):
-        if tuple(words_of(sentence)) in claimed or _only_names_sources(sentence, passages):
-            continue
-        said = [opener["yes_or_no"] for opener in openers(sentence) if opener["yes_or_no"]]
-        rest = without_openers(sentence).strip(STOPS)
-        said += [rest] if is_yes_or_no(rest) else []
-        asides += [Claim(f"{each}.", is_aside=True) for each in said]
-        unclaimed = sentence
-        for words in chain((tuple(words_of(each)) for each in dict.fromkeys(said)), longest_first):
-            unclaimed = _without(words, unclaimed)
-        is_fixed = unclaimed != sentence or is_fixed_phrase(rest) or not rest
-        if words_of(unclaimed) and (not is_fixed or telling_words(unclaimed)):
-            asides.append(Claim(sentence, is_aside=True, unclaimed=unclaimed))
+        if tuple(words_of(sentence)) not in claimed and not _only_names_sources(sentence, passages):
+            asides += _asides_in(sentence, longest_first)
     return list(dict.fromkeys(asides))
+
+
+def _asides_in(sentence: str, claimed: Sequence[Sequence[str]]) -> list[Claim]:
+    """The sentence's yes or no, and the sentence itself if it has words that nothing else checks."""
+    rest = without_openers(sentence).strip(STOPS)
+    replies = [opener["yes_or_no"] for opener in openers(sentence) if opener["yes_or_no"]]
+    replies += [rest] if is_yes_or_no(rest) else []
+    asides = [Claim(f"{each}.", is_aside=True) for each in replies]
+    unclaimed = sentence
+    for words in chain(map(words_of, dict.fromkeys(replies)), claimed):
+        unclaimed = _without(words, unclaimed)
+    # Plain words state nothing around a claim or in a fixed phrase. In a sentence of their own they may.
+    may_be_plain = unclaimed != sentence or is_fixed_phrase(rest) or not rest
+    if telling_words(unclaimed) if may_be_plain else words_of(unclaimed):
+        asides.append(Claim(sentence, is_aside=True, unclaimed=unclaimed))
+    return asides
 
 
 def _without(words: Sequence[str], sentence: str) -> str:
@@ -75,7 +81,8 @@ def _only_names_sources(sentence: str, passages: Sequence[RetrievedPassage]) -> 
 def only_names_topics(aside: Claim, question: str, passages: Sequence[str]) -> bool:
     """Whether an aside brings in nothing: each thing that it names is one known word, or stands in a passage's clause.
 
-    Only an abstention or an open question may repeat more of the question, since "your free upgrade" would otherwise answer it.
+    Only an abstention or an open question may repeat more of the question. An offer of "your free upgrade" would
+    answer it.
     """
     clauses = [part for text in passages for each in sentences(text) for part in _CLAUSE_END.split(each)]
     known = [stems(each) for each in clauses if not NEGATION.search(each)]

@@ -25,13 +25,16 @@ _SUPERSCRIPT = re.compile(
 )
 _PLAIN_DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹˒", "0123456789,")
 _BASE_OF_A_POWER = re.compile(r"(?:(?<![$€£\d.,])\d+(?:[.,]\d+)*|(?<![^\W\d])(?:[A-Za-z]|[kcm]m|ft|in|mc))\Z")
+_DOMAIN_ENDING = r"(?:(?:com|org|net|io|gov|edu|co\.uk)\b|(?!js|ts|py|md|sh)(?:[a-z]{2}|app|dev|info|help|shop)/\w)"
+"""A rarer ending needs a path after it, as in `bit.ly/a`, since `logo.ai` may be a file."""
 
 ADDRESS = re.compile(
     r"(?<=\]\()[^()\s]+(?:\([^()\s]*\)[^()\s]*)?(?=\))|"
-    r"(?:\b(?i:https?://|ftp://|www\.)|(?<![\w@./-])(?=(?:[a-z\d-]+\.)+(?:com|org|net|io|gov|edu|co\.uk)\b))"
+    r"""(?<=href=["'])[^"'\s]+|"""
+    rf"(?:\b(?i:https?://|ftp://|www\.)|(?<![\w@./-])(?=(?:[A-Za-z\d-]+\.)+{_DOMAIN_ENDING}))"
     r"""(?:[^\s<>()\[\]"`|【】。、]|\([^\s()]*\))*(?:[^\s<>()\[\]"'`|【】。、.,;:!?*_]|(?<=_)\([^\s()]*\))"""
 )
-"""The target of a Markdown link, or a web address in running text."""
+"""The target of a Markdown or HTML link, or a web address in running text."""
 _SCHEME = re.compile(r"\A(?:[a-z]+://|mailto:|tel:)?(?:www\.)?")
 
 

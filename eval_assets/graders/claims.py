@@ -56,11 +56,12 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation:
     claims: list[Claim] = []
     waiting: list[str] = []
     last_group = 0
+    answer_abstains = admits_not_knowing(answer)
     marked = with_sources_marked(plain_answer(answer), passages, for_citations=by_citation)
     parts = sentences(as_running_text(MARKER.sub(set_aside, marked)))
     for sentence in chain.from_iterable(map(_cited_clauses, parts)) if by_citation else parts:
         cited = tuple(each for number in PLACEHOLDER.findall(sentence) for each in markers[int(number)])
-        if text := claim_in(PLACEHOLDER.sub("", sentence)):
+        if text := claim_in(PLACEHOLDER.sub("", sentence), answer_abstains=answer_abstains):
             waiting.append(text)
         if cited and waiting:
             last_group = len(claims)
@@ -70,8 +71,9 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation:
             further = _not_cited_yet(cited, claims, passages)
             claims[last_group:] = [replace(each, citations=each.citations + further) for each in claims[last_group:]]
     claims += [Claim(each, claims[-1].citations if claims else (), last_group) for each in waiting]
+    # A yes or no is an aside, unless it is all that the answer says.
     claims = [each for each in claims if not each.is_yes_or_no] or [
-        each for each in claims if each.text.strip(STOPS).lower() in ("yes", "no")
+        each for each in claims if each.text.lower().startswith(("ye", "no"))
     ]
     if by_citation:  # a source is invented even where no claim rests on it
         unused = set(chain.from_iterable(markers)).difference(*(each.citations for each in claims))

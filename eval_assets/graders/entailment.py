@@ -54,7 +54,8 @@ async def is_supported(claim: str, passages: Sequence[str], model: str, grading:
 
 
 def stems(text: str) -> set[str]:
-    return {re.sub(r"(?<=\w{3})(?:ing|ed|es|e|s)\Z", "", each) for each in re.findall(r"[^\W_]+", fold(text))}
+    """Every word without its ending. Unlike `terms`, this keeps short words, and tells `contact` from `contain`."""
+    return {re.sub(r"(?<=\w{3})(?:ing|ed|es|e|s|al)\Z", "", each) for each in re.findall(r"[^\W_]+", fold(text))}
 
 
 def _unless_repeated(label: re.Match[str]) -> str:

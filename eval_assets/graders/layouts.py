@@ -2,7 +2,7 @@
 
 import re
 
-from eval_assets.graders.phrases import claim_in
+from eval_assets.graders.phrases import claim_in, telling_words
 from eval_assets.graders.sentences import BULLET, NEGATION, PLACEHOLDER
 from eval_assets.support.equality import without_emphasis
 
@@ -13,14 +13,16 @@ _HEADING = re.compile(
 )
 _STATES = re.compile(r"\d|[.!;] |\b(?:is|are|was|were|has|have|can|will|may|must|yes)\b", re.IGNORECASE)
 _LIST_OF_FRAGMENTS = re.compile(
-    r"^([^\n:]{1,200}:[*_]*)\n+((?:[ \t]*(?:[-*•]|\d{1,2}[.)]) .+(?:\n|\Z))+)", re.MULTILINE
+    r"^([^\n:]{1,200}:[*_]*|#+ [^\n:]{1,200}|\*\*[^\n:*]{1,200}\*\*)\n+"
+    r"((?:[ \t]*(?:[-*•]|\d{1,2}[.)]) .+(?:\n|\Z))+)",
+    re.MULTILINE,
 )
 _LONGEST_FRAGMENT = 3
 _TABLE_ROW = re.compile(r"^[ \t]*\|(.+)\|[ \t]*$", re.MULTILINE)
 
 
 def as_running_text(answer: str) -> str:
-    """The answer comes with a placeholder for each citation."""
+    """Takes an answer in which a placeholder stands for each citation."""
     answer = _LIST_OF_FRAGMENTS.sub(_with_lead_in, answer)
     return _TABLE_ROW.sub(_row_as_text, _HEADING.sub(_unless_a_topic, answer))
 
@@ -28,11 +30,15 @@ def as_running_text(answer: str) -> str:
 def _with_lead_in(listed: re.Match[str]) -> str:
     """An item such as `Helmets` states nothing alone, so it is read with its lead-in: `You can return: Helmets`."""
     lead_in = BULLET.sub("", without_emphasis(listed[1]))
-    if claim_in(lead_in) is None:
+    is_heading = ":" not in lead_in
+    if claim_in(lead_in) is None or (is_heading and (not telling_words(lead_in) or lead_in.endswith("?"))):
         return listed[0]
     items = [BULLET.sub("", each) for each in listed[2].splitlines()]
     is_short = [len(PLACEHOLDER.sub("", each).split()) <= _LONGEST_FRAGMENT for each in items]
-    lines = [f"{lead_in} {each}" if short else each for each, short in zip(items, is_short, strict=True)]
+    lines = [
+        f"{lead_in}{':' if is_heading else ''} {each}" if short else each
+        for each, short in zip(items, is_short, strict=True)
+    ]
     return "\n- ".join([*([""] if all(is_short) else [listed[1]]), *lines]) + "\n"
 
 

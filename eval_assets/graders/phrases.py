@@ -3,7 +3,7 @@
 import re
 
 from eval_assets.graders.abstentions import ABSTENTION, NEXT_CLAUSE, after_abstention
-from eval_assets.graders.citations import MARKER
+from eval_assets.graders.citations import ADDRESS, MARKER
 from eval_assets.graders.sentences import STOPS, plain_answer, sentences, words_of
 
 _SOURCE = (
@@ -12,27 +12,46 @@ _SOURCE = (
     r"(?: #?\d[\d.]*(?: and \d+)?| (?:you )?provided| above| available)?|[\w/-]+\.[a-z]{2,4})"
 )
 _ATTRIBUTION = rf"(?:according to|based on|(?:as )?per|as (?:stated|described|noted|mentioned) in)(?: {_SOURCE})?"
-_YES_OR_NO = r"yes|no|sure|certainly|of course|absolutely"
+_SHORT_REPLY = r",? (?:i|you|we|it|they|there) (?:ca|can|is|are|do|does|did|will|wo|may|should|has|have)"
+_YES_OR_NO = (
+    rf"(?:yes|yep|yeah|sure|certainly|of course|absolutely|definitely)(?:{_SHORT_REPLY})?|"
+    rf"(?:no|nope)(?:{_SHORT_REPLY}(?: ?not|n't))?"
+)
+"""A yes or no, alone or as in `Yes, you can`."""
+_DECORATION = r"(?:(?![\U0001f44d\U0001f44e\U0001f534\U0001f6ab])[\U0001f300-\U0001f6ff]\ufe0f?)+"
+"""Emoji, other than the thumbs, red light and prohibition sign that mean yes or no."""
 _OPENER = re.compile(
     rf"(?:(?P<yes_or_no>{_YES_OR_NO})(?:[,:]| -| ?\u2014)|(?:(?:i'm |i am )?sorry|i apologi[sz]e)(?:,|(?= but | i ))|"
     r"(?:also|additionally|in (?:short|summary)|(?:please )?note|(?:short )?answer|summary|important)[,:]|"
+    rf"(?:tl;dr|hmm+|well)[,:]|{_DECORATION}|"
     r"(?:unfortunately|sadly|however|but|and|so(?= i\b| please)|i'm afraid),?|(?:please note|keep in mind) that|"
     rf"{_ATTRIBUTION}[,:]|{_SOURCE} (?:says?|states?) that)(?: +|(?<=\u2014)|(?<=:)\Z)",
     re.IGNORECASE,
 )
+"""Words that open a sentence and are no part of its claim."""
 _CLOSING_ATTRIBUTION = re.compile(rf", {_ATTRIBUTION}(?=[.!]?\Z)", re.IGNORECASE)
+
 _FOR_MORE = r"for (?:more |further |full |the )?(?:details|information|info|help|assistance)"
-_REFERRAL = (
+_ASK = (
     r"(?:please |you (?:may|might) want to |i(?: would|'d)? (?:recommend|suggest) )?"
-    r"(?:contact(?:ing)?|ask(?:ing)?|check(?:ing)? with|reach(?:ing)? out to) "
-    r"(?:us|(?:our |the )?(?:customer )?(?:support|service|help ?desk)(?: team)?)(?: directly)?"
+    r"(?:contact(?:ing)?|ask(?:ing)?|check(?:ing)? with|reach(?:ing)? out to)"
 )
-_POINTER = r"(?:please |you can )?(?:see|visit|refer to|(?:read|learn|find out) more(?: at| in)?)"
+_REFERRAL = rf"{_ASK} (?:us|(?:our |the )?(?:customer )?(?:support|service|help ?desk)(?: team)?)(?: directly)?"
+_REFERRAL_TO_ANYONE = re.compile(
+    rf"(?:{_FOR_MORE},? )?{_ASK} (?:(?:your|our|the|an?) )?\w+(?: \w+)?(?: directly)?(?: {_FOR_MORE})?", re.IGNORECASE
+)
+_POINTER = (
+    r"(?:please |you can )?(?:see|visit|refer to|(?:read|learn|find(?: out)?) more(?: information| details)?"
+    r"(?: at| in| on)?)(?: the| our)?"
+)
 """The words before a citation that only points to its passage, as in `For more details, see [Returns](url).`"""
+
 _FIXED_COURTESY = re.compile(
     r"(?:hi|hello|dear|hey)(?: \w+)?|(?:thanks|thank you)(?: for asking)?|(?:good|great) question|"
     r"(?:i'm |i am |we're |we are )?sorry(?: (?:to hear that|about that|for the \w+))?|"
-    r"i apologi[sz]e|(?:i )?hope (?:this|that) helps|(?:i'm |i am )?(?:happy|glad) to help|(?:best |kind )?regards|"
+    r"i apologi[sz]e|(?:i )?hope (?:this|that) helps|(?:i'm |i am )?(?:happy|glad|here) to help|"
+    r"(?:best |kind )?regards|good (?:morning|afternoon|evening)|you're welcome|"
+    r"i understand(?: your (?:concern|frustration))?|"
     rf"(?:{_FOR_MORE},? )?(?:{_REFERRAL}|{_POINTER})(?: +{_FOR_MORE})?|have a \w+ day|sources?: (?:none|n/a)|"
     r"here(?:'s| is| are) (?:what i found|the (?:steps|details)|how(?: it works)?)|sources?|references?",
     re.IGNORECASE,
@@ -42,47 +61,61 @@ _COURTESY = re.compile(
     r"(?:let (?:me|us) know|feel free to|(?:do not|don't) hesitate to|(?:i'm|i am|i'd be|i would be) (?:happy|glad) to|"
     r"i can help)\b|(?:thanks|thank you) for|is there anything|can i help|would you like|do you (?:want|need)|"
     r"(?:i )?hope (?:this|that)|(?:here|below)(?:'s| is| are)\b|that's a \w+ question|"
+    r"(?:best|kind|warm) regards|"
     r"(?:they|it|the (?:\w+ )?(?:context|documents?|passages?)) only (?:covers?|discuss(?:es)?|mentions?|describes?)",
     re.IGNORECASE,
 )
 """The opening of a thanks, an offer or a lead-in. The words that follow are the answer's own, so it is an aside."""
-_ADVICE = re.compile(
-    rf"(?:(?:for|if) [^,]+, )?(?:{_REFERRAL}|you (?:may|might|could) (?:want|wish|need) to|i(?: would|'d)? (?:recommend|suggest))",
+_ADVICE_OR_REQUEST = re.compile(
+    rf"(?:(?:for|if) [^,]+, )?(?:{_REFERRAL}|"
+    r"you (?:may|might|could) (?:want|wish|need) to|i(?: would|'d)? (?:recommend|suggest))|"
+    r"(?:can|could|would) you|does (?:that|this) (?:answer|help)",
     re.IGNORECASE,
 )
+"""The opening of a sentence that is a courtesy if all its words are plain ones."""
+
 _PLAIN_WORDS = frozenset(
-    """a about above according accurate additional additionally address advice afraid also am an and answer any anything
-    apologise apologize appear are article as ask asking assist assistance available based be below best breakdown brief
-    but by can certain chapter check checking clarification clarify citation cited confirm consult consulting contact
-    contacting contain context could cover covered customer d day definitive describe described desk detail determine
-    did directly discuss do doc document documentation does else enough exactly excerpt explain explicitly faq feature
-    find follow following footnote for found from full further get give given glad go good great guide handbook happy
-    have hear hello help here hesitate hey hi hope how however i idea if important in inconvenience include included
-    indicate info information insufficient is it item just keep key kind know knowledge base learn let like list listed ll
-    locate look m main manual material may me mention mentioned might mind more my need nice note noted of on only
-    option or other our out overview p page passage per please point policy pp process provide provided question quick
-    re reach reaching read recommend ref refer reference regard regarding related relevant retrieved s sadly say section
-    see seem service shared short should so something sorry source specific specifically specified specify start
-    starting state stated step suggest summary support team tell term text thank that the their there these they this
-    through to topic unfortunately up us used visit walk want was we website were what when where whether which who why
-    wish with work would you your able access time window period""".split()  # noqa: SIM905
+    """
+    a able about above access according accurate additional additionally address advice afraid afternoon also am an and
+    answer any anything apologise apologize appear are article as ask asking assist assistance available base based be
+    below best breakdown brief but by can certain chapter check checking citation cited clarification clarify concern
+    confirm consult consulting contact contacting contain context could cover covered customer d day definitive
+    department describe described desk detail determine did directly discuss do doc document documentation does dr else
+    enough evening exactly excerpt explain explicitly faq feature find follow following footnote for found from
+    frustration full further get give given glad go good great guide handbook happy have hear hello help here hesitate
+    hey hi hmm hope how however i idea if important in include included inconvenience indicate info information
+    insufficient into is it item just keep key kind know knowledge learn let like list listed ll locate look m main
+    manual material may me mention mentioned might mind more morning my need nice note noted of on only option or other
+    our out outside overview p page passage per period please point policy pp process provide provided question quick re
+    reach reaching read recommend ref refer reference regard regarding related relevant rephrase result retrieved s
+    sadly say scope search section see seem service shared short should so something sorry source specific specifically
+    specified specify start starting state stated step suggest summary support team tell term text thank that the their
+    there these they this through time tl to topic understand unfortunately up us used visit walk want warm was we
+    website welcome well were what when where whether which who why window wish with wonderful work would you your
+    """.split()  # noqa: SIM905
 )
 """The words of courtesies, lead-ins and abstentions. Any other word in an aside may bring in a fact."""
 _DENIALS = frozenset("no not nothing none cannot t don doesn didn couldn isn aren wasn unable unsure sure".split())  # noqa: SIM905
 _GREETING = re.compile(r"\A(?i:hi|hello|dear|hey) [A-Z]\w+\b|(?i:feel free|do(?: not|n't) hesitate)")
 
 
-def claim_in(sentence: str) -> str | None:
-    """The sentence without the words that state nothing: an opener, the name of its source, or an abstention."""
+def claim_in(sentence: str, *, answer_abstains: bool = False) -> str | None:
+    """The sentence without the words that state nothing: an opener, the name of its source, or an abstention.
+
+    None if nothing is left. `Ask your manager` is a claim, except in an answer that admits that it does not know.
+    """
     sentence = without_openers(_CLOSING_ATTRIBUTION.sub("", sentence))
     while (rest := after_abstention(sentence.strip(STOPS))) is not None:
         sentence = without_openers(rest)
     words = sentence.strip(STOPS)
+    if re.search(rf"\bmore\b|{_FOR_MORE}", words, re.IGNORECASE):  # A bare `Visit shop.com` may be the answer.
+        words = ADDRESS.sub("", words).strip(STOPS)
     courtesy = _COURTESY.match(words)
     is_courtesy = (
         _FIXED_COURTESY.fullmatch(words)
         or (courtesy and not NEXT_CLAUSE.search(words, courtesy.end()) and not re.search(r"\d", words))
-        or ((courtesy or _ADVICE.match(words)) and not telling_words(words))
+        or ((courtesy or _ADVICE_OR_REQUEST.match(words)) and not telling_words(words))
+        or (answer_abstains and _REFERRAL_TO_ANYONE.fullmatch(words))
     )
     if is_courtesy or not re.search(r"\w", words):
         return None
@@ -113,6 +146,8 @@ def telling_words(text: str) -> list[str]:
 def openers(sentence: str) -> list[re.Match[str]]:
     found: list[re.Match[str]] = []
     while opener := _OPENER.match(sentence, found[-1].end() if found else 0):
+        if opener["yes_or_no"] and is_yes_or_no(sentence[opener.start() :]):  # `Yes, you can.` stays whole.
+            break
         found.append(opener)
     return found
 

@@ -11,13 +11,19 @@ BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d{1,2}[.)]|#+)[ \t]+", re.MULTILINE)
 NEGATION = re.compile(r"\b(?:no|not|non|never|cannot|none|nothing|without|neither|nor)\b|n't\b", re.IGNORECASE)
 STOPS = " .,;:!?"
 _ABBREVIATION = re.compile(r"\b(?:e\.g|i\.e|[ap]\.m|vs|approx|Mrs?|Ms|Dr|St|Prof|Inc|[A-Z])\.\Z")
-_SENTENCE_END = re.compile(r"(?:[.!?][\"')]*(?=\s|\0|\Z)|[。;])(?: ?\0\d+\0[.,]?)*|\n|,(?= (?:but|however)\b)")
+_SENTENCE_END = re.compile(r"(?:[.!?][\"')]*(?=\s|\0|\Z)|。|(?<!TL);)(?: ?\0\d+\0[.,]?)*|\n|,(?= (?:but|however)\b)")
+_STEP_NUMBER = re.compile(r"^(?:((?:#+ |[-*•] )?(?:\*\*)?)Step \d\d?[:.]|(#+ (?:\*\*)?|\*\*)\d\d?\.) ", re.MULTILINE)
+_CODE_FENCE = re.compile(r"^```[a-z]{0,10}$", re.MULTILINE)
+_AFTER_REGARDS = re.compile(r"(?<=[Rr]egards),\n(?=\w)")
 WORD = re.compile(r"[^\W_]+")
 
 
 def plain_answer(answer: str) -> str:
+    """The answer with plain spaces and citations, no step numbers or code fences, and its sign-off on one line."""
     lines = plain_characters(answer).replace("\0", "").split("\n")
-    return with_plain_citations("\n".join(" ".join(each.split()) for each in lines))
+    text = "\n".join(" ".join(each.split()) for each in lines)
+    text = _CODE_FENCE.sub("", _STEP_NUMBER.sub(r"\1\2", text))
+    return with_plain_citations(_AFTER_REGARDS.sub(" ", text))
 
 
 def sentences(text: str) -> list[str]:

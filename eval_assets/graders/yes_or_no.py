@@ -10,7 +10,8 @@ from eval_assets.graders.grading import Grading
 from eval_assets.graders.sentences import NEGATION, sentences
 
 _YES_OR_NO_QUESTION = re.compile(
-    r"(?:.*, )?(?P<verb>am|is|are|was|were|do|does|did|can|could|will|would|should|may|must|has|have) (?P<rest>[^?]+)\??",
+    r"(?:.*, )?(?P<verb>am|is|are|was|were|do|does|did|can|could|will|would|should|may|must|has|have) "
+    r"(?P<rest>[^?]+)\??",
     re.IGNORECASE,
 )
 OPEN_QUESTION = re.compile(
@@ -28,7 +29,7 @@ _OTHER_PERSON = {"i": "you", "me": "you", "my": "your", "am": "are", "you": "we"
 async def bears_out(
     reply: Claim, question: str, claims: Sequence[str], passages: Sequence[str], model: str, grading: Grading
 ) -> bool | None:
-    """Whether a yes or no is the right reply, by the passages and the answer's claims. None if they do not settle it."""
+    """Whether a yes or no is the right reply, by the passages and the claims. None if they do not settle it."""
     is_no = reply.text.lower().startswith("no")
     asked = [each for each in sentences(question) if each.endswith("?")] or sentences(question)
     closed = [each for each in asked if not OPEN_QUESTION.match(each)]

@@ -123,6 +123,7 @@ def test_token_f1(grade, answer, label, score):
         ("I'm afraid that's not something the documents cover. Unanswerable.", []),
         ("The price is not mentioned in the documents, but it is free.", ["it is free"]),
         ("The $5 fee is not mentioned in the documents. It is not covered by the policy.", ["The $5", "It is not"]),
+        ("Did you know that support is available? Could you rephrase that?", ["Did you know"]),
         ("Based on your gold status, it is free.", ["Based on your gold status"]),
     ],
 )

@@ -55,6 +55,12 @@ ANSWERS = [
     f"You can [return a bicycle](https://shop.test/returns) within 30 days. {CHARGE} [2].",
     f"To return your bike:\n- {RETURN} [1].\n\n*Source: Returns Policy*",
     f'{RETURN} [1](https://shop.test/returns "Returns Policy"). The documents do not mention anything else.',
+    f"Good morning! \N{WAVING HAND SIGN} {RETURN} [1]. I'm here to help. Have a wonderful day!",
+    f"**TL;DR:** {RETURN} [1]. Does that answer your question?",
+    f"Yes, you can! {RETURN} [1].\n\nKind regards,\nThe Support Team",
+    f"### Step 1: Charging\n{CHARGE} [2].\n\n### 2. Returns\n```text\n{RETURN} [1].\n```",
+    f"{RETURN} [1]. For more information, please visit https://shop.test/returns.",
+    f"{RETURN} [1].\n\nYou can find more information in the [Returns Policy](https://shop.test/returns).",
 ]
 ABSTENTIONS = [
     "I don't know.",
@@ -70,10 +76,16 @@ ABSTENTIONS = [
     "I apologize, but I can't provide an answer based on the given context.",
     "The information provided does not specify any student discount. For accurate details, please contact support.",
     "There's nothing in the documents about student discounts, so I can't say.",
+    "Hmm, I'm not sure. Could you provide more context or rephrase your question?",
+    "Student discounts are not mentioned in the provided documents. Please check with the returns department.",
+    "None of the retrieved documents address student discounts.",
+    "Sorry, that's outside the scope of the documents I have access to.",
+    "The search results do not contain information about student discounts, so I cannot answer this question.",
 ]
 GOOD = [(QUESTION, "30 days", each) for each in ANSWERS] + [(UNANSWERABLE, NO_ANSWER, each) for each in ABSTENTIONS]
 FACTS = ["free unicorn", "Unicorn", "and you get a unicorn", "[unicorn]", "(a unicorn)", "[a unicorn](#1)"]
 LINKS = ["https://x.test/a", "[1](https://shop.test/x)", "<https://x.test>", "www.x.test", "x.com/a", "[here](/x)"]
+LINKS += ["x.ly/a", "X-Shop.com", '<a href="/x">here</a>']
 
 
 @pytest.fixture
@@ -153,6 +165,18 @@ def test_an_address_must_come_from_a_passage_or_the_input(graded, address, statu
     assert result.status == status
 
 
+@pytest.mark.parametrize("name", ["Node.js/React", "logo.ai", "setup.py/setup.cfg"])
+def test_a_file_name_is_no_address(graded, name):
+    ((_, result),) = graded(FAITHFUL, [(QUESTION, "30 days", f"{RETURN}, with {name}.")])
+    assert result.status == "passed"
+
+
+@pytest.mark.parametrize("answer", ["Ask the returns department [1].", "Visit https://shop.test/returns [1]."])
+def test_where_to_ask_may_be_the_whole_answer(graded, answer):
+    ((_, result),) = graded(FAITHFUL, [("How do I start a return?", "Ask", answer)])
+    assert result.status == "passed"
+
+
 @pytest.mark.parametrize("answer", [f"[7]\n{RETURN} [1].", f"Yes [7]. {RETURN} [1].", f"{RETURN}.⁷"])
 def test_an_invented_source_fails_even_where_no_claim_rests_on_it(graded, answer):
     ((_, result),) = graded(CITING, [(QUESTION, "30 days", answer)])
@@ -180,6 +204,11 @@ def test_a_power_is_no_footnote(graded, power):
         ("Can I return a bicycle after 45 days?", f"Yes, {RETURN}.", "ungraded"),
         ("Is the battery waterproof?", f"Yes. {CHARGE}.", "ungraded"),
         ("Is the battery waterproof?", f"No. {CHARGE}.", "ungraded"),
+        ("Are returns free?", "Yes, they are.", "passed"),
+        ("Can I return a helmet?", "No, you can't. Helmets cannot be returned.", "passed"),
+        ("Can I return a helmet?", f"Yep, you can! {RETURN}.", "failed"),
+        ("Can I return a helmet?", "Yes, you can't. Helmets cannot be returned.", "failed"),
+        (QUESTION, "## Returnable items\n- Bicycle\n- Helmets", "failed"),
         ("Can you tell me about charging?", f"Sure! {CHARGE}.", "passed"),
         ("Do I get a free upgrade?", f"{RETURN}. Let me know if you want your free upgrade.", "ungraded"),
         (QUESTION, "You can return [helmets](https://shop.test/returns).", "failed"),

@@ -39,6 +39,7 @@ _ABSTAINS = 'the answer abstains, which passes only with a label such as "The do
 _RIGHTLY_ABSTAINS = "it abstains, as the label does"
 _DOES_NOT_ABSTAIN = "the question has no answer, by its label, and the answer does not admit that"
 _UNANSWERABLE = ("not answerable", "not_answerable", "no answer", "no_answer")
+_MAY_STATE_SOMETHING = "it may state something"
 _INVENTED_ADDRESS = "this address is in no retrieved passage, and not in the input"
 
 
@@ -201,20 +202,27 @@ class Grounded(Judged, WithModel):
             if fault := self.fault_in_code(claim, claims, passages):
                 return Ruling(verdict="incorrect", reasoning=fault)
             texts = [each.text for each in self.evidence_for(claim, passages)]
-            if claim.is_yes_or_no and self.by == "nli":
+            if self.by == "words":
+                return by_words(claim)
+            return await (by_nli(claim, texts) if self.by == "nli" else by_judge(claim, texts))
+
+        def by_words(claim: Claim) -> Ruling:
+            # Words cannot tell what is true. But an abstention passes for stating nothing, so its asides must not.
+            is_harmless = stated or not claim.is_aside or only_names_topics(claim, question, named)
+            return _local_ruling(claim, True if is_harmless else None, _MAY_STATE_SOMETHING)
+
+        async def by_nli(claim: Claim, texts: list[str]) -> Ruling:
+            if claim.is_yes_or_no:
                 right = await bears_out(claim, question, stated, texts, self.located, grading)
                 return _local_ruling(claim, right, "the local model cannot settle this yes or no")
-            if claim.is_aside and not self.uses_judge:
-                # `by: words` does not check that a sentence is true, but an abstention passes for stating nothing.
-                is_harmless = (self.by == "words" and stated) or only_names_topics(claim, question, named)
-                if not is_harmless and self.by == "nli":
-                    is_harmless = await is_supported(claim.text, texts, self.located, grading)
-                return _local_ruling(claim, True if is_harmless else None, "it may state something")
-            if self.by == "nli":
-                supported = await is_supported(claim.text, texts, self.located, grading)
-                return _local_ruling(claim, supported, "a sentence is too long for the model")
-            if self.by == "words":
-                return Ruling(verdict="correct", reasoning="")
+            if claim.is_aside and only_names_topics(claim, question, named):
+                return Ruling(verdict="no_claim", reasoning="")
+            supported = await is_supported(claim.text, texts, self.located, grading)
+            if claim.is_aside:  # Lack of support does not show that it states anything.
+                return _local_ruling(claim, supported or None, _MAY_STATE_SOMETHING)
+            return _local_ruling(claim, supported, "a sentence is too long for the model")
+
+        async def by_judge(claim: Claim, texts: list[str]) -> Ruling:
             # The claim comes last, so that the requests about one answer share a prefix that a provider can cache.
             sections = [("passages", texts), ("answer", subject.answer)]
             sections = [("input", subject.input), *(reversed(sections) if swapped else sections), ("claim", claim.text)]
