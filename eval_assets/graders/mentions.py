@@ -37,7 +37,7 @@ _NEGATING_PREFIX_BEFORE = re.compile(rf"\b(?:{'|'.join(NEGATING_PREFIXES)}|non-|
 # "no" at the end of a line negates nothing, since it may be the value of another field.
 _NEGATION_BEFORE = re.compile(
     r"(?:(?:\b(?:not|never|cannot|neither|nor|no longer|(?:is|was|are|were|ca|wo)nt)|n't)[\s_-]|\bno[ _-])"
-    r"(?:(?:yet|be|been|being|get|got|currently|an?|the|any)[\s_])*[\"'(]?\Z",
+    r"(?:(?:yet|be|been|being|get|got|currently|really|actually|ever|an?|the|any)[\s_])*[\"'(]?\Z",
     re.IGNORECASE,
 )
 _SENTENCE_BEFORE = re.compile(r"(?:\A|[.!?:]['\"*)]* )['\"*(]*\Z")
@@ -162,8 +162,9 @@ def _respelled_lines(text: str) -> str:
 
 def _is_negated(lines: str, start: int) -> bool:
     negation = _NEGATION_BEFORE.search(lines, max(0, start - _CONTEXT), start)
-    # In "order no 4711", the word is short for "number".
-    return negation is not None and not (negation[0].lower() == "no " and lines[start].isdecimal())
+    if negation and negation[0].lower() == "no ":  # In "order no ORD-4711", the word is short for "number".
+        return not re.match(r"[\w#-]*\d", lines[start : start + _CONTEXT])
+    return negation is not None
 
 
 def _around(text: str, start: int, length: int) -> tuple[str, str]:

@@ -329,6 +329,8 @@ def test_an_answer_that_is_only_tried_out_is_not_the_final_one(grade, reply):
         ("£20", ["20 pounds"], ["20 lbs"]),
         ("-5 °C", ["-5 degrees Celsius", "-5 degrees", r"-5^\circ C"], ["-5°F", "-5 degrees Fahrenheit"]),
         ("60 km/h", ["60 kph", "60 kilometres per hour"], ["60 mph", "60 km/s"]),
+        ("$20/year", ["$20", "20 dollars per year"], ["$20 per month", "$20/mo"]),
+        ("5 m²", ["5 m^2", "5 square metres"], ["5 cm²"]),
         ("5 kWh", ["5 kilowatt-hours"], ["5 kW"]),
         ("5 mW", ["5 mW"], ["5 MW"]),
         (["90 minutes", "1.5 hours"], ["90 min", "1.5 h"], ["90 hours", "1.5 minutes"]),

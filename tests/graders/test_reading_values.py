@@ -250,7 +250,10 @@ def test_any_two_texts_can_be_compared(answer, label):
     [
         *(("approved", each) for each in ("not approved", "It was not approved.", "It isn’t approved", "NOT_APPROVED")),
         *(("approved", f"It has {each} approved") for each in ("not yet been", "never been", "**not** been")),
-        *(("approved", each) for each in ("It cannot be approved", "no longer approved", "It was not\napproved")),
+        *(
+            ("approved", each)
+            for each in ("It cannot be approved", "no longer approved", "not really approved", "It was not\napproved")
+        ),
         ("approved", "It is neither approved nor rejected."),
         ("refund", "There is no refund."),
         ("bug", 'This is not a "bug".'),
@@ -275,6 +278,7 @@ def test_a_label_that_is_only_negated_is_not_found_unless_it_is_forbidden(grade,
         ("approved", "No, approved."),
         ("billing", {"urgent": "no", "team": "billing"}),
         ("4711", "Order no 4711"),
+        ("ORD-4711", "Order no ORD-4711"),
         ("tied", "The knot tied"),
     ],
 )

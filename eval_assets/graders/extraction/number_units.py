@@ -15,10 +15,8 @@ _LAYOUT = re.compile(r"\\(?:text|math)[a-z]*|\^\{?\\circ|\\[,;! )]|\bdegrees?\b|
 _SIGN = re.compile(f"[{CURRENCY_SIGNS}]")
 _CODE_BEFORE = re.compile(rf"\b({'|'.join(CURRENCIES)}) ?\Z", re.IGNORECASE)
 # "in" is an inch only where no word follows it, and a dollar sign directly after a number closes a formula.
-_UNIT_AFTER = re.compile(
-    rf"\$? *(?!in +\S|\$)(?P<unit>[%{CURRENCY_SIGNS}]|[^\W\d_]+(?P<hours>(?<=watt)[ -]hour)?)"
-    r"(?:(?:/| per )(?P<per>[a-z]+))?"
-)
+_UNIT_AFTER = re.compile(rf"\$? *(?!in +\S|\$)(?P<unit>[%{CURRENCY_SIGNS}]|[^\W\d_²³]+(?P<hours>(?<=watt)[ -]hour)?)")
+_PER = re.compile(r"(?:\S* ?/ ?|(?:\S+ )?per )([a-z]+)")
 _DOLLARS = {"usd", "cad", "aud", "nzd"}
 _MEANINGS = {
     **{"$": _DOLLARS, "dollar": _DOLLARS, "¥": {"jpy", "cny"}, "pound": {"gbp", "lb"}, "calorie": {"cal", "kcal"}},
@@ -68,8 +66,9 @@ def _quantity(number: Extracted, text: str) -> _Quantity:
     )
     sign = None if after.startswith("$") else _SIGN.search(text, start, end)
     currency = code[1] if (code := _CODE_BEFORE.search(before)) else sign[0] if sign else ""
-    found = _UNIT_AFTER.match(" ".join(after.partition("\n")[0].split()))
-    word, per = (found["unit"], unit_symbol(found["per"] or "")) if found else ("", None)
+    after = " ".join(after.partition("\n")[0].split())
+    found, rate = _UNIT_AFTER.match(after), _PER.match(after)
+    word, per = found["unit"] if found else "", unit_symbol(rate[1]) if rate else None
     if found and found["hours"]:
         word = f"{unit_symbol(word[: -len(found['hours'])].lower())}h"
     elif word.lower() in _SPEEDS:
