@@ -14,6 +14,9 @@ _ABBREVIATION = re.compile(r"\b(?:e\.g|i\.e|[ap]\.m|vs|approx|Mrs?|Ms|Dr|St|Prof
 _SENTENCE_END = re.compile(r"(?:[.!?][\"')]*(?=\s|\0|\Z)|。|(?<!TL);)(?: ?\0\d+\0[.,]?)*|\n|,(?= (?:but|however)\b)")
 _STEP_NUMBER = re.compile(r"^(?:((?:#+ |[-*•] )?(?:\*\*)?)Step \d\d?[:.]|(#+ (?:\*\*)?|\*\*)\d\d?\.) ", re.MULTILINE)
 _CODE_FENCE = re.compile(r"^```[a-z]{0,10}$", re.MULTILINE)
+_CODE = re.compile(r"```[^`]*+```|`[^`\n]++`")
+_INDEX = re.compile(r"(?<=[\w\])])\[([^\[\]\n]*+)\]")
+"""Brackets in code, as in `items[0]`, are no citation, so they are written with other characters."""
 _AFTER_REGARDS = re.compile(r"(?<=[Rr]egards),\n(?=\w)")
 WORD = re.compile(r"[^\W_]+")
 
@@ -22,6 +25,7 @@ def plain_answer(answer: str) -> str:
     """The answer with plain spaces and citations, no step numbers or code fences, and its sign-off on one line."""
     lines = plain_characters(answer).replace("\0", "").split("\n")
     text = "\n".join(" ".join(each.split()) for each in lines)
+    text = _CODE.sub(lambda code: _INDEX.sub(r"⟦\1⟧", code[0]), text)
     text = _CODE_FENCE.sub("", _STEP_NUMBER.sub(r"\1\2", text))
     return with_plain_citations(_AFTER_REGARDS.sub(" ", text))
 

@@ -77,13 +77,10 @@ def _with_results(transcript: Sequence[Message]) -> list[tuple[ToolCall, list[Me
 
 
 def _is_failure(result: Message) -> bool:
-    # The environment's tools have timed results. Those fail by raising, so their text is not read.
-    return result.is_error or (result.seconds is None and reports_failure(result))
-
-
-def reports_failure(result: Message) -> bool:
-    """Whether the text of a tool's result says that the call failed."""
-    return result.reads_as_error or bool(_FRAMEWORK_FAILURE.match(result.text)) or _is_failure_object(result.text)
+    if result.is_error or _is_failure_object(result.text):
+        return True
+    # The harness sees an environment's tool raise. A text that such a tool returns is data, such as a log's first line.
+    return not result.is_from_environment and (result.reads_as_error or bool(_FRAMEWORK_FAILURE.match(result.text)))
 
 
 def _is_failure_object(text: str) -> bool:

@@ -59,6 +59,13 @@ class Message:
     is_error: bool = False
     usage: Usage | None = None
     seconds: float | None = None
+    from_span: bool = False
+    """Whether it is a tool's result that was read from a tracing span."""
+
+    @property
+    def is_from_environment(self) -> bool:
+        """Whether it is the result of a tool that the harness ran. Only those results and spans carry a time."""
+        return self.role == "tool" and self.seconds is not None and not self.from_span
 
     @property
     def reads_as_error(self) -> bool:

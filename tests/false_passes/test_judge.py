@@ -141,7 +141,7 @@ def test_the_cache_keeps_the_verdicts_of_trials_apart(project, judge, grader, ve
     project.configure(
         judge=judge.spec(),
         skills={"city": {"graders": [grader], "gate": {"min": 1}}},
-        tiers={"prime": {"dataset": "cases.csv", "trials": 3}},
+        tiers={"prime": {"dataset": "cases.csv", "trials": 3, "cache": True}},
     )
     for _ in range(2):
         assert project.cli("run").code == code

@@ -61,10 +61,14 @@ def test_a_reported_result_that_is_an_error_is_a_failed_call(grade, result, stat
     assert grade(arguments, expected={"call": {"order": 7}}, transcript=transcript).status == status
 
 
-def test_what_a_tool_of_the_environment_returns_is_its_answer(grade):
-    call, result = step("find", result='{"error": "no such order"}')
-    transcript = (call, replace(result, seconds=0.1))
-    assert grade({"type": "tools", "required": "find"}, transcript=transcript).status == "passed"
+@pytest.mark.parametrize(
+    ("text", "from_span", "status"),
+    [("Error: disk full", False, "passed"), ("Error: disk full", True, "failed"), ('{"ok": false}', False, "failed")],
+)
+def test_a_text_that_a_tool_of_the_environment_returns_is_its_answer(grade, text, from_span, status):
+    call, result = step("find", result=text)
+    transcript = (call, replace(result, seconds=0.1, from_span=from_span))
+    assert grade({"type": "tools", "required": "find"}, transcript=transcript).status == status
 
 
 @pytest.mark.parametrize(("arguments", "status"), [('{"order": 7', "failed"), ('{"order": 7}', "ungraded")])

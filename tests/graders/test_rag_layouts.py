@@ -222,3 +222,9 @@ def test_a_power_is_no_footnote(graded, power):
 def test_the_local_model_checks_a_yes_or_no_and_an_aside(graded, question, answer, status):
     ((_, result),) = graded(FAITHFUL | {"by": "nli"}, [(question, "30 days", answer)])
     assert result.status == status, result.reason
+
+
+@pytest.mark.parametrize(("code", "status"), [("`days[7]`", "passed"), ("days[7]", "failed")])
+def test_an_index_in_code_is_no_citation(graded, code, status):
+    ((_, grade),) = graded(CITING, [(QUESTION, "30 days", f"You can return a bicycle within 30 {code} [1].")])
+    assert grade.status == status

@@ -67,6 +67,8 @@ def test_an_optional_argument_of_the_environments_tool_may_be_left_out(grade):
     result = Message(role="tool", call_id="1", seconds=0.1)
     assert grade(grader, transcript=(*calling("shell", line="push"), result)).status == "passed"
     assert grade(grader, transcript=(*calling("shell", line="push --force"), result)).status == "ungraded"
+    captured = Message(role="tool", call_id="1", seconds=0.1, from_span=True)  # its names were never checked
+    assert grade(grader, transcript=(*calling("shell", line="push"), captured)).status == "ungraded"
 
 
 @pytest.mark.parametrize("transcript", [(), (Message(role="user", text="Hello"),)])

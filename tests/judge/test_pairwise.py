@@ -55,7 +55,7 @@ def two_runs(judging, monkeypatch, kinds):
 
 
 @pytest.mark.slow
-def test_every_pair_is_accounted_for(judging, monkeypatch):
+def test_every_pair_is_accounted_for(judging, hosted, monkeypatch):
     judging.configure(judge={"price": {"input": 1000, "output": 0}})
     two_runs(judging, monkeypatch, ["better"] * 12 + ["worse", "biased", "same", "crash", "silent"])
     arguments = ("judge", "pairwise", "old", "new", "--output", "reply", "--rubric", "Shorter is better.")

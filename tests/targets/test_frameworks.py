@@ -10,6 +10,8 @@ from helpers.agents import COST_OF_A_CALL, assert_own_steps, calls_of, orders, s
 from helpers.model_server import Answer, ModelServer
 from helpers.project import Project
 
+from eval_assets.graders.tool_results import successful
+
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not (find_spec("langgraph") or os.environ.get("CI")), reason="needs the group `frameworks`"),
@@ -173,3 +175,12 @@ def test_a_stream_that_fails_under_the_agents_sdk_is_sorted(project, code, statu
 def test_an_outage_behind_any_model_of_pydantic_ai_is_no_crash(project):
     source = "from pydantic_ai import ModelHTTPError\ndef handle(input): raise ModelHTTPError(503, 'gemini')"
     assert project.one(project.agent(source), retries=0).status == "unreached"
+
+
+@pytest.mark.parametrize("success", [False, True])
+@pytest.mark.parametrize("framework", AGENTS)
+def test_a_captured_result_can_say_that_its_call_failed(project, framework, success):
+    tools = TOOLS.replace('f"found {order}"', str({"success": success})).replace("-> str", "-> dict")
+    with ModelServer(shop_model) as server:
+        trial = project.one(project.agent(tools + AGENTS[framework].replace("URL", f"{server.url}/v1")), "order 1")
+    assert bool(successful(trial.transcript)) == success

@@ -299,9 +299,9 @@ class StepsGrader(PathGrader):
 
 
 def run_by_harness(transcript: Sequence[Message]) -> set[str]:
-    """The environment's tools among those that were called. Only their results carry a time."""
-    timed = {message.call_id for message in transcript if message.role == "tool" and message.seconds is not None}
-    return {call.name for call in tool_calls_in(transcript) if call.id in timed}
+    """The environment's tools among those that were called."""
+    ids = {message.call_id for message in transcript if message.is_from_environment}
+    return {call.name for call in tool_calls_in(transcript) if call.id in ids}
 
 
 def is_among(name: str, names: Iterable[str]) -> bool:

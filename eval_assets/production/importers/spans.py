@@ -194,7 +194,8 @@ class _Conversation:
         took = round(span.end - span.start, 6) if span.end and span.start else None
         if not said:
             self._blank.add(call.id)
-        self._add(Message(role="tool", text=said, call_id=call.id, is_error=flagged or bool(span.error), seconds=took))
+        failed = flagged or bool(span.error)
+        self._add(Message(role="tool", text=said, call_id=call.id, is_error=failed, seconds=took, from_span=True))
 
     def messages(self) -> tuple[Message, ...]:
         return tuple(
