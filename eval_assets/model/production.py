@@ -38,6 +38,6 @@ class ProductionRecord:
     unlabelled_tenants: list[str] = field(default_factory=list)
     """The tenants with at least 5% of the requests that have no labelled case in the sample, though others have."""
     large_tenants: list[str] = field(default_factory=list)
-    """The tenants with at least 5% of the requests."""
+    """Digests of the names of the tenants with at least 5% of the requests."""
     tenants_without_input: list[str] = field(default_factory=list)
     """The tenants with at least 5% of the rows whose newest rows all lack an input."""

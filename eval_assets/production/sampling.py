@@ -201,7 +201,9 @@ def sample(
         answers.rise("corrections", Rises(max_rise=0.5), level=0.002, blocking=False),
     ]
     record = answers.record(stopped_days_ago=None if freshness.passed else _stopped_days_ago(days_with_input))
-    record = replace(record, unlabelled_tenants=unlabelled, large_tenants=large, tenants_without_input=without_input)
+    record = replace(
+        record, unlabelled_tenants=unlabelled, large_tenants=[*map(digest, large)], tenants_without_input=without_input
+    )
     return Sample(cases=cases, findings=findings, rows=rows, production=record)
 
 

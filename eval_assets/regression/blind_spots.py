@@ -41,9 +41,10 @@ def _new_blind_spot(production: ProductionRecord, rules: Rules, now: Outcomes, b
             f"No case of tenant {some(lost)} has a label, so its answers were not measured. Check that its feedback is "
             "being written."
         )
+    large = sorted(name for name in set(now.tenants.values()) if digest(name) in production.large_tenants)
     for skill, cases_by_tenant in _cases_by_tenant(now).items():
         covered = baseline.covered_tenants.get(skill, ())
-        if lost := [name for name in production.large_tenants if digest(name) in covered and not cases_by_tenant[name]]:
+        if lost := [name for name in large if digest(name) in covered and not cases_by_tenant[name]]:
             return (
                 f"The skill {skill} has no case of tenant {some(lost)} any more, so it was not measured there. Check "
                 "that its label is still being written."

@@ -17,6 +17,7 @@ from sqlalchemy import select
 from eval_assets.config import RunOptions, load_project
 from eval_assets.errors import BadInput
 from eval_assets.evaluation import Evaluation
+from eval_assets.llm import ModelSpec
 from eval_assets.llm.batches import queue, remote
 from eval_assets.model import Trial
 from eval_assets.steps import batches
@@ -109,7 +110,8 @@ def test_a_target_in_one_batch_costs_half_and_leaves_no_text_behind(project, ser
 
 
 @both
-def test_a_judge_in_a_batch_is_cached_for_direct_runs_at_the_usual_price(project, server, provider):
+def test_a_judge_in_a_batch_is_cached_for_direct_runs_at_the_usual_price(project, server, provider, monkeypatch):
+    monkeypatch.setattr(ModelSpec, "is_local", False)
     batch_judge(project, server, provider)
     card = project.evaluate(batch=True)
     assert (card.verdict, sizes(server), server.direct) == ("pass", [10], [])

@@ -17,6 +17,7 @@ from helpers.project import Project
 from stored_data.surroundings import NIGHT, answer_as_the_models, commit_reproducibly, proxy_variables
 
 from eval_assets import Scorecard
+from eval_assets.llm import ModelSpec
 from eval_assets.regression import baseline_store
 from eval_assets.store import open_store, runs
 from eval_assets.store.scope import Scope
@@ -170,7 +171,8 @@ def test_the_validation_and_the_cached_replies_of_the_target_and_the_judge_are_u
     assert differences(validation, card["skills"]["tone"]["graders"]["judge"]["validation"]) == []
 
 
-def test_the_judge_is_validated_again_on_the_stored_labels_and_cached_replies(project, models):
+def test_the_judge_is_validated_again_on_the_stored_labels_and_cached_replies(project, models, monkeypatch):
+    monkeypatch.setattr(ModelSpec, "is_local", False)  # a judge at an http:// address is always asked afresh
     result = project.cli("judge", "validate")
     assert (result.code, models.requests) == (0, []), result.text
     assert "6 labels" in result.out
