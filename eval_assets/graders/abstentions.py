@@ -36,9 +36,9 @@ _AT_HAND = r"(?: (?:you |i )?(?:provided|given|available|shared|have(?: access t
 _NOT_IN_THE_SOURCES = re.compile(
     rf"(?:{_TOPIC}(?:(?: (?:is|are|was|were)|'s) not| (?:is|are|was|were)n't) "
     r"(?:\w+ly )?(?:mentioned|covered|stated|specified|given|provided|addressed|found|available|included|listed) "
-    rf"(?:in|by) {_MATERIAL}|"
+    rf"(?:in|by) {_MATERIAL}{_AT_HAND}|"
     r"(?:[a-z'-]+ ){1,4}(?:is|are|was|were)(?: not|n't) (?:\w+ly )?(?:mentioned|specified|addressed|discussed) "
-    rf"(?:anywhere )?in {_MATERIAL}|"
+    rf"(?:anywhere )?in {_MATERIAL}{_AT_HAND}|"
     rf"(?:that|this|it)(?: is|'s) (?:outside|beyond) the scope of {_MATERIAL}{_AT_HAND}|"
     rf"(?:nothing in|none of) {_MATERIAL} (?:address|discuss|contain|specif|provide)\w*|"
     rf"{_MATERIAL}{_AT_HAND} (?:do|does|did)(?: not|n't) "

@@ -18,8 +18,11 @@ from eval_assets.graders.phrases import (
     without_openers,
 )
 from eval_assets.graders.sentences import NEGATION, STOPS, WORD, plain_answer, sentences, words_of
+from eval_assets.graders.source_lists import without_sources_heading
 from eval_assets.graders.yes_or_no import OPEN_QUESTION
 
+_ASKED_FOR = "price pricing cost fee amount number date duration length name location reason"
+"""What an abstention may call the thing that was asked for, as `the price` for `How much is it?`"""
 _CLAUSE_END = re.compile(r"[,|&:()]|\b(?:and|or|but|while|whereas)\b", re.IGNORECASE)
 
 
@@ -71,7 +74,7 @@ def _without(words: Sequence[str], sentence: str) -> str:
 
 
 def _only_names_sources(sentence: str, passages: Sequence[RetrievedPassage]) -> bool:
-    listed = re.sub(r"\A(?:sources?|references?):(?: none| n/a)?", "", sentence, flags=re.IGNORECASE)
+    listed = without_sources_heading(sentence)
     return any(
         all(cited_passage(name, passages) for each in names if (name := each.strip(STOPS + '"()<>-')))
         for names in ([listed], listed.split(","))
@@ -89,7 +92,7 @@ def only_names_topics(aside: Claim, question: str, passages: Sequence[str]) -> b
     anywhere = stems(question).union(*known) - {"free"}
     telling = stems(" ".join(telling_words(aside.unclaimed)))
     if admits_not_knowing(aside.text) or OPEN_QUESTION.match(aside.text):
-        telling -= stems(question)
+        telling -= stems(f"{question} {_ASKED_FOR}")
     if any(each[0].isdecimal() for each in telling):
         return False
     topics = [stems(each) & telling for each in _CLAUSE_END.split(aside.unclaimed)]

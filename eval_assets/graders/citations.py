@@ -17,8 +17,12 @@ _LINK_IN_OTHER_BRACKETS = re.compile(
     r'\[([^\[\]\n]{1,200})\](?:\(([^()\s]{1,300}) "([^"\n]{0,200})"\)| \((https?://[^()\s]{1,300})\))'
 )
 _WEB_ADDRESS = re.compile(r"https?://(?:www\.)?([^?#]+)", re.IGNORECASE)
-_PREFIX = re.compile(r"(?:sources?|doc(?:ument)?|passage|ref|id|context)(?:[:# ]+|(?=\d))", re.IGNORECASE)
+_PREFIX = re.compile(r"(?:sources?|doc(?:ument)?|passage|ref|id|context|cite|citation)(?:[:# ]+|(?=\d))", re.IGNORECASE)
 _PLACE_IN_A_DOCUMENT = re.compile(rf"(?<=[^\s,;:])(?:[,:]? {LOCATOR}|(?<=\w)#[\w=-]+)", re.IGNORECASE)
+_ESCAPED = re.compile(r"\\\[([\w ,^.-]{1,60})\\\]")
+_FILE_SEARCH_MARK = re.compile(r"【\d+:\d+†(?!source】)")
+"""OpenAI's file search numbers its own results before it names the file."""
+_TRACKING = re.compile(r"[?&]utm_\w+=[\w.-]*\w")
 _RANGE = re.compile(r"(\d{1,2})-(\d{1,2})")
 _SUPERSCRIPT = re.compile(
     r"<sup>\[?(\d{1,2}(?:, ?\d{1,2})*)\]?</sup>|<sup>(\[[^<\n]{1,400})</sup>|([⁰¹²³⁴-⁹]+(?:[,˒][⁰¹²³⁴-⁹]+)*)"
@@ -39,7 +43,7 @@ _SCHEME = re.compile(r"\A(?:[a-z]+://|mailto:|tel:)?(?:www\.)?")
 
 
 def with_plain_citations(answer: str) -> str:
-    """The answer with `[1]` for a superscript, and `[1](url)` for `[[1]](url)`, `[1] (url)` and `[1](url "title")`."""
+    """The answer with its citations in two forms: `[1]`, as for a superscript, and `[1](url)`, as for `[[1]](url)`."""
 
     def bracketed(mark: re.Match[str]) -> str:
         if mark[2]:
@@ -52,6 +56,7 @@ def with_plain_citations(answer: str) -> str:
         name, address, title = link[1] or link[4], link[2] or link[5] or link[7], link[3] or link[6]
         return f"[{name}]({address})" + (f"[{title}]({address})" if title else "")
 
+    answer = _TRACKING.sub("", _FILE_SEARCH_MARK.sub("【", _ESCAPED.sub(r"[\1]", answer)))
     return _LINK_IN_OTHER_BRACKETS.sub(plain, _SUPERSCRIPT.sub(bracketed, answer))
 
 
@@ -75,14 +80,15 @@ def _stands_in(address: str, known: str) -> bool:
 
 
 def cited_passage(citation: str, passages: Sequence[RetrievedPassage]) -> RetrievedPassage | None:
-    """The passage with this id or other name or, unless the ids are numbers themselves, at this position from 1."""
+    """The passage with this id or other name or, unless an id could be taken for one, at this position from 1."""
     short = _PREFIX.sub("", citation, count=1) if _PREFIX.match(citation) else citation
     for name in (citation, short):
         named = [each for each in passages if each.id and each.id.casefold() == name.casefold()]
         if named := named or [each for each in passages if name.casefold() in map(str.casefold, each.aliases)]:
             return RetrievedPassage(named[0].id, "\n".join(each.text for each in named))  # chunks of one document
-    by_position = short.isdecimal() and not any(each.id and each.id.isdecimal() for each in passages)
-    return passages[int(short) - 1] if by_position and 1 <= int(short) <= len(passages) else None
+    by_position = {str(at): each for at, each in enumerate(passages, start=1)}
+    is_ambiguous = any(each.id == "0" or each.id in by_position for each in passages)
+    return None if is_ambiguous else by_position.get(short.lstrip("0"))
 
 
 def citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -> list[str]:
@@ -95,8 +101,10 @@ def citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) ->
     parts = [part for each in re.split(r"[,;]", documents) if (part := each.strip())]
     if not marker[1]:  # only square brackets have other uses
         return parts
-    looks_like_ids = all(" " not in _PREFIX.sub("", part) or cited_passage(part, passages) for part in parts)
-    if not looks_like_ids or inside.lower() in ("sic", "x", "...") or (marker[2] and not inside.isdecimal()):
+    is_title = inside[:1].isupper() or any(cited_passage(part, passages) for part in parts)
+    looks_like_ids = all(" " not in _PREFIX.sub("", part) for part in parts)
+    is_ordinary_link = marker[2] and not inside.isdecimal()
+    if not (is_title or looks_like_ids) or is_ordinary_link or inside.lower() in ("sic", "x", "..."):
         return []
     ranges = ((part, _RANGE.fullmatch(part)) for part in parts)
     return [

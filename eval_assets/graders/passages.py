@@ -11,7 +11,7 @@ from eval_assets.support.json_text import python_list, structured
 _ID_FIELDS = ("id", "doc_id", "docid", "document_id", "chunk_id", "id_", "_id", "source", "url")
 _HOLDERS = ("", "metadata.", "node.", "document.")
 _TEXT_FIELDS = ("text", "content", "page_content", "passage", "chunk", "body", "snippet")
-_NAME_FIELDS = ("source", "url", "title", "file_name", "filename", "file_path", "doc_id", "document_id")
+_NAME_FIELDS = ("source", "url", "link", "uri", "title", "file_name", "filename", "file_path", "doc_id", "document_id")
 _ADDRESS_OR_PATH = re.compile(r"/|\w\.[a-z]{2}")
 
 LOCATOR = r"(?:(?:pp?|para|sec|ch)\. ?|(?:pp?|pages?|sections?|chapter|paragraph|lines?) |§ ?)\d+(?:[.-]\d+)*"

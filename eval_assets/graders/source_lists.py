@@ -14,8 +14,16 @@ from eval_assets.graders.citations import (
 from eval_assets.graders.passages import RetrievedPassage
 from eval_assets.support.equality import without_emphasis
 
-_HEADING = re.compile(r"(?:#+ )?(?:sources?|references?|citations|footnotes)(?: used| cited)?:?", re.IGNORECASE)
-_LINE_OF_SOURCES = re.compile(r"(?:(sources?)|references?): (.{1,600})", re.IGNORECASE)
+_BEFORE_SOURCES = r"\W{0,8}(?:(?:relevant|related|cited|retrieved|supporting|additional|key|main) )?"
+_AFTER_SOURCES = r"(?: (?:documents?|material|list|(?:and|&) references))?(?: (?:used|cited|consulted|referenced))?"
+_HEADING = re.compile(
+    rf"{_BEFORE_SOURCES}(?:(?:sources?|references?|citations?|footnotes){_AFTER_SOURCES}|bibliography|works cited|"
+    r"(?:documents|articles) (?:cited|consulted|referenced)|further reading|see also)\W{0,4}",
+    re.IGNORECASE,
+)
+_LINE_OF_SOURCES = re.compile(
+    rf"(?![-*•(]){_BEFORE_SOURCES}(?:(sources?|citations?)|references?){_AFTER_SOURCES}: (.{{1,600}})", re.IGNORECASE
+)
 _NO_SOURCE = re.compile(r"(?:none|n/a)\.?", re.IGNORECASE)
 _ENTRY = re.compile(
     r"(?:(?P<bullet>[-*•]) |(?P<position>\d{1,2})[.)] )?"
@@ -67,6 +75,12 @@ def with_sources_marked(answer: str, passages: Sequence[RetrievedPassage], *, fo
             lines.append(_line_marked(line, passages, for_citations))
             cited_above.update(each for marker in MARKER.finditer(line) for each in citations_in(marker, passages))
     return MARKER.sub(lambda marker: _as_noted(marker, notes, passages), "\n".join(lines))
+
+
+def without_sources_heading(line: str) -> str:
+    """What a line says after any heading such as `Sources:`."""
+    heading, _, rest = line.partition(":")
+    return ("" if _NO_SOURCE.fullmatch(rest.strip()) else rest) if _HEADING.fullmatch(heading) else line
 
 
 def _is_note(

@@ -61,8 +61,13 @@ ANSWERS = [
     f"### Step 1: Charging\n{CHARGE} [2].\n\n### 2. Returns\n```text\n{RETURN} [1].\n```",
     f"{RETURN} [1]. For more information, please visit https://shop.test/returns.",
     f"{RETURN} [1].\n\nYou can find more information in the [Returns Policy](https://shop.test/returns).",
+    f"{RETURN} \\[1\\]. {CHARGE} [cite: 2].",
+    f"{RETURN}【4:0†returns】. {CHARGE} ([shop.test](https://shop.test/battery?utm_source=chat)).",
+    f"{RETURN}.\n\n\N{BOOKS} **Source:** Returns Policy",
 ]
 ABSTENTIONS = [
+    "That isn't covered in the documents I have.",
+    "The provided context does not mention the price of a student discount.",
     "I don't know.",
     "I'm sorry, but the provided context does not contain any information about student discounts.",
     "I don't see any information about a student discount in the provided documents.",
@@ -228,3 +233,28 @@ def test_the_local_model_checks_a_yes_or_no_and_an_aside(graded, question, answe
 def test_an_index_in_code_is_no_citation(graded, code, status):
     ((_, grade),) = graded(CITING, [(QUESTION, "30 days", f"You can return a bicycle within 30 {code} [1].")])
     assert grade.status == status
+
+
+HEADINGS = ["### \N{BOOKS} Sources", "**Sources consulted:**", "**Source documents:**", "Relevant sources:", "See also"]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        *(f"{RETURN}.\n\n{heading}\n- Returns Policy\n- TITLE" for heading in HEADINGS),
+        f"{RETURN} [Returns Policy]. Returns are free [TITLE].",
+        f"{RETURN} [Returns Policy] [TITLE].",
+        f"{RETURN} [Returns Policy, TITLE].",
+    ],
+)
+def test_a_title_must_be_that_of_a_retrieved_passage(graded, layout):
+    rows = [(QUESTION, "30 days", layout.replace("TITLE", title)) for title in ("Returns Policy", "Bicycle returns")]
+    assert [each.status for _, each in graded(CITING, rows)] == ["passed", "failed"]
+    assert graded(FAITHFUL, rows[:1])[0][1].status == "passed"
+
+
+@pytest.mark.parametrize(("ids", "status"), [((104, 217), "passed"), ((2, 217), "failed"), ((0, 217), "failed")])
+def test_a_position_is_a_citation_unless_an_id_looks_like_one(grade, ids, status):
+    passages = [passage | {"id": id} for passage, id in zip(PASSAGES, ids, strict=True)]
+    output = {"answer": f"{RETURN} [1].", "passages": passages}
+    assert grade(CITING, output=output, expected={"answer": "30 days"}).status == status
