@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from eval_assets.model import Json, as_text
+from eval_assets.privacy.personal_data import find
 from eval_assets.promptfoo.assertions import translate
 from eval_assets.promptfoo.suite import Suite, Unsupported
 from eval_assets.support.equality import listed
@@ -71,9 +72,8 @@ class CheckBuilder:
 
     def placeholder(self, kind: str, reason: str, original: Json = None) -> str:
         """The name of a grader that the user must define. Assertions that are the same share one."""
-        if isinstance(original, dict):
-            original = _without_providers(original)
         if (key := as_text([kind, reason, original])) not in self._names:
+            original = _without_secrets(original)
             self._names[key] = name = f"{as_name(kind)}_{len(self._names) + 1}"
             value = original.get("value") if isinstance(original, dict) else None
             shown = f" ({clipped(' '.join(as_text(value).split()), 60)})" if value else ""
@@ -120,9 +120,14 @@ def as_name(text: Json) -> str:
     return name if name[:1].isalpha() else f"x{name}"
 
 
-def _without_providers(assertion: dict[str, Json]) -> dict[str, Json]:
-    """A provider's settings may hold a key."""
-    kept = {key: value for key, value in assertion.items() if key != "provider"}
-    if isinstance(members := kept.get("assert"), list):
-        kept["assert"] = [_without_providers(each) if isinstance(each, dict) else each for each in members]
-    return kept
+def _without_secrets(written: Json) -> Json:
+    """An assertion without the parts that may hold a key, and without any key that its code or text spells out."""
+    if isinstance(written, dict):
+        hidden = {"provider", "config", *(["value"] if str(written.get("type")).endswith("webhook") else [])}
+        return {key: _without_secrets(value) for key, value in written.items() if key not in hidden}
+    if isinstance(written, list):
+        return list(map(_without_secrets, written))
+    for found in sorted(find(written), reverse=True) if isinstance(written, str) else ():
+        if found.kind == "secret":
+            written = f"{written[: found.start]}[hidden]{written[found.end :]}"
+    return written

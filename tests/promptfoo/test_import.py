@@ -209,6 +209,24 @@ def test_a_key_is_not_copied_from_any_part_of_a_provider(convert, name, config):
     assert "hunter2" not in "".join(conversion.files().values())
 
 
+@pytest.mark.parametrize(
+    "assertion",
+    [
+        {"type": "webhook", "value": "https://grader.test/hooks/hunter2hunter2"},
+        {"type": "javascript", "value": "check(output, {apiKey: 'hunter2hunter2'})"},
+        {"type": "python", "value": "output", "config": {"login": "hunter2"}},
+        {
+            "type": "assert-set",
+            "threshold": 0.1,
+            "assert": [{"type": "webhook", "value": "http://a.test?t=hunter2"}] * 2,
+        },
+    ],
+)
+def test_a_key_is_not_copied_from_an_assertion(convert, assertion):
+    written = "".join(convert(tests=[ONE_TEST | {"assert": [assertion]}]).files().values())
+    assert assertion["type"] in written and "hunter2" not in written
+
+
 @pytest.mark.parametrize(("prompt", "is_copied"), [("{{text}}", False), ("Is {{api_key}} safe? {{text}}", True)])
 def test_a_key_among_the_variables_is_copied_only_if_it_is_test_data(convert, prompt, is_copied):
     test = {"vars": {"text": "hi", "api_key": "hunter2hunter2"}, "assert": [{"type": "contains", "value": "a"}]}
