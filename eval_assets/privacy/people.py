@@ -2,7 +2,7 @@
 
 import hmac
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from eval_assets.model import Json, Trace
 from eval_assets.privacy.spelling import bare, email_spelling, texts_in
@@ -44,6 +44,13 @@ def ids_of(key: bytes, people: Collection[str], value: Json) -> list[str]:
     """The words in `value` that are the id of one of these people."""
     words = dict.fromkeys(word for text in texts_in(value) for word in _ID.findall(text) if is_distinctive(word))
     return [word for word in words if person_hash(key, word) in people]
+
+
+def identifiers_in(given: Sequence[str]) -> list[str]:
+    """The values as they were given, and each address inside one, as in `Ada Byron <ada@mail.example>`."""
+    values = [each.strip() for each in given]
+    unwrapped = [each.strip("<>\"',; ") for each in values]
+    return list(dict.fromkeys([*values, *unwrapped, *_addresses(values)]))
 
 
 def _addresses(texts: Iterable[str]) -> list[str]:

@@ -16,6 +16,7 @@ from eval_assets.erasure.report_files import ReportFiles
 from eval_assets.erasure.retention import expire
 from eval_assets.errors import BadInput
 from eval_assets.model.values import fields_of
+from eval_assets.privacy.people import identifiers_in
 from eval_assets.production.sampling import Sampling, window
 from eval_assets.steps.batches import discard_batches
 from eval_assets.store import runs, tables
@@ -37,7 +38,7 @@ def erase_person(project: Project, identifiers: Sequence[str], *, dry_run: bool)
         raise BadInput("VALUE has no letter or digit. Give the person's user id or e-mail address.")
     store, files = project.store, _report_files(project, dry_run)
     was_redacted = project.has("production") and project.redaction_policy.enabled
-    person, out_of_reach = Person(store, [each.strip() for each in identifiers], was_redacted=was_redacted), []
+    person, out_of_reach = Person(store, identifiers_in(identifiers), was_redacted=was_redacted), []
     try:
         _find_in_production(project, person)
     except BadInput as error:

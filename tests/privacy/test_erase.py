@@ -75,6 +75,13 @@ def test_an_erased_person_stays_out_and_their_run_is_not_scored_again(shop):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("value", ["Priya R. <p.raman@realmail.test>", "mailto:p.raman@realmail.test", "c-1001,"])
+def test_a_pasted_value_finds_the_person(shop, value):
+    theirs = traces_of(shop.lines(shop.night())["row-m0"])
+    assert shop.cli("erase", value).code == 0
+    assert shop.files_with(theirs) == []
+
+
 def test_rows_stored_without_links_are_found_through_production(shop):
     theirs = traces_of(shop.lines(shop.night())["row-m0"])
     shop.stored("DELETE FROM eval_people")
