@@ -2,21 +2,25 @@
 
 import calendar
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
+
+from eval_assets.model import Json
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH = rf"(?:{'|'.join(_MONTHS)}|sept|{'|'.join(name[:3] for name in _MONTHS)})"
 _DAY, _YEAR = r"[0-3]?\d(?:st|nd|rd|th)?", r"(?:19|20)\d\d"
 _DATE = re.compile(
-    rf"(?<![\w./-])(?:(?P<iso>{_YEAR}[./-][01]?\d[./-][0-3]?\d)|[0-3]?\d[./-][0-3]?\d[./-](?:{_YEAR}|\d\d)"
+    rf"(?<![\w./-])(?:{_YEAR}(?:[./-][01]?\d[./-][0-3]?\d|[01]\d[0-3]\d)"
+    rf"|[0-3]?\d[./-][0-3]?\d[./-](?:{_YEAR}|\d\d)"
     rf"|{_DAY}\.?(?: of)?[ -]?{_MONTH}\.?,?[ -]?{_YEAR}|{_MONTH}\.? {_DAY},? {_YEAR})(?![0-9]|[./-][0-9])",
     re.IGNORECASE,
 )
-_PART = re.compile(rf"(\d+)(st|nd|rd|th)?|{_MONTH}", re.IGNORECASE)
+_PART = re.compile(rf"(\A\d{{4}}|(?<=\d{{4}})\d\d|\d+)(st|nd|rd|th)?|{_MONTH}", re.IGNORECASE)
+_FIELD = re.compile(r"(.*?)[ _-]?(year|month|day)(?:[ _-]?of[ _-]?(birth))?", re.IGNORECASE)
 _CUE = re.compile(
-    r"(?<![a-z])(?:born|birth(?:day|date)?|d\.?o\.?b|geboren|geburtsdatum|naissance|nacimiento)(?![a-z])[^.\d]{0,24}"
-    r"\.?[:\s]{0,3}$",
+    r"(?<![a-z])(?:born|birth(?:day|date)?|bday|d\.?o\.?b|geboren|geburtsdatum|naissance|nacimiento)(?![a-z])"
+    r"[^.\d]{0,24}\.?[:\s]{0,3}$",
     re.IGNORECASE,
 )
 
@@ -50,6 +54,18 @@ def birth_dates(text: str, cue: str) -> Iterator[WrittenDate]:
         before = text[max(0, found.start - 48) : found.start]
         if _CUE.search(before if found.start > 48 else f"{cue}: {before}"):
             yield found
+
+
+def date_fields(fields: Mapping[str, Json]) -> Iterator[tuple[str, str, list[str]]]:
+    """Each date whose year, month and day are fields: what their names share, the date in ISO form, and their keys."""
+    groups: dict[str, dict[str, str]] = {}
+    for key, value in fields.items():
+        if (name := _FIELD.fullmatch(str(key)[:60])) and re.fullmatch(r"[0-9]{1,4}", str(value)[:5]):
+            groups.setdefault(name[1] or name[3] or "", {})[name[2].lower()] = key
+    for shared, by_role in groups.items():
+        if len(by_role) == 3:
+            keys = [by_role[role] for role in ("year", "month", "day")]
+            yield shared, "-".join(str(fields[key]) for key in keys), keys
 
 
 def respelt(written: str, year: int, month: int, day: int) -> str:

@@ -1,6 +1,6 @@
-"""Finds the values whose caption is neither their key nor the words before them, as in a form or a pasted table.
+"""Finds the values whose caption is neither their key nor the words before them, as in a form, table or chat.
 
-The caption is the value's cue: `DOB` above a column says that its dates are dates of birth.
+The caption is the value's cue: `DOB` above a column says that its dates are dates of birth, and so does a question.
 """
 
 import csv
@@ -8,13 +8,14 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import dropwhile, groupby
+from itertools import dropwhile, groupby, pairwise
 
 from eval_assets.model import Json
 
 _VALUE_KEY = re.compile(r"(?:field|string|text)?[ _-]?(?:val|values?|answers?|response|content|text)", re.IGNORECASE)
 _CAPTION_KEY = re.compile(r"(?:field|param(?:eter)?)?[ _-]?(?:|name|key|label|question|title|id|type)", re.IGNORECASE)
 _CAPTION = re.compile(r"[^\W\d][^\d\n]{1,59}")
+_SPEAKER = re.compile(r"\A(?:\[[^\]]{1,30}\] ?)?(?:[\w *]{1,20}:\*{0,2} )?")
 _SEPARATORS = ("\t", "|", ";", ",")
 
 
@@ -26,6 +27,7 @@ def captioned_values(value: Json) -> Iterator[tuple[str, Json]]:
         yield from ((caption, each) for caption in captions for each in values)
     elif isinstance(value, list):
         yield from _in_table([row for row in value if isinstance(row, list)])
+        yield from _replies([said for each in value if (said := _said_in(each))])
     elif isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
             yield from _at_every_level(json.loads(value))
@@ -33,12 +35,27 @@ def captioned_values(value: Json) -> Iterator[tuple[str, Json]]:
         for separator in _SEPARATORS:
             for table in _tables_in(value, separator):
                 yield from _in_table(table)
+        yield from _replies([_SPEAKER.sub("", line) for each in value.splitlines() if (line := each.strip())])
 
 
 def _at_every_level(value: Json) -> Iterator[tuple[str, Json]]:
     yield from captioned_values(value)
     for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
         yield from _at_every_level(each)
+
+
+def _said_in(message: Json) -> str:
+    """The text of a chat message, whose content may be a list of parts."""
+    if isinstance(message, dict):
+        return _said_in(message.get("content") or message.get("parts") or message.get("text") or message.get("message"))
+    if isinstance(message, list):
+        return " ".join(map(_said_in, message))
+    return message if isinstance(message, str) else ""
+
+
+def _replies(turns: Sequence[str]) -> Iterator[tuple[str, Json]]:
+    """Each turn that follows a question or a request, with that as its caption."""
+    return ((asked, reply) for asked, reply in pairwise(turns) if re.search(r"\?|:\Z|\byour\b", asked[-80:]))
 
 
 def _in_table(rows: Sequence[Sequence[Json]]) -> Iterator[tuple[str, Json]]:

@@ -59,6 +59,7 @@ _SECRETS = [
         r"|npm_|pypi-|AIza)(?=[\w-]{0,200}?[0-9A-Z]|[a-z]{20})([A-Za-z0-9_-]{16,}+)",
         rf"{_START}(?:AKIA|ASIA)([A-Z0-9]{{16}}){_END}",
         r"(?<![\w-])eyJ([\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+)",
+        r"(?<!\S)(?:-u|--user)[ =][\"']?[^\s:\"']{1,64}:(?![0-9]{1,5}(?!\S))([^\s\"']{1,256})",
         r"hooks\.slack\.com/services/([A-Za-z0-9/]{20,}+)",
         r"\b(?:[Bb]earer|Basic) (?=[\w.~+/=-]{0,200}?(?:[0-9=]|[a-z][A-Z]))([A-Za-z0-9_.~+/=-]{12,}+)",
     )
@@ -69,6 +70,8 @@ _NAMED_SECRET = re.compile(
     r"(?:\"([^\"\n]{1,256})\"|'([^'\n]{1,256})'|([^\s\"',;]++))",
     re.IGNORECASE,
 )
+_AFTER_PASSWORD = re.compile(r"(?:pass(?:word|phrase|code|wort)|log-?in|credentials)(?=([^\n]{1,120}))", re.IGNORECASE)
+_STATED_VALUE = re.compile(r"(?:\b(?:is|was|to|now|[Ii]t's)|[:/]) [\"']?([^\s\"',;]{6,}+)")
 _COOKIES = re.compile(r"cookies?[\"']? ?[:=] {0,3}[\"']?([^\n\"']++)", re.IGNORECASE)
 _COOKIE_VALUE = re.compile(r"(?:^|=)([\w%.+/~:|-]{8,}+)(?==*+(?:[;,\s]|$))")
 _MRZ = [
@@ -163,6 +166,17 @@ def _secrets(text: str) -> Iterator[PersonalSpan]:
             secret = bool(unlike_a_word) and len(value) >= (6 if password else 8) and not _DATE.match(value)
         if secret and value and not _EMAIL.fullmatch(value):
             yield PersonalSpan(match.start(group), match.start(group) + len(value), "secret")
+    yield from _passwords_in_sentences(text)
+
+
+def _passwords_in_sentences(text: str) -> Iterator[PersonalSpan]:
+    """As in `I changed my password to Kestrel#909`. The value must mix a word with digits or symbols."""
+    for cue in _AFTER_PASSWORD.finditer(text):
+        for match in _STATED_VALUE.finditer(text, *cue.span(1)):
+            value = match[1].rstrip(".?)]}")
+            is_mixed = re.search("[a-z]{2}", value) and re.search("[0-9@#$%^&*+]", value)
+            if is_mixed and "://" not in value and not _EMAIL.search(value):
+                yield PersonalSpan(match.start(1), match.start(1) + len(value), "secret")
 
 
 def emails(text: str) -> Iterator[PersonalSpan]:

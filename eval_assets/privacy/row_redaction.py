@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 
 from eval_assets.model import Json
 from eval_assets.privacy.addresses import KEPT_WORDS, AddressPart, address_parts
-from eval_assets.privacy.birth_dates import WrittenDate, birth_dates, dates, respelt
+from eval_assets.privacy.birth_dates import WrittenDate, birth_dates, date_fields, dates, respelt
 from eval_assets.privacy.captions import captioned_values
 from eval_assets.privacy.identifiers import identifiers
 from eval_assets.privacy.name_model import NameModel
@@ -76,6 +76,8 @@ class RowRedaction:
             for text in each if isinstance(each, list) else [each]:
                 self._search_text(text, _as_cue(caption), with_model=False)
         if isinstance(value, dict):
+            for name, written, _ in date_fields(value):
+                self._search_text(written, _as_cue(name) or cue, with_model=False)
             for key, each in value.items():
                 self.search(key, with_model=with_model)
                 words = _as_cue(key)
@@ -287,7 +289,8 @@ class RowRedaction:
 
     def replaced(self, value: Json) -> Json:
         if isinstance(value, dict):
-            return {self.replaced(key): self.replaced(each) for key, each in value.items()}
+            moved = self._moved_fields(value)
+            return {self.replaced(key): moved.get(key) or self.replaced(each) for key, each in value.items()}
         if isinstance(value, list):
             return [self.replaced(each) for each in value]
         if isinstance(value, str):
@@ -295,6 +298,15 @@ class RowRedaction:
         if (digits := as_digits(value)) and (new := self._text(digits)) != digits:
             return type(value)(new) if new.removeprefix("-").isdecimal() else new
         return value
+
+    def _moved_fields(self, fields: dict[str, Json]) -> dict[str, Json]:
+        """The new year, month and day of each date of birth that is held in three fields."""
+        return {
+            key: part if isinstance(fields[key], str) else int(part)
+            for _, written, keys in (date_fields(fields) if self._birth_dates else ())
+            for _, _, new in self._new_birth_dates(written)
+            for key, part in zip(keys, new.split("-"), strict=True)
+        }
 
     def _text(self, text: str) -> str:
         if text in self._whole_fields:
@@ -366,7 +378,7 @@ class RowRedaction:
 
 
 def _as_cue(key: object) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_.-]", " ", str(key)[-60:]).rstrip("?:* ")
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_.-]", " ", str(key)[-60:]).rstrip("?:*! ")
 
 
 def _spelling(found: PersonalSpan, text: str) -> str:

@@ -50,6 +50,9 @@ def assert_only_marked_parts_change(marked):
         "PO Box {4410}; zip: {94107}; it is {SW1A 1AA}",
         "My SSN is {536 90 4399}, hers {536-90-4398}, NI number {QQ 12 34 56 C}.",
         "Driver's license number: {D1234567}. Account no. {12345678}, sort code {20-45-77}.",
+        "The password for my account is {Marzipan42}. I changed my password to {Kestrel#909} but it fails.",
+        "My login is bw / {Summer2024!} and I ran curl -u admin:{Zx81spectrum} today.",
+        "BDAY:{19850412}, order 20260309",
         "Born on {4 May 1987}, ordered on 4 May 2026.",
         "From {81.2.69.160}:443 and {2a02:c7c:1234::5}.",
     ],
@@ -63,6 +66,7 @@ def test_people_are_found(marked):
     [
         "Hi there. Dear Sir or Madam, Hello Acme Support,\nThanks,\nThe Acme Team",
         "Anna Berg Ltd sold it.",
+        "The password link is https://shop.test/r2, the login is broken, and the order is ORD-8831. docker -u app:1000",
         "It is a 10 minute drive, 5 miles down the road. The meeting is at 10 Monday. We moved to Windows 11.",
         "My account is 20 days old, the account was charged 12345.00, order 536-90-4399, account since 2020-01-05",
         "std::vector, a[1::2], 12:30:45, Chrome/120.0.0.0, 0.0.0.0, 999.1.1.1",
@@ -87,6 +91,8 @@ LAYOUTS = {
     "CSV": lambda pairs: "Import these:\n" + "\n".join(map(",".join, zip(*pairs, strict=True))),
     "tabs": lambda pairs: "\n".join(map("\t".join, zip(*pairs, strict=True))),
     "Markdown": lambda pairs: "| {} |\n|-|-|-|-|-|\n| {} |".format(*map(" | ".join, zip(*pairs, strict=True))),
+    "chat": lambda pairs: "".join(f"Bot: And your {name}?\nUser: {value}\n" for name, value in pairs),
+    "messages": lambda pairs: [{"content": said} for name, value in pairs for said in (f"Your {name}, please?", value)],
     "two columns": lambda pairs: "\n".join(f"| **{name}** | {value} |" for name, value in pairs),
 }
 
@@ -110,6 +116,13 @@ def test_a_caption_in_a_form_or_table_is_a_cue(layout):
 def test_a_cookie_is_a_secret(row):
     new = json.dumps(redact(row))
     assert "9f8e7d6c5b4a" not in new and "dark" in new and "sid" in new
+
+
+def test_a_birth_date_in_three_fields_moves_as_one_date():
+    ordered = {"day": 9, "month": 3, "year": 2026}
+    new = redact([{"dob": {"day": 17, "month": 9, "year": 1974}}, "1974-09-17", ordered])
+    assert date(**new[0]["dob"]) == date.fromisoformat(new[1]) != date(1974, 9, 17) and new[2] == ordered
+    assert redact({"birth_year": "1974", "birth_month": "09", "birth_day": "17"})["birth_year"] == new[1][:4]
 
 
 def test_a_label_follows_its_input_however_it_divides_the_values():
@@ -168,7 +181,21 @@ def test_a_name_is_found_anywhere_in_a_sentence_longer_than_the_model_reads():
 
 
 @pytest.mark.parametrize(
-    "unit", ["Aa 1 ", "A ", "Mr ", "1 Mill Lane ", "born 1.1.", "ssn 1", "thanks\n", "1:", "Anna ", "a,b\n", "cookie="]
+    "unit",
+    [
+        "Aa 1 ",
+        "A ",
+        "Mr ",
+        "1 Mill Lane ",
+        "born 1.1.",
+        "ssn 1",
+        "thanks\n",
+        "1:",
+        "Anna ",
+        "a,b\n",
+        "cookie=",
+        "login is ",
+    ],
 )
 def test_long_repetitive_text_finishes(unit):
     """With a quadratic pattern this would take minutes."""
