@@ -79,6 +79,8 @@ class Caller:
         """Whether a chat target is asked again even where its reply is cached, as with `--fresh`."""
         self.renews_verdicts = False
         """Whether the judge is asked again even where its verdict is cached, as with `--fresh`."""
+        self.target_has_answered = False
+        """Whether an earlier part of this run got an answer, which shows that the target is configured rightly."""
         self.read_media: ReadMedia = lambda digest: None
         """Where the images and PDFs of the cases come from."""
         self.batches: BatchQueue | None = None

@@ -59,12 +59,13 @@ def reported_versions(launch: Launch, run: Run) -> set[str]:
 
 
 def _in_sending_order(launch: Launch, cases: list[Case]) -> list[Case]:
-    """A model gets the cases shuffled, in the same way in each run.
+    """A model or an HTTP service gets the cases shuffled, in the same way in each run.
 
     Cases that go from quick to slow would be answered in the order in which they were sent. That is the sign of a queue
-    at the server, and the time that the slow ones really take would be left out of their latency.
+    at the server, and the time that the slow ones really take would be left out of their latency. And a service
+    that rejects one tenant, whose cases come first, would seem to reject them all.
     """
-    if not launch.tier.target.model or launch.tier.trial_concurrency == 1:
+    if not (launch.tier.target.model or launch.tier.target.http) or launch.tier.trial_concurrency == 1:
         return cases
     return random.Random(0).sample(cases, len(cases))
 
@@ -89,7 +90,9 @@ def _run_pending(
     left_to_judge = None
     if judge_early and can_judge_early(launch) and not uses_batches(launch, run):
         left_to_judge = list(pending_grades(launch, run, only).by_judge())
-    return run_async(_run(launch, run, pending, deadline, earlier_versions, left_to_judge))
+    # Repeats, for one, may be of just the cases that the target rejects. That must not look like a wrong config.
+    has_answered = only is not None and results.has_completed_trial(launch.store, run.eval_run_id)
+    return run_async(_run(launch, run, pending, deadline, earlier_versions, left_to_judge, has_answered))
 
 
 async def _run(
@@ -99,6 +102,7 @@ async def _run(
     deadline: float | None,
     earlier_versions: Collection[str],
     left_to_judge: list[PendingGrade] | None,
+    has_answered: bool,
 ) -> bool:
     """`left_to_judge` is None if the judge has to wait for the grades step."""
     redaction = None if launch.options.sanity_agent else launch.redaction(run)
@@ -127,6 +131,7 @@ async def _run(
         launch.caller(run.eval_run_id) as caller,
         aclosing(Committer(caller, partial(results.charge, launch.store, run.eval_run_id))) as committer,
     ):
+        caller.target_has_answered = has_answered
         judging = None if left_to_judge is None else EarlyJudging(launch, run, caller, pending, left_to_judge)
 
         async def run_one(row: tuple[Case, int]) -> tuple[Case, Trial]:

@@ -88,6 +88,11 @@ def settled(
     return store.transaction(lambda connection: {tuple(row) for part in parts for row in connection.execute(part)})
 
 
+def has_completed_trial(store: Store, eval_run_id: str) -> bool:
+    query = select(tables.trials.c.case_id).filter_by(eval_run_id=eval_run_id, status="completed")
+    return store.value(query.limit(1)) is not None
+
+
 def trial_statuses(
     store: Store, eval_run_id: str, case_ids: Collection[str] | None = None
 ) -> list[tuple[str, int, TrialStatus]]:

@@ -48,7 +48,7 @@ class RemoteService:
         self.endpoint = caller.endpoint(display_url(spec.url))
         self._connections = {url: Connections(url) for url in (spec.url, spec.version_url) if url}
         self._sending = 0
-        self._accepted = False
+        self._accepted = caller.target_has_answered
         self._refused: set[str | None] = set()
         self._version: str | None = None
         self._version_due = 0.0
