@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from functools import cached_property
 
 from eval_assets.cases import Variants
+from eval_assets.errors import BadInput
 from eval_assets.graders import Grader
 from eval_assets.model import Case, Finding, Json, Trace
 from eval_assets.privacy.people import is_about, people_in
@@ -17,6 +19,10 @@ from eval_assets.store import Store, datasets, people, settings
 from eval_assets.store.datasets import DatasetVersion
 
 
+class ErasedMeanwhile(BadInput):
+    """What was read may be about someone who has been erased since."""
+
+
 @dataclass(frozen=True)
 class Traffic:
     """Production's rows by the project's own days, with the redactor that they pass before they are kept or sent."""
@@ -25,6 +31,8 @@ class Traffic:
     store: Store
     timezone: str
     """The zone in which the project's days begin and end."""
+    last_erasure: datetime | None
+    """When someone had last been erased, before any row was read."""
     _links: set[tuple[str, tuple[str, str]]] = field(default_factory=set, init=False, compare=False)
 
     @cached_property
@@ -40,6 +48,15 @@ class Traffic:
         """Record whom the rows that were redacted are about, for `erase`. Call it before any of them is kept."""
         people.link(self.store, self._links)
         self._links.clear()
+
+    @contextmanager
+    def keeping(self) -> Iterator[None]:
+        """Store what was read inside this block. Any `erase` then either finds it there, or keeps it out."""
+        with self.store.apart_from_erasures():
+            if people.last_erasure(self.store) != self.last_erasure:
+                raise ErasedMeanwhile("someone was erased while production was being read. Run the command again.")
+            self.store_links()
+            yield
 
     def _link(self, trace: Trace, redacted_input: Json) -> None:
         key = people.input_key(trace.source, redacted_input)
@@ -109,11 +126,13 @@ def sampled_dataset(
         graders=graders,
         timezone=traffic.timezone,
     )
-    traffic.store_links()
     cases = with_held(drawn.cases, to_hold(drawn.cases)) if drawn.cases else []
+    with_variants = cases + (variants.of(drawn.cases) if variants else [])
+    with traffic.keeping():
+        saved = datasets.save(store, with_variants)
     held = f", and {len(cases) - len(drawn.cases):,} held cases" if len(cases) > len(drawn.cases) else ""
     version = DatasetVersion(
-        digest=datasets.save(store, cases + (variants.of(drawn.cases) if variants else [])),
+        digest=saved,
         name=f"{len(drawn.cases)} of {drawn.rows:,} production rows from the {spec.days} days to {day}{held}",
         production=drawn.production,
         policy=traffic.source.policy.digest(),

@@ -89,8 +89,8 @@ class Analysis:
             report = self._experiment(spec, redactor)
         else:
             report = mine(self._read(days=1), redactor, spec, self._skipped)
-        self._traffic.store_links()
-        daily_reports.save(self.store, kind, self.day, key, report)
+        with self._traffic.keeping():
+            daily_reports.save(self.store, kind, self.day, key, report)
         return report
 
     async def _monitor(self, spec: Monitor, redactor: Redactor) -> MonitorReport:

@@ -1,6 +1,7 @@
 """Builds a tier's dataset, from a file or from production, and stores it by digest."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import date
 from pathlib import Path
@@ -15,11 +16,11 @@ from eval_assets.model import Case, Finding, Json, Run, Trace, digest
 from eval_assets.model.media import Media
 from eval_assets.production import stored_cases
 from eval_assets.production.sampling import Sampling
-from eval_assets.production.traffic import Traffic, sampled_dataset
+from eval_assets.production.traffic import ErasedMeanwhile, Traffic, sampled_dataset
 from eval_assets.regression.outcomes import deciding_graders
 from eval_assets.steps.launch import Launch
 from eval_assets.steps.selection import select
-from eval_assets.store import Store, datasets, media
+from eval_assets.store import Store, datasets, media, people
 from eval_assets.store.cache import StoreCache
 from eval_assets.store.datasets import DatasetVersion
 from eval_assets.tables.rows import NO_OPTIONS
@@ -40,7 +41,8 @@ def _whole_dataset(launch: Launch) -> DatasetVersion:
 
 
 def traffic_of(project: Project, store: Store) -> Traffic:
-    return Traffic(project.production, store, project.file.timezone)
+    with store.apart_from_erasures():
+        return Traffic(project.production, store, project.file.timezone, people.last_erasure(store))
 
 
 def real_rows(launch: Launch, run: Run, cases: Sequence[Case]) -> dict[str, Trace]:
@@ -121,16 +123,18 @@ def _from_production(launch: Launch, spec: Sampling) -> DatasetVersion:
         if usable := _brought_up_to_date(launch, frozen, day):
             return frozen if usable == frozen else datasets.refreeze(store, freeze_as, day.isoformat(), usable)
         datasets.thaw(store, freeze_as, day.isoformat())
-    return sampled_dataset(
-        traffic_of(project, store),
-        spec,
-        day,
-        labels=label_store.expected_by_source(store),
-        graders=deciding_graders(launch.tier.rules),
-        to_hold=lambda drawn: _cases_to_hold(launch, spec, day, drawn),
-        variants=launch.tier.spec.variants,
-        freeze_as=freeze_as,
-    )
+    while True:
+        with suppress(ErasedMeanwhile):  # the next sample leaves that person out
+            return sampled_dataset(
+                traffic_of(project, store),
+                spec,
+                day,
+                labels=label_store.expected_by_source(store),
+                graders=deciding_graders(launch.tier.rules),
+                to_hold=lambda drawn: _cases_to_hold(launch, spec, day, drawn),
+                variants=launch.tier.spec.variants,
+                freeze_as=freeze_as,
+            )
 
 
 def _cases_to_hold(launch: Launch, spec: Sampling, day: date, drawn: Sequence[Case]) -> list[Case]:
@@ -138,6 +142,7 @@ def _cases_to_hold(launch: Launch, spec: Sampling, day: date, drawn: Sequence[Ca
 
     A new case may have failed only because the source left a field of its input empty. It is read again, so that
     mending the source ends the failure. The baseline's cases stay as they are, or they could not be compared.
+    With `real_values`, a case whose row is gone could never run again, so it is let go.
     """
     cases = _usable_today(launch, day, launch.baseline.cases_to_hold(day, drawn))
     if not cases or not (baseline := launch.baseline.current()):
@@ -146,7 +151,11 @@ def _cases_to_hold(launch: Launch, spec: Sampling, day: date, drawn: Sequence[Ca
     new = [case for case in cases if case.id not in baseline.cases and case.input_digest() not in known]
     traffic, labels = traffic_of(launch.project, launch.store), label_store.expected_by_source(launch.store)
     completed = stored_cases.completed(traffic, new, day, spec.days, labels)
-    return [completed.get(case.id, case) for case in cases]
+    cases = [completed.get(case.id, case) for case in cases]
+    if not (launch.tier.spec.real_values and launch.project.redaction_policy.enabled):
+        return cases
+    rows = stored_cases.real_rows(traffic, cases, day, spec.days, labels)
+    return [case for case in cases if case.id in rows]
 
 
 def _brought_up_to_date(launch: Launch, frozen: DatasetVersion, day: date) -> DatasetVersion | None:

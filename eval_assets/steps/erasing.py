@@ -44,7 +44,8 @@ def erase_person(project: Project, identifiers: Sequence[str], *, dry_run: bool)
     except BadInput as error:
         out_of_reach.append(f"Rows that release 0.1.0 stored, unless they mention the value. To find those: {error}")
     has_rows = person.has_rows
-    erased = erase(store, person, files)
+    with store.apart_from_erasures():
+        erased = erase(store, person, files)
     if erased.runs and not has_rows:
         out_of_reach.append("Their other rows, and later ones. To reach those, erase their user id or e-mail address.")
     if erased.is_tenant:

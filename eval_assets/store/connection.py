@@ -195,6 +195,10 @@ class Store:
         with self._lock(f"run {eval_run_id}", seconds=0) as taken:
             return not taken
 
+    def apart_from_erasures(self) -> AbstractContextManager[bool]:
+        """Wait for any `erase` to end, and keep another from beginning."""
+        return self._lock("erasure", seconds=math.inf)
+
     def _lock(self, name: str, *, seconds: float) -> AbstractContextManager[bool]:
         if self.is_sqlite:
             return file_lock(Path(f"{self.engine.url.database}.locks") / digest(name), seconds)

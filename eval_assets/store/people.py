@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from eval_assets.model import Json, digest
 from eval_assets.store import tables
@@ -36,6 +36,11 @@ def known(store: Store) -> set[str]:
 
 def erased(store: Store) -> set[str]:
     return {row.person for row in store.rows(select(_erased.c.person))}
+
+
+def last_erasure(store: Store) -> datetime | None:
+    time: datetime | None = store.value(select(func.max(_erased.c.created)))
+    return time
 
 
 def mark_erased(store: Store, people: Collection[str], run_ids: Collection[str] = ()) -> list[str]:

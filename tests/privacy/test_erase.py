@@ -8,6 +8,7 @@ from datetime import date
 import pytest
 
 from eval_assets.errors import BadInput
+from eval_assets.production import traffic
 
 PRIYA = "p.raman@realmail.test"
 
@@ -80,6 +81,20 @@ def test_a_pasted_value_finds_the_person(shop, value):
     theirs = traces_of(shop.lines(shop.night())["row-m0"])
     assert shop.cli("erase", value).code == 0
     assert shop.files_with(theirs) == []
+
+
+def test_a_person_who_is_erased_while_a_night_samples_is_not_stored(shop, monkeypatch):
+    sample, erasures = traffic.sample, [lambda: shop.cli("erase", "c-1001")]
+
+    def sample_then_erase(*arguments, **options):
+        drawn = sample(*arguments, **options)
+        if erasures:
+            assert erasures.pop()().code == 0
+        return drawn
+
+    monkeypatch.setattr(traffic, "sample", sample_then_erase)
+    assert set(shop.lines(shop.night())) == {"row-m1", "row-m2", "row-m3"}
+    assert shop.files_with(["wobbling wardrobe"]) == []
 
 
 def test_rows_stored_without_links_are_found_through_production(shop):

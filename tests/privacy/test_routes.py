@@ -4,6 +4,7 @@ import dataclasses
 import json
 import re
 import typing
+from datetime import date
 from urllib.parse import unquote
 
 import pytest
@@ -96,6 +97,20 @@ def test_a_target_that_needs_real_values_is_told_so_and_can_have_them(shop, monk
     assert (card.skills["who"].passed, card.skills["who"].failed, card.skills["who"].unreached) == (3, 0, 1)
     assert not [each for each in card.findings if "real_values" in each.message]
     assert_nothing_leaked(shop)
+
+
+@pytest.mark.slow
+def test_a_deleted_row_is_not_held_for_a_target_that_needs_real_values(shop, monkeypatch):
+    shop.configure(tier={"real_values": True})
+    assert shop.night(baseline_action="record").verdict == "pass"
+    monkeypatch.setenv("LOOK_UP_BY", "phone")
+    assert shop.night(day=date(2026, 3, 11)).verdict == "fail"
+    monkeypatch.delenv("LOOK_UP_BY")
+    shop.add("m4", shop.sql("SELECT body FROM mails")[0][0] + "Again.", name="Priya Raman")
+    shop.sql("UPDATE mails SET time = '2026-03-12 09:00:00'")
+    shop.sql("DELETE FROM mails WHERE id = 'm3'")
+    card = shop.night(day=date(2026, 3, 12))
+    assert (card.verdict, card.trials.unreached) == ("pass", 0)
 
 
 @pytest.mark.slow
