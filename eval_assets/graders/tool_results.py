@@ -1,18 +1,20 @@
 """Pairs each tool call of a transcript with its result, and tells which calls failed or may never have run."""
 
-import ast
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 
 from eval_assets.model import Message, ToolCall, tool_calls_in
+from eval_assets.support.failure_reports import reports_failure
 from eval_assets.support.json_text import structured
+from eval_assets.support.python_text import printed_value
 
 _FRAMEWORK_FAILURE = re.compile(
     # The OpenAI Agents SDK
     r"An error occurred while |Tool '[^']*' (?:timed out|not found)|Tool execution was not approved|"
     # LangGraph's ToolNode
     r"Error invoking tool|"
+    # The Claude Agent SDK
+    r"<tool_use_error>|"
     # pydantic-ai
     r"Tool not executed|Tool call deferred|The tool call was (?:denied|interrupted)|"
     r".*\nFix the errors and try again\.\Z",
@@ -77,23 +79,10 @@ def _with_results(transcript: Sequence[Message]) -> list[tuple[ToolCall, list[Me
 
 
 def _is_failure(result: Message) -> bool:
-    if result.is_error or _is_failure_object(result.text):
+    if result.is_error or reports_failure(printed_value(result.text) or structured(result.text)):
         return True
     # The harness sees an environment's tool raise. A text that such a tool returns is data, such as a log's first line.
     return not result.is_from_environment and (result.reads_as_error or bool(_FRAMEWORK_FAILURE.match(result.text)))
-
-
-def _is_failure_object(text: str) -> bool:
-    fields = structured(text)
-    if isinstance(fields, str) and text.startswith("{'"):  # The OpenAI Agents SDK writes a dict as Python does.
-        with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-            fields = ast.literal_eval(text)
-    match fields:
-        case {"success": False} | {"ok": False} | {"isError": True} | {"status": "error"}:
-            return True
-        case {"error": str() | dict() | True as error}:
-            return bool(error)
-    return False
 
 
 def _has_broken_json(call: ToolCall) -> bool:

@@ -3,6 +3,7 @@
 import re
 
 from eval_assets.model import Json, pick
+from eval_assets.support.failure_reports import reports_failure
 
 _ENDING_PATHS = (
     "choices.0.finish_reason",  # Chat Completions
@@ -25,7 +26,6 @@ _TOKEN_LIMITS = (
     "generationConfig.maxOutputTokens",
     "inferenceConfig.maxTokens",
 )
-_SUCCESS_FLAGS = ("success", "ok")
 _WEB_PAGE = re.compile(r"\s*<(?:!doctype html|html)\b", re.IGNORECASE)
 
 
@@ -41,32 +41,15 @@ def early_ending(data: Json, *, may_run_out: bool) -> str | None:
     return f"the reply was cut off, with the reason '{ending}'" if ending else None
 
 
-def is_error_document(reply: Json, content_type: str) -> bool:
-    """Whether the whole reply is an error in a usual format that has no `error` field at its top."""
-    match reply:
-        case {"status": "error"} | {"object": "error"}:
-            return True
-        case [{"error": error, **rest}] if not rest:  # Google's APIs wrap an error in a list
-            return bool(error)
-        case {"errorMessage": _, "errorType": _}:  # an exception in AWS Lambda
-            return True
-        case {"statusCode": int(status), "body": _}:  # a Lambda's response that no gateway has unwrapped
-            return status >= 500
-        case {"errors": [{"message": _}, *_], **rest} if rest.keys() <= {"data", "extensions"}:  # GraphQL
-            data = rest.get("data")
-            return not (any(each is not None for each in data.values()) if isinstance(data, dict) else data)
-    return content_type == "application/problem+json"
+def says_it_failed(reply: Json, output_path: str | None) -> bool:
+    """Whether the envelope around the output reports a failure or lists `errors`.
 
-
-def denies_success(reply: Json, output_path: str | None) -> bool:
-    """Whether the envelope around the output says `success: false` or lists `errors`.
-
-    With no envelope, that may be the answer itself.
+    With no path there is no envelope, and `success: false` or a list of `errors` may be the answer itself.
     """
     if not isinstance(reply, dict) or output_path is None:
-        return False
-    lists_errors = bool(reply.get("errors")) and output_path.partition(".")[0] != "errors"
-    return lists_errors or any(reply.get(flag) is False for flag in _SUCCESS_FLAGS if flag != output_path)
+        return reports_failure(reply, may_be_verdict=True)
+    envelope = reply | {output_path.partition(".")[0]: None}
+    return bool(envelope.get("errors")) or reports_failure(envelope)
 
 
 def is_web_page(text: str, content_type: str) -> bool:

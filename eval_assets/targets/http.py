@@ -12,18 +12,13 @@ from eval_assets.llm import Caller, CallFailed, Clock, Transient
 from eval_assets.llm.addresses import Body, display_url, url_identity
 from eval_assets.model import Case, Json, digest, pick
 from eval_assets.privacy.secrets import excerpt
+from eval_assets.support.failure_reports import is_error
 from eval_assets.support.json_text import structured
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
-from eval_assets.targets.failed_replies import (
-    denies_success,
-    early_ending,
-    is_error_document,
-    is_web_page,
-    limits_tokens,
-)
+from eval_assets.targets.failed_replies import early_ending, is_web_page, limits_tokens, says_it_failed
 from eval_assets.targets.remote import RemoteService, RemoteSpec, ServiceReply
 from eval_assets.targets.streamed_replies import join_events
-from eval_assets.targets.target_report import TargetReport, is_error
+from eval_assets.targets.target_report import TargetReport
 from eval_assets.targets.transcripts import read_transcript
 
 _PATHS = ("usage", "usd", "version", "transcript", "state")
@@ -135,9 +130,11 @@ class HttpTarget(RemoteSpec):
         values = {name: pick(parsed, getattr(self, name)) for name in names} | {"output": pick(parsed, path)}
         if self.error and self.error != self.output and isinstance(parsed, dict | list):
             is_usual = self.error == "error" and self.output not in ("status", "errors")
-            says_so = is_usual and (is_error_document(parsed, reply.body.content_type) or denies_success(parsed, path))
+            is_problem = reply.body.content_type == "application/problem+json"
+            says_so = is_usual and (is_problem or says_it_failed(parsed, path))
             ending = early_ending(parsed, may_run_out=may_run_out)
-            values["error"] = pick(parsed, self.error) or (parsed if says_so else ending)
+            error = pick(parsed, self.error)
+            values["error"] = error if is_error(error) else parsed if says_so else ending
         is_streamed_text = self.stream and parsed is reply.text
         return values, reply.body.chunks[0][0] if is_streamed_text else None
 

@@ -1,0 +1,66 @@
+"""Tells an object that reports a failure from one that holds data, for tools' results and services' replies alike."""
+
+from eval_assets.model import Json, as_text
+
+# Names are in lower case and without underscores, so that `statusCode` is `status_code`.
+_WRAPPERS = {"result", "response", "output", "value"}
+_REPORT_FIELDS = {
+    *("success", "ok", "iserror", "status", "statuscode", "code", "type", "requestid", "timestamp"),
+    *("error", "errors", "errorcode", "errormessage", "errortype", "message", "reason", "title", "detail", "details"),
+}
+"""The fields that say how a call went. An object with any other field is about something, such as an order."""
+
+
+def is_error(value: Json) -> bool:
+    """Whether the value of an `error` field says that something went wrong."""
+    return bool(value) and as_text(value).strip().lower() not in ("", "0", "false", "none", "null")
+
+
+def reports_failure(value: Json, *, may_be_verdict: bool = False) -> bool:
+    """Whether the value as a whole says that the call which gave it has failed. A failure among its data does not.
+
+    With `may_be_verdict`, `success: false` is taken for an answer, such as that of a model asked to check something.
+    """
+    if isinstance(value, list):  # Google's APIs wrap an error in a list. The rows of a log have other fields too.
+        return bool(value) and all(
+            _is_only_a_report(each) and reports_failure(each, may_be_verdict=may_be_verdict) for each in value
+        )
+    if not isinstance(value, dict):
+        return False
+    fields = _by_plain_name(value)
+    if len(names := fields.keys() - {"type"}) == 1 and names <= _WRAPPERS:
+        return reports_failure(fields[names.pop()], may_be_verdict=may_be_verdict)
+    denies_success = "false" in (_word(fields.get("success")), _word(fields.get("ok")))
+    return (denies_success and not may_be_verdict) or _holds_an_error(fields) or _has_error_status(fields)
+
+
+def _holds_an_error(fields: dict[str, Json]) -> bool:
+    error = fields.get("error")
+    if is_error(error) and type(error) not in (int, float):  # A number is a measurement, such as a margin of error.
+        return True
+    match fields:
+        case {"errormessage": message} if is_error(message):  # With `errorType`, it is an exception in AWS Lambda.
+            return "errortype" in fields or _is_only_a_report(fields)
+        case {"errors": [{"message": _}, *_], **rest} if rest.keys() <= {"data", "extensions"}:  # GraphQL
+            data = rest.get("data")
+            return not (any(each is not None for each in data.values()) if isinstance(data, dict) else data)
+    return False
+
+
+def _has_error_status(fields: dict[str, Json]) -> bool:
+    if "error" in (_word(fields.get("status")), _word(fields.get("object"))) or _word(fields.get("iserror")) == "true":
+        return True
+    code = fields.get("statuscode", fields.get("status"))
+    return isinstance(code, int) and 400 <= code < 600 and ("body" in fields or _is_only_a_report(fields))
+
+
+def _is_only_a_report(value: Json) -> bool:
+    return isinstance(value, dict) and _by_plain_name(value).keys() <= _REPORT_FIELDS
+
+
+def _by_plain_name(fields: dict[str, Json]) -> dict[str, Json]:
+    return {name.lower().replace("_", ""): value for name, value in fields.items()}
+
+
+def _word(value: Json) -> str:
+    return str(value).lower() if isinstance(value, str | bool) else ""
