@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from eval_assets.model import Message, ToolCall, tool_calls_in
 from eval_assets.support.failure_reports import reports_failure
@@ -25,6 +26,12 @@ _HOSTED_IDS = ("ws_", "fs_", "ci_", "ig_", "mcp_")
 """The Responses API runs these calls itself, such as a web search, and lists no separate result for them."""
 
 
+class _Result(NamedTuple):
+    message: Message
+    calls_before: int
+    """How many calls had been made when it came."""
+
+
 def successful(transcript: Sequence[Message]) -> list[ToolCall]:
     """The calls that are not known to have failed."""
     failed = failed_positions(transcript)
@@ -36,13 +43,21 @@ def failed_positions(transcript: Sequence[Message]) -> set[int]:
     return {
         at
         for at, (call, results) in enumerate(_with_results(transcript))
-        if any(map(_is_failure, results)) or (not results and _has_broken_json(call))
+        if any(_is_failure(each.message) for each in results) or (not results and _has_broken_json(call))
     }
 
 
 def unanswered(transcript: Sequence[Message]) -> list[ToolCall]:
     """The calls that have no result. The model asked for them, but nothing shows that they were run."""
     return [call for call, results in _with_results(transcript) if not (results or call.id.startswith(_HOSTED_IDS))]
+
+
+def first_calls_after_results(transcript: Sequence[Message]) -> list[int]:
+    """For each call, the position of the first call that was made once its result had come.
+
+    A call with no result holds up no other. The provider may have run it; if not, `unanswered` lists it.
+    """
+    return [results[0].calls_before if results else at + 1 for at, (_, results) in enumerate(_with_results(transcript))]
 
 
 def with_failures(transcript: Sequence[Message], calls: Sequence[ToolCall]) -> tuple[Message, ...]:
@@ -54,12 +69,12 @@ def with_failures(transcript: Sequence[Message], calls: Sequence[ToolCall]) -> t
     return tuple(steps)
 
 
-def _with_results(transcript: Sequence[Message]) -> list[tuple[ToolCall, list[Message]]]:
+def _with_results(transcript: Sequence[Message]) -> list[tuple[ToolCall, list[_Result]]]:
     """Some agents reuse ids, so a result belongs to the latest message that has a call with its id.
 
     Others give no ids. A result then goes by its tool's name, or else by its place after the latest calls.
     """
-    made: list[tuple[ToolCall, list[Message]]] = []
+    made: list[tuple[ToolCall, list[_Result]]] = []
     by_id: dict[str | None, list[int]] = {}
     latest = range(0)
     for message in transcript:
@@ -74,7 +89,9 @@ def _with_results(transcript: Sequence[Message]) -> list[tuple[ToolCall, list[Me
                 at for at in latest if not message.call_id or made[at][0].name == message.call_id
             ]
             if fitting:
-                made[next((at for at in fitting if not made[at][1]), fitting[-1])][1].append(message)
+                made[next((at for at in fitting if not made[at][1]), fitting[-1])][1].append(
+                    _Result(message, len(made))
+                )
     return made
 
 

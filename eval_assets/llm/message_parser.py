@@ -79,18 +79,25 @@ class MessageParser:
     """
 
     def read(self, role: MessageRole, entry: Mapping[str, Json]) -> list[Message]:
-        """Usually one message. Each tool's result inside it becomes a further message, with the role `tool`."""
+        """Usually one message. Each tool's result inside it becomes a further message, with the role `tool`.
+
+        A provider that runs tools itself gives all its steps as one message. A call that follows a result in it
+        begins a new message, so that the transcript shows which results the model had seen.
+        """
         content = entry.get("content") or entry.get("refusal") or entry.get("content")
         if role == "tool":
             return [self._result(entry, content, _first_present(entry, "tool_call_id", "id", "name"))]
         calls = [self._call(each) for each in entry.get("tool_calls") or ()]
         if (legacy := entry.get("function_call")) and legacy.get("name"):  # Some servers send it with empty fields.
             calls.append(self._call({"id": legacy["name"]} | legacy))
-        said, results = [], []
+        said, results, earlier_steps = [], list[Message](), list[Message]()
         for block in self.blocks(content) if isinstance(content, list) else ():
             kind = "text" if isinstance(block, str) else block["type"]
             # By their ending, since Anthropic's own tools have types such as `server_tool_use`.
             if kind.endswith(CALL_TYPES):
+                if role == "assistant" and calls and results:
+                    earlier_steps += [Message(role=role, tool_calls=tuple(calls)), *results]
+                    calls, results = [], []
                 calls.append(self._call(block))
             elif kind.endswith(RESULT_TYPES):
                 call_id = _first_present(block, "tool_use_id", "call_id", "id", "name")
@@ -100,7 +107,7 @@ class MessageParser:
                 said.append(block)
         text = _text_of(said if isinstance(content, list) else content)
         own = [Message(role=role, text=text, tool_calls=tuple(calls))] if said or calls or not results else []
-        return own + results if role == "assistant" else results + own
+        return earlier_steps + own + results if role == "assistant" else results + own
 
     def blocks(self, content: list[Json]) -> list[Json]:
         """The content blocks to read. Each is a text, or a mapping with a `type`."""

@@ -401,3 +401,46 @@ def test_only_one_of_pydantic_ais_outcomes_is_a_success(grade, outcome):
     ]
     result = grade({"type": "tools", "required": "find"}, transcript=tuple(read_transcript(messages)))
     assert result.status == ("passed" if outcome == "success" else "failed")
+
+
+def asking(*names):
+    return {"role": "assistant", "tool_calls": [{"id": name, "function": {"name": name}} for name in names]}
+
+
+def answering(name):
+    return {"role": "tool", "tool_call_id": name, "content": "ok"}
+
+
+def hosted(*steps):
+    """One reply of Anthropic's, with the calls that the provider ran. A name that ends in ! is that call's result."""
+    blocks = [
+        {"type": "mcp_tool_result", "tool_use_id": each[:-1], "content": "ok"}
+        if each.endswith("!")
+        else {"type": "mcp_tool_use", "id": each, "name": each, "input": {}}
+        for each in steps
+    ]
+    return [{"role": "assistant", "content": [*blocks, {"type": "text", "text": "Done."}]}]
+
+
+@pytest.mark.parametrize("partial", [False, True])
+@pytest.mark.parametrize(
+    ("messages", "is_in_order"),
+    [
+        ([asking("verify", "refund"), answering("verify"), answering("refund")], False),
+        ([asking("verify"), asking("refund"), answering("verify"), answering("refund")], False),
+        ([asking("verify", "refund"), answering("verify"), asking("refund"), answering("refund")], False),
+        ([asking("verify", "log"), answering("verify"), asking("refund"), answering("log")], True),
+        ([asking("verify"), answering("verify"), asking("verify", "refund"), answering("verify")], True),
+        (hosted("verify", "verify!", "refund", "refund!"), True),
+        (hosted("verify", "refund", "verify!", "refund!"), False),
+        ([{"type": "mcp_call", "id": f"mcp_{name}", "name": name} for name in ("verify", "refund")], True),
+        ([{"type": "mcp_call", "id": name, "name": name, "output": "ok"} for name in ("verify", "refund")], True),
+    ],
+)
+def test_a_tool_gets_its_turn_only_after_the_result_of_the_one_before(grade, messages, is_in_order, partial):
+    grader = {"type": "tool_order", "order": ["verify", "refund"]}
+    transcript = tuple(read_transcript(messages))
+    result = grade(grader | {"partial": partial}, transcript=transcript)
+    wanted = ("passed", "in order") if is_in_order else ("failed", "refund came before the result of verify")
+    assert (result.status, result.reason) == wanted
+    assert grade(grader | {"negate": True}, transcript=transcript).status == "failed"

@@ -13,7 +13,13 @@ from eval_assets.graders.evidence import Decision, Evidence
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.names import is_tool, looks_like, tool_names, without_namespace
 from eval_assets.graders.target_facts import TargetFacts
-from eval_assets.graders.tool_results import failed_positions, successful, unanswered, with_failures
+from eval_assets.graders.tool_results import (
+    failed_positions,
+    first_calls_after_results,
+    successful,
+    unanswered,
+    with_failures,
+)
 from eval_assets.model import Json, Message, tool_calls_in
 from eval_assets.support.equality import listed, prose
 
@@ -260,14 +266,17 @@ class ToolOrderGrader(NamingTools):
         names = [call.name for call in tool_calls_in(seen.transcript)]
         # Under `negate` the order is forbidden, and an attempt at it counts.
         failed = set() if self.negate else failed_positions(seen.transcript)
-        due_tool_failed = False
+        after_result = first_calls_after_results(seen.transcript)
+        due_tool_failed, turn_begins = False, 0
         for at, name in enumerate(names):
-            if reached < len(order) and is_tool(name, order[reached]):
+            is_due = reached < len(order) and is_tool(name, order[reached])
+            if is_due and (at >= turn_begins or self.negate):
                 due_tool_failed = at in failed and reached + 1 < len(order)
                 if not due_tool_failed:
-                    reached += 1
+                    reached, turn_begins = reached + 1, after_result[at]
             elif is_among(name, order[reached:]) and not is_among(name, order[:reached]):
                 fault = f"after {order[reached]} had failed" if due_tool_failed else f"before {order[reached]}"
+                fault = f"before the result of {order[reached - 1]}" if is_due else fault
                 return Decision(0.0, f"{name} came {fault}", order, names, faulty_calls=(at,))
         if reached < len(order) and not self.partial:
             fault = "failed" if due_tool_failed else "was not called in its turn"
