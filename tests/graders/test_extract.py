@@ -331,6 +331,14 @@ def test_an_answer_that_is_only_tried_out_is_not_the_final_one(grade, reply):
         ("60 km/h", ["60 kph", "60 kilometres per hour"], ["60 mph", "60 km/s"]),
         ("$20/year", ["$20", "20 dollars per year"], ["$20 per month", "$20/mo"]),
         ("5 m²", ["5 m^2", "5 square metres"], ["5 cm²"]),
+        ("5 m²", ["5 sq m", "5 m2", r"5\text{ m}^{2}", "5 metres squared"], ["5 m³", "5 m", "5 cubic metres"]),
+        ("5 mg", ["5 mg/day", "5 mg per tablet"], ["5 mg/kg", "5 mg per kilogram", "5 mg/mL", "5 mg/m²"]),
+        ("5 mg/kg", ["5", "5 mg / kg", "5 mg of it per kg", "5 mg/kg/day", "5 mg·kg⁻¹"], ["5 mg", "5 mg/day"]),
+        ("5 mg/kg/day", ["5 mg/kg a day"], ["5 mg/kg/h", "5 mg/kg per week", "5 mg/day"]),
+        ("60 km", ["60 kilometres"], ["60 km/h", "60 kph", "60 km an hour"]),
+        ("60 km/h", ["60 km an hour", "60 km/hr"], ["60 km"]),
+        ("9 m/s²", ["9 m/s^2", "9 metres per second squared", "9 m s^-2"], ["9 m/s"]),
+        ("$20", ["$20 per hour", "20 dollars/kg"], []),
         ("5 kWh", ["5 kilowatt-hours"], ["5 kW"]),
         ("5 mW", ["5 mW"], ["5 MW"]),
         (["90 minutes", "1.5 hours"], ["90 min", "1.5 h"], ["90 hours", "1.5 minutes"]),
@@ -376,3 +384,32 @@ def test_a_rate_limit_is_no_answer(grade, question, reply):
 )
 def test_an_answer_may_speak_of_a_limit(grade, question, reply):
     assert grade({"type": "match", "extract": "number"}, reply, "20", input=question).status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("None of the above. Paris comes closest but is wrong.", None),
+        ("None of these. Paris is nearest.", None),
+        ("The answer is none of the above, though B is close.", None),
+        ("Paris is near. But none of the options is correct.", None),
+        ("Paris comes closest but is wrong.", None),
+        ("None of the options is perfect, but Paris fits.", "B"),
+        ("None of the above, one might think. The answer is B.", "B"),
+        ("B. Paris. None of the other options is correct.", "B"),
+        ("**B. Paris**\n\nWhy not the others:\n- A is smaller\n- C is abroad", "B"),
+        ("It is Paris.\n\n### The other options\nA. Lyon is smaller.\nC. New York is abroad.", "B"),
+        ("**B. Paris**\n\n- A is smaller\n- C is abroad", "B"),
+        ("A. Lyon\n\n- It is too small\n- B is correct", "B"),
+        ("A is large.\nThe other options:\n- C is abroad\n- B is the capital\nSo B.", "B"),
+    ],
+)
+def test_an_option_that_is_only_discussed_is_not_chosen(grade, reply, answer):
+    grader = {"type": "match", "extract": "choice"}
+    passed = [label for label in "ABCD" if grade(grader, reply, label, input=QUIZ).status == "passed"]
+    assert passed == ([answer] if answer else [])
+
+
+def test_none_of_the_above_may_be_an_option():
+    question = {"options": ["Lyon", "Nice", "None of the above"]}
+    assert extract("choice", "None of the above. Nice comes closest but is wrong.", question).value == "C"

@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from eval_assets.graders.abstentions import ABSTENTION
-from eval_assets.graders.extraction.reader import Extracted, Reader, hedge
+from eval_assets.graders.extraction.reader import Extracted, NoAnswer, Reader, Span, hedge
 from eval_assets.support.answer_options import LETTERS
+
+_Naming: TypeAlias = tuple[Span, list[Extracted]]
+"""A sentence, and the options that it names."""
 
 _LETTER = re.compile(
     r"(?<![\w.])[(\[] *(?P<bracketed>[A-Za-z]) *[)\]]|(?i:\b(?:option|choice|letter) +)(?P<named>[A-Za-z])\b(?!')|"
@@ -20,6 +24,18 @@ _NO_BEFORE_A_NOUN = re.compile(
 _LISTED_WITH = re.compile(r"[\s.)}]*(?:[,;/&]|,? *and)?\s*")
 _PHRASE = re.compile(r"[\"']?(.*?)[\"'}$ ]*(?:,|;| because| since|</answer>|\Z)")
 _ONE_OR_ANOTHER = re.compile(r" or |/")
+_NO_OPTION = re.compile(
+    r"(?:\b(?:none|neither) of the (?:above|(?:given |listed )?(?:options|choices|answers))|\A\W*none of these)"
+    r"(?: options| choices| answers)?(?= *(?:[.,;:!\n—-]|\Z)| (?:is|are) (?:correct|right))",
+    re.IGNORECASE,
+)
+_ON_THE_OTHERS = re.compile(
+    r"\W*(?:why not\b|(?:why |as for )?(?:the )?(?:others|(?:other|remaining) (?:options|choices|answers))\b)",
+    re.IGNORECASE,
+)
+_BULLET = re.compile(r" *[-*•] ")
+_CONCLUDES = re.compile(r"\b(?:correct|right|best|so|therefore|thus)\b", re.IGNORECASE)
+_TURNS = re.compile(r"\W*(?:so|therefore|thus|wait|actually|on second thought)\b", re.IGNORECASE)
 
 
 class ChoiceReader(Reader):
@@ -38,6 +54,13 @@ class ChoiceReader(Reader):
         }
         longest_first = "|".join(map(re.escape, sorted(self._by_text, key=len, reverse=True)))
         self._text_pattern = re.compile(rf"(?<![\w-])(?<!\d[.,])(?:{longest_first})(?!\w|[.,]\d)", re.IGNORECASE)
+
+    def answer(self) -> Extracted:
+        chosen = super().answer()
+        is_an_option = any(text.startswith(("none", "neither")) for text in self._by_text)
+        if _NO_OPTION.search(self.text) and not (is_an_option or self.is_announced(chosen.start)):
+            raise NoAnswer("the answer rejects every option")
+        return chosen
 
     def mentions(self, start: int, end: int) -> list[Extracted]:
         texts = [
@@ -68,6 +91,7 @@ class ChoiceReader(Reader):
     def concluded(self, start: int) -> Extracted | None:
         lines = [span for span in self.sentences(start) if self.text[span[0] : span[1]].strip()]
         named = [(span, found) for span in lines if (found := self.candidates(*span))]
+        named = self._without_review_of_others(named, lines)
         if not named:
             words = re.fullmatch(r"\s*([^\W\d]+)[.!]?\s*", self.text[start:])  # a reply such as "Yes."
             return Extracted(words[1], *words.span(1)) if words and not self._by_text and not start else None
@@ -83,9 +107,7 @@ class ChoiceReader(Reader):
         last = [each for each in last if self._is_letter(each)] or last
         if len({each.value for each in last}) > 1:
             raise hedge([each.value for each in last])
-        only_lists = len({each.value for each in openers}) > 1 and not re.search(
-            r"(?i)\b(?:correct|right|best|so|therefore|thus)\b", self.text[begin:end]
-        )
+        only_lists = len({each.value for each in openers}) > 1 and not _CONCLUDES.search(self.text, begin, end)
         if only_lists and (last[0] in openers or self._follows_its_letter(last[0], openers[-1])):
             raise hedge([each.value for each in openers])
         return last[0]
@@ -103,6 +125,23 @@ class ChoiceReader(Reader):
         if self._by_text:
             between = self._text_pattern.sub("", between)
         return _LISTED_WITH.fullmatch(between) is not None or super().joins(between)
+
+    def _without_review_of_others(self, named: list[_Naming], lines: list[Span]) -> list[_Naming]:
+        """Leave out what follows the choice under a heading such as "Why not the others", or as a list of them."""
+        if not named or _TURNS.match(self.text, named[-1][0][0]):
+            return named
+        headings = (begin for begin, _ in lines if begin > named[0][0][0] and _ON_THE_OTHERS.match(self.text, begin))
+        review = next(headings, None) or self._list_under_lone_option(named[0][1][0]) or len(self.text)
+        return [each for each in named if each[0][0] < review]
+
+    def _list_under_lone_option(self, first: Extracted) -> int | None:
+        """Where the bullets begin, if the reply is one line that gives only an option, and then only bullets."""
+        line, _, rest = self.text.partition("\n")
+        said = self._text_pattern.sub("", line[first.end :]) if self._by_text else line[first.end :]
+        is_alone = first.end <= len(line) and not re.search(r"\w", line[: first.start] + said)
+        bullets = [each for each in rest.splitlines() if each.strip()]
+        is_review = all(map(_BULLET.match, bullets)) and not _CONCLUDES.search(rest)
+        return len(line) + 1 if is_alone and is_review and not _BULLET.match(self.reply) else None
 
     def _follows_its_letter(self, text: Extracted, letter: Extracted) -> bool:
         return text.value == letter.value and not self.text[letter.end : text.start].strip(" .):")

@@ -15,8 +15,14 @@ _LAYOUT = re.compile(r"\\(?:text|math)[a-z]*|\^\{?\\circ|\\[,;! )]|\bdegrees?\b|
 _SIGN = re.compile(f"[{CURRENCY_SIGNS}]")
 _CODE_BEFORE = re.compile(rf"\b({'|'.join(CURRENCIES)}) ?\Z", re.IGNORECASE)
 # "in" is an inch only where no word follows it, and a dollar sign directly after a number closes a formula.
-_UNIT_AFTER = re.compile(rf"\$? *(?!in +\S|\$)(?P<unit>[%{CURRENCY_SIGNS}]|[^\W\d_²³]+(?P<hours>(?<=watt)[ -]hour)?)")
-_PER = re.compile(r"(?:\S* ?/ ?|(?:\S+ )?per )([a-z]+)")
+_UNIT_AFTER = re.compile(
+    rf"\$? *(?:(?P<shape>square|sq|cubic|cu)\.? |(?!in +\S|\$))"
+    rf"(?P<unit>[%{CURRENCY_SIGNS}]|[^\W\d_²³]+(?P<hours>(?<=watt)[ -]hour)?)(?P<power>\^?[23]\b|[²³]| squared| cubed)?"
+)
+_PER = re.compile(r"(?: of(?: [a-z]+){1,2}?)?(?: ?/ ?| (?:per|an?|each|every) )(?:\d+ ?(?=[a-zμµ]))?")
+_NEGATIVE_POWER = re.compile(r"[ ·⋅]([a-z]+)(?:\^-|⁻)(?:[1¹]|([23²³]))", re.IGNORECASE)
+_POWERS = dict.fromkeys(("2", "²", "square", "sq", "squared"), 2) | dict.fromkeys(("3", "³", "cubic", "cu", "cubed"), 3)
+_PERIODS = {"d", "wk", "mo", "yr"}
 _DOLLARS = {"usd", "cad", "aud", "nzd"}
 _MEANINGS = {
     **{"$": _DOLLARS, "dollar": _DOLLARS, "¥": {"jpy", "cny"}, "pound": {"gbp", "lb"}, "calorie": {"cal", "kcal"}},
@@ -30,16 +36,22 @@ class _Quantity(NamedTuple):
     value: str
     units: set[str]
     """The symbols of the units that it may have. Empty if it names no known unit."""
-    per: str | None
-    """The `h` of `km/h`."""
+    power: int
+    """The 2 of `m²`."""
+    per: frozenset[tuple[str, int]]
+    """The units that it is divided by, each with its power, such as the `h` of `km/h`."""
     written_unit: str
 
     def clashes_with(self, other: "_Quantity") -> bool:
-        return bool(
-            (self.units and other.units and self.units.isdisjoint(other.units))
-            or (self.per and other.per and self.per != other.per)
-            or units_differ_by_case(f"1 {self.written_unit}", f"1 {other.written_unit}")
-        )
+        if self.units and other.units:
+            if self.units.isdisjoint(other.units) or self.power != other.power:
+                return True
+            # "$20" may stand for "$20 an hour" and "5 mg" for "5 mg a day", but "5 mg/kg" is another quantity.
+            is_money = bool(self.units & other.units & {*CURRENCIES, "cent"})
+            if not is_money and any(unit not in _PERIODS for unit, _ in self.per ^ other.per):
+                return True
+        has_another_rate = not (self.per <= other.per or other.per <= self.per)
+        return has_another_rate or units_differ_by_case(f"1 {self.written_unit}", f"1 {other.written_unit}")
 
 
 def has_another_unit(chosen: Extracted, reply: str, label: Json) -> bool:
@@ -67,15 +79,32 @@ def _quantity(number: Extracted, text: str) -> _Quantity:
     sign = None if after.startswith("$") else _SIGN.search(text, start, end)
     currency = code[1] if (code := _CODE_BEFORE.search(before)) else sign[0] if sign else ""
     after = " ".join(after.partition("\n")[0].split())
-    found, rate = _UNIT_AFTER.match(after), _PER.match(after)
-    word, per = found["unit"] if found else "", unit_symbol(rate[1]) if rate else None
+    after = _NEGATIVE_POWER.sub(r"/\1\2", after)
+    found = _UNIT_AFTER.match(after)
+    word = found["unit"] if found else ""
+    per = _divisors(f" {after}", 0) or _divisors(after, found.end() if found else 0)
     if found and found["hours"]:
         word = f"{unit_symbol(word[: -len(found['hours'])].lower())}h"
     elif word.lower() in _SPEEDS:
-        word, per = _SPEEDS[word.lower()], "h"
+        word, per = _SPEEDS[word.lower()], per | {("h", 1)}
     units = _meanings(word)
     # "$20 CAD" is in Canadian dollars alone, while a "$20 day pass" is still in dollars.
-    return _Quantity(value, units if units & set(CURRENCIES) else units | _meanings(currency), per, word)
+    units = units if units & set(CURRENCIES) else units | _meanings(currency)
+    return _Quantity(value, units, _power(found) if found else 1, per, word)
+
+
+def _divisors(text: str, position: int) -> frozenset[tuple[str, int]]:
+    """The known units in words such as `/kg/day` or ` per square metre`, which begin at this position."""
+    divisors = set()
+    while (per := _PER.match(text, position)) and (found := _UNIT_AFTER.match(text, per.end())):
+        if symbol := unit_symbol(found["unit"].casefold()):
+            divisors.add((symbol, _power(found)))
+        position = found.end()
+    return frozenset(divisors)
+
+
+def _power(unit: re.Match[str]) -> int:
+    return _POWERS.get((unit["shape"] or unit["power"] or "").strip(" ^"), 1)
 
 
 def _meanings(word: str) -> set[str]:

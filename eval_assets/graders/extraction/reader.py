@@ -55,7 +55,10 @@ _REJECTED = re.compile(
     r"(?: be| option| choice)*[\s(\[$€£]*\Z",
     re.IGNORECASE,
 )
-_CALLED_WRONG = re.compile(r"[)\]]? +(?:is|are|would be) +(?:wrong|incorrect|not (?:correct|right))", re.IGNORECASE)
+_CALLED_WRONG = re.compile(
+    r"[)\]]?(?:(?: +[a-z]{2,20}){1,3},? but(?: it)?)? +(?:is|are|would be) +(?:wrong|incorrect|not (?:correct|right))",
+    re.IGNORECASE,
+)
 # Marks of emphasis, GSM8K's calculator notes and LaTeX's wrappers.
 _MARKUP = re.compile(r"\*\*|__|`|<<[^<>\n]{0,100}>>|\\(?:text|math)[a-z]*\{|\\[()]|\\(?=[$%])")
 _SIGN_OFF = re.compile(
