@@ -56,5 +56,7 @@ class Reply:
     """The probability of the whole text, by its logprobs."""
     token_logprobs: TokenLogprobs = ()
     stop: Literal["answer", "refusal", "cut_off"] = "answer"
+    filtered: bool = False
+    """Whether a content filter ended it. It is then a refusal, and any text is only the start of another reply."""
     native: Json = None
     """For a reply with tool calls: the provider's own form of it, to send back with the tools' results."""

@@ -21,6 +21,7 @@ from eval_assets.privacy.secrets import excerpt
 from eval_assets.support import threads
 from eval_assets.support.json_text import parse_json, without_fence
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
+from eval_assets.targets.failed_replies import CUT_BY_FILTER
 from eval_assets.targets.outputs import encodable, to_output
 from eval_assets.targets.transcripts import read_transcript
 
@@ -108,6 +109,8 @@ class ChatTarget(ModelSpec):
             attempt.steps = list(map(_for_transcript, said))
             reply = await self._converse(attempt, caller, model, schema, group)
             attempt.confidence, attempt.token_logprobs = reply.confidence, reply.token_logprobs
+            if reply.filtered and reply.text.strip():
+                raise CallFailed(CUT_BY_FILTER)
             if reply.stop == "cut_off" and not (self.max_tokens and reply.text.strip()):
                 raise CallFailed("the reply was cut off. A higher max_tokens may help")
             has_acted = any(step.role == "tool" or step.tool_calls for step in attempt.steps[len(said) :])

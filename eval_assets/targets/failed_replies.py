@@ -2,11 +2,14 @@
 
 import re
 
-from eval_assets.model import Json, pick
-from eval_assets.support.failure_reports import reports_failure
+from eval_assets.model import Json, as_text, pick
+from eval_assets.support.failure_reports import is_error, reports_failure
+
+CUT_BY_FILTER = "the reply was cut off by a content filter"
 
 _ENDING_PATHS = (
     "choices.0.finish_reason",  # Chat Completions
+    "finish_reason",
     "response.incomplete_details.reason",  # the Responses API, streamed
     "incomplete_details.reason",
     "delta.stop_reason",  # Anthropic, streamed
@@ -18,6 +21,11 @@ _ENDING_PATHS = (
 )
 _BROKEN = ("error", "abort", "insufficient_system_resource")
 _OUT_OF_TOKENS = ("length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
+_FILTERED = (
+    *("content_filter", "content-filter", "content_filtered"),  # OpenAI, Vercel's AI SDK and Bedrock
+    "refusal",  # Anthropic
+    *("safety", "recitation", "blocklist", "prohibited_content", "spii"),  # Gemini
+)
 _TOKEN_LIMITS = (
     "max_tokens",
     "max_completion_tokens",
@@ -36,9 +44,24 @@ def limits_tokens(request: Json) -> bool:
 
 def early_ending(data: Json, *, may_run_out: bool) -> str | None:
     """Says why the model stopped before the end of its reply, if a known protocol reports that it did."""
-    endings = _BROKEN if may_run_out else (*_BROKEN, *_OUT_OF_TOKENS)
-    ending = next((found for path in _ENDING_PATHS if (found := str(pick(data, path)).lower()) in endings), None)
+    ending = _ending_among(data, _BROKEN if may_run_out else (*_BROKEN, *_OUT_OF_TOKENS))
     return f"the reply was cut off, with the reason '{ending}'" if ending else None
+
+
+def is_filtered(data: Json) -> bool:
+    """Whether a known protocol reports that a content filter ended the reply."""
+    return _ending_among(data, _FILTERED) is not None
+
+
+def as_filtered(values: dict[str, Json]) -> dict[str, Json]:
+    """The values of a reply that a filter ended. As with a chat target, it is a refusal only if no text had come."""
+    if is_error(values.get("error")):
+        return values
+    return values | ({"error": CUT_BY_FILTER} if as_text(values["output"]).strip() else {"output": ""})
+
+
+def _ending_among(data: Json, endings: tuple[str, ...]) -> str | None:
+    return next((found for path in _ENDING_PATHS if (found := str(pick(data, path)).lower()) in endings), None)
 
 
 def says_it_failed(reply: Json, output_path: str | None) -> bool:

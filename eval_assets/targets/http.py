@@ -15,7 +15,14 @@ from eval_assets.privacy.secrets import excerpt
 from eval_assets.support.failure_reports import is_error
 from eval_assets.support.json_text import structured
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
-from eval_assets.targets.failed_replies import early_ending, is_web_page, limits_tokens, says_it_failed
+from eval_assets.targets.failed_replies import (
+    as_filtered,
+    early_ending,
+    is_filtered,
+    is_web_page,
+    limits_tokens,
+    says_it_failed,
+)
 from eval_assets.targets.remote import RemoteService, RemoteSpec, ServiceReply
 from eval_assets.targets.streamed_replies import join_events
 from eval_assets.targets.target_report import TargetReport
@@ -135,6 +142,7 @@ class HttpTarget(RemoteSpec):
             ending = early_ending(parsed, may_run_out=may_run_out)
             error = pick(parsed, self.error)
             values["error"] = error if is_error(error) else parsed if says_so else ending
+            values = as_filtered(values) if is_filtered(parsed) else values
         is_streamed_text = self.stream and parsed is reply.text
         return values, reply.body.chunks[0][0] if is_streamed_text else None
 

@@ -11,7 +11,7 @@ from eval_assets.llm.streams import END_OF_STREAM, Event, is_bare_error
 from eval_assets.model import Json, pick
 from eval_assets.privacy.secrets import excerpt
 from eval_assets.tables.cells import parse_cell
-from eval_assets.targets.failed_replies import early_ending
+from eval_assets.targets.failed_replies import as_filtered, early_ending, is_filtered, says_it_failed
 from eval_assets.targets.transcripts import join_transcripts, read_transcript
 
 _TEXT_PATHS = (
@@ -27,6 +27,9 @@ _NO_PART_OF_ANSWER = re.compile(r"reasoning|thinking|tool|function_call|^(ping|h
 """The names or types of events that are left out."""
 _FAILURE = re.compile(r"(?:^|[._-])error$|^(?:response\.failed|abort)$", re.I)
 """The names or types of events that say that the reply has failed, such as AG-UI's RUN_ERROR."""
+_STEP = re.compile(r"tool|function_call|step|node", re.I)
+_STEP_FIELDS = ("tool", "tool_name", "toolName", "tool_call_id", "toolCallId")
+"""An event of such a kind, or with such a field, tells how one step went, and not how the whole reply did."""
 _LAST_EVENTS = ("done", "end", "close", "complete")
 # In the protocols of Anthropic, the Responses API, AG-UI and Vercel's AI SDK. A proxy may pass on only the text.
 _OPENING_EVENTS = ("message_start", "response.created", "RUN_STARTED", "text-start")
@@ -54,41 +57,59 @@ def join_events(
     values: dict[str, Json] = {}
     pieces: list[_Piece] = []
     transcripts: list[Json] = []
-    has_objects = is_open = False
+    has_objects = is_open = was_filtered = False
     for event in events:
         if event.data.strip() == END_OF_STREAM:
             is_open = False
             break
         data = _object_in(event.data, must_parse=has_objects)
-        kind = str(data.get("type") or event.name) if data else event.name
-        if _is_failure(event, kind, data, output_path):
+        kind = _kind(event, data)
+        found = _piece_in(data, kind, output_path, event.arrived) if data else []
+        text_path = found[0].source[1] if found else output_path or "output"
+        says_so = paths.get("error") == "error" and _reports_failure_of_reply(kind, data, text_path)
+        if says_so or _is_failure(event, kind, data, output_path):
             values["error"] = (data and data.get("error")) or data or event.data or "the stream reported an error"
             break
         is_open = not _ends_reply(kind, data) and (is_open or _promises_an_end(kind, data))
         if data:
             has_objects = True
-            beside = {name: found for name, path in paths.items() if (found := pick(data, path))}
+            beside = {name: value for name, path in paths.items() if (value := pick(data, path))}
             if "transcript" in beside:
                 transcripts.append(beside["transcript"])
             values |= beside
+            was_filtered |= is_filtered(data)
             if ending := early_ending(data, may_run_out=may_run_out):
                 values.setdefault("error", ending)
         if _NO_PART_OF_ANSWER.search(kind):
             continue
         if data:
-            pieces += _piece_in(data, kind, output_path, event.arrived)
+            pieces += found
         elif kind not in _LAST_EVENTS:
             pieces.append(_Piece(event.data, (kind, ""), event.arrived))
     if is_open and not values.get("error"):
         raise CallFailed(f"the stream was cut off: it lacks its protocol's last event, or `data: {END_OF_STREAM}`")
     if len(transcripts) > 1:
         values["transcript"] = join_transcripts(read_transcript(parse_cell(each)) for each in transcripts)
-    return values | {"output": _output(pieces)}, pieces[0].arrived if pieces else None
+    values["output"] = _output(pieces)
+    return as_filtered(values) if was_filtered else values, pieces[0].arrived if pieces else None
+
+
+def _kind(event: Event, data: Json) -> str:
+    """A service may name its events inside their data."""
+    names = (pick(data, "type"), pick(data, "event"))
+    return next((name for name in names if name and isinstance(name, str)), event.name)
+
+
+def _reports_failure_of_reply(kind: str, data: Json, text_path: str) -> bool:
+    """Whether the event says what would make a plain reply a crash, such as `success: false`."""
+    if not data or _STEP.search(kind) or any(data.get(field) for field in _STEP_FIELDS):
+        return False
+    return says_it_failed(data, text_path)
 
 
 def _is_failure(event: Event, kind: str, data: Json, output_path: str | None) -> bool:
     """Whether the event says that the whole reply has failed. An agent may recover from the error of a tool."""
-    if event.name == "error":
+    if "error" in (event.name, pick(data, "event")):
         return True
     if _NO_PART_OF_ANSWER.search(kind):
         return False

@@ -205,3 +205,32 @@ def test_a_stream_that_fails_before_its_end_mark_is_not_graded(project, failure)
     with ModelServer(Answer(stream=stream)) as server:
         trial = project.one({"chat": server.spec("openai") | {"stream": True}}, retries=0)
     assert (trial.status, trial.output) == ("unreached", None)
+
+
+BEGUN = {"type": "message", "content": [{"type": "output_text", "text": "Refunds take"}]}
+FILTERED = {"choices": [{"message": {"content": "Refunds take"}, "finish_reason": "content_filter"}]}
+
+
+@pytest.mark.parametrize(
+    ("provider", "options", "answer"),
+    [
+        ("openai", {}, Answer(body=FILTERED)),
+        (
+            "openai",
+            {"stream": True},
+            Answer(stream=[{"choices": [{"delta": {"content": "Refunds"}, "finish_reason": "content_filter"}]}]),
+        ),
+        (
+            "openai",
+            {"api": "responses"},
+            Answer(
+                body={"output": [BEGUN], "status": "incomplete", "incomplete_details": {"reason": "content_filter"}}
+            ),
+        ),
+        ("anthropic", {}, Answer("Refunds take", stop="refusal")),
+    ],
+)
+def test_a_text_that_a_filter_cut_off_is_a_crash(project, provider, options, answer):
+    with ModelServer(answer) as server:
+        trial = project.one({"chat": server.spec(provider, max_tokens=99, **options)})
+    assert (trial.status, "content filter" in (trial.error or "")) == ("crashed", True)

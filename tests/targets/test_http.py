@@ -201,6 +201,7 @@ WHOLE = "".join(PIECES)
         [*({"delta": piece} for piece in PIECES), {"output": WHOLE}],
         [{"type": "tool-output-error"}, {"type": "step", "detail": "again"}, *({"delta": piece} for piece in PIECES)],
         [{"text": piece} for piece in [*PIECES, WHOLE]],
+        [{"event": "tool_end", "success": False}, {"tool": "find", "ok": False}, {"output": WHOLE, "success": True}],
         [{"text": "".join(PIECES[:count])} for count in (1, 2, 3)],
     ],
 )
@@ -262,6 +263,11 @@ def test_json_lines_and_plain_text_stream_too(project):
         ("[ERROR] boom", "crashed", "boom"),
         ({"object": "error", "message": "boom"}, "crashed", "boom"),
         ({"detail": "boom"}, "crashed", "boom"),
+        ({"success": False}, "crashed", "success"),
+        ({"type": "done", "ok": False, "message": "boom"}, "crashed", "boom"),
+        ({"status": "error", "message": "boom"}, "crashed", "boom"),
+        ({"type": "status", "status": "error", "message": "boom"}, "crashed", "boom"),
+        ({"event": "error", "message": "boom"}, "crashed", "boom"),
         ({"candidates": [{"finishReason": "MAX_TOKENS"}]}, "crashed", "cut off"),
         ({"stopReason": "max_tokens"}, "crashed", "cut off"),
         ({"type": "message_delta", "delta": {"stop_reason": "max_tokens"}}, "crashed", "cut off"),
@@ -327,3 +333,29 @@ def test_a_known_protocol_is_cut_off_also_where_the_config_gives_its_path(projec
     with ModelServer([Answer(stream=[begun, last]), Answer(stream=[begun])]) as server:
         whole, cut = (project.one({"http": {"url": server.url, "output": path}}) for _ in range(2))
     assert (whole.output, cut.status, "cut off" in (cut.error or "")) == ("The", "crashed", True)
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+@pytest.mark.parametrize("text", ["Refunds take", ""])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        {"choices": [{"finish_reason": "content_filter"}]},
+        {"incomplete_details": {"reason": "content_filter"}},
+        {"stop_reason": "refusal"},
+        {"finishReason": "content-filter"},
+        {"candidates": [{"finishReason": "SAFETY"}]},
+    ],
+)
+def test_a_filtered_reply_is_a_crash_if_it_had_begun_and_otherwise_a_refusal(project, ending, text, is_streamed):
+    answer = Answer(stream=[{"output": text}, ending]) if is_streamed else Answer({"output": text} | ending)
+    with ModelServer(answer) as server:
+        trial = project.one({"http": {"url": server.url, "body": {"q": "{{ input }}", "max_tokens": 9}}})
+    assert (trial.output, "content filter" in (trial.error or "")) == ((None, True) if text else ("", False))
+
+
+def test_a_streamed_answer_may_look_like_a_failure(project):
+    with ModelServer(Answer(stream=[{"output": {"success": False}}])) as server:
+        assert project.one({"http": server.url}).output == {"success": False}
+    with ModelServer(Answer(stream=[{"output": "ops", "success": False}])) as server:
+        assert project.one({"http": {"url": server.url, "error": None}}).output == "ops"

@@ -79,7 +79,8 @@ class ChatApi(Api):
             raise TypeError("content")
         (said,) = parse_messages([{"content": None} | message | {"role": "assistant"}], keep_reasoning=True)
         reply = Reply(text=said.text, reasoning=said.reasoning, tool_calls=said.tool_calls)
-        if message.get("refusal") or ending == "content_filter":
+        reply.filtered = ending == "content_filter" and not message.get("refusal")
+        if message.get("refusal") or reply.filtered:
             reply.stop = "refusal"
         elif ending in ("length", "model_length"):
             reply.stop = "cut_off"

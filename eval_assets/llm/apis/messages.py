@@ -110,7 +110,7 @@ class MessagesApi(Api):
             reply.hosted_steps = [{"role": "assistant", "content": hosted}]
             parse_messages(reply.hosted_steps)  # Raises ValueError for a block of the wrong shape.
         if raw.get("stop_reason") == "refusal":
-            reply.stop = "refusal"
+            reply.stop, reply.filtered = "refusal", True
         elif raw.get("stop_reason") in _CUT_OFF:
             reply.stop = "cut_off"
         if calls:

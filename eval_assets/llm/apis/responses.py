@@ -95,7 +95,9 @@ class ResponsesApi(Api):
         reply.hosted_steps = [call for item in items if (call := with_hosted_call(item)) is not item] or None
         tokens = [token for part in texts for token in part.get("logprobs") or ()]
         reply.confidence, reply.token_logprobs = probability(tokens), token_logprobs(tokens, reply.text)
-        if refusal or (raw.get("incomplete_details") or {}).get("reason") == "content_filter":
+        is_stopped = (raw.get("incomplete_details") or {}).get("reason") == "content_filter"
+        reply.filtered = is_stopped and not (refusal and reply.text == refusal)
+        if refusal or is_stopped:
             reply.stop = "refusal"
         elif raw.get("status") == "incomplete":
             reply.stop = "cut_off"
