@@ -1,6 +1,7 @@
 """Tells an object that reports a failure from one that holds data, for tools' results and services' replies alike."""
 
 from eval_assets.model import Json, as_text
+from eval_assets.support.limits import too_deep
 
 # Names are in lower case and without underscores, so that `statusCode` is `status_code`.
 _WRAPPERS = {"result", "response", "output", "value"}
@@ -21,15 +22,17 @@ def reports_failure(value: Json, *, may_be_verdict: bool = False) -> bool:
 
     With `may_be_verdict`, `success: false` is taken for an answer, such as that of a model asked to check something.
     """
+    return not too_deep(value) and _reports_failure(value, may_be_verdict)
+
+
+def _reports_failure(value: Json, may_be_verdict: bool) -> bool:
     if isinstance(value, list):  # Google's APIs wrap an error in a list. The rows of a log have other fields too.
-        return bool(value) and all(
-            _is_only_a_report(each) and reports_failure(each, may_be_verdict=may_be_verdict) for each in value
-        )
+        return bool(value) and all(_is_only_a_report(each) and _reports_failure(each, may_be_verdict) for each in value)
     if not isinstance(value, dict):
         return False
     fields = _by_plain_name(value)
     if len(names := fields.keys() - {"type"}) == 1 and names <= _WRAPPERS:
-        return reports_failure(fields[names.pop()], may_be_verdict=may_be_verdict)
+        return _reports_failure(fields[names.pop()], may_be_verdict)
     denies_success = "false" in (_word(fields.get("success")), _word(fields.get("ok")))
     return (denies_success and not may_be_verdict) or _holds_an_error(fields) or _has_error_status(fields)
 

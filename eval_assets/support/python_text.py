@@ -10,7 +10,7 @@ _PIECE = re.compile(
     r"""(?P<quoted>'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)|"""
     r"<[\w.]+: (?P<enum_value>[^<>]*)>|(?P<object><[^<>]*>)|(?<!,) (?=\w+=)"
 )
-"""A quoted text, or what is not Python's syntax: `<Status.OK: 1>`, `<locals>` or the space between pydantic's fields."""
+"""A quoted text, or what is not Python's syntax: `<Status.OK: 1>`, `<locals>` or a space between fields."""
 
 
 def printed_value(text: str) -> Json:
