@@ -464,3 +464,11 @@ def test_a_killed_run_resumes_with_no_second_submission_and_half_the_cost(projec
     assert (sizes(server), server.direct, server.holds_text()) == ([10], [], False)
     assert project.card("r")["judge_cost"]["spent_usd"] == pytest.approx(10 * DIRECT / 2)
     assert spending(project) == (10 + 10, 10 * BATCHED)  # the target's calls count too, and are free
+
+
+def test_a_text_that_a_filter_cut_off_is_a_crash_in_a_batch_too(project, server):
+    filtered = {"choices": [{"message": {"content": "billing"}, "finish_reason": "content_filter"}]}
+    server.script = except_for(c1=Answer(body=filtered))
+    batch_target(project, server)
+    card = project.evaluate(batch=True)
+    assert (card.trials.completed, card.trials.crashed, server.direct) == (9, 1, [])

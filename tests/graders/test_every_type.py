@@ -13,8 +13,10 @@ from eval_assets.model import Message, ToolCall, Usage
 
 def calling(*names, **arguments):
     calls = tuple(ToolCall(id=str(n), name=name, arguments=arguments) for n, name in enumerate(names))
-    results = (Message(role="tool", text="ok", call_id=call.id) for call in calls)
-    return {"transcript": (Message(role="assistant", tool_calls=calls), *results)}
+    steps = []
+    for call in calls:
+        steps += [Message(role="assistant", tool_calls=(call,)), Message(role="tool", text="ok", call_id=call.id)]
+    return {"transcript": tuple(steps)}
 
 
 def database(status):

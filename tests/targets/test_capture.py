@@ -1,9 +1,13 @@
 """Python targets that hold no line of ours, whose steps and cost are read from their spans."""
 
+import asyncio
+from types import SimpleNamespace
+
 import pytest
 from helpers.agents import COST_OF_A_CALL, assert_own_steps, calls_of, orders, shop_model
 from helpers.model_server import Answer, ModelServer
 
+from eval_assets.graders import parse_grader
 from eval_assets.model import Case, Turn
 
 OPENAI = """
@@ -242,3 +246,22 @@ def test_max_usd_holds_when_replies_give_no_tokens(project, agent, server):
     for config in (agent(OPENAI), {"chat": server.spec(model="gpt-4o")}):
         trials = project.run(config, *orders(8), max_usd=0.025)
         assert [trial.usage.usd for trial in trials if trial.status == "completed"] == [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("rounds", "reason"),
+    [([["verify"], ["refund"]], "in order"), ([["verify", "refund"]], "refund came before the result of verify")],
+    ids=["apart", "at once"],
+)
+@pytest.mark.parametrize("kind", ["chat spans", "responses spans", "environment"])
+def test_the_steps_show_whether_a_call_waited_for_a_result(project, server, agent, tmp_path, kind, rounds, reason):
+    server.script = [*(Answer(tool_calls=[(name, {"order": 1}) for name in names]) for names in rounds), Answer("Done")]
+    if kind == "environment":
+        project.write("kit.py", "def verify(order: int): return 'ok'\ndef refund(order: int): return 'ok'\n")
+        target = {"chat": server.spec(), "environment": {"tools": ["kit:verify", "kit:refund"]}}
+    else:
+        target = agent(OPENAI if kind == "chat spans" else RESPONSES)
+    trial = project.one(target, "Refund me")
+    grader = parse_grader({"type": "tool_order", "order": ["verify", "refund"]}, tmp_path)
+    decision = asyncio.run(grader.decide(SimpleNamespace(trial=trial, transcript=trial.transcript), None))
+    assert decision.reason == reason
