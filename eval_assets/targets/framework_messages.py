@@ -1,6 +1,7 @@
 """Restates the messages of pydantic-ai, LangChain and JavaScript SDKs in OpenAI's format, from objects or JSON."""
 
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Any
 
 from eval_assets.llm.message_parser import with_hosted_call
@@ -42,11 +43,23 @@ def _in_openai_spelling(message: dict[str, Any]) -> list[Any]:
         if message["role"] == "tool" and content and all(_field(part, "type") == "tool_result" for part in content):
             return [{"role": "user", "content": content}]  # This is where Anthropic's format has results.
         message = message | {"content": content}
-    calls = message.get("tool_calls")
+    calls: Any = message.get("tool_calls")
     if not calls and (calls := _calls_under_other_names(message)):
         restated = [_ai_sdk_call(call) if _field(call, "toolName") else call for call in calls]
         message = message | {"tool_calls": restated}
-    return [{"tool_call_id": message.get("toolCallId")} | message, *_results_inside(calls)]
+    message = {"tool_call_id": message.get("toolCallId")} | message
+    if not _results_inside(calls):
+        return [message]
+    # Calls that hold their results were written down afterwards, so one message may span several steps. Vercel's AI SDK
+    # numbers them; without a number, each call is a step.
+    numbers = [at if _field(call, "step") is None else _field(call, "step") for at, call in enumerate(calls)]
+    steps: list[Any] = []
+    for _, group in groupby(range(len(calls)), key=numbers.__getitem__):
+        places = list(group)
+        head = message if places[-1] == len(calls) - 1 else {"role": message["role"]}
+        steps.append(head | {"tool_calls": [message["tool_calls"][at] for at in places]})
+        steps += _results_inside([calls[at] for at in places])
+    return steps
 
 
 def _results_inside(calls: Any) -> list[dict[str, Any]]:

@@ -10,6 +10,7 @@ from eval_assets.llm import Caller, CallFailed, price
 from eval_assets.llm.usage import hour_writes, parse_usage
 from eval_assets.model import Json, Message, Usage, as_text
 from eval_assets.privacy.secrets import excerpt
+from eval_assets.support.failure_reports import is_error
 from eval_assets.tables.cells import parse_cell
 from eval_assets.targets.attempt import TrialAttempt
 from eval_assets.targets.outputs import to_json, to_output
@@ -63,11 +64,6 @@ class TargetReport:
         if self.error:
             raise CallFailed(self.error)
         return to_output(self.output)
-
-
-def is_error(value: Json) -> bool:
-    """Whether the value of an `error` field says that something went wrong."""
-    return bool(value) and as_text(value).strip().lower() not in ("", "0", "false", "none", "null")
 
 
 def usage_in(values: Mapping[str, Any]) -> Usage | None:

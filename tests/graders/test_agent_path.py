@@ -411,6 +411,12 @@ def answering(name):
     return {"role": "tool", "tool_call_id": name, "content": "ok"}
 
 
+def with_results_inside(*steps):
+    named = zip(("verify", "refund"), steps, strict=True)
+    calls = [{"toolCallId": name, "toolName": name, "result": "ok", "step": step} for name, step in named]
+    return [{"role": "assistant", "content": "Done.", "toolInvocations": calls}]
+
+
 def hosted(*steps):
     """One reply of Anthropic's, with the calls that the provider ran. A name that ends in ! is that call's result."""
     blocks = [
@@ -431,6 +437,9 @@ def hosted(*steps):
         ([asking("verify", "refund"), answering("verify"), asking("refund"), answering("refund")], False),
         ([asking("verify", "log"), answering("verify"), asking("refund"), answering("log")], True),
         ([asking("verify"), answering("verify"), asking("verify", "refund"), answering("verify")], True),
+        (with_results_inside(0, 1), True),
+        (with_results_inside(None, None), True),
+        (with_results_inside(0, 0), False),
         (hosted("verify", "verify!", "refund", "refund!"), True),
         (hosted("verify", "refund", "verify!", "refund!"), False),
         ([{"type": "mcp_call", "id": f"mcp_{name}", "name": name} for name in ("verify", "refund")], True),
