@@ -34,6 +34,8 @@ class TrialAttempt:
     transcript: list[Message] = field(default_factory=list)
     """The steps of the earlier turns."""
     shows_steps: bool = False
+    lost_steps: bool = False
+    """Whether some turn may have made tool calls that are not in the transcript."""
     retried_calls: list[ToolCall] = field(default_factory=list)
     conversation: list[Message] = field(default_factory=list)
     """The messages of all turns: those that a chat target sends to its model, or those that another has reported."""
@@ -56,7 +58,7 @@ class TrialAttempt:
     state_changes: tuple[StateChange, ...] | None = None
     traceback: str | None = None
     remarks: list[str] = field(default_factory=list)
-    """Faults of the environment. They are added to the trial's error, but do not change its status."""
+    """Faults of the environment or the capture. They are added to the trial's error, but do not change its status."""
 
     @property
     def turn(self) -> int:

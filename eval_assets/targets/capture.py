@@ -43,6 +43,8 @@ class Captured:
     has_steps: bool = False
     tools: frozenset[str] | None = frozenset()
     """The tools that were called, even if there is no transcript. None if spans were lost, so that any might be."""
+    failures: Sequence[str] = ()
+    """Says which libraries could not be instrumented, and why."""
 
     def may_call_others(self, tools: Collection[str]) -> bool:
         return self.tools is None or not self.tools.issubset(tools)
@@ -160,8 +162,9 @@ class SpanCapture:
         if unclaimed.has_steps and not self._has_warned:
             self._has_warned = True
             process_state.tell(_UNKNOWN_OWNER)
-        if not call.is_whole or call.mark_of_forks != _mark_of_forks[:]:
-            return Captured(known_usd=captured.known_usd, has_steps=True, tools=None)
+        failures = tuple(_INSTRUMENTATION.failures)
+        if failures or not call.is_whole or call.mark_of_forks != _mark_of_forks[:]:
+            return Captured(known_usd=captured.known_usd, has_steps=True, tools=None, failures=failures)
         if unclaimed.has_steps:
             tools = frozenset().union(captured.tools or (), unclaimed.tools or ())
             return Captured(known_usd=captured.known_usd, has_steps=True, tools=tools)

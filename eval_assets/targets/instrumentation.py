@@ -5,10 +5,11 @@ to a provider of our own, which has no exporter. The user's providers, exporters
 """
 
 import dataclasses
+import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial, wraps
 from importlib import import_module
 from typing import Any
 
@@ -16,12 +17,14 @@ from eval_assets.errors import describe
 from eval_assets.support import process_state
 
 _MAX_LENGTH = 2**31
+_ENTRY_CLASSES = {"langchain_core.callbacks.base": "BaseCallbackManager", "pydantic_ai.agent": "Agent"}
+"""For each framework, a class of which it makes an instance before it takes any step, by the module that defines it."""
 
 
 class Instrumentation:
     """Tells `on_start` of each span that starts anywhere in the process, while it is switched on.
 
-    It is given None for a span that may be the only record of a model call, and that the user's sampler has dropped.
+    It is given None for a span that may be the only record of a step, and that the user's sampler has dropped.
     """
 
     def __init__(self, on_start: Callable[[Any], None]) -> None:
@@ -31,10 +34,14 @@ class Instrumentation:
             "opentelemetry.trace": self._record_without_provider,
             "openai": self._openai,
             "anthropic": self._anthropic,
-            "langchain_core.callbacks": self._langchain,
-            "pydantic_ai": self._pydantic_ai,
+            "langchain_core.callbacks.base": self._langchain,
+            "pydantic_ai.agent": self._pydantic_ai,
         }
+        self.failures: list[str] = []
+        """A sentence for each imported library that could not be instrumented. Any call may then have unseen steps."""
         self._awaited: set[str] = set()
+        self._switched: set[str] = set()
+        self._switch_locks = {name: threading.RLock() for name in self._switches}
         self._undo = ExitStack()
         self._users = 0
         self._depends_on_their_sampler = False
@@ -47,10 +54,12 @@ class Instrumentation:
         with self._lock:
             self._users += 1
             if self._users == 1:
-                for name in [name for name in self._switches if name not in self._awaited]:
-                    self._awaited.add(name)
-                    # The hook runs once: now if the module is loaded, and otherwise when it is imported.
-                    wrapt.register_post_import_hook(partial(self._imported, name), name)
+                for name in self._switches:
+                    if sys.modules.get(name):
+                        self._switch(name, import_module(name))  # waits for a thread that is still importing it
+                    elif name not in self._awaited:
+                        self._awaited.add(name)
+                        wrapt.register_post_import_hook(partial(self._imported, name), name)
         try:
             yield
         finally:
@@ -58,17 +67,44 @@ class Instrumentation:
                 self._users -= 1
                 if not self._users:
                     self._undo.close()
+                    self._switched.clear()
+                    self.failures.clear()
                     self._depends_on_their_sampler = False
 
     def _imported(self, name: str, module: Any) -> None:
+        """Called from inside the target's import statement.
+
+        A framework is only half imported then, so that importing its instrumentor would be circular, and other threads
+        can use its submodules meanwhile. It is therefore instrumented at its first use, for which all threads wait.
+        """
         self._awaited.discard(name)
-        if self._users:
-            try:
-                self._switches[name](module)
-            except Exception as error:  # A version that we cannot instrument must still be importable.
-                process_state.tell(
-                    f"note: the calls that the target makes with {name} are not captured: {describe(error)}"
-                )
+        if not self._users:
+            return
+        if name in _ENTRY_CLASSES:
+            with self._noting_failure(name):
+                _before_each_instance(getattr(module, _ENTRY_CLASSES[name]), partial(self._switch, name, module))
+        else:
+            self._switch(name, module)
+
+    def _switch(self, name: str, module: Any) -> None:
+        if self._users and name not in self._switched:
+            with self._switch_locks[name]:
+                if name not in self._switched:
+                    with self._noting_failure(name):
+                        self._switches[name](module)
+                    self._switched.add(name)
+
+    @contextmanager
+    def _noting_failure(self, name: str) -> Iterator[None]:
+        """A version that we cannot instrument must still work for the target."""
+        try:
+            yield
+        except Exception as error:
+            failure = (
+                f"the calls that the target makes with {name.partition('.')[0]} are not captured: {describe(error)}"
+            )
+            self.failures.append(failure)
+            process_state.tell(f"note: {failure}")
 
     def wrap(self, owner: type, name: str, wrapper: Callable[..., Any]) -> None:
         """Wrap a method until the instrumentation is switched off. `wrapper` has wrapt's signature."""
@@ -105,23 +141,22 @@ class Instrumentation:
         _build_now("openai.types.responses", "Response")
 
     def _langchain(self, _: Any) -> None:
-        self._instrument_unless_they_do(_instrumentor("langchain", "LangChainInstrumentor"), lambda: None)
+        self._instrument_unless_they_do(_instrumentor("langchain", "LangChainInstrumentor"))
 
     def _anthropic(self, _: Any) -> None:
-        depend = partial(setattr, self, "_depends_on_their_sampler", True)
-        self._instrument_unless_they_do(_instrumentor("anthropic", "AnthropicInstrumentor"), depend)
+        self._instrument_unless_they_do(_instrumentor("anthropic", "AnthropicInstrumentor"))
         _build_now("anthropic.types", "Message")
 
-    def _instrument_unless_they_do(self, shared: Any, when_they_do: Callable[[], None]) -> None:
+    def _instrument_unless_they_do(self, shared: Any) -> None:
         """For an instrumentor of which two cannot work side by side. If the user has one, we read their spans."""
         if shared().is_instrumented_by_opentelemetry:
-            when_they_do()
+            self._depends_on_their_sampler = True
             return
         remove_ours = self._instrument(shared)
 
         def make_way(original: Any, _: Any, positional: Any, named: Any) -> Any:
             remove_ours()
-            when_they_do()
+            self._depends_on_their_sampler = True
             return original(*positional, **named)
 
         self.wrap(shared, "_instrument", make_way)  # the method that every OpenTelemetry instrumentor implements
@@ -153,9 +188,25 @@ class Instrumentation:
             )
 
 
+def _before_each_instance(owner: Any, prepare: Callable[[], None]) -> None:
+    """Uses `__new__`, since Python looks up `__init__` afterwards and so finds the one that `prepare` has wrapped.
+
+    It stays in place, because CPython cannot restore a class's inherited `__new__`.
+    """
+    create = owner.__new__
+
+    @wraps(owner.__init__)  # keeps the class's signature
+    def new(cls: type, /, *positional: Any, **named: Any) -> Any:
+        prepare()
+        return create(cls) if create is object.__new__ else create(cls, *positional, **named)
+
+    owner.__new__ = staticmethod(new)
+
+
 def _build_now(module: str, reply_type: str) -> None:
     """The SDKs build a reply's serialiser on first use. That would add to the latency of the first trials."""
-    getattr(import_module(module), reply_type).model_rebuild()
+    with suppress(ImportError, AttributeError):  # an older SDK lacks the type, and is captured all the same
+        getattr(import_module(module), reply_type).model_rebuild()
 
 
 def _instrumentor(library: str, name: str) -> Any:

@@ -255,7 +255,11 @@ class PythonCalls:
                 steps = [Message(role="user", text=as_text(input))]
                 steps += [] if output is None else [Message(role="assistant", text=as_text(output))]
             steps = None if steps is None else corrected(steps, seen, attempt.toolbox.tools)
-        attempt.steps = steps
+        if steps is None and captured.may_call_others(()):
+            # The other turns of a chain must not stand for the whole of it.
+            attempt.lost_steps, attempt.shows_steps = True, False
+            attempt.remarks += [each for each in captured.failures if each not in attempt.remarks]
+        attempt.steps = None if attempt.lost_steps else steps
         return problem
 
 

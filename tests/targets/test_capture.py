@@ -240,6 +240,13 @@ def test_a_call_in_a_forked_process_leaves_no_partial_transcript(project, agent)
     assert (trial.status, trial.transcript, trial.usage.usd) == ("completed", None, None)
 
 
+@pytest.mark.parametrize("inputs", [("order 0", "order 1"), ("order 1", "order 0")])
+def test_a_chain_has_no_transcript_if_the_calls_of_one_turn_are_lost(project, agent, inputs):
+    source = OPENAI + IN_A_THREAD + "in_a_thread = handle\nhandle = lambda i: (in_a_thread if '0' in i else ask)(i)"
+    trial = project.one(agent(source), Case(id="c", input=inputs[0], turns=(Turn(input=inputs[1]),)))
+    assert (trial.status, trial.transcript) == ("completed", None)
+
+
 def test_max_usd_holds_when_replies_give_no_tokens(project, agent, server):
     message = {"role": "assistant", "content": "word " * 600}  # about 1,000 tokens, or a cent
     server.script = Answer(body={"model": "gpt-4o", "choices": [{"index": 0, "message": message}]})

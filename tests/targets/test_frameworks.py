@@ -10,6 +10,7 @@ from helpers.agents import COST_OF_A_CALL, assert_own_steps, calls_of, orders, s
 from helpers.model_server import Answer, ModelServer
 from helpers.project import Project
 
+import eval_assets
 from eval_assets.graders.tool_results import successful
 
 pytestmark = [
@@ -148,6 +149,77 @@ def test_a_frameworks_own_spans_and_messages_are_read(project, framework, input)
     assert calls_of(trial) == [("delete_order", {"order": 0})]
     assert [step.role for step in trial.transcript] == ["user", "assistant", "tool", "assistant"]
     assert (trial.transcript[0].text, trial.transcript[2].text) == (input, "found 0")
+
+
+# Each body imports its library inside the function, and calls delete_order.
+LAZY = {
+    "langchain": """
+    from langchain_openai import ChatOpenAI
+    from langchain_core.tools import tool
+    ChatOpenAI(model="gpt-4o", base_url="URL/v1", api_key="none").invoke("hello")
+    tool(delete_order).invoke({"order": 1})
+""",
+    "langchain tool first": """
+    from langchain_core.tools import tool
+    tool(delete_order).invoke({"order": 1})
+    import openai
+    client = openai.OpenAI(base_url="URL/v1", api_key="none")
+    client.chat.completions.create(model="gpt-4o", messages=[{"role": "user", "content": "hello"}])
+""",
+    "pydantic-ai": """
+    from pydantic_ai import Agent
+    from pydantic_ai.models.test import TestModel
+    Agent(TestModel(), tools=[delete_order]).run_sync(input)
+""",
+    "openai": """
+    from openai import OpenAI
+    client = OpenAI(base_url="URL/v1", api_key="none")
+    client.chat.completions.create(model="gpt-4o", messages=[{"role": "user", "content": "order 0"}])
+""",
+    "anthropic": """
+    from anthropic import Anthropic
+    client = Anthropic(base_url="URL", api_key="none")
+    client.messages.create(model="gpt-4o", max_tokens=9, messages=[{"role": "user", "content": "order 0"}])
+""",
+}
+
+
+def grades_of_a_new_process(root, monkeypatch, source):
+    project = Project(root)
+    monkeypatch.setenv("EVALS_HOME", str(root / ".evals"))
+    project.configure(skills={"conduct": {"graders": [{"type": "tools", "forbidden": ["delete_*"]}]}})
+    project.write("cases.csv", "\n".join(["input", *orders(6)]))
+    with ModelServer(shop_model) as server:
+        project.write("agent.py", TOOLS + source.replace("URL", server.url) + "    return 'Done.'")
+        with project.start("run") as process:
+            printed = process.communicate()[0]
+    return process.returncode, eval_assets.results(config=project.config).grades, printed
+
+
+@pytest.mark.parametrize("library", LAZY)
+def test_a_library_that_trials_at_once_import_inside_the_function_is_captured(tmp_path, monkeypatch, library):
+    code, grades, printed = grades_of_a_new_process(tmp_path, monkeypatch, "def handle(input):" + LAZY[library])
+    assert (code, list(grades.status)) == (1, ["failed"] * 6), printed
+    assert all("delete_order" in reason for reason in grades.reason)
+
+
+def test_no_tool_grader_passes_when_a_library_cannot_be_instrumented(tmp_path, monkeypatch):
+    broken = "import sys\nsys.modules['openinference.instrumentation.langchain'] = None\n"
+    source = broken + "def handle(input):" + LAZY["langchain"]
+    code, grades, printed = grades_of_a_new_process(tmp_path, monkeypatch, source)
+    assert (code, list(grades.status)) == (3, ["ungraded"] * 6), printed
+    assert all("langchain_core are not captured: ModuleNotFoundError" in reason for reason in grades.reason)
+
+
+def test_no_tool_grader_passes_when_their_sampler_drops_langchains_spans(tmp_path, monkeypatch):
+    theirs = """
+from openinference.instrumentation.langchain import LangChainInstrumentor
+from opentelemetry.sdk.trace import TracerProvider, sampling
+import langchain_core.callbacks
+LangChainInstrumentor().instrument(tracer_provider=TracerProvider(sampling.ALWAYS_OFF))
+def handle(input):"""
+    code, grades, printed = grades_of_a_new_process(tmp_path, monkeypatch, theirs + LAZY["langchain"])
+    assert (code, list(grades.status)) == (3, ["ungraded"] * 6), printed
 
 
 STREAMED_AGENT = """
