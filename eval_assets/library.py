@@ -23,6 +23,7 @@ from eval_assets.support.git import named_commit
 from eval_assets.support.home import clear_verdict
 from eval_assets.support.supervisor import exit_guarded
 from eval_assets.support.threads import in_event_loop
+from eval_assets.support.usercode import imported_afresh
 from eval_assets.support.wording import one_line, some
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ def run(
         out=str(Path(out).absolute()) if out else None,
         fresh=fresh,
     )
-    with ExitStack() as cleanup, exit_guarded():
+    with ExitStack() as cleanup, exit_guarded(), imported_afresh(project.root):
         if not isinstance(dataset, str | os.PathLike | None):
             from eval_assets.tables.frames import as_file
 

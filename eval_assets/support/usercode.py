@@ -6,7 +6,8 @@ import importlib.util
 import inspect
 import sys
 import sysconfig
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -28,6 +29,8 @@ class _Imports:
         self.root = root
         self.sources: dict[str, tuple[Path, bytes]] = {}
         """Its modules, with the file and the source that each was imported from."""
+        self.version: str | None = None
+        """What `forget_if_changed` was last given."""
         self._top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
         self._modules: dict[str, ModuleType] = {}
         self._paths: list[str] = []
@@ -54,13 +57,23 @@ class _Imports:
 
     def forget(self) -> None:
         """Unload the project's modules, so that a long-lived process does not evaluate code from before an edit."""
-        for name in self.sources:
-            sys.modules.pop(name, None)
-            parent, _, child = name.rpartition(".")
-            if parent in sys.modules:  # a namespace package has no source, so it stays
-                vars(sys.modules[parent]).pop(child, None)
+        packages = {name.partition(".")[0] for name in self.sources}
+        found_here = (
+            name for name in self.loaded() if name not in self._found[0] or name.partition(".")[0] in packages
+        )
+        _unload({*self.sources, *found_here})
         self.sources.clear()
         process_state.forget(self.root)
+
+    def loaded(self) -> list[str]:
+        """The project's modules that can be imported again, whoever has imported them. Native ones cannot."""
+        return [
+            name
+            for name, module in sys.modules.copy().items()
+            if name.partition(".")[0] not in ("eval_assets", "__main__", "__mp_main__")
+            and (origin := _origin(module)).endswith(".py")
+            and self._owns(origin)
+        ]
 
     def _owns_module(self, name: str, module: ModuleType, folders: set[str]) -> bool:
         spec = inspect.getattr_static(module, "__spec__", None)  # a lazy module would load if it were asked
@@ -71,13 +84,15 @@ class _Imports:
 
     def _owns(self, place: str) -> bool:
         path = Path(place)
-        inside = path.is_relative_to(self._top) or path.is_relative_to(self._top.resolve())
-        return inside and "site-packages" not in path.parts and not place.startswith(_STANDARD_LIBRARY)
+        if "site-packages" in path.parts or place.startswith(_STANDARD_LIBRARY):
+            return False
+        return path.is_relative_to(self._top) or path.is_relative_to(self._top.resolve())
 
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _projects: dict[Path, _Imports] = {}
 """Each project's imports, by its root folder. Only the last project's modules are importable now."""
+_afresh_lock = threading.RLock()
 
 
 def load_function(reference: str, root: Path) -> Callable[..., Any]:
@@ -120,6 +135,63 @@ def load_function(reference: str, root: Path) -> Callable[..., Any]:
     if not callable(found):
         raise BadInput(f"'{reference}' is not a function. Name something that can be called.")
     return found  # type: ignore[no-any-return]
+
+
+@contextlib.contextmanager
+def imported_afresh(root: Path) -> Iterator[None]:
+    """Inside the block the project's modules are imported anew, as in a new process. Afterwards the caller's are back.
+
+    A loaded module may hold an older text of any file that it has read, or a test's mock, and neither can be detected.
+    Blocks on different threads take turns, since they share `sys.modules`.
+    """
+    with _afresh_lock:
+        outer, before = _projects.copy(), sys.modules.copy()
+        owners = [_Imports(root), *list(outer.values())[-1:]]
+        callers = _unload(name for each in owners for name in each.loaded())
+        _projects.clear()
+        process_state.forget(root)
+        try:
+            yield
+        finally:
+            _unload(name for each in (*owners, *_projects.values()) for name in each.loaded())
+            for each in list(_projects.values())[-1:]:
+                each.leave()
+            for folder in _projects:
+                process_state.forget(folder)
+            _projects.clear()
+            _projects.update(outer)
+            sys.modules.update({name: before[name] for name in before.keys() - sys.modules.keys()} | callers)
+            for name, module in callers.items():
+                parent, _, child = name.rpartition(".")
+                if parent in sys.modules and parent not in callers:
+                    setattr(sys.modules[parent], child, module)
+
+
+def forget_if_changed(root: Path, version: str) -> None:
+    """Unload the project's modules if `version`, a digest of what they may have read, differs from the last one."""
+    imports = _switch_to(root)
+    if imports.version not in (None, version):
+        imports.forget()
+    imports.version = version
+
+
+def _unload(names: Iterable[str]) -> dict[str, ModuleType]:
+    """Take the modules out of `sys.modules`, with the namespace packages inside them, and return them."""
+    chosen, unloaded = set(names), {}
+    for name, module in sorted(sys.modules.copy().items()):  # a package comes before its modules
+        parent, _, child = name.rpartition(".")
+        if name in chosen or (parent in unloaded and not _origin(module)):
+            unloaded[name] = sys.modules.pop(name)
+            if _origin(module):
+                _remove_bytecode(Path(_origin(module)))
+            if parent in sys.modules:  # a namespace package has no source, so it stays
+                vars(sys.modules[parent]).pop(child, None)
+    return unloaded
+
+
+def _origin(module: ModuleType) -> str:
+    spec = inspect.getattr_static(module, "__spec__", None)  # a lazy module would load if it were asked
+    return getattr(spec, "origin", None) or ""
 
 
 def prefer_installed(name: str) -> None:

@@ -1,4 +1,5 @@
 import asyncio
+import importlib
 import signal
 import subprocess
 import sys
@@ -62,10 +63,45 @@ def test_a_refused_config_leaves_no_older_verdict_in_out(project):
 
 
 @pytest.mark.slow
-def test_runs_inside_an_event_loop_share_one_loop_of_their_own(project):
+def test_a_file_that_is_read_at_import_is_read_again_for_each_run(project):
+    agent = """
+        from pathlib import Path
+        WORD = int(Path(__file__).with_name("word.dat").read_text())
+        def handle(input): return input.split()[WORD]
+    """
+    project.write("agent.py", agent)
+    verdicts = []
+    for word in "01":
+        project.write("word.dat", word)
+        verdicts.append(run(project.config).verdict)
+    assert verdicts == ["pass", "fail"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("package", ["regular", "namespace"])
+def test_a_run_neither_uses_nor_replaces_the_modules_that_the_caller_imported(project, monkeypatch, package):
+    name = f"{package}_rules"
+    if package == "regular":
+        project.write(f"{name}/__init__.py", "")
+    project.write(f"{name}/words.py", "WORD = 0")
+    project.write("agent.py", f"from {name} import words\ndef handle(input): return input.split()[words.WORD]")
+    project.configure(tiers={"release": {"dataset": "cases.csv", "trials": 1}})
+    monkeypatch.syspath_prepend(project.root)
+    words = importlib.import_module(f"{name}.words")
+    project.write(f"{name}/words.py", "WORD = 1")
+    project.commit()
+    assert run(project.config, "release").verdict == "fail"
+    assert not eval_assets.approved("HEAD", project.config)
+    assert sys.modules[f"{name}.words"] is sys.modules[name].words is words
+    assert "agent" not in sys.modules
+
+
+@pytest.mark.slow
+def test_runs_inside_an_event_loop_share_one_loop_of_their_own(project, monkeypatch):
+    monkeypatch.setattr(sys, "loops_seen", set(), raising=False)  # outlives the project's modules
     agent = """
         import asyncio
-        loops = set()
+        from sys import loops_seen as loops
 
         async def handle(input):
             loops.add(asyncio.get_running_loop())

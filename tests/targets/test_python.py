@@ -246,3 +246,12 @@ def test_a_later_transcript_neither_drops_nor_repeats_a_tool_call(project, secon
     )
     trial = project.one({"python": "agent:handle"})
     assert [call.name for step in trial.transcript for call in step.tool_calls] == names
+
+
+@pytest.mark.parametrize(("name", "files"), [("answer.dat", ["answer.dat"]), ("prompt.txt", [])])
+def test_a_long_lived_process_imports_the_target_again_when_a_file_has_changed(project, name, files):
+    source = f"import pathlib\nTEXT = pathlib.Path(__file__).with_name('{name}').read_text()\nhandle = lambda _: TEXT"
+    project.write("agent.py", source)
+    for text in ("old", "new"):
+        project.write(name, text)
+        assert project.one({"python": {"function": "agent:handle", "files": files}}).output == text
