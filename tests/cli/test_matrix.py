@@ -26,6 +26,7 @@ def test_a_mistake_in_the_last_cell_is_refused_before_the_first_spends(project):
     assert "cannot import 'lazy'" in result.err
 
 
+@pytest.mark.slow
 def test_a_dataset_is_found_beside_the_config_and_a_cut_off_matrix_says_how_to_resume(project):
     project.configure(matrix={"one": MATRIX["first_word"], "two": MATRIX["first_word"]}, limits={"max_calls": 2})
     for name in ("evals.yaml", "agent.py", "cases.csv"):

@@ -118,6 +118,7 @@ def test_the_target_and_the_judge_share_one_limit_on_calls(project):
     assert (len(target.requests), len(judge.requests)) == (10, 10)
 
 
+@pytest.mark.slow
 def test_the_time_limit_keeps_the_grades_of_the_trials_that_finished(project):
     def answer(request):
         return Answer(request.prompt, delay=600 if request.prompt == "request 0" else 0)

@@ -191,6 +191,7 @@ def record_numbers(project, with_ids, **sections):
     project.evaluate(job_id="base", baseline_action="record")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_ids", [True, False])
 @pytest.mark.parametrize(
     ("spelling", "tiers", "verdict"),

@@ -95,6 +95,7 @@ def test_reasoning_that_a_target_passes_on_is_not_its_answer(project, server, ki
         assert trial_of(project, f"exit{code}")["output"] == output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "check",
     [{"type": "includes", "value": "discount", "negate": True}, {"type": "python", "function": "grader:is_discreet"}],
@@ -147,6 +148,7 @@ def test_the_model_that_plays_the_user_is_cached_by_its_own_url(project, server,
     assert (len(server.requests), len(user.requests), server.requests[-1].prompt) == (2, 2, "Are you sure?")
 
 
+@pytest.mark.slow
 def test_a_recorded_file_with_the_datasets_ids_and_other_inputs_is_refused(project):
     configure(project, {"recorded": "out.csv"})
     project.write("out.csv", "id,input,output\nfr,Where is the Louvre?,Paris\n")

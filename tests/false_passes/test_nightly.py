@@ -198,6 +198,7 @@ def test_cases_that_enter_while_the_target_is_degraded_count_against_it(project)
     assert night(project, 2).verdict == "pass"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("verdict", "outage"), [("pass", False), ("fail", False), ("fail", True)])
 def test_cases_that_failed_for_an_empty_field_are_read_again_once_the_source_is_mended(project, verdict, outage):
     def read_body_as(expression):
@@ -239,6 +240,7 @@ def test_a_target_that_always_differed_from_production_is_not_blamed_for_new_cas
     assert [night(project, number).verdict for number in range(4)] == ["pass"] * 4
 
 
+@pytest.mark.slow
 def test_one_tenants_fall_is_not_hidden_by_anothers_gain(project):
     set_up(project, size=72)
     fail_where(project, "(day, n) in [(0, 0), (0, 3), (0, 6)]")

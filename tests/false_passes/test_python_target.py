@@ -116,6 +116,7 @@ def test_stopping_the_command_stops_the_target(project, how):
     os.close(theirs)
 
 
+@pytest.mark.slow
 def test_in_the_users_own_process_an_exit_crashes_the_trial(project):
     real = os._exit
     agent(project, "os._exit(0)")
@@ -173,6 +174,7 @@ def test_at_a_higher_concurrency_the_cure_is_named(project, body):
     assert result.code == 2 and "limits.concurrency: 1" in result.err, result.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "hang",
     [
@@ -228,6 +230,7 @@ def test_a_target_that_changes_folder_keeps_it_and_moves_nothing_else(project, a
     assert [path.name for path in (project.root / "data").rglob("*")] == ["deeper", "marker"]
 
 
+@pytest.mark.slow
 def test_calls_that_each_work_in_their_own_folder_do_not_mix(project):
     body = """
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

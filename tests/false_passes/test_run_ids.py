@@ -110,6 +110,7 @@ def test_a_resume_is_refused_if_the_target_reports_another_version(project, cut_
     assert (result.code, "reported version 'v1' then, and reports 'v2' now" in result.err) == (code, bool(code))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "code"), [("prompt.txt", 2), ("my-prompts/triage.j2", 2), ("answers.txt", 0)])
 def test_outside_git_an_edited_prompt_refuses_a_resume_and_a_log_does_not(project, cut_short, name, code):
     project.write(name, "one")

@@ -35,6 +35,7 @@ def assert_kept_out(project, result, *pieces):
     assert [(at, each) for at, data in places.items() for each in pieces if each.lower().encode() in data.lower()] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "value", "leak", "pieces"),
     [

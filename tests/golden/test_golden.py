@@ -81,16 +81,19 @@ def test_the_main_job(checkout):
     assert_golden("inbox_prime", run_results(checkout))
 
 
+@pytest.mark.slow
 def test_the_inbox_release_tier(checkout):
     result = checkout.cli("run", "--tier", "release", "--out", "out")
     assert result.code == 0, result.text
     assert_golden("inbox_release", run_results(checkout))
 
 
+@pytest.mark.slow
 def test_the_inbox_baseline(checkout):
     assert_golden("inbox_baseline", record_baseline(checkout))
 
 
+@pytest.mark.slow
 def test_orders_and_its_baseline(checkout):
     checkout.config = checkout.root / "examples/orders/evals.yaml"
     assert_golden("orders_baseline", record_baseline(checkout))
@@ -105,6 +108,7 @@ def test_orders_with_a_flaky_agent(checkout, monkeypatch):
     assert_golden("orders_flaky", run_results(checkout))
 
 
+@pytest.mark.slow
 def test_passport_and_its_baseline(checkout):
     checkout.config = checkout.root / "examples/passport/evals.yaml"
     baseline, results = record_baseline(checkout), run_results(checkout)

@@ -112,6 +112,7 @@ def counted(rows, given):
     return counts([(int(row["label"]), sides[ab], sides[ba]) for row, (ab, ba) in zip(rows, given, strict=True)])
 
 
+@pytest.mark.slow
 def test_asking_in_both_orders_gives_llmbars_published_counts_in_all_136_configurations(recordings, public_data):
     judge = ModelSpec(provider="openai", model="recorded")
 

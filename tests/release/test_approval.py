@@ -87,6 +87,7 @@ def test_a_candidate_that_passes_without_an_approval_does_not_exit_with_0(releas
     assert release.cli("candidate", "v2-rc1", "--tier", "prime").code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("reported", "code"), [("this", 0), ("earlier", 1), (None, 1), ("HEAD", 1)])
 def test_a_remote_target_must_report_the_same_commit(release, reported, code):
     versions = {"earlier": release.git("rev-parse", "HEAD"), "HEAD": "HEAD"}
@@ -264,6 +265,7 @@ def test_an_edit_that_git_status_hides_blocks_the_approval(release, mark):
     assert approved("HEAD", release.config)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "named_by", "blocks"),
     [

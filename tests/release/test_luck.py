@@ -42,6 +42,7 @@ def test_an_unlucky_failure_is_outweighed_and_a_later_one_withdraws(releases):
     assert not releases.standing()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "is_pooled"),
     [(None, True), ("README.md", True), ("docs/notes.md", True), ("prompt.md", False), ("docs/faq/pay.md", False)],
@@ -103,6 +104,7 @@ def test_a_failure_counts_although_the_tree_was_touched_before_it_ended(releases
     assert not releases.standing()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("skill", [{}, {"metric": "mean"}, {"metric": "f1"}])
 @pytest.mark.parametrize(("wrong", "is_approved"), [("", True), ("0 1 2 3", False)])
 def test_a_run_that_was_cut_short_counts_with_the_trials_that_it_reached(releases, skill, wrong, is_approved):

@@ -92,6 +92,7 @@ def test_added_cases_need_an_accept_only_if_they_carry_the_pass(releases, wrong,
     assert (releases.weaker(), releases.standing().approved) == (weaker, not weaker)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("wrong", "weaker"), [("", []), ("1 2", ["the gate routing fails without the 20 added cases."])]
 )

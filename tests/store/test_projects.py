@@ -67,6 +67,7 @@ def without_git(project, folder):
     return Project(shutil.copytree(project.root, folder, ignore=shutil.ignore_patterns(".git", ".evals")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "floor"), [("support", 0.5), (None, 0.5), ("support", 0.8)])
 def test_a_project_keeps_its_standard_under_another_name(project, shared_store, tmp_path, name, floor):
     first = released(project, name="triage")
