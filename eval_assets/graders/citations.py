@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import unquote
 
-from eval_assets.graders.passages import LOCATOR, RetrievedPassage
+from eval_assets.graders.passages import LOCATOR, RetrievedPassage, page_name
 from eval_assets.support.equality import plain_characters, without_emphasis
 
 MARKER = re.compile(
@@ -17,12 +17,17 @@ _LINK_IN_OTHER_BRACKETS = re.compile(
     r'\[([^\[\]\n]{1,200})\](?:\(([^()\s]{1,300}) "([^"\n]{0,200})"\)| \((https?://[^()\s]{1,300})\))'
 )
 _WEB_ADDRESS = re.compile(r"https?://(?:www\.)?([^?#]+)", re.IGNORECASE)
-_PREFIX = re.compile(r"(?:sources?|doc(?:ument)?|passage|ref|id|context|cite|citation)(?:[:# ]+|(?=\d))", re.IGNORECASE)
+_PREFIX = re.compile(
+    r"(?:sources?|doc(?:ument)?|passage|ref|id|context|chunk|cite|citation)(?:[:# ]+|(?=\d))", re.IGNORECASE
+)
 _PLACE_IN_A_DOCUMENT = re.compile(rf"(?<=[^\s,;:])(?:[,:]? {LOCATOR}|(?<=\w)#[\w=-]+)", re.IGNORECASE)
 _ESCAPED = re.compile(r"\\\[([\w ,^.-]{1,60})\\\]")
 _FILE_SEARCH_MARK = re.compile(r"【\d+:\d+†(?!source】)")
 """OpenAI's file search numbers its own results before it names the file."""
 _TRACKING = re.compile(r"[?&]utm_\w+=[\w.-]*\w")
+_PAGE = re.compile(r"(.*[^\s,:])[,:]? (?:p\. ?|p |page )(\d+)", re.IGNORECASE)
+_QUOTED = re.compile(r'"([^"]+)"')
+_HTML_LINK = re.compile(r"""<a href=["']([^"'\s()]{1,300})["'][^<>]{0,100}>\[?([^<>\[\]\n]{1,200})\]?</a>""")
 _RANGE = re.compile(r"(\d{1,2})-(\d{1,2})")
 _SUPERSCRIPT = re.compile(
     r"<sup>\[?(\d{1,2}(?:, ?\d{1,2})*)\]?</sup>|<sup>(\[[^<\n]{1,400})</sup>|([⁰¹²³⁴-⁹]+(?:[,˒][⁰¹²³⁴-⁹]+)*)"
@@ -57,6 +62,7 @@ def with_plain_citations(answer: str) -> str:
         return f"[{name}]({address})" + (f"[{title}]({address})" if title else "")
 
     answer = _TRACKING.sub("", _FILE_SEARCH_MARK.sub("【", _ESCAPED.sub(r"[\1]", answer)))
+    answer = _HTML_LINK.sub(r"[\2](\1)", answer).replace("]()", "](#)")
     return _LINK_IN_OTHER_BRACKETS.sub(plain, _SUPERSCRIPT.sub(bracketed, answer))
 
 
@@ -70,13 +76,13 @@ def invented_addresses(answer: str, passages: Sequence[RetrievedPassage], given:
 
 def _stands_in(address: str, known: str) -> bool:
     """An address may add an anchor or parameters to a known one, but not change its parameters, as in `?article=7`."""
-    page, _, query = _SCHEME.sub("", unquote(address.strip("<>").partition("#")[0]).casefold()).partition("?")
-    if not (page := page.rstrip("/")):
+    page, parameters, _ = _parts(address)
+    if not page:
         return True
     start = "" if page.startswith("/") else r"(?<![\w.-])(?:www\.)?"
     end = r"/?(?![\w/-]|\.\w)" if "/" in page else r"(?![\w-]|\.\w)"
     queries = re.findall(rf"{start}{re.escape(page)}{end}(?:\?([\w=&+-]+))?", known)
-    return any(not (query and each) or set(each.split("&")) <= set(re.findall(r"[\w=+-]+", query)) for each in queries)
+    return any(not (parameters and each) or set(each.split("&")) <= parameters for each in queries)
 
 
 def cited_passage(citation: str, passages: Sequence[RetrievedPassage]) -> RetrievedPassage | None:
@@ -94,7 +100,9 @@ def cited_passage(citation: str, passages: Sequence[RetrievedPassage]) -> Retrie
 def citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -> list[str]:
     """What a pair of brackets cites. Nothing if it holds ordinary words, such as [your name], or an ordinary link."""
     written = (marker[1] or marker[3] or marker[4]).strip()
-    inside = without_emphasis(written)
+    inside = _QUOTED.sub(r"\1", without_emphasis(written))
+    if not marker[2] and (pages := _cited_pages(inside, passages)):
+        return pages
     documents = _PLACE_IN_A_DOCUMENT.sub("", inside)
     if known := [each for each in (written, inside, marker[2], documents) if each and cited_passage(each, passages)]:
         return [marker[2]] if marker[2] and links_elsewhere(marker[2], known[0], passages) else known[:1]
@@ -112,15 +120,39 @@ def citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) ->
     ]
 
 
+def _cited_pages(inside: str, passages: Sequence[RetrievedPassage]) -> list[str]:
+    """The citations in `a.pdf, p. 2; b.pdf, p. 7`, if the passages of those documents say which page they are from."""
+    cited = [found for each in inside.split(";") if (found := _PAGE.fullmatch(each.strip()))]
+    aliases = [alias.casefold() for each in passages for alias in each.aliases]
+    have_pages = all(any(alias.startswith(page_name(each[1], "").casefold()) for alias in aliases) for each in cited)
+    return [page_name(each[1], each[2]) for each in cited] if have_pages and len(cited) > inside.count(";") else []
+
+
 def links_elsewhere(link: str, citation: str, passages: Sequence[RetrievedPassage]) -> bool:
-    """Whether the cited passage has a web address, and the link leads to another page."""
+    """Whether the cited passage has a web address, and the link does not lead there.
+
+    An anchor such as `#note-1` leads to a footnote in the answer itself.
+    """
     cited = cited_passage(citation, passages)
     chunks = [each for each in passages if cited and (each.id == cited.id if cited.id else each.text in cited.text)]
-    pages = {page_at(name) for each in chunks for name in (each.id or "", *each.aliases)} - {None}
-    return bool(pages) and page_at(link) not in {*pages, None}
+    addresses = web_addresses(chunks)
+    return bool(addresses) and not re.match(r"#\w", link) and not any(leads_to(link, each) for each in addresses)
 
 
-def page_at(address: str) -> str | None:
-    """The host and path of a web address, or None for any other text."""
-    found = _WEB_ADDRESS.match(address)
-    return unquote(found[1]).rstrip("/").casefold() if found else None
+def web_addresses(passages: Sequence[RetrievedPassage]) -> list[str]:
+    return [name for each in passages for name in (each.id or "", *each.aliases) if _WEB_ADDRESS.match(name)]
+
+
+def leads_to(link: str, address: str) -> bool:
+    """A link may be relative, and may add parameters or an anchor. It may not change those that the address has."""
+    (page, parameters, anchor), (its_page, its_parameters, its_anchor) = _parts(link), _parts(address)
+    is_relative = page and not _WEB_ADDRESS.match(link) and its_page.endswith(f"/{page.lstrip('./')}")
+    has_its_anchor = anchor == its_anchor or not (anchor and its_anchor)
+    return bool(page == its_page or is_relative) and parameters >= its_parameters and has_its_anchor
+
+
+def _parts(address: str) -> tuple[str, set[str], str]:
+    """The host with the path, the parameters and the anchor."""
+    rest, _, anchor = _SCHEME.sub("", unquote(address.strip("<>")).casefold()).partition("#")
+    page, _, query = rest.partition("?")
+    return page.rstrip("/"), {each for each in query.split("&") if each and not each.startswith("utm_")}, anchor

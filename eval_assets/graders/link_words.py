@@ -10,7 +10,8 @@ from eval_assets.graders.sentences import WORD
 _BEFORE_A_SOURCE = re.compile(r"(?:see|visit|refer to|according to|\b(?:in|at|per))(?: the| our)? \Z", re.IGNORECASE)
 _CITING_WORDS = re.compile(
     rf"{LOCATOR}|\^\w\b|"
-    r"(?<![a-z])(?:sources?|doc(?:ument)?|passage|ref|id|context|cite|citation|link|here|(?:read|learn) more)(?![a-z])",
+    r"(?<![a-z])(?:sources?|doc(?:ument)?|passage|ref|id|context|chunk|cite|citation|link|here|"
+    r"(?:read|learn) more)(?![a-z])",
     re.IGNORECASE,
 )
 _WORD_FOLLOWS = re.compile(r" +[a-z]")

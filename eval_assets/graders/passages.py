@@ -23,7 +23,7 @@ class RetrievedPassage:
     id: str | None
     text: str
     aliases: tuple[str, ...] = ()
-    """The other names by which an answer may cite it: its source, that source's file name, or its title."""
+    """The other names by which an answer may cite it: its source, that file's name or its title, each with any page."""
     addresses: tuple[str, ...] = ()
     """The web addresses and paths in any of its fields."""
 
@@ -85,7 +85,20 @@ def _aliases(entry: dict[str, Json]) -> tuple[str, ...]:
     given = [pick(entry, holder + name) for name in _NAME_FIELDS for holder in _HOLDERS]
     names = [each.strip() for each in (*listed(entry.get("aliases")), *given) if isinstance(each, str)]
     names += [re.split(r"[/\\]", each)[-1] for each in names]
-    return tuple(each for each in dict.fromkeys(names) if each and not each.isdecimal())
+    names = [each for each in dict.fromkeys(names) if each and not each.isdecimal()]
+    pages = _pages(entry)
+    return (*names, *(page_name(name, page) for name in names for page in pages))
+
+
+def page_name(document: str, page: str) -> str:
+    return f"{document}, p. {page}"
+
+
+def _pages(entry: dict[str, Json]) -> list[str]:
+    """The numbers by which the passage's page may be cited. LangChain counts `metadata.page` from 0."""
+    given = [pick(entry, holder + name) for name in ("page", "page_number", "page_label") for holder in _HOLDERS]
+    given += [from_zero + 1] if isinstance(from_zero := pick(entry, "metadata.page"), int) else []
+    return [page for page in dict.fromkeys(map(id_text, given)) if page.isdecimal()]
 
 
 def _own_text(entry: Json) -> str | None:

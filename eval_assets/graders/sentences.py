@@ -10,7 +10,7 @@ PLACEHOLDER = re.compile(r" ?\0(\d+)\0")
 BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d{1,2}[.)]|#+)[ \t]+", re.MULTILINE)
 NEGATION = re.compile(r"\b(?:no|not|non|never|cannot|none|nothing|without|neither|nor)\b|n't\b", re.IGNORECASE)
 STOPS = " .,;:!?"
-_ABBREVIATION = re.compile(r"\b(?:e\.g|i\.e|[ap]\.m|vs|approx|Mrs?|Ms|Dr|St|Prof|Inc|[A-Z])\.\Z")
+_ABBREVIATION = re.compile(r"\b(?:e\.g|i\.e|[ap]\.m|pp?|vs|approx|Mrs?|Ms|Dr|St|Prof|Inc|[A-Z])\.\Z")
 _SENTENCE_END = re.compile(r"(?:[.!?][\"')]*(?=\s|\0|\Z)|。|(?<!TL);)(?: ?\0\d+\0[.,]?)*|\n|,(?= (?:but|however)\b)")
 _STEP_NUMBER = re.compile(r"^(?:((?:#+ |[-*•] )?(?:\*\*)?)Step \d\d?[:.]|(#+ (?:\*\*)?|\*\*)\d\d?\.) ", re.MULTILINE)
 _CODE_FENCE = re.compile(r"^```[a-z]{0,10}$", re.MULTILINE)

@@ -8,8 +8,9 @@ from eval_assets.graders.citations import (
     MARKER,
     citations_in,
     cited_passage,
+    leads_to,
     links_elsewhere,
-    page_at,
+    web_addresses,
 )
 from eval_assets.graders.passages import RetrievedPassage
 from eval_assets.support.equality import without_emphasis
@@ -102,7 +103,7 @@ def _source_in(body: str, passages: Sequence[RetrievedPassage], label: str | Non
         return None
     name, remark = _name_and_remark(words, passages)
     if name is None and links:
-        name = next((each for each in _addresses(passages) if page_at(each) == page_at(links[0])), None)
+        name = next((each for each in web_addresses(passages) if leads_to(links[0], each)), None)
         remark = _name_and_remark(words, passages, any_name=True)[1]
     is_described = name is None and label is not None and _describes(words, cited_passage(label, passages))
     cited = label if is_described else name
@@ -120,10 +121,6 @@ def _name_and_remark(
         if any_name or cited_passage(name, passages):
             return name, remark
     return None, ""
-
-
-def _addresses(passages: Sequence[RetrievedPassage]) -> list[str]:
-    return [name for each in passages for name in (each.id or "", *each.aliases) if page_at(name)]
 
 
 def _describes(words: str, passage: RetrievedPassage | None) -> bool:

@@ -258,3 +258,26 @@ def test_a_position_is_a_citation_unless_an_id_looks_like_one(grade, ids, status
     passages = [passage | {"id": id} for passage, id in zip(PASSAGES, ids, strict=True)]
     output = {"answer": f"{RETURN} [1].", "passages": passages}
     assert grade(CITING, output=output, expected={"answer": "30 days"}).status == status
+
+
+@pytest.mark.parametrize(
+    ("fields", "right", "wrong"),
+    [
+        ({"url": "https://a.test/doc?id=N"}, "[1](https://a.test/doc?id=1&lang=en)", "[1](https://a.test/doc?id=2)"),
+        ({"url": "https://a.test/faq#N"}, "[1](https://a.test/faq)", "[1](https://a.test/faq#2)"),
+        ({"url": "https://a.test/N"}, "[Returns Policy](/1)", "[Returns Policy](#)"),
+        ({"url": "https://a.test/N"}, "[1](#note-1)", "[1]()"),
+        ({"url": "https://a.test/N"}, '<a href="https://a.test/1">[1]</a>', '<a href="https://a.test/2">[1]</a>'),
+        ({"source": "book.pdf", "page": "N0"}, "[book.pdf, p. 10]", "[book.pdf, p. 20]"),
+        ({"source": "book.pdf", "page": "N0"}, "(Source: book.pdf, page 10)", "[book.pdf, page 99]"),
+        ({}, '(Source: "Returns Policy")', '(Source: "Refunds Policy")'),
+        ({}, "[Chunk 1]", "[Chunk 2]"),
+    ],
+)
+def test_a_citation_must_lead_to_the_very_passage(grade, fields, right, wrong):
+    passages = [
+        {"title": each.get("title"), "text": each["text"]} | {key: text.replace("N", n) for key, text in fields.items()}
+        for n, each in zip("12", PASSAGES, strict=True)
+    ]
+    outputs = [{"answer": f"{RETURN} {each}.", "passages": passages} for each in (right, wrong)]
+    assert [grade(CITING, output=each, expected={"answer": "30"}).status for each in outputs] == ["passed", "failed"]
