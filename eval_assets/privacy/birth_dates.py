@@ -10,19 +10,22 @@ from eval_assets.model import Json
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH = rf"(?:{'|'.join(_MONTHS)}|sept|{'|'.join(name[:3] for name in _MONTHS)})"
 _DAY, _YEAR = r"[0-3]?\d(?:st|nd|rd|th)?", r"(?:19|20)\d\d"
+_ANY_YEAR = rf"(?:{_YEAR}|['\u2019]?\d\d(?![:a-z]))"
 _DATE = re.compile(
     rf"(?<![\w./-])(?:{_YEAR}(?:[./-][01]?\d[./-][0-3]?\d|[01]\d[0-3]\d)"
-    rf"|[0-3]?\d[./-][0-3]?\d[./-](?:{_YEAR}|\d\d)"
-    rf"|{_DAY}\.?(?: of)?[ -]?{_MONTH}\.?,?[ -]?{_YEAR}|{_MONTH}\.? {_DAY},? {_YEAR})(?![0-9]|[./-][0-9])",
+    rf"|[0-3]?\d ?[./-] ?[0-3]?\d ?[./-] ?(?:{_YEAR}|\d\d)|[0-3]?\d [0-3]?\d {_YEAR}"
+    rf"|{_DAY}\.?(?: of)?[ /-]?{_MONTH}\.?,?[ /-]?{_ANY_YEAR}|{_MONTH}\.?[ /-]{_DAY},?[ /-]{_ANY_YEAR})"
+    r"(?![0-9]|[./-][0-9])",
     re.IGNORECASE,
 )
 _PART = re.compile(rf"(\A\d{{4}}|(?<=\d{{4}})\d\d|\d+)(st|nd|rd|th)?|{_MONTH}", re.IGNORECASE)
 _FIELD = re.compile(r"(.*?)[ _-]?(year|month|day)(?:[ _-]?of[ _-]?(birth))?", re.IGNORECASE)
-_CUE = re.compile(
-    r"(?<![a-z])(?:born|birth(?:day|date)?|bday|d\.?o\.?b|geboren|geburtsdatum|naissance|nacimiento)(?![a-z])"
-    r"[^.\d]{0,24}\.?[:\s]{0,3}$",
+_BIRTH = re.compile(
+    r"(?<![a-z])(?:born|birth(?:day|date)?|bday|d\.?o\.?b|geboren|geburtsdatum|naissance|nacimiento)(?![a-z])",
     re.IGNORECASE,
 )
+_CUE = re.compile(rf"{_BIRTH.pattern}[^.\d]{{0,24}}\.?[:\s]{{0,3}}$", re.IGNORECASE)
+_NEARBY = 120
 
 
 class WrittenDate(NamedTuple):
@@ -49,10 +52,15 @@ def dates(text: str) -> Iterator[WrittenDate]:
 
 
 def birth_dates(text: str, cue: str) -> Iterator[WrittenDate]:
-    """The dates that follow a word such as "born". `cue` is read as standing before the text."""
+    """The dates that follow a word such as "born". `cue` is read as standing before the text.
+
+    A date before 2020 is seldom that of an order, so it counts if such a word is anywhere near it.
+    """
     for found in dates(text):
-        before = text[max(0, found.start - 48) : found.start]
-        if _CUE.search(before if found.start > 48 else f"{cue}: {before}"):
+        before = text[max(0, found.start - _NEARBY) : found.start]
+        before = before if found.start > _NEARBY else f"{cue}: {before}"
+        is_recent = found.year >= 2020 or 20 <= found.year < 40
+        if _CUE.search(before) or (not is_recent and _BIRTH.search(before + text[found.start : found.end + _NEARBY])):
             yield found
 
 
