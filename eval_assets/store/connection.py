@@ -81,9 +81,10 @@ class Store:
         return {row.name.removeprefix(_USE_OF): decode(row.value, NameUse) for row in rows}
 
     def check_name(self) -> NameUse | None:
-        """Refuse a name that an unrelated repository has in this store. Gives the name's last use."""
+        """Refuse a name that another repository or config has in this store. Gives the name's last use."""
         if self.scope and self.scope.name and (use := self._name_uses().get(self.project)):
             use.refuse_another_repository(self.scope)
+            use.refuse_a_copy(self.scope)
             return use
         return None
 

@@ -41,11 +41,10 @@ class NameUse:
     @staticmethod
     def by(scope: Scope) -> "NameUse":
         assert scope.config
-        text = scope.config.read_text(encoding="utf-8-sig", errors="replace") if scope.config.is_file() else ""
         return NameUse(
             location=scope.location,
             first_commit=_first_commit(scope.config.parent) if repository_in(scope.location) else None,
-            is_variable=bool(re.search(r"""^["']?name["']? *:[^#\n]*\$\{""", text, re.MULTILINE)),
+            is_variable=bool(re.search(r"""^["']?name["']? *:[^#\n]*\$\{""", _text_of(scope.config), re.MULTILINE)),
             time=datetime.now(UTC),
         )
 
@@ -55,6 +54,27 @@ class NameUse:
         kind, _, place = self.location.partition(":")
         is_beside_its_store = kind == "file" and not Path(place).is_absolute()
         return bool(repository_in(self.location) or is_beside_its_store) and not self.is_variable
+
+    def refuse_a_copy(self, scope: Scope) -> None:
+        """Refuse a second config under the name while the first still has it. One with no tiers only asks about it."""
+        if not (scope.config and scope.name) or self.location == scope.location:
+            return
+        if not (first := self._config_seen_from(scope.config, scope.location)) or "tiers" not in _text_of(scope.config):
+            return
+        written = rf"""\bname["']? *: *["']?{re.escape(scope.name)}(?![\w-])"""
+        if first.is_file() and not first.samefile(scope.config) and re.search(written, _text_of(first)):
+            raise BadInput(
+                f"the name '{scope.name}' belongs to {first}, whose baselines and approvals say nothing about this "
+                f"project. Give {scope.config} another `name:`."
+            )
+
+    def _config_seen_from(self, config: Path, location: str) -> Path | None:
+        """Where the config of this use would be in the checkout or folder of another."""
+        if repository := repository_in(self.location):
+            top = git(config.parent, "rev-parse", "--show-toplevel") if repository == repository_in(location) else None
+            return Path(top, self.location.split(":", 2)[2]) if top else None
+        place = Path(self.location.removeprefix("file:"))
+        return None if place.is_absolute() else config.parent / place
 
     def refuse_another_repository(self, scope: Scope) -> None:
         ours, theirs = repository_in(scope.location), repository_in(self.location)
@@ -69,6 +89,10 @@ class NameUse:
                 f"in this store, the name '{scope.name}' belongs to another repository ({theirs}), whose baselines and "
                 f"approvals say nothing about this one. Give {scope.config.name} another `name:`.{moved}"
             )
+
+
+def _text_of(config: Path) -> str:
+    return config.read_text(encoding="utf-8-sig", errors="replace") if config.is_file() else ""
 
 
 def repository_in(location: str) -> str | None:

@@ -150,6 +150,19 @@ def test_an_empty_folder_does_not_get_the_approval_of_a_neighbour(
         assert approved(commit)
 
 
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_copied_config_that_keeps_its_name_is_refused_until_the_first_is_gone(project, request, is_shared):
+    if is_shared:
+        request.getfixturevalue("shared_store")
+    copy = beside(project, "copy.yaml", name="triage", tiers=RELEASE)
+    commit = released(project, name="triage")
+    with pytest.raises(BadInput, match=r"'triage' belongs to .*evals.yaml.*another `name:`"):
+        approved(commit, copy.config)
+    assert approved(commit, project.write("ask.yaml", "name: triage\n"))
+    project.config.unlink()
+    assert approved(commit, copy.config)
+
+
 def test_a_config_has_one_location_in_every_clone_and_worktree(project, tmp_path):
     project.commit()
     project.git("worktree", "add", "--detach", tmp_path / "candidate")
