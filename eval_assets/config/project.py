@@ -77,9 +77,10 @@ class Project:
         return self.tiers[name]
 
     def variable_replacing_function(self, tier: str) -> str | None:
-        """The environment variable that makes the tier's Python target another function than the config names."""
+        """The environment variable that gives the tier's target another Python function than the config names."""
         target = ("tiers", tier, "target") if self.file.tiers[tier].target else ("target",)
-        return self.overridden.get((*target, "python")) or self.overridden.get((*target, "python", "function"))
+        places = [("python",), ("python", "function"), ("chat", "function")]
+        return next(filter(None, (self.overridden.get((*target, *place)) for place in places)), None)
 
     def has(self, section: str) -> bool:
         """Whether an optional section is written, even if it cannot be used in this environment."""

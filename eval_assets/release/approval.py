@@ -8,14 +8,14 @@ from statistics import fmean
 from eval_assets.metrics.rules import Rules
 from eval_assets.model import Results, Run, Trial
 from eval_assets.model.outcomes import Outcomes
-from eval_assets.model.scorecard import Scorecard, Validation
+from eval_assets.model.scorecard import Gate, Scorecard, Validation
 from eval_assets.regression.flips import Comparison
 from eval_assets.regression.pairing import measured
 from eval_assets.regression.regrading import GradeOutputs
 from eval_assets.release import approval_store
 from eval_assets.release.attempts import Attempt, Review, Rulebook, Weakening
 from eval_assets.release.changes import case_changes, rule_changes
-from eval_assets.release.commits import other_version, why_not_of_its_commit
+from eval_assets.release.commits import other_versions, why_not_of_its_commit
 from eval_assets.release.pooling import pooled, unmet_gates
 from eval_assets.store import Store, datasets, results, runs
 from eval_assets.support.wording import count, some
@@ -123,23 +123,47 @@ class Reviewer:
         """A run whose tree changed before it ended can count against its commit, but a pass of it is no credit."""
         if attempt.speaks_for_commit:
             return True
-        trials = results.read(self.store, attempt.eval_run_id, Trial)
-        return attempt.verdict != "pass" and bool(trials) and not other_version(attempt.run, trials, self.rules.root)
+        trials = [] if attempt.verdict == "pass" else self._of_this_code(attempt).trials
+        return any(trial.status != "unreached" for trial in trials)
+
+    def _of_this_code(self, attempt: Attempt) -> Results:
+        """The attempt's results, in which what another version answered, as in a rolling deploy, is unreached."""
+        stored = _with_secrets(self.store, attempt.run)
+        versions = {trial.version for trial in stored.trials}
+        if not (others := other_versions(attempt.run, versions, self.rules.root)):
+            return stored
+        # A crash reports no version. It counts if the commit was among those that were deployed.
+        own = versions - others if versions - others - {None} else set()
+        trials = [each if each.version in own else replace(each, status="unreached") for each in stored.trials]
+        return replace(stored, trials=trials)
 
     @cached_property
     def _pool(self) -> Results:
-        earlier = [_with_secrets(self.store, each.run) for each in self._pooled_attempts]
+        earlier = [*map(self._of_this_code, self._pooled_attempts)]
         return pooled(self._results, earlier, self.rules, self.grade)
 
     def _confirmed_failures(self) -> Iterator[str]:
         for attempt in self._pooled_attempts:
-            for gate in self._failed_gates(attempt):
-                if gate in _GATES_THAT_STAY_FAILED and gate in self.rules.gate_names():
-                    yield f"run {attempt.eval_run_id} failed the {gate} gate on the same code, and no pass undoes that"
+            run = f"run {attempt.eval_run_id}"
+            for name, gate in self._failed_gates(attempt).items():
+                if name in _GATES_THAT_STAY_FAILED and name in self.rules.gate_names() and self._is_own(attempt, gate):
+                    yield f"{run} failed the {name} gate on the same code, and no pass undoes that"
 
-    def _failed_gates(self, attempt: Attempt) -> list[str]:
+    def _is_own(self, attempt: Attempt, gate: Gate) -> bool:
+        """Whether this code, and not only another version, failed one of the cases that the gate blames."""
+        if attempt.speaks_for_commit or not gate.cases:
+            return True
+        own = self._of_this_code(attempt)
+        failed = {(grade.case_id, grade.trial) for grade in own.grades if grade.status == "failed"}
+        return any(
+            each.status == "crashed" or (each.status == "completed" and (each.case_id, each.trial) in failed)
+            for each in own.trials
+            if each.case_id in gate.cases
+        )
+
+    def _failed_gates(self, attempt: Attempt) -> dict[str, Gate]:
         gates = runs.scorecard(self.store, attempt.eval_run_id).gates if attempt.verdict == "fail" else []
-        return [gate.name for gate in gates if gate.verdict == "fail"]
+        return {gate.name: gate for gate in gates if gate.verdict == "fail"}
 
     # Weaker rules
 

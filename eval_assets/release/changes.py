@@ -107,8 +107,10 @@ def _weakens_skill(path: _Path, old: Json, new: Json, skill: Json, gates: Json) 
             return new is None or (has_weighted_gate and new["weight"] > 0)
         case ("gate",):
             return new is None
-        case ("gate", "slices", name) if old is None:  # a floor for one tenant or tag replaces the floor for all
-            return bool(new < skill["gate"]["slices"].get(name.partition(":")[0].strip(), 0))
+        case ("gate", "slices", name) if old is None or (new is None and ":" in name):
+            # A floor for one tenant or tag replaces the floor for all.
+            for_all = skill["gate"]["slices"].get(name.partition(":")[0].strip(), 0)
+            return bool(new < for_all if old is None else old > for_all)
         case ("gate", key, *_):
             return _is_looser(key, old, new)
         case ("weight",):

@@ -38,7 +38,7 @@ def why_not_of_its_commit(
     versions = {trial.version for trial in trials if trial.status == "completed" or trial.version}
     if not (target.python or target.chat or failed) and (None in versions or not versions):
         return "the target did not report its version"
-    if version := _other_among(run, versions, root):
+    if version := min(other_versions(run, versions, root), default=None):
         return f"the target reported version {version[:60]!r}, which is not commit {run.commit[:12]}"
     tags = {version for version in versions if version and not _is_hash_of(run, version)}
     if tags and not failed and (tag := _moving_tag(store, run, tags)):
@@ -65,16 +65,10 @@ def _is_hash_of(run: Run, version: str) -> bool:
     return bool(re.fullmatch(r"[0-9a-f]{7,64}", version, re.I)) and (run.commit or "").startswith(version.lower())
 
 
-def other_version(run: Run, trials: Iterable[Trial], root: Path) -> str | None:
-    """A version that the target reported, and that is neither the run's commit nor a tag of it."""
-    return _other_among(run, {trial.version for trial in trials}, root)
-
-
-def _other_among(run: Run, versions: Iterable[str | None], root: Path) -> str | None:
-    def is_the_commit(version: str) -> bool:
-        return _is_hash_of(run, version) or commit_of(root, f"refs/tags/{version}") == run.commit
-
-    return next((version for version in sorted(filter(None, versions)) if not is_the_commit(version)), None)
+def other_versions(run: Run, versions: Iterable[str | None], root: Path) -> set[str]:
+    """Those of the reported versions that are neither the run's commit nor a tag of it."""
+    not_its_hash = (each for each in set(versions) if each and not _is_hash_of(run, each))
+    return {each for each in not_its_hash if commit_of(root, f"refs/tags/{each}") != run.commit}
 
 
 def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | None) -> str | None:

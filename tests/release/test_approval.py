@@ -7,7 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from helpers.model_server import ModelServer
+from helpers.model_server import Answer, ModelServer
 from helpers.project import AGENT
 
 from eval_assets import BadInput, approved, build_definitions
@@ -233,6 +233,43 @@ def test_an_ignored_module_blocks_the_approval_unless_it_is_installed(release, m
     answer = approved("HEAD", release.config)
     assert answer.approved == (folder != "local")
     assert answer.approved or f"local/{module}.py was imported, but git ignores it" in answer.reason
+
+
+def test_a_variable_that_replaces_a_chat_targets_function_blocks_the_approval(release, monkeypatch):
+    release.write("models.py", "def real(request): return request['messages'][-1]['content'].split()[0]\nstub = real\n")
+    chat = {"provider": "python", "model": "m", "function": "${MODEL:-models:real}", "prompt": "{{ input }}"}
+    release.configure(target={"chat": chat}, tiers=RELEASE)
+    release.commit()
+    monkeypatch.setenv("MODEL", "models:stub")
+    assert release.evaluate("release").verdict == "pass"
+    assert "the variable MODEL replaced" in approved("HEAD", release.config).reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_baseline", [False, True])
+@pytest.mark.parametrize(("broken", "is_approved"), [("this", False), ("earlier", True)])
+def test_after_a_rolling_deploy_only_the_commits_own_failures_count(release, has_baseline, broken, is_approved):
+    release.write("cases.csv", "input,expected\n" + "".join(f"{n},ok\n" for n in range(20)))
+    versions = {"earlier": release.git("rev-parse", "HEAD")}
+
+    def rolling(request):
+        version = "earlier" if int(request.body["input"]) < 10 else "this"
+        return Answer(body={"output": "bad" if version == broken else "ok", "version": versions[version]})
+
+    def healthy(version):
+        return lambda _: Answer(body={"output": "ok", "version": versions[version]})
+
+    with ModelServer(healthy("earlier")) as service:
+        skills = {"right": {"graders": [{"type": "match"}], "gate": {"min": 0 if has_baseline else 0.9}}}
+        release.configure(tiers=RELEASE, target={"http": service.url}, skills=skills)
+        versions["this"] = release.commit()
+        if has_baseline:
+            release.evaluate("release", baseline_action="record")
+        service.script = rolling
+        assert release.evaluate("release").verdict == "fail"
+        service.script = healthy("this")
+        assert release.evaluate("release").verdict == "pass"
+    assert approved("HEAD", release.config).approved == is_approved
 
 
 @pytest.mark.parametrize(
