@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from eval_assets.model import Message, ToolCall, tool_calls_in
@@ -96,8 +97,12 @@ def _with_results(transcript: Sequence[Message]) -> list[tuple[ToolCall, list[_R
 
 
 def _is_failure(result: Message) -> bool:
-    if result.is_error or reports_failure(printed_value(result.text) or structured(result.text)):
+    value = printed_value(result.text) or structured(result.text)
+    if result.is_error or reports_failure(value):
         return True
+    match value:
+        case [{"type": "text", "text": str(text)}] | {"content": [{"type": "text", "text": str(text)}]}:  # as in MCP
+            return _is_failure(replace(result, text=text))
     # The harness sees an environment's tool raise. A text that such a tool returns is data, such as a log's first line.
     return not result.is_from_environment and (result.reads_as_error or bool(_FRAMEWORK_FAILURE.match(result.text)))
 

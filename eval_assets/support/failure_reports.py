@@ -34,7 +34,14 @@ def _reports_failure(value: Json, may_be_verdict: bool) -> bool:
     if len(names := fields.keys() - {"type"}) == 1 and names <= _WRAPPERS:
         return _reports_failure(fields[names.pop()], may_be_verdict)
     denies_success = "false" in (_word(fields.get("success")), _word(fields.get("ok")))
+    denies_success |= _is_only_a_report(value) and _gives_a_cause(fields)
     return (denies_success and not may_be_verdict) or _holds_an_error(fields) or _has_error_status(fields)
+
+
+def _gives_a_cause(fields: dict[str, Json]) -> bool:
+    """A bare `{"status": "failed"}` may be what a lookup found. A `detail` alone is how FastAPI reports an error."""
+    has_failed = _word(fields.get("status")) in ("failed", "failure") and bool(fields.keys() & {"reason", "message"})
+    return has_failed or is_error(fields.get("errorcode")) or fields.keys() == {"detail"}
 
 
 def _holds_an_error(fields: dict[str, Json]) -> bool:

@@ -109,7 +109,7 @@ def _reports_failure_of_reply(kind: str, data: Json, text_path: str) -> bool:
 
 def _is_failure(event: Event, kind: str, data: Json, output_path: str | None) -> bool:
     """Whether the event says that the whole reply has failed. An agent may recover from the error of a tool."""
-    if "error" in (event.name, pick(data, "event")):
+    if any(each in ("error", "exception") for each in (event.name, pick(data, "event"))):
         return True
     if _NO_PART_OF_ANSWER.search(kind):
         return False
