@@ -53,6 +53,8 @@ class Relation:
         self.name = spec.table or "query"
         self.where = f"{self._section}: {spec.table or 'the query'} in {describe_url(url)}"
         """The start of a message about this relation."""
+        self.is_filtered_by_query = False
+        """Whether its SQL includes `production.query`, so that a failure may come from there."""
         self._holds: dict[str, Holds | None] = {}
         self._in_utc: set[str] = set()
         with self._explained():
@@ -109,7 +111,8 @@ class Relation:
 
     def _explained(self) -> AbstractContextManager[None]:
         key = "table" if self._spec.table else "query"
-        return explained(self._url, f"{self._section}.{key}", f"Check the {key}, and that this user may read it.")
+        what = f"{self._section}.{key}" + " or production.query" * self.is_filtered_by_query
+        return explained(self._url, what, f"Check the {key}, and that this user may read it.")
 
     def _read_header(self) -> None:
         # DuckDB's driver cannot describe a table, and no database describes a query.

@@ -106,6 +106,7 @@ def _add_feedback(
     columns, query = spec.feedback.columns, feedback.select()
     if (about := feedback.column(columns["id"])) and (ids := requests.column(spec.columns["id"])):
         query = query.where(is_among(about, ids, wanted))
+        feedback.is_filtered_by_query = bool(spec.query)
     paths, count = _paths(feedback, columns), 0
     for row in feedback.rows(query):
         count += 1
