@@ -25,11 +25,13 @@ def misfit(claim: Claim, claims: Sequence[Claim], passages: Sequence[RetrievedPa
         return "a passage that it does not cite has far more of its words"
     if _stated_only_elsewhere(claim.text, cited_text, passages):
         return "a passage that it does not cite states it, with words that the cited ones lack"
+    if needless := needless_citation(claim, claims, passages):
+        return f"[{needless}] adds nothing to its other citations, which fit it better"
     return None
 
 
 def needless_citation(claim: Claim, claims: Sequence[Claim], passages: Sequence[RetrievedPassage]) -> str | None:
-    """A citation whose passage adds no word to the other cited ones, and has far fewer, in each claim that shares it.
+    """A citation whose passage adds no word to the other cited ones, and fits worse, in each claim that shares it.
 
     A model that is shown all the cited passages at once would pass an answer that cites everything it retrieved.
     """
@@ -39,7 +41,11 @@ def needless_citation(claim: Claim, claims: Sequence[Claim], passages: Sequence[
         if not (others := [each for each in cited.values() if each != passage]):
             continue
         only_here = terms(passage.text) - terms("\n".join(each.text for each in others))
-        if all(_another_has_far_more(text, passage.text, others) and not only_here & terms(text) for text in texts):
+        fits_worse = (
+            _another_has_far_more(text, passage.text, others) or _stated_only_elsewhere(text, passage.text, others)
+            for text in texts
+        )
+        if all(fits_worse) and not any(only_here & terms(text) for text in texts):
             return citation
     return None
 

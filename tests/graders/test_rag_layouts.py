@@ -281,3 +281,13 @@ def test_a_citation_must_lead_to_the_very_passage(grade, fields, right, wrong):
     ]
     outputs = [{"answer": f"{RETURN} {each}.", "passages": passages} for each in (right, wrong)]
     assert [grade(CITING, output=each, expected={"answer": "30"}).status for each in outputs] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("claim", "status"),
+    [("The Plus plan has a deductible of $200", "failed"), ("The Plus and Basic plans have a deductible", "passed")],
+)
+def test_a_sibling_passage_is_not_cited_rightly_just_because_the_right_one_is_too(grade, claim, status):
+    passages = {"plus": "The Plus plan has a deductible of $200.", "basic": "The Basic plan has a deductible of $500."}
+    output = {"answer": f"{claim} [plus][basic].", "passages": passages}
+    assert grade(CITING, output=output, expected={"answer": "$200"}).status == status
