@@ -12,6 +12,8 @@ EXIT_INCONCLUSIVE = 3
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": EXIT_INCONCLUSIVE}
 PROBLEM_FILE = "EVALS_PROBLEM_FILE"
 """The variable by which a process that starts the command names a file for the reason why it gave no verdict."""
+_UNFINISHED_BACKWARDS = re.compile(r"[^\s\"<>,;{}]{0,128}+(?![^\s\"<>,;{}])(?:[ ()./+-]{1,3}[A-Z\d]{1,6}\b){0,9}")
+"""Read from the cut towards the start: a word or an address, then any groups of a card, phone or account number."""
 _OPPOSITES = (("min", "max"), ("minimum", "max"), ("maximum", "min"), ("all", "any"))
 
 
@@ -66,4 +68,12 @@ def _changes_meaning(written: str, proposed: str) -> bool:
 
 def describe(error: BaseException) -> str:
     """An exception as one short text, for a stored trial or grade."""
-    return f"{type(error).__name__}: {error}".removesuffix(": ")[:2000]
+    return start_of(f"{type(error).__name__}: {error}".removesuffix(": "), 2000)
+
+
+def start_of(text: str, limit: int) -> str:
+    """At most `limit` characters, cut before a word or a number. Redaction would not recognise a part of one."""
+    if len(text) <= limit:
+        return text
+    unfinished = _UNFINISHED_BACKWARDS.match(text[max(0, limit - 200) : limit][::-1])
+    return text[: limit - unfinished.end()] if unfinished and unfinished.end() < limit else text[:limit]

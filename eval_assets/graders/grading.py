@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self, TypeVar
 
-from eval_assets.errors import BadInput, Ungraded, Unreached, describe
+from eval_assets.errors import BadInput, Ungraded, Unreached, describe, start_of
 from eval_assets.graders.evidence import Counts, Decision, Evidence, Missing, NotApplicable, PlannedGrade
 from eval_assets.graders.trial_views import TrialViews
 from eval_assets.llm import Caller, ModelSpec
@@ -156,7 +156,7 @@ class Grading:
         if len(text := as_text(value)) <= _MAX_KEPT:
             return value
         # The store would not recognise a secret that the cut runs through.
-        return self.scrub(text)[:_MAX_KEPT] + "…"
+        return start_of(self.scrub(text), _MAX_KEPT) + "…"
 
 
 def _status_unredacted(passed: bool | None, decision: Decision) -> GradeStatus:

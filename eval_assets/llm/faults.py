@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from eval_assets.errors import BadInput, describe
+from eval_assets.errors import BadInput, describe, start_of
 from eval_assets.llm.failures import OutOfCredit, Transient, retry_after
 from eval_assets.model import Json, pick
 from eval_assets.privacy.secrets import excerpt, scrub
@@ -107,7 +107,7 @@ class ErrorReply(Exception):
 
     def __str__(self) -> str:
         status = "HTTP 200 with an error" if self._is_inside else f"HTTP {self.status}"
-        return f"{status}: {' '.join(excerpt(self.message, 2000).split())[:500]}".removesuffix(": ")
+        return f"{status}: {start_of(' '.join(excerpt(self.message, 2000).split()), 500)}".removesuffix(": ")
 
     @classmethod
     def inside(cls, error: Json, usual_status: int) -> "ErrorReply":

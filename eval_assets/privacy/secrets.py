@@ -12,6 +12,7 @@ from html import escape
 from pathlib import Path
 from urllib.parse import quote
 
+from eval_assets.errors import start_of
 from eval_assets.privacy.secret_values import named_texts, secrets_among
 
 _URL_PASSWORD = re.compile(r"(://[^\s/:@\"'\\]{0,256}:)[^\s/\"\\]{1,256}@")
@@ -234,7 +235,7 @@ def without_url_passwords(text: str) -> str:
 
 def excerpt(text: str, length: int = 200) -> str:
     """The start of a text, for an error. It is scrubbed first, since the cut may run through a secret."""
-    return scrub(text[: length + 10_000])[:length]
+    return start_of(scrub(text[: length + 10_000]), length)
 
 
 @lru_cache(maxsize=512)

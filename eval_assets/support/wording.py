@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from itertools import zip_longest
 
+from eval_assets.errors import start_of
 from eval_assets.model import Json, as_text
 
 # Control codes, the marks that reorder or break a line, and what neither XML nor UTF-8 can hold.
@@ -48,7 +49,7 @@ def one_line(text: str) -> str:
 
 
 def clipped(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit - 3]}..."
+    return text if len(text) <= limit else f"{start_of(text, limit - 3)}..."
 
 
 def shown(value: Json) -> str:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from traceback import format_exception
 
+from eval_assets.errors import start_of
 from eval_assets.privacy.secrets import scrub
 from eval_assets.targets.outputs import encodable
 
@@ -20,4 +21,5 @@ def traceback_of(error: BaseException, root: Path) -> str:
     text = encodable(scrub(text)).rstrip()
     if len(text) <= 2 * _KEPT_AT_EACH_END:
         return text
-    return f"{text[:_KEPT_AT_EACH_END]}\n...\n{text[-_KEPT_AT_EACH_END:]}"
+    end = start_of(text[::-1], _KEPT_AT_EACH_END)[::-1]
+    return f"{start_of(text, _KEPT_AT_EACH_END)}\n...\n{end}"

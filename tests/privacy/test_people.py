@@ -16,6 +16,7 @@ from eval_assets.model import Trace
 from eval_assets.privacy.name_model import name_model
 from eval_assets.privacy.policy import RedactionPolicy
 from eval_assets.privacy.redaction import Redactor
+from eval_assets.privacy.secrets import excerpt
 
 redactor = Redactor(b"a key for tests")
 redact = redactor.redact
@@ -126,6 +127,15 @@ def test_a_birth_date_in_three_fields_moves_as_one_date():
     new = redact([{"dob": {"day": 17, "month": 9, "year": 1974}}, "1974-09-17", ordered])
     assert date(**new[0]["dob"]) == date.fromisoformat(new[1]) != date(1974, 9, 17) and new[2] == ordered
     assert redact({"birth_year": "1974", "birth_month": "09", "birth_day": "17"})["birth_year"] == new[1][:4]
+
+
+@pytest.mark.parametrize(
+    "value", ["wilhelmina.s@quickmail.net", "4539 1488 0343 6467", "GB82 WEST 1234 5698 7654 32", "+44 (0)20 8366 1177"]
+)
+def test_an_error_is_never_cut_inside_a_personal_value(value):
+    lead = "the lookup failed for the customer with "
+    for limit in range(len(lead), len(lead) + len(value)):
+        assert excerpt(f"{lead}{value} today", limit).rstrip(" +(") == lead.rstrip()
 
 
 def test_a_label_follows_its_input_however_it_divides_the_values():
