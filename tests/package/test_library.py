@@ -87,6 +87,7 @@ def test_a_run_neither_uses_nor_replaces_the_modules_that_the_caller_imported(pr
     project.write("agent.py", f"from {name} import words\ndef handle(input): return input.split()[words.WORD]")
     project.configure(tiers={"release": {"dataset": "cases.csv", "trials": 1}})
     monkeypatch.syspath_prepend(project.root)
+    monkeypatch.delitem(sys.modules, "agent", raising=False)  # an earlier test's
     words = importlib.import_module(f"{name}.words")
     project.write(f"{name}/words.py", "WORD = 1")
     project.commit()
