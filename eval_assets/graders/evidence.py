@@ -10,6 +10,7 @@ from eval_assets.graders.extraction.number_units import has_another_unit
 from eval_assets.model import Case, Exchange, Json, Message, Trial, Usage, digest, pick
 from eval_assets.model.logprobs import probability_between
 from eval_assets.support.equality import prose
+from eval_assets.support.failure_reports import reports_failure
 from eval_assets.support.json_text import structured
 
 if TYPE_CHECKING:
@@ -205,8 +206,7 @@ def _is_only_an_error(answer: Json) -> bool:
     if not isinstance(fields, dict):
         return False
     filled = {re.sub(r"[\W_]", "", key.lower()): value for key, value in fields.items() if value not in (None, "")}
-    error = filled.get("error")
-    return bool(error) and isinstance(error, str | dict) and not _ANSWER & filled.keys()
+    return reports_failure(fields) and not _ANSWER & filled.keys()
 
 
 def _conclusion(answer: Json) -> str:

@@ -413,3 +413,23 @@ def test_an_option_that_is_only_discussed_is_not_chosen(grade, reply, answer):
 def test_none_of_the_above_may_be_an_option():
     question = {"options": ["Lyon", "Nice", "None of the above"]}
     assert extract("choice", "None of the above. Nice comes closest but is wrong.", question).value == "C"
+
+
+@pytest.mark.parametrize(
+    ("options", "label", "reply", "status"),
+    [
+        (["Lyon", "Paris", "Nice"], "C", " B\n\nQuestion: Italy?\nA. Milan\nB. Bari\nC. Rome\nAnswer: C", "failed"),
+        (["Lyon", "Paris", "Nice"], "B", " B. Paris\nQuestion: Italy?\nA. Milan\nB. Bari\nAnswer: A", "passed"),
+        (["Lyon", "Paris"], "B", "The answer is B (Lyon).", "failed"),
+        (["Lyon", "Paris"], "B", "The answer is B (Paris).", "passed"),
+        (["True", "False"], "B", '{"success": false, "data": null}', "failed"),
+        (["True", "False"], "B", '{"answer": false}', "passed"),
+        (["increase", "decrease"], "A", "Prices are unlikely to increase.", "failed"),
+        (["increase", "decrease"], "A", "Prices are not going to increase.", "failed"),
+        (["Java", "C", "Go"], "C", "Linux is written in C.", "failed"),
+        (["Java", "C", "Go"], "C", "The answer is C.", "passed"),
+    ],
+)
+def test_a_reply_chooses_only_what_it_means(grade, options, label, reply, status):
+    question = {"question": "Which?", "options": options}
+    assert grade({"type": "match", "extract": "choice"}, input=question, output=reply, expected=label).status == status

@@ -52,6 +52,10 @@ class ChoiceReader(Reader):
             for letter, text in zip(LETTERS, texts, strict=False)
             if text and not (len(text) == 1 and text.upper() in self._letters) and texts.count(text) == 1
         }
+        self._spelt_as_letters = {
+            text for letter, text in zip(LETTERS, texts, strict=False) if len(text) == 1 and text != letter
+        }
+        """The options whose text is another option's letter, as the language C may be. Prose does not choose those."""
         longest_first = "|".join(map(re.escape, sorted(self._by_text, key=len, reverse=True)))
         self._text_pattern = re.compile(rf"(?<![\w-])(?<!\d[.,])(?:{longest_first})(?!\w|[.,]\d)", re.IGNORECASE)
 
@@ -148,9 +152,9 @@ class ChoiceReader(Reader):
 
     def _unless_contradicted(self, letter: Extracted) -> Extracted:
         """Raises NoAnswer for "B. Paris" where Paris is option A."""
-        rest = re.compile(r"[.):] *| +").match(self.text, letter.end)
+        rest = re.compile(r"[.):]? *[(:-] *|[.):] *| +").match(self.text, letter.end)
         text = rest and self._by_text and self._text_pattern.match(self.text, rest.end())
-        ends_there = text and re.match(r"\.?[ \t]*(?:\n|\Z)", self.text[text.end() : text.end() + 20])
+        ends_there = text and re.match(r"\)?\.?[ \t]*(?:\n|\Z)", self.text[text.end() : text.end() + 20])
         if text and ends_there and (other := self._by_text.get(text[0].lower(), letter.value)) != letter.value:
             raise hedge([letter.value, other])
         return letter
@@ -172,6 +176,8 @@ class ChoiceReader(Reader):
         opens = not self.text[max(start, found.start() - 20) : found.start()].strip(" \n{$\"'")
         if letter.islower():
             return goes_on or not (opens or self.text.endswith(" or ", 0, found.start()))
+        if letter.upper() in self._spelt_as_letters and not opens and not self.is_announced(found.start()):
+            return True
         if letter == "I" or (letter == "A" and opens):
             return goes_on and not self._is_followed_by_its_text(found)
         return _NAMES_A_THING.search(self.text, max(0, found.start() - 12), found.start()) is not None

@@ -27,6 +27,8 @@ _NOT_ITS_OWN = re.compile(
 _SENTENCE_END = re.compile(r"(?<!\bapprox)(?<!\bRs)(?<!\bMr)(?<!\bMrs)(?<!\bDr)[.!?][\"')]*(?=\s|\Z)|[\n。]")
 _LEAD_IN = re.compile(r"(?:[\s:]|\\\[|\$\$)*")
 _NEXT_QUESTION = re.compile(r"\n *\n(?:Q|Question|Problem):")
+_BARE_ANSWER = re.compile(r"(\W*+(?:[A-Z](?:[.):].*)?|\d[\d.,]*+)) *\n\s*+(?:Q|Question|Problem):")
+"""A letter or a number, as follows a prompt that ends in `Answer:`, and then a next question."""
 _CORRECTION = re.compile(
     r"\b(?:wait|actually|correction|oops|I meant?|(?<=\? )no(?=,)|on second thought|I was wrong|my mistake|"
     r"scratch that|(?:that|this)(?: is|'s| was) (?:wrong|incorrect|not right)|"
@@ -49,10 +51,10 @@ _ALTERNATIVE = re.compile(
     re.IGNORECASE,
 )
 _REJECTED = re.compile(
-    r"(?:\b(?:not|nor|neither|never|rather than|instead of|rules? out|eliminat\w+|except(?: for)?|"
+    r"(?:\b(?:not|nor|neither|never|unlikely to|rather than|instead of|rules? out|eliminat\w+|except(?: for)?|"
     r"(?:anything|everything|all|any \w+) but|other than|apart from|excluding)|n't|"
     r"(?:\bI doubt|(?:n't|\bnot) (?:think|believe|true))(?: that)? (?:the answer is|it is|it's))"
-    r"(?: be| option| choice)*[\s(\[$€£]*\Z",
+    r"(?: be| option| choice| (?:likely|going|expected) to)*[\s(\[$€£]*\Z",
     re.IGNORECASE,
 )
 _CALLED_WRONG = re.compile(
@@ -122,6 +124,8 @@ class Reader:
         first = _ANNOUNCEMENT.search(self.text)
         if first and (more := _NEXT_QUESTION.search(self.text, first.end())):
             self.text = self.text[: more.start()]
+        if bare := _BARE_ANSWER.match(self.text):
+            self.text = bare[1]
 
     def mentions(self, start: int, end: int) -> list[Extracted]:
         """All that could be an answer in this part of the text, in order."""
