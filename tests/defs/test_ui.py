@@ -162,7 +162,9 @@ def test_a_failure_and_a_missing_approval_can_be_understood_in_the_browser(proje
         assert project.card("from-ui")["trials"]["planned"] == 40
 
         page.goto("/assets/release/approval")
-        expect(page.get_by_text("No approval: the verdict of run from-ui is fail").first).to_be_visible()
+        # The page shows the newest reason, which is the run's own until the sensor has ticked.
+        by_run = page.get_by_text("No approval: the verdict of run from-ui is fail")
+        expect(by_run.or_(page.get_by_text("is not approved. Run from-ui failed on it.")).first).to_be_visible()
         expect(page.get_by_text(commit).first).to_be_visible()
 
 
