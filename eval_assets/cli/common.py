@@ -11,7 +11,7 @@ import typer
 
 from eval_assets.errors import BadInput
 from eval_assets.privacy.secrets import scrub
-from eval_assets.support.home import LASTING_CONFIG, home_of
+from eval_assets.support.home import LASTING_CONFIG, config_text, home_of
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -65,7 +65,7 @@ def store_of(config: Path) -> "Store":
 
 def name_in(config: Path) -> str | None:
     """The project's `name`. Loading the whole config is slow, so that is done only for a name with a variable in it."""
-    text = config.read_text(encoding="utf-8-sig", errors="replace") if config.is_file() else ""
+    text = config_text(config)
     if plain := re.search(r"""^name: *["']?([\w-]+)["']? *(#.*)?$""", text, re.MULTILINE):
         return plain[1]
     if not re.search(r"""^(["']?name["']? *:| *\{)""", text, re.MULTILINE):

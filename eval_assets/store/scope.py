@@ -8,6 +8,7 @@ from pathlib import Path
 
 from eval_assets.errors import BadInput
 from eval_assets.support.git import commit_of, git
+from eval_assets.support.home import config_text
 
 NAMED = "name:"
 UNKNOWN = ""
@@ -44,7 +45,7 @@ class NameUse:
         return NameUse(
             location=scope.location,
             first_commit=_first_commit(scope.config.parent) if repository_in(scope.location) else None,
-            is_variable=bool(re.search(r"""^["']?name["']? *:[^#\n]*\$\{""", _text_of(scope.config), re.MULTILINE)),
+            is_variable=bool(re.search(r"""^["']?name["']? *:[^#\n]*\$\{""", config_text(scope.config), re.MULTILINE)),
             time=datetime.now(UTC),
         )
 
@@ -59,10 +60,11 @@ class NameUse:
         """Refuse a second config under the name while the first still has it. One with no tiers only asks about it."""
         if not (scope.config and scope.name) or self.location == scope.location:
             return
-        if not (first := self._config_seen_from(scope.config, scope.location)) or "tiers" not in _text_of(scope.config):
+        first = self._config_seen_from(scope.config, scope.location)
+        if not first or "tiers" not in config_text(scope.config):
             return
         written = rf"""\bname["']? *: *["']?{re.escape(scope.name)}(?![\w-])"""
-        if first.is_file() and not first.samefile(scope.config) and re.search(written, _text_of(first)):
+        if first.is_file() and not first.samefile(scope.config) and re.search(written, config_text(first)):
             raise BadInput(
                 f"the name '{scope.name}' belongs to {first}, whose baselines and approvals say nothing about this "
                 f"project. Give {scope.config} another `name:`."
@@ -89,10 +91,6 @@ class NameUse:
                 f"in this store, the name '{scope.name}' belongs to another repository ({theirs}), whose baselines and "
                 f"approvals say nothing about this one. Give {scope.config.name} another `name:`.{moved}"
             )
-
-
-def _text_of(config: Path) -> str:
-    return config.read_text(encoding="utf-8-sig", errors="replace") if config.is_file() else ""
 
 
 def repository_in(location: str) -> str | None:

@@ -33,3 +33,8 @@ def clear_verdict(folder: Path | None) -> None:
                 (folder / name).unlink(missing_ok=True)
     except OSError as error:
         raise BadInput(f"--out {folder}: {error.strerror}. Name a folder that can be written to.") from None
+
+
+def config_text(config: Path) -> str:
+    """For a quick look at a config that may be missing or broken."""
+    return config.read_text(encoding="utf-8-sig", errors="replace") if config.is_file() else ""
