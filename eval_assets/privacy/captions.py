@@ -32,7 +32,7 @@ def captioned_values(value: Json) -> Iterator[tuple[str, Json]]:
         with suppress(ValueError, RecursionError):
             yield from _at_every_level(json.loads(value))
     elif isinstance(value, str) and "\n" in value:
-        for separator in _SEPARATORS:
+        for separator in (each for each in _SEPARATORS if each in value):
             for table in _tables_in(value, separator):
                 yield from _in_table(table)
         yield from _replies([_SPEAKER.sub("", line) for each in value.splitlines() if (line := each.strip())])

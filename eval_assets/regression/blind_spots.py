@@ -54,12 +54,14 @@ def _new_blind_spot(production: ProductionRecord, rules: Rules, now: Outcomes, b
 
 def covered_tenants(now: Outcomes, baseline: Outcomes | None) -> dict[str, list[str]]:
     """The next baseline's `covered_tenants`. Earlier ones stay, since labels that have stopped thin out slowly."""
+    if not now.sampled:
+        return {}
     earlier = baseline.covered_tenants if baseline else {}
     by_skill = {
         skill: {*earlier.get(skill, ()), *(digest(name) for name, cases in counts.items() if cases >= _WELL_COVERED)}
         for skill, counts in _cases_by_tenant(now).items()
     }
-    return {skill: sorted(tenants) for skill, tenants in by_skill.items() if tenants and now.sampled}
+    return {skill: sorted(tenants) for skill, tenants in by_skill.items() if tenants}
 
 
 def _cases_by_tenant(now: Outcomes) -> dict[str, Counter[str]]:
