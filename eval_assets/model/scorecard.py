@@ -321,6 +321,10 @@ class Scorecard(Part):
     findings: list[Finding] = []
     """The dataset's warnings."""
 
+    def __bool__(self) -> bool:
+        """True only for a pass, so that `assert run(...)` fails on any other verdict."""
+        return self.verdict == "pass"
+
     def _repr_html_(self) -> str:
         """Notebooks call this to display the scorecard."""
         from eval_assets.reports.notebook import scorecard_html

@@ -158,7 +158,7 @@ def _print_grade(case: Case, grade: Grade, card: Scorecard | None, once: story.O
             passage(console, f"  {label}", once.text(value), width=_LABEL_WIDTH)
     if card is None and grade.usage:
         passage(console, "  judge", "may not be validated; the finished run says", "inconclusive", width=_LABEL_WIDTH)
-    elif card and (found := _validation(card, grade)) and found.status != "validated":
+    elif card is not None and (found := _validation(card, grade)) and found.status != "validated":
         standing = summary.judge_standing(found)
         passage(console, "  judge", standing.text, standing.tone, width=_LABEL_WIDTH)
 

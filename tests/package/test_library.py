@@ -23,6 +23,7 @@ def test_every_public_name_resolves_and_none_is_imported_for_help():
 def test_a_run_is_stored_where_the_command_finds_it(project, tmp_path):
     card = run(project.config, "prime", job_id="mine", trials=2, out=tmp_path / "out")
     assert_passed(card)
+    assert card
     assert card == Scorecard.model_validate_json((tmp_path / "out/scorecard.json").read_text())
     assert project.cli("run", "--job-id", "mine").code == 2
     assert len(project.calls()) == 20
@@ -33,6 +34,7 @@ def test_a_run_is_stored_where_the_command_finds_it(project, tmp_path):
 def test_neither_a_failed_nor_an_inconclusive_run_passes(project, body, verdict):
     project.write("agent.py", f"from eval_assets import Unreached\ndef handle(input): {body}\n")
     card = run(project.config)
+    assert not card
     with pytest.raises(AssertionError, match=rf"is {verdict}\n  routing \({verdict}\): .* Cases: c0, "):
         assert_passed(card)
 
