@@ -25,9 +25,11 @@ _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
 # A word that no Markdown renderer, GitHub's included, makes anything of.
 _INERT = re.compile(
     r"(?!.*(?:www\.|gh-\d|:\S|\$\D))[(\"']*\$?(?:[^\W_]|[-+.,;:/%='\"()?!^]|(?<=[^\W_])_(?=[^\W_]))*"
-    r"|\[-?\d+\.\d+,|-?\d+\.\d+\][.,;]?|`[\w.]+`[.,;]?",
+    r"|\[-?\d+\.\d+,|-?\d+\.\d+\][.,;]?|`[\w.][\w. -]*`[.,;:]?",
     re.IGNORECASE,
 )
+_WORD = re.compile(r"`[\w.][\w. -]*`[.,;:]?(?!\S)|\S+")
+"""A command in backticks counts as one word."""
 
 
 class Trouble(Part):
@@ -96,7 +98,7 @@ def tables(each: Iterable[Table]) -> Iterator[str]:
 
 def prose(text: str) -> str:
     """The text with each word that could act as markup, a link, a mention or a reference set as code."""
-    words = clipped(one_line(text), 1000).split()
+    words = _WORD.findall(clipped(one_line(text), 1000))
     return " ".join(word if _INERT.fullmatch(word) else code(word) for word in words)
 
 

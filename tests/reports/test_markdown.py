@@ -38,7 +38,9 @@ def test_users_text_stays_text_and_mentions_nobody(hostile):
     assert {token.tag for token in PARSER.parse(text) if token.type == "heading_open"} == {"h2", "h3"}
 
 
-@given(st.lists(st.sampled_from([*"`\\|*_~[]()!<>&#@:$ \na1.", "www.", "http://", "[0.5,", "0.5]"])).map("".join))
+@given(
+    st.lists(st.sampled_from([*"`\\|*_~[]()!<>&#@:$ \na1.", "www.", "http://", "[0.5,", "0.5]", "`a a`"])).map("".join)
+)
 def test_any_text_stays_in_its_cell(text):
     drawn = "\n".join(tables([table("T", ["a", "b"], [[f"x {text}", "end"]])]))
     assert_inert(drawn)
@@ -46,7 +48,7 @@ def test_any_text_stays_in_its_cell(text):
 
 
 def test_ordinary_words_stay_readable_in_the_raw_file():
-    text = "crash_rate of order-7 (größe) is 0.900 [0.744, 0.965] n=30, $0.01; set `confidence`."
+    text = "crash_rate of order-7 (größe) is 0.900 [0.744, 0.965] n=30, $0.01; set `confidence`. Run `show --full`."
     assert prose(text) == text
 
 
