@@ -131,6 +131,7 @@ def test_an_abstention_a_bound_or_a_part_of_a_formula_is_no_number(reply):
             for each in (
                 "No relevant documents were found.",
                 "No idea.",
+                "Nice question! Let me think.",
                 "No, I cannot help with that.",
                 "Anything but B",
             )
@@ -401,6 +402,13 @@ def test_an_answer_may_speak_of_a_limit(grade, question, reply):
         ("It is Paris.\n\n### The other options\nA. Lyon is smaller.\nC. New York is abroad.", "B"),
         ("**B. Paris**\n\n- A is smaller\n- C is abroad", "B"),
         ("A. Lyon\n\n- It is too small\n- B is correct", "B"),
+        ("Option A is a city on the Rhone. Next, option B", None),
+        ("Let me look at option B first.", None),
+        ("Option A lies on the Rhone. Option B lies on the Seine", None),
+        ("Option A lies on the Rhone. Option B lies on the Seine. That leaves B.", "B"),
+        ("Lyon is the largest, so A. Many people mistakenly choose D.", "A"),
+        ("Some people say Lyon. It is Paris.", "B"),
+        ("Please reply with a letter, for example: Answer: A", None),
         ("A is large.\nThe other options:\n- C is abroad\n- B is the capital\nSo B.", "B"),
     ],
 )

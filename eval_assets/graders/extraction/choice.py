@@ -35,6 +35,18 @@ _ON_THE_OTHERS = re.compile(
 )
 _BULLET = re.compile(r" *[-*•] ")
 _CONCLUDES = re.compile(r"\b(?:correct|right|best|so|therefore|thus)\b", re.IGNORECASE)
+_SETTLES = re.compile(r"\b(?:hence|it is|it's|(?:must|should|has to) be|leav(?:es|ing)|think|fits)\b", re.IGNORECASE)
+_TAKES_UP = re.compile(
+    r"\W*(?:(?:next|now|first|then|finally)\W+(?:option|choice)|(?:\w+,? )?(?:let's|let me|let us|consider|check|"
+    r"look(?:ing)? at|moving on|what about|how about))\b",
+    re.IGNORECASE,
+)
+"""The opening of a sentence that only turns to an option, as in "Next, option B"."""
+_ON_A_MISTAKE = re.compile(
+    r"\b(?:mistakenly|wrongly|incorrectly|tempting|distractor|(?:common|frequent) (?:mistake|error|misconception)|"
+    r"(?:many|some|most) (?:people|students|might|would|may))\b",
+    re.IGNORECASE,
+)
 _TURNS = re.compile(r"\W*(?:so|therefore|thus|wait|actually|on second thought)\b", re.IGNORECASE)
 
 
@@ -94,7 +106,8 @@ class ChoiceReader(Reader):
 
     def concluded(self, start: int) -> Extracted | None:
         lines = [span for span in self.sentences(start) if self.text[span[0] : span[1]].strip()]
-        named = [(span, found) for span in lines if (found := self.candidates(*span))]
+        own = [span for span in lines if not self._reports_a_mistake(*span)]
+        named = [(span, found) for span in own if (found := self.candidates(*span))]
         named = self._without_review_of_others(named, lines)
         if not named:
             words = re.fullmatch(r"\s*([^\W\d]+)[.!]?\s*", self.text[start:])  # a reply such as "Yes."
@@ -114,6 +127,8 @@ class ChoiceReader(Reader):
         only_lists = len({each.value for each in openers}) > 1 and not _CONCLUDES.search(self.text, begin, end)
         if only_lists and (last[0] in openers or self._follows_its_letter(last[0], openers[-1])):
             raise hedge([each.value for each in openers])
+        if self._breaks_off(named):
+            raise NoAnswer("the answer goes through the options, and chooses none")
         return last[0]
 
     def is_an_answer(self, start: int, end: int) -> bool:
@@ -129,6 +144,20 @@ class ChoiceReader(Reader):
         if self._by_text:
             between = self._text_pattern.sub("", between)
         return _LISTED_WITH.fullmatch(between) is not None or super().joins(between)
+
+    def _reports_a_mistake(self, start: int, end: int) -> bool:
+        """Whether the sentence tells what others choose, and does not go on to a choice of its own."""
+        mistake = _ON_A_MISTAKE.search(self.text, start, end)
+        return bool(mistake) and not re.search(r"(?i)\b(?:but|so|correct|right|best)\b", self.text[start:end])
+
+    def _breaks_off(self, named: list[_Naming]) -> bool:
+        """Whether the last sentence that names an option is one more step of a review, and settles nothing."""
+        (begin, end), last = named[-1]
+        if _CONCLUDES.search(self.text, begin, end) or _SETTLES.search(self.text, begin, end):
+            return False
+        letters = {each.value for _, found in named for each in found if self._is_letter(each)}
+        is_alone = not re.search(r"\w", self.text[begin : last[0].start] + self.text[last[-1].end : end])
+        return bool(_TAKES_UP.match(self.text, begin, end)) or (len(letters) > 1 and not is_alone)
 
     def _without_review_of_others(self, named: list[_Naming], lines: list[Span]) -> list[_Naming]:
         """Leave out what follows the choice under a heading such as "Why not the others", or as a list of them."""

@@ -18,9 +18,10 @@ _ANNOUNCEMENT = re.compile(
     r"\bI(?: would| will|'d|'ll)? (?:choose|pick|select|go with)\b|答案(?:是|为|:|：)",
     re.IGNORECASE | re.MULTILINE,
 )
+_AS_AN_EXAMPLE = r"\b(?:for example|for instance|e\.g\.|in (?:the|this) form(?:at)?)\W*"
 _NOT_ITS_OWN = re.compile(
     r"\b(?:(?<!\bI )(?<!\bwe )(?<!I'd )(?<!I would )(?<!\bcan )(?<!\bto )(?:says?|claims?|thinks?|believes?)|"
-    r"said|claimed|thought|believed|doubt|whether|not true)(?: that)? the (?:\w+ )?\Z",
+    rf"said|claimed|thought|believed|doubt|whether|not true)(?: that)? the (?:\w+ )?\Z|{_AS_AN_EXAMPLE}\Z",
     re.IGNORECASE,
 )
 """The words before an announcement that only quotes or questions it, as in "you said the answer is 12"."""
@@ -54,7 +55,7 @@ _REJECTED = re.compile(
     r"(?:\b(?:not|nor|neither|never|unlikely to|rather than|instead of|rules? out|eliminat\w+|except(?: for)?|"
     r"(?:anything|everything|all|any \w+) but|other than|apart from|excluding)|n't|"
     r"(?:\bI doubt|(?:n't|\bnot) (?:think|believe|true))(?: that)? (?:the answer is|it is|it's))"
-    r"(?: be| option| choice| (?:likely|going|expected) to)*[\s(\[$€£]*\Z",
+    rf"(?: be| option| choice| (?:likely|going|expected) to)*[\s(\[$€£]*\Z|{_AS_AN_EXAMPLE}(?:answer\W*)?\Z",
     re.IGNORECASE,
 )
 _CALLED_WRONG = re.compile(
@@ -65,10 +66,11 @@ _CALLED_WRONG = re.compile(
 _MARKUP = re.compile(r"\*\*|__|`|<<[^<>\n]{0,100}>>|\\(?:text|math)[a-z]*\{|\\[()]|\\(?=[$%])")
 _SIGN_OFF = re.compile(
     r"(?:^|(?<=[.!(\[])) *(?:sources?|references?|citations?) *:"
-    r"(?: *(?:\n *(?:[-*•\[]|\d+[.)]).*)+|(?:(?!answer\b)[^\n)\]])*)|\bhave an? \w+ (?:day|evening|weekend)\b",
+    r"(?: *(?:\n *(?:[-*•\[]|\d+[.)]).*)+|(?:(?!answer\b)[^\n)\]])*)|\bhave an? \w+ (?:day|evening|weekend)\b|"
+    r"\A\w+ question[.!,]",
     re.IGNORECASE | re.MULTILINE,
 )
-"""A list of sources, or a farewell."""
+"""A list of sources, a farewell, or praise of the question."""
 _END_OF_ABSTENTION = re.compile(
     rf"{_SENTENCE_END.pattern}|[;:—]| - | (?=(?:but|however|so|(?:al)?though)\b)|(?P<comma>, )|\Z"
 )
