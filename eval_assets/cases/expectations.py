@@ -88,9 +88,16 @@ def run_suite(suite: Suite, table: Columns) -> FailedRows:
 
 def ask(suite: Suite, table: Columns) -> Answer:
     with same_process():
-        if not _started and any(len(cells) >= _OWN_PROCESS_FROM for cells in table.values()):
+        is_large = any(len(cells) >= _OWN_PROCESS_FROM for cells in table.values())
+        if not _started and (is_large or _import_was_interrupted()):
             _started.append(_start())
         return _ask_process(_started[-1], suite, table) if _started else _answer(suite, table)
+
+
+def _import_was_interrupted() -> bool:
+    """Ctrl-C in a notebook can leave the library half imported, and it refuses to define its classes a second time."""
+    loaded = list(sys.modules)
+    return "great_expectations" not in loaded and any(name.startswith("great_expectations.") for name in loaded)
 
 
 def _start() -> subprocess.Popen[bytes]:

@@ -1,6 +1,8 @@
 """A tier's own `expectations`."""
 
 import logging
+import subprocess
+import sys
 
 import pytest
 from helpers.production import add_rows, use_production
@@ -182,3 +184,26 @@ def test_a_regex_has_a_time_limit(type, regex, monkeypatch):
     cases = [Case(id="c", input="a" * 60 + "!")]
     found = check(f"column_values_to_not_match_{type}", cases, column="input", **{type: regex})
     assert (found.passed, found.measured, found.blocking) == (False, False, True) and "took more than" in found.message
+
+
+INTERRUPTED_IMPORT = """
+import contextlib, sys
+from eval_assets.cases import expectations
+
+def interrupt(frame, event, _):
+    if event == "return" and frame.f_code.co_name == "<module>" and frame.f_code.co_filename.endswith("/interfaces.py"):
+        if "great_expectations" in frame.f_code.co_filename:
+            raise KeyboardInterrupt
+
+check = lambda: expectations.run_suite({"some": expectations.some_value_in("a")}, {"a": [None]})
+sys.setprofile(interrupt)
+with contextlib.suppress(KeyboardInterrupt):
+    print("not interrupted", check())
+print(check())
+"""
+
+
+@pytest.mark.slow
+def test_a_dataset_is_checked_after_an_interrupt_left_the_library_half_imported():
+    ran = subprocess.run([sys.executable, "-c", INTERRUPTED_IMPORT], capture_output=True, text=True)
+    assert ran.stdout == "{'some': []}\n", ran.stderr
