@@ -88,7 +88,7 @@ class Toolbox:
         self._timeout = timeout
         self._loop, self._loop_thread = asyncio.get_running_loop(), threading.current_thread()
         self._lock = threading.Lock()
-        self._seen: list[list[Message]] = []
+        self._seen: list[Message] = []
         self._calls = self._size = 0
 
     async def run(self, call: ToolCall) -> Message:
@@ -121,11 +121,11 @@ class Toolbox:
             with called_by(self):
                 yield
 
-    def take_seen(self) -> list[list[Message]]:
-        """The calls recorded since this was last called, each with its result if it has returned."""
+    def take_seen(self) -> list[Message]:
+        """The calls and results recorded since this was last called, in the order in which they happened."""
         with self._lock:
             seen, self._seen = self._seen, []
-        return [list(each) for each in seen]
+        return seen
 
     def _bound(self, tool: Tool) -> Callable[..., Any]:
         return functools.partial(tool.function, self.environment) if tool.takes_env else tool.function
@@ -169,21 +169,24 @@ class Toolbox:
         with self._lock:
             self._calls += 1
             call = ToolCall(id=f"env_{self._calls}", name=tool.name, arguments=arguments)
-            self._seen.append(messages := [Message(role="assistant", tool_calls=(call,))])
+        self._record(Message(role="assistant", tool_calls=(call,)))
         started = time.perf_counter()
 
         def keep(result: Any) -> Any:
-            messages.append(_result(call, started, result))
+            self._record(_result(call, started, result))
             return result
 
         try:
             with called_by(HARNESS):  # If this tool calls another, that is not a step of the target.
                 yield keep
         except Exception as error:
-            messages.append(_result(call, started, describe(error), is_error=True))
+            self._record(_result(call, started, describe(error), is_error=True))
             raise
-        finally:
-            self._size += sum(map(size, messages))
+
+    def _record(self, message: Message) -> None:
+        with self._lock:
+            self._seen.append(message)
+            self._size += size(message)
 
 
 def _result(call: ToolCall, started: float, value: Any, *, is_error: bool = False) -> Message:

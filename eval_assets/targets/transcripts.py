@@ -24,13 +24,14 @@ def size(message: Message) -> int:
     return 200 + len(message.text) + len(message.reasoning) + arguments
 
 
-def corrected(reported: Sequence[Message], seen: Sequence[Sequence[Message]], tools: Collection[str]) -> list[Message]:
+def corrected(reported: Sequence[Message], seen: Sequence[Message], tools: Collection[str]) -> list[Message]:
     """The reported steps, with their calls to `tools` replaced by the calls that the harness has `seen`.
 
-    Each entry of `seen` is a call followed by its result. A call that the target left out is added, and a call that it
-    only claimed is removed.
+    `seen` holds calls and results in the order in which they happened, so calls that overlap stay so. A call that the
+    target left out is added, and a call that it only claimed is removed.
     """
-    real = deque(seen)
+    real = deque(tool_calls_in(seen))
+    results = {message.call_id: message for message in seen if message.role == "tool"}
     claimed: set[str | None] = set()
     steps: list[Message] = []
     for message in reported:
@@ -40,15 +41,17 @@ def corrected(reported: Sequence[Message], seen: Sequence[Sequence[Message]], to
             claimed.update(claims)
             made = [real.popleft() for _ in claims if real]
             others = [call for call in message.tool_calls if call.name not in tools]
-            calls = (*(each[0].tool_calls[0] for each in made), *others)
+            calls = (*made, *others)
             if calls or message.text or message.reasoning:
                 steps.append(replace(message, tool_calls=calls))
-            steps += [result for each in made for result in each[1:]]
+            steps += [results[call.id] for call in made if call.id in results]
         else:
             steps.append(message)
     ends_with_answer = bool(steps) and steps[-1].role == "assistant" and not steps[-1].tool_calls
     place = len(steps) - ends_with_answer
-    return [*steps[:place], *(message for each in real for message in each), *steps[place:]]
+    left_out = {call.id for call in real}
+    added = [message for message in seen if (message.call_id or message.tool_calls[0].id) in left_out]
+    return [*steps[:place], *added, *steps[place:]]
 
 
 def join_transcripts(transcripts: Iterable[list[Message]]) -> list[Message]:

@@ -7,6 +7,7 @@ import pytest
 from helpers.model_server import Answer, ModelServer
 
 from eval_assets.errors import BadInput
+from eval_assets.graders.tool_results import first_calls_after_results
 
 KIT = """
     def note(env, text):
@@ -206,3 +207,20 @@ def test_a_bad_environment_is_refused(project, environment):
     project.write("bad.sql", "CREATE TABEL t (x);")
     with pytest.raises(BadInput, match="environment"):
         project.one(project.agent("def handle(_): return 1\ndef world(): return {}", environment=environment))
+
+
+@pytest.mark.parametrize(
+    ("body", "next_calls"),
+    [("await check(); await pay()", [1, 2]), ("await asyncio.gather(check(), pay())", [2, 2])],
+)
+def test_a_tool_that_starts_before_another_has_returned_does_not_come_after_it(project, body, next_calls):
+    project.write("kit.py", "import asyncio\nasync def check(): await asyncio.sleep(0)\nasync def pay(): pass\n")
+    source = f"""
+        import asyncio
+        async def handle(text, ctx):
+            check, pay = ctx.tools["check"], ctx.tools["pay"]
+            {body}
+            return "paid"
+    """
+    [trial] = project.run(project.agent(source, environment={"tools": ["kit:check", "kit:pay"]}), "x")
+    assert first_calls_after_results(trial.transcript) == next_calls
