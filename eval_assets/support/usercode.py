@@ -15,7 +15,8 @@ from typing import Any
 
 from eval_assets.errors import BadInput, describe, suggest
 from eval_assets.support import process_state
-from eval_assets.support.source_files import project_modules
+from eval_assets.support.git import git
+from eval_assets.support.source_files import folder_digest, project_modules, prompts_digest
 
 
 class _Imports:
@@ -29,8 +30,8 @@ class _Imports:
         self.root = root
         self.sources: dict[str, tuple[Path, bytes]] = {}
         """Its modules, with the file and the source that each was imported from."""
-        self.version: str | None = None
-        """What `forget_if_changed` was last given."""
+        self.versions: dict[str, object] = {}
+        """What `forget_if_changed` last saw of the checkout, and of the files that the target lists."""
         self._top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
         self._modules: dict[str, ModuleType] = {}
         self._paths: list[str] = []
@@ -167,12 +168,20 @@ def imported_afresh(root: Path) -> Iterator[None]:
                     setattr(sys.modules[parent], child, module)
 
 
-def forget_if_changed(root: Path, version: str) -> None:
-    """Unload the project's modules if `version`, a digest of what they may have read, differs from the last one."""
+def forget_if_changed(root: Path, listed_files: dict[str, str] | None = None) -> None:
+    """Unload the project's modules if what they may have read at import has changed since the last call.
+
+    That is the commit, the code, the prompts and the digests of `listed_files`. A worker outlives such changes.
+    """
     imports = _switch_to(root)
-    if imports.version not in (None, version):
+    now: dict[str, object] = {
+        "checkout": (git(root, "rev-parse", "HEAD"), prompts_digest(root, ()), folder_digest(root))
+    }
+    if listed_files is not None:
+        now["listed files"] = listed_files
+    if any(imports.versions.get(name, version) != version for name, version in now.items()):
         imports.forget()
-    imports.version = version
+    imports.versions |= now
 
 
 def _unload(names: Iterable[str]) -> dict[str, ModuleType]:

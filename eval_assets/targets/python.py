@@ -10,7 +10,6 @@ from eval_assets.errors import BadInput
 from eval_assets.llm import Caller
 from eval_assets.model import Case, Json, digest
 from eval_assets.support import process_state, source_files, threads, usercode
-from eval_assets.support.git import git
 from eval_assets.support.spec import Spec
 from eval_assets.targets.attempt import AnswerTurn
 from eval_assets.targets.capture import Captured, ReadSpans, SpanCapture
@@ -33,7 +32,7 @@ class PythonTarget(Spec):
         return digest(["python", source_files.source_digest(self.function, self.root), self._file_digests()])
 
     def check_cases(self, cases: Sequence[Case]) -> None:
-        usercode.forget_if_changed(self.root, self._version_of_files())
+        usercode.forget_if_changed(self.root, self._file_digests())
         self._load()
 
     @asynccontextmanager
@@ -72,11 +71,6 @@ class PythonTarget(Spec):
                 f"{self.function} cannot be called: {error}. It must take (input) or (input, ctx)."
             ) from None
         return lambda input, context: call(function, input, context), is_async
-
-    def _version_of_files(self) -> str:
-        """Changes with what the modules may have read at import. A worker outlives such changes to its checkout."""
-        commit, prompts = git(self.root, "rev-parse", "HEAD"), source_files.prompts_digest(self.root, ())
-        return digest([commit, prompts, source_files.folder_digest(self.root), self._file_digests()])
 
     def _file_digests(self) -> dict[str, str]:
         return {path.relative_to(self.root).as_posix(): source_files.file_digest(path) for path in self.named_files()}

@@ -21,6 +21,7 @@ from eval_assets.steps.grades import grade_trials
 from eval_assets.steps.launch import Launch
 from eval_assets.steps.trials import run_trials
 from eval_assets.store import results, runs
+from eval_assets.support import usercode
 from eval_assets.support.source_files import file_digest
 
 SharedStep = Literal["trials", "grades"]
@@ -170,6 +171,7 @@ def _check(launch: _ShardLaunch, run: Run, cases: list[Case]) -> None:
         tier.target.check(cases)
         tier.target.require_keys(cases)
     else:
+        usercode.forget_if_changed(launch.project.root)
         for grader in tier.graders:
             grader.check(tier.rules.judge)
         if tier.rules.judge and tier.uses_judge:

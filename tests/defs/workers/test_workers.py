@@ -236,3 +236,17 @@ def test_a_run_is_refused_with_no_worker_or_one_on_other_code(project, start, tm
     assert Counter(run.job_name for run in failed) == {"prime": 2, "eval_assets_shards": 1}
     assert {alert.run_key for alert in alerts} == {run.run_id for run in failed if run.job_name == "prime"}
     assert not any(run.tags.get("dagster/will_retry") == "true" for run in failed)
+
+
+def test_a_worker_grades_with_the_file_that_its_checkout_has_now(project, start):
+    source = "import pathlib\nTEAMS = pathlib.Path(__file__).with_name('teams.yaml').read_text().split()\n"
+    project.write("rules.py", source + "def known(output, expected): return output in TEAMS\n")
+    project.write("replies.csv", CASES.replace("expected", "output", 1))
+    skill = {"graders": [{"type": "python", "function": "rules:known"}], "gate": {"min": 1}}
+    project.configure(target={"recorded": "replies.csv"}, skills={"routing": skill})
+    start("worker")
+    wait_until_idle(project, 1)
+    for teams, code in (("ops it", 0), ("ops", 1)):
+        project.write("teams.yaml", teams)
+        ran = project.cli("run", "--workers")
+        assert ran.code == code, ran.text
