@@ -1,6 +1,6 @@
 """Judges by shared words whether a claim cites the passages that it comes from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
 from eval_assets.graders.citations import cited_passage
@@ -15,8 +15,7 @@ _MOSTLY = 0.6
 
 def misfit(claim: Claim, claims: Sequence[Claim], passages: Sequence[RetrievedPassage]) -> str | None:
     """Why the retrieved passages that the claim cites seem to be the wrong ones, or None if they fit."""
-    cited = {each: passage for each in claim.citations if (passage := cited_passage(each, passages))}
-    texts = [each.text for each in claims if each.group == claim.group and not each.is_aside]
+    cited, texts = _cited_by(claim, passages), _texts_in_group(claim, claims)
     for citation, passage in cited.items():
         if all(_comes_from_elsewhere(text, passage, passages) for text in texts):
             return f"[{citation}] has few of its words, or another passage has far more"
@@ -25,7 +24,7 @@ def misfit(claim: Claim, claims: Sequence[Claim], passages: Sequence[RetrievedPa
         return "a passage that it does not cite has far more of its words"
     if _stated_only_elsewhere(claim.text, cited_text, passages):
         return "a passage that it does not cite states it, with words that the cited ones lack"
-    if needless := needless_citation(claim, claims, passages):
+    if needless := _needless(cited, texts):
         return f"[{needless}] adds nothing to its other citations, which fit it better"
     return None
 
@@ -35,8 +34,19 @@ def needless_citation(claim: Claim, claims: Sequence[Claim], passages: Sequence[
 
     A model that is shown all the cited passages at once would pass an answer that cites everything it retrieved.
     """
-    cited = {each: passage for each in claim.citations if (passage := cited_passage(each, passages))}
-    texts = [each.text for each in claims if each.group == claim.group]
+    return _needless(_cited_by(claim, passages), _texts_in_group(claim, claims))
+
+
+def _cited_by(claim: Claim, passages: Sequence[RetrievedPassage]) -> dict[str, RetrievedPassage]:
+    return {each: passage for each in claim.citations if (passage := cited_passage(each, passages))}
+
+
+def _texts_in_group(claim: Claim, claims: Sequence[Claim]) -> list[str]:
+    """The texts of the claims that share this one's citations."""
+    return [each.text for each in claims if each.group == claim.group and not each.is_aside]
+
+
+def _needless(cited: Mapping[str, RetrievedPassage], texts: Sequence[str]) -> str | None:
     for citation, passage in cited.items():
         if not (others := [each for each in cited.values() if each != passage]):
             continue
