@@ -5,8 +5,9 @@ from itertools import chain
 
 from eval_assets.graders.citations import cited_passage
 from eval_assets.graders.claims import Claim
-from eval_assets.graders.entailment import names_in, terms
+from eval_assets.graders.entailment import names_in, stems, terms
 from eval_assets.graders.passages import RetrievedPassage
+from eval_assets.graders.phrases import is_yes_or_no
 from eval_assets.graders.sentences import sentences
 
 _MOSTLY = 0.6
@@ -63,8 +64,9 @@ def _needless(cited: Mapping[str, RetrievedPassage], texts: Sequence[str]) -> st
 def _comes_from_elsewhere(claim: str, cited: RetrievedPassage, passages: Sequence[RetrievedPassage]) -> bool:
     """Whether the cited passage shares no word with the claim, or under half as many as one that has most of them."""
     wanted = terms(claim)
-    shares_nothing = len(wanted) > 2 and not wanted & terms(cited.text)
-    return shares_nothing or _another_has_far_more(claim, cited.text, passages)
+    # A claim such as `UK` has only words that are too short to be terms.
+    shares_a_word = wanted & terms(cited.text) if wanted else stems(claim) <= stems(cited.text)
+    return not (shares_a_word or is_yes_or_no(claim)) or _another_has_far_more(claim, cited.text, passages)
 
 
 def _another_has_far_more(claim: str, cited: str, passages: Sequence[RetrievedPassage]) -> bool:

@@ -9,7 +9,8 @@ from eval_assets.support.equality import plain_characters, without_emphasis
 
 MARKER = re.compile(
     r"\[\^?([^\[\]\n]{1,200})\](?:\(([^()\s]{1,300})\))?|【([^】†\n]{1,300})[^】\n]{0,100}】|"
-    r"\((?:(?:sources?|ref): ?|(?:sources?|doc(?:ument)?|passage) (?=\d{1,2}(?:, ?\d{1,2})*\)))([^()\n]{1,200})\)",
+    r"\((?:(?:sources?|ref): ?|(?:see )?(?:sources?|doc(?:ument)?|passage) (?=\d{1,2}(?:, ?\d{1,2})*\)))"
+    r"([^()\n]{1,200})\)",
     re.IGNORECASE,
 )
 _LINK_IN_OTHER_BRACKETS = re.compile(
@@ -28,6 +29,13 @@ _TRACKING = re.compile(r"[?&]utm_\w+=[\w.-]*\w")
 _PAGE = re.compile(r"(.*[^\s,:])[,:]? (?:p\. ?|p |page )(\d+)", re.IGNORECASE)
 _QUOTED = re.compile(r'"([^"]+)"')
 _HTML_LINK = re.compile(r"""<a href=["']([^"'\s()]{1,300})["'][^<>]{0,100}>\[?([^<>\[\]\n]{1,200})\]?</a>""")
+_CITE_TAG = re.compile(r"<cite>\[?([^<>\[\]\n]{1,200})\]?</cite>")
+_LINK_DEFINITION = re.compile(
+    r'^\[(?!\^)([^\[\]\n]{1,200})\]: <?((?:https?://|/)[^\s<>]{1,300})>?( "[^"\n]{0,200}")?$', re.MULTILINE
+)
+_REFERENCE_LINK = re.compile(r"\[([^\[\]\n]{1,200})\](?:\[([^\[\]\n]{0,200})\])?(?![(\]]|: <?(?:http|/))")
+_IN_ROUND_BRACKETS = re.compile(r"(?<= )[*_]*\(([^()\n]{1,200})\)[*_]*(?=[.,;:!?]| *$| [A-Z])", re.MULTILINE)
+_FILE = re.compile(r"\w\.[a-z]{2,4}\Z")
 _RANGE = re.compile(r"(\d{1,2})-(\d{1,2})")
 _SUPERSCRIPT = re.compile(
     r"<sup>\[?(\d{1,2}(?:, ?\d{1,2})*)\]?</sup>|<sup>(\[[^<\n]{1,400})</sup>|([⁰¹²³⁴-⁹]+(?:[,˒][⁰¹²³⁴-⁹]+)*)"
@@ -62,8 +70,43 @@ def with_plain_citations(answer: str) -> str:
         return f"[{name}]({address})" + (f"[{title}]({address})" if title else "")
 
     answer = _TRACKING.sub("", _FILE_SEARCH_MARK.sub("【", _ESCAPED.sub(r"[\1]", answer)))
-    answer = _HTML_LINK.sub(r"[\2](\1)", answer).replace("]()", "](#)")
+    answer = _HTML_LINK.sub(r"[\2](\1)", _with_inline_links(answer)).replace("]()", "](#)")
+    answer = _CITE_TAG.sub(r"【\1】", answer)
     return _LINK_IN_OTHER_BRACKETS.sub(plain, _SUPERSCRIPT.sub(bracketed, answer))
+
+
+def _with_inline_links(answer: str) -> str:
+    """The answer with each Markdown reference link, such as `[Returns][1]` above `[1]: url`, as `[Returns](url)`.
+
+    A number such as `[1]` stays as it is, also in `[1][2]`. Its definition is read as a footnote.
+    """
+    targets = {each[1].casefold(): each[2] + (each[3] or "") for each in _LINK_DEFINITION.finditer(answer)}
+    used: set[str] = set()
+
+    def inline(link: re.Match[str]) -> str:
+        text, label = link[1], (link[2] or link[1]).casefold()
+        if label not in targets or text.isdecimal():
+            return link[0]
+        if link[2] and text.casefold() in targets:  # two links side by side
+            return _REFERENCE_LINK.sub(inline, f"[{text}] [{link[2]}]")
+        used.add(label)
+        return f"[{text}]({targets[label]})"
+
+    def unless_spent(definition: re.Match[str]) -> str:
+        label = f"[{definition[1]}]"
+        is_spent = definition[1].casefold() in used and answer.count(label) - answer.count(f"{label}(") == 1
+        return "" if is_spent else definition[0]
+
+    answer = _REFERENCE_LINK.sub(inline, answer)
+    return _LINK_DEFINITION.sub(unless_spent, answer)
+
+
+def with_titles_cited(answer: str, passages: Sequence[RetrievedPassage]) -> str:
+    """The answer with a citation for each `(Returns Policy)` that ends a clause and is a passage's title or source."""
+    names = {alias for each in passages for alias in each.aliases if not _WEB_ADDRESS.match(alias)}
+    return _IN_ROUND_BRACKETS.sub(
+        lambda found: f"【{name}】" if (name := without_emphasis(found[1]).strip('"')) in names else found[0], answer
+    )
 
 
 def invented_addresses(answer: str, passages: Sequence[RetrievedPassage], given: Iterable[str]) -> list[str]:
@@ -109,7 +152,7 @@ def citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) ->
     parts = [part for each in re.split(r"[,;]", documents) if (part := each.strip())]
     if not marker[1]:  # only square brackets have other uses
         return parts
-    is_title = inside[:1].isupper() or any(cited_passage(part, passages) for part in parts)
+    is_title = inside[:1].isupper() or _FILE.search(documents) or any(cited_passage(part, passages) for part in parts)
     looks_like_ids = all(" " not in _PREFIX.sub("", part) for part in parts)
     is_ordinary_link = marker[2] and not inside.isdecimal()
     if not (is_title or looks_like_ids) or is_ordinary_link or inside.lower() in ("sic", "x", "..."):
@@ -129,14 +172,16 @@ def _cited_pages(inside: str, passages: Sequence[RetrievedPassage]) -> list[str]
 
 
 def links_elsewhere(link: str, citation: str, passages: Sequence[RetrievedPassage]) -> bool:
-    """Whether the cited passage has a web address, and the link does not lead there.
+    """Whether the link misses the cited passage's web address or, if it has none, leads to another passage.
 
     An anchor such as `#note-1` leads to a footnote in the answer itself.
     """
     cited = cited_passage(citation, passages)
     chunks = [each for each in passages if cited and (each.id == cited.id if cited.id else each.text in cited.text)]
-    addresses = web_addresses(chunks)
-    return bool(addresses) and not re.match(r"#\w", link) and not any(leads_to(link, each) for each in addresses)
+    if not (addresses := web_addresses(chunks)):
+        is_its_own = any(leads_to(link, address) for each in chunks for address in each.addresses)
+        return bool(chunks) and not is_its_own and any(leads_to(link, each) for each in web_addresses(passages))
+    return not re.match(r"#\w", link) and not any(leads_to(link, each) for each in addresses)
 
 
 def web_addresses(passages: Sequence[RetrievedPassage]) -> list[str]:

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
+from eval_assets.graders.abstentions import after_abstention
 from eval_assets.graders.citations import MARKER, citations_in, cited_passage
+from eval_assets.graders.entailment import terms
 from eval_assets.graders.layouts import as_running_text
 from eval_assets.graders.link_words import is_running_text
 from eval_assets.graders.passages import RetrievedPassage
-from eval_assets.graders.phrases import admits_not_knowing, claim_in, is_yes_or_no, without_openers
+from eval_assets.graders.phrases import admits_not_knowing, claim_in, is_yes_or_no, telling_words, without_openers
 from eval_assets.graders.sentences import PLACEHOLDER, STOPS, plain_answer, sentences
 from eval_assets.graders.source_lists import with_sources_marked
 
@@ -84,6 +86,35 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation:
 def abstains(answer: str) -> bool:
     """Whether the answer says that it does not know, and claims nothing."""
     return admits_not_knowing(answer) and not claims_of(answer, [])
+
+
+def declines(answer: str, question: str, admissions: Sequence[str] = ()) -> bool:
+    """Whether the answer abstains on the question itself, so that whatever else it states is not offered as the answer.
+
+    It may abstain on one part of the question, if its claims take up another. `admissions` are the claims that the
+    judge took for abstentions.
+    """
+    before_any_claim: list[str] = []
+    later: list[str] = []
+    stated: list[str] = []
+    for sentence in sentences(MARKER.sub("", plain_answer(answer))):
+        said = without_openers(sentence).strip(STOPS)
+        if any(each.strip(STOPS) == said for each in admissions):
+            (later if stated else before_any_claim).append(said)
+            continue
+        if (rest := after_abstention(said)) is not None:
+            (later if stated else before_any_claim).append(said.removesuffix(rest))
+        stated += [each.text for each in claims_of(sentence, []) if not each.is_yes_or_no]
+    asked = _topics([question])
+    taken_up = asked & terms("\n".join(stated))
+    if before_any_claim:
+        declined = _topics(before_any_claim)
+        return not (declined and taken_up - declined)
+    return bool(asked & _topics(later)) and not taken_up
+
+
+def _topics(texts: Sequence[str]) -> set[str]:
+    return terms(" ".join(chain.from_iterable(map(telling_words, texts))))
 
 
 def _not_cited_yet(

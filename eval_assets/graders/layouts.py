@@ -17,14 +17,31 @@ _LIST_OF_FRAGMENTS = re.compile(
     r"((?:[ \t]*(?:[-*•]|\d{1,2}[.)]) .+(?:\n|\Z))+)",
     re.MULTILINE,
 )
+_LIST_UNDER_A_CITATION = re.compile(
+    r"^(?=.*\0)([^\n:]{1,200}:[*_]*(?: ?\0\d+\0)*|#+ .{1,200})\n+((?:(?:[-*•]|\d{1,2}[.)]) .+(?:\n+|\Z))+)",
+    re.MULTILINE,
+)
 _LONGEST_FRAGMENT = 3
 _TABLE_ROW = re.compile(r"^[ \t]*\|(.+)\|[ \t]*$", re.MULTILINE)
 
 
 def as_running_text(answer: str) -> str:
     """Takes an answer in which a placeholder stands for each citation."""
-    answer = _LIST_OF_FRAGMENTS.sub(_with_lead_in, answer)
+    answer = _LIST_OF_FRAGMENTS.sub(_with_lead_in, _LIST_UNDER_A_CITATION.sub(_with_items_cited, answer))
     return _TABLE_ROW.sub(_row_as_text, _HEADING.sub(_unless_a_topic, answer))
+
+
+def _with_items_cited(listed: re.Match[str]) -> str:
+    """Moves the citations of a lead-in, as in `From [1]:`, to each item that has none of its own."""
+    cited = "".join(each[0] for each in PLACEHOLDER.finditer(listed[1]))
+    lines = listed[2].split("\n")
+    uncited = [each for each in lines if each and "\0" not in each]
+    # A lead-in that is a bullet itself may only be the first of the items.
+    if not uncited or (BULLET.match(listed[1]) and not listed[1].startswith("#")):
+        return listed[0]
+    items = "\n".join(each + cited if each in uncited else each for each in lines)
+    lead_in = PLACEHOLDER.sub("", listed[1])
+    return f"{lead_in}\n{items}" if telling_words(lead_in) else items
 
 
 def _with_lead_in(listed: re.Match[str]) -> str:

@@ -1,7 +1,7 @@
 """Reads the footnotes and the list of sources under an answer, and rewrites them as citations."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from eval_assets.graders.citations import (
@@ -13,6 +13,7 @@ from eval_assets.graders.citations import (
     web_addresses,
 )
 from eval_assets.graders.passages import RetrievedPassage
+from eval_assets.graders.phrases import claim_in
 from eval_assets.support.equality import without_emphasis
 
 _BEFORE_SOURCES = r"\W{0,8}(?:(?:relevant|related|cited|retrieved|supporting|additional|key|main) )?"
@@ -53,7 +54,7 @@ def with_sources_marked(answer: str, passages: Sequence[RetrievedPassage], *, fo
     cited_above: set[str] = set()
     notes: dict[str, str] = {}
     under_heading = False
-    for line in answer.split("\n"):
+    for line in _with_sources_bulleted(answer.split("\n")):
         text = line.strip()
         if _HEADING.fullmatch(without_emphasis(text)):
             under_heading = True
@@ -82,6 +83,19 @@ def without_sources_heading(line: str) -> str:
     """What a line says after any heading such as `Sources:`."""
     heading, _, rest = line.partition(":")
     return ("" if _NO_SOURCE.fullmatch(rest.strip()) else rest) if _HEADING.fullmatch(heading) else line
+
+
+def _with_sources_bulleted(lines: Sequence[str]) -> Iterator[str]:
+    """The lines, with a bullet before each source in a list that has neither bullets nor numbers."""
+    listed: int | None = None  # how many sources the list has so far, or None outside such a list
+    for line in lines:
+        if _HEADING.fullmatch(without_emphasis(line.strip())):
+            listed = 0
+        elif listed is not None and line[:1].isalpha() and claim_in(line) and not _NO_SOURCE.fullmatch(line):
+            line, listed = f"- {line}", listed + 1
+        elif line or listed:
+            listed = None
+        yield line
 
 
 def _is_note(

@@ -179,7 +179,8 @@ def test_the_judge_checks_each_claim(grade, judge, output, status, score, words)
     ],
 )
 def test_the_judge_checks_a_yes_or_no_and_what_a_courtesy_slips_in(grade, judge, before, score):
-    assert grade(FAITHFUL, said(f"{before} Returns take 30 days."), judge=judge).score == score
+    output = said(f"{before} Returns take 30 days.")
+    assert grade(FAITHFUL, output, input="How long do returns take?", judge=judge).score == score
 
 
 @pytest.mark.parametrize("passages", [PASSAGES, []])
@@ -496,6 +497,11 @@ def test_an_abstention_passes_only_where_the_label_abstains(grade, judge, grader
 )
 def test_small_talk_is_no_admission_that_a_question_has_no_answer(grade, judge, answer, status):
     assert grade(FAITHFUL | {"expected": "answer"}, said(answer), {"answer": NO_ANSWER}, judge=judge).status == status
+
+
+def test_a_refusal_that_only_the_judge_recognises_fails_an_answerable_case(grade, judge):
+    result = grade(FAITHFUL, said("Beats me. Return shipping costs $25."), judge=judge)
+    assert (result.score, "abstains" in result.reason) == (0, True)
 
 
 def test_a_failed_abstention_is_shown_with_the_label_that_would_pass_it(grade):

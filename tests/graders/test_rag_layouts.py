@@ -291,3 +291,63 @@ def test_a_sibling_passage_is_not_cited_rightly_just_because_the_right_one_is_to
     passages = {"plus": "The Plus plan has a deductible of $200.", "basic": "The Basic plan has a deductible of $500."}
     output = {"answer": f"{claim} [plus][basic].", "passages": passages}
     assert grade(CITING, output=output, expected={"answer": "$200"}).status == status
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        f"{RETURN} [Returns Policy][1].\n\n[1]: URL",
+        f"{RETURN} [Returns Policy][2].\n\n[2]: <URL>",
+        f"{RETURN} [Returns Policy][Policy].\n\n[policy]: URL",
+        f"{RETURN} [Returns Policy][].\n\n[Returns Policy]: URL",
+        f"{RETURN} [Returns Policy].\n\n[Returns Policy]: URL",
+    ],
+)
+def test_a_reference_link_must_lead_to_the_passage_that_it_names(graded, layout):
+    pages = ("returns", "battery", "other")
+    rows = [(QUESTION, "30 days", layout.replace("URL", f"https://shop.test/{each}")) for each in pages]
+    assert [each.score for _, each in graded(CITING, rows)] == [1, 0, 0]
+
+
+def test_a_passage_without_an_address_may_not_link_to_another(grade):
+    passages = [PASSAGES[0] | {"url": None}, PASSAGES[1]]
+    output = {"answer": f"{RETURN} [Returns Policy](https://shop.test/battery).", "passages": passages}
+    assert grade(CITING, output=output, expected={"answer": "30 days"}).score == 0
+
+
+@pytest.mark.parametrize(
+    ("layout", "right", "wrong"),
+    [
+        ("CITED (Returns Policy).", RETURN, CHARGE),
+        (f"CITED (*Returns Policy*). {CHARGE} [2].", RETURN, CHARGE),
+        (f"{RETURN} <cite>CITED</cite>.", "returns", "battery"),
+        (f"{RETURN} [1]. Returns are free.<cite>[CITED]</cite>", "1", "7"),
+        (f"From [CITED]:\n- {RETURN}\n- Returns are free\n\nFrom [2]:\n- {CHARGE}", "1", "2"),
+        (f"**According to [CITED]:**\n\n1. {RETURN}.\n\n2. {CHARGE} [2].", "Returns Policy", "Refunds Policy"),
+        (f"### Returns [CITED]\n- {RETURN}\n### Charging [2]\n- {CHARGE}", "1", "2"),
+        (f"{RETURN} [1].\n\nSources:\nReturns Policy\nCITED", "Hope this helps!", "Bicycle Returns FAQ"),
+        (f"{RETURN} [1] (see Document CITED).", "1", "9"),
+        (f"{RETURN} [1]. Returns are free [CITED].", "returns", "returns faq.pdf"),
+        *[("CITED [1].", "30 days", each) for each in ("null", "N/A", "Empty Response", "Loading...")],
+    ],
+)
+def test_a_citation_is_checked_however_it_is_written(graded, layout, right, wrong):
+    rows = [(QUESTION, "30 days", layout.replace("CITED", each)) for each in (right, wrong)]
+    assert [each.status for _, each in graded(CITING, rows)] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize("grader", [FAITHFUL, CITING])
+@pytest.mark.parametrize(
+    ("question", "answer", "status"),
+    [
+        ("Can I return my bike?", f"I can't answer that. {CHARGE} [2].", "failed"),
+        ("Can I return my bike?", f"Hello! Sorry, I don't know, but {CHARGE} [2].", "failed"),
+        ("Can I return my bike?", f"{CHARGE} [2]. The documents do not mention bike returns.", "failed"),
+        ("Who collects a return?", f"The documents do not say who collects a return. {RETURN} [1].", "failed"),
+        ("Can I return my bike?", f"{RETURN} [1]. The documents do not say who collects a return.", "passed"),
+        (QUESTION, f"The documents do not say how long charging takes. {RETURN} [1].", "passed"),
+    ],
+)
+def test_a_supported_sentence_does_not_make_up_for_a_refusal(graded, grader, question, answer, status):
+    ((_, result),) = graded(grader, [(question, "30 days", answer)])
+    assert result.status == status

@@ -12,8 +12,8 @@ from eval_assets.graders.asides import asides_of, only_names_topics
 from eval_assets.graders.base import Text
 from eval_assets.graders.builtin.similarity import NLI_MODEL, WithModel
 from eval_assets.graders.citation_fit import misfit, needless_citation
-from eval_assets.graders.citations import cited_passage, invented_addresses
-from eval_assets.graders.claims import Claim, abstains, claims_of
+from eval_assets.graders.citations import cited_passage, invented_addresses, with_titles_cited
+from eval_assets.graders.claims import Claim, abstains, claims_of, declines
 from eval_assets.graders.entailment import is_supported
 from eval_assets.graders.evidence import Decision, Evidence, Missing
 from eval_assets.graders.findings import NO_CLAIM, WITHOUT_A_CLAIM, Finding, decision_on
@@ -167,7 +167,8 @@ class Grounded(Judged, WithModel):
 
     async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         subject, is_unanswerable = self.shown(seen), self._is_unanswerable(seen.planned.expected)
-        if not is_unanswerable and abstains(seen.text):
+        question = _question_in(subject.input, passages_of(subject.reference, None))
+        if not is_unanswerable and (abstains(seen.text) or declines(seen.text, question)):
             raise Missing(_ABSTAINS, seen.answer)
         findings = await self._findings(subject, grading, trial=seen.trial.trial)
         if not findings:
@@ -183,6 +184,9 @@ class Grounded(Judged, WithModel):
                     decision.score, decision.reason = 1.0, _RIGHTLY_ABSTAINS
             elif decision.score or "incorrect" not in verdicts:
                 decision.score, decision.reason = 0.0, _DOES_NOT_ABSTAIN
+        admissions = [each.claim.text for each in findings if each.ruling.verdict == "does_not_know"]
+        if admissions and not is_unanswerable and declines(seen.text, question, admissions):
+            decision.score, decision.reason = 0.0, _ABSTAINS
         decision.actual = seen.answer
         return decision
 
@@ -195,7 +199,7 @@ class Grounded(Judged, WithModel):
         asked = len(claims if self.uses_judge else stated)
         if asked > self.max_claims and self.by != "words":
             raise Ungraded(f"the answer makes {asked} claims; raise `max_claims` from {self.max_claims}")
-        question = "\n".join(_besides_passages(subject.input, passages))
+        question = _question_in(subject.input, passages)
         named = [text for each in passages for text in (each.text, each.id or "", *each.aliases)]
 
         async def ruling_on(claim: Claim) -> Ruling:
@@ -274,6 +278,7 @@ class CitationsGrader(Grounded):
         return f"{seen.text}\nSources: {markers}"
 
     def claims_in(self, answer: str, passages: Sequence[RetrievedPassage]) -> list[Claim]:
+        answer = with_titles_cited(answer, passages)
         claims = claims_of(answer, passages, by_citation=True)
         cited = tuple(dict.fromkeys(citation for each in claims for citation in each.citations))
         asides = [replace(each, citations=cited) for each in asides_of(answer, passages, claims)]
@@ -304,9 +309,9 @@ def _local_ruling(claim: Claim, holds: bool | None, doubt: str) -> Ruling:
     return Ruling(verdict="incorrect" if not holds else "no_claim" if claim.is_aside else "correct", reasoning="")
 
 
-def _besides_passages(input: Json, passages: Sequence[RetrievedPassage]) -> list[str]:
+def _question_in(input: Json, passages: Sequence[RetrievedPassage]) -> str:
     """The texts of the input, without the passages that came with the case."""
-    return [text for text in texts_in(structured(input)) if not any(text in each.text for each in passages)]
+    return "\n".join(text for text in texts_in(structured(input)) if not any(text in each.text for each in passages))
 
 
 def _subject(input: Json, answer: str, passages: Sequence[RetrievedPassage]) -> Subject:
