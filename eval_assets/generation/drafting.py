@@ -11,6 +11,7 @@ from itertools import chain, zip_longest
 from rapidfuzz.distance import Indel
 
 from eval_assets.errors import Unreached
+from eval_assets.generation.masking import MASK
 from eval_assets.generation.passages import Passage, PassageIndex
 from eval_assets.graders.entailment import terms
 from eval_assets.llm import Caller, CallFailed, ModelSpec
@@ -144,6 +145,9 @@ class Drafter:
         return request, cases
 
     async def _holds_up(self, request: Request, draft: dict[str, str]) -> bool:
+        if MASK in draft["question"] or MASK in draft.get("answer", ""):
+            self.dropped["asked about a secret"] += 1
+            return False
         if request.answerable:
             quote = _words(draft["quote"])
             if not quote or f" {quote} " not in f" {_words(request.passage.text)} ":

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from eval_assets.errors import BadInput
+from eval_assets.generation.masking import without_secrets
 from eval_assets.support.limits import MAX_CELL_BYTES
 from eval_assets.tables.files import blocks, megabytes
 
@@ -42,7 +43,10 @@ class Documents:
 
 
 def read_documents(paths: Sequence[Path]) -> Documents:
-    """The passages of these files, and of those in these folders. Hidden files and links in a folder are left out."""
+    """The passages of these files, and of those in these folders, with their secrets masked.
+
+    Hidden files and links in a folder are left out.
+    """
     found, files = Documents(), {}
     for path in paths:
         if path.is_dir():
@@ -62,7 +66,7 @@ def read_documents(paths: Sequence[Path]) -> Documents:
     by_text: dict[str, Passage] = {}
     for file in files.values():
         text = re.sub(r"\r\n?", "\n", "".join(blocks(file, MAX_CELL_BYTES)))
-        for line, passage in _passages(text):
+        for line, passage in _passages(without_secrets(text)):
             if sum(map(str.isalpha, passage)) >= _SHORTEST:
                 by_text.setdefault(passage, Passage(file.as_posix(), line, passage))
     found.passages = list(by_text.values())

@@ -122,7 +122,7 @@ def find(text: str, cue: str = "") -> list[PersonalSpan]:
     text = lead.translate(_PLAIN) + plain(text)
     taken = bytearray(b"\1" * len(lead) + bytes(len(text) - len(lead)))
     kept = []
-    finders = (_secrets, emails, _ip_addresses, _ibans, _cards, _passports, _phones)
+    finders = (find_secrets, emails, _ip_addresses, _ibans, _cards, _passports, _phones)
     for found in chain.from_iterable(finder(text) for finder in finders):
         if not any(taken[found.start : found.end]):
             taken[found.start : found.end] = b"\1" * (found.end - found.start)
@@ -143,7 +143,8 @@ def _cue(text: str, at: int) -> str | None:
     return {"zh": "phone", "sign": "other"}.get(cues[-1] or "", cues[-1]) if cues else None
 
 
-def _secrets(text: str) -> Iterator[PersonalSpan]:
+def find_secrets(text: str) -> Iterator[PersonalSpan]:
+    """The keys, tokens and passwords in a `plain` text. They may overlap."""
     for pattern in _SECRETS:
         for match in pattern.finditer(text):
             yield PersonalSpan(*match.span(1), "secret")

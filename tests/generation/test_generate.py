@@ -125,3 +125,48 @@ def test_passages_lose_no_text_and_every_file_gets_its_turn(tmp_path):
 def test_a_quote_must_bear_out_the_answer(quote, answer, kept):
     passage = "You can return a bicycle within 30 days. Shipping is free."
     assert bears_out(quote, "Can I return my bicycle?", answer, passage) == kept
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "The key is sk-proj-{}.",
+        "Connect to postgres://shop:{}@db/orders.",
+        "export SHOP_API_KEY={}",
+        "Send `Authorization: Bearer {}`.",
+        "**Password:** {}",
+        "- **API key**: `{}`",
+        "| Access token     | {} |",
+        "token: {0}\n\nPaste {0} into the form.",
+        "-----BEGIN PRIVATE KEY-----\n" + "{0}\n" * 200 + "-----END PRIVATE KEY-----",
+    ],
+    ids=lambda line: line[:20],
+)
+def test_a_secret_in_a_document_is_masked_and_its_lines_keep_their_numbers(tmp_path, line):
+    prose = "The shop opens at nine on every day of the week but Sunday, and it closes at six in the evening."
+    before = f"{prose}\n\n{line.format('Zq7Lm2Xw9Rt4Kp8Vn3Bd')}\n\n{prose}\n\n"
+    (tmp_path / "a.md").write_text(f"{before}# Hours\n\n{prose}")
+    passages = read_documents([tmp_path]).passages
+    text = " ".join(each.text for each in passages)
+    assert "Zq7" not in text and "3Bd" not in text and "[secret]" in text
+    assert passages[-1].line == before.count("\n") + 1
+
+
+def test_a_document_about_passwords_stays_as_it_is(tmp_path):
+    text = "**Password:** must have 12 characters. Your `token` is valid for 30 days.\n| Password | Ask a@shop.com |"
+    (tmp_path / "a.md").write_text(text)
+    assert [each.text for each in read_documents([tmp_path]).passages] == [text]
+
+
+def test_no_secret_reaches_the_model_or_the_dataset(project, server, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "plain-words-from-a-variable")
+    document = project.root / "docs/a.md"
+    secrets = "Sign with plain-words-from-a-variable. The password is Kestrel#909."
+    document.write_text(document.read_text().replace("paid.", f"paid. {secrets}"))
+    assert generate(project).code == 0
+    written = (project.root / "datasets/generated.jsonl").read_text()
+    for text in (written, *(str(request.body) for request in server.requests)):
+        assert "Sign with [secret]" in text and "plain-words" not in text and "Kestrel" not in text
+
+    server.script = {"cases": [{"question": "What do I sign with?", "answer": "[secret]", "quote": "with [secret]"}]}
+    assert "Dropped 4 that asked about a secret" in generate(project, "--unanswerable", 0).out
