@@ -98,11 +98,13 @@ def _with_results(transcript: Sequence[Message]) -> list[tuple[ToolCall, list[_R
 
 def _is_failure(result: Message) -> bool:
     value = printed_value(result.text) or structured(result.text)
-    if result.is_error or reports_failure(value):
+    if result.is_error or reports_failure(value, is_tool_result=True):
         return True
     match value:
         case [{"type": "text", "text": str(text)}] | {"content": [{"type": "text", "text": str(text)}]}:  # as in MCP
             return _is_failure(replace(result, text=text))
+        case dict() if result.text.lstrip().startswith("{"):
+            return False  # `reads_as_error` sees only how an object begins, which is needed only if it was cut off
     # The harness sees an environment's tool raise. A text that such a tool returns is data, such as a log's first line.
     return not result.is_from_environment and (result.reads_as_error or bool(_FRAMEWORK_FAILURE.match(result.text)))
 

@@ -17,29 +17,35 @@ def is_error(value: Json) -> bool:
     return bool(value) and as_text(value).strip().lower() not in ("", "0", "false", "none", "null")
 
 
-def reports_failure(value: Json, *, may_be_verdict: bool = False) -> bool:
+def reports_failure(value: Json, *, may_be_verdict: bool = False, is_tool_result: bool = False) -> bool:
     """Whether the value as a whole says that the call which gave it has failed. A failure among its data does not.
 
     With `may_be_verdict`, `success: false` is taken for an answer, such as that of a model asked to check something.
+    A bare `{"status": "failed"}` may be a target's answer too, so it is a failure only with `is_tool_result`.
     """
-    return not too_deep(value) and _reports_failure(value, may_be_verdict)
+    return not too_deep(value) and _reports_failure(value, may_be_verdict, is_tool_result)
 
 
-def _reports_failure(value: Json, may_be_verdict: bool) -> bool:
+def _reports_failure(value: Json, may_be_verdict: bool, is_tool_result: bool) -> bool:
     if isinstance(value, list):  # Google's APIs wrap an error in a list. The rows of a log have other fields too.
-        return bool(value) and all(_is_only_a_report(each) and _reports_failure(each, may_be_verdict) for each in value)
+        return bool(value) and all(
+            _is_only_a_report(each) and _reports_failure(each, may_be_verdict, is_tool_result) for each in value
+        )
     if not isinstance(value, dict):
         return False
     fields = _by_plain_name(value)
     if len(names := fields.keys() - {"type"}) == 1 and names <= _WRAPPERS:
-        return _reports_failure(fields[names.pop()], may_be_verdict)
+        return _reports_failure(fields[names.pop()], may_be_verdict, is_tool_result)
+    status = _word(fields.get("status"))
+    if is_tool_result and (status.startswith("error") or (status.startswith("fail") and _is_only_a_report(value))):
+        return True
     denies_success = "false" in (_word(fields.get("success")), _word(fields.get("ok")))
     denies_success |= _is_only_a_report(value) and _gives_a_cause(fields)
     return (denies_success and not may_be_verdict) or _holds_an_error(fields) or _has_error_status(fields)
 
 
 def _gives_a_cause(fields: dict[str, Json]) -> bool:
-    """A bare `{"status": "failed"}` may be what a lookup found. A `detail` alone is how FastAPI reports an error."""
+    """A `detail` alone is how FastAPI reports an error."""
     has_failed = _word(fields.get("status")) in ("failed", "failure") and bool(fields.keys() & {"reason", "message"})
     return has_failed or is_error(fields.get("errorcode")) or fields.keys() == {"detail"}
 

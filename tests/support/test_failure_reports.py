@@ -30,3 +30,8 @@ def test_wrappers_past_the_limit_on_nesting_are_not_followed():
     for _ in range(5000):
         value = {"result": value}
     assert not reports_failure(value)
+
+
+def test_a_bare_failed_status_may_be_a_targets_answer_but_is_a_tools_failure():
+    assert not reports_failure({"status": "failed"})
+    assert reports_failure({"status": "failed"}, is_tool_result=True)
