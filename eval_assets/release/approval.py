@@ -1,7 +1,7 @@
 """Decides whether a run approves a commit for release."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 
@@ -17,6 +17,7 @@ from eval_assets.release.attempts import Attempt, Review, Rulebook, Weakening
 from eval_assets.release.changes import case_changes, rule_changes
 from eval_assets.release.commits import other_versions, why_not_of_its_commit
 from eval_assets.release.pooling import pooled, unmet_gates
+from eval_assets.release.renames import attempts_before_rename
 from eval_assets.store import Store, datasets, results, runs
 from eval_assets.support.wording import count, some
 from eval_assets.targets import Target
@@ -37,6 +38,8 @@ class Reviewer:
     config_digest: str
     validations: Mapping[str, Validation]
     grade: GradeOutputs
+    _loaded: dict[str, Results] = field(default_factory=dict, init=False)
+    """By run id, what `_of_this_code` has read from the store."""
 
     def approve(self) -> str | None:
         """Record that the run approves its commit, or give the reason why it does not."""
@@ -127,6 +130,11 @@ class Reviewer:
         return any(trial.status != "unreached" for trial in trials)
 
     def _of_this_code(self, attempt: Attempt) -> Results:
+        if attempt.eval_run_id not in self._loaded:
+            self._loaded[attempt.eval_run_id] = self._load_of_this_code(attempt)
+        return self._loaded[attempt.eval_run_id]
+
+    def _load_of_this_code(self, attempt: Attempt) -> Results:
         """The attempt's results, in which what another version answered, as in a rolling deploy, is unreached."""
         stored = _with_secrets(self.store, attempt.run)
         versions = {trial.version for trial in stored.trials}
@@ -185,7 +193,20 @@ class Reviewer:
                 return not any(each.is_of_same_code(own) for each in since)
             return attempt.verdict == "fail" and not since
 
-        return [*approved[-1:], *filter(is_open, earlier), own]
+        return [*approved[-1:], *filter(is_open, earlier), *self._references_before_rename(approved), own]
+
+    def _references_before_rename(self, approved: Sequence[Attempt]) -> list[Attempt]:
+        """The last approval under the config's former path and the failures since, until one under this path."""
+        assert self._own
+        references: list[Attempt] = []
+        for attempt in sorted(attempts_before_rename(self.store, self.run.tier), key=lambda each: each.time):
+            if attempt.time > self._own.time or (approved and attempt.time <= approved[-1].time):
+                continue
+            if attempt.has_approval:
+                references = [attempt]
+            elif attempt.verdict == "fail":
+                references.append(attempt)
+        return references
 
     def _weaker_than(self, reference: Attempt) -> Iterator[str]:
         was, now = reference.run, self.run

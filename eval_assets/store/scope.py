@@ -60,7 +60,7 @@ class NameUse:
         """Refuse a second config under the name while the first still has it. One with no tiers only asks about it."""
         if not (scope.config and scope.name) or self.location == scope.location:
             return
-        first = self._config_seen_from(scope.config, scope.location)
+        first = config_at(self.location, scope.config, scope.location)
         if not first or "tiers" not in config_text(scope.config):
             return
         written = rf"""\bname["']? *: *["']?{re.escape(scope.name)}(?![\w-])"""
@@ -69,14 +69,6 @@ class NameUse:
                 f"the name '{scope.name}' belongs to {first}, whose baselines and approvals say nothing about this "
                 f"project. Give {scope.config} another `name:`."
             )
-
-    def _config_seen_from(self, config: Path, location: str) -> Path | None:
-        """Where the config of this use would be in the checkout or folder of another."""
-        if repository := repository_in(self.location):
-            top = git(config.parent, "rev-parse", "--show-toplevel") if repository == repository_in(location) else None
-            return Path(top, self.location.split(":", 2)[2]) if top else None
-        place = Path(self.location.removeprefix("file:"))
-        return None if place.is_absolute() else config.parent / place
 
     def refuse_another_repository(self, scope: Scope) -> None:
         ours, theirs = repository_in(scope.location), repository_in(self.location)
@@ -95,6 +87,15 @@ class NameUse:
 
 def repository_in(location: str) -> str | None:
     return location.split(":")[1] or None if location.startswith("git:") else None
+
+
+def config_at(location: str, config: Path, own_location: str) -> Path | None:
+    """Where the config of `location` would be in the checkout or folder of `config`, which is at `own_location`."""
+    if repository := repository_in(location):
+        top = git(config.parent, "rev-parse", "--show-toplevel") if repository == repository_in(own_location) else None
+        return Path(top, location.split(":", 2)[2]) if top else None
+    place = Path(location.removeprefix("file:"))
+    return None if place.is_absolute() else config.parent / place
 
 
 def location_of(config: Path, home: Path) -> str:

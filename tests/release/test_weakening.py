@@ -286,3 +286,36 @@ def test_a_baseline_that_is_worse_than_the_approved_one_needs_an_accept(releases
     assert releases.attempt("next", wrong) == "pass"
     assert releases.standing().approved == (not wrong)
     assert ("the baseline is worse: routing goes from 1 to 0.7 on 10 cases." in releases.weaker()) == bool(wrong)
+
+
+@pytest.mark.parametrize("has_shared_store", [False, True])
+@pytest.mark.parametrize(("wrong_before", "floor"), [("", 0.5), ("1 2", 0.5), ("", 0.85)])
+def test_a_renamed_config_is_held_to_its_earlier_rules(releases, tmp_path, has_shared_store, wrong_before, floor):
+    if has_shared_store:
+        releases.monkeypatch.setenv("EVALS_DATABASE_URL", f"sqlite:///{tmp_path}/shared.db")
+    releases.attempt("before", wrong_before)
+    releases.project.config = releases.project.config.rename(releases.project.root / "router.yaml")
+    releases.configure(gate={"min": floor})
+    releases.attempt("renamed")
+    weaker = ["skills.routing.gate.min goes from 0.85 to 0.5."] if floor == 0.5 else []
+    assert (releases.weaker(), releases.standing().approved) == (weaker, not weaker)
+    if weaker:
+        assert "weaker than run before" in releases.project.cli("approved").out
+        assert releases.accept().code == 0
+        releases.attempt("next")
+        assert releases.standing().deciding.eval_run_id == "next" and releases.standing()
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_config_is_not_held_to_the_rules_of_one_that_stood_beside_it(releases, is_deleted):
+    project, first = releases.project, releases.project.config
+    if is_deleted:
+        project.write("other.yaml", first.read_text())
+        project.commit()
+    releases.attempt("first")
+    if is_deleted:
+        first.unlink()
+    project.config = project.root / "other.yaml"
+    releases.configure(gate={"min": 0.5})
+    releases.attempt("other")
+    assert releases.standing()
