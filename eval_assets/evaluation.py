@@ -14,7 +14,11 @@ from eval_assets.errors import BadInput
 from eval_assets.model import Run
 from eval_assets.model.scorecard import Scorecard
 from eval_assets.regression.repeats import Repeats
-from eval_assets.release.commits import why_code_is_not_the_commits, why_not_of_its_commit
+from eval_assets.release.commits import (
+    why_code_is_not_the_commits,
+    why_dataset_is_not_the_commits,
+    why_not_of_its_commit,
+)
 from eval_assets.reports import Report, write_reports
 from eval_assets.reports.copies import copy_reports, copy_url
 from eval_assets.reports.stored import with_the_past
@@ -177,10 +181,11 @@ class Evaluation:
             return run
         launch = self.launch
         run = with_checkout(run, launch.checkout())
-        may_approve = launch.tier.spec.approval and not (run.ad_hoc or run.dirty)
-        replaced_by = launch.project.variable_replacing_function(run.tier) if may_approve else None
-        if may_approve and (why := why_code_is_not_the_commits(launch.tier.target, launch.project.root, replaced_by)):
-            run = replace(run, dirty=True, why_dirty=why)
+        if launch.tier.spec.approval and not (run.ad_hoc or run.dirty):
+            root, replaced_by = launch.project.root, launch.project.variable_replacing_function(run.tier)
+            why = why_code_is_not_the_commits(launch.tier.target, root, replaced_by)
+            if why := why or why_dataset_is_not_the_commits(launch.dataset, launch.cases(run), root):
+                run = replace(run, dirty=True, why_dirty=why)
         if run.dirty:
             runs.amend(launch.store, run)
         return run

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from eval_assets.model import Run, Trial
+from eval_assets.model import Case, Run, Trial
 from eval_assets.release import approval_store
 from eval_assets.release.documentation import deciding_files
 from eval_assets.store import Store, results
-from eval_assets.support.git import commit_of, foreign_file, ignored_file, is_in_repository
+from eval_assets.support.git import commit_of, foreign_file, git, ignored_file, is_in_repository
 from eval_assets.support.home import LASTING_CONFIG
 from eval_assets.support.usercode import load_function
 from eval_assets.targets import Target
@@ -102,3 +102,23 @@ def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | N
                 "commit alone with `eval-assets candidate HEAD`"
             )
     return None
+
+
+def why_dataset_is_not_the_commits(dataset: Path | None, cases: Iterable[Case], root: Path) -> str | None:
+    """A reason if the commit lacks the tier's dataset file, which anyone could then trim unseen.
+
+    Cases from production need not be in git, whether they are sampled or make up a whole file of promoted rows.
+    """
+    if dataset is None or not (top := git(root, "rev-parse", "--show-toplevel")):
+        return None
+    if (file := dataset.resolve()).is_relative_to(top):
+        is_tracked = git(Path(top), "ls-files", "--recurse-submodules", "--", f":(literal){file.relative_to(top)}")
+        # A candidate's worktree begins with the commit's files alone, so the committed code has made any others.
+        if is_tracked or os.environ.get(LASTING_CONFIG):
+            return None
+    if all(case.source_id for case in cases if not case.variant):
+        return None
+    return (
+        f"the dataset {os.path.relpath(file, root)} is no part of the commit, so the commit does not say which cases "
+        "must pass. Commit the file in this repository"
+    )

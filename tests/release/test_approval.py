@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from helpers.model_server import Answer, ModelServer
-from helpers.project import AGENT
+from helpers.project import AGENT, CASES
 
 from eval_assets import BadInput, approved, build_definitions
 from eval_assets.support.git import foreign_file
@@ -338,3 +338,37 @@ def test_a_chat_targets_prompt_must_be_the_commits(release, tmp_path, is_ignored
         release.commit()
         assert release.evaluate("release").verdict == "pass"
     assert ("git ignores it" if is_ignored else "in another checkout") in approved("HEAD", release.config).reason
+
+
+@pytest.mark.parametrize("dataset", ["local/cases.csv", "../cases.csv", ".evals/cases.csv", "link.csv"])
+def test_a_dataset_that_the_commit_lacks_blocks_the_approval(release, dataset):
+    release.write(".gitignore", "*.log\nlocal\n.evals\n")
+    (release.root / "link.csv").symlink_to("local/cases.csv")
+    release.write("local/cases.csv", CASES)
+    release.write(dataset, CASES)
+    release.configure(tiers={"release": {"dataset": dataset}})
+    release.commit()
+    assert release.evaluate("release").verdict == "pass"
+    answer = approved("HEAD", release.config)
+    assert not answer and "cases.csv is no part of the commit" in answer.reason
+
+
+def test_a_dataset_in_a_submodule_is_the_commits(release, tmp_path):
+    release.git("clone", ".", str(tmp_path / "data"))
+    release.git("-c", "protocol.file.allow=always", "submodule", "add", str(tmp_path / "data"), "data")
+    release.configure(tiers={"release": {"dataset": "data/cases.csv"}})
+    release.commit()
+    release.evaluate("release")
+    assert approved("HEAD", release.config)
+
+
+@pytest.mark.parametrize("own_rows", [0, 1])
+def test_a_file_of_promoted_rows_alone_may_stay_out_of_git(release, own_rows):
+    rows = [{"input": f"ops {n}", "expected": "ops", "source_id": f"row-{n}"} for n in range(10)]
+    rows += [{"input": "it is down", "expected": "it"}] * own_rows
+    release.write(".gitignore", "*.log\nlocal\n")
+    release.write("local/cases.jsonl", "\n".join(map(json.dumps, rows)))
+    release.configure(tiers={"release": {"dataset": "local/cases.jsonl"}})
+    release.commit()
+    assert release.evaluate("release").verdict == "pass"
+    assert approved("HEAD", release.config).approved == (not own_rows)
