@@ -61,6 +61,20 @@ def test_a_new_commit_starts_afresh_only_if_a_relevant_file_changed(releases, fi
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("relevant", [["."], [".", "!VERSION"]])
+def test_a_new_version_number_starts_afresh_unless_its_file_is_excluded(releases, relevant):
+    config = releases.project.config
+    config.write_text(f"{config.read_text()}relevant_files: {relevant}\n")
+    for name, wrong in {"red": "1 2 3", "lucky": "1"}.items():
+        releases.project.write("VERSION", name)
+        releases.project.commit()
+        releases.attempt(name, wrong)
+    standing = releases.standing()
+    failures = [each.eval_run_id for each in standing.earlier_failures]
+    assert (standing.approved, failures) == ((False, []) if "!VERSION" in relevant else (True, ["red"]))
+
+
+@pytest.mark.slow
 def test_the_failures_since_the_approval_before_are_listed(releases):
     for name, wrong in {"old": "1 2 3", "first": "", "red": "1 2 3", "second": ""}.items():
         releases.project.write("prompt.md", name)
