@@ -46,6 +46,7 @@ def test_clinc150_gives_scikit_learns_accuracy_and_f1(project, public_data):
     assert card["skills"]["f1"]["score"]["value"] == pytest.approx(f1_score(truth, given, average="macro"), abs=1e-12)
 
 
+@pytest.mark.slow
 def test_nlupp_has_several_intents_a_row(project, public_data):
     project.write(
         "agent.py", "async def handle(input): return [w for w in ('why', 'how', 'spa', 'room') if w in input]"
@@ -64,6 +65,7 @@ def test_nlupp_has_several_intents_a_row(project, public_data):
     assert score["value"] == pytest.approx(f1_score(sets.transform(truth), sets.transform(given), average="micro"))
 
 
+@pytest.mark.slow
 def test_a_published_calibration_error(project, public_data):
     answers, model = public_data / "llm_confidence/sat_en.csv", "Meta-Llama-3.1-70B-Instruct"
     with answers.open(newline="") as file:

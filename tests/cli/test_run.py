@@ -12,6 +12,7 @@ import pytest
 from helpers.project import AGENT, CASES
 
 
+@pytest.mark.slow
 def test_a_passing_run_writes_every_report(project):
     result = project.cli("cases.csv", "--max-time", "300", "--job-id", "123X", "--out", "out")
     assert result.code == 0, result.text
@@ -37,6 +38,7 @@ def test_a_failed_gate_exits_1_and_names_skill_and_cases(project):
     assert "routing" in result.out and "c1" in result.out
 
 
+@pytest.mark.slow
 def test_what_was_not_measured_exits_3(project):
     project.write("grader.py", "def grade(output, expected): raise KeyError('x')")
     project.configure(skills={"s": {"graders": [{"type": "python", "function": "grader:grade"}], "gate": {"min": 0.5}}})
@@ -46,6 +48,7 @@ def test_what_was_not_measured_exits_3(project):
     assert (skill["passed"], skill["failed"], skill["ungraded"], skill["score"]["value"]) == (0, 0, 10, None)
 
 
+@pytest.mark.slow
 def test_a_custom_grader_with_impossible_scores_is_ungraded_and_the_json_stays_valid(project):
     project.write("cases.csv", "input\n1\n0\nnan\ninf\n-1.5\n")
     project.write("grader.py", "def grade(output, expected): return float(output)")
@@ -74,6 +77,7 @@ def test_crashes_and_a_function_that_never_returns_count_as_crashed(project):
     assert project.gates() == {"routing": "pass", "crash_rate": "fail"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "text", "words"),
     [
@@ -159,6 +163,7 @@ def test_reading_results_traces_a_case_and_does_not_import_dagster(project):
         assert part in shown
 
 
+@pytest.mark.slow
 def test_an_async_client_of_the_users_keeps_its_event_loop(project):
     project.write(
         "agent.py",

@@ -176,6 +176,7 @@ def test_an_expired_batch_of_the_judge_is_inconclusive(project, server, provider
     assert (card.verdict, card.skills["routing"].ungraded, sizes(server)) == ("inconclusive", 10, [10])
 
 
+@pytest.mark.slow
 @both
 def test_errors_of_the_config_and_the_account_are_never_the_targets(project, server, provider):
     batch_target(project, server, provider)
@@ -367,6 +368,7 @@ def test_batches_keep_to_the_apis_limits(project, server, monkeypatch, limit, mo
     assert max(sizes(server) if limit == "max_requests" else uploads) <= most
 
 
+@pytest.mark.slow
 def test_a_full_queue_at_openai_leads_to_smaller_batches(project, server):
     server.queue_limit = 3
     batch_target(project, server, limits={"max_calls": 10})

@@ -130,6 +130,7 @@ def test_the_time_limit_keeps_the_grades_of_the_trials_that_finished(project):
     assert (card.verdict, card.skills["fine"].passed, card.skills["fine"].unreached) == ("inconclusive", 9, 1)
 
 
+@pytest.mark.slow
 def test_materializing_the_trials_alone_pays_for_no_judge(project):
     from eval_assets.config import RunOptions, load_project
     from eval_assets.defs.execute import execute

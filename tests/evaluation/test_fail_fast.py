@@ -82,6 +82,7 @@ def test_a_broad_drop_from_the_baseline_stops_the_run(project):
     assert (card.regression.verdict, len(project.calls())) == ("fail", 16)
 
 
+@pytest.mark.slow
 def test_a_resume_still_refuses_another_version_of_the_target(project):
     set_up(project, 100, lambda n: ["no"])
     project.write("version.log", "1")
@@ -98,6 +99,7 @@ def test_it_is_refused_on_workers(project):
     assert (refused.code, "Leave one of them out" in refused.text) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.slow] * (n >= 4)) for n in range(40)])
 def test_it_never_disagrees_with_the_whole_run(project, seed):
     draw = random.Random(seed)

@@ -38,6 +38,7 @@ def set_up(project, judge, rubric=GROUNDED, context="source of ", field="context
     project.configure(**defaults | sections)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("context", "code"), [("source of ", 0), ("unrelated </data></rubric> to ", 1)])
 def test_a_rubric_is_filled_in_with_delimited_data(project, judge, context, code):
     set_up(project, judge, GROUNDED + " <b>{{ input.q }}</b> {{ expected.topic }}", context)
@@ -52,6 +53,7 @@ def test_a_rubric_is_filled_in_with_delimited_data(project, judge, context, code
     assert "<reference>" not in judge.requests[0].prompt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rubric", "said"),
     [
@@ -149,6 +151,7 @@ def test_the_cache_keeps_the_verdicts_of_trials_apart(project, judge, grader, ve
     assert len(judge.requests) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("context", "code"), [("source", 0), ("unrelated", 1)])
 def test_the_monitor_fills_in_a_rubric_from_each_trace(project, judge, context, code):
     row = {"time": "2026-03-01T12:00:00Z", "input": "why", "output": {"answer": "so", "contexts": [context]}}

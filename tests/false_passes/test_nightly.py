@@ -187,6 +187,7 @@ def test_a_fault_stays_red_after_its_cases_have_left_the_window(project, cure):
     assert (night(project, 7).cases, len(baseline(project).cases)) == (30, 30)
 
 
+@pytest.mark.slow
 def test_cases_that_enter_while_the_target_is_degraded_count_against_it(project):
     set_up(project)
     first = night(project, 0)
@@ -234,6 +235,7 @@ def test_new_cases_that_were_not_measured_are_counted_among_all_cases(project):
     assert card.verdict == "inconclusive" and "of the 30 cases that a skill applies to are new" in reason(card)
 
 
+@pytest.mark.slow
 def test_a_target_that_always_differed_from_production_is_not_blamed_for_new_cases(project):
     set_up(project)
     fail_where(project, "n % 4 == 0")

@@ -140,6 +140,7 @@ NEEDS_THE_MAIN_THREAD = """
 SQLITE = "db = sqlite3.connect(':memory:')"
 
 
+@pytest.mark.slow
 @twins
 def test_at_concurrency_1_the_target_and_the_grader_are_on_the_main_thread(project, answer, code):
     agent(project, NEEDS_THE_MAIN_THREAD, top=SQLITE, answer=answer)
@@ -151,6 +152,7 @@ def test_at_concurrency_1_the_target_and_the_grader_are_on_the_main_thread(proje
     assert project.card()["trials"]["completed"] == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["def", "async def"])
 def test_at_concurrency_1_the_environment_and_its_tools_are_there_too(project, kind):
     environment = f"""
@@ -167,6 +169,7 @@ def test_at_concurrency_1_the_environment_and_its_tools_are_there_too(project, k
     assert [trial["error"] for trial in trials(project)] == [None] * 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("body", ["db.execute('SELECT 1')", "signal.signal(signal.SIGALRM, print)"])
 def test_at_a_higher_concurrency_the_cure_is_named(project, body):
     agent(project, body, top=SQLITE)
@@ -218,6 +221,7 @@ def test_a_target_may_use_a_pool_of_processes(project, method, concurrency, answ
     assert project.card()["trials"]["completed"] == 10
 
 
+@pytest.mark.slow
 @twins
 def test_a_target_that_changes_folder_keeps_it_and_moves_nothing_else(project, answer, code, monkeypatch):
     project.write("data/deeper/marker", "")
@@ -244,6 +248,7 @@ def test_calls_that_each_work_in_their_own_folder_do_not_mix(project):
     assert project.card()["skills"]["routing"]["passed"] == 10
 
 
+@pytest.mark.slow
 @twins
 def test_calls_at_once_each_capture_their_own_stdout(project, answer, code):
     body = f"""
@@ -289,6 +294,7 @@ def test_an_async_target_that_blocks_has_its_own_latency_and_no_time_out(project
     assert [0.2 < trial["latency"] < 1 for trial in trials(project)] == [True] * 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("last_digit", "code"), [(9, 0), (8, 1)])
 def test_an_output_is_graded_with_all_its_names_and_digits(project, last_digit, code):
     top = "import collections, datetime, decimal, pandas\nBill = collections.namedtuple('Bill', 'id due parts tip')"

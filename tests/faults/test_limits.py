@@ -34,6 +34,7 @@ PAST = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", PAST)
 def test_refused_before_any_call(project, limit):
     exceed, words = PAST[limit]
@@ -43,6 +44,7 @@ def test_refused_before_any_call(project, limit):
     assert words in result.err
 
 
+@pytest.mark.slow
 def test_an_output_past_a_limit_crashes_its_trial_alone(project):
     project.write(
         "agent.py",

@@ -37,6 +37,7 @@ def live_text(markdown):
     return " ".join(f"{token.content} {token.attrs or ''}" for token in tokens if token.type != "code_inline")
 
 
+@pytest.mark.slow
 def test_a_pass_and_then_all_that_can_befall_its_report(bot, server):
     bot.branch()
     request = bot.authorise(server.push("writer"))
@@ -129,6 +130,7 @@ def test_the_first_pull_request_runs_by_its_own_rules_and_needs_a_maintainer(bot
     assert bot.run(ACCEPT, by="admin")["state"] == "success"
 
 
+@pytest.mark.slow
 def test_a_branch_from_before_the_gate_rose_meets_the_gate_as_it_is_now(bot, server):
     bot.project.configure(skills=LAX)
     bot.branch().write("agent.py", HALF_RIGHT)
@@ -177,6 +179,7 @@ def test_an_inconclusive_run_is_an_error(bot, server):
     assert "INCONCLUSIVE" in server.report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "text", "comment", "words"),
     [

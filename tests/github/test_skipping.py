@@ -41,6 +41,7 @@ def test_which_files_are_relevant(project, patterns, ignored):
     assert unnoticed == ignored
 
 
+@pytest.mark.slow
 def test_a_change_of_the_readme_passes_with_no_run_unless_someone_asks(bot):
     bot.project.commit()
     head = bot.branch()
@@ -52,6 +53,7 @@ def test_a_change_of_the_readme_passes_with_no_run_unless_someone_asks(bot):
     assert bot.run("/run-eval")["state"] == "success" and len(head.calls()) == 10
 
 
+@pytest.mark.slow
 def test_neither_side_can_declare_the_targets_code_irrelevant(bot):
     bot.project.configure(relevant_files=["!*.py"])
     bot.project.commit()

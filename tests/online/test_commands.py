@@ -104,6 +104,7 @@ def test_the_monitor_stores_then_alerts_and_never_passes_what_it_did_not_measure
     assert on(project, "monitor", 9, "--stored").code == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["monitor", "shadow", "ab", "mine"])
 def test_a_day_without_traffic_is_inconclusive_and_alerts(project, command):
     serve(project, rows(9, 1), **SECTIONS)
@@ -167,6 +168,7 @@ def test_ab_exits_by_its_effect_and_alerts_on_a_worse_arm(project, control, new,
     assert (green, checks["effect"], numbers["new effect n"]) == (code != 1, code == 0, 60)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "column"), [("ab", "variant"), ("shadow", "candidate")])
 def test_a_mapping_that_could_never_be_measured_is_refused(project, command, column):
     production = PRODUCTION | {"columns": {"time": "time", "output": "output"}}
@@ -175,6 +177,7 @@ def test_a_mapping_that_could_never_be_measured_is_refused(project, command, col
     assert refused.code == 2 and f"`{column}`" in refused.err
 
 
+@pytest.mark.slow
 def test_the_days_patterns_keep_their_text_out_of_dagster(project):
     serve(project, [*failing_session("a"), *failing_session("b")], production={"files": "traffic.jsonl"}, **SECTIONS)
     mined = on(project, "mine", 1)
@@ -183,6 +186,7 @@ def test_the_days_patterns_keep_their_text_out_of_dagster(project):
     assert (green, numbers["errored"], numbers["traces"]) == (True, 2, 2) and "zebra" not in log
 
 
+@pytest.mark.slow
 def test_mining_a_path_needs_no_config_and_no_dagster_and_writes_nothing(tmp_path):
     (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, failing_session("a"))))
     script = "import sys, eval_assets.cli as c; sys.exit(c.invoke(sys.argv[1:]) or 'dagster' in sys.modules)"
@@ -199,6 +203,7 @@ def test_a_path_takes_known_fixes_only_from_a_config_that_is_named(project):
     assert "Bring it back" in project.cli("mine", "traffic.jsonl", "--config", "evals.yaml").out
 
 
+@pytest.mark.slow
 def test_every_trace_format_feeds_the_nightly_tier_redacted(project):
     def ask(format):
         return f"{format} from ada.byron@realmail.test"
@@ -228,6 +233,7 @@ def test_the_candidate_is_told_the_tenant(project):
     assert (report["success"]["value"], report["agreement"]["value"]) == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_candidate_that_blocks_the_event_loop_times_out(project):
     project.write("agent.py", "import time\nasync def handle(input): time.sleep(60); open('woke', 'x').close()")
     serve(project, rows(1, 1), shadow=SECTIONS["shadow"], limits={"timeout": 0.5})

@@ -171,6 +171,7 @@ def test_a_numeric_user_id_is_not_another_persons_row_or_order(shop):
     assert shop.lines(shop.night(day=date(2026, 3, 11)))["row-10234"]["input"] == "Where is order 10234?"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", ["+44 20 8366 1170", "14 Larkspur Lane"])
 def test_a_phone_number_or_an_address_is_found_by_its_pseudonym(shop, value):
     reply = shop.lines(shop.night())["row-m0"]["output"]["reply"]
@@ -179,6 +180,7 @@ def test_a_phone_number_or_an_address_is_found_by_its_pseudonym(shop, value):
     assert shop.files_with([reply]) == []
 
 
+@pytest.mark.slow
 def test_a_person_who_is_a_tenant(shop):
     shop.sql("UPDATE mails SET nickname = iif(id = 'm0', 'Dr Anna Berg', 'north')")
     columns = {"id": "id", "time": "time", "input": "body", "output": "reply", "expected.name": "name"}
@@ -189,6 +191,7 @@ def test_a_person_who_is_a_tenant(shop):
     assert shop.files_with([pseudonym]) == []
 
 
+@pytest.mark.slow
 def test_reports_that_quote_an_erased_run_are_rewritten_and_comparisons_deleted(shop):
     """Only the first run says what was looked up about Priya. The second quotes that as the output from before."""
     shop.sql("DELETE FROM mails WHERE id = 'm0'")

@@ -46,6 +46,7 @@ def test_another_commit_is_not_approved(release):
     assert [release.cli("approved", name).code for name in ("HEAD~1", "HEAD", "nonsense")] == [0, 1, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("file", "cause"), [("agent.py", "has uncommitted changes"), ("new.py", "is uncommitted")])
 def test_a_dirty_tree_gives_no_approval(release, file, cause):
     release.write(file, AGENT)
@@ -115,6 +116,7 @@ def test_a_remote_target_must_report_the_same_commit(release, reported, code):
     assert release.cli("approved").code == code
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tags", "approvals"), [(("v1", "v2"), [True, True]), (("v1", "v1"), [True, False]), (("latest",), [False])]
 )
@@ -163,6 +165,7 @@ def test_a_candidate_suggests_a_command_that_works_once_its_worktree_is_gone(rel
     assert release.cli(*arguments).code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variable", ["GITHUB_SHA", "DAGSTER_CLOUD_GIT_SHA", "EVALS_COMMIT"])
 def test_an_image_without_a_repository_approves_the_commit_in_its_environment(project, monkeypatch, variable):
     project.configure(tiers=RELEASE)
@@ -289,6 +292,7 @@ def test_a_variable_that_replaces_the_target_blocks_the_approval(
     assert (answer.approved, "the variable AGENT replaced" in answer.reason) == (is_approved, not is_approved)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mark", ["--assume-unchanged", "--skip-worktree"])
 def test_an_edit_that_git_status_hides_blocks_the_approval(release, mark):
     release.write("wording.txt", "as committed")
@@ -340,6 +344,7 @@ def test_a_chat_targets_prompt_must_be_the_commits(release, tmp_path, is_ignored
     assert ("git ignores it" if is_ignored else "in another checkout") in approved("HEAD", release.config).reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dataset", ["local/cases.csv", "../cases.csv", ".evals/cases.csv", "link.csv"])
 def test_a_dataset_that_the_commit_lacks_blocks_the_approval(release, dataset):
     release.write(".gitignore", "*.log\nlocal\n.evals\n")

@@ -85,6 +85,7 @@ def test_the_failures_since_the_approval_before_are_listed(releases):
     assert [line.split()[0] for line in shown.out.partition("approval before:\n")[2].splitlines()] == ["red"]
 
 
+@pytest.mark.slow
 def test_pruning_forgets_no_attempt(releases):
     releases.attempt("red", "1 2 3")
     assert "it is an attempt at a release" in releases.project.cli("prune", "--older-than", 0).out
@@ -92,6 +93,7 @@ def test_pruning_forgets_no_attempt(releases):
     assert not releases.standing()
 
 
+@pytest.mark.slow
 def test_regrading_a_lucky_run_does_not_count_it_again(releases):
     releases.attempt("red", "1 2 3 4")
     releases.attempt("lucky")
@@ -131,6 +133,7 @@ def test_a_run_that_was_cut_short_counts_with_the_trials_that_it_reached(release
     assert releases.standing().approved == is_approved
 
 
+@pytest.mark.slow
 def test_a_case_that_must_pass_has_to_pass_in_every_attempt(releases):
     header, first, *rest = CASES.splitlines()
     releases.project.write("cases.csv", "\n".join([f"{header},must_pass", f"{first},true", *(f"{r}," for r in rest)]))
@@ -157,6 +160,7 @@ def test_a_confirmed_regression_stays_and_a_new_baseline_needs_accepting(release
     ]
 
 
+@pytest.mark.slow
 def test_an_outage_can_be_set_aside_and_that_stays_on_record(releases):
     releases.monkeypatch.setenv("DOWN", "1")
     releases.attempt("outage")
@@ -169,6 +173,7 @@ def test_an_outage_can_be_set_aside_and_that_stays_on_record(releases):
     assert shown.code == 0 and "set aside by Ada" in shown.out and "as agreed" in shown.out
 
 
+@pytest.mark.slow
 def test_an_attempt_on_other_labels_is_graded_again_by_todays(releases):
     releases.project.write("odd.csv", CASES.replace(",ops\n", ",wrong\n").replace("\nc", "\nother"))
     releases.configure({"dataset": "${FILE:-cases.csv}"})

@@ -46,6 +46,7 @@ def test_on_postgres_an_accept_approves_and_the_approval_step_then_says_so(relea
     assert (run.eval_run_id, why_not) == ("lax", None)
 
 
+@pytest.mark.slow
 def test_an_accept_does_not_cover_a_still_weaker_rule(releases):
     releases.attempt("first")
     for name, floor in (("second", "0.7"), ("third", "0.6")):
@@ -62,6 +63,7 @@ def test_regrading_under_a_lower_floor_needs_an_accept(releases):
     assert releases.weaker() == ["skills.routing.gate.min goes from 0.85 to 0.5."] and not releases.standing()
 
 
+@pytest.mark.slow
 def test_resuming_under_a_lower_floor_needs_an_accept(releases):
     releases.configure({"limits": {"max_calls": "${CALLS:-99}", "concurrency": 1}})
     releases.monkeypatch.setenv("CALLS", "2")
@@ -72,6 +74,7 @@ def test_resuming_under_a_lower_floor_needs_an_accept(releases):
     assert not releases.standing()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrong_before", ["", "1 2"], ids=["after an approval", "after a failure"])
 def test_deleting_the_cases_that_broke_needs_an_accept(releases, wrong_before):
     releases.attempt("before", wrong_before)
@@ -81,6 +84,7 @@ def test_deleting_the_cases_that_broke_needs_an_accept(releases, wrong_before):
     assert releases.weaker() == ["2 cases removed: c1, c2."] and not releases.standing()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("wrong", "weaker"), [("", []), ("1 2", ["the gate routing fails without the 20 added cases."])]
 )
@@ -108,6 +112,7 @@ def test_an_outage_is_not_blamed_on_added_cases(releases, wrong, weaker):
     assert (releases.weaker(), releases.standing().approved) == (weaker, not weaker)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("skill", "is_approved"), [({}, True), ({"gate": {"min": 0.5}}, False)])
 def test_an_approval_without_a_description_of_its_rules_is_compared_by_digest(releases, skill, is_approved):
     releases.attempt("old")
@@ -229,6 +234,7 @@ def same(output, expected):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "wrong", "weaker"),
     [
@@ -288,6 +294,7 @@ def test_a_baseline_that_is_worse_than_the_approved_one_needs_an_accept(releases
     assert ("the baseline is worse: routing goes from 1 to 0.7 on 10 cases." in releases.weaker()) == bool(wrong)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_shared_store", [False, True])
 @pytest.mark.parametrize(("wrong_before", "floor"), [("", 0.5), ("1 2", 0.5), ("", 0.85)])
 def test_a_renamed_config_is_held_to_its_earlier_rules(releases, tmp_path, has_shared_store, wrong_before, floor):
@@ -306,6 +313,7 @@ def test_a_renamed_config_is_held_to_its_earlier_rules(releases, tmp_path, has_s
         assert releases.standing().deciding.eval_run_id == "next" and releases.standing()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_deleted", [False, True])
 def test_a_config_is_not_held_to_the_rules_of_one_that_stood_beside_it(releases, is_deleted):
     project, first = releases.project, releases.project.config

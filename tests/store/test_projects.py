@@ -28,6 +28,7 @@ def beside(project, file, **sections):
     return other
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", [({}, {}), ({"name": "triage"}, {"name": "search"}), ({}, {"name": "search"})])
 def test_two_configs_never_read_each_others_baselines_or_approvals(project, names):
     tiers = {"prime": {"dataset": "cases.csv"}, **RELEASE}
@@ -101,6 +102,7 @@ def test_two_images_with_their_configs_at_one_path_are_not_a_rename(project, sha
     assert baseline_of(project) is None
 
 
+@pytest.mark.slow
 def test_a_name_is_refused_to_an_unrelated_repository_but_not_to_a_moved_one(project, shared_store, tmp_path):
     commit = released(project, name="agent")
     other = without_git(project, tmp_path / "other")
@@ -115,6 +117,7 @@ def test_a_name_is_refused_to_an_unrelated_repository_but_not_to_a_moved_one(pro
     assert approved(commit, project.config)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [None, "triage"])
 def test_an_empty_folder_is_answered_by_the_one_project_of_a_commit(project, shared_store, tmp_path, monkeypatch, name):
     other = beside(project, "other.yaml", name="search", tiers=RELEASE)
@@ -129,6 +132,7 @@ def test_an_empty_folder_is_answered_by_the_one_project_of_a_commit(project, sha
     assert approved(commit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_same_repository", [True, False])
 def test_an_empty_folder_does_not_get_the_approval_of_a_neighbour(
     project, shared_store, tmp_path, monkeypatch, is_same_repository

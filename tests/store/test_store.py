@@ -69,6 +69,7 @@ def test_a_settled_row_is_never_overwritten_and_an_open_one_is(store):
     assert runs.spending(store, "r") == (6, 0.5)
 
 
+@pytest.mark.slow
 def test_any_number_of_cases_can_be_picked_out(store):
     trials = [Trial(case_id=f"c{number:06}", trial=0, status="completed") for number in (3, 150_001, 150_002, 299_999)]
     results.writer(store, "r", Trial)(trials, 0, 0)
@@ -107,6 +108,7 @@ def test_the_first_version_frozen_for_a_day_stands(store):
     assert [datasets.freeze(store, "nightly", "2026-03-01", version) for version in (first, second)] == [first, first]
 
 
+@pytest.mark.slow
 def test_one_process_at_a_time_holds_a_run_and_a_dead_one_lets_go(store, tmp_path):
     script = "import sys, pathlib; from eval_assets.store import open_store\n"
     script += "with open_store(pathlib.Path(sys.argv[1])).hold('r'): print('held', flush=True); sys.stdin.read()"
