@@ -40,10 +40,10 @@ def lowered(text: str) -> str:
     return text.replace("İ", "i").replace("’", "'").lower()
 
 
-def texts_in(value: Json) -> Iterator[str]:
+def _leaves_as_text(value: Json) -> Iterator[str]:
     if isinstance(value, dict | list | tuple):
         for part in value.values() if isinstance(value, dict) else value:
-            yield from texts_in(part)
+            yield from _leaves_as_text(part)
     elif value is not None:
         yield as_text(value)
 
@@ -54,7 +54,7 @@ class Answers:
     def __init__(self, case: Case) -> None:
         checks = [*case.checks, *(check for turn in case.turns for check in turn.checks)]
         values = [value for check in checks for key, value in check.items() if key not in _OPTIONS]
-        texts = texts_in([case.expected, [turn.expected for turn in case.turns], values])
+        texts = _leaves_as_text([case.expected, [turn.expected for turn in case.turns], values])
         self._phrases = {lowered(text).strip() for text in texts} - {""}
         # A regular expression's \b or \s is no part of the word after it.
         self.words = {word for text in self._phrases for word in WORD.findall(re.sub(r"\\\w", " ", text))}

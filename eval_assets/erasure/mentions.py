@@ -11,7 +11,14 @@ from eval_assets.privacy.people import is_distinctive
 from eval_assets.privacy.personal_data import find
 from eval_assets.privacy.pseudonyms import Pseudonyms
 from eval_assets.privacy.redaction import Redactor
-from eval_assets.privacy.spelling import bare, bare_words, email_spelling, texts_in, with_layout_of, without_escapes
+from eval_assets.privacy.spelling import (
+    bare,
+    bare_words,
+    email_spelling,
+    texts_and_keys_in,
+    with_layout_of,
+    without_escapes,
+)
 
 ERASED = "[erased]"
 
@@ -26,7 +33,7 @@ class Mentions:
         self._pattern = re.compile(rf"(?<![^\W_])(?<![^\W_]\.)(?:{choices})(?![^\W_]|\.[^\W_])", re.IGNORECASE)
 
     def occur_in(self, value: Json) -> bool:
-        return any(self._pattern.search(without_escapes(text)) for text in texts_in(value))
+        return any(self._pattern.search(without_escapes(text)) for text in texts_and_keys_in(value))
 
     def may_occur_in(self, column: ColumnElement[str]) -> ColumnElement[bool]:
         """A condition that spares reading most rows. It looks for letters and digits, which JSON never escapes."""

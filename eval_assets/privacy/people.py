@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from eval_assets.model import Json, Trace
-from eval_assets.privacy.spelling import bare, email_spelling, texts_in
+from eval_assets.privacy.spelling import bare, email_spelling, texts_and_keys_in
 
 _ID = re.compile(r"\w[\w-]{3,}\w")
 
@@ -29,7 +29,7 @@ def people_in(key: bytes, trace: Trace) -> set[str]:
     messages = [[each.text, *(call.arguments for call in each.tool_calls)] for each in trace.transcript or ()]
     parts = [trace.input, trace.output, trace.expected, trace.error, trace.tenant, trace.extra, messages]
     identifiers = [trace.user or "", *trace.personal]
-    identifiers += _addresses(texts_in([*parts, *identifiers]))
+    identifiers += _addresses(texts_and_keys_in([*parts, *identifiers]))
     return {person_hash(key, each) for each in identifiers if bare(each)}
 
 
@@ -42,7 +42,9 @@ def is_about(key: bytes, trace: Trace, people: Collection[str]) -> bool:
 
 def ids_of(key: bytes, people: Collection[str], value: Json) -> list[str]:
     """The words in `value` that are the id of one of these people."""
-    words = dict.fromkeys(word for text in texts_in(value) for word in _ID.findall(text) if is_distinctive(word))
+    words = dict.fromkeys(
+        word for text in texts_and_keys_in(value) for word in _ID.findall(text) if is_distinctive(word)
+    )
     return [word for word in words if person_hash(key, word) in people]
 
 

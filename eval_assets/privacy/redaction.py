@@ -11,7 +11,7 @@ from eval_assets.model.results import StateChange
 from eval_assets.privacy.name_model import name_model
 from eval_assets.privacy.people import ids_of
 from eval_assets.privacy.policy import RedactionPolicy
-from eval_assets.privacy.spelling import ClearedText, bare, texts_in
+from eval_assets.privacy.spelling import ClearedText, bare, texts_and_keys_in
 
 if TYPE_CHECKING:
     from eval_assets.privacy.row_redaction import RowRedaction
@@ -113,7 +113,7 @@ class Redactor:
         row.cleared = cleared
         row.search(_apart_from_transcript(trial))
         _search_transcript(row, trial.transcript, with_model=True)
-        row.recognise(texts_in(text_of(trial)))
+        row.recognise(texts_and_keys_in(text_of(trial)))
         ids = ids_of(self._key, known_people, text_of(trial))
         row.choose_pseudonyms(each for each in ids if not cleared.has(bare(each)))
         output, error, traceback, state, exchanges, changes, retried, version = row.replaced(
@@ -157,7 +157,7 @@ class Redactor:
 
     def beyond(self, value: Json, cleared: ClearedText) -> Json:
         """Redact the personal data in `value` that does not come from the cleared text."""
-        new = (text for text in texts_in(value) if text not in cleared.text)
+        new = (text for text in texts_and_keys_in(value) if text not in cleared.text)
         if next(new, None) is None:
             return value
         row = self._row()

@@ -8,7 +8,7 @@ from eval_assets.model import Case, Grade, Json, Trace, Trial
 from eval_assets.privacy.name_model import name_model
 from eval_assets.privacy.redaction import Redactor, text_of
 from eval_assets.privacy.secrets import known
-from eval_assets.privacy.spelling import ClearedText, texts_in
+from eval_assets.privacy.spelling import ClearedText, texts_and_keys_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,4 +78,4 @@ def _text_of_case(case: Case) -> Json:
 
 def _secrets_in(trial: Trial) -> list[str]:
     """The store hides these itself, in a way that lets a grader which looks for a leaked key still see it."""
-    return [secret.value for secret in known().found_in("\n".join(texts_in(text_of(trial))))]
+    return [secret.value for secret in known().found_in("\n".join(texts_and_keys_in(text_of(trial))))]

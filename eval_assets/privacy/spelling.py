@@ -70,13 +70,13 @@ def without_escapes(text: str) -> str:
     return re.sub(r"\\[\\nrt]", lambda escape: " \n" if escape[0] == r"\n" else "  ", text)
 
 
-def texts_in(value: Json) -> Iterator[str]:
+def texts_and_keys_in(value: Json) -> Iterator[str]:
     """Every text, key and whole number in a value."""
     if isinstance(value, dict):
-        yield from texts_in([*value, *value.values()])
+        yield from texts_and_keys_in([*value, *value.values()])
     elif isinstance(value, list | tuple):
         for each in value:
-            yield from texts_in(each)
+            yield from texts_and_keys_in(each)
     elif text := value if isinstance(value, str) else as_digits(value):
         yield text
 
@@ -88,7 +88,7 @@ class ClearedText:
     """
 
     def __init__(self, value: Json = None, also: "ClearedText | None" = None) -> None:
-        self.text = "\n".join(map(without_escapes, texts_in(value)))
+        self.text = "\n".join(map(without_escapes, texts_and_keys_in(value)))
         self._also = also
 
     def has_word(self, word: str) -> bool:
