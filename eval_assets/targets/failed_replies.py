@@ -2,6 +2,7 @@
 
 import re
 
+from eval_assets.llm.endings import BROKEN, FILTERED, OUT_OF_TOKENS
 from eval_assets.model import Json, as_text, pick
 from eval_assets.support.failure_reports import is_error, reports_failure
 
@@ -18,13 +19,6 @@ _ENDING_PATHS = (
     "done_reason",  # Ollama
     "candidates.0.finishReason",  # Gemini
     "stopReason",  # Bedrock's Converse API
-)
-_BROKEN = ("error", "abort", "insufficient_system_resource")
-_OUT_OF_TOKENS = ("length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
-_FILTERED = (
-    *("content_filter", "content-filter", "content_filtered"),  # OpenAI, Vercel's AI SDK and Bedrock
-    "refusal",  # Anthropic
-    *("safety", "recitation", "blocklist", "prohibited_content", "spii"),  # Gemini
 )
 _TOKEN_LIMITS = (
     "max_tokens",
@@ -44,13 +38,15 @@ def limits_tokens(request: Json) -> bool:
 
 def early_ending(data: Json, *, may_run_out: bool) -> str | None:
     """Says why the model stopped before the end of its reply, if a known protocol reports that it did."""
-    ending = _ending_among(data, _BROKEN if may_run_out else (*_BROKEN, *_OUT_OF_TOKENS))
+    ending = _ending_among(data, BROKEN if may_run_out else (*BROKEN, *OUT_OF_TOKENS))
+    if pick(data, "type") == "response.incomplete" and not _ending_among(data, (*OUT_OF_TOKENS, *FILTERED)):
+        ending = "incomplete"
     return f"the reply was cut off, with the reason '{ending}'" if ending else None
 
 
 def is_filtered(data: Json) -> bool:
     """Whether a known protocol reports that a content filter ended the reply."""
-    return _ending_among(data, _FILTERED) is not None
+    return _ending_among(data, FILTERED) is not None
 
 
 def as_filtered(values: dict[str, Json]) -> dict[str, Json]:

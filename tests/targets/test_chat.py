@@ -215,6 +215,7 @@ FILTERED = {"choices": [{"message": {"content": "Refunds take"}, "finish_reason"
     ("provider", "options", "answer"),
     [
         ("openai", {}, Answer(body=FILTERED)),
+        ("openai", {}, Answer(body={"choices": [FILTERED["choices"][0] | {"finish_reason": "SAFETY"}]})),
         (
             "openai",
             {"stream": True},
@@ -234,3 +235,10 @@ def test_a_text_that_a_filter_cut_off_is_a_crash(project, provider, options, ans
     with ModelServer(answer) as server:
         trial = project.one({"chat": server.spec(provider, max_tokens=99, **options)})
     assert (trial.status, "content filter" in (trial.error or "")) == ("crashed", True)
+
+
+@pytest.mark.parametrize("reason", ["length", "MAX_TOKENS", "model_context_window_exceeded"])
+def test_a_gateway_may_say_in_any_providers_words_that_the_tokens_ran_out(project, reason):
+    with ModelServer(Answer(stream=[{"choices": [{"delta": {"content": "The"}, "finish_reason": reason}]}])) as server:
+        trial = project.one({"chat": server.spec("openai", stream=True)})
+    assert (trial.status, "cut off" in (trial.error or "")) == ("crashed", True)

@@ -359,3 +359,10 @@ def test_a_streamed_answer_may_look_like_a_failure(project):
         assert project.one({"http": server.url}).output == {"success": False}
     with ModelServer(Answer(stream=[{"output": "ops", "success": False}])) as server:
         assert project.one({"http": {"url": server.url, "error": None}}).output == "ops"
+
+
+def test_a_response_that_is_incomplete_for_no_stated_reason_is_cut_off(project):
+    events = [{"type": "response.output_text.delta", "delta": "The"}, {"type": "response.incomplete", "response": {}}]
+    with ModelServer(Answer(stream=events)) as server:
+        trial = project.one({"http": {"url": server.url}})
+    assert (trial.status, "cut off" in (trial.error or "")) == ("crashed", True)

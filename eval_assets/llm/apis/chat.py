@@ -18,6 +18,7 @@ from eval_assets.llm.apis.base import (
     token_logprobs,
     without_none,
 )
+from eval_assets.llm.endings import BROKEN, FILTERED, OUT_OF_TOKENS
 from eval_assets.llm.message_parser import parse_messages
 from eval_assets.llm.messages import NamedMessage, NativeMessage, Reply
 from eval_assets.model import Json, Message, ToolCall, as_text
@@ -72,19 +73,19 @@ class ChatApi(Api):
 
     def read_reply(self, raw: Json) -> Reply:
         choice = raw["choices"][0]
-        ending = choice.get("finish_reason")
+        ending = str(choice.get("finish_reason") or "").lower()
         # Azure leaves out the message that its filter stopped.
-        message = (choice.get("message") or {}) if ending == "content_filter" else choice["message"]
+        message = (choice.get("message") or {}) if ending in FILTERED else choice["message"]
         if not isinstance(message.get("content"), str | list | None):
             raise TypeError("content")
         (said,) = parse_messages([{"content": None} | message | {"role": "assistant"}], keep_reasoning=True)
         reply = Reply(text=said.text, reasoning=said.reasoning, tool_calls=said.tool_calls)
-        reply.filtered = ending == "content_filter" and not message.get("refusal")
+        reply.filtered = ending in FILTERED and not message.get("refusal")
         if message.get("refusal") or reply.filtered:
             reply.stop = "refusal"
-        elif ending in ("length", "model_length"):
+        elif ending in OUT_OF_TOKENS:
             reply.stop = "cut_off"
-        elif ending in ("error", "abort", "insufficient_system_resource"):
+        elif ending in BROKEN:
             raise ValueError(f"its finish_reason is {ending}")
         elif message.get("content") is None and not (said.tool_calls or said.reasoning or ending):
             raise ValueError("it has no content")
