@@ -27,6 +27,12 @@ def reports_failure(value: Json, *, may_be_verdict: bool = False, is_tool_result
 
 
 def _reports_failure(value: Json, may_be_verdict: bool, is_tool_result: bool) -> bool:
+    match value:
+        case [body, int(code), *_] | [int(code), body] if is_tool_result and 400 <= code < 600:  # as in Flask
+            if _is_only_a_report(body) or _reports_failure(body, may_be_verdict, is_tool_result):
+                return True
+        case [None | False, report] | [report, None | False] if is_tool_result:  # a result and an error, side by side
+            return _reports_failure([report], may_be_verdict, is_tool_result)
     if isinstance(value, list):  # Google's APIs wrap an error in a list. The rows of a log have other fields too.
         return bool(value) and all(
             _is_only_a_report(each) and _reports_failure(each, may_be_verdict, is_tool_result) for each in value

@@ -45,6 +45,11 @@ def test_a_failed_call_is_an_attempt_and_not_a_deed(grade):
         *((text, "failed") for text in ('{"result": {"status": "failed"}}', '{"status": "failed", "code": 3}')),
         *((text, "failed") for text in ("status='failed'", '{"error": "the text was cut he')),
         ('{"error": "none", "order": 7}', "passed"),
+        *(
+            (text, "failed")
+            for text in ('[{"error": "no"}, 402]', '[404, {"message": "no"}]', '[null, {"error": "no"}]')
+        ),
+        *((text, "passed") for text in ('[{"order": 7}, 450]', '[{"message": "done"}, 200]', '["nails", 450]')),
         ('{"payment": 7, "status": "failed", "reason": "card declined"}', "passed"),
         ('[{"type": "text", "text": "{\\"error\\": \\"no such order\\"}"}]', "failed"),
         ('[{"type": "text", "text": "HTTP 200"}]', "passed"),

@@ -224,3 +224,11 @@ def test_a_tool_that_starts_before_another_has_returned_does_not_come_after_it(p
     """
     [trial] = project.run(project.agent(source, environment={"tools": ["kit:check", "kit:pay"]}), "x")
     assert first_calls_after_results(trial.transcript) == next_calls
+
+
+def test_an_exception_that_a_tool_returns_is_its_failure(project):
+    project.write("kit.py", "def pay(): return ValueError('declined')")
+    target = project.agent("def handle(text, ctx): return str(ctx.tools['pay']())", environment={"tools": ["kit:pay"]})
+    [trial] = project.run(target, "x")
+    [result] = [each for each in trial.transcript if each.role == "tool"]
+    assert (trial.output, result.is_error, result.text) == ("declined", True, "ValueError: declined")
