@@ -58,6 +58,10 @@ NUMBERS = {
     "0.75": ["The answer is 3/4.", r"$\boxed{\frac{3}{4}}$", "It is .75", "The answer is 0.75, or 75%."],
     "2.5": ["The answer is 2 1/2 cups.", "Es sind 2,5 Liter.", "two and a half", "2½", "2 and a half"],
     "1/3": ["The answer is 2/6.", "The answer is one third", "⅓"],
+    "2 h 30 min": ["Answer: 2 hours 30 minutes", "It takes 2 hours and 30 minutes.", "2 hr, 30 min"],
+    "5 ft 11 in": ["The answer is 5 ft 11 in."],
+    "1800000": ["The answer is 18 lakh."],
+    "21": ["The answer is (18)... no, 21"],
     "3:30": ["The answer is 3:30."],
 }
 CHOICES = {
@@ -340,6 +344,7 @@ def test_an_answer_that_is_only_tried_out_is_not_the_final_one(grade, reply):
         ("60 km/h", ["60 km an hour", "60 km/hr"], ["60 km"]),
         ("9 m/s²", ["9 m/s^2", "9 metres per second squared", "9 m s^-2"], ["9 m/s"]),
         ("$20", ["$20 per hour", "20 dollars/kg"], []),
+        ("3 per day", ["3", "3 tablets a day", "3 daily"], ["3 per week", "3 tablets per hour", "3 tablets weekly"]),
         ("5 kWh", ["5 kilowatt-hours"], ["5 kW"]),
         ("5 mW", ["5 mW"], ["5 MW"]),
         (["90 minutes", "1.5 hours"], ["90 min", "1.5 h"], ["90 hours", "1.5 minutes"]),
@@ -404,6 +409,7 @@ def test_an_answer_may_speak_of_a_limit(grade, question, reply):
         ("A. Lyon\n\n- It is too small\n- B is correct", "B"),
         ("Option A is a city on the Rhone. Next, option B", None),
         ("Let me look at option B first.", None),
+        ("Option B is tempting but wrong.", None),
         ("Option A lies on the Rhone. Option B lies on the Seine", None),
         ("Option A lies on the Rhone. Option B lies on the Seine. That leaves B.", "B"),
         ("Lyon is the largest, so A. Many people mistakenly choose D.", "A"),
@@ -441,3 +447,11 @@ def test_none_of_the_above_may_be_an_option():
 def test_a_reply_chooses_only_what_it_means(grade, options, label, reply, status):
     question = {"question": "Which?", "options": options}
     assert grade({"type": "match", "extract": "choice"}, input=question, output=reply, expected=label).status == status
+
+
+@pytest.mark.parametrize(
+    ("label", "status"), [("2 hours and 30 minutes", "passed"), ("2 hours", "failed"), ("30 minutes", "failed")]
+)
+@pytest.mark.parametrize("reply", ["Answer: 2 hours 30 minutes", "It takes 2 h 30 min."])
+def test_a_quantity_in_two_units_is_neither_of_its_parts(grade, reply, label, status):
+    assert grade({"type": "match", "extract": "number"}, reply, label).status == status

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from decimal import Decimal
 from fractions import Fraction
+from itertools import pairwise
 
 from eval_assets.graders.extraction.reader import Extracted, NoAnswer, Reader, blank
 from eval_assets.graders.passages import LOCATOR
@@ -15,6 +16,7 @@ _SMALL = """zero one two three four five six seven eight nine ten eleven twelve 
 _TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
 _WORDS = {word: value for value, word in enumerate(_SMALL)} | {word: 20 + 10 * at for at, word in enumerate(_TENS)}
 _MAGNITUDES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_MAGNITUDES |= {"lakh": 10**5, "crore": 10**7}
 _UNDER_100 = rf"(?:{'|'.join(_TENS)})(?:[ -](?:{'|'.join(_SMALL[1:10])})\b)?|{'|'.join(_SMALL)}"
 _PARTS = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6, "seventh": 7, "eighth": 8}
 _PARTS |= {"ninth": 9, "tenth": 10, "hundredth": 100}
@@ -55,6 +57,9 @@ _NOT_THE_ANSWER = re.compile(
 )
 _CONDITION = re.compile(r"\b(?:for|in|after|over|on|at|per|from|with|of|across|among|during) (?:the |all )?\Z")
 _UNIT = re.compile(r" ?(%|[A-Za-z]+)")
+_BETWEEN_PARTS = re.compile(r" ?([A-Za-z]+)\.?(?:,| and)? ?")
+_SMALLER_UNIT = {"yr": "mo", "wk": "d", "d": "h", "h": "min", "min": "s", "ft": "in", "lb": "oz", "kg": "g", "m": "cm"}
+"""The pairs of units in which one quantity is written, such as `5 ft 11 in`."""
 _BOUND = re.compile(
     r"(?:\b(?:less|more|fewer|greater|higher|lower|larger|smaller|bigger) than|<|(?<=[\w:] )>|[≠≤≥]|"
     r"(?:\A|\b(?:is|are|was|be)|:) *(?:just |well )?(?:over|under|above|below)) *\Z",
@@ -125,7 +130,21 @@ class NumberReader(Reader):
         found = [each for each in found if not _PRONOUN.match(self.text, each.start()) or each["part"]]
         # "One" is seldom the answer of a sentence that also has digits.
         found = [each for each in found if not each["words"]] or found
-        return [Extracted(self._value(each), *each.span()) for each in found]
+        return self._with_parts_joined([Extracted(self._value(each), *each.span()) for each in found])
+
+    def _with_parts_joined(self, found: list[Extracted]) -> list[Extracted]:
+        """`2 hours 30 minutes` is one mention, `2 h 30 min`, which is neither 2 nor 30."""
+        joined = found[:1]
+        for larger, smaller in pairwise(found):
+            is_adjacent = _BETWEEN_PARTS.fullmatch(self.text, larger.end, smaller.start)
+            unit = self._unit(larger) if is_adjacent else None
+            if unit in _SMALLER_UNIT and _SMALLER_UNIT[unit] == self._unit(smaller):
+                so_far = joined[-1].value.removesuffix(f" {unit}")
+                value = f"{so_far} {unit} {smaller.value} {_SMALLER_UNIT[unit]}"
+                joined[-1] = Extracted(value, joined[-1].start, smaller.end)
+            else:
+                joined.append(smaller)
+        return joined
 
     def announced(self, start: int, end: int) -> Extracted | None:
         if not (found := self.candidates(start, end)):

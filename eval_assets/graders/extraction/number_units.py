@@ -29,6 +29,8 @@ _MEANINGS = {
     **{"€": {"eur"}, "£": {"gbp"}, "₹": {"inr"}, "¢": {"cent"}, "%": {"percent"}, "m": {"m", "min"}},
 }
 """What each sign may stand for, and each word that names several units."""
+_ADVERBS = {"hourly": "h", "daily": "d", "weekly": "wk", "monthly": "mo", "yearly": "yr", "annually": "yr"}
+_ADVERB = re.compile(rf"\b(?:{'|'.join(_ADVERBS)})\b")
 _SPEEDS = {"mph": "mi", "kph": "km"}
 
 
@@ -55,9 +57,9 @@ class _Quantity(NamedTuple):
 
 
 def has_another_unit(chosen: Extracted, reply: str, label: Json) -> bool:
-    """Whether the number has a unit or currency, and each accepted answer that it could be has a different one."""
+    """Whether the number has a unit, currency or rate, and each accepted answer that it could be has another."""
     given = _quantity(chosen, reply)
-    if not given.units:
+    if not (given.units or given.per):
         return False
     wanted = [_quantity_of_label(as_text(each)) for each in listed(label)]
     wanted = [each for each in wanted if each and each.value == given.value] or wanted
@@ -80,6 +82,7 @@ def _quantity(number: Extracted, text: str) -> _Quantity:
     currency = code[1] if (code := _CODE_BEFORE.search(before)) else sign[0] if sign else ""
     after = " ".join(after.partition("\n")[0].split())
     after = _NEGATIVE_POWER.sub(r"/\1\2", after)
+    after = _ADVERB.sub(lambda adverb: f"per {_ADVERBS[adverb[0]]}", after)
     found = _UNIT_AFTER.match(after)
     word = found["unit"] if found else ""
     per = _divisors(f" {after}", 0) or _divisors(after, found.end() if found else 0)

@@ -31,7 +31,7 @@ _NEXT_QUESTION = re.compile(r"\n *\n(?:Q|Question|Problem):")
 _BARE_ANSWER = re.compile(r"(\W*+(?:[A-Z](?:[.):].*)?|\d[\d.,]*+)) *\n\s*+(?:Q|Question|Problem):")
 """A letter or a number, as follows a prompt that ends in `Answer:`, and then a next question."""
 _CORRECTION = re.compile(
-    r"\b(?:wait|actually|correction|oops|I meant?|(?<=\? )no(?=,)|on second thought|I was wrong|my mistake|"
+    r"\b(?:wait|actually|correction|oops|I meant?|(?<=[?.…] )no(?=,)|on second thought|I was wrong|my mistake|"
     r"scratch that|(?:that|this)(?: is|'s| was) (?:wrong|incorrect|not right)|"
     r"(?:but|however,|yet) (?:I|we) (?:get|got|calculate|make it))\b",
     re.IGNORECASE,
@@ -59,7 +59,8 @@ _REJECTED = re.compile(
     re.IGNORECASE,
 )
 _CALLED_WRONG = re.compile(
-    r"[)\]]?(?:(?: +[a-z]{2,20}){1,3},? but(?: it)?)? +(?:is|are|would be) +(?:wrong|incorrect|not (?:correct|right))",
+    r"[)\]]?(?:(?: +[a-z]{2,20}){1,3},? but(?: it)?)? +(?:is|are|would be) +(?:wrong|incorrect|not (?:correct|right))|"
+    r"[)\]]?(?: +[a-z]{2,20}){1,3},? but (?:wrong|incorrect)\b",
     re.IGNORECASE,
 )
 # Marks of emphasis, GSM8K's calculator notes and LaTeX's wrappers.
