@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from eval_assets.llm.addresses import holds_secret
 from eval_assets.model import Json
-from eval_assets.privacy.secret_values import is_name_of_secret, looks_like_key
+from eval_assets.privacy.secret_values import is_name_of_secret, looks_like_key, secrets_among
 from eval_assets.promptfoo import nunjucks
 from eval_assets.promptfoo.suite import FILE, Suite, Unsupported, text_of
 from eval_assets.support import yaml_text
@@ -219,12 +219,18 @@ def _without_secrets(fields: Json) -> dict[str, Json]:
     return {name: _without_secret(name, value) for name, value in fields.items()}
 
 
+def _holds_a_secret(name: str, text: str) -> bool:
+    """By its name, by its look, or as the password in a URL or a connection string."""
+    is_named_so = _SECRET_NAME.search(name) or is_name_of_secret(name)
+    return bool(is_named_so or looks_like_key(text) or any(secrets_among([(name, text)], ())))
+
+
 def _without_secret(name: str, value: Json) -> Json:
     if isinstance(value, dict):
         return _without_secrets(value)
     if isinstance(value, list):
         return [_without_secret(name, each) for each in value]
     is_written_out = isinstance(value, str) and not re.search(r"\{\{|\$\{", value)
-    if is_written_out and (_SECRET_NAME.search(name) or is_name_of_secret(name) or looks_like_key(value)):
+    if is_written_out and _holds_a_secret(name, value):
         return Variable("${" + re.sub(r"\W", "_", name).upper() + "}")
     return _with_variables(value)
