@@ -55,6 +55,13 @@ def identifiers_in(given: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*values, *unwrapped, *_addresses(values)]))
 
 
+def is_list_of_ids(value: str) -> bool:
+    """Such as `c-104,c-105`, which would match nobody. Each address in a list of addresses is found as it is."""
+    parts = [part for each in re.split("[,;]", value) if (part := each.strip())]
+    are_identifiers = all(" " not in part and re.search(r"[\d@]", part) for part in parts)
+    return len(parts) > 1 and are_identifiers and not all("@" in part for part in parts)
+
+
 def _addresses(texts: Iterable[str]) -> list[str]:
     from eval_assets.privacy.personal_data import emails, plain  # brings phonenumbers and stdnum
 

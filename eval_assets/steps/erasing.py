@@ -16,7 +16,7 @@ from eval_assets.erasure.report_files import ReportFiles
 from eval_assets.erasure.retention import expire
 from eval_assets.errors import BadInput
 from eval_assets.model.values import fields_of
-from eval_assets.privacy.people import identifiers_in
+from eval_assets.privacy.people import identifiers_in, is_list_of_ids
 from eval_assets.production.sampling import Sampling, window
 from eval_assets.steps.batches import discard_batches
 from eval_assets.store import runs, tables
@@ -36,6 +36,8 @@ class Erasure:
 def erase_person(project: Project, identifiers: Sequence[str], *, dry_run: bool) -> Erasure:
     if not all(any(map(str.isalnum, each)) for each in identifiers):
         raise BadInput("VALUE has no letter or digit. Give the person's user id or e-mail address.")
+    if any(map(is_list_of_ids, identifiers)):
+        raise BadInput("VALUE looks like a list of ids. Give each as its own argument, with no commas.")
     store, files = project.store, _report_files(project, dry_run)
     was_redacted = project.has("production") and project.redaction_policy.enabled
     person, out_of_reach = Person(store, identifiers_in(identifiers), was_redacted=was_redacted), []

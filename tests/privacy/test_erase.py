@@ -83,6 +83,11 @@ def test_a_pasted_value_finds_the_person(shop, value):
     assert shop.files_with(theirs) == []
 
 
+def test_a_list_of_ids_in_one_value_is_refused(project):
+    refused = project.cli("erase", "c-1001,c-1002")
+    assert (refused.code, "its own argument" in refused.err) == (2, True)
+
+
 def test_a_person_who_is_erased_while_a_night_samples_is_not_stored(shop, monkeypatch):
     sample, erasures = traffic.sample, [lambda: shop.cli("erase", "c-1001")]
 
