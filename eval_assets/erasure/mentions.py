@@ -7,18 +7,12 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import ColumnElement, func, or_, true
 
 from eval_assets.model import Json
+from eval_assets.privacy.markup import without_escapes
 from eval_assets.privacy.people import is_distinctive
 from eval_assets.privacy.personal_data import find
 from eval_assets.privacy.pseudonyms import Pseudonyms
 from eval_assets.privacy.redaction import Redactor
-from eval_assets.privacy.spelling import (
-    bare,
-    bare_words,
-    email_spelling,
-    texts_and_keys_in,
-    with_layout_of,
-    without_escapes,
-)
+from eval_assets.privacy.spelling import bare, bare_words, email_spelling, texts_and_keys_in, with_layout_of
 
 ERASED = "[erased]"
 

@@ -16,22 +16,33 @@ _CUES: dict[IdentifierKind, str] = {
     ),
     "account": (
         rf"(?:account|acct|acc|a/c|member|membership|policy|routing|transit)\.? ?{_NUMBER_WORD}|sort[ -]?code|bsb"
-        r"|bank account|kontonummer|(?:account|acct|a/c|routing)(?=\"?:? \"?#?[A-Z-]{0,4}[0-9]| is [0-9])"
+        r"|bank(?:ing)? (?:account|details)|kontonummer"
+        r"|(?:account|acct|a/c|routing)(?=\"?:? \"?#?[A-Z-]{0,4}[0-9]| is [0-9])"
     ),
 }
-_FILLER = r"(?:[\s:#=.,?\"'()-]|\b(?:number|num|no|nr|is|was|it|s|my|the|card|here|reads)\b){0,16}"
+_FILLER = r"(?:[\s:#=|.,?\"'()-]|\b(?:number|num|no|nr|is|was|it|s|my|the|card|here|reads)\b){0,16}"
+_OTHER_SUBJECT = (
+    r"and|but|order|invoice|tracking|serial|sku|ticket|claim|case|ref|reference|balance|amount|total|limit|payment|code"
+)
+_ASIDE = rf"(?:,? (?!(?:{_OTHER_SUBJECT})s?\b)[a-z&'’]{{1,20}}+){{1,6}}?(?:,? (?:is|was)\b|:)"
+"""A few words that lead on to the value, as in "my account number with Barclays is"."""
 _VALUE = (
     r"(?-i:(?:[A-Z]{1,5}[ -]?)?[A-Za-z]{0,6}[0-9][A-Za-z0-9]{0,24}"
     r"(?:[ ./-][A-Z]{0,4}[0-9][A-Z0-9]{0,11}){0,6}(?: [A-D]\b)?)"
 )
 _CUED = {
-    kind: re.compile(rf"(?<![a-z])(?:{cue})(?![a-z]){_FILLER}(?<![a-z0-9])({_VALUE})(?![a-z0-9])", re.IGNORECASE)
+    kind: re.compile(
+        rf"(?<![a-z])(?:{cue})(?![a-z])(?:{_ASIDE})??{_FILLER}(?<![a-z0-9])({_VALUE})(?![a-z0-9])", re.IGNORECASE
+    )
     for kind, cue in _CUES.items()
 }
 # American and British numbers that are written in their usual groups need no cue.
 _UNMISTAKABLE = re.compile(
     r"(?<![\w#-])([0-9]{3}-[0-9]{2}-[0-9]{4}|[A-CEGHJ-PR-TW-Z]{2}(?: [0-9]{2}){3} [A-D])(?![\w]|-[0-9])"
 )
+_SECOND = re.compile(rf",? (?:and|or)(?:{_ASIDE})? ({_VALUE})(?![a-z0-9])", re.IGNORECASE)
+"""A second value of the same length shares the cue, as in "... and my husband's is 71820455"."""
+_SORT_CODE_AND_ACCOUNT = re.compile(r"([0-9]{2}[ -]?[0-9]{2}[ -]?[0-9]{2})[\s,/]{1,3}([0-9]{8})(?![0-9])")
 _OTHER_NUMBER = re.compile(r"(?:order|invoice|tracking|serial|sku|part|ticket)(?: (?:number|no|id|is)){0,2}\W{1,3}$")
 _DATE_OR_AMOUNT = re.compile(r"(?:19|20)\d\d-\d\d-\d\d|\d\d?[./]\d\d?[./](?:19|20)\d\d|\d+\.\d\d")
 
@@ -43,7 +54,11 @@ def identifiers(text: str, cue: str) -> Iterator[tuple[IdentifierKind, str]]:
         for match in pattern.finditer(cued):
             is_long_enough = sum(map(str.isdigit, match[1])) >= 5
             if is_long_enough and match.start(1) > len(cue) and not _DATE_OR_AMOUNT.fullmatch(match[1]):
-                yield kind, match[1]
+                pair = _SORT_CODE_AND_ACCOUNT.match(cued, match.start(1))
+                yield from ((kind, number) for number in (pair.groups() if pair else [match[1]]))
+                second = _SECOND.match(cued, match.end())
+                if second and len(second[1]) == len(match[1]) and not _DATE_OR_AMOUNT.fullmatch(second[1]):
+                    yield kind, second[1]
     for match in _UNMISTAKABLE.finditer(text):
         if not _OTHER_NUMBER.search(cued[max(0, len(cue) + match.start() - 28) : len(cue) + 2 + match.start()].lower()):
             yield "national id", match[1]

@@ -27,6 +27,8 @@ _ROLES = frozenset(
 )
 WEEKDAYS = frozenset("monday tuesday wednesday thursday friday saturday sunday mon tue wed thu fri sat".split())
 _NEVER_A_NAME = (FUNCTION_WORDS - {"an", "do", "he", "so"}) | _ROLES | WEEKDAYS | set(_TITLES)
+_ABBREVIATIONS = frozenset("BIC BSB CVC CVV DOB IBAN IMEI NHS PIN SEPA SSN VAT".split())
+"""In capitals, these are captions. Iban is also a first name."""
 # How sure the model must be of a name's likeliest word. A missed name costs more than a word replaced for nothing.
 _MIN_PROBABILITY = 0.25
 _MIN_PROBABILITY_OF_COMMON_WORDS = 0.8
@@ -202,7 +204,8 @@ def _trimmed(text: str, span: tuple[int, int]) -> Iterator[str]:
     for word in _WORD.finditer(text, *span):
         if _COMPANY_ENDING.match(text, kept[-1].end() if kept else span[1]):
             return
-        if word[0].lower() not in _NEVER_A_NAME or (kept and len(word[0]) == 1):
+        is_never_a_name = word[0].lower() in _NEVER_A_NAME or word[0] in _ABBREVIATIONS
+        if not is_never_a_name or (kept and len(word[0]) == 1):
             kept.append(word)
         elif kept:
             break

@@ -14,7 +14,8 @@ import phonenumbers
 from stdnum import luhn, numdb
 from stdnum.iso7064 import mod_97_10
 
-from eval_assets.privacy.spelling import without_escapes
+from eval_assets.privacy.markup import without_escapes
+from eval_assets.privacy.secret_values import is_name_of_secret
 
 PersonalKind = Literal["secret", "email", "ip", "passport", "iban", "card", "phone"]
 
@@ -60,16 +61,20 @@ _SECRETS = [
         rf"{_START}(?:AKIA|ASIA)([A-Z0-9]{{16}}){_END}",
         r"(?<![\w-])eyJ([\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+)",
         r"(?<!\S)(?:-u|--user)[ =][\"']?[^\s:\"']{1,64}:(?![0-9]{1,5}(?!\S))([^\s\"']{1,256})",
+        r"\b(?:(?:mysql|mariadb)[^\n]{0,200}? -p|sshpass -p ?)[\"']?([^\s\"'$][^\s\"']{0,255})",
         r"hooks\.slack\.com/services/([A-Za-z0-9/]{20,}+)",
         r"\b(?:[Bb]earer|Basic) (?=[\w.~+/=-]{0,200}?(?:[0-9=]|[a-z][A-Z]))([A-Za-z0-9_.~+/=-]{12,}+)",
     )
 ]
 _NAMED_SECRET = re.compile(
     r"(?:(?<![a-z])|(?-i:(?=[A-Z])))(?:(pass(?:word|wd|code|phrase|wort)|pwd)|secret|token"
-    r"|(?:api|access|secret|private)[ _-]?key|(?<![a-z])(pin|cvv|cvc))[\"']?(?: (?:is|was):? | ?[:=] {0,3}|( ))"
+    r"|(?:api|access|secret|private)[ _-]?key|(?<![a-z])(pin|cvv|cvc))[\"']?"
+    r"(?: (?:is|was):? | ?[:=] {0,3}| \| (?![a-z_]++(?!\S))|( ))"
     r"(?:\"([^\"\n]{1,256})\"|'([^'\n]{1,256})'|([^\s\"',;]++))",
     re.IGNORECASE,
 )
+_ASSIGNMENT = re.compile(r"(?<![\w.-])([\w.-]{2,80}+)[\"']? ?[:=] {0,3}[\"']?")
+_ASSIGNED_VALUE = re.compile(r"[^\s\"',;]*[^\s\"',;.]")
 _AFTER_PASSWORD = re.compile(r"(?:pass(?:word|phrase|code|wort)|log-?in|credentials)(?=([^\n]{1,120}))", re.IGNORECASE)
 _STATED_VALUE = re.compile(r"(?:\b(?:is|was|to|now|[Ii]t's)|[:/]) [\"']?([^\s\"',;]{6,}+)")
 _COOKIES = re.compile(r"cookies?[\"']? ?[:=] {0,3}[\"']?([^\n\"']++)", re.IGNORECASE)
@@ -100,6 +105,9 @@ _DATE = re.compile(
     r"(?:(?:19|20)\d\d([ ./-])\d\d?\1\d\d?|[0-3]?\d([./-])[0-3]?\d\2(?:19|20)?\d\d(?![./-]\d)"
     r"|[0-3]?\d [0-3]?\d (?:19|20)\d\d|(?:19|20)\d\d-(?:19|20)\d\d|(?:19|20)\d\d[01]\d[0-3]\d)(?!\d)"
 )
+_BEFORE_PHONE = re.compile(r"(?:(?<=[0-9]:)[0-5][0-9]|(?<=[A-Za-z,] )(?:19|20)[0-9]{2}(?= 0)|0\.[0-9]++)(?= )")
+"""The end of a time, a year or a fraction. Like a date, it is no part of a phone number that follows it."""
+_BREAK_IN_NUMBER = re.compile(r"(?<=[0-9)-]) ?\r?\n ?(?=[0-9])")
 _AMOUNT = re.compile(r"\d+\.\d\d|\d{1,3}(?:\.\d{3})+")
 _DIGITS = re.compile(r"[0-9]+")
 # Where a national number that begins with 0 is looked for, in order.
@@ -168,6 +176,22 @@ def find_secrets(text: str) -> Iterator[PersonalSpan]:
         if secret and value and not _EMAIL.fullmatch(value):
             yield PersonalSpan(match.start(group), match.start(group) + len(value), "secret")
     yield from _passwords_in_sentences(text)
+    for name, setting in assigned_secrets(text):
+        # The value must look the part, since `issue_key: SHOP-1234` has such a name too.
+        needed = ("[0-9]", "[A-Za-z]") if name.isupper() and "_" in name else ("[0-9]", "[a-z]", "[A-Z]")
+        is_file = re.search(r"\.[a-z]{2,4}$", setting[0])
+        if len(setting[0]) >= 8 and all(re.search(each, setting[0]) for each in needed) and not is_file:
+            yield PersonalSpan(*setting.span(), "secret")
+
+
+def assigned_secrets(text: str) -> Iterator[tuple[str, re.Match[str]]]:
+    """The name and the value of each setting that is named like a secret, as in `DB_PASS=...` or `AccountKey: ...`."""
+    at = 0
+    while assignment := _ASSIGNMENT.search(text, at):
+        at = assignment.end()
+        if is_name_of_secret(assignment[1]) and (value := _ASSIGNED_VALUE.match(text, at)):
+            yield assignment[1], value
+            at = value.end()
 
 
 def _passwords_in_sentences(text: str) -> Iterator[PersonalSpan]:
@@ -249,6 +273,19 @@ def _cue_is_adjacent(text: str, at: int) -> bool:
 
 
 def _phones(text: str) -> Iterator[PersonalSpan]:
+    """A whole number on one line comes first, so that it does not take in the digits that start the next."""
+    on_one_line = [*_phones_on_one_line(text)]
+    yield from (found for found in on_one_line if found.country)
+    unwrapped = _BREAK_IN_NUMBER.sub(lambda line_break: " " * len(line_break[0]), text)
+    for found in _phones_on_one_line(unwrapped) if unwrapped != text else ():
+        # A column of figures can look like a phone number, but seldom like a British or an international one.
+        is_likely = not found.guessed or found.country == 44 or _cue(text, found.start) == "phone"
+        if found.country and is_likely and text.count("\n", found.start, found.end) <= 1:
+            yield found
+    yield from (found for found in on_one_line if not found.country)
+
+
+def _phones_on_one_line(text: str) -> Iterator[PersonalSpan]:
     for match in _INTERNATIONAL.finditer(text):
         plus = match[1].startswith("+")
         if plus or _cue(text, match.start()) == "phone" or not (match[2].isdigit() or _cue(text, match.start())):
@@ -258,6 +295,9 @@ def _phones(text: str) -> Iterator[PersonalSpan]:
             yield PersonalSpan(_last_digits(text, match.end(), 10), match.end(), "phone", 1, guessed=True)
     at = 0
     while run := _NATIONAL.search(text, at):
+        if other := _DATE.match(text, run.start()) or _BEFORE_PHONE.match(text, run.start()):
+            at = other.end()
+            continue
         found = _national(text, *run.span())
         yield from filter(None, [found])
         at = found.end if found else run.end()
@@ -319,8 +359,6 @@ def _country(digits: str, last_group: int) -> int | None:
 
 
 def _national(text: str, start: int, end: int) -> PersonalSpan | None:
-    if _DATE.match(text, start):
-        return None
     cue = _cue(text, start)
     if cue != "phone" and (text[start] != "0" or _cue_is_adjacent(text, start)):
         return None

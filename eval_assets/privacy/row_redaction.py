@@ -14,6 +14,7 @@ from eval_assets.privacy.addresses import KEPT_WORDS, AddressPart, address_parts
 from eval_assets.privacy.birth_dates import WrittenDate, birth_dates, date_fields, dates, respelt
 from eval_assets.privacy.captions import captioned_values
 from eval_assets.privacy.identifiers import identifiers
+from eval_assets.privacy.markup import Edit, Reading, without_markup
 from eval_assets.privacy.name_model import NameModel
 from eval_assets.privacy.names import marked_names, passages, stated_names
 from eval_assets.privacy.personal_data import PersonalSpan, find, plain
@@ -28,7 +29,6 @@ from eval_assets.privacy.spelling import (
     email_spelling,
     url_decoded,
     with_layout_of,
-    without_escapes,
 )
 
 _LONGEST_PHRASE = 12
@@ -72,7 +72,10 @@ class RowRedaction:
 
     def search(self, value: Json, cue: str = "", *, with_model: bool = True) -> None:
         """The model is slow, so leave it out for a part of the row that will not be kept."""
-        for caption, each in captioned_values(value):
+        captioned = [*captioned_values(value)]
+        if isinstance(value, str) and (read := without_markup(value)) != value:
+            captioned += captioned_values(read)
+        for caption, each in captioned:
             for text in each if isinstance(each, list) else [each]:
                 self._search_text(text, _as_cue(caption), with_model=False)
         if isinstance(value, dict):
@@ -91,7 +94,7 @@ class RowRedaction:
 
     def _search_text(self, value: Json, cue: str, *, with_model: bool) -> None:
         if text := value if isinstance(value, str) else as_digits(value):
-            for each in (text, *url_decoded(text)):
+            for each in map(without_markup, (text, *url_decoded(text))):
                 self._unread[each, cue] = with_model or self._unread.get((each, cue), False)
                 self._find_spans(each, cue)
 
@@ -107,7 +110,7 @@ class RowRedaction:
 
     def choose_pseudonyms(self, declared: Iterable[str] = ()) -> None:
         """Choose the pseudonyms for what was found so far, and for the values that are declared personal."""
-        declared = list(declared)
+        declared = [*map(without_markup, declared)]
         for value in declared:
             self._find_spans(value, "phone" if re.fullmatch(r"[0-9 ()+.-]{10,20}", value) else "")
         finds = [(found, text[found.start : found.end]) for text, each in self._found.items() for found in each]
@@ -130,7 +133,7 @@ class RowRedaction:
 
     def recognise(self, texts: Iterable[str]) -> None:
         """Seek each word whose pseudonym is in the cleared text: it was personal in the row that the case came from."""
-        spellings = (each for text in texts for each in (text, *url_decoded(text)))
+        spellings = (without_markup(each) for text in texts for each in (text, *url_decoded(text)))
         for word in {word for text in spellings for word in WORD.findall(text) if not word.islower()}:
             old = bare(word)
             new = self._recognised(old)
@@ -308,21 +311,24 @@ class RowRedaction:
             for key, part in zip(keys, new.split("-"), strict=True)
         }
 
-    def _text(self, text: str) -> str:
+    def _text(self, source: str) -> str:
+        reading = Reading(source)
+        text = reading.text
         if text in self._whole_fields:
-            return with_layout_of(self._pseudonym_of[bare(text)], text)
-        parts, at = [], 0
+            return reading.edited([Edit(0, len(text), with_layout_of(self._pseudonym_of[bare(text)], text))])
+        edits, at = [], 0
         for start, end, new in sorted([*self._new_spans(text), *self._new_birth_dates(text)]):
             if start >= at:
-                parts += [*self._replace_sought(text, at, start), new]
+                edits += [*self._new_sought(text, at, start), Edit(start, end, new)]
                 at = end
-        text = "".join([*parts, *self._replace_sought(text, at, len(text))])
+        text = reading.edited([*edits, *self._new_sought(text, at, len(text))])
         return URL_ENCODED.sub(self._replace_encoded, text) if "%" in text else text
 
     def _replace_encoded(self, encoded: re.Match[str]) -> str:
         """An escape hides the word after it: in `Anna%20Berg`, the second word is not `20Berg`."""
         old = unquote(encoded[0])
-        new = "".join(self._replace_sought(old, 0, len(old)))
+        reading = Reading(old)
+        new = reading.edited(self._new_sought(reading.text, 0, len(reading.text)))
         return encoded[0] if new == old else quote(new, safe="")
 
     def _new_spans(self, text: str) -> Iterator[tuple[int, int, str]]:
@@ -352,18 +358,16 @@ class RowRedaction:
         new = self.pseudonyms.day(declared)
         return (new.year, new.month, new.day) if born.month == declared.month else (new.year, new.day, new.month)
 
-    def _replace_sought(self, text: str, at: int, end: int) -> Iterator[str]:
-        """The pieces of text[at:end], with the sought values replaced."""
-        source = without_escapes(text[:1] + text[at:end])[1:]  # the first character shows whether it is JSON
-        words = [(bare(w[0]), at + w.start(), at + w.end()) for w in WORD.finditer(source)] if self._sorted else []
+    def _new_sought(self, text: str, at: int, end: int) -> Iterator[Edit]:
+        """The edits that replace the sought values in text[at:end]."""
+        words = [(bare(w[0]), *w.span()) for w in WORD.finditer(text, at, end)] if self._sorted else []
         for first, (_, start, _) in enumerate(words):
             if start >= at and (match := self._longest_match(words, first)):
                 old, stop = match
                 if self._pseudonym_of[old] != old and not (old in self._only_capitalised and text[start].islower()):
-                    yield text[at:start] + with_layout_of(self._pseudonym_of[old], text[start:stop])
+                    yield Edit(start, stop, with_layout_of(self._pseudonym_of[old], text[start:stop]))
                     self.kinds_replaced.add(self._kind_of[old])
                     at = stop
-        yield text[at:end]
 
     def _longest_match(self, words: list[tuple[str, int, int]], first: int) -> tuple[str, int] | None:
         joined, longest = "", None

@@ -7,6 +7,7 @@ from functools import cached_property
 from urllib.parse import unquote
 
 from eval_assets.model import Json
+from eval_assets.privacy.markup import without_escapes, without_markup
 
 # Thai, Japanese, Chinese and Korean put no space after a name, so each of their characters counts as a word.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
@@ -63,13 +64,6 @@ def as_digits(value: Json) -> str | None:
     return str(int(value)) if whole and abs(value) < 10**30 else None
 
 
-def without_escapes(text: str) -> str:
-    """The text at the same length. In JSON text, the n of a line break's escape is no part of the next word."""
-    if not text.lstrip().startswith(("{", "[")):
-        return text
-    return re.sub(r"\\[\\nrt]", lambda escape: " \n" if escape[0] == r"\n" else "  ", text)
-
-
 def texts_and_keys_in(value: Json) -> Iterator[str]:
     """Every text, key and whole number in a value."""
     if isinstance(value, dict):
@@ -88,7 +82,8 @@ class ClearedText:
     """
 
     def __init__(self, value: Json = None, also: "ClearedText | None" = None) -> None:
-        self.text = "\n".join(map(without_escapes, texts_and_keys_in(value)))
+        spellings = (dict.fromkeys((without_escapes(text), without_markup(text))) for text in texts_and_keys_in(value))
+        self.text = "\n".join(text for each in spellings for text in each)
         self._also = also
 
     def has_word(self, word: str) -> bool:
