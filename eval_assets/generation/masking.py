@@ -1,17 +1,31 @@
-"""Takes the keys, tokens and passwords out of a document, before a model or a dataset gets any of it."""
+"""Takes the keys, tokens and passwords out of a document, before a model or a dataset gets any of it.
+
+Masking too much costs only a few drafts, so this guesses more freely than the redaction of production's text.
+"""
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator
 
 from eval_assets.privacy import secrets
-from eval_assets.privacy.personal_data import find_secrets, plain
+from eval_assets.privacy.markup import Reading
+from eval_assets.privacy.personal_data import assigned_secrets, emails, find_secrets, plain
 
 MASK = "[secret]"
 
-_DECORATION = re.compile(r"\*\*|`+|(?<= ) +")
-"""Bold, code and padding, which part a name from its value, as in `**Password:** hunter2`."""
 _WORD = re.compile(r"[^\s\"'`,;|()]+")
+_LONG_TOKEN = re.compile(r"[A-Za-z0-9+/_-]{20,}+={0,2}")
+_LETTER_BESIDE_DIGIT = re.compile(r"[A-Za-z](?=[0-9])|[0-9](?=[A-Za-z])")
+_INNER_CAPITAL = re.compile(r"[a-z][A-Z]")
+_BLOCK = re.compile(r"(?:^ *+(?:```|~~~)(?s:.*?)(?:^ *+(?:```|~~~)|\Z)|^ *+\S.*+\n?)++", re.MULTILINE)
+"""A paragraph or a table. It goes on past the blank lines in a code block."""
+_ABOUT_SECRETS = re.compile(
+    r"pass(?:word|wd|phrase|code)|secret|token|credential|(?:log|sign)[ -]?[io]n"
+    r"|(?<![a-z])(?:pwd?|pass|(?:api)?keys?)(?![a-z])",
+    re.IGNORECASE,
+)
+_NAME_BEFORE_VALUE = re.compile(r"[A-Za-z_.-]+[=:](?!//)")
+_NO_PASSWORD = re.compile(r"[0-9]+-[a-z]+|v[0-9.]+|\$\{?[A-Z_]+\}?|.{0,40}://.*")
+"""Such as `30-day`, a version, a variable or a URL."""
 
 
 def without_secrets(text: str) -> str:
@@ -19,29 +33,54 @@ def without_secrets(text: str) -> str:
 
     Give it a whole document, since a private key is longer than a passage.
     """
-    found = [*_recognised(text)]
-    known = (match.span() for each in secrets.known().found_in(text) for match in each.pattern.finditer(text))
-    parts, done = [], 0
-    for start, end in sorted([*found, *known, *_repeats(text, found)]):
-        if start >= done:
+    reading = Reading(text)
+    read = plain(reading.text)
+    found = [(each.start, each.end) for each in find_secrets(read)]
+    found += [*_settings(read), *_random_tokens(read), *_words_near_mentions(read)]
+    spans = [span for each in {*found, *_repeats(read, found)} for span in reading.source_spans(*each)]
+    spans += (match.span() for each in secrets.known().found_in(text) for match in each.pattern.finditer(text))
+    parts: list[str] = []
+    done = 0
+    for start, end in sorted(spans):
+        if start > done or not parts:
             parts += [text[done:start], MASK]
         parts.append("\n" * text.count("\n", max(start, done), end))
         done = max(done, end)
     return "".join(parts) + text[done:]
 
 
-def _recognised(text: str) -> Iterator[tuple[int, int]]:
-    """Where a secret is known by its shape, or by the name before it. The name may be in a table's previous cell."""
-    places, removed = [0], [0]  # from each place in the undecorated text on, how many characters are gone
-    for match in _DECORATION.finditer(text):
-        places.append(match.start() - removed[-1])
-        removed.append(removed[-1] + len(match[0]))
+def _settings(text: str) -> Iterator[tuple[int, int]]:
+    """The values of settings that are named like secrets. In `DB_PASS=swordfish`, even a plain word is one."""
+    for name, value in assigned_secrets(text):
+        is_variable = name.isupper() and not re.fullmatch(r"[0-9]{1,5}|true|false|[$<].*", value[0], re.IGNORECASE)
+        if is_variable or _is_shaped_like_password(value[0]):
+            yield value.span()
 
-    def in_original(place: int) -> int:
-        return place + removed[bisect_right(places, place) - 1]
 
-    for span in find_secrets(plain(_DECORATION.sub("", text)).replace("|", ":")):
-        yield in_original(span.start), in_original(span.end - 1) + 1
+def _random_tokens(text: str) -> Iterator[tuple[int, int]]:
+    """Long tokens that switch between digits, small letters and capitals more often than a name or a path does."""
+    for token in _LONG_TOKEN.finditer(text):
+        digits, capitals = len(_LETTER_BESIDE_DIGIT.findall(token[0])), len(_INNER_CAPITAL.findall(token[0]))
+        if digits >= 3 or (digits and capitals >= 3) or capitals * 5 >= len(token[0]):
+            yield token.span()
+
+
+def _words_near_mentions(text: str) -> Iterator[tuple[int, int]]:
+    """The words shaped like passwords in each block that mentions one, or whose heading or lead-in does."""
+    is_announced = False
+    for block in _BLOCK.finditer(text):
+        is_mentioned = bool(_ABOUT_SECRETS.search(block[0]))
+        for word in _WORD.finditer(text, *block.span()) if is_mentioned or is_announced else ():
+            name = _NAME_BEFORE_VALUE.match(word[0])
+            start = word.start() + (name.end() if name else 0)
+            if _is_shaped_like_password(value := text[start : word.end()].rstrip(".:?")):
+                yield start, start + len(value)
+        is_announced = is_mentioned and (block[0].startswith("#") or block[0].rstrip().endswith(":"))
+
+
+def _is_shaped_like_password(word: str) -> bool:
+    is_mixed = re.search("[A-Za-z]", word) and re.search(r"[0-9]|\w[!@#$%^&*+]+\w|\w[@#$%^&]", word)
+    return bool(len(word) >= 6 and is_mixed and not _NO_PASSWORD.fullmatch(word) and not any(emails(word)))
 
 
 def _repeats(text: str, found: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
@@ -49,5 +88,6 @@ def _repeats(text: str, found: list[tuple[int, int]]) -> Iterator[tuple[int, int
     values = {text[start:end] for start, end in found}
     values = {each for each in values if len(each) >= 12 or (len(each) >= 6 and not (each.isalpha() or each.isdigit()))}
     for match in _WORD.finditer(text) if values else ():
-        if match[0] in values or match[0].strip("*.:") in values:
-            yield match.span()
+        if (value := match[0] if match[0] in values else match[0].strip("*.:")) in values:
+            start = match.start() + match[0].index(value)
+            yield start, start + len(value)

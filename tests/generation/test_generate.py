@@ -8,6 +8,7 @@ from helpers.model_server import ModelServer
 
 from eval_assets.cases import read_cases
 from eval_assets.generation.drafting import SeenQuestions, bears_out, plan
+from eval_assets.generation.masking import without_secrets
 from eval_assets.generation.passages import read_documents
 
 TOPICS = {"refunds": 14, "returns": 30, "repairs": 60, "deliveries": 3}
@@ -150,6 +151,32 @@ def test_a_secret_in_a_document_is_masked_and_its_lines_keep_their_numbers(tmp_p
     text = " ".join(each.text for each in passages)
     assert "Zq7" not in text and "3Bd" not in text and "[secret]" in text
     assert passages[-1].line == before.count("\n") + 1
+
+
+@pytest.mark.parametrize(
+    ("line", "secret"),
+    [
+        ("DB_PASS={}", "Env5ecret123"),
+        ("DB_PASS={}", "swordfish"),
+        ("AccountName=x;AccountKey={};", "Zq7L/m2+w" * 9 + "Rt4Kp=="),
+        ("<password>{}</password>", "Xm1Passw0rd7"),
+        ("mysql -u root -p{} shop", "My5qlR00tPw"),
+        ("| Tool | User | Password |\n|---|---|---|\n| Grafana | admin | {} |", "Gr4fana!Tabl3"),
+        ("Paste {} into the form.", "9f86d081884c7d659a2feaa0c55ad015"),
+        ("Log in as admin, with {}.", "hunter2"),
+        ("## Logins\n\nadmin, {}", "hunter2"),
+        ("```\n# the password\n\nconnect(admin, '{}')\n```", "hunter2"),
+        ("<b>Password:</b>&nbsp;{}<br>", "Blue&amp;Otter7"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_only_the_secret_is_masked(line, secret):
+    assert without_secrets(line.format(secret)) == line.format("[secret]")
+
+
+def test_models_paths_and_limits_are_not_masked():
+    text = "The XR2000 is in docs/v2/getting-started/install.\n\nA key has a 30-day life. Set MAX_TOKENS=4096."
+    assert without_secrets(text) == text
 
 
 def test_a_document_about_passwords_stays_as_it_is(tmp_path):
