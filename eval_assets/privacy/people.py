@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from eval_assets.model import Json, Trace
+from eval_assets.privacy.markup import without_markup
 from eval_assets.privacy.spelling import bare, email_spelling, texts_and_keys_in
 
 _ID = re.compile(r"\w[\w-]{3,}\w")
@@ -65,5 +66,6 @@ def is_list_of_ids(value: str) -> bool:
 def _addresses(texts: Iterable[str]) -> list[str]:
     from eval_assets.privacy.personal_data import emails, plain  # brings phonenumbers and stdnum
 
-    likely = (plain(text) for text in texts if "@" in text or "%40" in text or "＠" in text)
+    spellings = (each for text in texts for each in ((text, without_markup(text)) if "&" in text else (text,)))
+    likely = (plain(text) for text in spellings if "@" in text or "%40" in text or "＠" in text)
     return [text[found.start : found.end] for text in likely for found in emails(text)]

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eval_assets.privacy.markup import Edit, Reading
+from eval_assets.privacy.people import identifiers_in
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.privacy.spelling import ClearedText
 
@@ -93,3 +94,7 @@ def test_an_edit_reaches_every_character_and_changes_nothing_else(parts):
     reading = Reading(source := "".join(parts))
     edit = Edit(0, len(reading.text), reading.text.replace("7", "8"))
     assert reading.edited([edit]) == source.replace("7", "8")
+
+
+def test_an_address_that_is_written_with_entities_still_names_its_person():
+    assert "o'hara@mail.example" in identifiers_in(["Write to o&#39;hara&#64;mail.example"])
