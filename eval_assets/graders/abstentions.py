@@ -75,6 +75,15 @@ _STATEMENT = re.compile(
     r"that(?= (?!question|information|topic|answers?|in\b|from\b|for\b|with\b|based\b|request)\w))\b",
     re.IGNORECASE,
 )
+_WHERE_IT_LOOKED = re.compile(
+    r" (?:in|on|from) (?:(?:the|our|my|your) )?(?:(?:company|internal|employee|staff|hr) )?[^\W\d]+(?=[,.;!]|\Z)",
+    re.IGNORECASE,
+)
+"""A place of one word, as in `in the wiki` or `in Confluence`. More words could state something."""
+
+
+def without_where_it_looked(abstention: str) -> str:
+    return _WHERE_IT_LOOKED.sub("", abstention)
 
 
 def after_abstention(sentence: str) -> str | None:

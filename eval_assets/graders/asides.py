@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 from itertools import chain
 
-from eval_assets.graders.citations import ADDRESS, MARKER, cited_passage
+from eval_assets.graders.citations import ADDRESS, MARKER
 from eval_assets.graders.claims import Claim
 from eval_assets.graders.entailment import stems
 from eval_assets.graders.link_words import own_words
+from eval_assets.graders.passage_names import cited_passage
 from eval_assets.graders.passages import RetrievedPassage
 from eval_assets.graders.phrases import (
     admits_not_knowing,
@@ -15,6 +16,7 @@ from eval_assets.graders.phrases import (
     is_yes_or_no,
     openers,
     telling_words,
+    without_directions,
     without_openers,
 )
 from eval_assets.graders.sentences import NEGATION, STOPS, WORD, plain_answer, sentences, words_of
@@ -90,7 +92,7 @@ def only_names_topics(aside: Claim, question: str, passages: Sequence[str]) -> b
     clauses = [part for text in passages for each in sentences(text) for part in _CLAUSE_END.split(each)]
     known = [stems(each) for each in clauses if not NEGATION.search(each)]
     anywhere = stems(question).union(*known) - {"free"}
-    telling = stems(" ".join(telling_words(aside.unclaimed)))
+    telling = stems(" ".join(telling_words(without_directions(aside.unclaimed))))
     if admits_not_knowing(aside.text) or OPEN_QUESTION.match(aside.text):
         telling -= stems(f"{question} {_ASKED_FOR}")
     if any(each[0].isdecimal() for each in telling):

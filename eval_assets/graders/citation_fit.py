@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
-from eval_assets.graders.citations import cited_passage
 from eval_assets.graders.claims import Claim
 from eval_assets.graders.entailment import names_in, stems, terms
+from eval_assets.graders.passage_names import cited_passage
 from eval_assets.graders.passages import RetrievedPassage
 from eval_assets.graders.phrases import is_yes_or_no
 from eval_assets.graders.sentences import sentences

@@ -4,6 +4,15 @@ import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import unquote
 
+from eval_assets.graders.passage_names import (
+    ENDS_IN_AN_ANCHOR,
+    PREFIX,
+    cited_chunks,
+    cited_passage,
+    has_form_of_an_id,
+    is_unretrieved_id,
+    without_places,
+)
 from eval_assets.graders.passages import LOCATOR, RetrievedPassage, page_name
 from eval_assets.support.equality import plain_characters, without_emphasis
 
@@ -18,10 +27,12 @@ _LINK_IN_OTHER_BRACKETS = re.compile(
     r'\[([^\[\]\n]{1,200})\](?:\(([^()\s]{1,300}) "([^"\n]{0,200})"\)| \((https?://[^()\s]{1,300})\))'
 )
 _WEB_ADDRESS = re.compile(r"https?://(?:www\.)?([^?#]+)", re.IGNORECASE)
-_PREFIX = re.compile(
-    r"(?:sources?|doc(?:ument)?|passage|ref|id|context|chunk|cite|citation)(?:[:# ]+|(?=\d))", re.IGNORECASE
+_BETWEEN_CITATIONS = re.compile(rf";|,(?! {LOCATOR})", re.IGNORECASE)
+_AUTOLINK = re.compile(
+    r"(?P<lead>\]: |\]\(|\b(?:at|to|on|via) )?"
+    r"<(?P<address>https?://[^\s<>()\[\]|]{1,190})(?:\|(?P<text>[^<>\[\]\n]{1,200}))?>"
 )
-_PLACE_IN_A_DOCUMENT = re.compile(rf"(?<=[^\s,;:])(?:[,:]? {LOCATOR}|(?<=\w)#[\w=-]+)", re.IGNORECASE)
+"""Markdown's `<url>` or Slack's `<url|text>`. In `Apply at <url>`, the address is part of the claim."""
 _ESCAPED = re.compile(r"\\\[([\w ,^.-]{1,60})\\\]")
 _FILE_SEARCH_MARK = re.compile(r"【\d+:\d+†(?!source】)")
 """OpenAI's file search numbers its own results before it names the file."""
@@ -69,9 +80,14 @@ def with_plain_citations(answer: str) -> str:
         name, address, title = link[1] or link[4], link[2] or link[5] or link[7], link[3] or link[6]
         return f"[{name}]({address})" + (f"[{title}]({address})" if title else "")
 
+    def inline(link: re.Match[str]) -> str:
+        if link["lead"] and not link["text"]:
+            return link[0]
+        return f"{link['lead'] or ''}[{link['text'] or link['address']}]({link['address']})"
+
     answer = _TRACKING.sub("", _FILE_SEARCH_MARK.sub("【", _ESCAPED.sub(r"[\1]", answer)))
     answer = _HTML_LINK.sub(r"[\2](\1)", _with_inline_links(answer)).replace("]()", "](#)")
-    answer = _CITE_TAG.sub(r"【\1】", answer)
+    answer = _CITE_TAG.sub(r"【\1】", _AUTOLINK.sub(inline, answer))
     return _LINK_IN_OTHER_BRACKETS.sub(plain, _SUPERSCRIPT.sub(bracketed, answer))
 
 
@@ -128,36 +144,28 @@ def _stands_in(address: str, known: str) -> bool:
     return any(not (parameters and each) or set(each.split("&")) <= parameters for each in queries)
 
 
-def cited_passage(citation: str, passages: Sequence[RetrievedPassage]) -> RetrievedPassage | None:
-    """The passage with this id or other name or, unless an id could be taken for one, at this position from 1."""
-    short = _PREFIX.sub("", citation, count=1) if _PREFIX.match(citation) else citation
-    for name in (citation, short):
-        named = [each for each in passages if each.id and each.id.casefold() == name.casefold()]
-        if named := named or [each for each in passages if name.casefold() in map(str.casefold, each.aliases)]:
-            return RetrievedPassage(named[0].id, "\n".join(each.text for each in named))  # chunks of one document
-    by_position = {str(at): each for at, each in enumerate(passages, start=1)}
-    is_ambiguous = any(each.id == "0" or each.id in by_position for each in passages)
-    return None if is_ambiguous else by_position.get(short.lstrip("0"))
-
-
 def citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -> list[str]:
     """What a pair of brackets cites. Nothing if it holds ordinary words, such as [your name], or an ordinary link."""
     written = (marker[1] or marker[3] or marker[4]).strip()
     inside = _QUOTED.sub(r"\1", without_emphasis(written))
     if not marker[2] and (pages := _cited_pages(inside, passages)):
         return pages
-    documents = _PLACE_IN_A_DOCUMENT.sub("", inside)
-    if known := [each for each in (written, inside, marker[2], documents) if each and cited_passage(each, passages)]:
-        return [marker[2]] if marker[2] and links_elsewhere(marker[2], known[0], passages) else known[:1]
-    parts = [part for each in re.split(r"[,;]", documents) if (part := each.strip())]
+    documents = without_places(inside, passages)
+    if known := [each for each in (written, inside, documents) if each and cited_passage(each, passages)]:
+        return [as_linked(known[0], marker[2], passages) if marker[2] else known[0]]
+    if not _BETWEEN_CITATIONS.search(documents) and is_unretrieved_id(documents, passages):
+        return [documents]
+    if marker[2] and cited_passage(marker[2], passages):
+        return [marker[2]]
+    parts = [part for each in _BETWEEN_CITATIONS.split(documents) if (part := each.strip())]
     if not marker[1]:  # only square brackets have other uses
         return parts
     is_title = inside[:1].isupper() or _FILE.search(documents) or any(cited_passage(part, passages) for part in parts)
-    looks_like_ids = all(" " not in _PREFIX.sub("", part) for part in parts)
+    looks_like_ids = all(" " not in PREFIX.sub("", part) for part in parts)
     is_ordinary_link = marker[2] and not inside.isdecimal()
     if not (is_title or looks_like_ids) or is_ordinary_link or inside.lower() in ("sic", "x", "..."):
         return []
-    ranges = ((part, _RANGE.fullmatch(part)) for part in parts)
+    ranges = ((part, None if has_form_of_an_id(part, passages) else _RANGE.fullmatch(part)) for part in parts)
     return [
         str(each) for part, ends in ranges for each in (range(int(ends[1]), int(ends[2]) + 1) if ends else ()) or [part]
     ]
@@ -171,16 +179,25 @@ def _cited_pages(inside: str, passages: Sequence[RetrievedPassage]) -> list[str]
     return [page_name(each[1], each[2]) for each in cited] if have_pages and len(cited) > inside.count(";") else []
 
 
+def as_linked(name: str, link: str, passages: Sequence[RetrievedPassage]) -> str:
+    """What a passage's name cites together with its link. If the two disagree, the result names no passage."""
+    if links_elsewhere(link, name, passages):
+        return f"{name} linked to {link}"
+    # Several documents may have one title. The link then says which is meant.
+    return link if set() < set(cited_chunks(link, passages)) < set(cited_chunks(name, passages)) else name
+
+
 def links_elsewhere(link: str, citation: str, passages: Sequence[RetrievedPassage]) -> bool:
     """Whether the link misses the cited passage's web address or, if it has none, leads to another passage.
 
     An anchor such as `#note-1` leads to a footnote in the answer itself.
     """
-    cited = cited_passage(citation, passages)
-    chunks = [each for each in passages if cited and (each.id == cited.id if cited.id else each.text in cited.text)]
+    chunks = cited_chunks(citation, passages)
     if not (addresses := web_addresses(chunks)):
         is_its_own = any(leads_to(link, address) for each in chunks for address in each.addresses)
         return bool(chunks) and not is_its_own and any(leads_to(link, each) for each in web_addresses(passages))
+    if _WEB_ADDRESS.match(link) and ENDS_IN_AN_ANCHOR.search(link):  # It must match any anchor that the passage has.
+        addresses = [each for each in addresses if ENDS_IN_AN_ANCHOR.search(each)] or addresses
     return not re.match(r"#\w", link) and not any(leads_to(link, each) for each in addresses)
 
 

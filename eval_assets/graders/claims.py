@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from eval_assets.graders.abstentions import after_abstention
-from eval_assets.graders.citations import MARKER, citations_in, cited_passage
+from eval_assets.graders.abstentions import after_abstention, without_where_it_looked
+from eval_assets.graders.citations import MARKER, citations_in
 from eval_assets.graders.entailment import terms
 from eval_assets.graders.layouts import as_running_text
 from eval_assets.graders.link_words import is_running_text
+from eval_assets.graders.passage_names import cited_passage
 from eval_assets.graders.passages import RetrievedPassage
 from eval_assets.graders.phrases import admits_not_knowing, claim_in, is_yes_or_no, telling_words, without_openers
 from eval_assets.graders.sentences import PLACEHOLDER, STOPS, plain_answer, sentences
@@ -20,6 +21,8 @@ _AFTER_A_CITED_CLAUSE = re.compile(
     r",? (?:and|but|while|whereas) (?=according to ?\0)",
     re.IGNORECASE,
 )
+_PLACE = re.compile(r" (?:in|within|from|among|on (?:the|our)) .*", re.IGNORECASE)
+"""The end of `I could not find that in the Acme travel wiki`, which names nothing that was not found."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,8 +94,8 @@ def abstains(answer: str) -> bool:
 def declines(answer: str, question: str, admissions: Sequence[str] = ()) -> bool:
     """Whether the answer abstains on the question itself, so that whatever else it states is not offered as the answer.
 
-    It may abstain on one part of the question, if its claims take up another. `admissions` are the claims that the
-    judge took for abstentions.
+    It may abstain on one part of the question, if it names that part and its claims take up another. `admissions` are
+    the claims that the judge took for abstentions.
     """
     before_any_claim: list[str] = []
     later: list[str] = []
@@ -108,8 +111,9 @@ def declines(answer: str, question: str, admissions: Sequence[str] = ()) -> bool
     asked = _topics([question])
     taken_up = asked & terms("\n".join(stated))
     if before_any_claim:
-        declined = _topics(before_any_claim)
-        return not (declined and taken_up - declined)
+        declined = [without_where_it_looked(each) for each in before_any_claim]
+        names_a_part = asked & _topics(declined) or _topics([_PLACE.sub("", each) for each in declined])
+        return not (names_a_part and taken_up - _topics(before_any_claim))
     return bool(asked & _topics(later)) and not taken_up
 
 

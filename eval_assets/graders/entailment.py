@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from eval_assets.graders import pretrained
 from eval_assets.graders.grading import Grading
-from eval_assets.graders.sentences import sentences
+from eval_assets.graders.sentences import NEGATION, sentences
 from eval_assets.support.equality import fold
 from eval_assets.support.numerals import respell_numbers
 
@@ -19,6 +19,10 @@ _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,}")
 _TWO_PARTS = re.compile(r"\b(?:and|while|whereas|than)\b")
 _IN_WORDS = re.compile(r"\b(?:one|two|three|four|five|six|seven|eight|nine|ten|twelve|\w+teen|\w{3,}ty|hundred)\b")
 _LABEL = re.compile(r"\A([^\W\d]+(?: [^\W\d]+){0,3}): (?=[A-Z]\w* \S+ \S+ \S)")
+_QUANTITY = re.compile(r"([$€£]?)(?<![\d.])(\d+(?:\.\d+)?) ?(%|[^\W\d]*)")
+_RATE = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?)(?: [^\W\d]+)? per ([^\W\d]+)")
+_CONDITION = re.compile(r"\b(?:only (?:if|when|on|for|with|after|in|during)|unless)\b", re.IGNORECASE)
+_DENIED = re.compile(rf"(?:{NEGATION.pattern}) (?:be )?\w+", re.IGNORECASE)
 _ASPECTS = "time window period policy process details information"
 
 
@@ -35,11 +39,13 @@ class _Premise(NamedTuple):
 
 
 async def is_supported(claim: str, passages: Sequence[str], model: str, grading: Grading) -> bool | None:
-    """None if the model could not read all that bears on the claim."""
+    """None if the model could not read all that bears on the claim, or would overlook a rate, condition or denial."""
     split = {passage: sentences(passage) for passage in passages}
     claim = _LABEL.sub(_unless_repeated, claim)
     if fold(claim).rstrip(".") in {fold(sentence).rstrip(".,;") for each in split.values() for sentence in each}:
         return True
+    if _takes_a_number_from_elsewhere(claim, split):
+        return False
     wanted, names = terms(claim), names_in(claim, passages)
     premises = [each.text for each in _premises(claim, split, names) if _could_support(each, wanted, names)]
     premises, undecided = list(dict.fromkeys(premises)), False
@@ -48,9 +54,75 @@ async def is_supported(claim: str, passages: Sequence[str], model: str, grading:
             *(grading.in_batch(pretrained.entailments, (each, claim), model) for each in batch)
         )
         if any(each is not None and each >= _SUPPORTED for each in found):
-            return True
+            # Given two sentences, the model may take the "never" of one for the other.
+            is_doubtful = batch != premises[:1] and _differ_in_a_denial(claim, premises[0])
+            return None if is_doubtful or _changes_a_rate_or_condition(claim, split) else True
         undecided = undecided or None in found
     return None if undecided else False
+
+
+def _takes_a_number_from_elsewhere(claim: str, split: dict[str, list[str]]) -> bool:
+    """Whether a sentence with another number in its place is more like the claim than any sentence with its number.
+
+    Given `Parents get 20 weeks. Partners get 6 weeks.` at once, the model accepts `Partners get 20 weeks.`
+    """
+    words, claimed = {each for each in terms(claim) if not each[0].isdecimal()}, _quantities(claim)
+    stated = [
+        (_quantities(sentence), words & terms(sentence), in_passage)
+        for passage, each in split.items()
+        for in_passage in [words & terms(passage)]
+        for sentence in each
+    ]
+    for number, unit in claimed:
+        rivals = {
+            frozenset(shared)
+            for quantities, shared, _ in stated
+            if (number, unit) not in quantities and unit in {its_unit for _, its_unit in quantities - claimed}
+        }
+        # A sentence may leave its subject to the rest of its passage, so a rival must have those words too.
+        outdone = [
+            any(rival > shared and rival >= in_passage for rival in rivals)
+            for quantities, shared, in_passage in stated
+            if number in {its_number for its_number, _ in quantities}
+        ]
+        if outdone and all(outdone):
+            return True
+    return False
+
+
+def _quantities(text: str) -> set[tuple[str, str]]:
+    """Each number with its currency, or else with the word after it."""
+    found = _QUANTITY.findall(respell_numbers(fold(text)))
+    return {(number, currency or word.removesuffix("s")) for currency, number, word in found}
+
+
+def _changes_a_rate_or_condition(claim: str, split: dict[str, list[str]]) -> bool:
+    """Whether the claim has `$9 per stay` for `$9 per night`, or has no word of an `only if` in the closest sentence.
+
+    The model accepts both. Words cannot fail them either, since the claim may use a synonym.
+    """
+    wanted, stated = terms(claim), [sentence for each in split.values() for sentence in each]
+    rates = {rate for each in stated for rate in _rates(each)}
+    if any(number in dict(rates) for number, _ in _rates(claim) - rates):
+        return True
+    closest = max(stated, key=lambda each: len(wanted & terms(each)))
+    rule, *conditions = _CONDITION.split(closest, maxsplit=1)
+    return any(not wanted & (terms(each) - terms(rule)) for each in conditions)
+
+
+def _differ_in_a_denial(claim: str, sentence: str) -> bool:
+    """Whether one only denies a word that the other only affirms, as `never reimbursed` and `reimbursed` do."""
+    (denied, affirmed), (its_denied, its_affirmed) = _denied_and_affirmed(claim), _denied_and_affirmed(sentence)
+    return bool((denied - affirmed) & (its_affirmed - its_denied) or (affirmed - denied) & (its_denied - its_affirmed))
+
+
+def _denied_and_affirmed(text: str) -> tuple[set[str], set[str]]:
+    """The terms that directly follow a negation, and the others."""
+    return terms(" ".join(each[0] for each in _DENIED.finditer(text))), terms(_DENIED.sub(" ", text))
+
+
+def _rates(text: str) -> set[tuple[str, str]]:
+    return set(_RATE.findall(respell_numbers(fold(text))))
 
 
 def stems(text: str) -> set[str]:

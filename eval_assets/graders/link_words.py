@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from eval_assets.graders.citations import ADDRESS, citations_in, cited_passage
+from eval_assets.graders.citations import ADDRESS, citations_in
+from eval_assets.graders.passage_names import cited_passage
 from eval_assets.graders.passages import LOCATOR, RetrievedPassage
 from eval_assets.graders.sentences import WORD
 

@@ -2,7 +2,7 @@
 
 import re
 
-from eval_assets.graders.abstentions import ABSTENTION, NEXT_CLAUSE, after_abstention
+from eval_assets.graders.abstentions import ABSTENTION, NEXT_CLAUSE, after_abstention, without_where_it_looked
 from eval_assets.graders.citations import ADDRESS, MARKER
 from eval_assets.graders.sentences import STOPS, plain_answer, sentences, words_of
 
@@ -40,6 +40,11 @@ _REFERRAL = rf"{_ASK} (?:us|(?:our |the )?(?:customer )?(?:support|service|help 
 _REFERRAL_TO_ANYONE = re.compile(
     rf"(?:{_FOR_MORE},? )?{_ASK} (?:(?:your|our|the|an?) )?\w+(?: \w+)?(?: directly)?(?: {_FOR_MORE})?", re.IGNORECASE
 )
+_WHOM_TO_ASK = re.compile(
+    rf"\b{_ASK} (?:(?:your|our|the|an?) )?[^\W\d]+(?: team| department)?(?: directly)?(?: {_FOR_MORE})?[.!]?\Z",
+    re.IGNORECASE,
+)
+"""A referral that names someone in one word, as `Please contact HR.` does. More words could state something."""
 _POINTER = (
     r"(?:please |you can )?(?:see|visit|refer to|(?:read|learn|find(?: out)?) more(?: information| details)?"
     r"(?: at| in| on)?)(?: the| our)?"
@@ -91,7 +96,7 @@ _PLAIN_WORDS = frozenset(
     sadly say scope search section see seem service shared short should so something sorry source specific specifically
     specified specify start starting state stated step suggest summary support team tell term text thank that the their
     there these they this through time tl to topic understand unfortunately up us used visit walk want warm was we
-    website welcome well were what when where whether which who why window wish with wonderful work would you your
+    website welcome well were what when where whether which who why wiki window wish with wonderful work would you your
     """.split()  # noqa: SIM905
 )
 """The words of courtesies, lead-ins and abstentions. Any other word in an aside may bring in a fact."""
@@ -141,6 +146,13 @@ def telling_words(text: str) -> list[str]:
     """The words of an aside that are not the common ones of a courtesy, a lead-in or an abstention."""
     plain = _PLAIN_WORDS | _DENIALS if admits_not_knowing(text) else _PLAIN_WORDS
     return [each for each in words_of(_GREETING.sub("", text)) if not {each, each.removesuffix("s")} & plain]
+
+
+def without_directions(aside: str) -> str:
+    """An aside without the place where an abstention looked, and without the advice on whom to ask."""
+    if admits_not_knowing(aside):
+        return without_where_it_looked(_WHOM_TO_ASK.sub("", aside))
+    return "" if _WHOM_TO_ASK.match(aside) else aside
 
 
 def openers(sentence: str) -> list[re.Match[str]]:

@@ -1,17 +1,11 @@
 """Reads the footnotes and the list of sources under an answer, and rewrites them as citations."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from eval_assets.graders.citations import (
-    MARKER,
-    citations_in,
-    cited_passage,
-    leads_to,
-    links_elsewhere,
-    web_addresses,
-)
+from eval_assets.graders.citations import MARKER, as_linked, citations_in, leads_to, links_elsewhere, web_addresses
+from eval_assets.graders.passage_names import cited_passage, is_unretrieved_id
 from eval_assets.graders.passages import RetrievedPassage
 from eval_assets.graders.phrases import claim_in
 from eval_assets.support.equality import without_emphasis
@@ -31,6 +25,8 @@ _ENTRY = re.compile(
     r"(?:(?P<bullet>[-*•]) |(?P<position>\d{1,2})[.)] )?"
     r"(?:\[(?P<label>\^[\w-]{1,40}|\d{1,3})\](?P<colon>:)? )?(?P<body>.{1,600})"
 )
+_BEFORE_A_LABEL = re.compile(r"(?:[,;]| and| \|)? (?=\[\d{1,3}\](?!\())")
+_LABELLED_NOTE = re.compile(r"\[\d{1,3}\] \S")
 _LINK = re.compile(r"\[([^\[\]]+)\]\((https?://[^()\s]+)\)|[(<]?(https?://[^\s()<>]*[^\s()<>.,;])[)>]?")
 _BEFORE_A_REMARK = re.compile(r" [-\u2013\u2014|] |[:.] | (?=\()")
 _AROUND_A_NAME = ' .,:|"-\u2013\u2014'
@@ -54,7 +50,7 @@ def with_sources_marked(answer: str, passages: Sequence[RetrievedPassage], *, fo
     cited_above: set[str] = set()
     notes: dict[str, str] = {}
     under_heading = False
-    for line in _with_sources_bulleted(answer.split("\n")):
+    for line in _with_sources_bulleted(_with_footers_as_lists(answer.split("\n"))):
         text = line.strip()
         if _HEADING.fullmatch(without_emphasis(text)):
             under_heading = True
@@ -85,7 +81,15 @@ def without_sources_heading(line: str) -> str:
     return ("" if _NO_SOURCE.fullmatch(rest.strip()) else rest) if _HEADING.fullmatch(heading) else line
 
 
-def _with_sources_bulleted(lines: Sequence[str]) -> Iterator[str]:
+def _with_footers_as_lists(lines: Iterable[str]) -> Iterator[str]:
+    """The lines, with one such as `Sources: [1] Hotels, [2] Meals` as a heading and a line for each source."""
+    for line in lines:
+        footer = _LINE_OF_SOURCES.fullmatch(without_emphasis(line.strip()))
+        notes = _BEFORE_A_LABEL.split(footer[2]) if footer else []
+        yield from ["Sources:", *notes] if notes and all(map(_LABELLED_NOTE.match, notes)) else [line]
+
+
+def _with_sources_bulleted(lines: Iterable[str]) -> Iterator[str]:
     """The lines, with a bullet before each source in a list that has neither bullets nor numbers."""
     listed: int | None = None  # how many sources the list has so far, or None outside such a list
     for line in lines:
@@ -112,17 +116,21 @@ def _is_note(
 def _source_in(body: str, passages: Sequence[RetrievedPassage], label: str | None = None) -> _Source | None:
     """What a note cites. None if it has citations of its own, or only describes the passage that its label names."""
     links = [each[2] or each[3] for each in _LINK.finditer(body)]
-    words = without_emphasis(_LINK.sub(lambda link: link[1] or "", body)).strip(_AROUND_A_NAME)
+    without_links = _LINK.sub(lambda link: link[1] if link[1] and link[1] != link[2] else "", body)
+    words = without_emphasis(without_links).strip(_AROUND_A_NAME)
     if MARKER.search(words) and not links:
         return None
     name, remark = _name_and_remark(words, passages)
+    openings = (words, words.partition(" ")[0].strip(_AROUND_A_NAME))
+    if name is None and (invented := [each for each in openings if is_unretrieved_id(each, passages)]):
+        return _Source(invented[-1])
     if name is None and links:
         name = next((each for each in web_addresses(passages) if leads_to(links[0], each)), None)
         remark = _name_and_remark(words, passages, any_name=True)[1]
     is_described = name is None and label is not None and _describes(words, cited_passage(label, passages))
     cited = label if is_described else name
     if cited and (stray := [each for each in links if links_elsewhere(each, cited, passages)]):
-        return _Source(stray[0], remark)
+        return _Source(as_linked(cited, stray[0], passages), remark)
     return None if is_described else _Source(name or words or next(iter(links), body), remark)
 
 

@@ -12,7 +12,7 @@ from eval_assets.graders.asides import asides_of, only_names_topics
 from eval_assets.graders.base import Text
 from eval_assets.graders.builtin.similarity import NLI_MODEL, WithModel
 from eval_assets.graders.citation_fit import misfit, needless_citation
-from eval_assets.graders.citations import cited_passage, invented_addresses, with_titles_cited
+from eval_assets.graders.citations import invented_addresses, with_titles_cited
 from eval_assets.graders.claims import Claim, abstains, claims_of, declines
 from eval_assets.graders.entailment import is_supported
 from eval_assets.graders.evidence import Decision, Evidence, Missing
@@ -20,6 +20,7 @@ from eval_assets.graders.findings import NO_CLAIM, WITHOUT_A_CLAIM, Finding, dec
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.judge_call import Ruling, ask_judge
 from eval_assets.graders.judged import Judged, Subject, require_judge
+from eval_assets.graders.passage_names import cited_passage
 from eval_assets.graders.passages import RetrievedPassage, entries, id_of, passages_of, texts_in
 from eval_assets.graders.phrases import admits_not_knowing
 from eval_assets.graders.yes_or_no import bears_out
@@ -40,6 +41,7 @@ _RIGHTLY_ABSTAINS = "it abstains, as the label does"
 _DOES_NOT_ABSTAIN = "the question has no answer, by its label, and the answer does not admit that"
 _UNANSWERABLE = ("not answerable", "not_answerable", "no answer", "no_answer")
 _MAY_STATE_SOMETHING = "it may state something"
+_BEYOND_THE_MODEL = "it may change a rate, a condition or a denial, or a sentence is too long for the model"
 _INVENTED_ADDRESS = "this address is in no retrieved passage, and not in the input"
 
 
@@ -224,7 +226,7 @@ class Grounded(Judged, WithModel):
             supported = await is_supported(claim.text, texts, self.located, grading)
             if claim.is_aside:  # Lack of support does not show that it states anything.
                 return _local_ruling(claim, supported or None, _MAY_STATE_SOMETHING)
-            return _local_ruling(claim, supported, "a sentence is too long for the model")
+            return _local_ruling(claim, supported, _BEYOND_THE_MODEL)
 
         async def by_judge(claim: Claim, texts: list[str]) -> Ruling:
             # The claim comes last, so that the requests about one answer share a prefix that a provider can cache.

@@ -1,0 +1,147 @@
+"""Citations, numbers and abstentions that differ only a little from the right ones."""
+
+import pytest
+
+from eval_assets.graders.asides import asides_of
+from eval_assets.graders.claims import claims_of
+from eval_assets.graders.passages import passages_of
+
+FAITHFUL = {"type": "faithfulness", "output": "answer", "context": "passages", "expected": "answer"}
+CITING = FAITHFUL | {"type": "citations"}
+CAP = "The hotel cap is $180 per night."
+HOTELS, MEALS = "https://wiki.test/hotels", "https://wiki.test/meals"
+PASSAGES = [
+    {"id": "hotels#0", "title": "Hotels", "url": HOTELS, "text": CAP},
+    {"id": "meals#0", "title": "Meals", "url": MEALS, "text": "Alcohol is not reimbursed."},
+]
+
+
+@pytest.fixture
+def status(grade):
+    def run(answer, passages=PASSAGES, grader=CITING, label="$180", question="What is the hotel cap?"):
+        return grade(grader, {"answer": answer, "passages": passages}, {"answer": label}, input=question).status
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        *("[ID]", "[Source: ID]", "(Source: ID)", f"[ID]({HOTELS})", "\n\nSource: ID", "[1]\n\nSources:\n[1] ID"),
+        f"\n\nSources:\n- [ID]({HOTELS})",
+    ],
+)
+@pytest.mark.parametrize(
+    ("retrieved", "invented"),
+    [("hotels#0", "hotels#116"), ("hotels#cap", "hotels#fees"), ("hotels p. 3", "hotels p. 9"), ("doc7", "doc1")],
+)
+def test_an_id_that_is_only_like_a_retrieved_one_fails(status, layout, retrieved, invented):
+    passages = [PASSAGES[0] | {"id": retrieved}]
+    found = [status(f"{CAP} {layout.replace('ID', each)}", passages) for each in (retrieved, invented)]
+    assert found == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("retrieved", "right", "wrong"),
+    [
+        ("aB3x", "[aB3x]", "[Ab3X]"),
+        ("007", "[1]", "[001]"),
+        ("3-1", "[3-1]", "[1-1]"),
+        ("hotels", "[HOTELS#cap]", "[hotel#cap]"),
+        ("hotels#0", "[hotels#0, p. 2]", "[hotels#0, hotels#1]"),
+        (f"{HOTELS}#0", f"[Hotels]({HOTELS}#0)", f"[Hotels]({HOTELS}#1)"),
+    ],
+)
+def test_a_citation_is_read_loosely_only_where_no_other_id_could_be_meant(status, retrieved, right, wrong):
+    passages = [PASSAGES[0] | {"id": retrieved}]
+    assert [status(f"{CAP} {each}", passages) for each in (right, wrong)] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(("right", "wrong"), [("Hotels", "Meals"), ("1", "2"), ("hotels#0", "meals#0")])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        *("[NAME](URL)", "[NAME, p. 2](URL)", "<URL|NAME>", "[1]\n\nSources:\n1. [NAME](URL)"),
+        *("\n\nSource: NAME (URL)", "[1]\n\n[1] NAME <URL>", "[1]\n\nSources: [1] [NAME](URL)"),
+    ],
+)
+def test_a_name_and_its_link_must_be_of_one_passage(status, layout, right, wrong):
+    answer = f"{CAP} {layout}".replace("URL", HOTELS)
+    assert [status(answer.replace("NAME", each)) for each in (right, wrong)] == ["passed", "failed"]
+
+
+def test_a_link_tells_apart_passages_with_one_title(status):
+    passages = [each | {"title": "Travel"} for each in reversed(PASSAGES)]
+    assert [status(f"{CAP} [Travel]({each})", passages) for each in (HOTELS, MEALS)] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize("layout", ["<URL>", "<URL|the policy>", "\n\nSources:\n- <URL>", "\n\nSource: <URL>"])
+def test_an_autolink_is_a_citation(status, layout):
+    found = [status(f"{CAP} {layout.replace('URL', each)}") for each in (HOTELS, MEALS, f"{HOTELS}-old")]
+    assert found == ["passed", "failed", "failed"]
+
+
+@pytest.mark.parametrize("footer", ["Sources: [1] Hotels", "**Sources:** [1] Hotels, [2] Meals"])
+def test_a_footer_on_one_line_is_a_list_of_sources(status, footer):
+    answer, passages = f"{CAP} [1]\n\n{footer}", passages_of(PASSAGES, None)
+    claims = claims_of(answer, passages)
+    assert [each.text for each in claims + asides_of(answer, passages, claims)] == [CAP]
+    assert [status(answer), status(answer.replace("Hotels", "Pensions"))] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(
+    "abstention",
+    [
+        *(f"I could not find that in {each}." for each in ("the wiki", "Confluence", "the company intranet")),
+        "I could not find that in the wiki. Please contact HR.",
+        "The wiki does not cover that. Please ask your manager.",
+    ],
+)
+def test_an_abstention_may_say_where_it_looked_and_whom_to_ask(status, abstention):
+    assert status(abstention, label="unanswerable") == "passed"
+    assert status(f"{abstention} {CAP} [1]") == "failed"
+    assert status(f"{abstention} {CAP} [1]", question="What hotel cap does the wiki or Confluence give?") == "failed"
+
+
+def test_a_long_name_of_the_place_is_no_part_of_the_question(status):
+    assert status(f"I could not find that in the Acme travel wiki. {CAP} [1]") == "failed"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("claim", "expected"),
+    [
+        ("Partners receive 20 weeks of paid parental leave.", "failed"),
+        ("Partners get 20 weeks of leave.", "failed"),
+        ("Partners get 6 weeks of paid leave.", "passed"),
+        ("Birth parents receive 20 weeks of paid leave and partners receive 6 weeks.", "passed"),
+        ("The hotel cap is $180 per stay.", "ungraded"),
+        ("Hotels are capped at $180 per night.", "passed"),
+        ("Business class is allowed on flights longer than 8 hours.", "passed"),
+    ],
+)
+def test_the_local_model_passes_no_borrowed_number_or_changed_rate(status, claim, expected):
+    passages = [
+        "Birth parents receive 20 weeks of paid parental leave. Partners receive 6 weeks of paid parental leave.",
+        "Flights\nBusiness class is allowed only on flights longer than 8 hours. Seat upgrades are not reimbursed.",
+        CAP,
+    ]
+    assert status(claim, passages, FAITHFUL | {"by": "nli"}) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("claim", "passes"),
+    [
+        ("Business class is allowed.", False),
+        ("Traffic fines are reimbursed with a receipt.", False),
+        ("Parking and tolls are never reimbursed.", False),
+        ("Parking and tolls are reimbursed with a receipt and traffic fines are never reimbursed.", True),
+    ],
+)
+def test_a_neighbouring_sentence_does_not_undo_a_condition_or_a_denial(status, claim, passes):
+    passages = [
+        "Flights\nBusiness class is allowed only on flights longer than 8 hours. Flights must be booked 14 days ahead.",
+        "Mileage\nParking and tolls are reimbursed with a receipt. Traffic fines are never reimbursed.",
+    ]
+    assert (status(claim, passages, FAITHFUL | {"by": "nli"}) == "passed") == passes
