@@ -45,7 +45,7 @@ def _lines(done: "Erasure", dry_run: bool) -> Iterator[str]:
     for location, action in done.reports.items():
         yield f"Reports {'to be ' if dry_run else ''}{action}: {location}"
     verb = "would leave" if dry_run else "leave"
-    yield f"Later samples and daily reports {verb} out rows with this user id, e-mail address or `personal` value."
+    yield f"Later samples and daily reports {verb} out their rows, and the rows that mention them as you did here."
     if done.to_retry:
         yield "Not finished. Mend this, and run `erase` again:"
         yield from (f"  {each}" for each in done.to_retry)

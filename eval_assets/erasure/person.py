@@ -14,6 +14,7 @@ from eval_assets.erasure.mentions import ERASED, Mentions
 from eval_assets.erasure.removal import Removal, datasets_of_other_projects, overwrite_free_space
 from eval_assets.erasure.report_files import ReportFiles
 from eval_assets.model import Json, Trace, as_text, digest
+from eval_assets.privacy.erased_phrases import phrase_hashes
 from eval_assets.privacy.people import is_about, person_hash
 from eval_assets.store import Store, datasets, media, people, settings, tables
 from eval_assets.store.production_cache import PREFIX
@@ -43,6 +44,7 @@ class Person:
     def __init__(self, store: Store, identifiers: Sequence[str], *, was_redacted: bool) -> None:
         self._key = settings.redaction_key(store)
         self.hashes = {person_hash(self._key, each) for each in identifiers}
+        self.phrase_hashes = phrase_hashes(self._key, identifiers)
         self.mentions = Mentions(self._key, identifiers, was_redacted=was_redacted)
         self._input_keys = people.input_keys(store, self.hashes)
         self._inputs = {input for input, _ in self._input_keys}
@@ -76,7 +78,8 @@ def erase(store: Store, person: Person, files: ReportFiles) -> Erased:
     """`files` also says whether this is a dry run. It is safe to repeat, and then finishes what was cut short."""
     dry_run, done = files.dry_run, Erased()
     if not dry_run:
-        people.mark_erased(store, person.hashes)  # first, so that no sample that starts now takes them in
+        # This comes first, so that no sample that starts now takes them in.
+        people.mark_erased(store, person.hashes | person.phrase_hashes)
     removal = Removal(store, ERASED, _their_cases(store, person, done), _results_that_mention(store, person))
     done.counts, done.runs = removal.counts(), list(removal.by_run)
     done.counts["labels"] = _erase_labels(store, person, dry_run)

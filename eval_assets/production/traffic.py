@@ -11,6 +11,7 @@ from eval_assets.cases import Variants
 from eval_assets.errors import BadInput
 from eval_assets.graders import Grader
 from eval_assets.model import Case, Finding, Json, Trace
+from eval_assets.privacy.erased_phrases import ErasedPhrases
 from eval_assets.privacy.people import is_about, people_in
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.production.sampling import Sampling, sample, window, with_held
@@ -92,8 +93,11 @@ class Traffic:
         return found | {trace.id: [trace] for trace in elsewhere if trace}
 
     def _without_erased(self, traces: Iterator[Trace]) -> Iterator[Trace]:
-        erased = people.erased(self.store)
-        return (trace for trace in traces if not is_about(self._key, trace, erased)) if erased else traces
+        if not (erased := people.erased(self.store)):
+            return traces
+        phrases = ErasedPhrases(self._key, erased)
+        others = (trace for trace in traces if not is_about(self._key, trace, erased))
+        return (trace for trace in others if not phrases.occur_in([trace.input, trace.output, trace.expected]))
 
 
 def sampled_dataset(

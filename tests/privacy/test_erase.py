@@ -76,6 +76,15 @@ def test_an_erased_person_stays_out_and_their_run_is_not_scored_again(shop):
 
 
 @pytest.mark.slow
+def test_a_row_that_only_gives_an_erased_name_or_number_stays_out(shop):
+    shop.add("by-name", "I write for my neighbour NASREEN  Chowdhury, whose tap leaks.")
+    shop.add("by-phone", "My neighbour's tap leaks. Ring her on 07448-133187.")
+    shop.add("namesake", "I write for my neighbour Nasreen Akhtar, whose tap leaks.")
+    assert shop.cli("erase", "Nasreen Chowdhury", "07448 133187").code == 0
+    assert {each for each in shop.lines(shop.night()) if "row-m" not in each} == {"row-namesake"}
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("value", ["Priya R. <p.raman@realmail.test>", "mailto:p.raman@realmail.test", "c-1001,"])
 def test_a_pasted_value_finds_the_person(shop, value):
     theirs = traces_of(shop.lines(shop.night())["row-m0"])
