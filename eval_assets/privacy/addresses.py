@@ -18,6 +18,7 @@ _AFTER = "street|st|road|rd|avenue|ave|lane|ln|boulevard|blvd|crescent|terrace|p
 _AFTER_CAPITALISED = (
     "Drive|Dr|Way|Close|Court|Ct|Place|Pl|Square|Sq|Circle|Cir|Gardens|Grove|Hill|Park|Row|Walk|Mews|Green|Parade|Rise"
     "|View|Trail|Loop|Plaza|Alley|Quay|Wharf|Heights|Ridge|Pike|Turnpike|Crossing|Cove|Broadway|Esplanade|Vale|Gate"
+    "|Cres|Gdns|Terr|Chase|Approach|Paddocks|Croft|Meadows|Wynd|Brae"
 )
 _BEFORE = (
     "rue|avenue|av|avda|avenida|boulevard|bd|chemin|impasse|allée|quai|calle|carrer|carretera|paseo|camino|rua|praça"

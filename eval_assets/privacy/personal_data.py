@@ -68,7 +68,8 @@ _SECRETS = [
 ]
 _NAMED_SECRET = re.compile(
     r"(?:(?<![a-z])|(?-i:(?=[A-Z])))(?:(pass(?:word|wd|code|phrase|wort)|pwd)|secret|token"
-    r"|(?:api|access|secret|private)[ _-]?key|(?<![a-z])(pin|cvv|cvc))[\"']?"
+    r"|(?:api|access|secret|private)[ _-]?key|(?<![a-z])(pin|cvv|cvc|otp|(?:key ?safe|lock ?box)(?: code)?|"
+    r"(?:door|entry|gate|alarm|access|safe|box|security|verification|one.time)[ _-]?code)(?: number| no\b\.?)?)[\"']?"
     r"(?: (?:is|was):? | ?[:=] {0,3}| \| (?![a-z_]++(?!\S))|( ))"
     r"(?:\"([^\"\n]{1,256})\"|'([^'\n]{1,256})'|([^\s\"',;]++))",
     re.IGNORECASE,
@@ -114,7 +115,7 @@ _DIGITS = re.compile(r"[0-9]+")
 _TRUNK_ZERO = (44, 33, 61, 49)
 
 _CUES = re.compile(
-    r"(?<![a-z])(?:(?P<phone>(?:tele|cell)?phones?|t[eé]l|t[eé]l[eé]fono?|téléphone|mobile?|cell|handy|fax|whatsapp|sms"
+    r"(?<![a-z])(?:(?P<phone>(?:tele|cell)?phones?|t[eé]l|t[eé]l[eé]fono?|téléphone|mobile?|landline|cell|handy|fax|whatsapp|sms"
     r"|call(?:back)?|dial|ring|(?:text|reach|contact) (?:me|us)|(?:my|contact) number|msisdn)"
     r"|(?P<passport>passports?|pas?saporte?o?|passeport|reisepass(?:nummer)?|paspoort|document (?:number|no))"
     r"|(?P<card>cards?|visa|mastercard|amex)|(?P<iban>iban)"
@@ -167,7 +168,7 @@ def find_secrets(text: str) -> Iterator[PersonalSpan]:
         # "My password is wrong" and "token: expired" give nothing away.
         unlike_a_word = re.search(r"[0-9@#$%^&*_+=]|[a-z][A-Z]|[a-z]{20}", value)
         if pin:
-            secret = value.isdigit() and 3 <= len(value) <= 8
+            secret = bool(re.fullmatch(r"[A-Z#*]{0,2}[0-9]{3,8}[A-Z#*]{0,2}", value))
         elif password and not only_space:
             assigned = not re.search(r" (?:is|was) ", text[match.start() : match.start(group)], re.IGNORECASE)
             secret = bool(unlike_a_word) or group < 6 or (assigned and text[match.end() : match.end() + 1] != " ")

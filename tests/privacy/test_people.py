@@ -52,6 +52,8 @@ def assert_only_marked_parts_change(marked):
         "My SSN is {536 90 4399}, hers {536-90-4398}, NI number {QQ 12 34 56 C}.",
         "Driver's license number: {D1234567}. Account no. {12345678}, sort code {20-45-77}.",
         "The password for my account is {Marzipan42}. I changed my password to {Kestrel#909} but it fails.",
+        "Key safe code: {4821}. The door entry code is {C1945X}, keysafe number {7352}, and the error code 4031.",
+        "Come to {22a} {Ashgrove} Cres or to {73} {Cottingley} Chase.",
         "My login is bw / {Summer2024!} and I ran curl -u admin:{Zx81spectrum} today.",
         *(f"DOB: {{{each}}}." for each in ("03-Mar-84", "3 March 84", "March 3rd, '84", "03 / 04 / 1984", "3 4 1984")),
         "{03/04/1984} is my date of birth, and the order that I placed is dated 09/03/26.",
