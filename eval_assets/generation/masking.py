@@ -16,8 +16,10 @@ _WORD = re.compile(r"[^\s\"'`,;|()]+")
 _LONG_TOKEN = re.compile(r"[A-Za-z0-9+/_-]{20,}+={0,2}")
 _LETTER_BESIDE_DIGIT = re.compile(r"[A-Za-z](?=[0-9])|[0-9](?=[A-Za-z])")
 _INNER_CAPITAL = re.compile(r"[a-z][A-Z]")
-_BLOCK = re.compile(r"(?:^ *+(?:```|~~~)(?s:.*?)(?:^ *+(?:```|~~~)|\Z)|^ *+\S.*+\n?)++", re.MULTILINE)
-"""A paragraph or a table. It goes on past the blank lines in a code block."""
+_FENCE = r"(?:```|~~~|[|,:]===|----$|\.{4}$)"
+"""What opens and closes a code block in Markdown, and a table or a listing in AsciiDoc."""
+_BLOCK = re.compile(rf"(?:^ *+{_FENCE}(?s:.*?)(?:^ *+{_FENCE}|\Z)|^ *+\S.*+\n?)++", re.MULTILINE)
+"""A paragraph or a table. It goes on past the blank lines between two fences."""
 _ABOUT_SECRETS = re.compile(
     r"pass(?:word|wd|phrase|code)|secret|token|credential|(?:log|sign)[ -]?[io]n"
     r"|(?<![a-z])(?:pwd?|pass|(?:api)?keys?)(?![a-z])",

@@ -179,6 +179,12 @@ def test_models_paths_and_limits_are_not_masked():
     assert without_secrets(text) == text
 
 
+@pytest.mark.parametrize("fence", ["|===", "----"])
+def test_a_password_is_masked_anywhere_in_an_asciidoc_block_that_mentions_one(fence):
+    block = f".Passwords\n{fence}\n|Host |Value\n\n|db\n|Purp1eOwl8\n{fence}\n\nThe pump is a Model42x."
+    assert without_secrets(block) == block.replace("Purp1eOwl8", "[secret]")
+
+
 def test_a_document_about_passwords_stays_as_it_is(tmp_path):
     text = "**Password:** must have 12 characters. Your `token` is valid for 30 days.\n| Password | Ask a@shop.com |"
     (tmp_path / "a.md").write_text(text)
