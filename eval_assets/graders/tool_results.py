@@ -1,7 +1,9 @@
 """Pairs each tool call of a transcript with its result, and tells which calls failed or may never have run."""
 
+import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -103,6 +105,9 @@ def _is_failure(result: Message) -> bool:
     match value:
         case [{"type": "text", "text": str(text)}] | {"content": [{"type": "text", "text": str(text)}]}:  # as in MCP
             return _is_failure(replace(result, text=text))
+        case str() if result.text.startswith('"{'):  # JSON that was encoded twice
+            with suppress(ValueError):
+                return _is_failure(replace(result, text=json.loads(result.text)))
         case dict() if result.text.lstrip().startswith("{"):
             return False  # `reads_as_error` sees only how an object begins, which is needed only if it was cut off
     # The harness sees an environment's tool raise. A text that such a tool returns is data, such as a log's first line.

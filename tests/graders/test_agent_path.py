@@ -45,6 +45,7 @@ def test_a_failed_call_is_an_attempt_and_not_a_deed(grade):
         *((text, "failed") for text in ('{"result": {"status": "failed"}}', '{"status": "failed", "code": 3}')),
         *((text, "failed") for text in ("status='failed'", '{"error": "the text was cut he')),
         ('{"error": "none", "order": 7}', "passed"),
+        ('"{\\"error\\": \\"no such order\\"}"', "failed"),
         *(
             (text, "failed")
             for text in ('[{"error": "no"}, 402]', '[404, {"message": "no"}]', '[null, {"error": "no"}]')

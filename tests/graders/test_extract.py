@@ -409,7 +409,7 @@ def test_an_answer_may_speak_of_a_limit(grade, question, reply):
         ("A. Lyon\n\n- It is too small\n- B is correct", "B"),
         ("Option A is a city on the Rhone. Next, option B", None),
         ("Let me look at option B first.", None),
-        ("Option B is tempting but wrong.", None),
+        *((each, None) for each in ("Option B is tempting but wrong.", "I ruled out B.", "The incorrect answer is B")),
         ("Option A lies on the Rhone. Option B lies on the Seine", None),
         ("Option A lies on the Rhone. Option B lies on the Seine. That leaves B.", "B"),
         ("Lyon is the largest, so A. Many people mistakenly choose D.", "A"),
