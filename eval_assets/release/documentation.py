@@ -26,11 +26,12 @@ def documentation_test(target: Target, relevant_files: Iterable[str]) -> Callabl
 
 
 def deciding_files(target: Target) -> list[Path]:
-    """The data files that decide a target's answers: those in its options, and the prompts that its code names."""
+    """The files that decide a target's answers: those in its options, and the prompts that its code names."""
+    files = target.environment.server_files() if target.environment else []
     if not (python := target.python):
-        return target.chat.named_files() if target.chat else []
+        return files + (target.chat.named_files() if target.chat else [])
     # A folder in `files` may also hold what an editor or a file browser leaves there.
-    files = [path for path in python.named_files() if not (path.name.startswith(".") or path.name.endswith("~"))]
+    files += [path for path in python.named_files() if not (path.name.startswith(".") or path.name.endswith("~"))]
     is_named = matcher(_paths_in_code(target))
     for path in files_under(python.root):
         file = path.relative_to(python.root).as_posix()

@@ -93,6 +93,7 @@ def _facts(tier: Tier) -> TargetFacts:
         return replace(facts, has_no_other_tools=False)
     return replace(
         facts,
+        has_no_other_tools=facts.has_no_other_tools and not environment.mcp,
         tools=environment.arguments_by_tool(),
         state_parts=environment.state_parts(),
         seed_files=environment.seed_files(),

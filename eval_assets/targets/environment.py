@@ -83,6 +83,11 @@ class EnvironmentSpec(Spec):
             [files, (seed := self._seed()) and file_digest(seed), code, *(each.identity() for each in self._servers)]
         )
 
+    def server_files(self) -> list[Path]:
+        """The project's own files that the commands of its MCP servers name."""
+        named = (path for server in self._servers for path in server.named_files())
+        return [path for path in named if path.is_relative_to(self.root) and "node_modules" not in path.parts]
+
     def check(self, *, for_model: bool) -> None:
         self.load()
         for server in self._servers:

@@ -12,6 +12,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import pairwise
+from pathlib import Path
 from typing import IO, Any, Self
 
 from pydantic import model_validator
@@ -67,8 +68,11 @@ class McpServer(Spec):
         """What goes into the target's digest. It covers the files that the command names, and no secret of `env`."""
         if self.url:
             return url_identity(self.url, self.headers)
+        return [self.command, sorted(self.env), [file_digest(path) for path in self.named_files()]]
+
+    def named_files(self) -> list[Path]:
         paths = [self.root / part for part in self.command if len(part) < 256]
-        return [self.command, sorted(self.env), [file_digest(path) for path in paths if path.is_file()]]
+        return [path for path in paths if path.is_file()]
 
     def mentions(self, placeholder: str) -> bool:
         return any(placeholder in part for part in (*self.command, *self.env.values()))

@@ -9,6 +9,7 @@ from helpers.agents import calls_of
 from helpers.model_server import Answer, ModelServer
 from helpers.project import Project, wait_for
 
+from eval_assets import approved
 from eval_assets.errors import BadInput
 
 # The protocol by hand, since it starts in a fraction of the time that the official server needs.
@@ -179,3 +180,34 @@ def test_a_servers_secrets_stay_out_of_its_error(project):
     server = {"command": command, "env": {"DB_PASSWORD": "pa55-for-the-notes"}}
     error = project.one(project.agent(FORGIVING, environment={"mcp": server})).error
     assert ("for-the-notes" in error, "'--mode', 'test'] [secret:DB_PASSWORD] refused" in error) == (False, True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("tool", "verdict"), [("note", "pass"), ("wipe", "fail")])
+def test_a_chat_targets_use_of_a_servers_tools_is_graded(project, tool, verdict):
+    def script(request):
+        return Answer(tool_calls=[(tool, {"text": "milk"})]) if len(request.body["messages"]) == 1 else "Done."
+
+    with ModelServer(script) as model:
+        whole = Project(project.root)
+        whole.write("cases.csv", "input\nNote milk.\n")
+        skill = {"graders": [{"type": "tools", "required": ["note"], "forbidden": ["wipe"]}], "gate": {"min": 1}}
+        whole.configure(target={"chat": model.spec(), "environment": NOTES}, skills={"notes": skill})
+        assert whole.evaluate().verdict == verdict
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_ignored", [True, False])
+def test_an_approval_needs_the_servers_script_in_the_commit(project, is_ignored):
+    whole = Project(project.root)
+    whole.write("agent.py", FORGIVING)
+    whole.write("cases.csv", "input,expected\nmilk,kept milk\n")
+    whole.git("init")
+    whole.write(".gitignore", "__pycache__\n.evals\n" + "server.py\n" * is_ignored)
+    whole.configure(
+        target={"python": "agent:handle", "environment": NOTES}, tiers={"release": {"dataset": "cases.csv"}}
+    )
+    whole.commit()
+    assert whole.evaluate("release").verdict == "pass"
+    answer = approved("HEAD", whole.config)
+    assert (bool(answer), "server.py" in answer.reason) == (not is_ignored, is_ignored)
