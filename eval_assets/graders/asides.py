@@ -8,6 +8,7 @@ from eval_assets.graders.citations import ADDRESS, MARKER
 from eval_assets.graders.claims import Claim
 from eval_assets.graders.entailment import stems
 from eval_assets.graders.link_words import own_words
+from eval_assets.graders.pages import PAGE_BESIDE
 from eval_assets.graders.passage_names import cited_passage
 from eval_assets.graders.passages import RetrievedPassage
 from eval_assets.graders.phrases import (
@@ -79,7 +80,8 @@ def _only_names_sources(sentence: str, passages: Sequence[RetrievedPassage]) -> 
     listed = without_sources_heading(sentence)
     return any(
         all(cited_passage(name, passages) for each in names if (name := each.strip(STOPS + '"()<>-')))
-        for names in ([listed], listed.split(","))
+        for text in (listed, re.sub(PAGE_BESIDE, "", listed))
+        for names in ([text], text.split(","))
     )
 
 

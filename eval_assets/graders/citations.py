@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import unquote
 
+from eval_assets.graders.pages import PAGE, PAGE_BESIDE, linked_pages, pages_in, with_pages
 from eval_assets.graders.passage_names import (
     ENDS_IN_AN_ANCHOR,
     PREFIX,
@@ -13,21 +14,22 @@ from eval_assets.graders.passage_names import (
     is_unretrieved_id,
     without_places,
 )
-from eval_assets.graders.passages import LOCATOR, RetrievedPassage, page_name
+from eval_assets.graders.passages import LOCATOR, RetrievedPassage
 from eval_assets.support.equality import plain_characters, without_emphasis
 
 MARKER = re.compile(
-    r"\[\^?([^\[\]\n]{1,200})\](?:\(([^()\s]{1,300})\))?|【([^】†\n]{1,300})[^】\n]{0,100}】|"
+    r"(?:\[\^?([^\[\]\n]{1,200})\](?:\(([^()\s]{1,300})\))?|【([^】†\n]{1,300})[^】\n]{0,100}】|"
     r"\((?:(?:sources?|ref): ?|(?:see )?(?:sources?|doc(?:ument)?|passage) (?=\d{1,2}(?:, ?\d{1,2})*\)))"
-    r"([^()\n]{1,200})\)",
+    rf"([^()\n]{{1,200}})\))(?P<page>{PAGE_BESIDE})?",
     re.IGNORECASE,
 )
+_PAGE_BEFORE = re.compile(rf"(?<=[\w%] )(\({PAGE}\)) ?({MARKER.pattern})", re.IGNORECASE)
 _LINK_IN_OTHER_BRACKETS = re.compile(
     r'\[\[([^\[\]\n]{1,200})\]\]\(([^()\s]{1,300})(?: "([^"\n]{0,200})")?\)|'
     r'\[([^\[\]\n]{1,200})\](?:\(([^()\s]{1,300}) "([^"\n]{0,200})"\)| \((https?://[^()\s]{1,300})\))'
 )
 _WEB_ADDRESS = re.compile(r"https?://(?:www\.)?([^?#]+)", re.IGNORECASE)
-_BETWEEN_CITATIONS = re.compile(rf";|,(?! {LOCATOR})", re.IGNORECASE)
+_BETWEEN_CITATIONS = re.compile(rf";|,(?! {LOCATOR}| {PAGE})", re.IGNORECASE)
 _AUTOLINK = re.compile(
     r"(?P<lead>\]: |\]\(|\b(?:at|to|on|via) )?"
     r"<(?P<address>https?://[^\s<>()\[\]|]{1,190})(?:\|(?P<text>[^<>\[\]\n]{1,200}))?>"
@@ -37,7 +39,6 @@ _ESCAPED = re.compile(r"\\\[([\w ,^.-]{1,60})\\\]")
 _FILE_SEARCH_MARK = re.compile(r"【\d+:\d+†(?!source】)")
 """OpenAI's file search numbers its own results before it names the file."""
 _TRACKING = re.compile(r"[?&]utm_\w+=[\w.-]*\w")
-_PAGE = re.compile(r"(.*[^\s,:])[,:]? (?:p\. ?|p |page )(\d+)", re.IGNORECASE)
 _QUOTED = re.compile(r'"([^"]+)"')
 _HTML_LINK = re.compile(r"""<a href=["']([^"'\s()]{1,300})["'][^<>]{0,100}>\[?([^<>\[\]\n]{1,200})\]?</a>""")
 _CITE_TAG = re.compile(r"<cite>\[?([^<>\[\]\n]{1,200})\]?</cite>")
@@ -46,6 +47,11 @@ _LINK_DEFINITION = re.compile(
 )
 _REFERENCE_LINK = re.compile(r"\[([^\[\]\n]{1,200})\](?:\[([^\[\]\n]{0,200})\])?(?![(\]]|: <?(?:http|/))")
 _IN_ROUND_BRACKETS = re.compile(r"(?<= )[*_]*\(([^()\n]{1,200})\)[*_]*(?=[.,;:!?]| *$| [A-Z])", re.MULTILINE)
+_NAME_WITH_A_PAGE = re.compile(
+    rf"(?<= )[*_]*\((?:[Ss]ee )?(?P<bracketed>[^()\[\]\n]{{1,200}}?)(?P<inside>{PAGE_BESIDE})\)[*_]*|"
+    r"(?P<lead>\b(?i:according to|based on|per|see|(?:stated|described|noted|mentioned) in) (?:the )?)"
+    rf"(?P<name>[^()\[\]\n]{{1,100}}?)(?P<after>{PAGE_BESIDE})"
+)
 _FILE = re.compile(r"\w\.[a-z]{2,4}\Z")
 _RANGE = re.compile(r"(\d{1,2})-(\d{1,2})")
 _SUPERSCRIPT = re.compile(
@@ -88,7 +94,8 @@ def with_plain_citations(answer: str) -> str:
     answer = _TRACKING.sub("", _FILE_SEARCH_MARK.sub("【", _ESCAPED.sub(r"[\1]", answer)))
     answer = _HTML_LINK.sub(r"[\2](\1)", _with_inline_links(answer)).replace("]()", "](#)")
     answer = _CITE_TAG.sub(r"【\1】", _AUTOLINK.sub(inline, answer))
-    return _LINK_IN_OTHER_BRACKETS.sub(plain, _SUPERSCRIPT.sub(bracketed, answer))
+    answer = _LINK_IN_OTHER_BRACKETS.sub(plain, _SUPERSCRIPT.sub(bracketed, answer))
+    return _PAGE_BEFORE.sub(r"\2 \1", answer)
 
 
 def _with_inline_links(answer: str) -> str:
@@ -125,6 +132,20 @@ def with_titles_cited(answer: str, passages: Sequence[RetrievedPassage]) -> str:
     )
 
 
+def with_paged_names_cited(answer: str, passages: Sequence[RetrievedPassage]) -> str:
+    """The answer with a citation for each `(Returns, p. 3)` or `According to Returns (p. 3)` that names a passage."""
+
+    def cited(found: re.Match[str]) -> str:
+        name = without_emphasis(found["bracketed"] or found["name"]).strip('",')
+        page = found["inside"] or found["after"]
+        if name.isdecimal() or MARKER.search(found[0]) or not cited_passage(name, passages):
+            return found[0]
+        is_an_id = has_form_of_an_id(name + page, passages)
+        return (found["lead"] or "") + (f"【{name}{page}】" if is_an_id else f"【{name}】{page}")
+
+    return _NAME_WITH_A_PAGE.sub(cited, answer)
+
+
 def invented_addresses(answer: str, passages: Sequence[RetrievedPassage], given: Iterable[str]) -> list[str]:
     """The answer's addresses that stand neither in a passage's text, id or metadata, nor in the `given` texts."""
     texts = [*given, *(text for each in passages for text in (each.id or "", each.text, *each.addresses))]
@@ -148,15 +169,32 @@ def citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) ->
     """What a pair of brackets cites. Nothing if it holds ordinary words, such as [your name], or an ordinary link."""
     written = (marker[1] or marker[3] or marker[4]).strip()
     inside = _QUOTED.sub(r"\1", without_emphasis(written))
-    if not marker[2] and (pages := _cited_pages(inside, passages)):
-        return pages
+    if not (names := _names_in(marker, written, inside, passages)):
+        return []
+    parts = _BETWEEN_CITATIONS.split(inside) if len(names) > 1 else [inside]
+    # Each name has the pages that follow it. Those of the link and those beside the brackets belong to the last.
+    pages = [pages_in(each) for each in parts] if len(parts) == len(names) else [[] for _ in names]
+    pages[-1] += [*linked_pages(marker[2] or "", passages), *pages_in(marker["page"] or "")]
+    return [
+        with_pages(name, [page for page in its_pages if page not in pages_in(name)], passages)
+        for name, its_pages in zip(names, pages, strict=True)
+    ]
+
+
+def _names_in(marker: re.Match[str], written: str, inside: str, passages: Sequence[RetrievedPassage]) -> list[str]:
+    """The names in the brackets. `inside` is the `written` text without emphasis and quotation marks."""
     documents = without_places(inside, passages)
-    if known := [each for each in (written, inside, documents) if each and cited_passage(each, passages)]:
+    spellings = (written, inside, documents) if documents == inside else (documents, written, inside)
+    if known := [each for each in spellings if each and cited_passage(each, passages)]:
         return [as_linked(known[0], marker[2], passages) if marker[2] else known[0]]
     if not _BETWEEN_CITATIONS.search(documents) and is_unretrieved_id(documents, passages):
         return [documents]
     if marker[2] and cited_passage(marker[2], passages):
         return [marker[2]]
+    if linked_pages(link := marker[2] or "", passages) and (
+        addresses := [each for each in web_addresses(passages) if leads_to(link, each)]
+    ):
+        return addresses[:1]
     parts = [part for each in _BETWEEN_CITATIONS.split(documents) if (part := each.strip())]
     if not marker[1]:  # only square brackets have other uses
         return parts
@@ -169,14 +207,6 @@ def citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) ->
     return [
         str(each) for part, ends in ranges for each in (range(int(ends[1]), int(ends[2]) + 1) if ends else ()) or [part]
     ]
-
-
-def _cited_pages(inside: str, passages: Sequence[RetrievedPassage]) -> list[str]:
-    """The citations in `a.pdf, p. 2; b.pdf, p. 7`, if the passages of those documents say which page they are from."""
-    cited = [found for each in inside.split(";") if (found := _PAGE.fullmatch(each.strip()))]
-    aliases = [alias.casefold() for each in passages for alias in each.aliases]
-    have_pages = all(any(alias.startswith(page_name(each[1], "").casefold()) for alias in aliases) for each in cited)
-    return [page_name(each[1], each[2]) for each in cited] if have_pages and len(cited) > inside.count(";") else []
 
 
 def as_linked(name: str, link: str, passages: Sequence[RetrievedPassage]) -> str:

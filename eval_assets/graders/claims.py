@@ -21,6 +21,7 @@ _AFTER_A_CITED_CLAUSE = re.compile(
     r",? (?:and|but|while|whereas) (?=according to ?\0)",
     re.IGNORECASE,
 )
+_ONLY_CITATIONS_IN_BRACKETS = re.compile(r"\((?:see )?((?:\0\d+\0[,; ]*)+)\)", re.IGNORECASE)
 _PLACE = re.compile(r" (?:in|within|from|among|on (?:the|our)) .*", re.IGNORECASE)
 """The end of `I could not find that in the Acme travel wiki`, which names nothing that was not found."""
 
@@ -63,7 +64,7 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation:
     last_group = 0
     answer_abstains = admits_not_knowing(answer)
     marked = with_sources_marked(plain_answer(answer), passages, for_citations=by_citation)
-    parts = sentences(as_running_text(MARKER.sub(set_aside, marked)))
+    parts = sentences(as_running_text(_ONLY_CITATIONS_IN_BRACKETS.sub(r"\1", MARKER.sub(set_aside, marked))))
     for sentence in chain.from_iterable(map(_cited_clauses, parts)) if by_citation else parts:
         cited = tuple(each for number in PLACEHOLDER.findall(sentence) for each in markers[int(number)])
         if text := claim_in(PLACEHOLDER.sub("", sentence), answer_abstains=answer_abstains):

@@ -4,13 +4,14 @@ import re
 from collections.abc import Sequence
 
 from eval_assets.graders.citations import ADDRESS, citations_in
+from eval_assets.graders.pages import PAGE, split_pages
 from eval_assets.graders.passage_names import cited_passage
 from eval_assets.graders.passages import LOCATOR, RetrievedPassage
 from eval_assets.graders.sentences import WORD
 
 _BEFORE_A_SOURCE = re.compile(r"(?:see|visit|refer to|according to|\b(?:in|at|per))(?: the| our)? \Z", re.IGNORECASE)
 _CITING_WORDS = re.compile(
-    rf"{LOCATOR}|\^\w\b|"
+    rf"{PAGE}|{LOCATOR}|\^\w\b|"
     r"(?<![a-z])(?:sources?|doc(?:ument)?|passage|ref|id|context|chunk|cite|citation|link|here|"
     r"(?:read|learn) more)(?![a-z])",
     re.IGNORECASE,
@@ -34,7 +35,9 @@ def own_words(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -> st
     if not (citations := citations_in(marker, passages)) or is_running_text(marker, passages):
         return marker[1] if marker[2] else marker[0]
     words = marker[1] if marker[2] else ADDRESS.sub("", marker[0])
-    for name in filter(lambda each: cited_passage(each, passages), citations):
+    names = [*citations, *(split_pages(each)[0] for each in citations)]
+    words = words.removesuffix(marker["page"] or "")
+    for name in filter(lambda each: cited_passage(each, passages), names):
         words = re.sub(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", "", words)
     words = _CITING_WORDS.sub("", words)
     # The number in `within [45] days` is part of the sentence.

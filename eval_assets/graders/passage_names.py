@@ -3,12 +3,15 @@
 import re
 from collections.abc import Sequence
 
+from eval_assets.graders.pages import PAGE, is_on, split_pages
 from eval_assets.graders.passages import LOCATOR, RetrievedPassage
 
 PREFIX = re.compile(
     r"(?:sources?|doc(?:ument)?|passage|ref|id|context|chunk|cite|citation)(?:[:# ]+|(?=\d))", re.IGNORECASE
 )
-_PLACE_IN_A_DOCUMENT = re.compile(rf"(?<=[^\s,;:])(?:[,:]? {LOCATOR}|(?<=\w)#[\w=-]+)", re.IGNORECASE)
+_PLACE_IN_A_DOCUMENT = re.compile(
+    rf"(?<=[^\s,;:])(?:[,:]? (?:{PAGE}|{LOCATOR}|\({PAGE}\))|(?<=\w)#[\w=-]+)", re.IGNORECASE
+)
 ENDS_IN_AN_ANCHOR = re.compile(r"\w#[\w=-]+\Z")
 _CASE_MATTERS = re.compile(r"\A(?=.*[a-z])(?=.+[A-Z])(?=.*\d)[\w-]+\Z")
 """An id such as `aB3x`, which is another id in other letter case."""
@@ -16,13 +19,18 @@ _CASE_MATTERS = re.compile(r"\A(?=.*[a-z])(?=.+[A-Z])(?=.*\d)[\w-]+\Z")
 
 def cited_passage(citation: str, passages: Sequence[RetrievedPassage]) -> RetrievedPassage | None:
     """The passage with this id or other name or, unless an id could be taken for one, at this position from 1."""
-    if named := _with_name(citation, passages):
-        return RetrievedPassage(named[0].id, "\n".join(each.text for each in named))  # chunks of one document
-    return _at_position(citation, passages)
+    chunks = cited_chunks(citation, passages)
+    return RetrievedPassage(chunks[0].id, "\n".join(each.text for each in chunks)) if chunks else None
 
 
 def cited_chunks(citation: str, passages: Sequence[RetrievedPassage]) -> list[RetrievedPassage]:
-    return _with_name(citation, passages) or list(filter(None, [_at_position(citation, passages)]))
+    """The chunks of the cited document. A page leaves only those that are on it."""
+    if named := _with_name(citation, passages):
+        return named
+    name, pages = split_pages(citation)
+    if pages and not has_form_of_an_id(citation, passages):
+        return [each for each in cited_chunks(name, passages) if all(is_on(each, page) for page in pages)]
+    return list(filter(None, [_at_position(citation, passages)]))
 
 
 def _with_name(citation: str, passages: Sequence[RetrievedPassage]) -> list[RetrievedPassage]:

@@ -23,9 +23,11 @@ class RetrievedPassage:
     id: str | None
     text: str
     aliases: tuple[str, ...] = ()
-    """The other names by which an answer may cite it: its source, that file's name or its title, each with any page."""
+    """The other names by which an answer may cite it: its source, that file's name or its title."""
     addresses: tuple[str, ...] = ()
     """The web addresses and paths in any of its fields."""
+    pages: tuple[int, ...] = ()
+    """The numbers by which its page may be cited."""
 
 
 def id_text(value: Json) -> str:
@@ -59,7 +61,9 @@ def passages_of(context: Json, id_field: str | None) -> list[RetrievedPassage]:
             RetrievedPassage(key, _own_text(each) or prose(each), (), _addresses(each)) for key, each in context.items()
         ]
     return [
-        RetrievedPassage(id_of(each, id_field), _own_text(each) or prose(each), _aliases(each), _addresses(each))
+        RetrievedPassage(
+            id_of(each, id_field), _own_text(each) or prose(each), _aliases(each), _addresses(each), _pages(each)
+        )
         if isinstance(each, dict)
         else RetrievedPassage(None, prose(each))
         for each in listed(context)
@@ -85,20 +89,15 @@ def _aliases(entry: dict[str, Json]) -> tuple[str, ...]:
     given = [pick(entry, holder + name) for name in _NAME_FIELDS for holder in _HOLDERS]
     names = [each.strip() for each in (*listed(entry.get("aliases")), *given) if isinstance(each, str)]
     names += [re.split(r"[/\\]", each)[-1] for each in names]
-    names = [each for each in dict.fromkeys(names) if each and not each.isdecimal()]
-    pages = _pages(entry)
-    return (*names, *(page_name(name, page) for name in names for page in pages))
+    return tuple(each for each in dict.fromkeys(names) if each and not each.isdecimal())
 
 
-def page_name(document: str, page: str) -> str:
-    return f"{document}, p. {page}"
-
-
-def _pages(entry: dict[str, Json]) -> list[str]:
-    """The numbers by which the passage's page may be cited. LangChain counts `metadata.page` from 0."""
+def _pages(entry: dict[str, Json]) -> tuple[int, ...]:
+    """LangChain counts `metadata.page` from 0, so the next number is right too."""
     given = [pick(entry, holder + name) for name in ("page", "page_number", "page_label") for holder in _HOLDERS]
     given += [from_zero + 1] if isinstance(from_zero := pick(entry, "metadata.page"), int) else []
-    return [page for page in dict.fromkeys(map(id_text, given)) if page.isdecimal()]
+    given += listed(entry.get("page_numbers"))
+    return tuple(int(page) for page in dict.fromkeys(map(id_text, given)) if page.isdecimal() and len(page) < 10)
 
 
 def _own_text(entry: Json) -> str | None:

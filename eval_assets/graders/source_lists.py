@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from eval_assets.graders.citations import MARKER, as_linked, citations_in, leads_to, links_elsewhere, web_addresses
-from eval_assets.graders.passage_names import cited_passage, is_unretrieved_id
+from eval_assets.graders.pages import PAGE_BESIDE, linked_pages, pages_in, split_pages, with_pages
+from eval_assets.graders.passage_names import cited_passage, has_form_of_an_id, is_unretrieved_id
 from eval_assets.graders.passages import RetrievedPassage
 from eval_assets.graders.phrases import claim_in
 from eval_assets.support.equality import without_emphasis
@@ -71,7 +72,8 @@ def with_sources_marked(answer: str, passages: Sequence[RetrievedPassage], *, fo
         else:
             under_heading = under_heading and not text
             lines.append(_line_marked(line, passages, for_citations))
-            cited_above.update(each for marker in MARKER.finditer(line) for each in citations_in(marker, passages))
+            cited = (each for marker in MARKER.finditer(line) for each in citations_in(marker, passages))
+            cited_above.update(split_pages(each)[0] for each in cited)
     return MARKER.sub(lambda marker: _as_noted(marker, notes, passages), "\n".join(lines))
 
 
@@ -108,7 +110,7 @@ def _is_note(
     """Whether the line gives a source. Without a heading, `[1] Returns are free.` is a claim with its citation."""
     if not (label := entry["label"]):
         return under_heading and bool(entry["bullet"] or entry["position"])
-    if under_heading or entry["colon"] or cited_passage(entry["body"].rstrip("."), passages):
+    if under_heading or entry["colon"] or cited_passage(re.sub(PAGE_BESIDE, "", entry["body"]).rstrip("."), passages):
         return True
     return label.removeprefix("^") in cited_above and not entry["body"].endswith((".", "!", "?"))
 
@@ -118,8 +120,28 @@ def _source_in(body: str, passages: Sequence[RetrievedPassage], label: str | Non
     links = [each[2] or each[3] for each in _LINK.finditer(body)]
     without_links = _LINK.sub(lambda link: link[1] if link[1] and link[1] != link[2] else "", body)
     words = without_emphasis(without_links).strip(_AROUND_A_NAME)
-    if MARKER.search(words) and not links:
+    if MARKER.search(re.sub(PAGE_BESIDE, "", words)) and not links:
         return None
+    pages = [page for each in links for page in linked_pages(each, passages)]
+
+    def set_aside(page: re.Match[str]) -> str:
+        name = page.string[1 : page.end()]
+        if has_form_of_an_id(name, passages) or any(name in each.aliases for each in passages):
+            return page[0]
+        pages.extend(pages_in(page[0]))
+        return ""
+
+    words = re.sub(PAGE_BESIDE, set_aside, f" {words}").strip(_AROUND_A_NAME)
+    if source := _source_named(words, links, passages, label):
+        return source._replace(citation=with_pages(source.citation or body, pages, passages))
+    described = with_pages(label or "", pages, passages)
+    return None if cited_passage(described, passages) else _Source(described)
+
+
+def _source_named(
+    words: str, links: Sequence[str], passages: Sequence[RetrievedPassage], label: str | None
+) -> _Source | None:
+    """The source that a note's words and links name. None if they only describe the passage that its label names."""
     name, remark = _name_and_remark(words, passages)
     openings = (words, words.partition(" ")[0].strip(_AROUND_A_NAME))
     if name is None and (invented := [each for each in openings if is_unretrieved_id(each, passages)]):
@@ -131,7 +153,7 @@ def _source_in(body: str, passages: Sequence[RetrievedPassage], label: str | Non
     cited = label if is_described else name
     if cited and (stray := [each for each in links if links_elsewhere(each, cited, passages)]):
         return _Source(as_linked(cited, stray[0], passages), remark)
-    return None if is_described else _Source(name or words or next(iter(links), body), remark)
+    return None if is_described else _Source(name or words or next(iter(links), ""), remark)
 
 
 def _name_and_remark(
@@ -187,9 +209,12 @@ def _as_noted(marker: re.Match[str], notes: dict[str, str], passages: Sequence[R
     """A citation such as `[1]`, rewritten if its note names something other than the passage with that number."""
 
     def meant(citation: str) -> str:
-        own, noted = cited_passage(citation, passages), cited_passage(notes.get(citation, citation), passages)
+        label, pages = split_pages(citation)
+        own, noted = cited_passage(label, passages), cited_passage(notes.get(label, label), passages)
         # A note that names a document agrees with the number of any of its chunks.
-        return citation if own and noted and own.text in noted.text else notes.get(citation, citation)
+        if label not in notes or (own and noted and own.text in noted.text):
+            return citation
+        return with_pages(notes[label], pages, passages)
 
     written = citations_in(marker, passages)
     cited = list(map(meant, written))

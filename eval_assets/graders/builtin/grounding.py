@@ -12,7 +12,7 @@ from eval_assets.graders.asides import asides_of, only_names_topics
 from eval_assets.graders.base import Text
 from eval_assets.graders.builtin.similarity import NLI_MODEL, WithModel
 from eval_assets.graders.citation_fit import misfit, needless_citation
-from eval_assets.graders.citations import invented_addresses, with_titles_cited
+from eval_assets.graders.citations import invented_addresses, with_paged_names_cited, with_titles_cited
 from eval_assets.graders.claims import Claim, abstains, claims_of, declines
 from eval_assets.graders.entailment import is_supported
 from eval_assets.graders.evidence import Decision, Evidence, Missing
@@ -41,7 +41,7 @@ _RIGHTLY_ABSTAINS = "it abstains, as the label does"
 _DOES_NOT_ABSTAIN = "the question has no answer, by its label, and the answer does not admit that"
 _UNANSWERABLE = ("not answerable", "not_answerable", "no answer", "no_answer")
 _MAY_STATE_SOMETHING = "it may state something"
-_BEYOND_THE_MODEL = "it may change a rate, a condition or a denial, or a sentence is too long for the model"
+_BEYOND_THE_MODEL = "it may change a unit, a bound, a condition or a denial, or a sentence is too long for the model"
 _INVENTED_ADDRESS = "this address is in no retrieved passage, and not in the input"
 
 
@@ -196,7 +196,7 @@ class Grounded(Judged, WithModel):
         self, subject: Subject, grading: Grading, swapped: bool = False, trial: int = 0
     ) -> list[Finding]:
         passages = passages_of(subject.reference, None)
-        claims = self.claims_in(subject.answer, passages)
+        claims = self.claims_in(with_paged_names_cited(subject.answer, passages), passages)
         stated = [each.text for each in claims if not (each.is_aside or each.is_yes_or_no)]
         asked = len(claims if self.uses_judge else stated)
         if asked > self.max_claims and self.by != "words":
@@ -321,6 +321,7 @@ def _subject(input: Json, answer: str, passages: Sequence[RetrievedPassage]) -> 
         {"id": each.id, "text": each.text}
         | ({"aliases": list(each.aliases)} if each.aliases else {})
         | ({"addresses": list(each.addresses)} if each.addresses else {})
+        | ({"page_numbers": list(each.pages)} if each.pages else {})
         for each in passages
     ]
     return Subject(input=input, answer=answer, reference=reference)
