@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from eval_assets.graders import pretrained
 from eval_assets.graders.grading import Grading
+from eval_assets.graders.quantities import changes_a_quantity
 from eval_assets.graders.sentences import NEGATION, sentences
 from eval_assets.support.equality import fold
 from eval_assets.support.numerals import respell_numbers
@@ -39,7 +40,7 @@ class _Premise(NamedTuple):
 
 
 async def is_supported(claim: str, passages: Sequence[str], model: str, grading: Grading) -> bool | None:
-    """None if the model could not read all that bears on the claim, or would overlook a rate, condition or denial."""
+    """None if the model could not read all that bears on the claim, or would overlook a change in it."""
     split = {passage: sentences(passage) for passage in passages}
     claim = _LABEL.sub(_unless_repeated, claim)
     if fold(claim).rstrip(".") in {fold(sentence).rstrip(".,;") for each in split.values() for sentence in each}:
@@ -53,7 +54,9 @@ async def is_supported(claim: str, passages: Sequence[str], model: str, grading:
         found = await asyncio.gather(
             *(grading.in_batch(pretrained.entailments, (each, claim), model) for each in batch)
         )
-        if any(each is not None and each >= _SUPPORTED for each in found):
+        if supporting := [each for each, score in zip(batch, found, strict=True) if (score or 0) >= _SUPPORTED]:
+            if all(changes_a_quantity(claim, sentences(each)) for each in supporting):
+                return None
             # Given two sentences, the model may take the "never" of one for the other.
             is_doubtful = batch != premises[:1] and _differ_in_a_denial(claim, premises[0])
             return None if is_doubtful or _changes_a_rate_or_condition(claim, split) else True

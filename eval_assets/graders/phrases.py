@@ -33,18 +33,23 @@ _CLOSING_ATTRIBUTION = re.compile(rf", {_ATTRIBUTION}(?=[.!]?\Z)", re.IGNORECASE
 
 _FOR_MORE = r"for (?:more |further |full |the )?(?:details|information|info|help|assistance)"
 _ASK = (
-    r"(?:please |you (?:may|might) want to |i(?: would|'d)? (?:recommend|suggest) )?"
-    r"(?:contact(?:ing)?|ask(?:ing)?|check(?:ing)? with|reach(?:ing)? out to)"
+    r"(?:please |you (?:(?:may|might) (?:want|wish|need) to|can|could|should) |"
+    r"(?:i|we)(?: would|'d)? (?:recommend|suggest) (?:(?:that )?you )?)?"
+    r"(?:contact(?:ing)?|ask(?:ing)?|check(?:ing)? with|reach(?:ing)? out to|consult(?:ing)?(?: with)?|"
+    r"(?:speak|talk)(?:ing)? (?:to|with)|get(?:ting)? in touch with|call(?:ing)?)"
 )
 _REFERRAL = rf"{_ASK} (?:us|(?:our |the )?(?:customer )?(?:support|service|help ?desk)(?: team)?)(?: directly)?"
-_REFERRAL_TO_ANYONE = re.compile(
-    rf"(?:{_FOR_MORE},? )?{_ASK} (?:(?:your|our|the|an?) )?\w+(?: \w+)?(?: directly)?(?: {_FOR_MORE})?", re.IGNORECASE
+_NAMING_WORD = r"(?!(?:for|to|about|at|on|in|by|with|before|after|and|or|who|is|are|as|if|it|free)\b)[^\W\d]+"
+_SOMEONE = rf"(?:(?:your|our|the|an?) (?:(?-i:(?=[a-z])){_NAMING_WORD}[ -])?)?{_NAMING_WORD}(?:[ -]{_NAMING_WORD})?"
+"""Up to two words after any adjective, as in `a qualified heating engineer`. A longer name could be invented."""
+_PURPOSE = (
+    rf"(?:{_FOR_MORE}|for (?:an? |the )?(?:current |accurate |exact )?(?:advice|guidance|quote|prices?|pricing|answer)|"
+    r"(?:about|for|with) (?:this|that)(?: question| information)?|to (?:confirm|find out|be sure))"
 )
 _WHOM_TO_ASK = re.compile(
-    rf"\b{_ASK} (?:(?:your|our|the|an?) )?[^\W\d]+(?: team| department)?(?: directly)?(?: {_FOR_MORE})?[.!]?\Z",
-    re.IGNORECASE,
+    rf"\b(?:{_PURPOSE},? )?{_ASK} {_SOMEONE}(?: or {_SOMEONE})?(?: directly)?(?: {_PURPOSE})?[.!]?\Z", re.IGNORECASE
 )
-"""A referral that names someone in one word, as `Please contact HR.` does. More words could state something."""
+"""A referral that only names someone, as `Please contact your installer.` does. Other words could state something."""
 _POINTER = (
     r"(?:please |you can )?(?:see|visit|refer to|(?:read|learn|find(?: out)?) more(?: information| details)?"
     r"(?: at| in| on)?)(?: the| our)?"
@@ -120,7 +125,7 @@ def claim_in(sentence: str, *, answer_abstains: bool = False) -> str | None:
         _FIXED_COURTESY.fullmatch(words)
         or (courtesy and not NEXT_CLAUSE.search(words, courtesy.end()) and not re.search(r"\d", words))
         or ((courtesy or _ADVICE_OR_REQUEST.match(words)) and not telling_words(words))
-        or (answer_abstains and _REFERRAL_TO_ANYONE.fullmatch(words))
+        or (answer_abstains and _WHOM_TO_ASK.fullmatch(words))
     )
     if is_courtesy or not re.search(r"\w", words):
         return None

@@ -145,3 +145,44 @@ def test_a_neighbouring_sentence_does_not_undo_a_condition_or_a_denial(status, c
         "Mileage\nParking and tolls are reimbursed with a receipt. Traffic fines are never reimbursed.",
     ]
     assert (status(claim, passages, FAITHFUL | {"by": "nli"}) == "passed") == passes
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("claim", "passes"),
+    [
+        ("The relief valve opens at 3 psi.", False),
+        ("The relief valve opens at at most 3 bar.", False),
+        ("The relief valve opens at 3 bar or more.", False),
+        ("Wait 5 minutes before isolating the supply.", False),
+        ("The cylinder is heated to 60 °F.", False),
+        ("A defrost cycle lasts at least 10 minutes.", False),
+        ("At 3 bar, the relief valve opens.", True),
+        ("Wait five minutes after isolating the supply.", True),
+        ("A defrost cycle lasts at most 10 min.", True),
+        ("The AeroTherm 8 has a weight of 96 kilograms.", True),
+    ],
+)
+def test_the_local_model_passes_no_changed_unit_bound_or_order(status, claim, passes):
+    passages = [
+        "The relief valve opens at 3 bar. The cylinder is heated to 60 °C.",
+        "Wait 5 minutes after isolating the supply before opening the cover.",
+        "A defrost cycle lasts up to 10 minutes. The AeroTherm 8 weighs 96 kg.",
+    ]
+    assert (status(claim, passages, FAITHFUL | {"by": "nli"}) == "passed") == passes
+
+
+@pytest.mark.parametrize(
+    ("referral", "passes"),
+    [
+        ("Please contact your installer.", True),
+        ("Please contact your installer or the manufacturer for a quote.", True),
+        ("For more information, consult a qualified heating engineer.", True),
+        ("I recommend speaking to your local dealer about this.", True),
+        ("Please call 0800 123456.", False),
+        ("Please contact your installer at help@heat.test.", False),
+        ("Please contact your installer for a free replacement.", False),
+    ],
+)
+def test_a_referral_after_an_abstention_passes_unless_it_adds_a_fact(status, referral, passes):
+    assert (status(f"I could not find this in the manuals. {referral}", label="unanswerable") == "passed") == passes
