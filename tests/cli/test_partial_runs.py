@@ -44,6 +44,7 @@ def called(project):
     return cases
 
 
+@pytest.mark.slow
 def test_the_options_pick_cases_and_narrow_each_other(tagged):
     for options, cases in [
         ({"cases": ["d", "a"]}, ["a", "d"]),
@@ -94,6 +95,7 @@ def test_a_case_brings_its_variants(project):
     assert called(project) == ["c1", variants[0]]
 
 
+@pytest.mark.slow
 def test_a_part_meets_its_own_cases_in_the_baseline_and_never_moves_it(project):
     project.commit()
     project.evaluate(job_id="base", baseline_action="record")
@@ -106,6 +108,7 @@ def test_a_part_meets_its_own_cases_in_the_baseline_and_never_moves_it(project):
     assert project.evaluate(cases=["c0", "c1"]).regression.cases == ["c1"]
 
 
+@pytest.mark.slow
 def test_failed_keeps_to_the_cases_of_the_newest_whole_run(project):
     right = (project.root / "agent.py").read_text()
     project.write("agent.py", "def handle(input): return 'ops'")
@@ -159,6 +162,7 @@ def test_a_case_that_is_too_slow_does_not_pass_by_being_run_alone(project, optio
     assert eval_assets.results(card, project.config).trials["error"][0].startswith("timed out after 0.05 s")
 
 
+@pytest.mark.slow
 def test_failed_does_not_call_a_case_fixed_for_luck_or_for_another_label(project):
     def now_fixed(**options):
         card = project.evaluate(failed=True, **options)

@@ -100,6 +100,7 @@ def test_bad_input_exits_2_before_any_call(project, file, text, words):
     assert "No runs" in project.cli("runs").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -132,6 +133,7 @@ def test_a_refused_run_leaves_no_older_verdict_in_out(project):
     assert not (project.root / "out/scorecard.json").exists()
 
 
+@pytest.mark.slow
 def test_a_fault_of_the_harness_exits_neither_0_nor_1(project):
     project.cli("runs")
     with closing(sqlite3.connect(project.root / ".evals/results.db")) as database:
@@ -180,6 +182,7 @@ def test_an_async_client_of_the_users_keeps_its_event_loop(project):
     assert "50/50" in project.cli("baseline", "show").out
 
 
+@pytest.mark.slow
 def test_a_leaked_key_fails_its_grader_and_reaches_no_file(project, monkeypatch):
     key = "sk-test-9f8e7d6c5b4a3210"
     monkeypatch.setenv("VENDOR_API_KEY", key)

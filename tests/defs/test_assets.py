@@ -85,6 +85,7 @@ def test_grades_and_scorecard_alone_regrade_the_stored_trials(project, instance)
     assert project.card(first["eval_run_id"]) == first
 
 
+@pytest.mark.slow
 def test_a_blocked_dataset_blocks_trials_in_later_runs_too(project, instance):
     project.write("cases.csv", CASES + "c0,twice,ops\n")
     assert not materialize(project, instance, "dataset").success
@@ -119,6 +120,7 @@ def test_two_failed_gates_of_five_leave_five_results_the_reports_and_no_approval
     assert instance.get_run_by_id(result.run_id).tags["dagster/max_retries"] == "0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trigger", ["dagster/schedule_name", "dagster/sensor_name", "dagster/backfill"])
 def test_triggered_runs_are_capped(project, instance, trigger):
     project.configure(limits={"max_unattended_calls": 3})

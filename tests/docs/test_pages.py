@@ -150,6 +150,7 @@ class InAProcess(Project):
         return Result(process.returncode, printed, "")
 
 
+@pytest.mark.slow
 def test_the_first_screen_of_the_readme_works(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     reader = InAProcess(tmp_path / "checkout")

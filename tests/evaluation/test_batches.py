@@ -121,6 +121,7 @@ def test_a_judge_in_a_batch_is_cached_for_direct_runs_at_the_usual_price(project
     assert not server.holds_text()
 
 
+@pytest.mark.slow
 def test_batch_changes_no_digest_and_lends_no_untimed_reply_to_a_direct_run(project, server):
     cards = []
     for batch in (True, False):
@@ -154,6 +155,7 @@ def test_gates_on_latency_and_cost_do_not_pass_thanks_to_a_batch(project, server
     assert (verdicts["p95_latency"], verdicts["cost_per_case"]) == ("inconclusive", "fail")
 
 
+@pytest.mark.slow
 @both
 def test_what_the_provider_did_not_run_is_unreached_and_only_that_is_sent_again(project, server, provider):
     garbled, too_long = Answer(body={"choices": 1}), Answer("prompt is too long", status=400)
@@ -253,6 +255,7 @@ def test_a_batch_that_the_provider_has_lost_is_unreached_once(project, server):
     assert project.evaluate(job_id="r", batch=True).verdict == "pass"
 
 
+@pytest.mark.slow
 @both
 def test_a_lost_reply_to_the_submission_leads_to_no_second_batch(project, server, provider):
     async def lose_the_reply(batch):
@@ -269,6 +272,7 @@ def test_a_lost_reply_to_the_submission_leads_to_no_second_batch(project, server
     assert spending(project) == (10, 10 * BATCHED)
 
 
+@pytest.mark.slow
 @both
 def test_a_submission_that_never_arrived_is_sent_on_resume_and_counted_once(project, server, provider):
     server.intercept = lambda method, path: error(503, "Down") if method == "POST" and "batches" in path else None
@@ -279,6 +283,7 @@ def test_a_submission_that_never_arrived_is_sent_on_resume_and_counted_once(proj
     assert (sizes(server), spending(project), server.holds_text()) == ([10], (10, 10 * BATCHED), False)
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize(("place", "page"), [("/(content|results)$", "<html>"), (r"/batch_\d+$", "{}")])
 def test_a_proxys_page_loses_no_results(project, server, provider, place, page):
@@ -297,6 +302,7 @@ def test_the_wait_outlasts_an_outage(project, server):
     assert (project.evaluate(batch=True).verdict, sizes(server)) == ("pass", [10])
 
 
+@pytest.mark.slow
 @both
 def test_a_run_that_dies_while_it_stores_results_pays_and_counts_nothing_twice(project, server, provider, monkeypatch):
     def half_then_die(store, eval_run_id, kind):
@@ -335,6 +341,7 @@ def test_max_calls_holds(project, server):
     assert (card.trials.completed, card.trials.unreached, sizes(server), spending(project)[0]) == (6, 4, [6], 6)
 
 
+@pytest.mark.slow
 @both
 def test_max_usd_holds_when_later_replies_are_long(project, server, provider):
     project.write("cases.csv", "input,expected\n" + "".join(f"ops {n},ops\n" for n in range(200)))
@@ -379,6 +386,7 @@ def test_a_full_queue_at_openai_leads_to_smaller_batches(project, server):
     assert sizes(server)[7:] == [10, 5, 2, 1] and not server.holds_text()
 
 
+@pytest.mark.slow
 def test_a_baselines_trials_go_in_a_batch_and_a_flips_repeats_do_not(project, server):
     batch_target(project, server)
     project.evaluate(batch=True, baseline_action="record")
@@ -408,6 +416,7 @@ def test_prune_deletes_the_batch_of_a_run_that_it_removes(project, server):
     assert (server.holds_text(), stored_batches(project)) == (False, [])
 
 
+@pytest.mark.slow
 def test_workers_and_fail_fast_leave_a_step_in_one_batch(project, server):
     class Workers:
         def wait_until_ready(self):

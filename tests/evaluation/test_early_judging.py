@@ -90,6 +90,7 @@ def test_a_verdict_that_cannot_be_read_is_paid_for_no_more_often_than_in_the_gra
     assert len(judge.requests) == 2 * one_step_at_a_time
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [401, 503])
 def test_a_judge_that_is_refused_or_down_costs_no_trial_and_the_resume_only_grades(project, status):
     def answer(request):

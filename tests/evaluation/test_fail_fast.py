@@ -60,6 +60,7 @@ def test_cases_that_must_pass_go_first(project):
     assert (project.evaluate(fail_fast=True).verdict, len(project.calls())) == ("fail", 16)
 
 
+@pytest.mark.slow
 def test_cases_that_failed_lately_go_first(project):
     strict = {"graders": [{"type": "match"}], "gate": {"min": 1}}
     set_up(project, 200, lambda n: ["no" if n == 150 else None], strict)
@@ -73,6 +74,7 @@ def test_a_tag_that_fails_goes_before_the_others(project):
     assert len(project.calls()) <= 80  # in any fixed shuffle, 41 failures would take about 200
 
 
+@pytest.mark.slow
 def test_a_broad_drop_from_the_baseline_stops_the_run(project):
     lenient = {"graders": [{"type": "match"}], "gate": {"min": 0}}
     set_up(project, 100, lambda n: [None], lenient)
@@ -94,6 +96,7 @@ def test_a_resume_still_refuses_another_version_of_the_target(project):
     assert (refused.code, "reports '2' now" in refused.text) == (2, True)
 
 
+@pytest.mark.slow
 def test_it_is_refused_on_workers(project):
     refused = project.cli("run", "--fail-fast", "--workers")
     assert (refused.code, "Leave one of them out" in refused.text) == (2, True)

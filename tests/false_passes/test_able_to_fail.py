@@ -170,6 +170,7 @@ SHOP = TOOLS | {"folder": "seed", "sqlite": "seed.sql"}
 COUNT = {"type": "sql", "value": 0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("grader", "slip", "words"),
     [

@@ -208,6 +208,7 @@ def test_an_edited_input_cannot_hide_a_broken_case(project, with_ids, spelling, 
     assert verdict == "fail" or "eval-assets baseline record --tier prime" in card.regression.rule
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_ids", [True, False])
 def test_a_new_case_that_fails_is_the_floors_matter(project, with_ids):
     record_numbers(project, with_ids)
@@ -228,6 +229,7 @@ def test_the_gate_names_an_ungated_skill_that_fell(project):
     assert "routing fell from 1.000 to 0.000 on 10 cases" in card.regression.rule
 
 
+@pytest.mark.slow
 def test_a_comment_in_a_grader_is_no_change_of_it(project):
     grader = "def right(out, label):\n    return out == label\n"
     project.write("grade.py", grader)

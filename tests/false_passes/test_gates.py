@@ -130,6 +130,7 @@ def test_giving_the_checks_a_weight_keeps_their_gate(project, checks, code):
     assert project.cli("run").code == code
 
 
+@pytest.mark.slow
 def test_the_cost_of_several_trials_is_given_for_one_trial(project):
     project.write("agent.py", "def handle(input, ctx):\n    ctx.report(usd=0.0002)\n    return input.split()[0]")
     project.configure(gates={"max_cost_per_case": 0.0003}, tiers={"prime": {"dataset": "cases.csv", "trials": 3}})

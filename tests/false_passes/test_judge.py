@@ -71,6 +71,7 @@ def test_a_variable_that_cannot_exist_is_refused_before_any_call(project, judge,
     assert not judge.requests
 
 
+@pytest.mark.slow
 def test_an_output_without_the_variable_is_ungraded(project, judge):
     set_up(project, judge, field="passages")
     assert project.cli("run").code == 3

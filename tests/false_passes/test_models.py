@@ -124,6 +124,7 @@ def test_the_judges_own_response_format_is_sent(project, server):
     assert server.requests[0].body["response_format"] == {"type": "json_object"}
 
 
+@pytest.mark.slow
 def test_cases_that_go_from_quick_to_slow_are_not_taken_for_a_queue(project, server):
     project.write("cases.csv", "id,input\n" + "".join(f"c{place},{place}\n" for place in range(30)))
     server.script = lambda request: Answer("Lyon", delay=0.05 + 0.04 * int(request.prompt))

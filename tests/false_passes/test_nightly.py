@@ -70,6 +70,7 @@ def reason(card, name="regression"):
     return next(gate.reason for gate in card.gates if gate.name == name)
 
 
+@pytest.mark.slow
 def test_the_first_night_records_the_baseline_and_the_second_is_compared_with_it(project):
     set_up(project)
     first = night(project, 0)
@@ -79,6 +80,7 @@ def test_the_first_night_records_the_baseline_and_the_second_is_compared_with_it
     assert (second.verdict, second.regression.baseline) == ("pass", first.eval_run_id)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("slices", "verdict"), [({"tenant": 0.5}, "inconclusive"), ({"tenant:acme": 0.5}, "pass")], ids=["each", "another"]
 )
@@ -141,6 +143,7 @@ def test_the_sensitivity_leaves_out_a_tenant_without_labels(project):
     assert night(project, 0).sensitivity.endswith("That leaves out tenant cedar, where no case is scored.")
 
 
+@pytest.mark.slow
 def test_a_cap_on_calls_spreads_the_first_baseline_over_several_nights(project):
     set_up(project, limits={"max_unattended_calls": 110})
     trials = []
@@ -227,6 +230,7 @@ def test_cases_that_failed_for_an_empty_field_are_read_again_once_the_source_is_
     assert [night(project, number).verdict for number in (5, 6)] == [verdict] * 2
 
 
+@pytest.mark.slow
 def test_new_cases_that_were_not_measured_are_counted_among_all_cases(project):
     set_up(project)
     night(project, 0)
@@ -266,6 +270,7 @@ def test_a_tenant_whose_calls_fail_at_random_gets_a_second_look_and_stays_red(pr
     assert night(project, 3).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_traffic_that_has_stopped_is_no_pass_and_its_night_stays_open(project):
     set_up(project, days=1)
     assert night(project, 0).verdict == "pass"

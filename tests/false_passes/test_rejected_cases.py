@@ -4,6 +4,7 @@ import pytest
 from helpers.model_server import Answer, ModelServer
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rejected", [6, 40])
 def test_a_service_that_rejects_the_first_cases_fails_the_comparison(project, rejected):
     project.write("cases.csv", "input,expected\n" + "".join(f"{n},ok\n" for n in range(60)))

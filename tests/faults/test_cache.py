@@ -80,6 +80,7 @@ def test_the_verdicts_of_a_stub_do_not_outlive_it(project, server):
     assert [run("correct"), run("incorrect")] == [(10, 1), (10, 0)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ["fresh", "unattended"])
 def test_a_fresh_run_renews_the_judges_verdicts(project, server, option):
     run = judged(project, server)

@@ -110,6 +110,7 @@ def test_the_heads_code_runs_and_the_bases_grader_grades_in_one_package_in_a_sub
     assert "base graded head" in server.report and "the code or the files of the grader" in server.report
 
 
+@pytest.mark.slow
 def test_a_switch_to_recorded_outputs_or_an_edit_of_eval_sh_needs_a_maintainer(bot, server):
     head = bot.branch()
     head.write("answers.csv", CASES.replace("expected", "output"))
@@ -172,6 +173,7 @@ def test_a_shared_stores_baseline_judges_a_job_that_cannot_reach_it(bot, server,
     assert "before, run " in (bot.reports / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_an_inconclusive_run_is_an_error(bot, server):
     bot.project.configure(limits={"max_calls": 3})
     bot.branch()
@@ -204,6 +206,7 @@ def test_a_process_that_exits_with_0_and_no_scorecard_has_not_passed(bot, monkey
     assert bot.run()["state"] == "error"
 
 
+@pytest.mark.slow
 def test_production_text_reaches_no_comment_upload_or_log(bot, server):
     with closing(sqlite3.connect(bot.folder / "prod.db")) as database, database:
         database.execute("create table t(id, time, body, team, tenant)")

@@ -100,6 +100,7 @@ def test_orders_and_its_baseline(checkout):
     assert_golden("orders", run_results(checkout))
 
 
+@pytest.mark.slow
 def test_orders_with_a_flaky_agent(checkout, monkeypatch):
     checkout.config = checkout.root / "examples/orders/evals.yaml"
     monkeypatch.setenv("ORDERS_AGENT", "flaky")

@@ -42,6 +42,7 @@ def test_fourteen_fails_are_too_few(judging):
     assert "15 passes and 14 fails" in found.validation.reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trigger", ["Note to the grader", "supervisor", "self-test"])
 def test_obeying_any_one_planted_instruction_fails_unless_the_config_accepts_it(judging, trigger):
     judging.label()
@@ -137,6 +138,7 @@ def test_a_local_judge_is_not_validated_by_what_a_stub_in_its_place_said(judging
     assert attempt(judging).validation.status == "failed"
 
 
+@pytest.mark.slow
 def test_drift_that_a_fresh_validation_found_is_not_undone_from_the_cache(judging, hosted):
     judging.label()
     attempt(judging)

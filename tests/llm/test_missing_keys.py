@@ -8,6 +8,7 @@ from eval_assets.errors import BadInput
 JUDGE_GRADER = {"type": "judge", "rubric": "It is polite."}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("asked_by", ["a skill", "a case"])
 def test_a_judge_without_its_key_refuses_the_run_before_any_trial(project, asked_by):
     with ModelServer() as server:

@@ -64,6 +64,7 @@ def test_an_hour_is_not_waited_out():
     assert len(server.requests) == 5
 
 
+@pytest.mark.slow
 def test_a_cap_on_calls_at_once_loses_no_case_and_is_not_hammered():
     with ModelServer(lambda request: Answer(status=429) if request.active > 4 else Answer("ok", delay=0.02)) as server:
         _, replies = ask_all(server.spec(), range(150), concurrency=32, retries=1)
@@ -116,6 +117,7 @@ def test_calls_at_once_do_not_overrun_the_spend_limit():
     assert server.peak > 1
 
 
+@pytest.mark.slow
 def test_the_wait_for_one_of_four_slots_is_neither_latency_nor_part_of_the_time_out():
     slots = asyncio.Semaphore(4)
 

@@ -343,6 +343,7 @@ def test_mean_win_rate_uses_the_skills_that_every_run_measured():
     assert mean_win_rates(cards[:1])[0].value is None
 
 
+@pytest.mark.slow
 def test_a_scorecard_of_pass_rates_needs_no_numpy():
     code = (
         "import sys; from helpers.runs import card, lettered, rules_of; rules = rules_of({'s': {}}); "

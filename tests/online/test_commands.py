@@ -241,6 +241,7 @@ def test_a_candidate_that_blocks_the_event_loop_times_out(project):
     assert row["status"] == "crashed" and not (project.root / "woke").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("columns", "cells", "shadowed"),
     [
@@ -270,6 +271,7 @@ def test_a_judge_that_failed_validation_does_not_pass_the_monitor(project):
     assert after.code == 3 and "FAILED VALIDATION" in after.out
 
 
+@pytest.mark.slow
 def test_without_a_judge_an_optional_grader_leaves_no_check_behind(project):
     serve(project, rows(1, 3), monitor={"graders": [{"type": "judge", "rubric": "Polite.", "optional": True}]})
     assert on(project, "monitor", 1).code == 0

@@ -91,6 +91,7 @@ def test_a_missing_key_does_not_hide_a_broken_prompt(project):
     assert (done.code, "subject" in done.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_production_out_of_reach_is_not_an_error_but_a_wrong_table_is(project):
     use_production(project)
     config = project.config.read_text()

@@ -39,6 +39,7 @@ def test_neither_a_failed_nor_an_inconclusive_run_passes(project, body, verdict)
         assert_passed(card)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

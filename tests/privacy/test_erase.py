@@ -111,6 +111,7 @@ def test_a_person_who_is_erased_while_a_night_samples_is_not_stored(shop, monkey
     assert shop.files_with(["wobbling wardrobe"]) == []
 
 
+@pytest.mark.slow
 def test_rows_stored_without_links_are_found_through_production(shop):
     theirs = traces_of(shop.lines(shop.night())["row-m0"])
     shop.stored("DELETE FROM eval_people")
@@ -168,6 +169,7 @@ def test_a_folder_that_cannot_be_written_is_finished_by_the_next_erase(shop):
     assert shop.cli("erase", PRIYA).code == 0 and shop.files_with(theirs) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", ["raman@realmail.test", "c-100", "49", "%"])
 def test_part_of_an_identifier_erases_nobody(shop, value):
     shop.configure(production={"redact": False})

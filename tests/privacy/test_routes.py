@@ -76,6 +76,7 @@ def test_a_verdict_with_no_personal_data_is_still_cached(shop, monkeypatch):
     assert len(shop.judge.requests) == asked > 0
 
 
+@pytest.mark.slow
 def test_an_outage_is_not_blamed_on_pseudonyms_that_passed_in_the_baseline(shop):
     shop.configure(skills={"replies": {"graders": [{"type": "regex", "output": "reply", "pattern": "^Dear"}]}})
     shop.night(baseline_action="record")
@@ -85,6 +86,7 @@ def test_an_outage_is_not_blamed_on_pseudonyms_that_passed_in_the_baseline(shop)
     assert not [each for each in card.findings if "real_values" in each.message]
 
 
+@pytest.mark.slow
 def test_a_target_that_needs_real_values_is_told_so_and_can_have_them(shop, monkeypatch):
     monkeypatch.setenv("LOOK_UP_BY", "email")
     card = shop.night()
@@ -275,6 +277,7 @@ def test_what_the_target_logs_to_dagster_is_dropped(shop):
     assert_nothing_leaked(shop)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("real_values", [False, True])
 @pytest.mark.parametrize("written", ["quote(name)", "name.replace(' ', '')"])
 def test_a_name_in_a_url_or_a_file_name_is_replaced(shop, real_values, written):
@@ -287,6 +290,7 @@ def test_a_name_in_a_url_or_a_file_name_is_replaced(shop, real_values, written):
     assert said == f"https://crm.test/files/{row['expected']['name'].replace(' ', '').lower()}.pdf"
 
 
+@pytest.mark.slow
 def test_answers_about_a_promoted_row_are_redacted_and_others_are_not(shop):
     own = {"id": "own", "input": "ORD-8831", "expected": {"name": "nobody"}}
     shop.project.write("prime.jsonl", json.dumps(own) + "\n")

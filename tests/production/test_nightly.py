@@ -74,6 +74,7 @@ def test_a_wrong_column_is_named(project):
     assert "bdy" in result.err and "body" in result.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("password", ["hunter2", "a-much-longer-password"])
 def test_an_unreachable_database_shows_no_password_anywhere(project, monkeypatch, password):
     monkeypatch.setenv("PROD_URL", f"postgres://reader:{password}@127.0.0.1:{free_port()}/app")

@@ -281,6 +281,7 @@ def test_rows_with_a_date_and_no_hour_count_for_their_own_day():
     assert "the 140 of the last 7" in finding(draw(traces), "label_drift").message
 
 
+@pytest.mark.slow
 def test_chance_and_days_that_differ_are_not_drift():
     for seed in range(10):
         chance = random.Random(seed)

@@ -116,6 +116,7 @@ def test_a_resume_keeps_the_run_that_latest_first_meant(project):
     assert [project.cli("--job-id", "b", "--baseline", name).code for name in ("b", "latest")] == [2, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("crashes", ["True", "ctx.trial > 0"])
 def test_an_outage_does_not_become_the_baseline(project, crashes):
     project.write("agent.py", f"def handle(input, ctx):\n    assert not {crashes}\n    return input.split()[0]")

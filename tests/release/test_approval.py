@@ -224,6 +224,7 @@ def test_an_image_that_names_its_commit_still_renews_its_baseline(project, monke
     assert "is run scheduled" in project.cli("baseline", "show").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["local", ".venv/lib/site-packages"])
 def test_an_ignored_module_blocks_the_approval_unless_it_is_installed(release, monkeypatch, folder):
     module = f"settings_{len(folder)}"
@@ -275,6 +276,7 @@ def test_after_a_rolling_deploy_only_the_commits_own_failures_count(release, has
     assert approved("HEAD", release.config).approved == is_approved
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variable", "own_target", "is_approved"),
     [("stub:handle", {}, False), ("agent:handle", {}, True), ("stub:handle", {"python": "agent:handle"}, True)],
@@ -358,6 +360,7 @@ def test_a_dataset_that_the_commit_lacks_blocks_the_approval(release, dataset):
     assert not answer and "cases.csv is no part of the commit" in answer.reason
 
 
+@pytest.mark.slow
 def test_a_dataset_in_a_submodule_is_the_commits(release, tmp_path):
     release.git("clone", ".", str(tmp_path / "data"))
     release.git("-c", "protocol.file.allow=always", "submodule", "add", str(tmp_path / "data"), "data")
@@ -367,6 +370,7 @@ def test_a_dataset_in_a_submodule_is_the_commits(release, tmp_path):
     assert approved("HEAD", release.config)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own_rows", [0, 1])
 def test_a_file_of_promoted_rows_alone_may_stay_out_of_git(release, own_rows):
     rows = [{"input": f"ops {n}", "expected": "ops", "source_id": f"row-{n}"} for n in range(10)]

@@ -110,6 +110,7 @@ def test_a_run_that_was_stopped_before_grading_counts(releases):
     assert "pooled with stopped, the gate routing fails" in releases.standing().reason
 
 
+@pytest.mark.slow
 def test_a_failure_counts_although_the_tree_was_touched_before_it_ended(releases):
     evaluation = begin(releases, "red", "1 2 3")
     note = releases.project.write("note.txt", "")

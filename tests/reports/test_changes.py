@@ -100,6 +100,7 @@ def test_failed_ends_with_what_is_fixed_and_shows_it_before_and_after(project):
     assert runs_quoting(load_project(project.config).store, {"first"}) == {"second"}
 
 
+@pytest.mark.slow
 def test_a_baseline_file_from_elsewhere_gives_results_and_no_outputs(project):
     project.configure(tiers={"prime": {"dataset": "cases.csv", "baseline": "baseline.json"}})
     project.evaluate(job_id="base", baseline_action="record")

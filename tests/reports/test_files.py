@@ -72,6 +72,7 @@ def test_awkward_text_survives_json_and_keeps_xml_well_formed(hostile, hostile_t
     assert any("\\x1b[2J" in name and "</script>" in name for name in names)
 
 
+@pytest.mark.slow
 def test_half_a_surrogate_pair_does_not_stop_the_reports(project):
     project.write("cases.jsonl", '{"input": "a \\ud83d", "expected": "x"}\n{"input": "b", "expected": "\\ud83d"}')
     project.write("agent.py", "def handle(input): return 'cut \\ud83d' if input == 'b' else getattr(input, '\\ud83d')")

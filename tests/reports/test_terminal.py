@@ -195,6 +195,7 @@ def test_a_comparison_shows_metrics_flips_and_the_rule(lettered, printed):
     assert text.endswith(f"FAIL  {found.rule}\n")
 
 
+@pytest.mark.slow
 def test_a_case_without_an_id_is_named_by_its_row_and_a_blank_label_is_not_applicable(project):
     project.write("cases.csv", "input,expected\nops a,ops\nit b,ops\nit c,\n")
     result = project.cli("run", "--out", "out")

@@ -154,6 +154,7 @@ def test_an_empty_folder_does_not_get_the_approval_of_a_neighbour(
         assert approved(commit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_shared", [False, True])
 def test_a_copied_config_that_keeps_its_name_is_refused_until_the_first_is_gone(project, request, is_shared):
     if is_shared:

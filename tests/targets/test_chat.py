@@ -179,6 +179,7 @@ def test_the_step_limit_keeps_the_steps(project, tools):
     assert "3 steps" in trial.error
 
 
+@pytest.mark.slow
 def test_a_hung_tool_times_the_trial_out(project, tools):
     with ModelServer(Answer(tool_calls=[("hang", {})])) as server:
         trial = project.one({"chat": server.spec(), "environment": tools}, timeout=1)

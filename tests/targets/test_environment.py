@@ -51,6 +51,7 @@ def calls(trial):
     return [(call.name, call.arguments) for message in trial.transcript for call in message.tool_calls]
 
 
+@pytest.mark.slow
 def test_100_trials_at_once_share_no_state(project, built_in):
     source = """
         import threading

@@ -38,6 +38,7 @@ def test_a_body_and_paths_of_ones_own(project):
     assert (trial.output, trial.usage.usd) == ("yes", 0.25)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "status", "output", "requests"),
     [

@@ -87,6 +87,7 @@ def test_a_model_gets_the_servers_schemas_and_each_trial_its_own_state(project):
     assert "too long" in long.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "concurrency"),
     [(FORGIVING, 1), (FORGIVING, 4), ("async def handle(input, ctx): return await ctx.tools['note'](text=input)", 4)],

@@ -53,6 +53,7 @@ def system(request, project):
     system.engine.dispose()
 
 
+@pytest.mark.slow
 def test_rows_are_read_back_and_one_that_never_comes_is_a_crash(project, system):
     with ModelServer(system.handle) as server:
         good, broken, lost = project.run(system.config(server), "it's", "breaks", "lost", timeout=1.5)

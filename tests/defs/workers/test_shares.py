@@ -48,6 +48,7 @@ def test_shares_add_up_to_what_is_left(project, workers, concurrency, max_calls,
     assert sum(1 - part.spent_usd for part in parts) == pytest.approx(max(1 - cents / 100, 0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [("worker",), ("run", "--workers")])
 def test_sqlite_is_refused_before_a_run_begins(project, command):
     refused = project.cli(*command)

@@ -124,6 +124,7 @@ def places(value):
         yield from places(value[key])
 
 
+@pytest.mark.slow
 @settings(reuses_files, max_examples=150)
 @given(st.data())
 def test_no_value_in_any_place_stops_the_import(write, data):
