@@ -20,8 +20,10 @@ from pydantic import model_validator
 from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import ToolSchema
 from eval_assets.llm.addresses import Headers, Url, display_url, url_identity, without_tokens
-from eval_assets.model import Json
+from eval_assets.model import Json, as_text
 from eval_assets.privacy.secrets import declare_variable, scrub
+from eval_assets.support.failure_reports import reports_failure
+from eval_assets.support.json_text import structured
 from eval_assets.support.source_files import file_digest
 from eval_assets.support.spec import Spec
 from eval_assets.targets.tools import Tool
@@ -186,9 +188,14 @@ class McpConnection:
             self._unanswered -= 1
             raise ToolFailed(str(error)) from None
         self._unanswered -= 1
-        text = "\n".join(map(_text_of, result.get("content") or ()))
+        blocks = list(map(_text_of, result.get("content") or ()))
+        text = "\n".join(blocks)
         if result.get("isError"):
             raise ToolFailed(text)
+        # Graders see only the text, in which an error that is one part of the result would be lost.
+        parts = [result.get("structuredContent"), *map(structured, blocks[:1])]
+        if not _is_failure(structured(text)) and (error := next(filter(_is_failure, parts), None)):
+            raise ToolFailed(f"{as_text(error)}\n{text}" if error is parts[0] else text)
         return text or result.get("structuredContent", "")
 
     async def raise_if_lost(self) -> None:
@@ -266,6 +273,10 @@ def _signature(schema: Json) -> inspect.Signature:
 def _as_json(result: Any) -> Json:
     """Under the protocol's own names, which the library's versions spell differently."""
     return result.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def _is_failure(value: Json) -> bool:
+    return reports_failure(value, is_tool_result=True)
 
 
 def _text_of(block: Json) -> str:

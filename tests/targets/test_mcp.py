@@ -35,6 +35,10 @@ for line in sys.stdin:
         with open(sys.argv[1] + "/notes.txt", "a") as notes:
             notes.write(text)
         reply = {"result": {"content": [{"type": "text", "text": f"kept {text}"}], "isError": text == "bad"}}
+        if text == "fields":
+            reply["result"]["structuredContent"] = {"error": "declined"}
+        if text == "blocks":
+            reply["result"]["content"].insert(0, {"type": "text", "text": '{"error": "declined"}'})
         reply = {"error": {"code": -32602, "message": "too long"}} if len(text) > 9 else reply
     if "id" in request:
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
@@ -212,3 +216,10 @@ def test_an_approval_needs_the_servers_script_in_the_commit(project, is_ignored)
     assert whole.evaluate("release").verdict == "pass"
     answer = approved("HEAD", whole.config)
     assert (bool(answer), "server.py" in answer.reason) == (not is_ignored, is_ignored)
+
+
+@pytest.mark.slow
+def test_an_error_in_one_part_of_a_result_is_a_failure(project):
+    trials = project.run(project.agent(FORGIVING, environment=NOTES), "milk", "fields", "blocks")
+    results = [each for trial in trials for each in trial.transcript if each.role == "tool"]
+    assert [(each.is_error, "declined" in each.text) for each in results] == [(False, False), *[(True, True)] * 2]
