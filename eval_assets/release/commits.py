@@ -5,11 +5,12 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 
 from eval_assets.model import Case, Run, Trial
 from eval_assets.release import approval_store
-from eval_assets.release.documentation import deciding_files
+from eval_assets.release.documentation import data_files_in_code, deciding_files
 from eval_assets.store import Store, results
 from eval_assets.support.git import commit_of, foreign_file, git, ignored_file, is_in_repository
 from eval_assets.support.home import LASTING_CONFIG
@@ -71,8 +72,8 @@ def other_versions(run: Run, versions: Iterable[str | None], root: Path) -> set[
     return {each for each in not_its_hash if commit_of(root, f"refs/tags/{each}") != run.commit}
 
 
-def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | None) -> str | None:
-    """A reason that names a module or a prompt which the commit lacks. Ask after the trials, when all are imported.
+def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | None, started: datetime) -> str | None:
+    """A reason that names a file of the target which the commit lacks. Ask after the trials, when all are imported.
 
     `replaced_by` is the environment variable, if any, that has put another function in place of the commit's target.
     """
@@ -95,6 +96,7 @@ def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | N
     # A candidate's worktree begins with the commit's files alone, so the committed code has made any others.
     if os.environ.get(LASTING_CONFIG):
         return None
+    read += map(str, data_files_in_code(target, started))
     for use, used in (("was imported", imported), ("decides the target's answers", read)):
         if file := ignored_file(root, used):
             return (

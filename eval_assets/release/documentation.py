@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 from pathlib import Path
 
 from eval_assets.model import Json
@@ -11,6 +12,8 @@ from eval_assets.targets import Target
 
 _DOCUMENT = re.compile(r"\.(md|mdx|markdown|rst|adoc)$|(^|/)docs?/.*\.(txt|html|pdf|png|jpe?g|gif|svg)$", re.IGNORECASE)
 _PROMPT = re.compile(r"(^|[/_.-])(prompts?|instructions?|templates?)[/_.-]|(^|/)(system|skill)\.\w+$", re.IGNORECASE)
+_DATA_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".csv", ".tsv", ".txt", ".md")
+_HOLDS_KEYS = re.compile(r"secret|credential|token|password|account|(?<![a-z])(?:api)?keys?(?![a-z])", re.IGNORECASE)
 _PROMPT_SUFFIXES = (".txt", ".md", ".j2", ".jinja", ".jinja2", ".prompt", ".prompty", ".tmpl", ".yaml", ".yml")
 
 
@@ -38,6 +41,19 @@ def deciding_files(target: Target) -> list[Path]:
         if path.suffix in _PROMPT_SUFFIXES and _PROMPT.search(file) and is_named(file):
             files.append(path)
     return files
+
+
+def data_files_in_code(target: Target, unchanged_since: datetime) -> list[Path]:
+    """The data files whose names stand in a Python target's code, such as `routes.local.json`.
+
+    A file that has changed since the run began is taken for the target's output. Keys are rightly kept out of git.
+    """
+    if not (python := target.python):
+        return []
+    is_named = matcher(path for path in _paths_in_code(target) if "*" not in path and path.endswith(_DATA_SUFFIXES))
+    named = [path for path in files_under(python.root) if is_named(path.relative_to(python.root).as_posix())]
+    data = [path for path in named if path.is_file() and not _HOLDS_KEYS.search(path.name)]
+    return [path for path in data if path.stat().st_mtime < unchanged_since.timestamp()]
 
 
 def _paths_in_code(target: Target) -> list[str]:

@@ -316,6 +316,8 @@ def test_an_edit_that_git_status_hides_blocks_the_approval(release, mark):
         ("local/system_prompt.txt", "code", True),
         ("local/system_prompt.txt", "nothing", False),
         ("local/prompts.log", "code", False),
+        ("local/routes.json", "code", True),
+        ("local/service-account.json", "code", False),
     ],
 )
 def test_an_ignored_file_blocks_the_approval_if_it_decides_the_answers(release, file, named_by, blocks):
@@ -381,3 +383,14 @@ def test_a_file_of_promoted_rows_alone_may_stay_out_of_git(release, own_rows):
     release.commit()
     assert release.evaluate("release").verdict == "pass"
     assert approved("HEAD", release.config).approved == (not own_rows)
+
+
+@pytest.mark.slow
+def test_an_ignored_file_that_the_target_writes_does_not_block_the_approval(release):
+    release.write(".gitignore", "*.log\nlast.json\n")
+    release.write("last.json", "{}")
+    writes = "__import__('pathlib').Path(__file__).with_name('last.json').write_text('{}') and "
+    release.write("agent.py", AGENT.replace("return ", f"return {writes}"))
+    release.commit()
+    assert release.evaluate("release").verdict == "pass"
+    assert approved("HEAD", release.config)
