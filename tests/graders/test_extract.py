@@ -118,6 +118,7 @@ def test_a_hedge_is_no_answer(what, reply):
         *("I cannot tell whether the answer is 18.", "9 * 2 = 18. The answer is over 18.", r"\boxed{\sqrt{2}}"),
         *("I read 3 documents. I could not find the answer.", "I don't know. Call 555.", "No one knows."),
         *("I cannot work out how many of the 18 stars are visible.", "I was unable to calculate the cost of 18 eggs."),
+        *("I could not reach the calculator after 3 attempts.", '{"answer": null, "confidence": 1}', "It is 18 + x."),
         *("It is in the handbook [2].", "The answer is 2 + 3", "three point five", "The answer is 2^n."),
         *("The answer is 18 or more.", "The answer is > 18", "The twenty-fifth", "I doubt the answer is 18."),
     ],
@@ -415,6 +416,7 @@ def test_an_answer_may_speak_of_a_limit(grade, question, reply):
         ("Lyon is the largest, so A. Many people mistakenly choose D.", "A"),
         ("Some people say Lyon. It is Paris.", "B"),
         ("Please reply with a letter, for example: Answer: A", None),
+        ("Answer with a single letter, e.g. Answer: A", None),
         ("A is large.\nThe other options:\n- C is abroad\n- B is the capital\nSo B.", "B"),
     ],
 )

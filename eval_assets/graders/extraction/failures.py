@@ -18,6 +18,7 @@ _STATUS = (
 _OUTAGE = (
     r"\b(?:service|server|model|backend|upstream|api)(?: is)?(?: currently| temporarily)? (?:unavailable|overloaded)|"
     r"\bconnection (?:refused|reset|failed)|\brequest failed|\b(?:unable to|failed to|could not) connect|"
+    r"\b(?:unable to|failed to|could ?n[o']t|can ?n[o']t) (?:reach|access|contact|call|load|fetch)\b|"
     r"^E: (?:unable to|failed to|could not)\b"
 )
 _LIMIT = r"\btimed out\b|\btimeout (?:of|after)\b|\b(?:quota|deadline|context length) exceeded|\bmaximum context length"
@@ -32,7 +33,11 @@ _FAILURES = [
     for wording, topic in (
         (_ERROR, r"error|errno|exception|traceback|\bpython\b|\bjava\b"),
         (_STATUS, r"\bhttp\b|\bstatus\b|\b(?:exit|error|response) code"),
-        (_OUTAGE, r"unavailable|overload|outage|\bhttp\b|\bstatus\b|\bconnection|\brequests?\b.{0,80}\bfail"),
+        (
+            _OUTAGE,
+            r"unavailable|overload|outage|\bhttp\b|\bstatus\b|\bconnection|\brequests?\b.{0,80}\bfail|"
+            r"\b(?:reach|access|contact|call|load|fetch)",
+        ),
         (_LIMIT, r"\btime[sd]?[ -]?out|\bquotas?\b|\bcontext length|\bretr(?:y|ie[sd])"),
         (_THROTTLED, r"\btime[sd]?[ -]?out|\brate.?limit|\bretr(?:y|ie[sd])|\btr(?:y|ies) again"),
         (rf"\A\W*{_LIMIT_REACHED}", _NO_TOPIC),

@@ -70,7 +70,7 @@ _SYMBOL = r"(?:\\(?:pi|sqrt|ln|log|sin|cos|tan)(?![a-z])|[π√]|\b(?:pi|sqrt)\b
 _FORMULA_BEFORE = re.compile(rf"(?:(?:{_SYMBOL}|square root of)[ ({{}}/]*|\d ?[+×÷] ?|\^[-({{]+|\w point )\Z")
 _FORMULA_AFTER = re.compile(
     rf"[ *×}}{{/]*{_SYMBOL}|pi\b|\^(?!\{{?(?:\\circ|o\b|th|st|nd|rd| ))|"
-    rf" ?(?:[+*×÷]|\\times|\\cdot) ?\d| point (?:{_UNDER_100})\b"
+    rf" ?(?:[+*×÷]|\\times|\\cdot) ?(?:\d|[a-z]\b(?! [a-z]))| point (?:{_UNDER_100})\b"
 )
 _PRONOUN = re.compile(
     r"(?:(?<=\bno )|(?<=\bthe )|(?<=this )|(?<=that )|(?<=which )|(?<=\bany ))one\b|one (?:moment|of)\b", re.IGNORECASE

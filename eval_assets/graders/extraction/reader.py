@@ -25,7 +25,8 @@ _NOT_ITS_OWN = re.compile(
     re.IGNORECASE,
 )
 """The words before an announcement that only quotes or questions it, as in "you said the answer is 12"."""
-_SENTENCE_END = re.compile(r"(?<!\bapprox)(?<!\bRs)(?<!\bMr)(?<!\bMrs)(?<!\bDr)[.!?][\"')]*(?=\s|\Z)|[\n。]")
+_NULL_ANSWER = re.compile(r"""answer["'] *: *(?:null|None|""|'')""", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"(?<!\bapprox)(?<!\be\.g)(?<!\bRs)(?<!\bMr)(?<!\bMrs)(?<!\bDr)[.!?][\"')]*(?=\s|\Z)|[\n。]")
 _LEAD_IN = re.compile(r"(?:[\s:]|\\\[|\$\$)*")
 _NEXT_QUESTION = re.compile(r"\n *\n(?:Q|Question|Problem):")
 _BARE_ANSWER = re.compile(r"(\W*+(?:[A-Z](?:[.):].*)?|\d[\d.,]*+)) *\n\s*+(?:Q|Question|Problem):")
@@ -149,6 +150,8 @@ class Reader:
 
     def answer(self) -> Extracted:
         """Raises NoAnswer."""
+        if _NULL_ANSWER.search(self.text):
+            raise NoAnswer("the answer's field is empty")
         abstention = self._blank_abstentions()
         announced = self._announced_answers()
         if not (chosen := next(announced, None)):
