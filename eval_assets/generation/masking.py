@@ -20,6 +20,7 @@ _FENCE = r"(?:```|~~~|[|,:]===|----$|\.{4}$)"
 """What opens and closes a code block in Markdown, and a table or a listing in AsciiDoc."""
 _BLOCK = re.compile(rf"(?:^ *+{_FENCE}(?s:.*?)(?:^ *+{_FENCE}|\Z)|^ *+\S.*+\n?)++", re.MULTILINE)
 """A paragraph or a table. It goes on past the blank lines between two fences."""
+_ITEM = re.compile(r"^(?:[-*+•] |[0-9]{1,3}[.)] |[ \t])", re.MULTILINE)
 _ABOUT_SECRETS = re.compile(
     r"pass(?:word|wd|phrase|code)|secret|token|credential|(?:log|sign)[ -]?[io]n"
     r"|(?<![a-z])(?:pwd?|pass|(?:api)?keys?)(?![a-z])",
@@ -68,16 +69,20 @@ def _random_tokens(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _words_near_mentions(text: str) -> Iterator[tuple[int, int]]:
-    """The words shaped like passwords in each block that mentions one, or whose heading or lead-in does."""
-    is_announced = False
+    """The words shaped like passwords in each block that mentions one, or whose heading, lead-in or list does."""
+    is_in_section = is_led_in = is_in_list = False
     for block in _BLOCK.finditer(text):
         is_mentioned = bool(_ABOUT_SECRETS.search(block[0]))
-        for word in _WORD.finditer(text, *block.span()) if is_mentioned or is_announced else ():
+        if block[0].startswith(("#", "= ", "== ")):
+            is_in_section = bool(_ABOUT_SECRETS.search(block[0].partition("\n")[0]))
+        is_suspect = is_mentioned or is_in_section or is_led_in or (is_in_list and bool(_ITEM.match(block[0])))
+        for word in _WORD.finditer(text, *block.span()) if is_suspect else ():
             name = _NAME_BEFORE_VALUE.match(word[0])
             start = word.start() + (name.end() if name else 0)
             if _is_shaped_like_password(value := text[start : word.end()].rstrip(".:?")):
                 yield start, start + len(value)
-        is_announced = is_mentioned and (block[0].startswith("#") or block[0].rstrip().endswith(":"))
+        is_led_in = is_mentioned and block[0].rstrip().endswith(":")
+        is_in_list = is_suspect and bool(_ITEM.search(block[0]))
 
 
 def _is_shaped_like_password(word: str) -> bool:
