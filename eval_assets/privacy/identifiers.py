@@ -16,7 +16,8 @@ _CUES: dict[IdentifierKind, str] = {
     ),
     "account": (
         rf"(?:account|acct|acc|a/c|member|membership|policy|routing|transit)\.? ?{_NUMBER_WORD}|sort[ -]?code|bsb"
-        r"|bank(?:ing)? (?:account|details)|kontonummer"
+        r"|bank(?:ing)? (?:account|details)|kontonummer|frequent[ -]fl[yi]er|known travell?er"
+        rf"|(?:loyalty|rewards?|miles)(?: card)? {_NUMBER_WORD}"
         r"|(?:account|acct|a/c|routing)(?=\"?:? \"?#?[A-Z-]{0,4}[0-9]| is [0-9])"
     ),
 }
@@ -40,8 +41,11 @@ _CUED = {
 _UNMISTAKABLE = re.compile(
     r"(?<![\w#-])([0-9]{3}-[0-9]{2}-[0-9]{4}|[A-CEGHJ-PR-TW-Z]{2}(?: [0-9]{2}){3} [A-D])(?![\w]|-[0-9])"
 )
-_SECOND = re.compile(rf",? (?:and|or)(?:{_ASIDE})? ({_VALUE})(?![a-z0-9])", re.IGNORECASE)
-"""A second value of the same length shares the cue, as in "... and my husband's is 71820455"."""
+_SECOND = re.compile(
+    rf",?(?: and| but)?(?: (?!(?:{_OTHER_SUBJECT})s?\b)[a-z&'’]{{1,20}}+){{0,7}}?:? ({_VALUE})(?![a-z0-9])",
+    re.IGNORECASE,
+)
+"""A second value of the same length shares the cue, as in "... and my husband's is 71820455" or a correction."""
 _SORT_CODE_AND_ACCOUNT = re.compile(r"([0-9]{2}[ -]?[0-9]{2}[ -]?[0-9]{2})[\s,/]{1,3}([0-9]{8})(?![0-9])")
 _OTHER_NUMBER = re.compile(r"(?:order|invoice|tracking|serial|sku|part|ticket)(?: (?:number|no|id|is)){0,2}\W{1,3}$")
 _DATE_OR_AMOUNT = re.compile(r"(?:19|20)\d\d-\d\d-\d\d|\d\d?[./]\d\d?[./](?:19|20)\d\d|\d+\.\d\d")

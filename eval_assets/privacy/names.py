@@ -47,6 +47,13 @@ _SIGN_OFF = (
 )
 _GREETING = r"\b(?i:hi|hello|hey|dear|hallo|liebe|lieber|hola|bonjour|good (?:morning|afternoon|evening))"
 _NEXT_LINE = r"[,.!]?[ \t\r]*+\n\s{0,8}"
+_KIND_OF_NAME = (
+    "first|last|full|given|family|middle|maiden|sur|fore|customer|client|contact|patient|guest|passenger|employee"
+    "|holder|recipient|sender"
+)
+_NAME_IN_A_QUERY = rf"{_ANY_CASE}(?:\+{_ANY_CASE}){{0,3}}"
+_NAME_ON_A_TICKET = r"\b\p{Lu}{2,30}+/\p{Lu}{2,30}+\b"
+"""As airlines write it: `OKONKWO/TOBIAS`, often with a title joined on."""
 
 # After these words comes a name, even one that is also a common word.
 _STATED = [
@@ -56,6 +63,7 @@ _STATED = [
         rf"{_SIGN_OFF}{_NEXT_LINE}({_NAME})(?=[ \t\r]*+(?:\n|$))",
         rf"\b(?:Ms|Miss)\.? ({_NAME})",
         rf"\b(?i:(?:my|his|her) (?:(?:first|last|full|middle|maiden) |sur)?name(?: is|['’]s|:)) ({_NAME})",
+        rf"(?<!\p{{L}})(?i:(?:{_KIND_OF_NAME})[_-]?name)=({_NAME_IN_A_QUERY})",
         rf"\b(?i:(?:first|last|full|given|family|sur|customer) ?name\"?:) {{0,3}}\"?({_NAME})",
     )
 ]
@@ -63,6 +71,9 @@ _STATED = [
 _SUGGESTED = [
     regex.compile(pattern, regex.MULTILINE)
     for pattern in (
+        rf"[?&](?i:[fl]?name)=({_NAME_IN_A_QUERY})",
+        rf"({_NAME_ON_A_TICKET})(?<=MRS?|MISS|MSTR)",
+        rf"\b(?i:name|passenger|pax|ticket|boarding pass)\b[^\n/.]{{1,20}}?({_NAME_ON_A_TICKET})",
         rf"{_GREETING}(?: |, (?={_NAME}(?:[,.!\r\n]| here|$)))({_NAME})",
         rf"{_SIGN_OFF}(?:{_NEXT_LINE}|[,.!] (?=\p{{Lu}}))({_LOOSE_NAME}){_LINE_END}",
         rf"^[ >]{{0,8}}(?:--?|—|~)\s{{0,3}}({_NAME})\s*+\Z",
@@ -73,11 +84,7 @@ _SUGGESTED = [
         rf"|ich heiße|je m['’]appelle|me llamo) ({_LOOSE_NAME})",
     )
 ]
-_NAME_FIELD = regex.compile(
-    r"(?:first|last|full|given|family|middle|maiden|sur|fore|customer|client|contact|patient|guest|passenger|employee"
-    r"|holder|recipient|sender) ?name$",
-    regex.IGNORECASE,
-)
+_NAME_FIELD = regex.compile(rf"(?:{_KIND_OF_NAME}) ?name$", regex.IGNORECASE)
 _MAYBE_NAME_FIELD = regex.compile(r"(?:^| )(?:sender|recipient|author|customer|patient|holder)$", regex.IGNORECASE)
 _COMPANY_ENDING = regex.compile(
     r"(?:,? (?:& |and )?(?:Ltd|Limited|Inc|LLC|LLP|PLC|plc|GmbH|AG|Corp|Corporation|Co|Sons|Group|Bank|Support"

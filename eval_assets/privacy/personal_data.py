@@ -85,6 +85,7 @@ _MRZ = [
     re.compile(r"(?<![A-Z0-9<])[IAC][A-Z<]{4}((?=[A-Z]{0,8}[0-9])[A-Z0-9<]{9})[0-9<][A-Z0-9<]{15}(?![A-Z0-9<])"),
 ]
 _PASSPORT = re.compile(rf"{_START}(?:[A-Z]{{1,2}}[ -][0-9]{{6,8}}|(?=[A-Za-z]{{0,8}}[0-9])[A-Za-z0-9]{{6,10}}){_END}")
+_SAME_SENTENCE = re.compile(r"[^.!?\n]{1,60}")
 _IBAN = re.compile(rf"{_START}(?=([A-Za-z]{{2}} ?[0-9]{{2}}(?:[ -]?[A-Za-z0-9]){{11,30}}))")
 _CARDS = [
     re.compile(rf"{_NUMBER_START}(?=({shape}){_NUMBER_END})")
@@ -228,10 +229,16 @@ def _passports(text: str) -> Iterator[PersonalSpan]:
         for match in pattern.finditer(text):
             if number := match[1].rstrip("<"):
                 yield PersonalSpan(match.start(1), match.start(1) + len(number), "passport")
+    last: re.Match[str] | None = None
     for match in _PASSPORT.finditer(text):
         is_date = _DATE.match(match[0]) or re.fullmatch(r"\d\d?[A-Za-z]{3}(?:\d\d){1,2}", match[0])
         is_amount = re.match(r"[.,]\d\d\b", text[match.end() : match.end() + 4])
-        if not is_date and not is_amount and _cue(text, match.start()) == "passport":
+        if is_date or is_amount:
+            continue
+        # A second number of the same length shares the cue, as in "it should be 512340978".
+        is_second = last and len(last[0]) == len(match[0]) and _SAME_SENTENCE.fullmatch(text, last.end(), match.start())
+        if (_cue(text, match.start()) or (is_second and "passport")) == "passport":
+            last = match
             yield PersonalSpan(*match.span(), "passport")
 
 
