@@ -45,7 +45,7 @@ def _lines(done: "Erasure", dry_run: bool) -> Iterator[str]:
     for location, action in done.reports.items():
         yield f"Reports {'to be ' if dry_run else ''}{action}: {location}"
     verb = "would leave" if dry_run else "leave"
-    yield f"Later samples and daily reports {verb} out their rows, and the rows that mention them as you did here."
+    yield f"Later samples and daily reports {verb} out their rows, and rows that hold a value given here."
     if done.to_retry:
         yield "Not finished. Mend this, and run `erase` again:"
         yield from (f"  {each}" for each in done.to_retry)
