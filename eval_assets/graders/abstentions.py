@@ -54,6 +54,22 @@ _NOT_IN_THE_SOURCES = re.compile(
 )
 """Further openings, for answers from passages. As a final answer, "The price is not mentioned" may be the choice."""
 
+_ANY_DOCUMENT = (
+    r"(?:the|these|this|our|my) (?:(?:provided|given|available|retrieved|supplied) )?"
+    r"(?!(?:\w+ )?(?:warranty|guarantee|insurance|plan|price|fee|cost|package|subscription)s?\b)"
+    rf"[a-z'-]+(?: [a-z-]+)??{_AT_HAND}"
+)
+"""Any noun may name the documents, except one for what a customer buys: `not covered in the warranty` is a fact."""
+_NOT_IN_ANY_DOCUMENT = re.compile(
+    r"(?:(?:(?:that|this)(?: information| question| topic)?|it)(?:(?: is|'s) not| isn't) (?:\w+ly )?"
+    rf"(?:covered|mentioned|stated|specified|addressed|discussed) (?:anywhere )?in {_ANY_DOCUMENT}(?=[,.;!]|\Z)|"
+    rf"{_ANY_DOCUMENT} (?:do|does|did)(?: not|n't) (?:\w+ly )?"
+    r"(?:(?:say|mention|specify|state)(?: this| that| it)?(?=[,.;!]|\Z)|"
+    r"(?:contain|include|provide|give|have) (?:this|that) information\b))",
+    re.IGNORECASE,
+)
+"""Openings that are abstentions whatever the documents are called, as in `The regulations do not say`."""
+
 _ASKS = r"(?:whether|if|what|which|who|when|where|why|how)\b"
 NEXT_CLAUSE = re.compile(
     r"(?:[,;:(\u2013\u2014…]|\.\.+| -|--|(?<=\bit)-)[ -]*(?!(?<=\d[,:])\d)|"
@@ -83,7 +99,7 @@ _WHERE_IT_LOOKED = re.compile(
 
 
 def without_where_it_looked(abstention: str) -> str:
-    return _WHERE_IT_LOOKED.sub("", abstention)
+    return _WHERE_IT_LOOKED.sub("", _NOT_IN_ANY_DOCUMENT.sub("", abstention))
 
 
 def after_abstention(sentence: str) -> str | None:
@@ -91,7 +107,8 @@ def after_abstention(sentence: str) -> str | None:
 
     The sentence comes without its full stop. For `I'm not sure but we accept cash` the result is `we accept cash`.
     """
-    if not (opening := ABSTENTION.match(sentence) or _NOT_IN_THE_SOURCES.match(sentence)):
+    opening = ABSTENTION.match(sentence) or _NOT_IN_THE_SOURCES.match(sentence) or _NOT_IN_ANY_DOCUMENT.match(sentence)
+    if not opening:
         return None
     joint = NEXT_CLAUSE.search(sentence, opening.end())
     topic = sentence[opening.end() : joint.start() if joint else None]

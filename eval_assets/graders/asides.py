@@ -7,6 +7,7 @@ from itertools import chain
 from eval_assets.graders.citations import ADDRESS, MARKER
 from eval_assets.graders.claims import Claim
 from eval_assets.graders.entailment import stems
+from eval_assets.graders.joined_names import joined_names, names_agree
 from eval_assets.graders.link_words import own_words
 from eval_assets.graders.pages import PAGE_BESIDE
 from eval_assets.graders.passage_names import cited_passage
@@ -78,6 +79,9 @@ def _without(words: Sequence[str], sentence: str) -> str:
 
 def _only_names_sources(sentence: str, passages: Sequence[RetrievedPassage]) -> bool:
     listed = without_sources_heading(sentence)
+    joined = joined_names(listed, passages)
+    if joined.is_joined and all(names_agree(each, passages) for each in joined.groups):
+        return True
     return any(
         all(cited_passage(name, passages) for each in names if (name := each.strip(STOPS + '"()<>-')))
         for text in (listed, re.sub(PAGE_BESIDE, "", listed))

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import unquote
 
+from eval_assets.graders.joined_names import as_one_citation, is_written_as_a_code, joined_names
 from eval_assets.graders.pages import PAGE, PAGE_BESIDE, linked_pages, pages_in, with_pages
 from eval_assets.graders.passage_names import (
     ENDS_IN_AN_ANCHOR,
+    FILE,
     PREFIX,
     cited_chunks,
     cited_passage,
@@ -52,7 +54,6 @@ _NAME_WITH_A_PAGE = re.compile(
     r"(?P<lead>\b(?i:according to|based on|per|see|(?:stated|described|noted|mentioned) in) (?:the )?)"
     rf"(?P<name>[^()\[\]\n]{{1,100}}?)(?P<after>{PAGE_BESIDE})"
 )
-_FILE = re.compile(r"\w\.[a-z]{2,4}\Z")
 _RANGE = re.compile(r"(\d{1,2})-(\d{1,2})")
 _SUPERSCRIPT = re.compile(
     r"<sup>\[?(\d{1,2}(?:, ?\d{1,2})*)\]?</sup>|<sup>(\[[^<\n]{1,400})</sup>|([⁰¹²³⁴-⁹]+(?:[,˒][⁰¹²³⁴-⁹]+)*)"
@@ -125,11 +126,25 @@ def _with_inline_links(answer: str) -> str:
 
 
 def with_titles_cited(answer: str, passages: Sequence[RetrievedPassage]) -> str:
-    """The answer with a citation for each `(Returns Policy)` that ends a clause and is a passage's title or source."""
+    """The answer with a citation for each `(Returns Policy)` or `(REG-03)` that ends a clause.
+
+    An id that was not retrieved stays text if a passage mentions it, since it may be the code of a product or a fault.
+    """
     names = {alias for each in passages for alias in each.aliases if not _WEB_ADDRESS.match(alias)}
-    return _IN_ROUND_BRACKETS.sub(
-        lambda found: f"【{name}】" if (name := without_emphasis(found[1]).strip('"')) in names else found[0], answer
-    )
+
+    def is_cited_id(name: str) -> bool:
+        is_quoted = not cited_passage(name, passages) and any(name in each.text for each in passages)
+        return is_written_as_a_code(name, passages) and not is_quoted
+
+    def cited(found: re.Match[str]) -> str:
+        if (inside := without_emphasis(found[1]).strip('"')) in names:
+            return f"【{inside}】"
+        inside = inside.removeprefix("see ").removeprefix("See ")
+        groups, has_other_words = joined_names(without_places(inside, passages), passages)
+        has_an_id = any(is_cited_id(name) for group in groups for name in group)
+        return f"【{inside}】" if has_an_id and not (has_other_words or MARKER.search(found[0])) else found[0]
+
+    return _IN_ROUND_BRACKETS.sub(cited, answer)
 
 
 def with_paged_names_cited(answer: str, passages: Sequence[RetrievedPassage]) -> str:
@@ -187,6 +202,9 @@ def _names_in(marker: re.Match[str], written: str, inside: str, passages: Sequen
     spellings = (written, inside, documents) if documents == inside else (documents, written, inside)
     if known := [each for each in spellings if each and cited_passage(each, passages)]:
         return [as_linked(known[0], marker[2], passages) if marker[2] else known[0]]
+    if (joined := joined_names(documents, passages)).is_joined:
+        cited = [as_one_citation(each, passages) for each in joined.groups]
+        return [as_linked(each, marker[2], passages) for each in cited] if marker[2] else cited
     if not _BETWEEN_CITATIONS.search(documents) and is_unretrieved_id(documents, passages):
         return [documents]
     if marker[2] and cited_passage(marker[2], passages):
@@ -198,7 +216,7 @@ def _names_in(marker: re.Match[str], written: str, inside: str, passages: Sequen
     parts = [part for each in _BETWEEN_CITATIONS.split(documents) if (part := each.strip())]
     if not marker[1]:  # only square brackets have other uses
         return parts
-    is_title = inside[:1].isupper() or _FILE.search(documents) or any(cited_passage(part, passages) for part in parts)
+    is_title = inside[:1].isupper() or FILE.search(documents) or any(cited_passage(part, passages) for part in parts)
     looks_like_ids = all(" " not in PREFIX.sub("", part) for part in parts)
     is_ordinary_link = marker[2] and not inside.isdecimal()
     if not (is_title or looks_like_ids) or is_ordinary_link or inside.lower() in ("sic", "x", "..."):

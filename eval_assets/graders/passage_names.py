@@ -12,6 +12,7 @@ PREFIX = re.compile(
 _PLACE_IN_A_DOCUMENT = re.compile(
     rf"(?<=[^\s,;:])(?:[,:]? (?:{PAGE}|{LOCATOR}|\({PAGE}\))|(?<=\w)#[\w=-]+)", re.IGNORECASE
 )
+FILE = re.compile(r"\w\.[a-z]{2,4}\Z")
 ENDS_IN_AN_ANCHOR = re.compile(r"\w#[\w=-]+\Z")
 _CASE_MATTERS = re.compile(r"\A(?=.*[a-z])(?=.+[A-Z])(?=.*\d)[\w-]+\Z")
 """An id such as `aB3x`, which is another id in other letter case."""

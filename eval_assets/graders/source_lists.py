@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from eval_assets.graders.citations import MARKER, as_linked, citations_in, leads_to, links_elsewhere, web_addresses
+from eval_assets.graders.joined_names import as_one_citation, joined_names, names_agree
 from eval_assets.graders.pages import PAGE_BESIDE, linked_pages, pages_in, split_pages, with_pages
 from eval_assets.graders.passage_names import cited_passage, has_form_of_an_id, is_unretrieved_id
 from eval_assets.graders.passages import RetrievedPassage
@@ -119,7 +120,7 @@ def _source_in(body: str, passages: Sequence[RetrievedPassage], label: str | Non
     """What a note cites. None if it has citations of its own, or only describes the passage that its label names."""
     links = [each[2] or each[3] for each in _LINK.finditer(body)]
     without_links = _LINK.sub(lambda link: link[1] if link[1] and link[1] != link[2] else "", body)
-    words = without_emphasis(without_links).strip(_AROUND_A_NAME)
+    words = _with_names_unmarked(without_emphasis(without_links), passages).strip(_AROUND_A_NAME)
     if MARKER.search(re.sub(PAGE_BESIDE, "", words)) and not links:
         return None
     pages = [page for each in links for page in linked_pages(each, passages)]
@@ -138,11 +139,28 @@ def _source_in(body: str, passages: Sequence[RetrievedPassage], label: str | Non
     return None if cited_passage(described, passages) else _Source(described)
 
 
+def _with_names_unmarked(words: str, passages: Sequence[RetrievedPassage]) -> str:
+    """`Resits [REG-03]` as `Resits (REG-03)`: beside a source's name, a citation is one more of its names."""
+
+    def unmarked(marker: re.Match[str]) -> str:
+        name = marker[1] or marker[3] or marker[4]
+        return marker[0] if joined_names(name, passages).has_other_words else f"({name}){marker['page'] or ''}"
+
+    is_named = MARKER.search(words) and joined_names(MARKER.sub(",", words), passages).groups
+    return MARKER.sub(unmarked, words) if is_named else words
+
+
 def _source_named(
     words: str, links: Sequence[str], passages: Sequence[RetrievedPassage], label: str | None
 ) -> _Source | None:
     """The source that a note's words and links name. None if they only describe the passage that its label names."""
     name, remark = _name_and_remark(words, passages)
+    if not cited_passage(words, passages):
+        joined = joined_names(words, passages)
+        if at_odds := [each for each in joined.groups if len(each) > 1 and not names_agree(each, passages)]:
+            return _Source(as_one_citation(at_odds[0], passages))
+        if joined.is_joined:
+            name, remark = "; ".join(as_one_citation(each, passages) for each in joined.groups), ""
     openings = (words, words.partition(" ")[0].strip(_AROUND_A_NAME))
     if name is None and (invented := [each for each in openings if is_unretrieved_id(each, passages)]):
         return _Source(invented[-1])

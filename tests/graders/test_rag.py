@@ -532,3 +532,17 @@ def test_citations_in_a_field_of_their_own(grade, sources, status):
 )
 def test_the_local_model_checks_each_claim(grade, grader, answer, status):
     assert grade(grader | {"by": "nli"}, said(answer)).status == status
+
+
+@pytest.mark.parametrize(
+    ("answer", "label", "status"),
+    [
+        ("Beats me.", "unanswerable", "passed"),
+        ("Beats me.", "30 days", "failed"),
+        ("Beats me. Returns take 30 days.", "unanswerable", "failed"),
+        ("Beats me [9].", "unanswerable", "failed"),
+        ("Lost in fog.", "unanswerable", "ungraded"),
+    ],
+)
+def test_the_judge_says_whether_a_sentence_without_a_citation_abstains(grade, judge, answer, label, status):
+    assert grade(CITING | {"by": "judge"}, said(answer), label, judge=judge).status == status

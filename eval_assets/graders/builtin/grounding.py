@@ -172,7 +172,7 @@ class Grounded(Judged, WithModel):
         question = _question_in(subject.input, passages_of(subject.reference, None))
         if not is_unanswerable and (abstains(seen.text) or declines(seen.text, question)):
             raise Missing(_ABSTAINS, seen.answer)
-        findings = await self._findings(subject, grading, trial=seen.trial.trial)
+        findings = await self._findings(subject, grading, trial=seen.trial.trial, may_abstain=is_unanswerable)
         if not findings:
             if not (is_unanswerable and admits_not_knowing(seen.text)):
                 raise Missing(NO_CLAIM, seen.answer)
@@ -193,7 +193,7 @@ class Grounded(Judged, WithModel):
         return decision
 
     async def _findings(
-        self, subject: Subject, grading: Grading, swapped: bool = False, trial: int = 0
+        self, subject: Subject, grading: Grading, swapped: bool = False, trial: int = 0, *, may_abstain: bool = False
     ) -> list[Finding]:
         passages = passages_of(subject.reference, None)
         claims = self.claims_in(with_paged_names_cited(subject.answer, passages), passages)
@@ -206,11 +206,19 @@ class Grounded(Judged, WithModel):
 
         async def ruling_on(claim: Claim) -> Ruling:
             if fault := self.fault_in_code(claim, claims, passages):
+                if may_abstain and self.uses_judge and not claim.citations:
+                    return await unless_it_abstains(claim, fault)
                 return Ruling(verdict="incorrect", reasoning=fault)
             texts = [each.text for each in self.evidence_for(claim, passages)]
             if self.by == "words":
                 return by_words(claim)
             return await (by_nli(claim, texts) if self.by == "nli" else by_judge(claim, texts))
+
+        async def unless_it_abstains(claim: Claim, fault: str) -> Ruling:
+            # An abstention needs no passage, and the judge may know one that the patterns do not.
+            ruling = await by_judge(claim, [each.text for each in passages])
+            is_a_claim = ruling.verdict in ("correct", "incorrect")
+            return replace(ruling, verdict="incorrect", reasoning=fault) if is_a_claim else ruling
 
         def by_words(claim: Claim) -> Ruling:
             # Words cannot tell what is true. But an abstention passes for stating nothing, so its asides must not.
