@@ -193,10 +193,13 @@ class McpConnection:
         if result.get("isError"):
             raise ToolFailed(text)
         # Graders see only the text, in which an error that is one part of the result would be lost.
-        parts = [result.get("structuredContent"), *map(structured, blocks[:1])]
-        if not _is_failure(structured(text)) and (error := next(filter(_is_failure, parts), None)):
-            raise ToolFailed(f"{as_text(error)}\n{text}" if error is parts[0] else text)
-        return text or result.get("structuredContent", "")
+        fields = result.get("structuredContent", "")
+        if blocks and not _is_failure(structured(text)):
+            if _is_failure(fields):
+                raise ToolFailed(f"{as_text(fields)}\n{text}")
+            if _is_failure(structured(blocks[0])):
+                raise ToolFailed(text)
+        return text or fields
 
     async def raise_if_lost(self) -> None:
         """If a call has had no result, ask the server for its tools to learn whether it still answers."""
