@@ -4,7 +4,7 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from pathlib import Path
 
@@ -106,7 +106,9 @@ def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | N
     return None
 
 
-def why_dataset_is_not_the_commits(dataset: Path | None, cases: Iterable[Case], root: Path) -> str | None:
+def why_dataset_is_not_the_commits(
+    dataset: Path | None, load_cases: Callable[[], Iterable[Case]], root: Path
+) -> str | None:
     """A reason if the commit lacks the tier's dataset file, which anyone could then trim unseen.
 
     Cases from production need not be in git, whether they are sampled or make up a whole file of promoted rows.
@@ -118,7 +120,7 @@ def why_dataset_is_not_the_commits(dataset: Path | None, cases: Iterable[Case], 
         # A candidate's worktree begins with the commit's files alone, so the committed code has made any others.
         if is_tracked or os.environ.get(LASTING_CONFIG):
             return None
-    if all(case.source_id for case in cases if not case.variant):
+    if all(case.source_id for case in load_cases() if not case.variant):
         return None
     return (
         f"the dataset {os.path.relpath(file, root)} is no part of the commit, so the commit does not say which cases "
