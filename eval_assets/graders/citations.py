@@ -180,9 +180,14 @@ def _stands_in(address: str, known: str) -> bool:
     return any(not (parameters and each) or set(each.split("&")) <= parameters for each in queries)
 
 
+def written_in(marker: re.Match[str]) -> str:
+    """The text between a `MARKER`'s brackets, whichever kind they are."""
+    return marker[1] or marker[3] or marker[4]
+
+
 def citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -> list[str]:
     """What a pair of brackets cites. Nothing if it holds ordinary words, such as [your name], or an ordinary link."""
-    written = (marker[1] or marker[3] or marker[4]).strip()
+    written = written_in(marker).strip()
     inside = _QUOTED.sub(r"\1", without_emphasis(written))
     if not (names := _names_in(marker, written, inside, passages)):
         return []

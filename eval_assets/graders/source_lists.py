@@ -4,7 +4,15 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from eval_assets.graders.citations import MARKER, as_linked, citations_in, leads_to, links_elsewhere, web_addresses
+from eval_assets.graders.citations import (
+    MARKER,
+    as_linked,
+    citations_in,
+    leads_to,
+    links_elsewhere,
+    web_addresses,
+    written_in,
+)
 from eval_assets.graders.joined_names import as_one_citation, joined_names, names_agree
 from eval_assets.graders.pages import PAGE_BESIDE, linked_pages, pages_in, split_pages, with_pages
 from eval_assets.graders.passage_names import cited_passage, has_form_of_an_id, is_unretrieved_id
@@ -143,7 +151,7 @@ def _with_names_unmarked(words: str, passages: Sequence[RetrievedPassage]) -> st
     """`Resits [REG-03]` as `Resits (REG-03)`: beside a source's name, a citation is one more of its names."""
 
     def unmarked(marker: re.Match[str]) -> str:
-        name = marker[1] or marker[3] or marker[4]
+        name = written_in(marker)
         return marker[0] if joined_names(name, passages).has_other_words else f"({name}){marker['page'] or ''}"
 
     is_named = MARKER.search(words) and joined_names(MARKER.sub(",", words), passages).groups

@@ -25,7 +25,8 @@ _FILLER = r"(?:[\s:#=|.,?\"'()-]|\b(?:number|num|no|nr|is|was|it|s|my|the|card|h
 _OTHER_SUBJECT = (
     r"and|but|order|invoice|tracking|serial|sku|ticket|claim|case|ref|reference|balance|amount|total|limit|payment|code"
 )
-_ASIDE = rf"(?:,? (?!(?:{_OTHER_SUBJECT})s?\b)[a-z&'’]{{1,20}}+){{1,6}}?(?:,? (?:is|was)\b|:)"
+_WORD_ON_SAME_SUBJECT = rf"(?!(?:{_OTHER_SUBJECT})s?\b)[a-z&'’]{{1,20}}+"
+_ASIDE = rf"(?:,? {_WORD_ON_SAME_SUBJECT}){{1,6}}?(?:,? (?:is|was)\b|:)"
 """A few words that lead on to the value, as in "my account number with Barclays is"."""
 _VALUE = (
     r"(?-i:(?:[A-Z]{1,5}[ -]?)?[A-Za-z]{0,6}[0-9][A-Za-z0-9]{0,24}"
@@ -42,7 +43,7 @@ _UNMISTAKABLE = re.compile(
     r"(?<![\w#-])([0-9]{3}-[0-9]{2}-[0-9]{4}|[A-CEGHJ-PR-TW-Z]{2}(?: [0-9]{2}){3} [A-D])(?![\w]|-[0-9])"
 )
 _SECOND = re.compile(
-    rf",?(?: and| but)?(?: (?!(?:{_OTHER_SUBJECT})s?\b)[a-z&'’]{{1,20}}+){{0,7}}?:? ({_VALUE})(?![a-z0-9])",
+    rf",?(?: and| but)?(?: {_WORD_ON_SAME_SUBJECT}){{0,7}}?:? ({_VALUE})(?![a-z0-9])",
     re.IGNORECASE,
 )
 """A second value of the same length shares the cue, as in "... and my husband's is 71820455" or a correction."""

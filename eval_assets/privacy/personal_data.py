@@ -116,8 +116,8 @@ _DIGITS = re.compile(r"[0-9]+")
 _TRUNK_ZERO = (44, 33, 61, 49)
 
 _CUES = re.compile(
-    r"(?<![a-z])(?:(?P<phone>(?:tele|cell)?phones?|t[eé]l|t[eé]l[eé]fono?|téléphone|mobile?|landline|cell|handy|fax|whatsapp|sms"
-    r"|call(?:back)?|dial|ring|(?:text|reach|contact) (?:me|us)|(?:my|contact) number|msisdn)"
+    r"(?<![a-z])(?:(?P<phone>(?:tele|cell)?phones?|t[eé]l|t[eé]l[eé]fono?|téléphone|mobile?|landline|cell|handy|fax"
+    r"|whatsapp|sms|call(?:back)?|dial|ring|(?:text|reach|contact) (?:me|us)|(?:my|contact) number|msisdn)"
     r"|(?P<passport>passports?|pas?saporte?o?|passeport|reisepass(?:nummer)?|paspoort|document (?:number|no))"
     r"|(?P<card>cards?|visa|mastercard|amex)|(?P<iban>iban)"
     r"|(?P<other>orders?|invoices?|ref|reference|tickets?|id|case|tracking|serial|imei|sku|booking|flight|application"
@@ -237,7 +237,8 @@ def _passports(text: str) -> Iterator[PersonalSpan]:
             continue
         # A second number of the same length shares the cue, as in "it should be 512340978".
         is_second = last and len(last[0]) == len(match[0]) and _SAME_SENTENCE.fullmatch(text, last.end(), match.start())
-        if (_cue(text, match.start()) or (is_second and "passport")) == "passport":
+        cue = _cue(text, match.start())
+        if cue == "passport" or (cue is None and is_second):
             last = match
             yield PersonalSpan(*match.span(), "passport")
 

@@ -35,12 +35,8 @@ def deciding_files(target: Target) -> list[Path]:
         return files + (target.chat.named_files() if target.chat else [])
     # A folder in `files` may also hold what an editor or a file browser leaves there.
     files += [path for path in python.named_files() if not (path.name.startswith(".") or path.name.endswith("~"))]
-    is_named = matcher(_paths_in_code(target))
-    for path in files_under(python.root):
-        file = path.relative_to(python.root).as_posix()
-        if path.suffix in _PROMPT_SUFFIXES and _PROMPT.search(file) and is_named(file):
-            files.append(path)
-    return files
+    named = _files_named(python.root, _paths_in_code(target))
+    return files + [path for file, path in named if path.suffix in _PROMPT_SUFFIXES and _PROMPT.search(file)]
 
 
 def data_files_in_code(target: Target, unchanged_since: datetime) -> list[Path]:
@@ -50,10 +46,19 @@ def data_files_in_code(target: Target, unchanged_since: datetime) -> list[Path]:
     """
     if not (python := target.python):
         return []
-    is_named = matcher(path for path in _paths_in_code(target) if "*" not in path and path.endswith(_DATA_SUFFIXES))
-    named = [path for path in files_under(python.root) if is_named(path.relative_to(python.root).as_posix())]
-    data = [path for path in named if path.is_file() and not _HOLDS_KEYS.search(path.name)]
+    names = [path for path in _paths_in_code(target) if "*" not in path and path.endswith(_DATA_SUFFIXES)]
+    data = [
+        path for _, path in _files_named(python.root, names) if path.is_file() and not _HOLDS_KEYS.search(path.name)
+    ]
     return [path for path in data if path.stat().st_mtime < unchanged_since.timestamp()]
+
+
+def _files_named(root: Path, names: Iterable[str]) -> Iterator[tuple[str, Path]]:
+    """Each file under `root` that one of the names fits, as its path from `root` and its whole path."""
+    is_named = matcher(names)
+    for path in files_under(root):
+        if is_named(file := path.relative_to(root).as_posix()):
+            yield file, path
 
 
 def _paths_in_code(target: Target) -> list[str]:
