@@ -33,6 +33,7 @@ def stop_at_call(scene, number, model, count):
     scene.trouble = trouble
     launched = scene.launch()
     stopped(launched, number)
+    scene.server.drain()
     scene.trouble = lambda request: None
 
 

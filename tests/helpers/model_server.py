@@ -94,6 +94,10 @@ class ModelServer:
         base_url = f"{self.url}/v1" if provider == "openai" else self.url
         return {"provider": provider, "model": "test-model", "base_url": base_url, **options}
 
+    def drain(self):
+        """Waits until every client has gone, so that `requests` holds all that a killed client had sent."""
+        asyncio.run_coroutine_threadsafe(self._drain(), self._loop).result(timeout=60)
+
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -113,6 +117,13 @@ class ModelServer:
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024, ssl_context=self._tls).start()
         self.url = f"{'https' if self._tls else 'http'}://127.0.0.1:{self._runner.addresses[0][1]}"
+
+    async def _drain(self):
+        # A connection that waits to be accepted takes a few turns of the loop to be listed.
+        quiet_turns = 0
+        while quiet_turns < 5:
+            await asyncio.sleep(0.01)
+            quiet_turns = 0 if self._runner.server.connections else quiet_turns + 1
 
     async def _stop(self):
         await self._runner.cleanup()
