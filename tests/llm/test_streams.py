@@ -23,6 +23,7 @@ SAYS_PARIS = {
     },
     "messages": {"content": [{"type": "text", "text": "It is Paris"}], "stop_reason": "end_turn"},
 }
+STOP = {"choices": [{"delta": {}, "finish_reason": "stop"}]}
 each_api = pytest.mark.parametrize("api", list(APIS))
 
 
@@ -78,6 +79,16 @@ def test_a_broken_stream_is_tried_again_and_never_graded(api, ending, says):
             ask_in(api, server, caller={"retries": 1})
 
 
+def test_the_end_mark_completes_a_chat_stream_only_after_a_finish_reason_or_the_usage():
+    begun = {"choices": [{"delta": {"content": "It is"}, "finish_reason": None}]}
+    usage = {"choices": [], "usage": {"prompt_tokens": 3, "completion_tokens": 2}}
+    endings = [[STOP], [usage], []]
+    with ModelServer([Answer(stream=[begun, *ending, "[DONE]"]) for ending in endings]) as server:
+        assert [ask_in("chat", server).text for _ in range(2)] == ["It is", "It is"]
+        with pytest.raises(Unreached, match="no finish_reason.*`stream: false`"):
+            ask_in("chat", server, caller={"retries": 0})
+
+
 def test_a_plain_connection_is_not_used_again_after_a_stream():
     with ModelServer() as server:
         ask_in("chat", server)
@@ -100,9 +111,7 @@ def test_a_server_that_refuses_stream_options_is_asked_without():
 
 def test_whole_calls_that_share_one_index_stay_apart():
     calls = [{"index": 0, "id": name, "function": {"name": name, "arguments": "{}"}} for name in ("a", "b")]
-    with ModelServer(
-        Answer(stream=[*({"choices": [{"delta": {"tool_calls": [c]}}]} for c in calls), "[DONE]"])
-    ) as server:
+    with ModelServer(Answer(stream=[*({"choices": [{"delta": {"tool_calls": [c]}}]} for c in calls), STOP])) as server:
         assert [(call.name, call.arguments) for call in ask_in("chat", server).tool_calls] == [("a", {}), ("b", {})]
 
 
@@ -110,7 +119,7 @@ def test_signed_reasoning_is_put_together_to_be_sent_back():
     details = [{"text": "Let me"}, {"text": " add."}, {"text": "", "signature": "sealed"}]
     deltas = [{"reasoning_details": [each | {"type": "reasoning.text", "index": 0}]} for each in details]
     deltas.append({"tool_calls": [{"index": 0, "id": "a", "function": {"name": "add", "arguments": "{}"}}]})
-    with ModelServer(Answer(stream=[*({"choices": [{"delta": each}]} for each in deltas), "[DONE]"])) as server:
+    with ModelServer(Answer(stream=[*({"choices": [{"delta": each}]} for each in deltas), STOP])) as server:
         reply = ask_in("chat", server)
     (block,) = reply.native["reasoning_details"]
     assert (reply.reasoning, block["text"], block["signature"]) == ("Let me add.", "Let me add.", "sealed")

@@ -30,6 +30,9 @@ _SENT_BACK = ("content", "tool_calls", "reasoning_content", "reasoning_details",
 """The fields of a reply with tool calls that go back to the model beside the tools' results."""
 _WRITTEN = ("content", "refusal", "reasoning", "reasoning_content", "reasoning_details", "tool_calls")
 """The fields that a stream sends piece by piece."""
+_NO_FINISH_REASON = (
+    "it has no finish_reason, so the reply may be cut off. If this server never sends one, set `stream: false`"
+)
 
 
 class ChatApi(Api):
@@ -127,8 +130,10 @@ class ChatApi(Api):
                         pieces[field].append(value)
                     else:
                         choice["message"][field] = value
-        if not (choice.get("finish_reason") or has_end_mark):
-            raise ValueError(UNFINISHED)
+        # A gateway may write the end mark after its model has died. Some servers give no finish reason at all, and
+        # then only the usage in their last event shows that the model finished.
+        if not (choice.get("finish_reason") or (has_end_mark and events and events[-1].get("usage"))):
+            raise ValueError(_NO_FINISH_REASON if has_end_mark else UNFINISHED)
         for field, values in pieces.items():
             if field == "tool_calls":
                 choice["message"][field] = _joined_calls([part for parts in values for part in parts])
