@@ -109,6 +109,16 @@ def test_bare_sdk_calls_go_to_their_own_trials(project, agent, server, source, m
     assert project.caller.spent_usd == pytest.approx(len(server.requests) * COST_OF_A_CALL)
 
 
+def test_an_embedding_call_is_priced_too(project, agent, server):
+    vectors = {"model": "text-embedding-3-small", "usage": {"prompt_tokens": 1000, "total_tokens": 1000}}
+    vectors["data"] = [{"index": 0, "object": "embedding", "embedding": [0.5]}]
+    server.script = lambda request: shop_model(request) if request.api else Answer(body=vectors)
+    embeds = "handle = lambda text: client.embeddings.create(model='text-embedding-3-small', input=text) and ask(text)"
+    trial = project.one(agent(OPENAI + embeds), "order 1")
+    assert trial.usage.usd == pytest.approx(2 * COST_OF_A_CALL + 1000 * 0.02 / 1e6)
+    assert calls_of(trial) == [("find_order", {"order": 1})]
+
+
 def test_max_usd_holds(project, agent, server):
     trials = project.run(agent(OPENAI), *orders(10), max_usd=6 * COST_OF_A_CALL)
     assert (sum(trial.status == "completed" for trial in trials), len(server.requests)) == (3, 6)

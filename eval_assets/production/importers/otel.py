@@ -203,7 +203,10 @@ def _call(attributes: dict[str, Json], model: str | None, embeds: bool) -> Call 
         # By the conventions, input tokens include cached ones. A smaller count is Anthropic's, which excludes them.
         input += cached + written
     provider = text(first(attributes, "gen_ai.provider.name", "gen_ai.system"))
-    return Call(model, input, output or 0 if embeds else output, cached, written, usd, provider)
+    if embeds:  # The price list cannot tell the provider from the name of an embedding model.
+        model = model or text(attributes.get("embedding.model_name"))
+        provider, output = provider or text(first(attributes, "llm.provider", "llm.system")), output or 0
+    return Call(model, input, output, cached, written, usd, provider)
 
 
 def _merge(attributes: dict[str, Json], events: Iterable[tuple[Json, dict[str, Json]]]) -> None:
