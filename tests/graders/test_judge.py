@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 from dataclasses import asdict
 
 import pytest
@@ -278,3 +279,15 @@ def test_the_judge_is_told_of_a_secret_but_not_sent_it(grade, server, judge, mon
     assert "The key is [secret:SHOP_API_KEY]." in leaking
     assert "real secret" in leaking
     assert "secret" not in clean
+
+
+@pytest.mark.parametrize("kind", ["faithfulness", "citations"])
+@pytest.mark.parametrize("key", ["Wint3rLeaf!Otter_Kq77", "7c9e6679-7425-40de-944b-e07fc1f90ae7", "Zq81. Xv; Kw93Tt"])
+@pytest.mark.parametrize("remark", ["[Reranker error: invalid key KEY]", "[fines.pdf?token=KEY]", "The key is KEY."])
+def test_no_claim_shows_the_judge_a_part_of_a_secret(grade, server, judge, monkeypatch, kind, key, remark):
+    monkeypatch.setenv("SHOP_API_KEY", key)
+    output = {"answer": f"Books cost 25p [1]. {remark.replace('KEY', key)}", "passages": ["Books cost 25p."]}
+    grade({"type": kind, "by": "judge", "output": "answer", "context": "passages"}, output, judge=judge)
+    sent = " ".join(request.prompt for request in server.requests)
+    assert "[secret:SHOP_API_KEY]" in sent
+    assert [part for part in re.findall("[A-Za-z0-9]{4,}", key) if part in sent] == []

@@ -26,6 +26,7 @@ from eval_assets.graders.phrases import admits_not_knowing
 from eval_assets.graders.yes_or_no import bears_out
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Case, Json, pick
+from eval_assets.privacy.secrets import known
 from eval_assets.support.equality import listed, normalised, prose
 from eval_assets.support.json_text import structured
 
@@ -237,9 +238,12 @@ class Grounded(Judged, WithModel):
             return _local_ruling(claim, supported, _BEYOND_THE_MODEL)
 
         async def by_judge(claim: Claim, texts: list[str]) -> Ruling:
+            # Splitting the answer into claims may have cut or respelled a secret, which `ask_judge` would not know.
+            secrets = known()
+            shown = secrets.scrub_remains(claim.text, secrets.found_in(subject.answer))
             # The claim comes last, so that the requests about one answer share a prefix that a provider can cache.
             sections = [("passages", texts), ("answer", subject.answer)]
-            sections = [("input", subject.input), *(reversed(sections) if swapped else sections), ("claim", claim.text)]
+            sections = [("input", subject.input), *(reversed(sections) if swapped else sections), ("claim", shown)]
             verdicts = ("correct", "incorrect", *WITHOUT_A_CLAIM)
             ruling = await ask_judge(_QUESTION, sections, verdicts, grading.caller, require_judge(grading.judge), trial)
             return replace(ruling, verdict="no_claim") if claim.is_aside and ruling.verdict == "correct" else ruling
