@@ -85,7 +85,7 @@ def test_the_end_mark_completes_a_chat_stream_only_after_a_finish_reason_or_the_
     endings = [[STOP], [usage], []]
     with ModelServer([Answer(stream=[begun, *ending, "[DONE]"]) for ending in endings]) as server:
         assert [ask_in("chat", server).text for _ in range(2)] == ["It is", "It is"]
-        with pytest.raises(Unreached, match="no finish_reason.*`stream: false`"):
+        with pytest.raises(Unreached, match=r"no finish_reason.*`stream: false`"):
             ask_in("chat", server, caller={"retries": 0})
 
 
