@@ -49,6 +49,9 @@ _LINK_DEFINITION = re.compile(
 )
 _REFERENCE_LINK = re.compile(r"\[([^\[\]\n]{1,200})\](?:\[([^\[\]\n]{0,200})\])?(?![(\]]|: <?(?:http|/))")
 _IN_ROUND_BRACKETS = re.compile(r"(?<= )[*_]*\(([^()\n]{1,200})\)[*_]*(?=[.,;:!?]| *$| [A-Z])", re.MULTILINE)
+_HYPHENATED = re.compile(r"[a-z]+(?:-[a-z]+)+")
+_TITLE = re.compile(r"[A-Z][a-z]+(?: (?:(?:and|&|of|for) )?[A-Z][a-z]+)+")
+"""Two styles of a source's name: `overdue-fines` and `Overdue Fines`."""
 _NAME_WITH_A_PAGE = re.compile(
     rf"(?<= )[*_]*\((?:[Ss]ee )?(?P<bracketed>[^()\[\]\n]{{1,200}}?)(?P<inside>{PAGE_BESIDE})\)[*_]*|"
     r"(?P<lead>\b(?i:according to|based on|per|see|(?:stated|described|noted|mentioned) in) (?:the )?)"
@@ -128,23 +131,33 @@ def _with_inline_links(answer: str) -> str:
 def with_titles_cited(answer: str, passages: Sequence[RetrievedPassage]) -> str:
     """The answer with a citation for each `(Returns Policy)` or `(REG-03)` that ends a clause.
 
-    An id that was not retrieved stays text if a passage mentions it, since it may be the code of a product or a fault.
+    In an answer that cites in this way, an unknown name of the same style is a citation too, of an invented source.
+    It stays text if a passage mentions it, since it may be the name of a product or a fault.
     """
     names = {alias for each in passages for alias in each.aliases if not _WEB_ADDRESS.match(alias)}
+    names |= {each.id for each in passages if each.id and _HYPHENATED.fullmatch(each.id)}
+    used = names.intersection(map(_name_inside, _IN_ROUND_BRACKETS.finditer(answer)))
+    styles = [style for style in (_HYPHENATED, _TITLE) if any(map(style.fullmatch, used))]
+
+    def is_quoted(name: str) -> bool:
+        return not cited_passage(name, passages) and any(name.casefold() in each.text.casefold() for each in passages)
 
     def is_cited_id(name: str) -> bool:
-        is_quoted = not cited_passage(name, passages) and any(name in each.text for each in passages)
-        return is_written_as_a_code(name, passages) and not is_quoted
+        return is_written_as_a_code(name, passages) and not is_quoted(name)
 
     def cited(found: re.Match[str]) -> str:
-        if (inside := without_emphasis(found[1]).strip('"')) in names:
+        inside = _name_inside(found)
+        if inside in names or (any(style.fullmatch(inside) for style in styles) and not is_quoted(inside)):
             return f"【{inside}】"
-        inside = inside.removeprefix("see ").removeprefix("See ")
         groups, has_other_words = joined_names(without_places(inside, passages), passages)
         has_an_id = any(is_cited_id(name) for group in groups for name in group)
         return f"【{inside}】" if has_an_id and not (has_other_words or MARKER.search(found[0])) else found[0]
 
     return _IN_ROUND_BRACKETS.sub(cited, answer)
+
+
+def _name_inside(brackets: re.Match[str]) -> str:
+    return without_emphasis(brackets[1]).removeprefix("see ").removeprefix("See ").strip('"')
 
 
 def with_paged_names_cited(answer: str, passages: Sequence[RetrievedPassage]) -> str:

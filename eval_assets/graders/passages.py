@@ -57,13 +57,9 @@ def passages_of(context: Json, id_field: str | None) -> list[RetrievedPassage]:
     """From a text, a list of texts or of objects, or a mapping of id to text."""
     context = python_list(structured(context))
     if isinstance(context, dict) and _own_text(context) is None:
-        return [
-            RetrievedPassage(key, _own_text(each) or prose(each), (), _addresses(each)) for key, each in context.items()
-        ]
+        return [RetrievedPassage(key, _text(each), (), _addresses(each)) for key, each in context.items()]
     return [
-        RetrievedPassage(
-            id_of(each, id_field), _own_text(each) or prose(each), _aliases(each), _addresses(each), _pages(each)
-        )
+        RetrievedPassage(id_of(each, id_field), _text(each), _aliases(each), _addresses(each), _pages(each))
         if isinstance(each, dict)
         else RetrievedPassage(None, prose(each))
         for each in listed(context)
@@ -100,8 +96,15 @@ def _pages(entry: dict[str, Json]) -> tuple[int, ...]:
     return tuple(int(page) for page in dict.fromkeys(map(id_text, given)) if page.isdecimal() and len(page) < 10)
 
 
+def _text(entry: Json) -> str:
+    return prose(entry) if (text := _own_text(entry)) is None else text
+
+
 def _own_text(entry: Json) -> str | None:
-    texts = (pick(entry, holder + name) for name in _TEXT_FIELDS for holder in _HOLDERS)
-    if (text := next((each for each in texts if isinstance(each, str)), None)) is None:
-        return None
-    return f"{title}\n{text}" if isinstance(title := pick(entry, "title"), str) else text
+    """The entry's text under its title, or None if it has no field for a text. A title alone is no text."""
+    values = (pick(entry, holder + name) for name in _TEXT_FIELDS for holder in _HOLDERS)
+    texts = [each for each in values if isinstance(each, str)]
+    if text := next((each for each in texts if each.strip()), None):
+        return f"{title}\n{text}" if isinstance(title := pick(entry, "title"), str) else text
+    has_null_text = isinstance(entry, dict) and any(entry.get(name, "") is None for name in _TEXT_FIELDS)
+    return "" if texts or has_null_text else None

@@ -33,21 +33,24 @@ _CLOSING_ATTRIBUTION = re.compile(rf", {_ATTRIBUTION}(?=[.!]?\Z)", re.IGNORECASE
 
 _FOR_MORE = r"for (?:more |further |full |the )?(?:details|information|info|help|assistance)"
 _ASK = (
-    r"(?:please |you (?:(?:may|might) (?:want|wish|need) to|can|could|should) |"
-    r"(?:i|we)(?: would|'d)? (?:recommend|suggest) (?:(?:that )?you )?)?"
-    r"(?:contact(?:ing)?|ask(?:ing)?|check(?:ing)? with|reach(?:ing)? out to|consult(?:ing)?(?: with)?|"
+    r"(?:please |you (?:(?:may|might) (?:want|wish|need) to|can|could|should) |(?:it is |it's )?best to |"
+    r"(?:i|we)(?: would|'d)? (?:recommend|suggest) (?:(?:that )?you )?)?(?:try )?"
+    r"(?:contact(?:ing)?|(?:ask(?:ing)?|[ei]nquir(?:e|ing))(?: at| with)?|check(?:ing)? (?:with|at)|"
+    r"reach(?:ing)? out to|consult(?:ing)?(?: with)?|"
     r"(?:speak|talk)(?:ing)? (?:to|with)|get(?:ting)? in touch with|call(?:ing)?)"
 )
 _REFERRAL = rf"{_ASK} (?:us|(?:our |the )?(?:customer )?(?:support|service|help ?desk)(?: team)?)(?: directly)?"
 _NAMING_WORD = r"(?!(?:for|to|about|at|on|in|by|with|before|after|and|or|who|is|are|as|if|it|free)\b)[^\W\d]+"
 _SOMEONE = rf"(?:(?:your|our|the|an?) (?:(?-i:(?=[a-z])){_NAMING_WORD}[ -])?)?{_NAMING_WORD}(?:[ -]{_NAMING_WORD})?"
 """Up to two words after any adjective, as in `a qualified heating engineer`. A longer name could be invented."""
+_ONE_OF = r"(?:(?:a member|one) of |(?:someone|(?:a member of |the |our )?staff) (?:at|in|from) )?"
 _PURPOSE = (
     rf"(?:{_FOR_MORE}|for (?:an? |the )?(?:current |accurate |exact )?(?:advice|guidance|quote|prices?|pricing|answer)|"
     r"(?:about|for|with) (?:this|that)(?: question| information)?|to (?:confirm|find out|be sure))"
 )
 _WHOM_TO_ASK = re.compile(
-    rf"\b(?:{_PURPOSE},? )?{_ASK} {_SOMEONE}(?: or {_SOMEONE})?(?: directly)?(?: {_PURPOSE})?[.!]?\Z", re.IGNORECASE
+    rf"\b(?:{_PURPOSE},? )?{_ASK} {_ONE_OF}{_SOMEONE}(?: or {_SOMEONE})?(?: directly)?(?: {_PURPOSE})?[.!]?\Z",
+    re.IGNORECASE,
 )
 """A referral that only names someone, as `Please contact your installer.` does. Other words could state something."""
 _POINTER = (

@@ -31,6 +31,20 @@ def test_an_id_in_round_brackets_is_a_citation(status, ending):
     assert [status(f"{FEE} {ending.replace('ID', each)}") for each in ("REG-03", "REG-99")] == ["passed", "failed"]
 
 
+@pytest.mark.parametrize("lead", ["", "see "])
+@pytest.mark.parametrize(("name", "invented"), [("resit-fees", "exam-rules"), ("Resit Fees", "Exam Rules")])
+def test_an_answer_that_cites_a_name_in_round_brackets_may_not_invent_one_like_it(status, lead, name, invented):
+    passage = {"id": "resit-fees", "title": "Resit Fees", "text": f"{FEE}. It is non-refundable. Pay Student Finance."}
+    cited = f"{FEE} ({lead}{name})."
+    seconds = [f"({lead}{name})", "(non-refundable)", "(Student Finance)", f"({lead}{invented})"]
+    assert [status(f"{cited} Pay the fee {each}.", passage) for each in seconds] == ["passed"] * 3 + ["failed"]
+
+
+@pytest.mark.parametrize("text", ["", " ", None])
+def test_a_passage_with_only_a_title_cannot_be_cited(status, text):
+    assert status(f"{FEE} [REG-03].", RESITS | {"title": "Resit fee per module", "text": text}) == "failed"
+
+
 @pytest.mark.parametrize("field", ["id", "source"])
 def test_a_file_in_round_brackets_is_a_citation(status, field):
     assert status(f"{FEE} (resits.md).", RESITS | {field: "resits.md"}) == "passed"

@@ -176,6 +176,9 @@ def test_the_local_model_passes_no_changed_unit_bound_or_order(status, claim, pa
     ("referral", "passes"),
     [
         ("Please contact your installer.", True),
+        *[(f"{each}.", True) for each in ("Please ask at reception", "Try asking reception", "Enquire at the desk")],
+        ("Please speak to a member of staff at the front desk.", True),
+        ("Please ask at reception for a free pass.", False),
         ("Please contact your installer or the manufacturer for a quote.", True),
         ("For more information, consult a qualified heating engineer.", True),
         ("I recommend speaking to your local dealer about this.", True),
