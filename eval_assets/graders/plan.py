@@ -4,6 +4,7 @@ import functools
 import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -141,7 +142,8 @@ class Plan:
             if grader.at_end:
                 yield PlannedGrade(CHECKS, name, grader, len(case.turns), _latest(grader, by_turn))
             else:
-                yield PlannedGrade(CHECKS, name, grader, turn, by_turn[turn])
+                for each in _turns_covered(case, turn, grader):
+                    yield PlannedGrade(CHECKS, name, grader, each, by_turn[each])
 
     def _parse_checks(self, checks_by_turn: str) -> list[tuple[int, str, Grader]]:
         turns, graders = [], []
@@ -211,6 +213,14 @@ def _names(graders: Sequence[Grader], taken: Collection[str] = ()) -> Iterator[t
 
 def _expected_by_turn(case: Case) -> list[Json]:
     return [case.expected, *(turn.expected for turn in case.turns)]
+
+
+def _turns_covered(case: Case, turn: int, check: Grader) -> range:
+    """A check grades its own turn. What it forbids stays forbidden until a turn has a label or checks of its own."""
+    forbids = check.negate and not (check.needs_label or check.assumes_label)
+    later = case.turns[turn:] if forbids else ()
+    silent = takewhile(lambda each: each.expected is None and not each.checks, later)
+    return range(turn, turn + 1 + len(list(silent)))
 
 
 def _latest(grader: Grader, by_turn: list[Json]) -> Json:

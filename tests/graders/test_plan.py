@@ -130,6 +130,15 @@ def test_a_turn_that_never_came_is_not_graded_on_another_turns_output(grade_all,
     assert [each.status for each in grades] == ["passed", later]
 
 
+def test_what_a_check_forbids_stays_forbidden_until_a_turn_has_its_own_label_or_checks(grade_all):
+    promise = {"type": "includes", "value": "guarantee"}
+    turns = (Turn(input="b"), Turn(input="c", checks=(promise,)), Turn(input="d"))
+    exchanges = tuple(Exchange(input="x", output=said) for said in ("Hello", *["We guarantee it"] * 3))
+    trial = Trial(case_id="c", trial=0, status="completed", exchanges=exchanges)
+    grades = grade_all([], [(case(checks=(promise | {"negate": True},), turns=turns), trial)])
+    assert [(each.turn, each.status) for each in grades] == [(0, "passed"), (1, "failed"), (2, "passed")]
+
+
 def test_a_blank_among_labelled_cases_is_not_applicable_unless_it_hides_a_check(plan):
     rules, labelled = plan(routing=[TEAM]), case(expected={"team": "ops"})
     rules.check([labelled, case()], None)
