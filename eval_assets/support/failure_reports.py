@@ -46,6 +46,8 @@ def _reports_failure(value: Json, may_be_verdict: bool, is_tool_result: bool) ->
     if is_tool_result and (status.startswith("error") or (status.startswith("fail") and _is_only_a_report(value))):
         return True
     denies_success = "false" in (_word(fields.get("success")), _word(fields.get("ok")))
+    # A lone 0 is a no. Beside other data it may be a count, as in `{"success": 0, "skipped": 4}`.
+    denies_success |= _is_only_a_report(value) and any(fields.get(name) in (0, "0", "no") for name in ("success", "ok"))
     denies_success |= _is_only_a_report(value) and _gives_a_cause(fields)
     return (denies_success and not may_be_verdict) or _holds_an_error(fields) or _has_error_status(fields)
 
@@ -77,7 +79,10 @@ def _has_error_status(fields: dict[str, Json]) -> bool:
 
 
 def _is_only_a_report(value: Json) -> bool:
-    return isinstance(value, dict) and _by_plain_name(value).keys() <= _REPORT_FIELDS
+    """A field that is null, as in `"booking_id": null`, holds no data."""
+    if not isinstance(value, dict):
+        return False
+    return all(name in _REPORT_FIELDS or each is None for name, each in _by_plain_name(value).items())
 
 
 def _by_plain_name(fields: dict[str, Json]) -> dict[str, Json]:
