@@ -197,7 +197,7 @@ def _inside_unit(part: str, after: str) -> bool:
 
 
 def _inside_name(part: str, before: str, after: str) -> bool:
-    """`male` is not in `female`, `harm` not in `harmless`, `ORD-12` not in `ORD-12A`, and `12` not in `12A`."""
+    """`male` is not in `female`, `harm` not in `harmless` or `harm-free`, `ORD-12` not in `ORD-12A`, nor 12 in 12A."""
     if re.match(_LETTER, part) and re.search(rf"{_LETTER}\Z", before):
         return True
     if _IDENTIFIER_AT_END.search(part):
@@ -205,7 +205,7 @@ def _inside_name(part: str, before: str, after: str) -> bool:
         return not (unit and unit_symbol(unit[1].lower())) and _MORE_OF_IDENTIFIER.match(after) is not None
     if part[-1].isdecimal() and (letter := re.match(r"([A-WYZa-wyz])\b", after)):
         return unit_symbol(letter[1].lower()) is None
-    return after.startswith("less")
+    return re.match(r"less|-free\b", after, re.IGNORECASE) is not None
 
 
 def _inside_word(part: str, before: str, after: str) -> bool:

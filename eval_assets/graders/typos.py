@@ -28,7 +28,7 @@ _DECISIVE = frozenset(
     _WORD.findall("""
     zero one two three four five six seven eight nine ten eleven twelve twenty thirty forty fifty sixty seventy eighty
     ninety fourth fifth sixth seventh eighth ninth tenth half twice minus plus negative none nothing neither nor without
-    except unless non un anti more less least most over under above below before after
+    except unless free non un anti more less least most over under above below before after
     nicht kein keine pas nunca niet não
     """)
 ).union(MAGNITUDES)

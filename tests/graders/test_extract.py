@@ -411,6 +411,7 @@ def test_an_answer_may_speak_of_a_limit(grade, question, reply):
         ("Option A is a city on the Rhone. Next, option B", None),
         ("Let me look at option B first.", None),
         *((each, None) for each in ("Option B is tempting but wrong.", "I ruled out B.", "The incorrect answer is B")),
+        ("I'd avoid B.", None),
         ("Option A lies on the Rhone. Option B lies on the Seine", None),
         ("Option A lies on the Rhone. Option B lies on the Seine. That leaves B.", "B"),
         ("Lyon is the largest, so A. Many people mistakenly choose D.", "A"),

@@ -86,7 +86,7 @@ CHANGED = """
     > 10|>= 10; ≥ 10|≤ 10; == 10|!= 10; more than 10|less than 10; at least 10|at most 10; approved|unapproved;
     approved|unaproved; legal|illegal; compliant|non-compliant; typical|atypical; enabled|disabled; increase|decrease;
     import|export; hypertension|hypotension; harmful|harmless; male|female; with sugar|without sugar;
-    for days|forty days;
+    for days|forty days; the pasta that we serve has gluten|the pasta that we serve has gluten-free;
     approved|rejected; Monday|Sunday; June|July; Austria|Australia; –5|5; is: (5.00)|is: 5.00; 100 000|100
 """
 SLIPS = """

@@ -54,7 +54,7 @@ _ALTERNATIVE = re.compile(
 )
 _REJECTED = re.compile(
     r"(?:\b(?:not|nor|neither|never|unlikely to|rather than|instead of|rul(?:e[sd]?|ing) out|"
-    r"(?:wrong|incorrect) (?:answer|option|choice)(?: is)?:?|eliminat\w+|except(?: for)?|"
+    r"(?:wrong|incorrect) (?:answer|option|choice)(?: is)?:?|eliminat\w+|(?:would|d|I) avoid|except(?: for)?|"
     r"(?:anything|everything|all|any \w+) but|other than|apart from|excluding)|n't|"
     r"(?:\bI doubt|(?:n't|\bnot) (?:think|believe|true))(?: that)? (?:the answer is|it is|it's))"
     rf"(?: be| option| choice| (?:likely|going|expected) to)*[\s(\[$€£]*\Z|{_AS_AN_EXAMPLE}(?:answer\W*)?\Z",
