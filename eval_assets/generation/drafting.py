@@ -13,7 +13,7 @@ from rapidfuzz.distance import Indel
 from eval_assets.errors import Unreached
 from eval_assets.generation.masking import MASK
 from eval_assets.generation.passages import Passage, PassageIndex
-from eval_assets.graders.entailment import terms
+from eval_assets.graders.rag.entailment import terms
 from eval_assets.llm import Caller, CallFailed, ModelSpec
 from eval_assets.llm.cache import MAX_REPLY_AGE
 from eval_assets.model import Case, Json, Message, digest

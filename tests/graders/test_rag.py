@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from eval_assets.errors import BadInput
 from eval_assets.generation.drafting import NO_ANSWER
 from eval_assets.graders import Subject, named, parse_grader
-from eval_assets.graders.asides import asides_of
-from eval_assets.graders.claims import claims_of
-from eval_assets.graders.passages import passages_of
+from eval_assets.graders.rag.asides import asides_of
+from eval_assets.graders.rag.claims import claims_of
+from eval_assets.graders.rag.passages import passages_of
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.tables.json_rows import loads
 

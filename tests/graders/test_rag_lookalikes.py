@@ -2,9 +2,9 @@
 
 import pytest
 
-from eval_assets.graders.asides import asides_of
-from eval_assets.graders.claims import claims_of
-from eval_assets.graders.passages import passages_of
+from eval_assets.graders.rag.asides import asides_of
+from eval_assets.graders.rag.claims import claims_of
+from eval_assets.graders.rag.passages import passages_of
 
 FAITHFUL = {"type": "faithfulness", "output": "answer", "context": "passages", "expected": "answer"}
 CITING = FAITHFUL | {"type": "citations"}

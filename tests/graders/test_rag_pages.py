@@ -2,10 +2,10 @@
 
 import pytest
 
-from eval_assets.graders.asides import asides_of
-from eval_assets.graders.citations import with_paged_names_cited
-from eval_assets.graders.claims import claims_of
-from eval_assets.graders.passages import passages_of
+from eval_assets.graders.rag.asides import asides_of
+from eval_assets.graders.rag.claims import claims_of
+from eval_assets.graders.rag.passages import passages_of
+from eval_assets.graders.rag.unmarked_names import with_paged_names_cited
 
 CITING = {"type": "citations", "output": "answer", "context": "passages"}
 VALVE, URL = "The relief valve opens at 3 bar", "https://manuals.test/pressure"

@@ -8,22 +8,23 @@ from typing import Literal, Self
 from pydantic import PositiveInt, model_validator
 
 from eval_assets.errors import BadInput, Ungraded
-from eval_assets.graders.asides import asides_of, only_names_topics
 from eval_assets.graders.base import Text
 from eval_assets.graders.builtin.similarity import NLI_MODEL, WithModel
-from eval_assets.graders.citation_fit import misfit, needless_citation
-from eval_assets.graders.citations import invented_addresses, with_paged_names_cited, with_titles_cited
-from eval_assets.graders.claims import Claim, abstains, claims_of, declines
-from eval_assets.graders.entailment import is_supported
 from eval_assets.graders.evidence import Decision, Evidence, Missing
-from eval_assets.graders.findings import NO_CLAIM, WITHOUT_A_CLAIM, Finding, decision_on
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.judge_call import Ruling, ask_judge
 from eval_assets.graders.judged import Judged, Subject, require_judge
-from eval_assets.graders.passage_names import cited_passage
-from eval_assets.graders.passages import RetrievedPassage, entries, id_of, passages_of, texts_in
-from eval_assets.graders.phrases import admits_not_knowing
-from eval_assets.graders.yes_or_no import bears_out
+from eval_assets.graders.rag.addresses import invented_addresses
+from eval_assets.graders.rag.asides import asides_of, only_names_topics
+from eval_assets.graders.rag.citation_fit import misfit, needless_citation
+from eval_assets.graders.rag.claims import Claim, abstains, claims_of, declines
+from eval_assets.graders.rag.entailment import is_supported
+from eval_assets.graders.rag.findings import NO_CLAIM, WITHOUT_A_CLAIM, Finding, decision_on
+from eval_assets.graders.rag.passage_names import cited_passage
+from eval_assets.graders.rag.passages import RetrievedPassage, entries, id_of, passages_of, texts_in
+from eval_assets.graders.rag.phrases import admits_not_knowing
+from eval_assets.graders.rag.unmarked_names import with_paged_names_cited, with_titles_cited
+from eval_assets.graders.rag.yes_or_no import bears_out
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Case, Json, pick
 from eval_assets.privacy.secrets import known

@@ -11,7 +11,7 @@ from pydantic import PositiveFloat, PositiveInt
 from eval_assets.graders.base import Comparing, Text
 from eval_assets.graders.evidence import Decision, Evidence, Missing
 from eval_assets.graders.grading import Grading
-from eval_assets.graders.passages import entries, id_of, id_text
+from eval_assets.graders.rag.passages import entries, id_of, id_text
 from eval_assets.model import Json, as_text
 from eval_assets.support.json_text import structured
 from eval_assets.support.numerals import as_written, number

@@ -7,7 +7,7 @@ from fractions import Fraction
 from itertools import pairwise
 
 from eval_assets.graders.extraction.reader import Extracted, NoAnswer, Reader, blank
-from eval_assets.graders.passages import LOCATOR
+from eval_assets.graders.rag.passages import LOCATOR
 from eval_assets.graders.units import unit_symbol
 from eval_assets.support.numerals import CURRENCY_SIGNS, formatted_number, number
 

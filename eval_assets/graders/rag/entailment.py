@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from eval_assets.graders import pretrained
 from eval_assets.graders.grading import Grading
-from eval_assets.graders.quantities import changes_a_quantity
-from eval_assets.graders.sentences import NEGATION, sentences
+from eval_assets.graders.rag.quantities import changes_a_quantity
+from eval_assets.graders.rag.sentences import NEGATION, sentences
 from eval_assets.support.equality import fold
 from eval_assets.support.numerals import respell_numbers
 

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from eval_assets.graders.citations import ADDRESS, citations_in
-from eval_assets.graders.pages import PAGE, split_pages
-from eval_assets.graders.passage_names import cited_passage
-from eval_assets.graders.passages import LOCATOR, RetrievedPassage
-from eval_assets.graders.sentences import WORD
+from eval_assets.graders.rag.addresses import ADDRESS
+from eval_assets.graders.rag.citations import citations_in
+from eval_assets.graders.rag.pages import PAGE, split_pages
+from eval_assets.graders.rag.passage_names import cited_passage
+from eval_assets.graders.rag.passages import LOCATOR, RetrievedPassage
+from eval_assets.graders.rag.sentences import WORD
 
 _BEFORE_A_SOURCE = re.compile(r"(?:see|visit|refer to|according to|\b(?:in|at|per))(?: the| our)? \Z", re.IGNORECASE)
 _CITING_WORDS = re.compile(

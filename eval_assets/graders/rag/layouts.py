@@ -2,8 +2,8 @@
 
 import re
 
-from eval_assets.graders.phrases import claim_in, telling_words
-from eval_assets.graders.sentences import BULLET, NEGATION, PLACEHOLDER
+from eval_assets.graders.rag.phrases import claim_in, telling_words
+from eval_assets.graders.rag.sentences import BULLET, NEGATION, PLACEHOLDER
 from eval_assets.support.equality import without_emphasis
 
 _HEADING = re.compile(

@@ -3,8 +3,9 @@
 import re
 
 from eval_assets.graders.abstentions import ABSTENTION, NEXT_CLAUSE, after_abstention, without_where_it_looked
-from eval_assets.graders.citations import ADDRESS, MARKER
-from eval_assets.graders.sentences import STOPS, plain_answer, sentences, words_of
+from eval_assets.graders.rag.addresses import ADDRESS
+from eval_assets.graders.rag.markers import MARKER
+from eval_assets.graders.rag.sentences import STOPS, plain_answer, sentences, words_of
 
 _SOURCE = (
     r"(?:(?:the|our|this|these) )?(?:(?:[\w'-]+ ){0,3}(?:context|passages?|doc(?:ument)?s?|documentation|sources?|"

@@ -4,15 +4,16 @@ import re
 from collections.abc import Sequence
 from itertools import chain
 
-from eval_assets.graders.citations import ADDRESS, MARKER
-from eval_assets.graders.claims import Claim
-from eval_assets.graders.entailment import stems
-from eval_assets.graders.joined_names import joined_names, names_agree
-from eval_assets.graders.link_words import own_words
-from eval_assets.graders.pages import PAGE_BESIDE
-from eval_assets.graders.passage_names import cited_passage
-from eval_assets.graders.passages import RetrievedPassage
-from eval_assets.graders.phrases import (
+from eval_assets.graders.rag.addresses import ADDRESS
+from eval_assets.graders.rag.claims import Claim
+from eval_assets.graders.rag.entailment import stems
+from eval_assets.graders.rag.joined_names import joined_names, names_agree
+from eval_assets.graders.rag.link_words import own_words
+from eval_assets.graders.rag.markers import MARKER
+from eval_assets.graders.rag.pages import PAGE_BESIDE
+from eval_assets.graders.rag.passage_names import cited_passage
+from eval_assets.graders.rag.passages import RetrievedPassage
+from eval_assets.graders.rag.phrases import (
     admits_not_knowing,
     is_fixed_phrase,
     is_yes_or_no,
@@ -21,9 +22,9 @@ from eval_assets.graders.phrases import (
     without_directions,
     without_openers,
 )
-from eval_assets.graders.sentences import NEGATION, STOPS, WORD, plain_answer, sentences, words_of
-from eval_assets.graders.source_lists import without_sources_heading
-from eval_assets.graders.yes_or_no import OPEN_QUESTION
+from eval_assets.graders.rag.sentences import NEGATION, STOPS, WORD, plain_answer, sentences, words_of
+from eval_assets.graders.rag.source_lists import without_sources_heading
+from eval_assets.graders.rag.yes_or_no import OPEN_QUESTION
 
 _ASKED_FOR = "price pricing cost fee amount number date duration length name location reason"
 """What an abstention may call the thing that was asked for, as `the price` for `How much is it?`"""

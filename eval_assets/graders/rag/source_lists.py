@@ -4,20 +4,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from eval_assets.graders.citations import (
-    MARKER,
-    as_linked,
-    citations_in,
-    leads_to,
-    links_elsewhere,
-    web_addresses,
-    written_in,
-)
-from eval_assets.graders.joined_names import as_one_citation, joined_names, names_agree
-from eval_assets.graders.pages import PAGE_BESIDE, linked_pages, pages_in, split_pages, with_pages
-from eval_assets.graders.passage_names import cited_passage, has_form_of_an_id, is_unretrieved_id
-from eval_assets.graders.passages import RetrievedPassage
-from eval_assets.graders.phrases import claim_in
+from eval_assets.graders.rag.addresses import as_linked, leads_to, links_elsewhere, web_addresses
+from eval_assets.graders.rag.citations import citations_in
+from eval_assets.graders.rag.joined_names import as_one_citation, joined_names, names_agree
+from eval_assets.graders.rag.markers import MARKER, written_in
+from eval_assets.graders.rag.pages import PAGE_BESIDE, linked_pages, pages_in, split_pages, with_pages
+from eval_assets.graders.rag.passage_names import cited_passage, has_form_of_an_id, is_unretrieved_id
+from eval_assets.graders.rag.passages import RetrievedPassage
+from eval_assets.graders.rag.phrases import claim_in
 from eval_assets.support.equality import without_emphasis
 
 _BEFORE_SOURCES = r"\W{0,8}(?:(?:relevant|related|cited|retrieved|supporting|additional|key|main) )?"

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from eval_assets.graders.claims import Claim
 from eval_assets.graders.evidence import Decision
 from eval_assets.graders.judge_call import Ruling, spent_on
+from eval_assets.graders.rag.claims import Claim
 from eval_assets.support.wording import clipped, count
 
 WITHOUT_A_CLAIM = ("does_not_know", "no_claim")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from eval_assets.graders.passage_names import FILE, PREFIX, cited_chunks, has_form_of_an_id
-from eval_assets.graders.passages import RetrievedPassage
+from eval_assets.graders.rag.passage_names import FILE, PREFIX, cited_chunks, has_form_of_an_id
+from eval_assets.graders.rag.passages import RetrievedPassage
 
 _PART = re.compile(r"[\w\0]+(?: +[\w\0]+)*")
 """The words between two punctuation marks. A name among them is masked with null characters."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from eval_assets.graders.passages import RetrievedPassage
+from eval_assets.graders.rag.passages import RetrievedPassage
 
 _SPAN = r"\d{1,6}(?: ?[-\u2013] ?\d{1,6})?"
 PAGE = rf"\b(?i:(?:pp\.?|pages) ?{_SPAN}(?:(?:, ?| and ){_SPAN}){{0,9}}|(?:pg?[. ]|page:?) ?{_SPAN})(?!\w|\.\d)"

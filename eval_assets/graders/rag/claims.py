@@ -6,15 +6,16 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from eval_assets.graders.abstentions import after_abstention, without_where_it_looked
-from eval_assets.graders.citations import MARKER, citations_in
-from eval_assets.graders.entailment import terms
-from eval_assets.graders.layouts import as_running_text
-from eval_assets.graders.link_words import is_running_text
-from eval_assets.graders.passage_names import cited_passage
-from eval_assets.graders.passages import RetrievedPassage
-from eval_assets.graders.phrases import admits_not_knowing, claim_in, is_yes_or_no, telling_words, without_openers
-from eval_assets.graders.sentences import PLACEHOLDER, STOPS, plain_answer, sentences
-from eval_assets.graders.source_lists import with_sources_marked
+from eval_assets.graders.rag.citations import citations_in
+from eval_assets.graders.rag.entailment import terms
+from eval_assets.graders.rag.layouts import as_running_text
+from eval_assets.graders.rag.link_words import is_running_text
+from eval_assets.graders.rag.markers import MARKER
+from eval_assets.graders.rag.passage_names import cited_passage
+from eval_assets.graders.rag.passages import RetrievedPassage
+from eval_assets.graders.rag.phrases import admits_not_knowing, claim_in, is_yes_or_no, telling_words, without_openers
+from eval_assets.graders.rag.sentences import PLACEHOLDER, STOPS, plain_answer, sentences
+from eval_assets.graders.rag.source_lists import with_sources_marked
 
 _AFTER_A_CITED_CLAUSE = re.compile(
     r"(?<=\d\0)(?:, ?(?:(?:and|while|whereas|so) )?| (?:and|but|while|whereas|so) )(?=[^\0]+\0)|"

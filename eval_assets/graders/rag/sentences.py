@@ -2,7 +2,7 @@
 
 import re
 
-from eval_assets.graders.citations import with_plain_citations
+from eval_assets.graders.rag.markers import with_plain_citations
 from eval_assets.support.equality import plain_characters, without_emphasis
 
 PLACEHOLDER = re.compile(r" ?\0(\d+)\0")

@@ -4,10 +4,10 @@ import asyncio
 import re
 from collections.abc import Sequence
 
-from eval_assets.graders.claims import Claim
-from eval_assets.graders.entailment import is_supported
 from eval_assets.graders.grading import Grading
-from eval_assets.graders.sentences import NEGATION, sentences
+from eval_assets.graders.rag.claims import Claim
+from eval_assets.graders.rag.entailment import is_supported
+from eval_assets.graders.rag.sentences import NEGATION, sentences
 
 _YES_OR_NO_QUESTION = re.compile(
     r"(?:.*, )?(?P<verb>am|is|are|was|were|do|does|did|can|could|will|would|should|may|must|has|have) "

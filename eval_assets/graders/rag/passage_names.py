@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from eval_assets.graders.pages import PAGE, is_on, split_pages
-from eval_assets.graders.passages import LOCATOR, RetrievedPassage
+from eval_assets.graders.rag.pages import PAGE, is_on, split_pages
+from eval_assets.graders.rag.passages import LOCATOR, RetrievedPassage
 
 PREFIX = re.compile(
     r"(?:sources?|doc(?:ument)?|passage|ref|id|context|chunk|cite|citation)(?:[:# ]+|(?=\d))", re.IGNORECASE

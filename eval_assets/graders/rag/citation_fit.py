@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
-from eval_assets.graders.claims import Claim
-from eval_assets.graders.entailment import names_in, stems, terms
-from eval_assets.graders.passage_names import cited_passage
-from eval_assets.graders.passages import RetrievedPassage
-from eval_assets.graders.phrases import is_yes_or_no
-from eval_assets.graders.sentences import sentences
+from eval_assets.graders.rag.claims import Claim
+from eval_assets.graders.rag.entailment import names_in, stems, terms
+from eval_assets.graders.rag.passage_names import cited_passage
+from eval_assets.graders.rag.passages import RetrievedPassage
+from eval_assets.graders.rag.phrases import is_yes_or_no
+from eval_assets.graders.rag.sentences import sentences
 
 _MOSTLY = 0.6
 """A passage that holds this share of a claim's words is taken to be where the claim comes from."""
