@@ -182,7 +182,7 @@ class Evaluation:
         launch = self.launch
         run = with_checkout(run, launch.checkout())
         if launch.tier.spec.approval and not (run.ad_hoc or run.dirty):
-            root, replaced_by = launch.project.root, launch.project.variable_replacing_function(run.tier)
+            root, replaced_by = launch.project.root, launch.project.variable_replacing_target(run.tier)
             why = why_code_is_not_the_commits(launch.tier.target, root, replaced_by, run.started)
             if why := why or why_dataset_is_not_the_commits(launch.dataset, partial(launch.cases, run), root):
                 run = replace(run, dirty=True, why_dirty=why)

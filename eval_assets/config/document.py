@@ -25,6 +25,16 @@ _SHOW_BRACES = str.maketrans("\ufdd0\ufdd1", "{}")
 _ABSENT = object()
 
 
+@dataclass(frozen=True)
+class Override:
+    """A value in which an environment variable has replaced the default."""
+
+    variable: str
+    text: str
+    default: str
+    """The value as it is with the default of each of its variables."""
+
+
 @dataclass
 class Document:
     path: Path
@@ -32,8 +42,7 @@ class Document:
     lines: dict[Key, int] = field(default_factory=dict)
     unset: dict[Key, str] = field(default_factory=dict)
     """The environment variables that values name but that are not set."""
-    overridden: dict[Key, str] = field(default_factory=dict)
-    """The environment variables that replace a value's default with another text."""
+    overridden: dict[Key, Override] = field(default_factory=dict)
     _after_comma: set[Key] = field(default_factory=set)
     """The keys inside { } that have no value, as the rest of an unquoted sentence has."""
     _source: str = ""
@@ -124,6 +133,8 @@ class Document:
         return mapping
 
     def _substitute(self, text: str, key: Key) -> Any:
+        replacing = []
+
         def value(match: re.Match[str]) -> str:
             escaped, name, default = match.groups()
             if escaped:
@@ -132,11 +143,15 @@ class Document:
                 self.unset[key] = name
                 return match[0]
             chosen: str = os.environ.get(name) or default
-            if default and chosen != default:
-                self.overridden[key] = name
+            if default is not None and chosen != default:
+                replacing.append(name)
             return chosen
 
-        return _VARIABLE.sub(value, text) or _ABSENT
+        filled = _VARIABLE.sub(value, text)
+        if replacing:
+            by_default = _VARIABLE.sub(lambda match: value(match) if match[1] or match[3] is None else match[3], text)
+            self.overridden[key] = Override(replacing[0], filled, by_default)
+        return filled or _ABSENT
 
 
 def read_document(path: Path) -> Document:

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from pydantic import ValidationError
 
 from eval_assets import cases
-from eval_assets.config.document import Document, Key, read_document
+from eval_assets.config.document import Document, Key, Override, read_document
 from eval_assets.config.schema import File, TierSpec
 from eval_assets.config.tier import Tier, resolve_tier
 from eval_assets.errors import BadInput, suggest
@@ -43,8 +43,7 @@ class Project:
     """
     production_as_written: Json = None
     """The `production` section before it was checked. It is there even if the section is among the `unset`."""
-    overridden: dict[Key, str] = field(default_factory=dict)
-    """The environment variables that replace a value's default with another text."""
+    overridden: dict[Key, Override] = field(default_factory=dict)
 
     @property
     def root(self) -> Path:
@@ -76,11 +75,15 @@ class Project:
             raise BadInput(f"{self.path.name} has no tier '{name}'. {suggest(name, self.tiers)}")
         return self.tiers[name]
 
-    def variable_replacing_function(self, tier: str) -> str | None:
-        """The environment variable that gives the tier's target another Python function than the config names."""
-        target = ("tiers", tier, "target") if self.file.tiers[tier].target else ("target",)
-        places = [("python",), ("python", "function"), ("chat", "function")]
-        return next(filter(None, (self.overridden.get((*target, *place)) for place in places)), None)
+    def variable_replacing_target(self, tier: str) -> str | None:
+        """An environment variable that gives the tier's target other code or other files than the config names."""
+        section = ("tiers", tier, "target") if self.file.tiers[tier].target else ("target",)
+        for key, override in self.overridden.items():
+            if key[: len(section)] == section:
+                setting = ".".join(part for part in key[len(section) :] if isinstance(part, str))
+                if self.tiers[tier].target.is_replaced_by(setting, override.text, override.default):
+                    return override.variable
+        return None
 
     def has(self, section: str) -> bool:
         """Whether an optional section is written, even if it cannot be used in this environment."""

@@ -7,14 +7,15 @@ import sys
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from pathlib import Path
+from types import ModuleType
 
 from eval_assets.model import Case, Run, Trial
 from eval_assets.release import approval_store
-from eval_assets.release.documentation import data_files_in_code, deciding_files
+from eval_assets.release.target_files import data_files_in_code, deciding_files, files_used
 from eval_assets.store import Store, results
 from eval_assets.support.git import commit_of, foreign_file, git, ignored_file, is_in_repository
 from eval_assets.support.home import LASTING_CONFIG
-from eval_assets.support.usercode import load_function
+from eval_assets.support.usercode import files_opened_by, load_function
 from eval_assets.targets import Target
 
 _OUR_OWN_MODULES = ("eval_assets", "__main__", "__mp_main__")
@@ -75,28 +76,52 @@ def other_versions(run: Run, versions: Iterable[str | None], root: Path) -> set[
 def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | None, started: datetime) -> str | None:
     """A reason that names a file of the target which the commit lacks. Ask after the trials, when all are imported.
 
-    `replaced_by` is the environment variable, if any, that has put another function in place of the commit's target.
+    `replaced_by` is the environment variable, if any, that has put other code or files in place of the commit's.
     """
     if replaced_by:
         return (
-            f"the variable {replaced_by} replaced the target that the commit names. Unset it, or give this tier a "
-            "`target` of its own"
+            f"the variable {replaced_by} replaced code or a file that the commit names for the target. Unset it, or "
+            "give this tier a `target` of its own"
         )
     if python := target.python:
         load_function(python.function, python.root)
-    files = {name: inspect.getattr_static(module, "__file__", None) for name, module in sys.modules.copy().items()}
-    imported = [file for name, file in files.items() if file and name.partition(".")[0] not in _OUR_OWN_MODULES]
+    imported = _imported_files()
     if python:
         module = python.function.partition(":")[0]
-        if file := foreign_file(root, files[module] or module, imported):
+        if file := foreign_file(root, _file_of(sys.modules[module]) or module, imported):
             return f"the target's code came from {file}, outside this checkout"
     read = [str(path) for path in deciding_files(target)]
     if read and (file := foreign_file(root, None, read)):
         return f"the target read {file}, which is in another checkout"
+    return _why_ignored(root, imported, [*read, *map(str, data_files_in_code(target, started))])
+
+
+def why_opened_files_are_not_the_commits(target: Target, home: Path, started: datetime) -> str | None:
+    """A reason that names a file which the target was seen to use in this process, and which git ignores."""
+    if not (top := git(target.root, "rev-parse", "--show-toplevel")):
+        return None
+    imported = _imported_files()
+    opened = files_opened_by(target.functions(), target.root) - {*map(Path, imported)}
+    if not target.root.is_relative_to(home):
+        opened = {path for path in opened if not path.is_relative_to(home)}
+    used = files_used(target, opened, Path(top), started)
+    return _why_ignored(target.root, imported, [*map(str, used)])
+
+
+def _file_of(module: ModuleType) -> str | None:
+    file: str | None = inspect.getattr_static(module, "__file__", None)  # a lazy module would load if it were asked
+    return file
+
+
+def _imported_files() -> list[str]:
+    modules = (each for name, each in sys.modules.copy().items() if name.partition(".")[0] not in _OUR_OWN_MODULES)
+    return [*filter(None, map(_file_of, modules))]
+
+
+def _why_ignored(root: Path, imported: list[str], read: list[str]) -> str | None:
     # A candidate's worktree begins with the commit's files alone, so the committed code has made any others.
     if os.environ.get(LASTING_CONFIG):
         return None
-    read += map(str, data_files_in_code(target, started))
     for use, used in (("was imported", imported), ("decides the target's answers", read)):
         if file := ignored_file(root, used):
             return (

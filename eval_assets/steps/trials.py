@@ -16,6 +16,7 @@ from eval_assets.steps.debugging import LateTimeOut
 from eval_assets.steps.early_judging import EarlyJudging, can_judge_early
 from eval_assets.steps.grades import PendingGrade, grade_writer, pending_grades
 from eval_assets.steps.launch import Launch
+from eval_assets.steps.watched_trials import watching_files
 from eval_assets.store import results
 from eval_assets.store.committer import Committer, Write
 from eval_assets.store.large_results import stored_trials
@@ -156,6 +157,7 @@ async def _run(
         async with (
             judging.meanwhile(partial(committer.commit, write_grades), deadline) if judging else nullcontext(),
             _storing_at_end(committer, write_trials) as on_cut_off,
+            watching_files(launch, run),
             target.open(
                 caller, eval_run_id=run.eval_run_id, cache=use_cache, read_spans=read_spans, on_cut_off=on_cut_off
             ) as run_trial,

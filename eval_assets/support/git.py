@@ -14,10 +14,13 @@ from pathlib import Path
 
 from eval_assets.errors import BadInput
 from eval_assets.model import digest
+from eval_assets.support.chunks import chunks
 from eval_assets.support.home import REPORT_FILES
 
 FULL_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}", re.IGNORECASE)
 _COMMIT_VARIABLES = ("EVALS_COMMIT", "DAGSTER_CLOUD_GIT_SHA", "GITHUB_SHA", "CI_COMMIT_SHA")
+_PATHS_IN_A_COMMAND = 500
+"""The system limits the length of a command, and a target may read a whole corpus."""
 
 
 @dataclass(frozen=True)
@@ -156,8 +159,10 @@ def ignored_file(root: Path, files: Iterable[str]) -> str | None:
         return None
     paths = {path for _, path in _real_paths(files)}
     own = [f":(literal){path}" for path in paths if path.startswith(top + os.sep) and not _is_installed(path, top)]
-    ignored = own and git(Path(top), "ls-files", "--others", "--ignored", "--exclude-standard", "-z", "--", *own)
-    return ignored.partition("\0")[0] if ignored else None
+    for some in chunks(sorted(own), _PATHS_IN_A_COMMAND):
+        if ignored := git(Path(top), "ls-files", "--others", "--ignored", "--exclude-standard", "-z", "--", *some):
+            return ignored.partition("\0")[0]
+    return None
 
 
 def _real_paths(files: Iterable[str]) -> Iterator[tuple[str, str]]:

@@ -7,7 +7,8 @@ import importlib.util
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from eval_assets.model import digest
@@ -105,12 +106,36 @@ def project_modules(module_name: str, root: Path) -> dict[str, Path]:
         if not name or name in found or name.partition(".")[0] == "eval_assets":
             continue
         queue.append(name.rpartition(".")[0])
-        stem = name.replace(".", "/")
-        places = (base / file for base in (root, root / "src") for file in (f"{stem}/__init__.py", f"{stem}.py"))
-        if path := next(filter(Path.is_file, places), None):
+        if path := _module_file(name, root):
             found[name] = path
             queue.extend(_imports(path, name if path.stem == "__init__" else name.rpartition(".")[0]))
     return found
+
+
+def _module_file(name: str, root: Path) -> Path | None:
+    stem = name.replace(".", "/")
+    places = (base / file for base in (root, root / "src") for file in (f"{stem}/__init__.py", f"{stem}.py"))
+    return next(filter(Path.is_file, places), None)
+
+
+def script_modules(script: Path, top: Path) -> set[Path]:
+    """A Python script and all that it imports, from its own folder or from any above it as far as `top`."""
+    found = {script}
+    for folder in (each for each in script.parents if each.is_relative_to(top)):
+        found.update(project_modules(".".join(script.relative_to(folder).with_suffix("").parts), folder).values())
+    return found
+
+
+def files_in_command(command: Sequence[str], folder: Path) -> list[Path]:
+    """The files that a command names if it is run in `folder`: as a word, as `--option=file` or as `-m module`."""
+    found: list[Path | None] = []
+    for before, word in pairwise(["", *command]):
+        with contextlib.suppress(OSError):  # a word may be too long for a file's name
+            if before == "-m" and all(map(str.isidentifier, word.split("."))):
+                found.append(_module_file(f"{word}.__main__", folder) or _module_file(word, folder))
+            elif (path := folder / (word.partition("=")[2] if word.startswith("-") else word)).is_file():
+                found.append(path)
+    return [Path(os.path.normpath(path)) for path in found if path]
 
 
 def _imports(path: Path, package: str) -> Iterator[str]:

@@ -16,6 +16,7 @@ from typing import Any
 from eval_assets.errors import BadInput, describe, suggest
 from eval_assets.support import process_state
 from eval_assets.support.git import git
+from eval_assets.support.opened_files import OpenedFiles, only_read
 from eval_assets.support.source_files import folder_digest, project_modules, prompts_digest
 
 
@@ -32,7 +33,11 @@ class _Imports:
         """Its modules, with the file and the source that each was imported from."""
         self.versions: dict[str, object] = {}
         """What `forget_if_changed` last saw of the checkout, and of the files that the target lists."""
-        self._top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+        self.top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+        self.opened_at_import: dict[str, OpenedFiles] = {}
+        """By module, the repository's files that were opened while it was imported."""
+        self.opened_in_calls = OpenedFiles(self.top)
+        """Those opened under `noting_opened_files`. A module may keep what it has read for as long as it is loaded."""
         self._modules: dict[str, ModuleType] = {}
         self._paths: list[str] = []
         self._found: tuple[set[str], set[str]] = set(), set()
@@ -64,6 +69,7 @@ class _Imports:
         )
         _unload({*self.sources, *found_here})
         self.sources.clear()
+        self.opened_in_calls = OpenedFiles(self.top)
         process_state.forget(self.root)
 
     def loaded(self) -> list[str]:
@@ -87,7 +93,7 @@ class _Imports:
         path = Path(place)
         if "site-packages" in path.parts or place.startswith(_STANDARD_LIBRARY):
             return False
-        return path.is_relative_to(self._top) or path.is_relative_to(self._top.resolve())
+        return path.is_relative_to(self.top) or path.is_relative_to(self.top.resolve())
 
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -106,14 +112,16 @@ def load_function(reference: str, root: Path) -> Callable[..., Any]:
     if any(imports.sources.get(name, source) != source for name, source in sources.items()):
         imports.forget()
     imports.sources.update(sources)
+    opened = OpenedFiles(imports.top)
     for name, (path, _) in sources.items():
         if name not in sys.modules:
+            imports.opened_at_import[name] = opened
             _remove_bytecode(path)
     first = [str(folder) for folder in (root, root / "src") if folder.is_dir()]
     sys.path[:] = [*first, *(path for path in sys.path if path not in first)]
     importlib.invalidate_caches()
     try:
-        with process_state.importing(root, module_name):
+        with process_state.importing(root, module_name), opened.noting():
             found: Any = importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
         raise BadInput(
@@ -136,6 +144,18 @@ def load_function(reference: str, root: Path) -> Callable[..., Any]:
     if not callable(found):
         raise BadInput(f"'{reference}' is not a function. Name something that can be called.")
     return found  # type: ignore[no-any-return]
+
+
+def noting_opened_files(root: Path) -> contextlib.AbstractContextManager[None]:
+    """Note the repository's files that are read inside the block, for `files_opened_by`."""
+    return _switch_to(root).opened_in_calls.noting()
+
+
+def files_opened_by(references: Iterable[str], root: Path) -> set[Path]:
+    """The files that were read while these functions were imported, or under `noting_opened_files` since."""
+    imports = _switch_to(root)
+    modules = (name for reference in references for name in project_modules(reference.partition(":")[0], root))
+    return only_read({imports.opened_in_calls, *filter(None, map(imports.opened_at_import.get, modules))})
 
 
 @contextlib.contextmanager

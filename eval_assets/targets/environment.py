@@ -61,7 +61,7 @@ class EnvironmentSpec(Spec):
         if bool(self.function) == bool(self.folder or self.sqlite or self.tools or self.mcp):
             raise ValueError("give either `function`, or any of `folder`, `sqlite`, `tools` and `mcp`.")
         for placeholder, key in (("{folder}", "folder"), ("{database}", "sqlite")):
-            if not getattr(self, key) and any(server.mentions(placeholder) for server in self._servers):
+            if not getattr(self, key) and any(server.mentions(placeholder) for server in self.servers):
                 raise ValueError(f"`mcp` uses {placeholder}, and the environment has none. Set `{key}`.")
         names = [_tool_name(reference) for reference in self.tools]
         if twice := next((name for name in names if names.count(name) > 1), None):
@@ -69,7 +69,7 @@ class EnvironmentSpec(Spec):
         return self
 
     @property
-    def _servers(self) -> list[McpServer]:
+    def servers(self) -> list[McpServer]:
         return self.mcp if isinstance(self.mcp, list) else [self.mcp]
 
     def digest(self) -> str:
@@ -80,17 +80,16 @@ class EnvironmentSpec(Spec):
             files = {path.relative_to(folder).as_posix(): file_digest(path) for path in inside}
         code = [source_digest(each, self.root) for each in filter(None, [self.function, *self.tools])]
         return digest(
-            [files, (seed := self._seed()) and file_digest(seed), code, *(each.identity() for each in self._servers)]
+            [files, (seed := self._seed()) and file_digest(seed), code, *(each.identity() for each in self.servers)]
         )
 
-    def server_files(self) -> list[Path]:
-        """The project's own files that the commands of its MCP servers name."""
-        named = (path for server in self._servers for path in server.named_files())
-        return [path for path in named if path.is_relative_to(self.root) and "node_modules" not in path.parts]
+    def named_files(self) -> list[Path]:
+        """The seed of its database, and the project's own files that its MCP servers run."""
+        return [*filter(None, [self._seed()]), *(path for server in self.servers for path in server.named_files())]
 
     def check(self, *, for_model: bool) -> None:
         self.load()
-        for server in self._servers:
+        for server in self.servers:
             server.check()
         if for_model:
             _ = [tool.schema for tool in self._tools().values()]
@@ -98,7 +97,7 @@ class EnvironmentSpec(Spec):
     def load(self) -> "EnvironmentFactory":
         if self.function is None:
             make = partial(workspace, self._tools(), self._folder(), self.seed_database())
-            return EnvironmentFactory(make, takes_context=False, servers=self._servers)
+            return EnvironmentFactory(make, takes_context=False, servers=self.servers)
         function = load_function(self.function, self.root)
         parameters = inspect.signature(function).parameters.values()
         takes_context = any(

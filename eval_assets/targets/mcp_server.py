@@ -24,7 +24,7 @@ from eval_assets.model import Json, as_text
 from eval_assets.privacy.secrets import declare_variable, scrub
 from eval_assets.support.failure_reports import reports_failure
 from eval_assets.support.json_text import structured
-from eval_assets.support.source_files import file_digest
+from eval_assets.support.source_files import file_digest, files_in_command, script_modules
 from eval_assets.support.spec import Spec
 from eval_assets.targets.tools import Tool
 from eval_assets.targets.workspace import Workspace
@@ -70,11 +70,22 @@ class McpServer(Spec):
         """What goes into the target's digest. It covers the files that the command names, and no secret of `env`."""
         if self.url:
             return url_identity(self.url, self.headers)
-        return [self.command, sorted(self.env), [file_digest(path) for path in self.named_files()]]
+        paths = [self.root / part for part in self.command if len(part) < 256]
+        return [self.command, sorted(self.env), [file_digest(path) for path in paths if path.is_file()]]
 
     def named_files(self) -> list[Path]:
-        paths = [self.root / part for part in self.command if len(part) < 256]
-        return [path for path in paths if path.is_file()]
+        """The project's own files that the command names, with the modules that its Python scripts import."""
+        named = self._own_files(self.command)
+        return sorted({*named}.union(*(script_modules(path, self.root) for path in named if path.suffix == ".py")))
+
+    def has_other_files_with(self, word: str, other: str) -> bool:
+        """Whether the command would name other files of the project if it had `other` in place of `word`."""
+        changed = [other if part == word else part for part in self.command]
+        return self._own_files(changed) != self._own_files(self.command)
+
+    def _own_files(self, command: list[str]) -> list[Path]:
+        named = files_in_command(command, self.root)
+        return [path for path in named if path.is_relative_to(self.root) and "node_modules" not in path.parts]
 
     def mentions(self, placeholder: str) -> bool:
         return any(placeholder in part for part in (*self.command, *self.env.values()))

@@ -27,6 +27,13 @@ RunTrial: TypeAlias = Callable[[Case, int, bool], Awaitable[Trial]]
 A crash or an unreached provider becomes the trial's status. It raises only BadInput, or an error for a cancellation."""
 
 _KINDS = ("python", "chat", "http", "webhook", "recorded")
+_NAMES_CODE_OR_A_FILE = {
+    *("python", "python.function", "python.files"),
+    *("chat.function", "chat.prompt_file", "chat.system_file", "chat.schema"),
+    *("environment", "environment.function", "environment.tools", "environment.folder", "environment.sqlite"),
+    "user.function",
+}
+"""A recorded target's file is not among these settings. It holds outputs, which must report their commit."""
 
 
 def _shorthand_for(key: str, section: Any) -> BeforeValidator:
@@ -83,6 +90,17 @@ class Target(Spec):
     def remote(self) -> bool:
         """Whether the code runs elsewhere, so that its commit has to come from `Trial.version`."""
         return bool(self.http or self.webhook)
+
+    def functions(self) -> list[str]:
+        """Each `module:function` that its trials call."""
+        own = [part.function for part in (self.python, self.chat, self.environment, self.user) if part]
+        return [*filter(None, own), *(self.environment.tools if self.environment else ())]
+
+    def is_replaced_by(self, setting: str, text: str, default: str) -> bool:
+        """Whether `text` in place of `default`, in a setting such as `chat.system_file`, gives other code or files."""
+        if setting == "environment.mcp.command" and self.environment:  # its other words may be addresses or keys
+            return any(server.has_other_files_with(text, default) for server in self.environment.servers)
+        return setting in _NAMES_CODE_OR_A_FILE
 
     def digest(self) -> str:
         return digest([part and part.digest() for part in (self._kind, self.environment, self.user)])

@@ -202,20 +202,26 @@ def test_a_chat_targets_use_of_a_servers_tools_is_graded(project, tool, verdict)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("is_ignored", [True, False])
-def test_an_approval_needs_the_servers_script_in_the_commit(project, is_ignored):
+@pytest.mark.parametrize("runs", [["server.py"], ["-m", "server"]])
+@pytest.mark.parametrize("ignored", ["server.py", "lib/words.py", "words.csv", ""])
+def test_an_approval_needs_the_servers_code_and_data_in_the_commit(project, runs, ignored):
     whole = Project(project.root)
+    whole.write("server.py", f"import lib.words\n{SERVER}")
+    whole.write("lib/words.py", "open('words.csv').close()")
+    whole.write("words.csv", "milk")
     whole.write("agent.py", FORGIVING)
     whole.write("cases.csv", "input,expected\nmilk,kept milk\n")
     whole.git("init")
-    whole.write(".gitignore", "__pycache__\n.evals\n" + "server.py\n" * is_ignored)
+    whole.write(".gitignore", f"__pycache__\n.evals\n{ignored}")
+    environment = NOTES | {"mcp": {"command": ["python", *runs, "{folder}"]}}
     whole.configure(
-        target={"python": "agent:handle", "environment": NOTES}, tiers={"release": {"dataset": "cases.csv"}}
+        target={"python": "agent:handle", "environment": environment}, tiers={"release": {"dataset": "cases.csv"}}
     )
     whole.commit()
     assert whole.evaluate("release").verdict == "pass"
     answer = approved("HEAD", whole.config)
-    assert (bool(answer), "server.py" in answer.reason) == (not is_ignored, is_ignored)
+    assert bool(answer) == (not ignored)
+    assert answer or f"{ignored} decides the target's answers" in answer.reason
 
 
 @pytest.mark.slow

@@ -1,0 +1,107 @@
+"""Finds the files that a target's answers depend on, all of which an approved commit must hold."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+
+from eval_assets.release.documentation import PROMPT, paths_in_code
+from eval_assets.support.named_files import matcher, paths_in
+from eval_assets.support.opened_files import modified_at
+from eval_assets.support.source_files import files_under, project_modules, script_modules
+from eval_assets.targets import Target
+
+_DATA_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".csv", ".tsv", ".txt", ".md")
+_PROMPT_SUFFIXES = (".txt", ".md", ".j2", ".jinja", ".jinja2", ".prompt", ".prompty", ".tmpl", ".yaml", ".yml")
+_WEIGHTS_SUFFIXES = (".safetensors", ".bin", ".onnx", ".gguf", ".pt", ".pth", ".h5", ".msgpack", ".npz")
+_HOLDS_KEYS = re.compile(r"secret|credential|token|password|account|(?<![a-z])(?:api)?keys?(?![a-z])", re.IGNORECASE)
+_LOCAL_FILE = re.compile(r"(^|\.)env(rc)?($|\.)|^\.netrc$|\.(pem|crt|cer|pub|log|lock|pid)$|cache|~$", re.IGNORECASE)
+_LOCAL_FOLDER = re.compile(
+    r"^\.|cache|^(secrets?|credentials?|keys|certs|node_modules|(site|dist)-packages|nltk_data)$", re.IGNORECASE
+)
+
+
+def deciding_files(target: Target) -> list[Path]:
+    """The files that decide a target's answers: those in its options, and the prompts that its code names."""
+    files = target.environment.named_files() if target.environment else []
+    if not (python := target.python):
+        return files + (target.chat.named_files() if target.chat else [])
+    # A folder in `files` may also hold what an editor or a file browser leaves there.
+    files += [path for path in python.named_files() if not (path.name.startswith(".") or path.name.endswith("~"))]
+    named = _files_named(python.root, paths_in_code(target))
+    return files + [path for file, path in named if path.suffix in _PROMPT_SUFFIXES and PROMPT.search(file)]
+
+
+def files_used(target: Target, opened: Collection[Path], top: Path, started: datetime) -> list[Path]:
+    """The `opened` files that belong in the repository at `top`, and what the Python scripts among them need.
+
+    A file that has changed since the run began is taken for the target's output.
+    """
+    # Loading a function reads each module that it might import. Whether one was imported is checked by itself.
+    modules = {
+        path.resolve()
+        for function in target.functions()
+        for path in project_modules(function.partition(":")[0], target.root).values()
+    }
+    inputs = (path for path in opened if _is_older(path, started) and path.resolve() not in modules)
+    files = [path for path in inputs if not _is_rightly_out_of_git(path, target.root.resolve())]
+    scripts = {module for path in files if path.suffix == ".py" for module in script_modules(path.resolve(), top)}
+    return [*files, *scripts, *_data_files(target.root, _paths_in_all(scripts), started)]
+
+
+def data_files_in_code(target: Target, started: datetime) -> list[Path]:
+    """The data files whose names stand in the code of a Python target or an MCP server, such as `routes.local.json`.
+
+    These are for the reads that `opened_files` cannot see: those of another process, and of native code such as DuckDB.
+    """
+    scripts = [path for path in target.environment.named_files() if path.suffix == ".py"] if target.environment else []
+    return _data_files(target.root, [*paths_in_code(target), *_paths_in_all(scripts)], started)
+
+
+def _is_rightly_out_of_git(file: Path, root: Path) -> bool:
+    """Whether it is what each machine keeps for itself: a key, a log, a cache, a model or another binary file."""
+    folders = [folder for folder in (file.parent.resolve() / file.name).parents if not root.is_relative_to(folder)]
+    if any(_LOCAL_FOLDER.search(folder.name) or _is_installed_or_a_model(folder) for folder in folders):
+        return True
+    if file.suffix == ".py":
+        return False
+    return bool(_HOLDS_KEYS.search(file.name) or _LOCAL_FILE.search(file.name)) or not _is_text(file)
+
+
+def _is_installed_or_a_model(folder: Path) -> bool:
+    """A downloaded model keeps its settings and its vocabulary as text, beside its weights."""
+    if (folder / "pyvenv.cfg").is_file():
+        return True
+    return (folder / "config.json").is_file() and any(each.suffix in _WEIGHTS_SUFFIXES for each in folder.iterdir())
+
+
+def _is_text(file: Path) -> bool:
+    """By git's own test, which is that the first 8,000 bytes hold no NUL."""
+    try:
+        with file.open("rb") as stream:
+            return b"\0" not in stream.read(8000)
+    except OSError:  # the target could not read it either
+        return False
+
+
+def _is_older(file: Path, than: datetime) -> bool:
+    return (modified := modified_at(file)) is not None and modified < than.timestamp()
+
+
+def _paths_in_all(modules: Iterable[Path]) -> list[str]:
+    return [path for module in modules for path in paths_in(module)]
+
+
+def _data_files(root: Path, paths: Iterable[str], started: datetime) -> list[Path]:
+    """The data files that the paths name in full, apart from keys and from what has changed since the run began."""
+    names = [path for path in paths if "*" not in path and path.endswith(_DATA_SUFFIXES)]
+    named = (path for _, path in _files_named(root, names) if not _HOLDS_KEYS.search(path.name))
+    return [path for path in named if _is_older(path, started)] if names else []
+
+
+def _files_named(root: Path, names: Iterable[str]) -> Iterator[tuple[str, Path]]:
+    """Each file under `root` that one of the names fits, as its path from `root` and its whole path."""
+    is_named = matcher(names)
+    for path in files_under(root):
+        if is_named(file := path.relative_to(root).as_posix()):
+            yield file, path

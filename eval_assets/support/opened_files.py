@@ -1,0 +1,89 @@
+"""Notes which of a repository's files this process opens for reading or names in a command, through an audit hook."""
+
+import os
+import shlex
+import sys
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.util import source_from_cache
+from pathlib import Path
+from typing import Any
+
+from eval_assets.support.source_files import files_in_command
+
+_EVENTS = frozenset(("open", "subprocess.Popen", "os.system"))
+
+
+@dataclass(eq=False)
+class OpenedFiles:
+    """The files under `folder` that any thread has opened in the blocks of `noting`."""
+
+    folder: Path
+    read: set[str] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
+    periods: list[tuple[float, float]] = field(default_factory=list)
+    """When each block began and ended."""
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        _add_hook()
+        watch, began = (self, (f"{self.folder}{os.sep}", f"{self.folder.resolve()}{os.sep}")), time.time()
+        _watches.append(watch)
+        try:
+            yield
+        finally:
+            _watches.remove(watch)
+            self.periods.append((began, time.time()))
+
+
+_watches: list[tuple[OpenedFiles, tuple[str, str]]] = []
+"""For each open block, its record and the prefixes of the paths that belong in it."""
+
+
+def only_read(records: Collection[OpenedFiles]) -> set[Path]:
+    """The files that were read, without those that this process or another wrote during any of the blocks."""
+    read = {file for each in records for file in each.read}.difference(*(each.written for each in records))
+    periods = [period for each in records for period in each.periods]
+    times = ((path, modified_at(path)) for path in map(Path, read))
+    return {path for path, at in times if at is not None and not any(began <= at <= ended for began, ended in periods)}
+
+
+def modified_at(path: Path) -> float | None:
+    """None unless it is a file."""
+    try:
+        return path.stat().st_mtime if path.is_file() else None
+    except OSError:
+        return None
+
+
+@cache
+def _add_hook() -> None:
+    """Python cannot remove a hook, so this one returns at once while nothing is being noted."""
+
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if _watches and event in _EVENTS:
+            # An error in a hook would be raised in the code that is watched. A file descriptor gives a TypeError.
+            with suppress(OSError, TypeError, ValueError):
+                _note(event, arguments)
+
+    sys.addaudithook(hook)
+
+
+def _note(event: str, arguments: tuple[Any, ...]) -> None:
+    writes = False
+    if event == "open":
+        name, _, flags = arguments
+        file = os.path.abspath(os.fsdecode(name))  # noqa: PTH100 (a Path for each open would triple the time)
+        files = [source_from_cache(file) if file.endswith(".pyc") else file]
+        writes = bool(flags & (os.O_WRONLY | os.O_TRUNC))
+    else:
+        command, folder = (["sh", "-c", *arguments], None) if event == "os.system" else arguments[1:3]
+        words = [os.fsdecode(word) for word in command]
+        if words[1:2] == ["-c"] and words[0].endswith("sh"):
+            words = shlex.split(" ".join(words[2:3]))
+        files = [*map(str, files_in_command(words, Path(os.fsdecode(folder or ".")).absolute()))]
+    for record, prefixes in _watches.copy():
+        (record.written if writes else record.read).update(file for file in files if file.startswith(prefixes))

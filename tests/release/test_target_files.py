@@ -1,0 +1,175 @@
+"""A commit is not approved on the strength of code or files that it lacks or does not name."""
+
+from pathlib import Path
+
+import pytest
+
+from eval_assets import approved
+from eval_assets.config import load_project
+from eval_assets.support.opened_files import OpenedFiles, only_read
+
+RELEASE = {"release": {"dataset": "cases.csv", "trials": 1}}
+AGENT = """
+import os, runpy, subprocess, sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+HERE = Path(__file__).parent
+{at_import}
+def handle(input):
+    {in_trial}
+    return input.split()[0]
+"""
+READS_ALL = "[path.read_bytes() for path in (HERE / 'local').rglob('*') if path.is_file()]"
+
+
+def commit(project, files, in_trial="pass", at_import="", **sections):
+    project.commit()
+    project.write(".gitignore", "local\n")
+    project.write("agent.py", AGENT.format(at_import=at_import, in_trial=in_trial))
+    for name, text in files.items():
+        project.write(name, text)
+    project.configure(tiers=RELEASE, **sections)
+    project.commit()
+
+
+def refusal(project, **options):
+    """Why a passing run gives no approval, or None if it gives one."""
+    assert project.evaluate("release", **options).verdict == "pass"
+    answer = approved("HEAD", project.config)
+    return None if answer else answer.reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("file", "code"),
+    [
+        ("local/dinner.json", "meal = 'dinner'; open(f'{HERE}/local/{meal}.json').close()"),
+        ("local/menus/dinner.xml", READS_ALL),
+        ("local/dinner", "ThreadPoolExecutor().submit(Path.read_text, next(HERE.glob('local/*'))).result()"),
+        ("local/bot.py", "subprocess.check_output([sys.executable, 'local/bot.py', 'x' * 300], cwd=HERE)"),
+        ("local/bot.py", "subprocess.check_output([sys.executable, '-m', 'local.bot'], cwd=HERE)"),
+        ("local/bot.sh", "subprocess.check_output('sh local/bot.sh', shell=True, cwd=HERE)"),
+        ("local/bot.sh", "os.system(f'sh {HERE}/local/bot.sh')"),
+        ("local/bot.py", "runpy.run_path(HERE / 'local' / 'bot.py')"),
+    ],
+)
+@pytest.mark.parametrize("when", ["in_trial", "at_import"])
+def test_an_ignored_file_that_the_target_uses_blocks_every_run(project, file, code, when):
+    commit(project, {file: "# as on one machine"}, **{when: code})
+    for _ in range(2):
+        assert f"{file} decides the target's answers, but git ignores it" in refusal(project)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("script", "file"), [("import local.words", "local/words.py"), ("open('local/words.csv')", "local/words.csv")]
+)
+def test_a_committed_script_needs_what_it_imports_and_names(project, script, file):
+    commit(project, {"bot.py": script, file: ""}, "subprocess.check_call([sys.executable, 'bot.py'], cwd=HERE)")
+    assert file in refusal(project)
+
+
+@pytest.mark.slow
+def test_what_each_machine_keeps_for_itself_does_not_block(project):
+    names = [".env", "prod.env", "openai_key.txt", "secrets/openai", "ca.pem", "app.log", "cache/1.json", ".hf/a.json"]
+    names += ["bert/config.json", "bert/vocab.txt", "bert/model.safetensors", "bert/pooling/config.json"]
+    names += ["env/pyvenv.cfg", "env/bin/tool.py"]
+    files = {f"local/{name}": "text" for name in names} | {"local/index.faiss": "\0"}
+    writes = "(HERE / 'local' / str(os.getpid())).write_text('made here')"
+    commit(project, files, READS_ALL, at_import=f"{writes}; {READS_ALL}")
+    assert refusal(project) is None
+
+
+def test_a_module_that_the_target_might_import_but_does_not_is_no_obstacle(project):
+    commit(project, {"local/debug.py": ""}, "if not input: import local.debug")
+    assert refusal(project) is None
+
+
+def test_what_a_grader_reads_is_not_the_targets(project):
+    grader = AGENT.format(at_import=READS_ALL, in_trial="pass") + "def ok(output, expected): return True"
+    skills = {"any": {"graders": [{"type": "python", "function": "grader:ok"}], "gate": {"min": 1}}}
+    commit(project, {"grader.py": grader, "local/words": ""}, skills=skills)
+    assert refusal(project) is None
+
+
+def test_a_target_that_keeps_what_it_read_is_refused_again(project):
+    commit(project, {"local/menu": ""}, f"KEPT or KEPT.extend({READS_ALL})", at_import="KEPT = []")
+    for _ in range(2):
+        assert "local/menu" in refusal(project)
+
+
+@pytest.mark.slow
+def test_a_resumed_run_remembers_what_its_first_trials_read(project, monkeypatch):
+    code = f"if os.environ.get('FIRST'): {READS_ALL}\n    if os.environ.get('FIRST') and '9' in input: raise Unreached"
+    commit(project, {"local/menu": ""}, code, at_import="from eval_assets.errors import Unreached")
+    with monkeypatch.context() as patch:
+        patch.setenv("FIRST", "1")
+        with project.start("run", "--tier", "release", "--job-id", "rc") as first:
+            first.communicate()
+    assert project.card("rc")["trials"]["unreached"] == 1
+    assert "local/menu" in refusal(project, job_id="rc")
+
+
+@pytest.mark.parametrize(
+    ("environment", "file", "text"),
+    [({"sqlite": "local/seed.sql"}, "local/seed.sql", "create table t(a);"), ({"folder": "local"}, "local/a.txt", "")],
+)
+def test_an_environments_seed_must_be_the_commits(project, environment, file, text):
+    commit(project, {file: text}, target={"python": "agent:handle", "environment": environment})
+    assert file in refusal(project)
+
+
+def test_a_variable_that_replaces_a_tool_blocks_the_approval(project, monkeypatch):
+    tool = "def look(): 'Look.'"
+    target = {"python": "agent:handle", "environment": {"tools": ["${TOOLS:-real}:look"]}}
+    commit(project, {"real.py": tool, "stub.py": tool}, target=target)
+    monkeypatch.setenv("TOOLS", "stub")
+    assert "the variable TOOLS replaced" in refusal(project)
+
+
+def chat(**options):
+    return {"chat": {"provider": "openai", "model": "m", **options}}
+
+
+def environment(section):
+    return {"python": "agent:handle", "environment": section}
+
+
+@pytest.mark.parametrize(
+    ("target", "replaces"),
+    [
+        (chat(system_file="${X:-a.txt}"), True),
+        (chat(system_file="${X:-}"), True),
+        (chat(prompt_file="${X:-a.txt}"), True),
+        (chat(schema="${X:-a.json}"), True),
+        (chat() | {"user": {"provider": "python", "model": "m", "function": "${X:-a}:play"}}, True),
+        ({"python": {"function": "agent:handle", "files": ["${X:-a.txt}"]}}, True),
+        (environment("${X:-a}:make"), True),
+        (environment({"function": "${X:-a}:make"}), True),
+        (environment({"folder": "${X:-a}"}), True),
+        (environment({"sqlite": "${X:-a}.sql"}), True),
+        (environment({"mcp": {"command": ["python", "${X:-agent}.py"]}}), True),
+        (environment({"mcp": [{"command": ["python", "-m", "${X:-agent}"]}]}), True),
+        (environment({"mcp": {"command": ["python", "agent.py", "--url", "http://${X:-a}"]}}), False),
+        (environment({"mcp": {"command": ["python", "agent.py"], "env": {"REGION": "${X:-a}"}}}), False),
+        (chat(base_url="http://${X:-a}", model="${X:-a}"), False),
+        ({"recorded": "${X:-a}.jsonl"}, False),
+    ],
+)
+def test_only_a_variable_in_a_setting_that_names_code_or_a_file_replaces_the_target(
+    project, monkeypatch, target, replaces
+):
+    project.configure(target=target, tiers=RELEASE)
+    monkeypatch.setenv("X", "other")
+    assert load_project(project.config).variable_replacing_target("release") == ("X" if replaces else None)
+
+
+def test_only_reads_inside_the_block_and_the_folder_are_noted(project):
+    opened = OpenedFiles(project.root)
+    (project.root / "agent.py").read_text()
+    with opened.noting():
+        (project.root / "cases.csv").read_text()
+        with Path(pytest.__file__).open() as outside, open(outside.fileno(), closefd=False):
+            pass
+    project.config.read_text()
+    assert only_read([opened]) == {project.root / "cases.csv"}
