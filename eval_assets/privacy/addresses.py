@@ -29,6 +29,8 @@ _ENDINGS = (
     "stra(?:ss|ß)e|str|gasse|weg|platz|allee|damm|ufer|straat|laan|plein|gracht|kade|dijk|gatan|vägen|gränd|vej|gade"
     "|stræde|veien|vegen|gata|katu|ntie|kuja|vegur|braut|stræti"
 )
+_ENGLISH_ENDINGS = "gate|way|side|hill|croft|bank|market|walk|row|field|fields|mead|cheap|green"
+_NO_STREET = "Colgate|Seagate|Subway|Gateway|Takeaway|Giveaway|Railway|Powerbank|Outside|Inside|Arrow|Tomorrow"
 _BEFORE_NUMBER = "stra(?:ss|ß)e|str|gasse|weg|platz|allee|utca|u|út|útja|tér|krt|rkp|gate|vei|väg|tee|cesta"
 _UNITS = "apt|apartment|flat|suite|ste|unit|floor|room"
 _LINKS = "de|del|della|delle|degli|dei|des|du|da|do|dos|das|di|la|las|le|les|los|el|van|von|der|den|am|upon"
@@ -85,6 +87,10 @@ _STREETS = [
         rf"{_EDGE}({_NUMBER},? (?:(?i:{_BEFORE})\.?|{_BEFORE_CAPITALISED}) {_NAME})",
         rf"{_EDGE}((?:{_NUMBER},? (?:{_BEFORE})\.? {_LOOSE_NAME}|(?:{_BEFORE})\.? {_LOOSE_NAME},? {_NUMBER}))",
         rf"{_EDGE}((?i:p\.? ?o\.? box|postfach|(?:psc|unit) \d{{1,5}},? box) \d{{1,6}})(?!\w)",
+        # In "18 Kirkgate" the ending is joined to the name. A noun after it makes it a brand: "2 Fairway chairs".
+        rf"{_EDGE}({_NUMBER},? (?:{_CAPITALISED} )?(?!(?:{_NO_STREET})\b)\p{{Lu}}\p{{Ll}}{{4,30}}+"
+        rf"(?<=\p{{L}}{{2}}(?:{_ENGLISH_ENDINGS}|{_ENDINGS})))(?![\w-]| (?!(?&stop))\p{{Ll}})",
+        rf"\b(?:{_LIVES}|{_ADDRESS_CUE}) ?({_NUMBER} \p{{Ll}}{{4,30}}+(?<=\p{{L}}{{2}}(?:{_ENGLISH_ENDINGS})))",
         # With no word for a street, it takes a flat or a postcode after it, or a cue before it.
         rf"{_EDGE}((?:{_NUMBER} )?{_LOOSE_NAME}\.? {_NUMBER}|{_NUMBER} {_LOOSE_NAME})"
         rf"(?=\W{{1,8}}(?i:apt|apartment|suite|flat)\.? ?#?\d)",

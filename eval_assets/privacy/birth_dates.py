@@ -14,6 +14,7 @@ _ANY_YEAR = rf"(?:{_YEAR}|['\u2019]?\d\d(?![:a-z]))"
 _DATE = re.compile(
     rf"(?<![\w./-])(?:{_YEAR}(?:[./-][01]?\d[./-][0-3]?\d|[01]\d[0-3]\d)"
     rf"|[0-3]?\d ?[./-] ?[0-3]?\d ?[./-] ?(?:{_YEAR}|\d\d)|[0-3]?\d [0-3]?\d {_YEAR}"
+    rf"|(?:(?<=date\()|(?<=datetime\()){_YEAR}, [01]?\d, [0-3]?\d"
     rf"|{_DAY}\.?(?: of)?[ /-]?{_MONTH}\.?,?[ /-]?{_ANY_YEAR}|{_MONTH}\.?[ /-]{_DAY},?[ /-]{_ANY_YEAR})"
     r"(?![0-9]|[./-][0-9])",
     re.IGNORECASE,
@@ -79,7 +80,7 @@ def date_fields(fields: Mapping[str, Json]) -> Iterator[tuple[str, str, list[str
 def respelt(written: str, year: int, month: int, day: int) -> str:
     """Another date in the spelling of `written`."""
     roles = iter(_roles(written, list(_PART.finditer(written))))
-    is_padded = not re.search(r"[A-Za-z]|(?<!\d)\d(?!\d)", written)
+    is_padded = not re.search(r"[A-Za-z,]|(?<!\d)\d(?!\d)", written)
 
     def new_part(part: re.Match[str]) -> str:
         role = next(roles)

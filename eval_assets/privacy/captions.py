@@ -4,7 +4,6 @@ The caption is the value's cue: `DOB` above a column says that its dates are dat
 """
 
 import csv
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -20,7 +19,7 @@ _SEPARATORS = ("\t", "|", ";", ",")
 
 
 def captioned_values(value: Json) -> Iterator[tuple[str, Json]]:
-    """Each caption with its value, at the top level of `value`. For JSON in a text, at every level."""
+    """Each caption with its value, at the top level of `value`."""
     if isinstance(value, dict):
         captions = [each for key, each in value.items() if _CAPTION_KEY.fullmatch(str(key)) and _is_caption(each)]
         values = [each for key, each in value.items() if _VALUE_KEY.fullmatch(str(key))]
@@ -28,20 +27,11 @@ def captioned_values(value: Json) -> Iterator[tuple[str, Json]]:
     elif isinstance(value, list):
         yield from _in_table([row for row in value if isinstance(row, list)])
         yield from _replies([said for each in value if (said := _said_in(each))])
-    elif isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            yield from _at_every_level(json.loads(value))
     elif isinstance(value, str) and "\n" in value:
         for separator in (each for each in _SEPARATORS if each in value):
             for table in _tables_in(value, separator):
                 yield from _in_table(table)
         yield from _replies([_SPEAKER.sub("", line) for each in value.splitlines() if (line := each.strip())])
-
-
-def _at_every_level(value: Json) -> Iterator[tuple[str, Json]]:
-    yield from captioned_values(value)
-    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _at_every_level(each)
 
 
 def _said_in(message: Json) -> str:

@@ -6,7 +6,14 @@ from typing import Literal, TypeAlias
 
 IdentifierKind: TypeAlias = Literal["national id", "account"]
 
-_NUMBER_WORD = r"(?:number|num|no|nr|id|#)"
+_NUMBER_WORD = r"(?:number|num|no|nr|id|reference|ref|#)"
+NOT_A_PERSONS = (
+    "order|invoice|ticket|case|claim|complaint|support|booking|reservation|confirmation|tracking|parcel|package|delivery"
+    "|shipment|shipping|consignment|return|rma|refund|receipt|transaction|payment|purchase|po|quote|bill|job|repair"
+    "|request|incident|fault|error|application|serial|imei|sku|part|item|product|model|batch|version|build|flight|train"
+    "|discount|promo|promotion|coupon|voucher|offer"
+)
+"""What a customer calls "my ...", though its number says nothing of who they are."""
 _CUES: dict[IdentifierKind, str] = {
     "national id": (
         r"ssn|social security|social insurance|national insurance|nino|national id(?:entity|entification)?"
@@ -18,7 +25,12 @@ _CUES: dict[IdentifierKind, str] = {
         rf"(?:account|acct|acc|a/c|member|membership|policy|routing|transit)\.? ?{_NUMBER_WORD}|sort[ -]?code|bsb"
         r"|bank(?:ing)? (?:account|details)|kontonummer|frequent[ -]fl[yi]er|known travell?er"
         rf"|(?:loyalty|rewards?|miles)(?: card)? {_NUMBER_WORD}"
-        r"|(?:account|acct|a/c|routing)(?=\"?:? \"?#?[A-Z-]{0,4}[0-9]| is [0-9])"
+        r"|(?:customer|client|subscriber|sim(?: card)?) (?:number|num|no|reference|ref)"
+        r"|iccid|imsi|(?:pac|stac)(?: code)?"
+        rf"|(?:my|our|his|her) (?:(?!(?:{NOT_A_PERSONS})s?\b)[a-z'’-]{{1,20}}+ ){{1,3}}"
+        r"(?:number|no|reference|ref|code|id)(?=\.?(?: is| was|:)? #?(?:[a-z]{1,5}[ /-]?)?(?:[0-9][ /-]?){6})"
+        rf"|my (?!(?:{NOT_A_PERSONS})\b)(?-i:[A-Z]{{3,5}})(?= is [0-9]{{8}})"
+        r"|(?:account|acct|acc|a/c|bank|routing|sim)(?=\"?:? \"?#?[A-Z-]{0,4}[0-9]| is [0-9])"
     ),
 }
 _FILLER = r"(?:[\s:#=|.,?\"'()-]|\b(?:number|num|no|nr|is|was|it|s|my|the|card|here|reads)\b){0,16}"
@@ -29,7 +41,7 @@ _WORD_ON_SAME_SUBJECT = rf"(?!(?:{_OTHER_SUBJECT})s?\b)[a-z&'’]{{1,20}}+"
 _ASIDE = rf"(?:,? {_WORD_ON_SAME_SUBJECT}){{1,6}}?(?:,? (?:is|was)\b|:)"
 """A few words that lead on to the value, as in "my account number with Barclays is"."""
 _VALUE = (
-    r"(?-i:(?:[A-Z]{1,5}[ -]?)?[A-Za-z]{0,6}[0-9][A-Za-z0-9]{0,24}"
+    r"(?-i:(?:[A-Z]{1,5}[ /-]?)?[A-Za-z]{0,6}[0-9][A-Za-z0-9]{0,24}"
     r"(?:[ ./-][A-Z]{0,4}[0-9][A-Z0-9]{0,11}){0,6}(?: [A-D]\b)?)"
 )
 _CUED = {
@@ -40,7 +52,8 @@ _CUED = {
 }
 # American and British numbers that are written in their usual groups need no cue.
 _UNMISTAKABLE = re.compile(
-    r"(?<![\w#-])([0-9]{3}-[0-9]{2}-[0-9]{4}|[A-CEGHJ-PR-TW-Z]{2}(?: [0-9]{2}){3} [A-D])(?![\w]|-[0-9])"
+    r"(?<![\w#-])([0-9]{3}-[0-9]{2}-[0-9]{4}|[A-CEGHJ-PR-TW-Z]{2}(?: [0-9]{2}){3} [A-D]"
+    r"|[A-Z][A-Z9]{4}[0-9]{6}[A-Z][A-Z9][0-9][A-Z]{2})(?![\w]|-[0-9])"
 )
 _SECOND = re.compile(
     rf",?(?: and| but)?(?: {_WORD_ON_SAME_SUBJECT}){{0,7}}?:? ({_VALUE})(?![a-z0-9])",
@@ -48,6 +61,7 @@ _SECOND = re.compile(
 )
 """A second value of the same length shares the cue, as in "... and my husband's is 71820455" or a correction."""
 _SORT_CODE_AND_ACCOUNT = re.compile(r"([0-9]{2}[ -]?[0-9]{2}[ -]?[0-9]{2})[\s,/]{1,3}([0-9]{8})(?![0-9])")
+_AFTER_WORD = re.compile(r"(?<=[\w-])")
 _OTHER_NUMBER = re.compile(r"(?:order|invoice|tracking|serial|sku|part|ticket)(?: (?:number|no|id|is)){0,2}\W{1,3}$")
 _DATE_OR_AMOUNT = re.compile(r"(?:19|20)\d\d-\d\d-\d\d|\d\d?[./]\d\d?[./](?:19|20)\d\d|\d+\.\d\d")
 
@@ -64,6 +78,9 @@ def identifiers(text: str, cue: str) -> Iterator[tuple[IdentifierKind, str]]:
                 second = _SECOND.match(cued, match.end())
                 if second and len(second[1]) == len(match[1]) and not _DATE_OR_AMOUNT.fullmatch(second[1]):
                     yield kind, second[1]
+    for match in _SORT_CODE_AND_ACCOUNT.finditer(text):
+        if match[1].count("-") == 2 and not _AFTER_WORD.match(text, match.start()):
+            yield from (("account", number) for number in match.groups())
     for match in _UNMISTAKABLE.finditer(text):
         if not _OTHER_NUMBER.search(cued[max(0, len(cue) + match.start() - 28) : len(cue) + 2 + match.start()].lower()):
             yield "national id", match[1]

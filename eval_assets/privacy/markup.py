@@ -15,6 +15,7 @@ _MARKUP = re.compile(
     r"""
     (?P<tag> <(?P<closing>/)? (?P<name>[A-Za-z][\w:.-]{0,39}+) (?: \s(?P<attributes>[^<>=]*+=[^<>]*+) | \s?/? ) > )
     | (?P<entity> &(?: [A-Za-z][A-Za-z0-9]{1,30} | \#[0-9]{1,7} | \#[xX][0-9A-Fa-f]{1,6} ); )
+    | (?<!\\)\\{1,4}u(?P<code_point> (?!00[0-7]|[Dd][89A-Fa-f])[0-9A-Fa-f]{4} )    # how JSON escapes a letter such as é
     # Its stars are all that tells such a password from the next word of a sentence.
     | (?P<bold_password> [Pp]assword(?: : | \ is )\ \*\*[A-Za-z]{1,64}\*\* )
     | (?P<emphasis> (?<!\*)\*{2,3}(?!\*) | (?<!`)`{1,2}(?!`) | (?<=:)[*_]{1,2}(?=\s) | (?<=\w)[*_]{1,2}(?=:\s) )
@@ -24,6 +25,7 @@ _MARKUP = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
+_ESCAPE = re.compile(r"""(?P<kept>\\{1,7}+(?=["']|u[0-9A-Fa-f]{4}))|\\[\\nrt]""")
 _SPACE = re.compile(r"\s*")
 
 
@@ -93,7 +95,7 @@ class Reading:
             copied = start
             if (shown := self._shown(match)) is None:
                 continue
-            self._add(shown, start, at if match["entity"] else start)
+            self._add(shown, start, at if match["entity"] or match["code_point"] else start)
             if match["attributes"]:
                 attributes.append(match.span("attributes"))
             if match["tag"] and match["name"].lower() not in _INLINE_TAGS and (space := _SPACE.match(source, at, end)):
@@ -109,6 +111,8 @@ class Reading:
         is_inside_word = before.isalnum() and after.isalnum()
         if match["entity"]:
             return character if len(character := html.unescape(match[0])) == 1 else None
+        if match["code_point"]:
+            return chr(int(match["code_point"], 16))
         if match["emphasis"]:
             return None if is_inside_word or not (before + after).strip() else ""
         if not match["tag"]:
@@ -132,7 +136,7 @@ def without_escapes(text: str) -> str:
     """The text at the same length. In JSON text, the n of a line break's escape is no part of the next word."""
     if not text.lstrip().startswith(("{", "[")):
         return text
-    return re.sub(r"\\[\\nrt]", lambda escape: " \n" if escape[0] == r"\n" else "  ", text)
+    return _ESCAPE.sub(lambda escape: escape["kept"] or (" \n" if escape[0] == r"\n" else "  "), text)
 
 
 def without_markup(text: str) -> str:

@@ -14,6 +14,7 @@ import phonenumbers
 from stdnum import luhn, numdb
 from stdnum.iso7064 import mod_97_10
 
+from eval_assets.privacy.identifiers import NOT_A_PERSONS
 from eval_assets.privacy.markup import without_escapes
 from eval_assets.privacy.secret_values import is_name_of_secret
 
@@ -43,9 +44,11 @@ _NUMBER_START, _NUMBER_END = r"(?<![A-Za-z0-9])(?<![0-9]\.)", r"(?![A-Za-z0-9]|\
 
 _LETTER = r"A-Za-z\u00c0-\u052f"
 _EMAIL = re.compile(
-    rf"(?<![{_LETTER}0-9_%+.-])(?:[{_LETTER}0-9_+.-]|%(?!40)|(?<=\w)'(?=\w)){{1,128}}+(?:@|%40)"
+    rf"(?<![{_LETTER}0-9_%+.-])(?:[{_LETTER}0-9_+.-]|%(?!40)|(?<=\w)'(?=\w)){{1,128}}+(?: ?@ ?|%40)"
     rf"(?:[{_LETTER}0-9-]{{1,63}}+\.){{1,8}}(?!(?:png|jpe?g|gif|svg|webp)\b)[{_LETTER}]{{2,24}}"
 )
+_SIGN_OF_EMAIL = re.compile(r"[a-z][._0-9][\w.]{0,64} ?@|mail|outlook|yahoo|icloud", re.IGNORECASE)
+"""With a space beside the @, this tells an address from "I bought it @ shop.com"."""
 _IP = re.compile(
     r"(?<![\w.])(?:[0-9]{1,3}\.){3}[0-9]{1,3}(?!\w|\.[0-9])"
     r"|(?<![\w:])(?:[0-9A-Fa-f]{0,4}:){2,7}[0-9A-Fa-f]{0,4}(?!\w|:\w|\.[0-9])"
@@ -67,8 +70,10 @@ _SECRETS = [
     )
 ]
 _NAMED_SECRET = re.compile(
-    r"(?:(?<![a-z])|(?-i:(?=[A-Z])))(?:(pass(?:word|wd|code|phrase|wort)|pwd)|secret|token"
-    r"|(?:api|access|secret|private)[ _-]?key|(?<![a-z])(pin|cvv|cvc|otp|(?:key ?safe|lock ?box)(?: code)?|"
+    r"(?:(?<![a-z])|(?-i:(?=[A-Z])))(?:(pass(?:word|wd|code|phrase|wort)|pwd"
+    r"|memorable (?:word|place|answer)|(?:security|secret) (?:word|answer))|secret|token"
+    r"|(?:api|access|secret|private)[ _-]?key|(?<![a-z])((?:pin|puk)(?: code)?|cvv2?|cvc|otp"
+    r"|(?:key ?safe|lock ?box)(?: code)?|"
     r"(?:door|entry|gate|alarm|access|safe|box|security|verification|one.time)[ _-]?code)(?: number| no\b\.?)?)[\"']?"
     r"(?: (?:is|was):? | ?[:=] {0,3}| \| (?![a-z_]++(?!\S))|( ))"
     r"(?:\"([^\"\n]{1,256})\"|'([^'\n]{1,256})'|([^\s\"',;]++))",
@@ -76,7 +81,18 @@ _NAMED_SECRET = re.compile(
 )
 _ASSIGNMENT = re.compile(r"(?<![\w.-])([\w.-]{2,80}+)[\"']? ?[:=] {0,3}[\"']?")
 _ASSIGNED_VALUE = re.compile(r"[^\s\"',;]*[^\s\"',;.]")
-_AFTER_PASSWORD = re.compile(r"(?:pass(?:word|phrase|code|wort)|log-?in|credentials)(?=([^\n]{1,120}))", re.IGNORECASE)
+_AFTER_PASSWORD = re.compile(
+    r"(?:pass(?:word|phrase|code|wort)|log-?in|credentials|\b(?:wi-?fi|wireless|network|router|wpa2?|wep) (?:key|code)"
+    r"|\b(?:wi ?-?fi|psk|pw|pass)(?=:))(?=([^\n]{1,120}))",
+    re.IGNORECASE,
+)
+_STATED_AS_OWN = re.compile(
+    rf"\b(?:my|our|his|her) (?:(?!(?:{NOT_A_PERSONS})s?\b)[\w'’-]{{1,20}}+ ){{1,5}}?(?:is|was):? [\"']?"
+    r"(?=([^\s\"',;]{8,64}+))",
+    re.IGNORECASE,
+)
+_SHAPE_OF_PASSWORD = re.compile(r"(?=.*[A-Za-z]{2})(?=.*[0-9])(?=.*(?:[@#$%^&*]|!\w))[A-Za-z0-9][^/]*")
+"""An exclamation mark at the end is no sign of one, as in "my phone is iPhone15!"."""
 _STATED_VALUE = re.compile(r"(?:\b(?:is|was|to|now|[Ii]t's)|[:/]) [\"']?([^\s\"',;]{6,}+)")
 _COOKIES = re.compile(r"cookies?[\"']? ?[:=] {0,3}[\"']?([^\n\"']++)", re.IGNORECASE)
 _COOKIE_VALUE = re.compile(r"(?:^|=)([\w%.+/~:|-]{8,}+)(?==*+(?:[;,\s]|$))")
@@ -98,6 +114,10 @@ _CARDS = [
 ]
 _ISSUED = re.compile(r"4(?:.{12}|.{15}|.{18})|(?:5.|2[2-7]).{14}|3[47].{13}|3[0689].{12}|(?:35|6.)(?:.{14}|.{17})")
 _INTERNATIONAL = re.compile(rf"{_START}(\+ ?|00 ?)(?=([1-9](?:[ ./()-]{{0,3}}[0-9]){{6,17}}))")
+_MOBILE_WITHOUT_PLUS = re.compile(
+    rf"{_NUMBER_START}(?<![A-Za-z0-9]-)(?:44 ?7|33 ?[67]|61 ?4|49 ?1[5-7]|353 ?8)(?: ?[0-9]){{8,9}}{_NUMBER_END}"
+)
+"""As messaging services write it. Other countries need a cue, or too many other numbers would be taken for one."""
 _NORTH_AMERICAN = re.compile(
     rf"{_NUMBER_START}(?<![A-Za-z]-)(?:1[ .-]?)?(?:\([2-9][0-9]{{2}}\)[ -]?|[2-9][0-9]{{2}}[ .-])"
     rf"[0-9]{{3}}[ .-][0-9]{{4}}{_NUMBER_END}(?!-[0-9])"
@@ -115,13 +135,17 @@ _DIGITS = re.compile(r"[0-9]+")
 # Where a national number that begins with 0 is looked for, in order.
 _TRUNK_ZERO = (44, 33, 61, 49)
 
+_JOINT = r"(?-i:(?<=[a-z]{2})(?=[A-Z]))"
+"""Where two words meet in `orderId`."""
 _CUES = re.compile(
-    r"(?<![a-z])(?:(?P<phone>(?:tele|cell)?phones?|t[eé]l|t[eé]l[eé]fono?|téléphone|mobile?|landline|cell|handy|fax"
+    rf"(?:(?<![a-z])|{_JOINT})"
+    r"(?:(?P<phone>(?:tele|cell)?phones?|t[eé]l|t[eé]l[eé]fono?|téléphone|mobile?|landline|cell|handy|fax"
     r"|whatsapp|sms|call(?:back)?|dial|ring|(?:text|reach|contact) (?:me|us)|(?:my|contact) number|msisdn)"
     r"|(?P<passport>passports?|pas?saporte?o?|passeport|reisepass(?:nummer)?|paspoort|document (?:number|no))"
-    r"|(?P<card>cards?|visa|mastercard|amex)|(?P<iban>iban)"
+    r"|(?P<card>cards?|visa|mastercard|amex|maestro|debit|cc|pa(?:y|ying|id)(?: \w{1,8}){0,3} (?:with|using))"
+    r"|(?P<iban>iban)"
     r"|(?P<other>orders?|invoices?|ref|reference|tickets?|id|case|tracking|serial|imei|sku|booking|flight|application"
-    r"|costs?|price|paid|total|amount|usd|eur|gbp))(?![a-z])|(?P<sign>[$€£¥])|(?P<zh>电话|電話|手机)",
+    rf"|costs?|price|paid|total|amount|usd|eur|gbp))(?:(?![a-z])|{_JOINT})|(?P<sign>[$€£¥])|(?P<zh>电话|電話|手机)",
     re.IGNORECASE,
 )
 
@@ -175,7 +199,7 @@ def find_secrets(text: str) -> Iterator[PersonalSpan]:
             secret = bool(unlike_a_word) or group < 6 or (assigned and text[match.end() : match.end() + 1] != " ")
         else:
             secret = bool(unlike_a_word) and len(value) >= (6 if password else 8) and not _DATE.match(value)
-        if secret and value and not _EMAIL.fullmatch(value):
+        if secret and value not in ("", "null", "None", "true", "false") and not _EMAIL.fullmatch(value):
             yield PersonalSpan(match.start(group), match.start(group) + len(value), "secret")
     yield from _passwords_in_sentences(text)
     for name, setting in assigned_secrets(text):
@@ -204,12 +228,16 @@ def _passwords_in_sentences(text: str) -> Iterator[PersonalSpan]:
             is_mixed = re.search("[a-z]{2}", value) and re.search("[0-9@#$%^&*+]", value)
             if is_mixed and "://" not in value and not _EMAIL.search(value):
                 yield PersonalSpan(match.start(1), match.start(1) + len(value), "secret")
+    for match in _STATED_AS_OWN.finditer(text):
+        if _SHAPE_OF_PASSWORD.fullmatch(value := match[1].rstrip(".?)]}")) and not _EMAIL.search(value):
+            yield PersonalSpan(match.start(1), match.start(1) + len(value), "secret")
 
 
 def emails(text: str) -> Iterator[PersonalSpan]:
     if "@" in text or "%40" in text:
         for match in _EMAIL.finditer(text):
-            yield PersonalSpan(match.end() - len(match[0].lstrip("._-")), match.end(), "email")
+            if " " not in match[0] or _SIGN_OF_EMAIL.search(text, max(0, match.start() - 20), match.end()):
+                yield PersonalSpan(match.end() - len(match[0].lstrip("._-")), match.end(), "email")
 
 
 def _ip_addresses(text: str) -> Iterator[PersonalSpan]:
@@ -277,7 +305,7 @@ def _cards(text: str) -> Iterator[PersonalSpan]:
 def _cue_is_adjacent(text: str, at: int) -> bool:
     before = text[max(0, at - 30) : at].lower()
     return bool(
-        re.search(r"(?:order|invoice|tracking|serial|imei)(?:[ _](?:number|no|id|is)){0,2}[ .:#]{1,3}$", before)
+        re.search(r"(?:order|invoice|tracking|serial|imei)(?:[ _]?(?:number|no|id|is)){0,2}[ .:#=\"']{1,4}$", before)
     )
 
 
@@ -302,6 +330,9 @@ def _phones_on_one_line(text: str) -> Iterator[PersonalSpan]:
     for match in _NORTH_AMERICAN.finditer(text):
         if _cue(text, match.start()) != "other" or "(" in match[0] or not _cue_is_adjacent(text, match.start()):
             yield PersonalSpan(_last_digits(text, match.end(), 10), match.end(), "phone", 1, guessed=True)
+    for match in _MOBILE_WITHOUT_PLUS.finditer(text):
+        if not _cue_is_adjacent(text, match.start()):
+            yield from _international(text, *match.span(), plus=match[0].startswith("44"))
     at = 0
     while run := _NATIONAL.search(text, at):
         if other := _DATE.match(text, run.start()) or _BEFORE_PHONE.match(text, run.start()):

@@ -1,37 +1,39 @@
-"""Redacts one row: first learns every personal value in it, then replaces each wherever and however it is spelt."""
+"""Redacts one row: finds every personal value in it and chooses its pseudonym, for `Replacements` to put in."""
 
 # ruff: noqa: SIM905 (a list of words reads best as words)
 
 import re
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import date
 from itertools import pairwise
-from urllib.parse import quote, unquote
 
 from eval_assets.model import Json
 from eval_assets.privacy.addresses import KEPT_WORDS, AddressPart, address_parts
-from eval_assets.privacy.birth_dates import WrittenDate, birth_dates, date_fields, dates, respelt
+from eval_assets.privacy.birth_dates import WrittenDate, birth_dates, date_fields, dates
 from eval_assets.privacy.captions import captioned_values
 from eval_assets.privacy.identifiers import identifiers
-from eval_assets.privacy.markup import Edit, Reading, without_markup
+from eval_assets.privacy.markup import without_markup
 from eval_assets.privacy.name_model import NameModel
-from eval_assets.privacy.names import marked_names, passages, stated_names
+from eval_assets.privacy.names import FUNCTION_WORDS, marked_names, passages, stated_names
 from eval_assets.privacy.personal_data import PersonalSpan, find, plain
 from eval_assets.privacy.pseudonyms import EMAIL_PSEUDONYM, Pseudonyms
+from eval_assets.privacy.replacements import LONGEST_PHRASE, Replacements, spelling_of
 from eval_assets.privacy.spelling import (
-    URL_ENCODED,
     WORD,
     ClearedText,
     as_digits,
     bare,
     bare_words,
-    email_spelling,
     url_decoded,
-    with_layout_of,
 )
+from eval_assets.privacy.written_fields import WrittenText, written_fields
 
-_LONGEST_PHRASE = 12
+_LONGEST_NAME = 60
+_FIELD_OF_PASSWORD = re.compile(r"(?:\w+ )?(?:password|passphrase|(?:security|secret) answer)", re.IGNORECASE)
+_FIELD_OF_BRAND = re.compile(
+    r"\b(?:product|item|brand|model|plan|company|organi[sz]ation|merchant|bank|insurer|carrier|provider)s?(?: name)?$",
+    re.IGNORECASE,
+)
 _SHORTEST_JOINED_NAME = 8
 """A full name with this many letters is also sought as one word, as in a file's name. "Ann Ex" is not "annex"."""
 _CAMEL_CASE_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -51,24 +53,19 @@ class RowRedaction:
         self.pseudonyms = Pseudonyms(key)
         self.cleared = not_personal
         """Values that are found from now on stay as they are if they occur in this."""
-        self.kinds_replaced: set[str] = set()
         self._model = model
-        self._found: dict[str, list[PersonalSpan]] = {}
+        self._replacements = Replacements(self.pseudonyms)
         self._unread: dict[tuple[str, str], bool] = {}
         """The texts, each with its cue, that are still to be searched for people, and whether the model reads them."""
-        self._pseudonym_of: dict[str, str] = {}
-        """The pseudonym for each bare value."""
-        self._sought: dict[str, int | None] = {}
-        """The bare values to replace wherever they occur, with the number of words that they must have there."""
-        self._kind_of: dict[str, str] = {}
-        self._only_capitalised: set[str] = set()
-        """Sought values that are also common words, and so stay where they are in lower case."""
-        self._whole_fields: set[str] = set()
-        self._birth_dates: dict[tuple[int, ...], date | None] = {}
-        """By `WrittenDate.key`. One from a `personal` column has its date, of which the day and month are known."""
         self._new_dates: set[tuple[int, ...]] = set()
-        """The keys of the pseudonyms for those, which a label may hold."""
-        self._sorted: list[str] = []
+        """The keys of the pseudonyms for dates of birth, which a label may hold."""
+
+    @property
+    def kinds_replaced(self) -> set[str]:
+        return self._replacements.kinds_replaced
+
+    def replaced(self, value: Json) -> Json:
+        return self._replacements.replaced(value)
 
     def search(self, value: Json, cue: str = "", *, with_model: bool = True) -> None:
         """The model is slow, so leave it out for a part of the row that will not be kept."""
@@ -82,15 +79,22 @@ class RowRedaction:
             for name, written, _ in date_fields(value):
                 self._search_text(written, _as_cue(name) or cue, with_model=False)
             for key, each in value.items():
-                self.search(key, with_model=with_model)
+                if not isinstance(key, WrittenText):  # that is searched with the text that it stands in
+                    self.search(key, with_model=with_model)
                 words = _as_cue(key)
                 own = f"{cue[-30:]} {words}" if words.lower() in ("number", "no", "value", "name") else words
                 self.search(each, cue if cue.lower().endswith("cookies") else own, with_model=with_model)
+        elif isinstance(value, WrittenText):
+            # The model also reads the text that the value stands in, where it less often takes a brand for a name.
+            may_be_name = len(value) <= _LONGEST_NAME and not _FIELD_OF_BRAND.search(cue)
+            self._search_text(value, cue, with_model=with_model and may_be_name)
         elif isinstance(value, list):
             for each in value:
                 self.search(each, cue, with_model=with_model)
         else:
             self._search_text(value, cue, with_model=with_model)
+            if isinstance(value, str) and (fields := written_fields(without_markup(value))):
+                self.search(fields, cue, with_model=with_model)
 
     def _search_text(self, value: Json, cue: str, *, with_model: bool) -> None:
         if text := value if isinstance(value, str) else as_digits(value):
@@ -99,32 +103,36 @@ class RowRedaction:
                 self._find_spans(each, cue)
 
     def _find_spans(self, text: str, cue: str) -> None:
-        if found := find(text, cue):
+        if found := [PersonalSpan(0, len(text), "secret")] if _is_passphrase(text, cue) else find(text, cue):
             # The same text may have been searched under another field's name, with other finds. Keep both, without
             # overlaps.
             kept: list[PersonalSpan] = []
-            for each in sorted([*self._found.get(text, []), *found], key=lambda each: (each.start, -each.end)):
+            for each in sorted(
+                [*self._replacements.found.get(text, []), *found], key=lambda each: (each.start, -each.end)
+            ):
                 if not kept or each.start >= kept[-1].end:
                     kept.append(each)
-            self._found[text] = kept
+            self._replacements.found[text] = kept
 
     def choose_pseudonyms(self, declared: Iterable[str] = ()) -> None:
         """Choose the pseudonyms for what was found so far, and for the values that are declared personal."""
         declared = [*map(without_markup, declared)]
         for value in declared:
             self._find_spans(value, "phone" if re.fullmatch(r"[0-9 ()+.-]{10,20}", value) else "")
-        finds = [(found, text[found.start : found.end]) for text, each in self._found.items() for found in each]
+        finds = [
+            (found, text[found.start : found.end]) for text, each in self._replacements.found.items() for found in each
+        ]
         for found, text in sorted(finds, key=lambda pair: pair[0].guessed):  # a stated country beats a guess
             self._learn(found, text)
         for value in declared:
-            edges = [0, *(edge for found in self._found.get(value, []) for edge in found[:2]), len(value)]
+            edges = [0, *(edge for found in self._replacements.found.get(value, []) for edge in found[:2]), len(value)]
             for start, end in zip(edges[::2], edges[1::2], strict=True):
                 if len(edges) == 2 or any(map(str.isalpha, value[start:end])):
                     self._declare(value[start:end])
         self._find_people()
-        for new in list(self._pseudonym_of.values()):
-            self._pseudonym_of.setdefault(new, new)
-        self._sorted = sorted(self._sought)
+        for new in list(self._replacements.pseudonym_of.values()):
+            self._replacements.pseudonym_of.setdefault(new, new)
+        self._replacements.index_sought()
 
     def sentences_for_model(self) -> Iterable[str]:
         """What the model will be given to read of the texts that were searched."""
@@ -140,7 +148,7 @@ class RowRedaction:
             if new == old and len(parts := _CAMEL_CASE_JOINT.split(word)) > 1:
                 new = "".join(self._recognised(bare(part)) for part in parts)
             if new != old:
-                self._seek(old, new, 1)
+                self._replacements.seek(old, new, 1)
 
     def _recognised(self, old: str) -> str:
         """The bare word's pseudonym if the cleared text has that, or else the word itself."""
@@ -158,11 +166,11 @@ class RowRedaction:
                 if not self._stays(old := bare(number)):
                     is_social_security = kind == "national id" and len(old) == 9 and old.isdigit()
                     new = (self.pseudonyms.national_id if is_social_security else self.pseudonyms.text)(old)
-                    self._seek(old, new, kind=kind)
+                    self._replacements.seek(old, new, kind=kind)
             for born in birth_dates(text, cue):
                 if born.key not in self._new_dates and all(born.key != each.key for each in dates(self.cleared.text)):
-                    self._new_dates.add(WrittenDate(0, 0, *self._moved(born)).key)
-                    self._birth_dates.setdefault(born.key, None)
+                    self._new_dates.add(WrittenDate(0, 0, *self._replacements.moved(born)).key)
+                    self._replacements.birth_dates.setdefault(born.key, None)
             for part in address_parts(text, cue):
                 self._learn_address(part)
             names += stated_names(text, cue, self._model)
@@ -174,13 +182,13 @@ class RowRedaction:
     def _masked(self, text: str) -> str:
         """The text with # over each value that has been found, so that no part of one is taken for something else."""
         source, parts, at = plain(text), [], 0
-        for found in self._found.get(text, []):
+        for found in self._replacements.found.get(text, []):
             parts += [source[at : found.start], "#" * (found.end - found.start)]
             at = found.end
         return "".join([*parts, source[at:]])
 
     def _stays(self, old: str) -> bool:
-        return self._pseudonym_of.get(old) == old or self.cleared.has(old)
+        return self._replacements.pseudonym_of.get(old) == old or self.cleared.has(old)
 
     def _learn_name(self, name: str) -> None:
         words = bare_words(name)
@@ -189,7 +197,7 @@ class RowRedaction:
             return
         if len(words) > 1:
             whole = "".join(words)
-            self._seek(
+            self._replacements.seek(
                 whole, "".join(new_words), len(words) if len(whole) < _SHORTEST_JOINED_NAME else None, kind="name"
             )
         for word, new in zip(words, new_words, strict=True):
@@ -199,7 +207,7 @@ class RowRedaction:
     def _name_pseudonym(self, word: str) -> str:
         # That a case has the word "bill" does not make it safe to store the name Bill.
         is_cleared = self.cleared.has_capitalised if self._is_common(word) else self.cleared.has_word
-        return self._pseudonym_of.get(word) or (word if is_cleared(word) else self.pseudonyms.text(word))
+        return self._replacements.pseudonym_of.get(word) or (word if is_cleared(word) else self.pseudonyms.text(word))
 
     def _learn_address(self, part: AddressPart) -> None:
         """Each word gets a pseudonym of its own, so that a label may divide the address in another way."""
@@ -207,54 +215,51 @@ class RowRedaction:
         if self._stays(whole := "".join(words)):
             return
         if part.kind == "postcode":
-            self._seek(whole, self.pseudonyms.text(whole), kind="address")
+            self._replacements.seek(whole, self.pseudonyms.text(whole), kind="address")
             return
         new_words = [word if word in KEPT_WORDS else self.pseudonyms.address_word(word) for word in words]
         if part.kind == "unit" and len(words) == 1 and not part.text.startswith("#"):
-            self._pseudonym_of.setdefault(whole, new_words[0])
-            self._whole_fields.add(part.text)
+            self._replacements.pseudonym_of.setdefault(whole, new_words[0])
+            self._replacements.whole_fields.add(part.text)
         elif len(words) == 1:
             self._seek_word(whole, new_words[0], "address", was_lower_case=part.text.islower())
         else:
-            self._seek(whole, "".join(new_words), len(words), kind="address")
+            self._replacements.seek(whole, "".join(new_words), len(words), kind="address")
             named = [(old, new) for old, new in zip(words, new_words, strict=True) if not old.isdigit()]
             if part.kind == "street" and named and (len(named) > 1 or not self._is_common(named[0][0])):
                 old, new = map("".join, zip(*named, strict=True))
-                self._seek(old, new, len(named), kind="address")  # the street is also sought without its number
+                self._replacements.seek(
+                    old, new, len(named), kind="address"
+                )  # the street is also sought without its number
 
     def _seek_word(self, word: str, new: str, kind: str, *, was_lower_case: bool) -> None:
         if was_lower_case:
-            self._only_capitalised.discard(word)
-        elif word not in self._sought and self._is_common(word):
-            self._only_capitalised.add(word)
-        self._seek(word, new, 1, kind=kind)
+            self._replacements.only_capitalised.discard(word)
+        elif word not in self._replacements.sought and self._is_common(word):
+            self._replacements.only_capitalised.add(word)
+        self._replacements.seek(word, new, 1, kind=kind)
 
     def _is_common(self, word: str) -> bool:
         return word in _ALSO_A_WORD or self._model.is_common_word(word)
 
     def _learn(self, found: PersonalSpan, text: str) -> None:
         """Choose the pseudonym for one value that was found, and decide whether to look for it elsewhere in the row."""
-        if (old := _spelling(found, text)) in self._pseudonym_of:
+        if (old := spelling_of(found, text)) in self._replacements.pseudonym_of:
             return
         if self.cleared.has(bare(text)) or EMAIL_PSEUDONYM.fullmatch(old):
-            self._pseudonym_of[old] = old
+            self._replacements.pseudonym_of[old] = old
         elif found.kind in ("email", "ip"):
-            self._pseudonym_of[old] = getattr(self.pseudonyms, found.kind)(old)
+            self._replacements.pseudonym_of[old] = getattr(self.pseudonyms, found.kind)(old)
         elif found.kind == "phone":
             new = self.pseudonyms.phone(old, found.country)
             for prefix in ("", "0", *([str(found.country), f"00{found.country}"] if found.country else [])):
-                self._seek(prefix + old, prefix + new, kind="phone")
+                self._replacements.seek(prefix + old, prefix + new, kind="phone")
         elif found.kind == "secret":
-            self._pseudonym_of[old] = self.pseudonyms.text(old)
+            self._replacements.pseudonym_of[old] = self.pseudonyms.text(old)
             if len(old) >= 12 or (len(old) >= 6 and not old.isalpha()):  # a PIN of 1000 is not the amount 1000
-                self._seek(old, self._pseudonym_of[old], kind="secret")
+                self._replacements.seek(old, self._replacements.pseudonym_of[old], kind="secret")
         else:
-            self._seek(old, getattr(self.pseudonyms, found.kind)(old), kind=found.kind)
-
-    def _seek(self, old: str, new: str, words: int | None = None, *, kind: str = "declared") -> None:
-        self._kind_of.setdefault(old, kind)
-        self._pseudonym_of.setdefault(old, new)
-        self._sought.setdefault(old, words)
+            self._replacements.seek(old, getattr(self.pseudonyms, found.kind)(old), kind=found.kind)
 
     def _declare(self, value: str) -> None:
         """Choose the pseudonym for a value from a `personal` column, by its shape: a date, an id, a name or a
@@ -263,130 +268,43 @@ class RowRedaction:
         whole = "".join(words)
         # A value this short is replaced only where it fills a whole field: not every 7 is the customer's.
         if len(whole) < (4 if whole.isdigit() else 2):
-            self._pseudonym_of.setdefault(whole, self.pseudonyms.text(whole))
-            self._whole_fields.add(value)
+            self._replacements.pseudonym_of.setdefault(whole, self.pseudonyms.text(whole))
+            self._replacements.whole_fields.add(value)
         elif day := _iso_date(value):
-            self._birth_dates[WrittenDate(0, 0, day.year, day.month, day.day).key] = day
+            self._replacements.birth_dates[WrittenDate(0, 0, day.year, day.month, day.day).key] = day
             self._new_dates.add(WrittenDate(0, 0, *self.pseudonyms.day(day).timetuple()[:3]).key)
             for old, new in zip(_date_spellings(day), _date_spellings(self.pseudonyms.day(day)), strict=True):
-                self._seek(old, new)
+                self._replacements.seek(old, new)
         elif len(words) == 1 and not whole.isalpha():
-            self._seek(whole, self.pseudonyms.text(whole), None if len(whole) >= 6 else 1)
+            self._replacements.seek(whole, self.pseudonyms.text(whole), None if len(whole) >= 6 else 1)
         elif len(words) <= 6 and whole.isalpha():
             self._declare_name(words)
         else:
             # Matching costs the length of the phrase at each word of a text, so a long value is sought in pieces.
-            pieces = -(-len(words) // _LONGEST_PHRASE)
+            pieces = -(-len(words) // LONGEST_PHRASE)
             for start, end in pairwise(len(words) * n // pieces for n in range(pieces + 1)):
                 phrase = "".join(words[start:end])
-                self._seek(phrase, self.pseudonyms.text(phrase), None if len(phrase) >= 6 else end - start)
+                self._replacements.seek(phrase, self.pseudonyms.text(phrase), None if len(phrase) >= 6 else end - start)
 
     def _declare_name(self, words: list[str]) -> None:
         whole = "".join(words)
-        self._seek(whole, "".join(map(self.pseudonyms.text, words)), None if len(words) > 1 else 1)
+        self._replacements.seek(whole, "".join(map(self.pseudonyms.text, words)), None if len(words) > 1 else 1)
         for word in words:
-            if len(word) > 1 and word not in _NOT_A_NAME and word not in self._sought:
-                self._seek(word, self.pseudonyms.text(word), 1)
+            if len(word) > 1 and word not in _NOT_A_NAME and word not in self._replacements.sought:
+                self._replacements.seek(word, self.pseudonyms.text(word), 1)
                 if word in _ALSO_A_WORD:
-                    self._only_capitalised.add(word)
+                    self._replacements.only_capitalised.add(word)
 
-    def replaced(self, value: Json) -> Json:
-        if isinstance(value, dict):
-            moved = self._moved_fields(value)
-            return {self.replaced(key): moved.get(key) or self.replaced(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return [self.replaced(each) for each in value]
-        if isinstance(value, str):
-            return self._text(value)
-        if (digits := as_digits(value)) and (new := self._text(digits)) != digits:
-            return type(value)(new) if new.removeprefix("-").isdecimal() else new
-        return value
 
-    def _moved_fields(self, fields: dict[str, Json]) -> dict[str, Json]:
-        """The new year, month and day of each date of birth that is held in three fields."""
-        return {
-            key: part if isinstance(fields[key], str) else int(part)
-            for _, written, keys in (date_fields(fields) if self._birth_dates else ())
-            for _, _, new in self._new_birth_dates(written)
-            for key, part in zip(keys, new.split("-"), strict=True)
-        }
-
-    def _text(self, source: str) -> str:
-        reading = Reading(source)
-        text = reading.text
-        if text in self._whole_fields:
-            return reading.edited([Edit(0, len(text), with_layout_of(self._pseudonym_of[bare(text)], text))])
-        edits, at = [], 0
-        for start, end, new in sorted([*self._new_spans(text), *self._new_birth_dates(text)]):
-            if start >= at:
-                edits += [*self._new_sought(text, at, start), Edit(start, end, new)]
-                at = end
-        text = reading.edited([*edits, *self._new_sought(text, at, len(text))])
-        return URL_ENCODED.sub(self._replace_encoded, text) if "%" in text else text
-
-    def _replace_encoded(self, encoded: re.Match[str]) -> str:
-        """An escape hides the word after it: in `Anna%20Berg`, the second word is not `20Berg`."""
-        old = unquote(encoded[0])
-        reading = Reading(old)
-        new = reading.edited(self._new_sought(reading.text, 0, len(reading.text)))
-        return encoded[0] if new == old else quote(new, safe="")
-
-    def _new_spans(self, text: str) -> Iterator[tuple[int, int, str]]:
-        for found in self._found.get(text, []):
-            written = text[found.start : found.end]
-            new = self._pseudonym_of[old := _spelling(found, written)]
-            if new == old:
-                yield found.start, found.end, written
-                continue
-            if found.kind == "email":
-                new = new.replace("@", "%40") if "%40" in written else new
-                new = new.upper() if written.isupper() else new
-            elif found.kind != "ip":
-                new = with_layout_of(new, written)
-            self.kinds_replaced.add(found.kind)
-            yield found.start, found.end, new
-
-    def _new_birth_dates(self, text: str) -> Iterator[tuple[int, int, str]]:
-        for found in dates(source := plain(text)) if self._birth_dates else ():
-            if found.key in self._birth_dates:
-                self.kinds_replaced.add("birth date")
-                yield found.start, found.end, respelt(source[found.start : found.end], *self._moved(found))
-
-    def _moved(self, born: WrittenDate) -> tuple[int, int, int]:
-        if not (declared := self._birth_dates.get(born.key)):
-            return self.pseudonyms.birth_date(born.year, born.month, born.day)
-        new = self.pseudonyms.day(declared)
-        return (new.year, new.month, new.day) if born.month == declared.month else (new.year, new.day, new.month)
-
-    def _new_sought(self, text: str, at: int, end: int) -> Iterator[Edit]:
-        """The edits that replace the sought values in text[at:end]."""
-        words = [(bare(w[0]), *w.span()) for w in WORD.finditer(text, at, end)] if self._sorted else []
-        for first, (_, start, _) in enumerate(words):
-            if start >= at and (match := self._longest_match(words, first)):
-                old, stop = match
-                if self._pseudonym_of[old] != old and not (old in self._only_capitalised and text[start].islower()):
-                    yield Edit(start, stop, with_layout_of(self._pseudonym_of[old], text[start:stop]))
-                    self.kinds_replaced.add(self._kind_of[old])
-                    at = stop
-
-    def _longest_match(self, words: list[tuple[str, int, int]], first: int) -> tuple[str, int] | None:
-        joined, longest = "", None
-        for taken, (word, _, end) in enumerate(words[first : first + 3 * _LONGEST_PHRASE], start=1):
-            joined += word
-            place = bisect_left(self._sorted, joined)
-            if place == len(self._sorted) or not self._sorted[place].startswith(joined):
-                break
-            if joined in self._sought and self._sought[joined] in (None, taken):
-                longest = joined, end
-        return longest
+def _is_passphrase(text: str, cue: str) -> bool:
+    """Whether a password's field holds a few words that are no sentence, unlike "is too short"."""
+    is_phrase = _FIELD_OF_PASSWORD.fullmatch(cue) and re.fullmatch(r"\w+(?: \w+){1,5}", text)
+    return bool(is_phrase) and FUNCTION_WORDS.isdisjoint(bare_words(f"{cue} {text}"))
 
 
 def _as_cue(key: object) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_.-]", " ", str(key)[-60:]).rstrip("?:*! ")
-
-
-def _spelling(found: PersonalSpan, text: str) -> str:
-    return email_spelling(text) if found.kind == "email" else plain(text) if found.kind == "ip" else bare(text)
+    """A field's name as words, whether it is `customerDOB`, `NINumber`, `customer_dob` or `customer[dob]`."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[_.\[\]-]+", " ", str(key)[-60:]).rstrip("?:*! ")
 
 
 def _iso_date(value: str) -> date | None:

@@ -56,7 +56,7 @@ def url_decoded(text: str) -> list[str]:
 
 
 def email_spelling(address: str) -> str:
-    return unicodedata.normalize("NFKC", address).lower().replace("%40", "@")
+    return unicodedata.normalize("NFKC", address).lower().replace("%40", "@").replace(" @", "@").replace("@ ", "@")
 
 
 def as_digits(value: Json) -> str | None:

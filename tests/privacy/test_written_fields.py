@@ -1,0 +1,133 @@
+"""Fields that are written in a text, and the cues of everyday messages."""
+
+import json
+import re
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from eval_assets.privacy.redaction import Redactor
+from eval_assets.privacy.written_fields import WrittenText, written_fields
+
+redact = Redactor(b"a key for tests").redact
+
+PERSONAL = {
+    "date of birth": "27/09/1993",
+    "customer dob": "1973-04-15",
+    "security pin": "583922",
+    "account pin": 7351,
+    "card cvv": "731",
+    "passport number": "533812947",
+    "national insurance number": "JG103759A",
+    "driving licence number": "MORGA753116SM9IJ",
+    "first name": "Renée",
+    "last name": "Vartiainen",
+    "house number": "14",
+    "post code": "94107",
+    "mobile number": "5550142",
+    "memorable word": "otter",
+    "passphrase": "correct horse battery",
+    "acct": "955876987",
+    "bank": "43918827",
+    "wifi": "Tulip8072x",
+    "customer": {"name": "Oona Koskela"},
+    "birth": {"year": 1961, "month": 11, "day": 23},
+    "phones": ["5550177", "5550188"],
+}
+OTHER = {"order id": "88120457", "total": 4999, "product": "desk lamp", "order date": "2026-03-09", "dob": None}
+STYLES = [
+    lambda words: "_".join(words),
+    lambda words: "-".join(words),
+    lambda words: "_".join(words).upper(),
+    lambda words: "".join(map(str.title, words)),
+    lambda words: words[0] + "".join(map(str.title, words[1:])),
+]
+
+
+def settings_in(value, name=""):
+    if isinstance(value, dict):
+        return [pair for key, each in value.items() for pair in settings_in(each, f"{name}.{key}".lstrip("."))]
+    if isinstance(value, list):
+        return [pair for each in value for pair in settings_in(each, name)]
+    return [f"{name}={value}"]
+
+
+FORMATS = [
+    json.dumps,
+    repr,
+    lambda record: json.dumps(record, indent=2),
+    lambda record: json.dumps(record, separators=(",", ":"), ensure_ascii=False),
+    lambda record: json.dumps({"body": json.dumps(record)}),
+    lambda record: json.dumps([json.dumps({"body": json.dumps(record)})]),
+    lambda record: f"the lookup failed: {json.dumps(json.dumps(record))} (twice)",
+    lambda record: f"it's refused :( {record!r}, why?",
+    lambda record: yaml.safe_dump(record, allow_unicode=True, sort_keys=False).replace("'", ""),
+    lambda record: "Record(" + ", ".join(f"{key.replace('-', '_')}={each!r}" for key, each in record.items()) + ")",
+    *(lambda record, between=between: between.join(settings_in(record)) for between in ("\n", "&", " ", "; ")),
+]
+
+
+def words_changed(old, new):
+    """An escape such as `\\u00e9` counts as one letter."""
+    old_words, new_words = (re.findall(r"(?:\\+u00|\w)+", text) for text in (old, new))
+    return [word for word, new_word in zip(old_words, new_words, strict=True) if word != new_word]
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(
+    st.lists(st.sampled_from([*PERSONAL, *OTHER]), min_size=1, max_size=4, unique=True),
+    st.sampled_from(STYLES),
+    st.sampled_from(FORMATS),
+)
+@pytest.mark.slow
+def test_a_field_in_a_text_is_replaced_as_it_is_in_an_object(names, style, written):
+    record = {style(name.split()): (PERSONAL | OTHER)[name] for name in names}
+    new = redact(record)
+    assert [new[key] != old for key, old in record.items()] == [name in PERSONAL for name in names]
+    text = written(record)
+    assert words_changed(text, redact(text)) == words_changed(text, written(new))
+
+
+@given(st.text(alphabet="ab1 \n:=,-{}[]()\"'\\", max_size=60))
+def test_each_value_that_is_read_knows_its_place(text):
+    unchecked = [written_fields(text)]
+    while unchecked:
+        if isinstance(value := unchecked.pop(), WrittenText):
+            assert text[value.start : value.start + len(value)] == value != text
+        else:
+            unchecked += value.values() if isinstance(value, dict) else value
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        'pasted {"dateOfBirth": "«23/05/1986»", "securityPin": "«583922»", "total": 4999, "cardCvv": "«731»',
+        "dateOfBirth=«1987-06-24» was refused, and so was lastName=«Koskela» on the form",
+        "{'dateOfBirth': datetime.date(«1993, 9, 27»), 'placed': datetime.date(2026, 3, 9)}",
+        "Customer(name='«oona»', total=12)",
+        "customer[name]=«oona»&NINumber=«JG103759A»",
+        "fields:\n- label: Security PIN\n  value: «7351»\n- label: Total\n  value: 4999",
+        "my account reference is «955876988», account ref «955876987», order ref 955876001",
+        "my wifi key is «Tulip8072!x» and my wireless key is «Mango3391x».",
+        "my hub thing is «Tulip8072!x», but my phone is iPhone15! and my order is Web#123456",
+        "my PAC code is «ABC123456», SIM number «8944110068256270054»",
+        "my pension plan reference is «P-7712093», but my order number is 7712094 and my booking code is 7712095",
+        "I tried to pay with «4111 1111 1111 1112» and paid 40.00",
+        "It is 44«7512338476», about order 447512338477",
+        "It is «doreen.entwistle @ postbox.co.uk», and I bought it @ shop.com",
+        "We are at «18» «Kirkgate», «Leeds» and want 2 Seagate drives, 3 Colgate and 2 Fairway chairs.",
+        "My MPAN is «1200023305967», my IMEI is 356938035643800. Take it from «40-47-84» «70872490».",
+        "Policy no. «HX/2291/00417», claim 88123401, licence «WIECZ807038T99AB», mob 44«7700912345»",
+        "Agent: How can I help?\nCustomer: router keeps rebooting",
+        '{"password": null, "pin": «7351», "total": 4999}',
+        "i live at «7» «kingsway» now",
+    ],
+)
+def test_only_the_marked_parts_change(marked):
+    parts = re.split("[«»]", marked)
+    shape = "".join("(.+)" if number % 2 else re.escape(part) for number, part in enumerate(parts))
+    match = re.fullmatch(shape, new := redact("".join(parts)), re.DOTALL)
+    assert match, new
+    assert all(old != new for old, new in zip(parts[1::2], match.groups(), strict=True)), new
