@@ -165,6 +165,7 @@ def test_a_secret_in_a_document_is_masked_and_its_lines_keep_their_numbers(tmp_p
         ("Paste {} into the form.", "9f86d081884c7d659a2feaa0c55ad015"),
         ("Log in as admin, with {}.", "hunter2"),
         ("## Logins\n\nadmin, {}", "hunter2"),
+        ("Rota app\nluigi / {}", "Polent4x66"),
         ("```\n# the password\n\nconnect(admin, '{}')\n```", "hunter2"),
         ("<b>Password:</b>&nbsp;{}<br>", "Blue&amp;Otter7"),
     ],
@@ -189,6 +190,24 @@ def test_a_password_is_masked_anywhere_in_an_asciidoc_block_that_mentions_one(fe
 def test_every_password_of_a_list_or_a_section_is_masked(layout):
     text = layout + "\n\n# Pumps\n\nThe pump is a Model42x."
     assert without_secrets(text.format("Y3llowCat18", "Purp1eDog29")) == text.format("[secret]", "[secret]")
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "## Logins\n\n### Deliveroo\n\nluigi@example.com / {0}\n\n### Till\nluigi / {0}1\n\n## Pumps",
+        "## Logins\n\n```\n# the till\n```\n\nluigi / {0}\n\nluigi / {0}1\n\n# Pumps",
+        "Logins\n======\n\nWine\n----\n\nluigi, {0}\n\nTill\n~~~~\n\nluigi, {0}1\n\nPumps\n=====",
+        "======\nLogins\n======\n\nWine\n====\n\nluigi, {0}\n\nluigi, {0}1\n\n=====\nPumps\n=====",
+        "= Book\n\n== Passwords\n\n=== Rota\n\nluigi / {0}\n\nluigi / {0}1\n\n== Pumps",
+        "The password for the portal is below.\n\nFor the manager it is {0}\n\nAsk for the password.\n\n{0}1",
+        "Type {0}$44 at the till.\n\nType {0}!55 at the bar.",
+    ],
+    ids=lambda layout: layout[:20],
+)
+def test_a_password_is_masked_far_from_its_mention(layout):
+    masked = without_secrets(layout.format("Pest0Verde") + "\n\nThe pump is a Model42x.")
+    assert "Pest0" not in masked and masked.count("[secret]") == 2 and "Model42x" in masked
 
 
 def test_a_document_about_passwords_stays_as_it_is(tmp_path):
