@@ -49,6 +49,9 @@ _NOT_IN_THE_SOURCES = re.compile(
     rf"(?:there is|there's) (?:nothing in {_MATERIAL}|no \w+ (?:information|mention))|"
     rf"(?:that|this|it)(?: is|'s) not something (?:the|these|our|my) (?:\w+ )?{_SOURCES} (?:cover|mention|say)s?|"
     r"(?:(?:the|this|that|your) question|that|this) (?:cannot|can't|could not|couldn't) be (?:answered|determined)|"
+    rf"not (?:found|mentioned|covered|specified|stated) in {_MATERIAL}{_AT_HAND}|"
+    r"(?:unable to|not able to|cannot|can't|could not|couldn't) (?:determine|answer|tell|say|find(?! (?:your|my)\b))|"
+    r"(?:don't know|not sure|no idea)\Z|"
     r"(?:there is |there's )?(?:not enough|insufficient) context|(?:(?:the|this) question is )?unanswerable)\b",
     re.IGNORECASE,
 )

@@ -1,5 +1,7 @@
 """Citations, numbers and abstentions that differ only a little from the right ones."""
 
+import re
+
 import pytest
 
 from eval_assets.graders.rag.asides import asides_of
@@ -178,6 +180,7 @@ def test_the_local_model_passes_no_changed_unit_bound_or_order(status, claim, pa
         ("Please contact your installer.", True),
         *[(f"{each}.", True) for each in ("Please ask at reception", "Try asking reception", "Enquire at the desk")],
         ("Please speak to a member of staff at the front desk.", True),
+        *[(f"Please contact {each}.", True) for each in ("the IT helpdesk", "your Orbit support team")],
         ("Please ask at reception for a free pass.", False),
         ("Please contact your installer or the manufacturer for a quote.", True),
         ("For more information, consult a qualified heating engineer.", True),
@@ -189,3 +192,20 @@ def test_the_local_model_passes_no_changed_unit_bound_or_order(status, claim, pa
 )
 def test_a_referral_after_an_abstention_passes_unless_it_adds_a_fact(status, referral, passes):
     assert (status(f"I could not find this in the manuals. {referral}", label="unanswerable") == "passed") == passes
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["`zones = [1, 2]`", "`[cluster]`", "`backup [options]`", "`[::1]:8443`", "zones = [3]", "zones set to [1, 2]"],
+)
+def test_brackets_in_code_or_around_a_value_belong_to_the_claim(status, code):
+    passages = [{"id": "replicas", "text": f"Pin the replicas with {code} in the file."}]
+    answer = f"Pin the replicas with {code} [replicas]."
+    (claim,) = claims_of(answer, passages_of(passages, None))
+    assert re.findall(r"\w+", claim.text) == re.findall(r"\w+", f"Pin the replicas with {code}")
+    assert status(answer, passages) == "passed"
+
+
+@pytest.mark.parametrize("opening", ["Not found in the documentation", "Unable to determine the price", "Not sure"])
+def test_an_abstention_needs_no_subject(status, opening):
+    assert [status(f"{opening} [1].", label=each) for each in ("unanswerable", "5")] == ["passed", "failed"]

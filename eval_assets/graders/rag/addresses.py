@@ -10,7 +10,7 @@ from eval_assets.graders.rag.passages import RetrievedPassage
 from eval_assets.support.equality import plain_characters
 
 WEB_ADDRESS = re.compile(r"https?://(?:www\.)?([^?#]+)", re.IGNORECASE)
-_DOMAIN_ENDING = r"(?:(?:com|org|net|io|gov|edu|co\.uk)\b|(?!js|ts|py|md|sh)(?:[a-z]{2}|app|dev|info|help|shop)/\w)"
+_DOMAIN_ENDING = r"(?:(?:com|org|net|io|gov|edu|co\.uk)\b|(?!(?:js|ts|py|md|sh|d|json|ya?ml|txt)/)[a-z]{2,12}/\w)"
 """A rarer ending needs a path after it, as in `bit.ly/a`, since `logo.ai` may be a file."""
 ADDRESS = re.compile(
     r"(?<=\]\()[^()\s]+(?:\([^()\s]*\)[^()\s]*)?(?=\))|"

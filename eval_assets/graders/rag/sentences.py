@@ -14,9 +14,12 @@ _ABBREVIATION = re.compile(r"\b(?:e\.g|i\.e|[ap]\.m|pp?|vs|approx|Mrs?|Ms|Dr|St|
 _SENTENCE_END = re.compile(r"(?:[.!?][\"')]*(?=\s|\0|\Z)|。|(?<!TL);)(?: ?\0\d+\0[.,]?)*|\n|,(?= (?:but|however)\b)")
 _STEP_NUMBER = re.compile(r"^(?:((?:#+ |[-*•] )?(?:\*\*)?)Step \d\d?[:.]|(#+ (?:\*\*)?|\*\*)\d\d?\.) ", re.MULTILINE)
 _CODE_FENCE = re.compile(r"^```[a-z]{0,10}$", re.MULTILINE)
-_CODE = re.compile(r"```[^`]*+```|`[^`\n]++`")
-_INDEX = re.compile(r"(?<=[\w\])])\[([^\[\]\n]*+)\]")
-"""Brackets in code, as in `items[0]`, are no citation, so they are written with other characters."""
+_CODE_OR_VALUE = re.compile(
+    r"```(?P<is_prose>markdown|md|text)?[^`]*+```|`[^`\n]++`|= ?\[[^\[\]\n]*+\]|"
+    r"(?i:\b(?:is|are|be|(?<!according )(?<!refer )to)) \[\d+(?:, ?\d+)+\]"
+)
+_NO_MARKERS = str.maketrans("[]", "⟦⟧")
+"""Brackets in code or around a value, as in `zones = [1, 2]`, are no citation, so they get other characters."""
 _AFTER_REGARDS = re.compile(r"(?<=[Rr]egards),\n(?=\w)")
 WORD = re.compile(r"[^\W_]+")
 
@@ -25,7 +28,7 @@ def plain_answer(answer: str) -> str:
     """The answer with plain spaces and citations, no step numbers or code fences, and its sign-off on one line."""
     lines = plain_characters(answer).replace("\0", "").split("\n")
     text = "\n".join(" ".join(each.split()) for each in lines)
-    text = _CODE.sub(lambda code: _INDEX.sub(r"⟦\1⟧", code[0]), text)
+    text = _CODE_OR_VALUE.sub(lambda found: found[0] if found["is_prose"] else found[0].translate(_NO_MARKERS), text)
     text = _CODE_FENCE.sub("", _STEP_NUMBER.sub(r"\1\2", text))
     return with_plain_citations(_AFTER_REGARDS.sub(" ", text))
 
