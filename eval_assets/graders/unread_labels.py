@@ -21,42 +21,39 @@ def refuse_unread_labels(
 ) -> None:
     """Raise BadInput for rows that lack a label which graders `read`, and seem to hold it under another name.
 
-    That is so if the other name looks like the label's, or if nothing reads any label of the row. The second sign
-    counts only in a tier that has every skill, and not for a column of notes, which also stands beside the labels.
+    That is so if the other name looks like the label's, or if nothing reads any label of the row or turn. The second
+    sign counts only in a tier that has every skill, and not for a column of notes, which also stands beside labels.
     """
     misspelt: dict[tuple[str, str], list[Case]] = defaultdict(list)
     unread: dict[str, list[Case]] = defaultdict(list)
-    graded = []
+    graded: list[Json] = []
     for case in cases:
-        by_turn = [case.expected, *(turn.expected for turn in case.turns)]
-        lacking = [(path, expected) for expected in by_turn for path in read if label_at(expected, path) is None]
-        for path, expected in lacking:
-            for name in _names(expected, path.count(".") + 1):
-                if name not in read and looks_like(name, path):
-                    misspelt[name, path].append(case)
-        if lacking and not any(map(_reads_a_label, planned_grades(case))):
-            for name in _all_names(case):
-                unread[name].append(case)
-        else:
-            graded.append(case)
+        for expected in (case.expected, *(turn.expected for turn in case.turns)):
+            lacking = [path for path in read if label_at(expected, path) is None]
+            for path in lacking:
+                for name in _names(expected, path.count(".") + 1):
+                    if name not in read and looks_like(name, path):
+                        misspelt[name, path].append(case)
+            has_none = bool(lacking) and len(lacking) == len(read)
+            if has_none and not any(_reads(each, expected) for each in planned_grades(case)):
+                for name in _names(expected):
+                    unread[name].append(case)
+            else:
+                graded.append(expected)
     for (name, path), rows in misspelt.items():
         raise _refusal(name, rows, [path], len(cases))
     if unread and graded and has_every_skill:
-        notes = {name for case in graded for name in _all_names(case)}
+        notes = {name for expected in graded for name in _names(expected)}
         for name, rows in unread.items():
             if name not in notes:
                 raise _refusal(name, rows, read, len(cases))
 
 
-def _reads_a_label(planned: PlannedGrade) -> bool:
+def _reads(planned: PlannedGrade, expected: Json) -> bool:
+    """Whether the grader reads a label among these, which are those of one turn."""
     grader = planned.grader
-    has_label = (grader.needs_label or grader.assumes_label) and grader.label(planned.expected) is not None
-    return has_label or grader.may_read_any_label
-
-
-def _all_names(case: Case) -> list[str]:
-    by_turn = [case.expected, *(turn.expected for turn in case.turns)]
-    return list(dict.fromkeys(name for expected in by_turn for name in _names(expected)))
+    has_label = (grader.needs_label or grader.assumes_label) and grader.label(expected) is not None
+    return grader.may_read_any_label or (has_label and (grader.at_end or planned.expected == expected))
 
 
 def _names(expected: Json, depth: int = -1, path: str = "") -> Iterator[str]:

@@ -72,6 +72,15 @@ class TrialAttempt:
         self.conversation += new
         return new
 
+    def add_version(self, version: str | None) -> None:
+        """Note the version that answered this turn. A chain has one only if every turn has, and may have several."""
+        if not self.turn:
+            self.version = version
+        elif self.version and version:
+            self.version = " and ".join(dict.fromkeys([*self.version.split(" and "), version]))
+        else:
+            self.version = None
+
     def keep_retried_calls(self, steps: list[Message]) -> None:
         """Remember the tool calls of steps that a retry is about to replace."""
         self.retried_calls += tool_calls_in(steps)

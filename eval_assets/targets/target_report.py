@@ -57,10 +57,10 @@ class TargetReport:
         attempt.spent.append(self.usage.usd if payer else 0.0)
         if payer:
             payer.charge(self.usage.usd)
-        attempt.version = self.version or attempt.version
+        if self.version or not self.error:
+            attempt.add_version(self.version)
         attempt.steps = None if self.transcript is None else attempt.new_steps(self.transcript)
-        if self.state is not None:
-            attempt.state = self.state
+        attempt.state = self.state  # An earlier turn's state is not the final one.
         if self.error:
             raise CallFailed(self.error)
         return to_output(self.output)

@@ -80,7 +80,7 @@ class TrialRunner:
             raise CallFailed(too_large("the transcript"))
 
     async def _turns(self, attempt: TrialAttempt) -> None:
-        case = attempt.case
+        case, unshown = attempt.case, list[int]()
         for turn in (None, *case.turns):
             input = case.input if turn is None else await next_input(turn, attempt, self.caller, self.user)
             output, attempt.steps = None, None
@@ -90,10 +90,21 @@ class TrialRunner:
                 attempt.shows_steps |= attempt.steps is not None
                 if attempt.steps is not None:
                     attempt.transcript += attempt.steps
-                elif case.turns:
+                elif case.turns and output is None:  # the turn that crashed
                     attempt.transcript.append(Message(role="user", text=as_text(input)))
-                    attempt.transcript += [] if output is None else [Message(role="assistant", text=as_text(output))]
             attempt.exchanges.append(Exchange(input=input, output=output))
+            unshown = _turns_without_steps(attempt, unshown)
+        if case.turns and unshown and attempt.shows_steps:  # The other turns must not stand for the whole chain.
+            attempt.shows_steps = False
+            attempt.remarks.append(f"turn {unshown[0]} has no transcript, so the steps of the chain are not known")
+
+
+def _turns_without_steps(attempt: TrialAttempt, earlier: list[int]) -> list[int]:
+    """The numbers of the turns so far whose steps are unknown. A transcript may reach back over earlier turns."""
+    roles = [step.role for step in attempt.steps or ()]
+    if "assistant" not in roles:
+        return [*earlier, attempt.turn]
+    return [number for number in earlier if number <= attempt.turn - roles.count("user")]
 
 
 def _as_stored(step: Message) -> Message:

@@ -145,3 +145,10 @@ def test_a_blank_among_labelled_cases_is_not_applicable_unless_it_hides_a_check(
     for cases in ([labelled, case(must_pass=True)], [case(checks=({"type": "valid_json"},)), case()]):
         with pytest.raises(BadInput, match="nothing grades this case"):
             rules.check(cases, None)
+
+
+@pytest.mark.parametrize("label", ["hardware", {"queue": "hardware"}])
+def test_a_turn_whose_label_nothing_reads_is_refused(plan, label):
+    chain = case(expected={"team": "network"}, turns=(Turn(input="y"), Turn(input="z", expected=label)))
+    with pytest.raises(BadInput, match="which no grader reads"):
+        plan(routing=[TEAM]).check([chain], None, has_every_skill=True)

@@ -106,3 +106,40 @@ def test_a_user_who_fails_is_not_the_targets_fault(project, answer):
 def test_a_played_turn_needs_a_model(project):
     with pytest.raises(BadInput, match=r"target\.user"):
         project.one(project.agent(ECHO), chain(Turn(user="Go on.")))
+
+
+def over_http(project, *replies):
+    with ModelServer([{"output": "Done."} | each for each in replies]) as server:
+        return project.one({"http": {"url": server.url}}, chain(*["next"] * (len(replies) - 1)))
+
+
+EXCHANGE = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Done."}]
+ONE_TURN, TWO_TURNS = {"transcript": EXCHANGE}, {"transcript": EXCHANGE * 2}
+
+
+@pytest.mark.parametrize(
+    ("replies", "missing"),
+    [
+        *[((ONE_TURN, {}), 2), (({}, ONE_TURN), 1), ((ONE_TURN, {"transcript": []}), 2), (({}, {}, TWO_TURNS), 1)],
+        *[((ONE_TURN, ONE_TURN), None), (({}, TWO_TURNS), None)],
+    ],
+)
+def test_a_chain_has_a_transcript_only_if_that_covers_every_turn(project, replies, missing):
+    trial = over_http(project, *replies)
+    if missing:
+        assert (trial.transcript, trial.error.startswith(f"turn {missing} has no transcript")) == (None, True)
+    else:
+        assert (len(trial.transcript), trial.error) == (4, None)
+
+
+def test_the_final_state_is_that_of_the_last_turn(project):
+    told = {"state": {"bob": "exists"}}
+    assert [over_http(project, *each).state for each in ((told, {}), ({}, told))] == [None, told["state"]]
+
+
+@pytest.mark.parametrize(
+    ("versions", "version"),
+    [(["a", "a"], "a"), (["a", None], None), ([None, "a"], None), (["a", "b", "b"], "a and b")],
+)
+def test_a_chain_has_the_version_of_all_its_turns(project, versions, version):
+    assert over_http(project, *({"version": each} for each in versions)).version == version
