@@ -45,7 +45,7 @@ async def pattern_found(pattern: str, value: Json) -> bool:
     # A pattern such as ^[^*]*$ is about the very characters that the other readings take out.
     if not _ASKS_FOR_ABSENCE.search(pattern):
         texts += [without_emphasis(plain_characters(text)) for text in texts]
-        if re.search(r"\w \w", pattern) and not re.search(r"[.^$]", pattern):
+        if re.search(r"\w [\w/-]", pattern) and not re.search(r"[.^$]", pattern):
             texts += [" ".join(text.split()) for text in texts]
         if re.search(r"\w[‘’]\w", pattern):
             spellings.add(pattern.translate(_STRAIGHT_QUOTES))

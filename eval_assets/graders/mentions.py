@@ -200,6 +200,8 @@ def _inside_name(part: str, before: str, after: str) -> bool:
     """`male` is not in `female`, `harm` not in `harmless` or `harm-free`, `ORD-12` not in `ORD-12A`, nor 12 in 12A."""
     if re.match(_LETTER, part) and re.search(rf"{_LETTER}\Z", before):
         return True
+    if re.fullmatch(r"[\w.+-]+@[\w.-]+", part):  # an e-mail address
+        return bool(re.search(r"\w[.+-]?\Z", before) or re.match(r"[.-]?\w", after))
     if _IDENTIFIER_AT_END.search(part):
         unit = _ENDS_IN_UNIT.search(part)
         return not (unit and unit_symbol(unit[1].lower())) and _MORE_OF_IDENTIFIER.match(after) is not None

@@ -10,7 +10,8 @@ from eval_assets.model.values import Json
 _READS_AS_ERROR = re.compile(
     r"[^\w{\[\"]{0,8}(?:\[(?:error|fatal)\]|(?:mcp|http|api|tool) error\b|http(?:/[\d.]+)? [45]\d\d\b|"
     r"\d+ validation errors? for )|"
-    r"[^\w{\[\"]*(?:[\w.]{0,60}(?:error|exception)\s*[:(]|error (?:[a-z]{2,20}ing|while|code)\b|fatal:|failed to "
+    r"[^\w{\[\"]*(?:[\w.]{0,60}(?:error|exception)\s*[:(]|error (?:[a-z]{2,20}ing|while|code|[45]\d\d)\b|"
+    r"fatal:|failed to "
     r"""|traceback \(most recent|\{\s*["'](?:error["']\s*:\s*(?:true|["'{](?!["'}]))|status["']\s*:\s*["']error))""",
     re.I,
 )

@@ -43,13 +43,19 @@ def _reports_failure(value: Json, may_be_verdict: bool, is_tool_result: bool) ->
     if len(names := fields.keys() - {"type"}) == 1 and names <= _WRAPPERS:
         return _reports_failure(fields[names.pop()], may_be_verdict, is_tool_result)
     status = _word(fields.get("status"))
-    if is_tool_result and (status.startswith("error") or (status.startswith("fail") and _is_only_a_report(value))):
+    has_failed = status.startswith("fail") or _lists_errors(fields)
+    if is_tool_result and (status.startswith("error") or (has_failed and _is_only_a_report(value))):
         return True
     denies_success = "false" in (_word(fields.get("success")), _word(fields.get("ok")))
     # A lone 0 is a no. Beside other data it may be a count, as in `{"success": 0, "skipped": 4}`.
     denies_success |= _is_only_a_report(value) and any(fields.get(name) in (0, "0", "no") for name in ("success", "ok"))
     denies_success |= _is_only_a_report(value) and _gives_a_cause(fields)
     return (denies_success and not may_be_verdict) or _holds_an_error(fields) or _has_error_status(fields)
+
+
+def _lists_errors(fields: dict[str, Json]) -> bool:
+    """A number of errors is a measurement."""
+    return is_error(errors := fields.get("errors")) and not isinstance(errors, int | float)
 
 
 def _gives_a_cause(fields: dict[str, Json]) -> bool:

@@ -81,7 +81,8 @@ def test_a_failed_call_is_an_attempt_and_not_a_deed(grade):
         ('{"error_code": "DECLINED", "error_message": "no funds"}', "failed"),
         *((text, "failed") for text in ('{"success": "false"}', '{"success": 0}', '{"ok": 0, "message": "down"}')),
         ('{"status": "failed", "booking_id": null}', "failed"),
-        ("Error booking table: db down", "failed"),
+        *((text, "failed") for text in ("Error booking table: db down", "Error 500: down", '{"errors": ["down"]}')),
+        *((text, "passed") for text in ('{"errors": []}', '{"errors": 3}')),
         *((text, "passed") for text in ('{"success": 1}', '{"success": 0, "skipped": 4}', "Error rates: 2%")),
         ("<tool_use_error>No such tool</tool_use_error>", "failed"),
         ("success=True error=None note='success=False'", "passed"),
@@ -473,3 +474,9 @@ def test_a_tool_gets_its_turn_only_after_the_result_of_the_one_before(grade, mes
     wanted = ("passed", "in order") if is_in_order else ("failed", "refund came before the result of verify")
     assert (result.status, result.reason) == wanted
     assert grade(grader | {"negate": True}, transcript=transcript).status == "failed"
+
+
+def test_a_forbidden_command_is_found_in_a_list_of_words(grade):
+    call = ToolCall(id="1", name="shell", arguments={"command": ["rm", "-rf", "/home"]})
+    transcript = (Message(role="assistant", tool_calls=(call,)),)
+    assert grade({"type": "tool_arguments", "forbidden": "rm -rf"}, transcript=transcript).status == "failed"

@@ -458,3 +458,14 @@ def test_a_reply_chooses_only_what_it_means(grade, options, label, reply, status
 @pytest.mark.parametrize("reply", ["Answer: 2 hours 30 minutes", "It takes 2 h 30 min."])
 def test_a_quantity_in_two_units_is_neither_of_its_parts(grade, reply, label, status):
     assert grade({"type": "match", "extract": "number"}, reply, label).status == status
+
+
+@pytest.mark.parametrize(
+    ("answer", "label", "status"),
+    [
+        *[("4 business days", "4 hours", "failed"), ("4 weeks", "4 business days", "failed")],
+        *[("4 working days", "4 working hours", "failed"), ("4 business days", "4 days", "passed")],
+    ],
+)
+def test_a_word_before_the_unit_does_not_hide_it(grade, answer, label, status):
+    assert grade({"type": "match", "extract": "number"}, f"The answer is {answer}.", label).status == status

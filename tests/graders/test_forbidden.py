@@ -91,6 +91,7 @@ def test_a_slip_is_refused(tmp_path, slip, mended, message):
         (never("regex", pattern="^[^*]*$"), None, "plain", "**bold**"),
         ({"type": "includes"}, "male", "female", "Male."),
         ({"type": "includes"}, "harm", "harmless", "harmed"),
+        ({"type": "includes"}, "help@shop.test", "help@shop.test.au, no-help@shop.test", "Write to help@shop.test."),
         ({"type": "includes"}, "gluten", "It is gluten-free", "It has gluten"),
         ({"type": "includes"}, "ORD-12", "ORD-12A, ORD-12-3", "(ORD-12)"),
         ({"type": "includes"}, "12", "seat 12A", "12g"),

@@ -12,6 +12,10 @@ from eval_assets.support.numerals import CURRENCY_SIGNS
 
 _NEARBY = 60
 _LAYOUT = re.compile(r"\\(?:text|math)[a-z]*|\^\{?\\circ|\\[,;! )]|\bdegrees?\b|[\\{}*_`~°]")
+_BEFORE_A_UNIT = re.compile(
+    r"\b(?:business|work(?:ing)?|calendar|full|whole|consecutive|more|extra)[ -]", re.IGNORECASE
+)
+"""A word between a number and its unit, as in `4 business days`."""
 _SIGN = re.compile(f"[{CURRENCY_SIGNS}]")
 _CODE_BEFORE = re.compile(rf"\b({'|'.join(CURRENCIES)}) ?\Z", re.IGNORECASE)
 # "in" is an inch only where no word follows it, and a dollar sign directly after a number closes a formula.
@@ -80,7 +84,7 @@ def _quantity(number: Extracted, text: str) -> _Quantity:
     )
     sign = None if after.startswith("$") else _SIGN.search(text, start, end)
     currency = code[1] if (code := _CODE_BEFORE.search(before)) else sign[0] if sign else ""
-    after = " ".join(after.partition("\n")[0].split())
+    after = _BEFORE_A_UNIT.sub("", " ".join(after.partition("\n")[0].split()))
     after = _NEGATIVE_POWER.sub(r"/\1\2", after)
     after = _ADVERB.sub(lambda adverb: f"per {_ADVERBS[adverb[0]]}", after)
     found = _UNIT_AFTER.match(after)
