@@ -136,6 +136,8 @@ class CaseChanges:
     remarked: list[tuple[Case, Case]]
     """Cases with another `must_pass`, tenant or tags, as they were and as they are."""
     added: list[Case]
+    erased: list[Case]
+    """Cases whose earlier text has been erased from the store, so that it is not known whether they have changed."""
 
     @property
     def fresh(self) -> set[str]:
@@ -153,6 +155,7 @@ class CaseChanges:
             (self.removed, "removed", True),
             (self.relabelled, "with other labels or checks", True),
             (self.reworded, "with another input", True),
+            (self.erased, "erased from the earlier run, and so not comparable", True),
             ([new for _, new in self.remarked], "with another must_pass, tenant or tags", marks_matter),
             (self.added, "added", False),
         )
@@ -168,8 +171,19 @@ def case_changes(before: Sequence[Case], after: Sequence[Case]) -> CaseChanges:
     _, old, new = pair_cases(old, new, lambda case: (case.content_digest(), case.must_pass, _slices(case)))
     remarked, old, new = pair_cases(old, new, Case.content_digest)
     relabelled, old, new = pair_cases(old, new, lambda case: digest(case.input))
+    erased, old, new = pair_erased(old, new)
     reworded, removed, added = pair_cases(old, new, lambda case: case.id)
-    return CaseChanges(removed, [now for _, now in relabelled], [now for _, now in reworded], remarked, added)
+    return CaseChanges(removed, _as_now(relabelled), _as_now(reworded), remarked, added, _as_now(erased))
+
+
+def _as_now(pairs: Sequence[tuple[Case, Case]]) -> list[Case]:
+    return [now for _, now in pairs]
+
+
+def pair_erased(old: Sequence[Case], new: Sequence[Case]) -> tuple[list[tuple[Case, Case]], list[Case], list[Case]]:
+    """Like `pair_cases`, for the old cases that were erased. Only its id still tells which case one was."""
+    pairs, unpaired, new = pair_cases([case for case in old if case.erased], new, lambda case: case.id)
+    return pairs, [*(case for case in old if not case.erased), *unpaired], new
 
 
 def _slices(case: Case) -> Hashable:

@@ -11,30 +11,32 @@ from eval_assets.model import Case, Grade, Results, Trial
 from eval_assets.model.results import GradedTrial
 from eval_assets.model.scorecard import Gate
 from eval_assets.regression.regrading import GradeOutputs
-from eval_assets.release.changes import pair_cases
+from eval_assets.release.changes import pair_cases, pair_erased
 
 
 def pooled(newest: Results, earlier: Sequence[Results], rules: Rules, grade: GradeOutputs) -> Results:
     """The planned trials of `newest`, followed by those that the earlier attempts reached on the same inputs.
 
-    A trial that lacks a grade under today's graders and labels is graded now, so stopping a run hides no failure.
+    A trial that lacks a grade under today's graders and labels is graded now, so stopping a run hides no failure. An
+    erased trial cannot be, so it keeps its grades or, if the graders have changed, counts as ungraded.
     """
     run = newest.run
     by_case = {case_id: graded[: run.trials] for case_id, graded in newest.by_case.items()}
     ungraded: list[Trial] = []
     for attempt in earlier:
         same_graders = attempt.run.graders_digest == run.graders_digest
-        for was, now in pair_cases(attempt.cases, newest.cases, Case.input_digest)[0]:
-            same_grading = same_graders and was.content_digest() == now.content_digest()
+        pairs, old, new = pair_cases(attempt.cases, newest.cases, Case.input_digest)
+        for was, now in pairs + pair_erased(old, new)[0]:
+            same_grading = same_graders and (was.erased or was.content_digest() == now.content_digest())
             for trial, grades in attempt.by_case[was.id][: attempt.run.trials]:
                 if trial.status == "unreached":
                     continue
                 moved = replace(trial, case_id=now.id, trial=len(by_case[now.id]))
-                kept = grades if same_grading and _is_fully_graded(now, grades, rules) else []
+                kept = grades if same_grading and (trial.erased or _is_fully_graded(now, grades, rules)) else []
                 by_case[now.id].append(
                     GradedTrial(moved, [replace(g, case_id=now.id, trial=moved.trial) for g in kept])
                 )
-                if not kept:
+                if not (kept or trial.erased):
                     ungraded.append(moved)
     every = [each for graded in by_case.values() for each in graded]
     new_grades = grade(newest.cases, ungraded, dict.fromkeys(by_case, rules.scored)) if ungraded else []

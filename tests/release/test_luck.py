@@ -4,8 +4,10 @@ import pytest
 from helpers.project import CASES
 
 from eval_assets.config import RunOptions, load_project
+from eval_assets.erasure.removal import Removal
 from eval_assets.evaluation import Evaluation
 from eval_assets.steps.launch import Launch
+from eval_assets.store import open_store, runs
 
 
 def begin(releases, name, wrong):
@@ -183,3 +185,16 @@ def test_an_attempt_on_other_labels_is_graded_again_by_todays(releases):
     releases.monkeypatch.delenv("FILE")
     assert releases.attempt("plain") == "pass"
     assert "the pass rate is 0.75 on 10 cases" in releases.standing().reason
+
+
+@pytest.mark.slow
+def test_erasing_a_case_does_not_take_its_failure_out_of_the_pool(releases):
+    releases.project.write("cases.csv", "id,input,expected\n" + "".join(f"c{n},ops {n},ops\n" for n in range(3)))
+    releases.project.commit()
+    assert releases.attempt("first", "1") == "fail"
+    store = open_store(releases.project.root / ".evals")
+    Removal(store, "[erased]", cases={runs.get(store, "first").dataset_digest: {"c1"}}).apply()
+    assert releases.attempt("second") == "pass"
+    assert "when pooled with first, the gate routing fails: the pass rate is 0.833" in releases.standing().reason
+    assert releases.weaker() == ["1 case erased from the earlier run, and so not comparable: c1."]
+    assert releases.accept().code == 2
