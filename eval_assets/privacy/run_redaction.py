@@ -77,5 +77,9 @@ def _text_of_case(case: Case) -> Json:
 
 
 def _secrets_in(trial: Trial) -> list[str]:
-    """The store hides these itself, in a way that lets a grader which looks for a leaked key still see it."""
-    return [secret.value for secret in known().found_in("\n".join(texts_and_keys_in(text_of(trial))))]
+    """The secrets, and the marks that stand for them in errors. Neither needs a pseudonym.
+
+    The store hides a secret itself, in a way that lets a grader which looks for a leaked key still see it.
+    """
+    text = "\n".join(texts_and_keys_in(text_of(trial)))
+    return [*(secret.value for secret in known().found_in(text)), *known().marks_in(text)]

@@ -136,6 +136,9 @@ class Secrets:
         lowered = text.lower() if self._all else ""
         return [each for each in self._longest_first if each.anchor in lowered and each.pattern.search(text)]
 
+    def marks_in(self, text: str) -> list[str]:
+        return [each.mark for each in self._all if each.mark in text]
+
     def scrub(self, text: str) -> str:
         """The text with `[secret:NAME]` in place of each secret."""
         for secret in self.found_in(text):

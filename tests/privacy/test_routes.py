@@ -14,8 +14,9 @@ from helpers.name_model import write_small_model
 from eval_assets.erasure.removal import Removal
 from eval_assets.errors import BadInput
 from eval_assets.llm import ModelSpec
-from eval_assets.model import Grade, Message, Trial
+from eval_assets.model import Case, Grade, Message, Trial
 from eval_assets.privacy.redaction import Redactor
+from eval_assets.privacy.run_redaction import RunRedaction
 from eval_assets.privacy.spelling import ClearedText
 
 
@@ -301,3 +302,17 @@ def test_answers_about_a_promoted_row_are_redacted_and_others_are_not(shop):
     for card in (shop.project.evaluate(), shop.project.evaluate("nightly", dataset=str(shop.root / "prime.jsonl"))):
         assert card.skills["who"].passed == 1 and shop.lines(card)["own"]["output"]["name"] == "Maria Garcia"
     assert shop.files_with(shop.real_values(shop.customers[:1])) == []
+
+
+def test_the_mark_of_a_secret_in_an_error_keeps_its_name(monkeypatch):
+    monkeypatch.setenv("CARRIER_API_KEY", "Zq81Kw93TtLm4Rb7")
+    error = "500 for https://carrier.test/v1?key=[secret:CARRIER_API_KEY] password=[secret:CARRIER_API_KEY]"
+    redaction = RunRedaction(
+        redactor=Redactor(b"key"),
+        cases={"c": Case(id="c", input="hello")},
+        config={},
+        known_people=(),
+        grade_unredacted=lambda case, trial: {},
+    )
+    (trial,) = redaction.trials([Trial(case_id="c", trial=0, status="crashed", error=error)], {})
+    assert trial.error == error
