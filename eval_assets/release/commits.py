@@ -13,7 +13,7 @@ from eval_assets.model import Case, Run, Trial
 from eval_assets.release import approval_store
 from eval_assets.release.target_files import data_files_in_code, deciding_files, files_used
 from eval_assets.store import Store, results
-from eval_assets.support.git import commit_of, foreign_file, git, ignored_file, is_in_repository
+from eval_assets.support.git import checkouts_of, commit_of, foreign_file, git, ignored_file, is_in_repository
 from eval_assets.support.home import LASTING_CONFIG
 from eval_assets.support.usercode import files_opened_by, load_function
 from eval_assets.targets import Target
@@ -91,21 +91,21 @@ def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | N
         if file := foreign_file(root, _file_of(sys.modules[module]) or module, imported):
             return f"the target's code came from {file}, outside this checkout"
     read = [str(path) for path in deciding_files(target)]
-    if read and (file := foreign_file(root, None, read)):
-        return f"the target read {file}, which is in another checkout"
-    return _why_ignored(root, imported, [*read, *map(str, data_files_in_code(target, started))])
+    named = map(str, data_files_in_code(target, started))
+    return _why_foreign(root, read) or _why_ignored(root, imported, [*read, *named])
 
 
 def why_opened_files_are_not_the_commits(target: Target, home: Path, started: datetime) -> str | None:
-    """A reason that names a file which the target was seen to use in this process, and which git ignores."""
+    """A reason that names a file which the target was seen to use in this process, and which the commit lacks."""
     if not (top := git(target.root, "rev-parse", "--show-toplevel")):
         return None
     imported = _imported_files()
     opened = files_opened_by(target.functions(), target.root) - {*map(Path, imported)}
     if not target.root.is_relative_to(home):
         opened = {path for path in opened if not path.is_relative_to(home)}
-    used = files_used(target, opened, Path(top), started)
-    return _why_ignored(target.root, imported, [*map(str, used)])
+    in_checkouts = [*map(Path, checkouts_of(target.root, map(str, opened)))]
+    used = [*map(str, files_used(target, in_checkouts, Path(top), started))]
+    return _why_foreign(target.root, used) or _why_ignored(target.root, imported, used)
 
 
 def _file_of(module: ModuleType) -> str | None:
@@ -116,6 +116,11 @@ def _file_of(module: ModuleType) -> str | None:
 def _imported_files() -> list[str]:
     modules = (each for name, each in sys.modules.copy().items() if name.partition(".")[0] not in _OUR_OWN_MODULES)
     return [*filter(None, map(_file_of, modules))]
+
+
+def _why_foreign(root: Path, read: list[str]) -> str | None:
+    file = foreign_file(root, None, read) if read else None
+    return file and f"the target read {file}, which is in another checkout"
 
 
 def _why_ignored(root: Path, imported: list[str], read: list[str]) -> str | None:

@@ -17,7 +17,8 @@ _WEIGHTS_SUFFIXES = (".safetensors", ".bin", ".onnx", ".gguf", ".pt", ".pth", ".
 _HOLDS_KEYS = re.compile(r"secret|credential|token|password|account|(?<![a-z])(?:api)?keys?(?![a-z])", re.IGNORECASE)
 _LOCAL_FILE = re.compile(r"(^|\.)env(rc)?($|\.)|^\.netrc$|\.(pem|crt|cer|pub|log|lock|pid)$|cache|~$", re.IGNORECASE)
 _LOCAL_FOLDER = re.compile(
-    r"^\.|cache|^(secrets?|credentials?|keys|certs|node_modules|(site|dist)-packages|nltk_data)$", re.IGNORECASE
+    r"^\.|cache|^(secrets?|credentials?|keys|certs|node_modules|(site|dist)-packages|nltk_data|.*\.egg-info)$",
+    re.IGNORECASE,
 )
 
 

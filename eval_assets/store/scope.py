@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from eval_assets.errors import BadInput
-from eval_assets.support.git import commit_of, git
+from eval_assets.support.git import commit_of, first_commit, git
 from eval_assets.support.home import config_text
 
 NAMED = "name:"
@@ -44,7 +44,7 @@ class NameUse:
         assert scope.config
         return NameUse(
             location=scope.location,
-            first_commit=_first_commit(scope.config.parent) if repository_in(scope.location) else None,
+            first_commit=first_commit(scope.config.parent) if repository_in(scope.location) else None,
             is_variable=bool(re.search(r"""^["']?name["']? *:[^#\n]*\$\{""", config_text(scope.config), re.MULTILINE)),
             time=datetime.now(UTC),
         )
@@ -123,8 +123,4 @@ def _repository(folder: Path) -> str:
     url = git(folder, "config", "--get", "remote.origin.url") or ""
     if ":" in url and not url.startswith("file:"):
         return "/".join(re.split("[:/]", url.lower().rstrip("/").removesuffix(".git"))[-2:])
-    return (_first_commit(folder) or "")[:12]
-
-
-def _first_commit(folder: Path) -> str | None:
-    return git(folder, "rev-list", "--first-parent", "--max-parents=0", "HEAD")
+    return (first_commit(folder) or "")[:12]

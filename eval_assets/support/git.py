@@ -139,18 +139,36 @@ def worktree(root: Path, commit: str, folder: Path) -> Iterator[Path]:
 
 
 def foreign_file(root: Path, entry: str | None, others: Iterable[str]) -> str | None:
-    """`entry` if it is not in this worktree, or else one of the `others` from another worktree of the repository."""
-    listing = (git(root, "worktree", "list", "--porcelain") or "").splitlines()
-    trees = [line.removeprefix("worktree ") for line in listing if line.startswith("worktree ")]
+    """`entry` if it is not in this checkout, or else one of the `others` from another checkout of the repository."""
     own = git(root, "rev-parse", "--show-toplevel")
-
-    def tree_of(path: str) -> str | None:
-        tree = max((tree for tree in trees if path.startswith(tree + os.sep)), key=len, default=None)
-        return None if tree is None or _is_installed(path, tree) else tree
-
-    if entry and tree_of(os.path.realpath(entry)) != own:
+    checkouts = checkouts_of(root, [*filter(None, [entry]), *others])
+    if entry and checkouts.get(entry) != own:
         return entry
-    return next((file for file, path in _real_paths(others) if tree_of(path) not in (own, None)), None)
+    return next((file for file, tree in checkouts.items() if tree != own), None)
+
+
+def checkouts_of(root: Path, files: Iterable[str]) -> dict[str, str]:
+    """For each file that is in a worktree or a clone of the repository and is not installed, the top of that."""
+    listing = (git(root, "worktree", "list", "--porcelain") or "").splitlines()
+    worktrees = {line.removeprefix("worktree ") for line in listing if line.startswith("worktree ")}
+    first = functools.cache(lambda: first_commit(root))
+
+    @functools.cache
+    def checkout_at(folder: Path) -> str | None:
+        if str(folder) in worktrees:
+            return str(folder)
+        # In a submodule `.git` is a file, so its files belong to the checkout around it.
+        if os.access(folder / ".git" / "HEAD", os.R_OK) and (commit := first()) and commit_of(folder, commit):
+            return str(folder)
+        return None if folder == folder.parent else checkout_at(folder.parent)
+
+    checkout_of_folder = functools.cache(lambda folder: checkout_at(Path(folder)))
+    found = ((file, path, checkout_of_folder(path.rpartition(os.sep)[0])) for file, path in _real_paths(files))
+    return {file: tree for file, path, tree in found if tree and not _is_installed(path, tree)}
+
+
+def first_commit(folder: Path) -> str | None:
+    return git(folder, "rev-list", "--first-parent", "--max-parents=0", "HEAD")
 
 
 def ignored_file(root: Path, files: Iterable[str]) -> str | None:

@@ -1,8 +1,9 @@
-"""Notes which of a repository's files this process opens for reading or names in a command, through an audit hook."""
+"""Notes which files this process opens for reading or names in a command, through an audit hook."""
 
 import os
 import shlex
 import sys
+import sysconfig
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -15,13 +16,15 @@ from typing import Any
 from eval_assets.support.source_files import files_in_command
 
 _EVENTS = frozenset(("open", "subprocess.Popen", "os.system"))
+_NOT_NOTED = tuple(
+    f"{folder}{os.sep}" for folder in (*map(sysconfig.get_path, ("stdlib", "purelib")), Path(__file__).parents[1])
+)
 
 
 @dataclass(eq=False)
 class OpenedFiles:
-    """The files under `folder` that any thread has opened in the blocks of `noting`."""
+    """The files that any thread has opened in the blocks of `noting`, apart from Python's own and ours."""
 
-    folder: Path
     read: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
     periods: list[tuple[float, float]] = field(default_factory=list)
@@ -30,17 +33,17 @@ class OpenedFiles:
     @contextmanager
     def noting(self) -> Iterator[None]:
         _add_hook()
-        watch, began = (self, (f"{self.folder}{os.sep}", f"{self.folder.resolve()}{os.sep}")), time.time()
-        _watches.append(watch)
+        began = time.time()
+        _watches.append(self)
         try:
             yield
         finally:
-            _watches.remove(watch)
+            _watches.remove(self)
             self.periods.append((began, time.time()))
 
 
-_watches: list[tuple[OpenedFiles, tuple[str, str]]] = []
-"""For each open block, its record and the prefixes of the paths that belong in it."""
+_watches: list[OpenedFiles] = []
+"""The record of each open block."""
 
 
 def only_read(records: Collection[OpenedFiles]) -> set[Path]:
@@ -85,5 +88,6 @@ def _note(event: str, arguments: tuple[Any, ...]) -> None:
         if words[1:2] == ["-c"] and words[0].endswith("sh"):
             words = shlex.split(" ".join(words[2:3]))
         files = [*map(str, files_in_command(words, Path(os.fsdecode(folder or ".")).absolute()))]
-    for record, prefixes in _watches.copy():
-        (record.written if writes else record.read).update(file for file in files if file.startswith(prefixes))
+    files = [file for file in files if not file.startswith(_NOT_NOTED)]
+    for record in _watches.copy():
+        (record.written if writes else record.read).update(files)

@@ -33,10 +33,10 @@ class _Imports:
         """Its modules, with the file and the source that each was imported from."""
         self.versions: dict[str, object] = {}
         """What `forget_if_changed` last saw of the checkout, and of the files that the target lists."""
-        self.top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+        self._top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
         self.opened_at_import: dict[str, OpenedFiles] = {}
-        """By module, the repository's files that were opened while it was imported."""
-        self.opened_in_calls = OpenedFiles(self.top)
+        """By module, the files that were opened while it was imported."""
+        self.opened_in_calls = OpenedFiles()
         """Those opened under `noting_opened_files`. A module may keep what it has read for as long as it is loaded."""
         self._modules: dict[str, ModuleType] = {}
         self._paths: list[str] = []
@@ -69,7 +69,7 @@ class _Imports:
         )
         _unload({*self.sources, *found_here})
         self.sources.clear()
-        self.opened_in_calls = OpenedFiles(self.top)
+        self.opened_in_calls = OpenedFiles()
         process_state.forget(self.root)
 
     def loaded(self) -> list[str]:
@@ -93,7 +93,7 @@ class _Imports:
         path = Path(place)
         if "site-packages" in path.parts or place.startswith(_STANDARD_LIBRARY):
             return False
-        return path.is_relative_to(self.top) or path.is_relative_to(self.top.resolve())
+        return path.is_relative_to(self._top) or path.is_relative_to(self._top.resolve())
 
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -112,7 +112,7 @@ def load_function(reference: str, root: Path) -> Callable[..., Any]:
     if any(imports.sources.get(name, source) != source for name, source in sources.items()):
         imports.forget()
     imports.sources.update(sources)
-    opened = OpenedFiles(imports.top)
+    opened = OpenedFiles()
     for name, (path, _) in sources.items():
         if name not in sys.modules:
             imports.opened_at_import[name] = opened
@@ -147,7 +147,7 @@ def load_function(reference: str, root: Path) -> Callable[..., Any]:
 
 
 def noting_opened_files(root: Path) -> contextlib.AbstractContextManager[None]:
-    """Note the repository's files that are read inside the block, for `files_opened_by`."""
+    """Note the files that are read inside the block, for `files_opened_by`."""
     return _switch_to(root).opened_in_calls.noting()
 
 

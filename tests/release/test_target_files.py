@@ -1,5 +1,6 @@
 """A commit is not approved on the strength of code or files that it lacks or does not name."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -164,8 +165,8 @@ def test_only_a_variable_in_a_setting_that_names_code_or_a_file_replaces_the_tar
     assert load_project(project.config).variable_replacing_target("release") == ("X" if replaces else None)
 
 
-def test_only_reads_inside_the_block_and_the_folder_are_noted(project):
-    opened = OpenedFiles(project.root)
+def test_only_reads_inside_the_block_and_outside_python_are_noted(project):
+    opened = OpenedFiles()
     (project.root / "agent.py").read_text()
     with opened.noting():
         (project.root / "cases.csv").read_text()
@@ -173,3 +174,33 @@ def test_only_reads_inside_the_block_and_the_folder_are_noted(project):
             pass
     project.config.read_text()
     assert only_read([opened]) == {project.root / "cases.csv"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("making", [["clone", "."], ["worktree", "add", "--detach"]])
+@pytest.mark.parametrize(
+    "code",
+    ["Path(os.environ['OTHER'], 'wording.txt').read_text()", "runpy.run_path(os.environ['OTHER'] + '/rates.py')"],
+)
+def test_a_file_from_another_checkout_blocks_the_approval(project, tmp_path, monkeypatch, making, code):
+    commit(project, {"wording.txt": "Be brief.", "rates.py": ""}, in_trial=code)
+    project.git(*making, str(tmp_path / "other"))
+    monkeypatch.setenv("OTHER", str(tmp_path / "other"))
+    assert "which is in another checkout" in refusal(project)
+
+
+@pytest.mark.slow
+def test_a_module_from_another_clone_blocks_the_approval(project, tmp_path, monkeypatch):
+    commit(project, {"lib/cloned_rates.py": ""}, at_import="import cloned_rates")
+    project.git("clone", ".", str(tmp_path / "other"))
+    monkeypatch.syspath_prepend(tmp_path / "other/lib")
+    assert "cloned_rates.py, outside this checkout" in refusal(project)
+    monkeypatch.delitem(sys.modules, "cloned_rates", raising=False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("file", "code"), [("wording.txt", 3), (".env", 0)])
+def test_a_candidate_may_read_only_keys_from_the_checkout(project, monkeypatch, file, code):
+    commit(project, {file: "A=b"}, in_trial="Path(os.environ['FILE']).read_text()")
+    monkeypatch.setenv("FILE", str(project.root / file))
+    assert project.cli("candidate", "HEAD").code == code
