@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import closing
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, TimedOut
 from eval_assets.llm.failures import Transient
 from eval_assets.llm.faults import failure_outside_target
-from eval_assets.model import Json, Message, Usage, as_text
+from eval_assets.model import Json, Message, as_text
 from eval_assets.support import process_state, threads
 from eval_assets.support.process_state import TargetCall, current_call
 from eval_assets.targets.attempt import TrialAttempt
@@ -31,6 +31,7 @@ from eval_assets.targets.outputs import to_output
 from eval_assets.targets.target_report import usage_in
 from eval_assets.targets.tracebacks import traceback_of
 from eval_assets.targets.transcripts import corrected, join_transcripts, read_transcript
+from eval_assets.targets.turn_usage import turn_usage
 
 _NOTICEABLE = 0.1
 """Seconds for which other calls must have blocked the event loop before a call counts as held up."""
@@ -234,16 +235,15 @@ class PythonCalls:
         Returns the error of a bad report.
         """
         reports, problem = list(context.reports), None
-        usage, steps = Usage(), None if captured.transcript is None else list(captured.transcript)
+        usage, steps = captured.usage, None if captured.transcript is None else list(captured.transcript)
         try:
-            usage = _total([each for each in map(usage_in, reports) if each is not None])
+            usage = turn_usage([each for each in map(usage_in, reports) if each is not None], captured.usage)
             for report in reports:
                 attempt.version = str(report["version"]) if report["version"] else attempt.version
             if transcripts := [report["transcript"] for report in reports if report["transcript"] is not None]:
                 steps = attempt.new_steps(join_transcripts(map(read_transcript, transcripts)))
         except CallFailed as error:
             problem = error
-        usage = _completed(usage, captured.usage)
         attempt.usages.append(usage)
         if output is not None or usage.usd is not None:
             attempt.spent.append(usage.usd)
@@ -261,20 +261,6 @@ class PythonCalls:
             attempt.remarks += [each for each in captured.failures if each not in attempt.remarks]
         attempt.steps = None if attempt.lost_steps else steps
         return problem
-
-
-def _total(usages: list[Usage]) -> Usage:
-    """The sum of the reports. One that gives only dollars does not make the total of tokens unknown."""
-    counted = [each for each in usages if each != Usage(usd=each.usd)]
-    if len(counted) == len(usages):
-        return Usage.total(usages)
-    return replace(Usage.total(counted), usd=sum(each.usd or 0.0 for each in usages))
-
-
-def _completed(reported: Usage, captured: Usage) -> Usage:
-    """What the function reported stands, since it may cover the same calls. The capture fills in what it left out."""
-    usage = captured if reported == Usage(usd=reported.usd) else reported
-    return replace(usage, usd=captured.usd if reported.usd is None else reported.usd)
 
 
 def _needs_the_loop_thread(attempt: TrialAttempt) -> bool:

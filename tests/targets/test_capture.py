@@ -148,6 +148,22 @@ def test_reported_usage_is_not_counted_twice(project, agent):
     assert trial.usage.usd == project.caller.spent_usd == pytest.approx(2 * COST_OF_A_CALL)
 
 
+@pytest.mark.parametrize(
+    ("reports", "added_usd"),
+    [
+        ([{"usd": 0.0005}], 0.0005),
+        ([{"usd": 2 * COST_OF_A_CALL}], 0),
+        ([{"input_tokens": 50, "output_tokens": 0, "usd": 0.0005}], 0.0005),
+        ([{"input_tokens": 2000, "output_tokens": 200}, {"usd": 0.0005}], 0.0005),
+        ([{"input_tokens": 1000, "output_tokens": 100, "model": "gpt-4o"}] * 2, 0),
+    ],
+)
+def test_a_reported_cost_adds_to_the_captured_one_unless_it_repeats_it(project, agent, reports, added_usd):
+    source = f"def handle(input, ctx):\n    [ctx.report(**each) for each in {reports}]\n    return ask(input)"
+    trial = project.one(agent(OPENAI + source), "order 1")
+    assert trial.usage.usd == project.caller.spent_usd == pytest.approx(2 * COST_OF_A_CALL + added_usd)
+
+
 def test_a_shared_thread_pool_keeps_the_trials_apart(project, agent):
     pool = "from concurrent.futures import ThreadPoolExecutor\npool = ThreadPoolExecutor(3)\n"
     assert_own_steps(project.run(agent(OPENAI + pool + "handle = lambda i: pool.submit(ask, i).result()"), *orders(6)))
