@@ -76,11 +76,15 @@ _NAMED_SECRET = re.compile(
     r"|(?:key ?safe|lock ?box)(?: code)?|"
     r"(?:door|entry|gate|alarm|access|safe|box|security|verification|one.time)[ _-]?code)(?: number| no\b\.?)?)[\"']?"
     r"(?: (?:is|was):? | ?[:=] {0,3}| \| (?![a-z_]++(?!\S))|( ))"
-    r"(?:\"([^\"\n]{1,256})\"|'([^'\n]{1,256})'|([^\s\"',;]++))",
+    r"(?:\"([^\"\n]{1,256})\"|'([^'\n]{1,256})'|([^\s\"',;]))",
     re.IGNORECASE,
 )
+"""Of a value without quotes, this takes only the first character. `_unquoted_value` finds the rest."""
 _ASSIGNMENT = re.compile(r"(?<![\w.-])([\w.-]{2,80}+)[\"']? ?[:=] {0,3}[\"']?")
-_ASSIGNED_VALUE = re.compile(r"[^\s\"',;]*[^\s\"',;.]")
+_UNQUOTED_VALUE = re.compile(r"[^\s\"',;]*[^\s\"',;.]")
+_PARAMETER = r"[?&][\w.-]{1,80}="
+_AFTER_PARAMETER = re.compile(rf"{_PARAMETER}\Z")
+_VALUE_IN_QUERY = re.compile(rf"(?:(?!{_PARAMETER})[^\s\"',;])+(?<!\.)")
 _AFTER_PASSWORD = re.compile(
     r"(?:pass(?:word|phrase|code|wort)|log-?in|credentials|\b(?:wi-?fi|wireless|network|router|wpa2?|wep) (?:key|code)"
     r"|\b(?:wi ?-?fi|psk|pw|pass)(?=:))(?=([^\n]{1,120}))",
@@ -186,21 +190,7 @@ def find_secrets(text: str) -> Iterator[PersonalSpan]:
         for match in _COOKIE_VALUE.finditer(cookies[1]):
             if re.search("[0-9]|[a-z][A-Z]", match[1]) and not match[1].isdigit():
                 yield PersonalSpan(cookies.start(1) + match.start(1), cookies.start(1) + match.end(1), "secret")
-    for match in _NAMED_SECRET.finditer(text):
-        password, pin, only_space = match.group(1, 2, 3)
-        group = match.lastindex or 0
-        value = match[group].rstrip(".)]}") if group == 6 else match[group]
-        # "My password is wrong" and "token: expired" give nothing away.
-        unlike_a_word = re.search(r"[0-9@#$%^&*_+=]|[a-z][A-Z]|[a-z]{20}", value)
-        if pin:
-            secret = bool(re.fullmatch(r"[A-Z#*]{0,2}[0-9]{3,8}[A-Z#*]{0,2}", value))
-        elif password and not only_space:
-            assigned = not re.search(r" (?:is|was) ", text[match.start() : match.start(group)], re.IGNORECASE)
-            secret = bool(unlike_a_word) or group < 6 or (assigned and text[match.end() : match.end() + 1] != " ")
-        else:
-            secret = bool(unlike_a_word) and len(value) >= (6 if password else 8) and not _DATE.match(value)
-        if secret and value not in ("", "null", "None", "true", "false") and not _EMAIL.fullmatch(value):
-            yield PersonalSpan(match.start(group), match.start(group) + len(value), "secret")
+    yield from _named_secrets(text)
     yield from _passwords_in_sentences(text)
     for name, setting in assigned_secrets(text):
         # The value must look the part, since `issue_key: SHOP-1234` has such a name too.
@@ -210,14 +200,42 @@ def find_secrets(text: str) -> Iterator[PersonalSpan]:
             yield PersonalSpan(*setting.span(), "secret")
 
 
+def _named_secrets(text: str) -> Iterator[PersonalSpan]:
+    """The values after a word such as `password`, `token` or `PIN`."""
+    at = 0
+    while match := _NAMED_SECRET.search(text, at):
+        password, pin, only_space = match.group(1, 2, 3)
+        group = match.lastindex or 0
+        value, at = match[group], match.end()
+        if group == 6 and (unquoted := _unquoted_value(text, match.start(group))):
+            value, at = unquoted[0].rstrip(".)]}"), unquoted.end()
+        # "My password is wrong" and "token: expired" give nothing away.
+        unlike_a_word = re.search(r"[0-9@#$%^&*_+=]|[a-z][A-Z]|[a-z]{20}", value)
+        if pin:
+            secret = bool(re.fullmatch(r"[A-Z#*]{0,2}[0-9]{3,8}[A-Z#*]{0,2}", value))
+        elif password and not only_space:
+            assigned = not re.search(r" (?:is|was) ", text[match.start() : match.start(group)], re.IGNORECASE)
+            secret = bool(unlike_a_word) or group < 6 or (assigned and text[at : at + 1] != " ")
+        else:
+            secret = bool(unlike_a_word) and len(value) >= (6 if password else 8) and not _DATE.match(value)
+        if secret and value not in ("", "null", "None", "true", "false") and not _EMAIL.fullmatch(value):
+            yield PersonalSpan(match.start(group), match.start(group) + len(value), "secret")
+
+
 def assigned_secrets(text: str) -> Iterator[tuple[str, re.Match[str]]]:
     """The name and the value of each setting that is named like a secret, as in `DB_PASS=...` or `AccountKey: ...`."""
     at = 0
     while assignment := _ASSIGNMENT.search(text, at):
         at = assignment.end()
-        if is_name_of_secret(assignment[1]) and (value := _ASSIGNED_VALUE.match(text, at)):
+        if is_name_of_secret(assignment[1]) and (value := _unquoted_value(text, at)):
             yield assignment[1], value
             at = value.end()
+
+
+def _unquoted_value(text: str, start: int) -> re.Match[str] | None:
+    """In a URL's query, a value ends at the next parameter. Anywhere else, a password may hold `&`."""
+    is_in_query = _AFTER_PARAMETER.search(text, max(0, start - 82), start)
+    return (_VALUE_IN_QUERY if is_in_query else _UNQUOTED_VALUE).match(text, start)
 
 
 def _passwords_in_sentences(text: str) -> Iterator[PersonalSpan]:

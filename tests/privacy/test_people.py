@@ -258,3 +258,9 @@ def test_public_data(real_name_model, public_data):
     with (public_data / "clinc150/test.csv").open() as file:
         texts = [row["text"] for row in csv.DictReader(file)]
     assert sum(redact(text) != text for text in texts) <= 0.03 * len(texts)
+
+
+def test_a_token_in_a_query_ends_at_the_next_parameter():
+    new = redact("https://gym.test/reset?token=a8f3Kq91Lm22Zt07&email=annika.berg%40postbox.test&page=2&pin=4421")
+    assert not any(value in new for value in ("a8f3Kq91", "annika", "4421"))
+    assert "&email=" in new and "%40example.com&page=2&pin=" in new
