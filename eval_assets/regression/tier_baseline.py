@@ -137,7 +137,7 @@ class TierBaseline:
         if is_shared and (run.dirty or not (self._on_default_branch(run) and self._on_default_branch(tree))):
             raise BadInput(
                 f"the baseline of {run.tier} can be replaced only by a run of a clean checkout of the default branch. "
-                "Commit or switch branch, set `default_branch`, or keep the baseline in a file."
+                "Run the tier there with `run`, not `candidate`. Or set `default_branch`, or use a baseline file."
             )
 
     def is_candidate(self, run: Run) -> bool:
