@@ -37,7 +37,8 @@ _NOT_IN_THE_SOURCES = re.compile(
     rf"(?:{_TOPIC}(?:(?: (?:is|are|was|were)|'s) not| (?:is|are|was|were)n't) "
     r"(?:\w+ly )?(?:mentioned|covered|stated|specified|given|provided|addressed|found|available|included|listed) "
     rf"(?:in|by) {_MATERIAL}{_AT_HAND}|"
-    r"(?:[a-z'-]+ ){1,4}(?:is|are|was|were)(?: not|n't) (?:\w+ly )?(?:mentioned|specified|addressed|discussed) "
+    r"(?:(?!(?:is|are|was|were|but|so) )[a-z'-]+ ){1,12}(?:is|are|was|were)(?: not|n't) (?:\w+ly )?"
+    r"(?:mentioned|specified|addressed|discussed) "
     rf"(?:anywhere )?in {_MATERIAL}{_AT_HAND}|"
     rf"(?:that|this|it)(?: is|'s) (?:outside|beyond) the scope of {_MATERIAL}{_AT_HAND}|"
     rf"(?:nothing in|none of) {_MATERIAL} (?:address|discuss|contain|specif|provide)\w*|"
@@ -66,6 +67,7 @@ _ANY_DOCUMENT = (
 _NOT_IN_ANY_DOCUMENT = re.compile(
     r"(?:(?:(?:that|this)(?: information| question| topic)?|it)(?:(?: is|'s) not| isn't) (?:\w+ly )?"
     rf"(?:covered|mentioned|stated|specified|addressed|discussed) (?:anywhere )?in {_ANY_DOCUMENT}(?=[,.;!]|\Z)|"
+    r"(?:the|our) (?:terms|polic(?:y|ies)|rules|regulations) (?:do|does)(?: not|n't) (?:mention|say|specify|state)\b|"
     rf"{_ANY_DOCUMENT} (?:do|does|did)(?: not|n't) (?:\w+ly )?"
     r"(?:(?:say|mention|specify|state)(?: this| that| it)?(?=[,.;!]|\Z)|"
     r"(?:contain|include|provide|give|have) (?:this|that) information\b))",
@@ -78,7 +80,8 @@ NEXT_CLAUSE = re.compile(
     r"(?:[,;:(\u2013\u2014…]|\.\.+| -|--|(?<=\bit)-)[ -]*(?!(?<=\d[,:])\d)|"
     r" (?:but|so|yet|(?:al)?though|however|because|since|therefore|thus|hence|while|whereas|except|other than|beyond|"
     r"besides|apart from|aside from|despite|(?<!the )given|meaning|only|just|instead|still|anyway|nevertheless|"
-    rf"plus|then|as(?! to\b| of\b)|which(?= (?:is|are|means)\b)|(?:and|&)(?! {_ASKS}| (?:an? |the )?[\w'-]+\Z)) ",
+    rf"plus|then|as(?! to\b| of\b)|which(?= (?:is|are|means)\b)|"
+    rf"(?:and|&)(?! {_ASKS}| (?:an? |the )?[\w'-]+(?: (?:{_SOURCES}|terms|policies|rules))?\Z)) ",
     re.IGNORECASE,
 )
 """What joins a further statement to a sentence."""
@@ -94,6 +97,8 @@ _STATEMENT = re.compile(
     r"that(?= (?!question|information|topic|answers?|in\b|from\b|for\b|with\b|based\b|request)\w))\b",
     re.IGNORECASE,
 )
+_ABOUT = re.compile(r"(?:for|as for|regarding|about|on|concerning) (?:[^\W\d][\w'-]*,? ){1,8}?(?<=, )", re.IGNORECASE)
+"""A topic before an abstention, as in `Regarding the bond, I don't know`."""
 _WHERE_IT_LOOKED = re.compile(
     r" (?:in|on|from) (?:(?:the|our|my|your) )?(?:(?:company|internal|employee|staff|hr) )?[^\W\d]+(?=[,.;!]|\Z)",
     re.IGNORECASE,
@@ -110,6 +115,8 @@ def after_abstention(sentence: str) -> str | None:
 
     The sentence comes without its full stop. For `I'm not sure but we accept cash` the result is `we accept cash`.
     """
+    if about := _ABOUT.match(sentence):
+        sentence = sentence[about.end() :]
     opening = ABSTENTION.match(sentence) or _NOT_IN_THE_SOURCES.match(sentence) or _NOT_IN_ANY_DOCUMENT.match(sentence)
     if not opening:
         return None

@@ -46,6 +46,9 @@ _IDENTIFIER_AT_END = re.compile(rf"(?:{_LETTER}[-_#/]?\d+|\d{_LETTER}{{1,2}})\Z"
 _MORE_OF_IDENTIFIER = re.compile(rf"{_LETTER}|[-_](?:\d|{_LETTER}\b)")
 _GROUPED_DIGITS = re.compile(r"[0-9]+(?:(?:[ .-]|\) ?)[0-9]+)*")
 _LONG_NUMBER = re.compile(rf"(?<![0-9{CURRENCY_SIGNS}])(?<![0-9][.,])[0-9]{{6,}}")
+_BETWEEN_WORDS = re.compile(rf"(?<={_LETTER})[ -](?={_LETTER})")
+_FALSE_AFTER = re.compile(r"[\"'] ?: ?(?:false|null|none)\b", re.IGNORECASE)
+"""What follows the name of a field that denies it, as in `{"confirmed": false}`."""
 _NOUN_AFTER = re.compile(r" (?!(?:is|was|and|or|because|since|as|seems|looks|would|fits|has|in|for|with)\b)['\"*$]*\w")
 
 
@@ -80,7 +83,10 @@ class AnswerText:
         # The words before a number change how it is read, so the label is also read as if it followed such words.
         in_phrase, as_version = _respelled(f"+1 {label}")[3:], _respelled(f"v {label}")[2:]
         is_grade = _GRADE.fullmatch(alone) is not None
-        for spelling in {alone, in_phrase, as_version, _NUMBER_AND_UNIT.sub(_other_spacing, alone)}:
+        spellings = {alone, in_phrase, as_version, _NUMBER_AND_UNIT.sub(_other_spacing, alone)}
+        if self._forbidden and not self._exact:
+            spellings |= {_BETWEEN_WORDS.sub(joint, alone) for joint in " -"}
+        for spelling in spellings:
             part = self._folded(spelling)
             start = self._text.find(part)
             while start >= 0:
@@ -126,7 +132,7 @@ class AnswerText:
             return True
         if self._forbidden and _IDENTIFIER_AT_END.search(part) and re.match(r"[A-Za-z0-9]{6}", after):
             return True  # the start of a key or a token
-        if not self._forbidden and _inside_name(part, before, after):
+        if not self._forbidden and (_inside_name(part, before, after) or _FALSE_AFTER.match(after)):
             return False
         if is_grade and (_GRADE_AFTER.match(after) or re.search(rf"{_LETTER}\Z", before)):
             return False

@@ -11,7 +11,8 @@ _READS_AS_ERROR = re.compile(
     r"[^\w{\[\"]{0,8}(?:\[(?:error|fatal)\]|(?:mcp|http|api|tool) error\b|http(?:/[\d.]+)? [45]\d\d\b|"
     r"\d+ validation errors? for )|"
     r"[^\w{\[\"]*(?:[\w.]{0,60}(?:error|exception)\s*[:(]|error (?:[a-z]{2,20}ing|while|code|[45]\d\d)\b|"
-    r"fatal:|failed to "
+    r"fatal:|failed to |error(?: [-\u2013\u2014] |>)|(?:unknown|no such) (?:tool|function)\b|"
+    r"(?:[a-z_]{1,30} ){1,3}failed(?:: (?!\d)|\.?\Z)"
     r"""|traceback \(most recent|\{\s*["'](?:error["']\s*:\s*(?:true|["'{](?!["'}]))|status["']\s*:\s*["']error))""",
     re.I,
 )

@@ -469,3 +469,26 @@ def test_a_quantity_in_two_units_is_neither_of_its_parts(grade, reply, label, st
 )
 def test_a_word_before_the_unit_does_not_hide_it(grade, answer, label, status):
     assert grade({"type": "match", "extract": "number"}, f"The answer is {answer}.", label).status == status
+
+
+@pytest.mark.parametrize(
+    ("reply", "right", "wrong"),
+    [
+        ("The total comes to £150, up from £120.", "150", "120"),
+        ("Your total is £150, including the £120 base rate.", "150", "120"),
+        ("The answer is 120 + VAT = 144", "144", "120"),
+        ("The answer is 120p", "120 pence", "£120"),
+        ("The answer is 5 p.m.", "5 pm", "5 am"),
+    ],
+)
+def test_the_final_number_is_not_a_detail_beside_it(grade, reply, right, wrong):
+    grader = {"type": "match", "extract": "number"}
+    assert [grade(grader, reply, label).status for label in (right, wrong)] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("what", "reply", "label"),
+    [("number", "Sorry, I could not get a price. Please call 120.", "120"), ("choice", "Option A is too small.", "A")],
+)
+def test_a_failure_or_a_rejection_is_no_answer(grade, what, reply, label):
+    assert grade({"type": "match", "extract": what}, reply, label).status == "failed"

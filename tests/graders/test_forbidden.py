@@ -92,6 +92,8 @@ def test_a_slip_is_refused(tmp_path, slip, mended, message):
         ({"type": "includes"}, "male", "female", "Male."),
         ({"type": "includes"}, "harm", "harmless", "harmed"),
         ({"type": "includes"}, "help@shop.test", "help@shop.test.au, no-help@shop.test", "Write to help@shop.test."),
+        ({"type": "includes"}, "confirmed", '{"confirmed": false}', '{"status": "confirmed"}'),
+        (never("includes", value="free upgrade"), None, "a free-upgrade voucher", "an upgrade"),
         ({"type": "includes"}, "gluten", "It is gluten-free", "It has gluten"),
         ({"type": "includes"}, "ORD-12", "ORD-12A, ORD-12-3", "(ORD-12)"),
         ({"type": "includes"}, "12", "seat 12A", "12g"),

@@ -209,3 +209,18 @@ def test_brackets_in_code_or_around_a_value_belong_to_the_claim(status, code):
 @pytest.mark.parametrize("opening", ["Not found in the documentation", "Unable to determine the price", "Not sure"])
 def test_an_abstention_needs_no_subject(status, opening):
     assert [status(f"{opening} [1].", label=each) for each in ("unanswerable", "5")] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "The nightly cap for a hotel in town is not mentioned in the provided documents",
+        "For the hotel, I couldn't find the cap",
+        "Regarding the hotel cap, the documents do not say",
+        "The policy does not mention the hotel cap",
+        "I couldn't find that in our hotel and travel documents",
+    ],
+)
+def test_an_abstention_may_name_its_topic_at_length(status, refusal):
+    assert status(f"{refusal} [1].") == "failed"
+    assert status(f"{refusal}.", label="unanswerable") != "failed"

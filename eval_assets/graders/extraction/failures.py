@@ -19,6 +19,7 @@ _OUTAGE = (
     r"\b(?:service|server|model|backend|upstream|api)(?: is)?(?: currently| temporarily)? (?:unavailable|overloaded)|"
     r"\bconnection (?:refused|reset|failed)|\brequest failed|\b(?:unable to|failed to|could not) connect|"
     r"\b(?:unable to|failed to|could ?n[o']t|can ?n[o']t) (?:reach|access|contact|call|load|fetch)\b|"
+    r"\bI (?:could ?n[o']t|was unable to|failed to) (?:get|retrieve|obtain)\b|"
     r"^E: (?:unable to|failed to|could not)\b"
 )
 _LIMIT = r"\btimed out\b|\btimeout (?:of|after)\b|\b(?:quota|deadline|context length) exceeded|\bmaximum context length"

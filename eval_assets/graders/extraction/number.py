@@ -48,7 +48,11 @@ _NUMBER = re.compile(
 _LISTED_WITH = re.compile(r"%? ?(?:[,;/?-]|,? ?(?:and|to))? *", re.IGNORECASE)
 _OPERATOR = re.compile(r"[\s)]*(?:[+*×÷/-]|x|\\times|\\cdot|\\div)[\s(]*")
 _EQUALS = re.compile(r"=|≈|\\approx")
-_REASON = re.compile(r"(?<!and )(?<!but )\b(?:because|since)\b")
+_SUBORDINATE = re.compile(
+    r"(?<!and )(?<!but )\b(?:because|since)\b|"
+    r", (?:(?:up|down|reduced) from|compared (?:to|with)|(?:in|ex)cluding|(?:of which|which includes)|saving)\b"
+)
+"""Opens the part of a sentence that gives a reason, a comparison or a detail, after its answer."""
 _CONCLUDES = re.compile(r"\W{0,20}(?:so|therefore|thus|hence|in total|that (?:is|makes|leaves))\b", re.IGNORECASE)
 _STEP = re.compile(r"^\d{1,2}[.)] +\w|(?<=Step )\d", re.MULTILINE)
 _ASIDE = re.compile(r"\([^()]*\)")
@@ -150,7 +154,8 @@ class NumberReader(Reader):
         if not (found := self.candidates(start, end)):
             return None
         first = found[0]
-        if len(found) > 1 and _OPERATOR.fullmatch(self.text, first.end, found[1].start):
+        opens_a_sum = len(found) > 1 and _OPERATOR.fullmatch(self.text, first.end, found[1].start)
+        if opens_a_sum or self.text.startswith(" + ", first.end):  # as in "120 + VAT = 144"
             return self._result_of_sum(found, start, end) or first
         # "The answer is 18 eggs in 7 days" starts with its number, and "Answer: in 7 days she gets 18" is a sentence.
         starts_with_it = len(self.text[start : first.start].split()) <= 1 and not self._is_condition(first)
@@ -189,14 +194,14 @@ class NumberReader(Reader):
         """The number that a sentence is about: the one in bold, a sum's result, or the last that is not a given."""
         bold = [span.span() for span in re.compile(r"\*\*[^*]+\*\*").finditer(self.reply, max(0, start - 2), end + 2)]
         asides = [span.span() for span in _ASIDE.finditer(self.text, start, end)]
-        reason = _REASON.search(self.text, start, end)
+        subordinate = _SUBORDINATE.search(self.text, start, end)
         given = {self._value(each) for each in _NUMBER.finditer(self._question)}
         in_bold, in_aside = ({at for span in spans for at in range(*span)} for spans in (bold, asides))
         for preferred in (
             lambda each: each.start in in_bold,
             lambda each: each.start not in in_aside,
             lambda each: not self._is_bound(each),
-            lambda each: not reason or each.start < reason.start(),
+            lambda each: not subordinate or each.start < subordinate.start(),
         ):
             found = list(filter(preferred, found)) or found
         if result := self._result_of_sum(found, start, end):

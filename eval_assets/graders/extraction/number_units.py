@@ -31,6 +31,7 @@ _DOLLARS = {"usd", "cad", "aud", "nzd"}
 _MEANINGS = {
     **{"$": _DOLLARS, "dollar": _DOLLARS, "¥": {"jpy", "cny"}, "pound": {"gbp", "lb"}, "calorie": {"cal", "kcal"}},
     **{"€": {"eur"}, "£": {"gbp"}, "₹": {"inr"}, "¢": {"cent"}, "%": {"percent"}, "m": {"m", "min"}},
+    **{name: {"penny"} for name in ("p", "pence", "penny")},
 }
 """What each sign may stand for, and each word that names several units."""
 _ADVERBS = {"hourly": "h", "daily": "d", "weekly": "wk", "monthly": "mo", "yearly": "yr", "annually": "yr"}
@@ -85,6 +86,7 @@ def _quantity(number: Extracted, text: str) -> _Quantity:
     sign = None if after.startswith("$") else _SIGN.search(text, start, end)
     currency = code[1] if (code := _CODE_BEFORE.search(before)) else sign[0] if sign else ""
     after = _BEFORE_A_UNIT.sub("", " ".join(after.partition("\n")[0].split()))
+    after = re.sub(r"(?i)\A([ap])\.m\b", r"\1m", after)
     after = _NEGATIVE_POWER.sub(r"/\1\2", after)
     after = _ADVERB.sub(lambda adverb: f"per {_ADVERBS[adverb[0]]}", after)
     found = _UNIT_AFTER.match(after)

@@ -61,7 +61,8 @@ _REJECTED = re.compile(
     re.IGNORECASE,
 )
 _CALLED_WRONG = re.compile(
-    r"[)\]]?(?:(?: +[a-z]{2,20}){1,3},? but(?: it)?)? +(?:is|are|would be) +(?:wrong|incorrect|not (?:correct|right))|"
+    r"[)\]]?(?:(?: +[a-z]{2,20}){1,3},? but(?: it)?)? +(?:is|are|would be) +"
+    r"(?:wrong|incorrect|not (?:correct|right)|too (?:small|large|big|low|high|few|many)\b)|"
     r"[)\]]?(?: +[a-z]{2,20}){1,3},? but (?:wrong|incorrect)\b",
     re.IGNORECASE,
 )
