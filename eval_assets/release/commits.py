@@ -13,7 +13,15 @@ from eval_assets.model import Case, Run, Trial
 from eval_assets.release import approval_store
 from eval_assets.release.target_files import data_files_in_code, deciding_files, files_used
 from eval_assets.store import Store, results
-from eval_assets.support.git import checkouts_of, commit_of, foreign_file, git, ignored_file, is_in_repository
+from eval_assets.support.git import (
+    checkouts_of,
+    commit_of,
+    foreign_file,
+    git,
+    ignored_file,
+    is_in_repository,
+    is_tracked,
+)
 from eval_assets.support.home import LASTING_CONFIG
 from eval_assets.support.usercode import files_opened_by, load_function
 from eval_assets.targets import Target
@@ -101,11 +109,15 @@ def why_opened_files_are_not_the_commits(target: Target, home: Path, started: da
         return None
     imported = _imported_files()
     opened = files_opened_by(target.functions(), target.root) - {*map(Path, imported)}
+    for server in target.environment.servers if target.environment else ():
+        opened.update(server.files_in_variables())
     if not target.root.is_relative_to(home):
         opened = {path for path in opened if not path.is_relative_to(home)}
-    in_checkouts = [*map(Path, checkouts_of(target.root, map(str, opened)))]
-    used = [*map(str, files_used(target, in_checkouts, Path(top), started))]
-    return _why_foreign(target.root, used) or _why_ignored(target.root, imported, used)
+    checkouts = checkouts_of(target.root, map(str, opened))
+    used = [*map(str, files_used(target, [*map(Path, checkouts)], Path(top), started))]
+    # A binary file may rightly be out of git. One that is in git must come from this commit like any other.
+    tracked_elsewhere = [file for file, tree in checkouts.items() if tree != top and is_tracked(Path(tree), Path(file))]
+    return _why_foreign(target.root, [*used, *tracked_elsewhere]) or _why_ignored(target.root, imported, used)
 
 
 def _file_of(module: ModuleType) -> str | None:
@@ -145,11 +157,10 @@ def why_dataset_is_not_the_commits(
     """
     if dataset is None or not (top := git(root, "rev-parse", "--show-toplevel")):
         return None
-    if (file := dataset.resolve()).is_relative_to(top):
-        is_tracked = git(Path(top), "ls-files", "--recurse-submodules", "--", f":(literal){file.relative_to(top)}")
-        # A candidate's worktree begins with the commit's files alone, so the committed code has made any others.
-        if is_tracked or os.environ.get(LASTING_CONFIG):
-            return None
+    # A candidate's worktree begins with the commit's files alone, so the committed code has made any others.
+    file = dataset.resolve()
+    if file.is_relative_to(top) and (os.environ.get(LASTING_CONFIG) or is_tracked(Path(top), file)):
+        return None
     if all(case.source_id for case in load_cases() if not case.variant):
         return None
     return (

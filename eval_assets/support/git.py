@@ -167,6 +167,11 @@ def checkouts_of(root: Path, files: Iterable[str]) -> dict[str, str]:
     return {file: tree for file, path, tree in found if tree and not _is_installed(path, tree)}
 
 
+def is_tracked(top: Path, file: Path) -> bool:
+    """Whether git has the file, which must be in the checkout at `top` or in one of its submodules."""
+    return bool(git(top, "ls-files", "--recurse-submodules", "--", f":(literal){file.resolve().relative_to(top)}"))
+
+
 def first_commit(folder: Path) -> str | None:
     return git(folder, "rev-list", "--first-parent", "--max-parents=0", "HEAD")
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from eval_assets.support.source_files import files_in_command
 
-_EVENTS = frozenset(("open", "subprocess.Popen", "os.system"))
+_EVENTS = frozenset(("open", "sqlite3.connect", "subprocess.Popen", "os.system"))
 _NOT_NOTED = tuple(
     f"{folder}{os.sep}" for folder in (*map(sysconfig.get_path, ("stdlib", "purelib")), Path(__file__).parents[1])
 )
@@ -82,6 +82,8 @@ def _note(event: str, arguments: tuple[Any, ...]) -> None:
         file = os.path.abspath(os.fsdecode(name))  # noqa: PTH100 (a Path for each open would triple the time)
         files = [source_from_cache(file) if file.endswith(".pyc") else file]
         writes = bool(flags & (os.O_WRONLY | os.O_TRUNC))
+    elif event == "sqlite3.connect":
+        files = [str(Path(os.fsdecode(arguments[0]).removeprefix("file:").partition("?")[0]).absolute())]
     else:
         command, folder = (["sh", "-c", *arguments], None) if event == "os.system" else arguments[1:3]
         words = [os.fsdecode(word) for word in command]

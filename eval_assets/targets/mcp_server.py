@@ -21,6 +21,7 @@ from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import ToolSchema
 from eval_assets.llm.addresses import Headers, Url, display_url, url_identity, without_tokens
 from eval_assets.model import Json, as_text
+from eval_assets.privacy.secret_values import is_name_of_secret
 from eval_assets.privacy.secrets import declare_variable, scrub
 from eval_assets.support.failure_reports import reports_failure
 from eval_assets.support.json_text import structured
@@ -77,6 +78,10 @@ class McpServer(Spec):
         """The project's own files that the command names, with the modules that its Python scripts import."""
         named = self._own_files(self.command)
         return sorted({*named}.union(*(script_modules(path, self.root) for path in named if path.suffix == ".py")))
+
+    def files_in_variables(self) -> list[Path]:
+        """The project's own files that `env` names, apart from keys. The server may read them, or write them."""
+        return self._own_files([value for name, value in self.env.items() if not is_name_of_secret(name)])
 
     def has_other_files_with(self, word: str, other: str) -> bool:
         """Whether the command would name other files of the project if it had `other` in place of `word`."""

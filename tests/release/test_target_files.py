@@ -1,6 +1,8 @@
 """A commit is not approved on the strength of code or files that it lacks or does not name."""
 
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -199,8 +201,18 @@ def test_a_module_from_another_clone_blocks_the_approval(project, tmp_path, monk
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("file", "code"), [("wording.txt", 3), (".env", 0)])
+@pytest.mark.parametrize(("file", "code"), [("wording.txt", 3), ("local/.env", 0)])
 def test_a_candidate_may_read_only_keys_from_the_checkout(project, monkeypatch, file, code):
     commit(project, {file: "A=b"}, in_trial="Path(os.environ['FILE']).read_text()")
     monkeypatch.setenv("FILE", str(project.root / file))
     assert project.cli("candidate", "HEAD").code == code
+
+
+@pytest.mark.slow
+def test_a_candidate_may_not_use_a_tracked_database_of_the_checkout(project, monkeypatch):
+    with closing(sqlite3.connect(project.root / "stock.db")) as database:
+        database.execute("CREATE TABLE stock (name)")
+    commit(project, {}, at_import="import sqlite3", in_trial="sqlite3.connect(os.environ['STOCK']).close()")
+    monkeypatch.setenv("STOCK", str(project.root / "stock.db"))
+    assert project.cli("candidate", "HEAD").code == 3
+    assert "stock.db, which is in another checkout" in approved("HEAD", project.config).reason

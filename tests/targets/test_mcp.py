@@ -203,17 +203,18 @@ def test_a_chat_targets_use_of_a_servers_tools_is_graded(project, tool, verdict)
 
 @pytest.mark.slow
 @pytest.mark.parametrize("runs", [["server.py"], ["-m", "server"]])
-@pytest.mark.parametrize("ignored", ["server.py", "lib/words.py", "words.csv", ""])
+@pytest.mark.parametrize("ignored", ["server.py", "lib/words.py", "words.csv", "rules.json", ""])
 def test_an_approval_needs_the_servers_code_and_data_in_the_commit(project, runs, ignored):
     whole = Project(project.root)
     whole.write("server.py", f"import lib.words\n{SERVER}")
     whole.write("lib/words.py", "open('words.csv').close()")
     whole.write("words.csv", "milk")
+    whole.write("rules.json", "{}")
     whole.write("agent.py", FORGIVING)
     whole.write("cases.csv", "input,expected\nmilk,kept milk\n")
     whole.git("init")
     whole.write(".gitignore", f"__pycache__\n.evals\n{ignored}")
-    environment = NOTES | {"mcp": {"command": ["python", *runs, "{folder}"]}}
+    environment = NOTES | {"mcp": {"command": ["python", *runs, "{folder}"], "env": {"RULES": "rules.json"}}}
     whole.configure(
         target={"python": "agent:handle", "environment": environment}, tiers={"release": {"dataset": "cases.csv"}}
     )
