@@ -492,3 +492,33 @@ def test_the_final_number_is_not_a_detail_beside_it(grade, reply, right, wrong):
 )
 def test_a_failure_or_a_rejection_is_no_answer(grade, what, reply, label):
     assert grade({"type": "match", "extract": what}, reply, label).status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("answer", "label", "status"),
+    [
+        *[("2 tablets", "2 mg", "failed"), ("10 units", "10 mL", "failed"), ("40 boxes", "40 tablets", "failed")],
+        *[("2 pills", "2 tablets", "passed"), ("10 units", "10 IU", "passed"), ("40 boxes", "40", "passed")],
+        ("$5 a box", "$5", "passed"),
+    ],
+)
+def test_what_is_counted_is_a_unit_too(grade, answer, label, status):
+    assert grade({"type": "match", "extract": "number"}, f"The answer is {answer}.", label).status == status
+
+
+@pytest.mark.parametrize(
+    ("reply", "label", "status"),
+    [
+        *[(f"{each} the fridge.", "B", "failed") for each in ("Do not use", "Never", "Avoid", "Don't put it in")],
+        *[("Store at 25 C.", "C", "failed"), ("Answer: A timeout occurred", "A", "failed")],
+        *[("Do not use the shelf. Use the fridge.", "B", "passed"), ("Don't worry, it is the fridge.", "B", "passed")],
+    ],
+)
+def test_an_option_that_is_advised_against_is_not_chosen(grade, reply, label, status):
+    question = {"question": "Where is it kept?", "options": ["Shelf", "Fridge", "Freezer"]}
+    assert grade({"type": "match", "extract": "choice"}, reply, label, input=question).status == status
+
+
+def test_a_time_to_wait_is_no_answer(grade):
+    reply = "Sorry, please try again in 30 seconds."
+    assert grade({"type": "match", "extract": "number"}, reply, "30").status == "failed"

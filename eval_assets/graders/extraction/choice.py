@@ -13,7 +13,8 @@ _Naming: TypeAlias = tuple[Span, list[Extracted]]
 
 _LETTER = re.compile(
     r"(?<![\w.])[(\[] *(?P<bracketed>[A-Za-z]) *[)\]]|(?i:\b(?:option|choice|letter) +)(?P<named>[A-Za-z])\b(?!')|"
-    r"(?<![\w'&°.-])(?<!N/)(?P<bare>[A-Za-z])(?![\w'&+#]|-\w|\.\w|/A\b(?<=N/A))"
+    r"(?<![\w'&°.-])(?<!N/)(?!(?<=\d\d )[CF]\b)"
+    r"(?P<bare>[A-Za-z])(?![\w'&+#]|-\w|\.\w|/A\b(?<=N/A))"
 )
 _NEXT_WORD = re.compile(r" +(?!(?:is|was|and|or|because|since|as|seems|looks|fits|but|here|though|then)\b)[\w\"']")
 _NAMES_A_THING = re.compile(r"\b(?:vitamin|type|plan|grade|point|group|class|block|hepatitis|person) \Z", re.IGNORECASE)
@@ -47,6 +48,11 @@ _ON_A_MISTAKE = re.compile(
     r"(?:many|some|most) (?:people|students|might|would|may))\b",
     re.IGNORECASE,
 )
+_ADVISES_AGAINST = re.compile(
+    r"(?:\A|[.!:;,\n]) *(?:you (?:should|must) )?(?:do not|don't|(?<=[dt] )not|never|avoid)(?: [a-z]+){0,4} [(\[]?\Z",
+    re.IGNORECASE,
+)
+"""The words before an option in `Do not use the fridge`."""
 _TURNS = re.compile(r"\W*(?:so|therefore|thus|wait|actually|on second thought)\b", re.IGNORECASE)
 
 
@@ -90,6 +96,13 @@ class ChoiceReader(Reader):
             [*texts, *(each for each in self._letters_in(start, end) if each.start not in in_a_text)],
             key=lambda each: each.start,
         )
+
+    def candidates(self, start: int, end: int) -> list[Extracted]:
+        return [
+            each
+            for each in super().candidates(start, end)
+            if not _ADVISES_AGAINST.search(self.text[max(start, each.start - 60) : each.start])
+        ]
 
     def announced(self, start: int, end: int) -> Extracted | None:
         if found := self.candidates(start, end):

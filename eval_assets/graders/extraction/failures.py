@@ -22,7 +22,10 @@ _OUTAGE = (
     r"\bI (?:could ?n[o']t|was unable to|failed to) (?:get|retrieve|obtain)\b|"
     r"^E: (?:unable to|failed to|could not)\b"
 )
-_LIMIT = r"\btimed out\b|\btimeout (?:of|after)\b|\b(?:quota|deadline|context length) exceeded|\bmaximum context length"
+_LIMIT = (
+    r"\btimed out\b|\btimeout (?:of|after|occurred)\b|\b(?:quota|deadline|context length) exceeded|"
+    r"\bmaximum context length"
+)
 _LIMIT_REACHED = r"rate.?limit(?:ed|[ _](?:reached|exceeded|hit))"
 _THROTTLED = (
     rf"\b{_LIMIT_REACHED}|\b(?:reached|exceeded|hit) (?:\w+ ){{0,2}}rate.?limit|"

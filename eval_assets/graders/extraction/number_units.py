@@ -28,7 +28,12 @@ _NEGATIVE_POWER = re.compile(r"[ ·⋅]([a-z]+)(?:\^-|⁻)(?:[1¹]|([23²³]))",
 _POWERS = dict.fromkeys(("2", "²", "square", "sq", "squared"), 2) | dict.fromkeys(("3", "³", "cubic", "cu", "cubed"), 3)
 _PERIODS = {"d", "wk", "mo", "yr"}
 _DOLLARS = {"usd", "cad", "aud", "nzd"}
+_COUNTED = {"tablet": {"pill"}, "pill": {"pill"}, "capsule": {"pill"}, "dose": {"dose"}, "drop": {"drop"}}
+_COUNTED |= {name: {"pack"} for name in ("pack", "packet", "box", "boxe", "carton", "bottle")}
+"""Things that are counted. The plural has lost its last letter by the time that it is looked up."""
 _MEANINGS = {
+    **_COUNTED,
+    **{name: {"iu"}.union(*_COUNTED.values()) for name in ("unit", "item", "piece")},
     **{"$": _DOLLARS, "dollar": _DOLLARS, "¥": {"jpy", "cny"}, "pound": {"gbp", "lb"}, "calorie": {"cal", "kcal"}},
     **{"€": {"eur"}, "£": {"gbp"}, "₹": {"inr"}, "¢": {"cent"}, "%": {"percent"}, "m": {"m", "min"}},
     **{name: {"penny"} for name in ("p", "pence", "penny")},
