@@ -109,8 +109,10 @@ _FOLLOWING, _FOLLOWING_IN_LOWER_CASE = (
     )
     for place in (_NAME, _LOOSE_NAME)
 )
+_AFTER_A_NUMBER = "st|nd|rd|th|gb|tb|hz|hr|lb|ft|yr|px"
+"""In lower case, `a4 2nd` and `m2 8gb` are no postcodes."""
 _LONE_POSTCODE = regex.compile(
-    rf"{_EDGE}((?=\w+ ){_BRITISH}|(?=\w+ ){_CANADIAN}){_END}"
+    rf"{_EDGE}((?=\w+ )(?:{_BRITISH}|{_CANADIAN}|(?i:{_BRITISH}(?<!{_AFTER_A_NUMBER})))){_END}"
     rf"|(?:\b(?i:zip|zip ?code|post ?code|postal code|plz)\b\"?(?: is|:)? {{0,3}}\"?"
     rf"|(?<=\p{{L}}), (?!ID|NO|PO)[A-Z]{{2}} "
     rf"(?=\d{{5}}\b)|\b[AFD]PO A[AEP] )({_POSTCODE})"

@@ -26,7 +26,7 @@ _CUES: dict[IdentifierKind, str] = {
         r"|bank(?:ing)? (?:account|details)|kontonummer|frequent[ -]fl[yi]er|known travell?er"
         rf"|(?:loyalty|rewards?|miles)(?: card)? {_NUMBER_WORD}"
         r"|(?:customer|client|subscriber|sim(?: card)?) (?:number|num|no|reference|ref)"
-        r"|iccid|imsi|(?:pac|stac)(?: code)?"
+        r"|iccid|imsi|mpan|mprn|(?:pac|stac)(?: code)?"
         rf"|(?:my|our|his|her) (?:(?!(?:{NOT_A_PERSONS})s?\b)[a-z'’-]{{1,20}}+ ){{1,3}}"
         r"(?:number|no|reference|ref|code|id)(?=\.?(?: is| was|:)? #?(?:[a-z]{1,5}[ /-]?)?(?:[0-9][ /-]?){6})"
         rf"|my (?!(?:{NOT_A_PERSONS})\b)(?-i:[A-Z]{{3,5}})(?= is [0-9]{{8}})"
@@ -50,6 +50,16 @@ _CUED = {
     )
     for kind, cue in _CUES.items()
 }
+_BETWEEN_ITEMS = re.compile(r",? (?:and|or|&) |, ")
+_CUED_LISTS = {
+    kind: re.compile(
+        rf"(?<![a-z])(?P<names>(?:{cue})s?(?:,? [a-z&'’-]{{1,20}}+){{0,8}}?)(?: (?:are|were):?|(?<=s):) "
+        rf"(?P<values>{_VALUE}(?:(?:{_BETWEEN_ITEMS.pattern}){_VALUE}){{0,9}})(?![a-z0-9])",
+        re.IGNORECASE,
+    )
+    for kind, cue in _CUES.items()
+}
+"""Such as "my account numbers are 1 and 2", or "my account number and postcode are 1 and 2"."""
 # American and British numbers that are written in their usual groups need no cue.
 _UNMISTAKABLE = re.compile(
     r"(?<![\w#-])([0-9]{3}-[0-9]{2}-[0-9]{4}|[A-CEGHJ-PR-TW-Z]{2}(?: [0-9]{2}){3} [A-D]"
@@ -61,6 +71,7 @@ _SECOND = re.compile(
 )
 """A second value of the same length shares the cue, as in "... and my husband's is 71820455" or a correction."""
 _SORT_CODE_AND_ACCOUNT = re.compile(r"([0-9]{2}[ -]?[0-9]{2}[ -]?[0-9]{2})[\s,/]{1,3}([0-9]{8})(?![0-9])")
+_IMPERSONAL = re.compile(rf"(?:my |the )?(?:{NOT_A_PERSONS})\b", re.IGNORECASE)
 _AFTER_WORD = re.compile(r"(?<=[\w-])")
 _OTHER_NUMBER = re.compile(r"(?:order|invoice|tracking|serial|sku|part|ticket)(?: (?:number|no|id|is)){0,2}\W{1,3}$")
 _DATE_OR_AMOUNT = re.compile(r"(?:19|20)\d\d-\d\d-\d\d|\d\d?[./]\d\d?[./](?:19|20)\d\d|\d+\.\d\d")
@@ -71,16 +82,28 @@ def identifiers(text: str, cue: str) -> Iterator[tuple[IdentifierKind, str]]:
     cued = f"{cue}: {text}"
     for kind, pattern in _CUED.items():
         for match in pattern.finditer(cued):
-            is_long_enough = sum(map(str.isdigit, match[1])) >= 5
-            if is_long_enough and match.start(1) > len(cue) and not _DATE_OR_AMOUNT.fullmatch(match[1]):
+            if match.start(1) > len(cue) and _may_identify(match[1]):
                 pair = _SORT_CODE_AND_ACCOUNT.match(cued, match.start(1))
                 yield from ((kind, number) for number in (pair.groups() if pair else [match[1]]))
                 second = _SECOND.match(cued, match.end())
                 if second and len(second[1]) == len(match[1]) and not _DATE_OR_AMOUNT.fullmatch(second[1]):
                     yield kind, second[1]
+        yield from ((kind, value) for match in _CUED_LISTS[kind].finditer(text) for value in _personal_items(match))
     for match in _SORT_CODE_AND_ACCOUNT.finditer(text):
         if match[1].count("-") == 2 and not _AFTER_WORD.match(text, match.start()):
             yield from (("account", number) for number in match.groups())
     for match in _UNMISTAKABLE.finditer(text):
         if not _OTHER_NUMBER.search(cued[max(0, len(cue) + match.start() - 28) : len(cue) + 2 + match.start()].lower()):
             yield "national id", match[1]
+
+
+def _may_identify(value: str) -> bool:
+    return sum(map(str.isdigit, value)) >= 5 and not _DATE_OR_AMOUNT.fullmatch(value)
+
+
+def _personal_items(listed: re.Match[str]) -> list[str]:
+    """The values of a list, without one whose own name is such as "order number"."""
+    names, values = (_BETWEEN_ITEMS.split(listed[part]) for part in ("names", "values"))
+    if len(names) == len(values):
+        values = [value for name, value in zip(names, values, strict=True) if not _IMPERSONAL.match(name)]
+    return [*filter(_may_identify, values)]

@@ -109,7 +109,9 @@ def _after_scheme(name: str, value: str) -> Iterator[SecretValue]:
 
 
 def _words(name: str) -> str:
-    """`dbPassword` and `db-password` as DB_PASSWORD."""
+    """`dbPassword` and `db-password` as DB_PASSWORD. A field `pwd` is a password, unlike the shell's PWD."""
+    if name in ("pwd", "Pwd"):
+        return "PASSWORD"
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", name).upper()
 
 

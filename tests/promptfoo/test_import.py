@@ -200,6 +200,7 @@ def test_keys_are_not_copied_and_text_stays_text(project, convert, monkeypatch):
         ("http", {"url": "http://127.0.0.1:1/ask?api-key=hunter2"}),
         ("http", {"headers": {"X-Upstream": "Bearer hunter2hunter2"}}),
         ("http", {"body": {"q": "{{prompt}}", "logins": [{"pass": "hunter2"}]}}),
+        ("http", {"body": {"q": "{{prompt}}", "user": "bob", "pwd": "hunter2"}}),
         ("http", {"body": {"q": "{{prompt}}", "db": "Server=x;Uid=sa;Pwd=hunter2"}}),
         ("http", {"body": {"q": "{{prompt}}", "db": "postgresql://shop:hunter2@db/orders"}}),
         ("openai:m", {"apiBaseUrl": "http://me:hunter2@127.0.0.1:1/v1"}),
