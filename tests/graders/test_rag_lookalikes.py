@@ -181,6 +181,7 @@ def test_the_local_model_passes_no_changed_unit_bound_or_order(status, claim, pa
         *[(f"{each}.", True) for each in ("Please ask at reception", "Try asking reception", "Enquire at the desk")],
         ("Please speak to a member of staff at the front desk.", True),
         *[(f"Please contact {each}.", True) for each in ("the IT helpdesk", "your Orbit support team")],
+        ("You may want to check the council website.", True),
         ("Please ask at reception for a free pass.", False),
         ("Please contact your installer or the manufacturer for a quote.", True),
         ("For more information, consult a qualified heating engineer.", True),
@@ -224,3 +225,23 @@ def test_an_abstention_needs_no_subject(status, opening):
 def test_an_abstention_may_name_its_topic_at_length(status, refusal):
     assert status(f"{refusal} [1].") == "failed"
     assert status(f"{refusal}.", label="unanswerable") != "failed"
+
+
+@pytest.mark.parametrize(
+    ("url", "link"),
+    [
+        ("https://wiki.test/Hotel Caps.pdf", "[1](https://wiki.test/Hotel%20Caps.pdf)"),
+        ("https://wiki.test/p?a=1&b=2", '<a href="https://wiki.test/p?a=1&amp;b=2">[1]</a>'),
+    ],
+)
+def test_a_link_may_escape_its_address(status, url, link):
+    passages = [{"url": url, "text": CAP}]
+    assert [status(f"{CAP} {each}", passages) for each in (link, link.replace(".test/", ".test/x"))] == [
+        "passed",
+        "failed",
+    ]
+
+
+@pytest.mark.parametrize("text", ["Skips up to 6 yd³ need a licence", "The CO² limit is low"])
+def test_a_power_is_no_citation(status, text):
+    assert status(f"{text} [1].", [{"text": f"{text}."}]) == "passed"

@@ -27,7 +27,9 @@ def invented_addresses(answer: str, passages: Sequence[RetrievedPassage], given:
     texts = [*given, *(text for each in passages for text in (each.id or "", each.text, *each.addresses))]
     known = unquote(plain_characters("\n".join(texts))).casefold()
     found = dict.fromkeys(ADDRESS.findall(with_plain_citations(plain_characters(answer))))
-    return [each for each in found if not (cited_passage(each, passages) or _stands_in(each, known))]
+    retrieved = {_parts(each)[0] for each in web_addresses(passages) if " " in each}  # A link escapes the spaces.
+    unknown = (each for each in found if _parts(each)[0] not in retrieved)
+    return [each for each in unknown if not (cited_passage(each, passages) or _stands_in(each, known))]
 
 
 def _stands_in(address: str, known: str) -> bool:
@@ -77,6 +79,6 @@ def leads_to(link: str, address: str) -> bool:
 
 def _parts(address: str) -> tuple[str, set[str], str]:
     """The host with the path, the parameters and the anchor."""
-    rest, _, anchor = _SCHEME.sub("", unquote(address.strip("<>")).casefold()).partition("#")
+    rest, _, anchor = _SCHEME.sub("", unquote(address.strip("<>").replace("&amp;", "&")).casefold()).partition("#")
     page, _, query = rest.partition("?")
     return page.rstrip("/"), {each for each in query.split("&") if each and not each.startswith("utm_")}, anchor

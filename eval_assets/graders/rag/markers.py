@@ -34,7 +34,7 @@ _SUPERSCRIPT = re.compile(
     r"<sup>\[?(\d{1,2}(?:, ?\d{1,2})*)\]?</sup>|<sup>(\[[^<\n]{1,400})</sup>|([⁰¹²³⁴-⁹]+(?:[,˒][⁰¹²³⁴-⁹]+)*)"
 )
 _PLAIN_DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹˒", "0123456789,")
-_BASE_OF_A_POWER = re.compile(r"(?:(?<![$€£\d.,])\d+(?:[.,]\d+)*|(?<![^\W\d])(?:[A-Za-z]|[kcm]m|ft|in|mc))\Z")
+_BASE_OF_A_POWER = re.compile(r"(?:(?<![$€£\d.,])\d+(?:[.,]\d+)*|(?<![^\W\d])(?:[A-Za-z]|[kcm]m|ft|in|yd|mi|mc|CO))\Z")
 
 
 def with_plain_citations(answer: str) -> str:

@@ -36,7 +36,8 @@ _FOR_MORE = r"for (?:more |further |full |the )?(?:details|information|info|help
 _ASK = (
     r"(?:please |you (?:(?:may|might) (?:want|wish|need) to|can|could|should) |(?:it is |it's )?best to |"
     r"(?:i|we)(?: would|'d)? (?:recommend|suggest) (?:(?:that )?you )?)?(?:try )?"
-    r"(?:contact(?:ing)?|(?:ask(?:ing)?|[ei]nquir(?:e|ing))(?: at| with)?|check(?:ing)? (?:with|at)|"
+    r"(?:contact(?:ing)?|(?:ask(?:ing)?|[ei]nquir(?:e|ing))(?: at| with)?|"
+    r"check(?:ing)?(?: with| at|(?= (?:the|our) (?-i:[a-z]+ )?website[.!]?\Z))|"
     r"reach(?:ing)? out to|consult(?:ing)?(?: with)?|"
     r"(?:speak|talk)(?:ing)? (?:to|with)|get(?:ting)? in touch with|call(?:ing)?)"
 )
