@@ -11,6 +11,7 @@ from types import ModuleType
 
 from eval_assets.model import Case, Run, Trial
 from eval_assets.release import approval_store
+from eval_assets.release.installed_copies import stale_copy
 from eval_assets.release.target_files import data_files_in_code, deciding_files, files_used
 from eval_assets.store import Store, results
 from eval_assets.support.git import (
@@ -98,6 +99,9 @@ def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | N
         module = python.function.partition(":")[0]
         if file := foreign_file(root, _file_of(sys.modules[module]) or module, imported):
             return f"the target's code came from {file}, outside this checkout"
+    if target.functions() and (stale := stale_copy(root, imported)):
+        copy, own = stale
+        return f"the installed {copy} was imported, and differs from the commit's {own}. Install the commit's package"
     read = [str(path) for path in deciding_files(target)]
     named = map(str, data_files_in_code(target, started))
     return _why_foreign(root, read) or _why_ignored(root, imported, [*read, *named])

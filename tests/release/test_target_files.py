@@ -216,3 +216,21 @@ def test_a_candidate_may_not_use_a_tracked_database_of_the_checkout(project, mon
     monkeypatch.setenv("STOCK", str(project.root / "stock.db"))
     assert project.cli("candidate", "HEAD").code == 3
     assert "stock.db, which is in another checkout" in approved("HEAD", project.config).reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", ["backend", "backend/src"])
+@pytest.mark.parametrize("installed", ["RATE = 1", "RATE = 2"])
+def test_an_installed_copy_of_the_repositorys_package_must_be_the_commits(
+    project, tmp_path, monkeypatch, folder, installed
+):
+    files = {"backend/pyproject.toml": "", f"{folder}/payroll/__init__.py": "RATE = 2"}
+    commit(project, files, at_import="import payroll")
+    (package := tmp_path / "site-packages/payroll").mkdir(parents=True)
+    (package / "__init__.py").write_text(installed)
+    monkeypatch.syspath_prepend(package.parent)
+    try:
+        reason = refusal(project)
+    finally:
+        sys.modules.pop("payroll", None)
+    assert reason is None if installed == "RATE = 2" else f"differs from the commit's {folder}/payroll/" in reason
