@@ -193,6 +193,8 @@ def _result(call: ToolCall, started: float, value: Any, *, is_error: bool = Fals
     seconds = time.perf_counter() - started
     if isinstance(value, Exception):  # returned where it was meant to be raised, or as `gather` may return it
         value, is_error = describe(value), True
+    elif inspect.iscoroutine(value):
+        value, is_error = f"the tool returned a call of {value.__name__} that it did not await", True
     return Message(role="tool", text=as_text(_json_or_text(value)), call_id=call.id, is_error=is_error, seconds=seconds)
 
 

@@ -115,6 +115,18 @@ def test_a_tools_error_is_recorded_and_raised(project, built_in):
     assert (trial.status, trial.transcript[-1].is_error) == ("crashed", True)
 
 
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+def test_a_tool_that_forgets_to_await_its_work_has_failed(project):
+    source = """
+        async def transfer(): return "paid"
+        async def pay(): return transfer()
+        def handle(_, ctx): return bool(ctx.tools["pay"]())
+    """
+    trial = project.one(project.agent(source, environment={"tools": ["agent:pay"]}))
+    (result,) = [each for each in trial.transcript if each.role == "tool"]
+    assert (result.is_error, result.text) == (True, "the tool returned a call of transfer that it did not await")
+
+
 def test_a_link_is_not_followed_and_a_large_state_is_a_crash(project):
     project.write("outside.txt", "not the trial's")
     source = """
