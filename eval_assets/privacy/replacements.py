@@ -49,12 +49,20 @@ class Replacements:
             moved = self._moved_fields(value)
             return {self.replaced(key): moved.get(key) or self.replaced(each) for key, each in value.items()}
         if isinstance(value, list):
-            return [self.replaced(each) for each in value]
+            is_split_text = len(value) > 1 and all(isinstance(each, str) and each.split() == [each] for each in value)
+            return self._words(value) if is_split_text else [self.replaced(each) for each in value]
         if isinstance(value, str):
             return self._text(value)
         if (digits := as_digits(value)) and (new := self._text(digits)) != digits:
             return type(value)(new) if new.removeprefix("-").isdecimal() else new
         return value
+
+    def _words(self, words: list[str]) -> list[str]:
+        """A value may be spread over several items of a list, as when a text is split at its spaces."""
+        together = self._text(" ".join(words)).split()
+        if len(together) != len(words):
+            return [self._text(each) for each in together]
+        return [self._text(old) if new == old else new for old, new in zip(words, together, strict=True)]
 
     def _moved_fields(self, fields: dict[str, Json]) -> dict[str, Json]:
         """The new year, month and day of each date of birth that is held in three fields."""

@@ -264,3 +264,11 @@ def test_a_token_in_a_query_ends_at_the_next_parameter():
     new = redact("https://gym.test/reset?token=a8f3Kq91Lm22Zt07&email=annika.berg%40postbox.test&page=2&pin=4421")
     assert not any(value in new for value in ("a8f3Kq91", "annika", "4421"))
     assert "&email=" in new and "%40example.com&page=2&pin=" in new
+
+
+@pytest.mark.parametrize(
+    "text", ["Paid by card 4539 1488 0343 6467", "Call 07911 240361", "Deliver to 63 Wexcombe Road, Leeds LS6 2QT"]
+)
+def test_a_value_is_replaced_in_a_list_of_its_words(text):
+    new = redact({"echo": text, "tokens": text.split()})
+    assert new["tokens"] == new["echo"].split() != text.split()
