@@ -33,11 +33,15 @@ _TOPIC = (
 )
 _MATERIAL = rf"(?:the|these|this|our|my) (?:\w+ )?(?:{_SOURCES}|information|texts?|materials?)"
 _AT_HAND = r"(?: (?:you |i )?(?:provided|given|available|shared|have(?: access to)?))?"
+_SUBJECT = r"(?:(?!(?:is|are|was|were|but|so) )[a-z'-]+ ){1,12}"
 _NOT_IN_THE_SOURCES = re.compile(
     rf"(?:{_TOPIC}(?:(?: (?:is|are|was|were)|'s) not| (?:is|are|was|were)n't) "
     r"(?:\w+ly )?(?:mentioned|covered|stated|specified|given|provided|addressed|found|available|included|listed) "
     rf"(?:in|by) {_MATERIAL}{_AT_HAND}|"
-    r"(?:(?!(?:is|are|was|were|but|so) )[a-z'-]+ ){1,12}(?:is|are|was|were)(?: not|n't) (?:\w+ly )?"
+    rf"{_SUBJECT}(?:(?:is|are)(?: not|n't) (?:mentioned|specified|stated)\Z|"
+    rf"(?:cannot|can't|could not|couldn't) be determined(?: from {_MATERIAL}{_AT_HAND})?\Z)|"
+    rf"no information (?:about|on|regarding) {_SUBJECT}(?:is|was) (?:available|provided|given|found)\Z|"
+    rf"{_SUBJECT}(?:is|are|was|were)(?: not|n't) (?:\w+ly )?"
     r"(?:mentioned|specified|addressed|discussed) "
     rf"(?:anywhere )?in {_MATERIAL}{_AT_HAND}|"
     rf"(?:that|this|it)(?: is|'s) (?:outside|beyond) the scope of {_MATERIAL}{_AT_HAND}|"
@@ -99,6 +103,8 @@ _STATEMENT = re.compile(
 )
 _ABOUT = re.compile(r"(?:for|as for|regarding|about|on|concerning) (?:[^\W\d][\w'-]*,? ){1,8}?(?<=, )", re.IGNORECASE)
 """A topic before an abstention, as in `Regarding the bond, I don't know`."""
+_REST_OF_A_TOPIC = re.compile(r" and [a-z'-]+ (?:on|in|at|for|of) (?:the )?[a-z'-]+", re.IGNORECASE)
+"""The end of `I know nothing about food and drink on board`, which has no room for a verb."""
 _WHERE_IT_LOOKED = re.compile(
     r" (?:in|on|from) (?:(?:the|our|my|your) )?(?:(?:company|internal|employee|staff|hr) )?[^\W\d]+(?=[,.;!]|\Z)",
     re.IGNORECASE,
@@ -117,10 +123,14 @@ def after_abstention(sentence: str) -> str | None:
     """
     if about := _ABOUT.match(sentence):
         sentence = sentence[about.end() :]
+    if _NOT_IN_THE_SOURCES.fullmatch(sentence):
+        return ""
     opening = ABSTENTION.match(sentence) or _NOT_IN_THE_SOURCES.match(sentence) or _NOT_IN_ANY_DOCUMENT.match(sentence)
     if not opening:
         return None
     joint = NEXT_CLAUSE.search(sentence, opening.end())
+    if joint and _REST_OF_A_TOPIC.fullmatch(sentence, joint.start()) and not _STATEMENT.search(sentence, joint.end()):
+        joint = None
     topic = sentence[opening.end() : joint.start() if joint else None]
     # "No information is shared" and "I can't tell you that it is free" state something.
     if not _QUESTION.match(topic) and (_STATEMENT.search(topic) or (opening[0].endswith(" is") and topic)):

@@ -245,3 +245,18 @@ def test_a_link_may_escape_its_address(status, url, link):
 @pytest.mark.parametrize("text", ["Skips up to 6 yd³ need a licence", "The CO² limit is low"])
 def test_a_power_is_no_citation(status, text):
     assert status(f"{text} [1].", [{"text": f"{text}."}]) == "passed"
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "The hotel cap cannot be determined from the context",
+        "The hotel cap is not specified",
+        "No information about the hotel cap is available",
+        "I don't have information about the hotel and cap in town",
+    ],
+)
+def test_a_refusal_that_repeats_the_question_is_an_abstention(status, refusal):
+    question = "What is the hotel cap in town?"
+    assert status(f"{refusal} [1].", question=question) == "failed"
+    assert status(f"{refusal}.", label="unanswerable", question=question) == "passed"

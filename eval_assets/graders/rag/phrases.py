@@ -98,10 +98,10 @@ _PLAIN_WORDS = frozenset(
     answer any anything apologise apologize appear are article as ask asking assist assistance available base based be
     below best breakdown brief but by can certain chapter check checking citation cited clarification clarify concern
     confirm consult consulting contact contacting contain context could cover covered customer d day definitive
-    department describe described desk detail determine did directly discuss do doc document documentation does dr else
-    enough evening exactly excerpt explain explicitly faq feature find follow following footnote for found from
-    frustration full further get give given glad go good great guide handbook happy have hear hello help here hesitate
-    hey hi hmm hope how however i idea if important in include included inconvenience indicate info information
+    department describe described desk detail determine determined did directly discuss do doc document documentation
+    does dr else enough evening exactly excerpt explain explicitly faq feature find follow following footnote for found
+    from frustration full further get give given glad go good great guide handbook happy have hear hello help here
+    hesitate hey hi hmm hope how however i idea if important in include included inconvenience indicate info information
     insufficient into is it item just keep key kind know knowledge learn let like list listed ll locate look m main
     manual material may me mention mentioned might mind more morning my need nice note noted of on only option or other
     our out outside overview p page passage per period please point policy pp process provide provided question quick re
