@@ -81,5 +81,5 @@ def _secrets_in(trial: Trial) -> list[str]:
 
     The store hides a secret itself, in a way that lets a grader which looks for a leaked key still see it.
     """
-    text = "\n".join(texts_and_keys_in(text_of(trial)))
-    return [*(secret.value for secret in known().found_in(text)), *known().marks_in(text)]
+    secrets, text = known(), "\n".join(texts_and_keys_in(text_of(trial)))
+    return [*(secret.value for secret in secrets.found_in(text)), *secrets.marks_in(text)]

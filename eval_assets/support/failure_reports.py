@@ -42,14 +42,14 @@ def _reports_failure(value: Json, may_be_verdict: bool, is_tool_result: bool) ->
     fields = _by_plain_name(value)
     if len(names := fields.keys() - {"type"}) == 1 and names <= _WRAPPERS:
         return _reports_failure(fields[names.pop()], may_be_verdict, is_tool_result)
-    status = _word(fields.get("status"))
+    status, is_only_a_report = _word(fields.get("status")), _is_only_a_report(value)
     has_failed = status.startswith("fail") or _lists_errors(fields)
-    if is_tool_result and (status.startswith("error") or (has_failed and _is_only_a_report(value))):
+    if is_tool_result and (status.startswith("error") or (has_failed and is_only_a_report)):
         return True
     denies_success = "false" in (_word(fields.get("success")), _word(fields.get("ok")))
-    # A lone 0 is a no. Beside other data it may be a count, as in `{"success": 0, "skipped": 4}`.
-    denies_success |= _is_only_a_report(value) and any(fields.get(name) in (0, "0", "no") for name in ("success", "ok"))
-    denies_success |= _is_only_a_report(value) and _gives_a_cause(fields)
+    if is_only_a_report:  # Beside other data, a 0 may be a count, as in `{"success": 0, "skipped": 4}`.
+        says_no = any(fields.get(name) in (0, "0", "no") for name in ("success", "ok"))
+        denies_success |= says_no or _gives_a_cause(fields)
     return (denies_success and not may_be_verdict) or _holds_an_error(fields) or _has_error_status(fields)
 
 

@@ -27,7 +27,7 @@ from eval_assets.graders.rag.unmarked_names import with_paged_names_cited, with_
 from eval_assets.graders.rag.yes_or_no import bears_out
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Case, Json, pick
-from eval_assets.privacy.secrets import known
+from eval_assets.privacy.secrets import Secrets, known
 from eval_assets.support.equality import listed, normalised, prose
 from eval_assets.support.json_text import structured
 
@@ -205,6 +205,8 @@ class Grounded(Judged, WithModel):
             raise Ungraded(f"the answer makes {asked} claims; raise `max_claims` from {self.max_claims}")
         question = _question_in(subject.input, passages)
         named = [text for each in passages for text in (each.text, each.id or "", *each.aliases)]
+        secrets = known() if self.uses_judge else Secrets(())
+        leaked = secrets.found_in(subject.answer)
 
         async def ruling_on(claim: Claim) -> Ruling:
             if fault := self.fault_in_code(claim, claims, passages):
@@ -240,8 +242,7 @@ class Grounded(Judged, WithModel):
 
         async def by_judge(claim: Claim, texts: list[str]) -> Ruling:
             # Splitting the answer into claims may have cut or respelled a secret, which `ask_judge` would not know.
-            secrets = known()
-            shown = secrets.scrub_remains(claim.text, secrets.found_in(subject.answer))
+            shown = secrets.scrub_remains(claim.text, leaked)
             # The claim comes last, so that the requests about one answer share a prefix that a provider can cache.
             sections = [("passages", texts), ("answer", subject.answer)]
             sections = [("input", subject.input), *(reversed(sections) if swapped else sections), ("claim", shown)]
