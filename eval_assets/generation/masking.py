@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from eval_assets.privacy import secrets
 from eval_assets.privacy.markup import Reading
-from eval_assets.privacy.personal_data import assigned_secrets, emails, find_secrets, plain
+from eval_assets.privacy.personal_data import emails, plain
+from eval_assets.privacy.stated_secrets import assigned_secrets, find_secrets
 
 MASK = "[secret]"
 

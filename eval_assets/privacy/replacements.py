@@ -9,8 +9,9 @@ from urllib.parse import quote, unquote
 from eval_assets.model import Json
 from eval_assets.privacy.birth_dates import WrittenDate, date_fields, dates, respelt
 from eval_assets.privacy.markup import Edit, Reading, without_escapes
-from eval_assets.privacy.personal_data import PersonalSpan, plain
+from eval_assets.privacy.personal_data import plain
 from eval_assets.privacy.pseudonyms import Pseudonyms
+from eval_assets.privacy.spans import PersonalSpan
 from eval_assets.privacy.spelling import URL_ENCODED, WORD, as_digits, bare, email_spelling, with_layout_of
 from eval_assets.privacy.written_fields import WrittenText, written_fields
 

@@ -15,9 +15,10 @@ from eval_assets.privacy.identifiers import identifiers
 from eval_assets.privacy.markup import without_markup
 from eval_assets.privacy.name_model import NameModel
 from eval_assets.privacy.names import FUNCTION_WORDS, marked_names, passages, stated_names
-from eval_assets.privacy.personal_data import PersonalSpan, find, plain
+from eval_assets.privacy.personal_data import find, plain
 from eval_assets.privacy.pseudonyms import EMAIL_PSEUDONYM, Pseudonyms
 from eval_assets.privacy.replacements import LONGEST_PHRASE, Replacements, spelling_of
+from eval_assets.privacy.spans import PersonalSpan
 from eval_assets.privacy.spelling import (
     WORD,
     ClearedText,
@@ -228,9 +229,8 @@ class RowRedaction:
             named = [(old, new) for old, new in zip(words, new_words, strict=True) if not old.isdigit()]
             if part.kind == "street" and named and (len(named) > 1 or not self._is_common(named[0][0])):
                 old, new = map("".join, zip(*named, strict=True))
-                self._replacements.seek(
-                    old, new, len(named), kind="address"
-                )  # the street is also sought without its number
+                # The street is also sought without its number.
+                self._replacements.seek(old, new, len(named), kind="address")
 
     def _seek_word(self, word: str, new: str, kind: str, *, was_lower_case: bool) -> None:
         if was_lower_case:
