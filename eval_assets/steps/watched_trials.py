@@ -13,7 +13,7 @@ from eval_assets.support import usercode
 
 @asynccontextmanager
 async def watching_files(launch: Launch, run: Run) -> AsyncIterator[None]:
-    """Mark the run as dirty if the target has read a file that git ignores, in the block or when it was imported.
+    """Mark the run as dirty if the target has read a file that the commit lacks, in the block or when it was imported.
 
     The mark is stored however the block ends, so it holds for a run that is resumed, and for trials on a worker.
     """

@@ -1,4 +1,4 @@
-"""Adds up what a Python target reports of its cost and what was captured, and counts no call twice."""
+"""Adds up what a Python target reports of its cost and what was captured."""
 
 import math
 from collections.abc import Sequence
