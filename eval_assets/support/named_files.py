@@ -7,22 +7,20 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 from eval_assets.support.git import git
-from eval_assets.support.source_files import file_digest, files_under, project_modules
+from eval_assets.support.source_files import file_digest, files_under, statements_of
+from eval_assets.support.used_code import used_code
 
 _JOINS_A_PATH = ("Path", "join", "joinpath", "glob", "rglob")
 
 
 def data_file_digests(reference: str, root: Path, shared: Collection[str]) -> dict[str, str]:
-    """By path from `root`, a digest of each data file that `module:function` names outside the `shared` modules.
+    """By path from `root`, a digest of each data file that `module:function` names in its `used_code`.
 
-    The function itself always counts, with what it uses of its module. Where there is a repository, only tracked
-    files do, since the others include the logs and caches that the code writes.
+    Where there is a repository, only tracked files count, since the others include the logs and caches that the code
+    writes.
     """
-    module, _, attribute = reference.partition(":")
-    modules = project_modules(module, root)
-    paths = [each for name, file in modules.items() if name not in shared for each in paths_in(file)]
-    if module in shared and module in modules:
-        paths += paths_in(modules[module], used_by=attribute.partition(".")[0])
+    code = used_code(reference, root, shared).values()
+    paths = [path for statements in code for each in statements for path in _paths(each)]
     tracked = git(root, "ls-files", "-z", "--", ":(top)")
     files = tracked.split("\0") if tracked else [path.relative_to(root).as_posix() for path in files_under(root)]
     data = [file for file in files if not file.endswith((".py", ".pyc", ".log"))]
@@ -51,31 +49,9 @@ def matcher(paths: Iterable[str], unless: Collection[str] = ()) -> Callable[[str
     return lambda file: bool(patterns and compiled.match(f"/{file}/"))
 
 
-def paths_in(module: Path, used_by: str | None = None) -> list[str]:
+def paths_in(module: Path) -> list[str]:
     """The texts in a module that may be paths, with `*` for the parts that are worked out when it runs."""
-    try:
-        statements = ast.parse(module.read_bytes()).body
-    except (SyntaxError, ValueError):  # it is reported when the module is imported
-        return []
-    return [path for each in (_used_by(used_by, statements) if used_by else statements) for path in _paths(each)]
-
-
-def _used_by(name: str, statements: list[ast.stmt]) -> list[ast.stmt]:
-    """The top-level statements that define the name, and those that define what they use."""
-
-    def names(statement: ast.stmt, use: type[ast.expr_context]) -> set[str]:
-        return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, use)}
-
-    def defined(statement: ast.stmt) -> set[str]:
-        is_definition = isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-        return {getattr(statement, "name", "")} if is_definition else names(statement, ast.Store)
-
-    wanted = {name}
-    while True:
-        found = [each for each in statements if defined(each) & wanted]
-        if not (more := {used for each in found for used in names(each, ast.Load)} - wanted):
-            return found
-        wanted |= more
+    return [path for each in statements_of(module) for path in _paths(each)]
 
 
 def _paths(node: ast.AST) -> Iterator[str]:

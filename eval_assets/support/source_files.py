@@ -26,23 +26,11 @@ def source_digest(reference: str, root: Path) -> str:
     return digest([reference, {name: file_digest(path) for name, path in modules.items()}])
 
 
-def source_digest_apart_from(reference: str, root: Path, shared: Collection[str]) -> str:
-    """Like `source_digest`, without comments, layout and the `shared` modules. The function itself always counts."""
-    module, _, attribute = reference.partition(":")
-    modules = project_modules(module, root)
-    own = {name: _code(path) for name, path in modules.items() if name not in shared}
-    if module in shared and module in modules:
-        own[module] = _code(modules[module], only=attribute.partition(".")[0])
-    return digest([reference, own])
-
-
-def _code(path: Path, only: str | None = None) -> str:
-    """A module's code in a standard layout and without comments, or `only` that of one top-level function or class."""
+def statements_of(module: Path) -> list[ast.stmt]:
     try:
-        nodes = ast.parse(path.read_bytes()).body
+        return ast.parse(module.read_bytes()).body
     except (SyntaxError, ValueError):  # it is reported when the module is imported
-        return file_digest(path)
-    return "\n".join(ast.unparse(node) for node in nodes if only is None or getattr(node, "name", None) == only)
+        return []
 
 
 def import_folders() -> list[Path]:

@@ -15,6 +15,7 @@ from eval_assets.steps.approval import rulebook_of
 from eval_assets.steps.launch import Launch
 from eval_assets.store import tables
 from eval_assets.support.named_files import data_file_digests
+from eval_assets.support.used_code import digest_of_used_code
 
 MATCH = {"type": "match"}
 
@@ -272,6 +273,44 @@ def test_the_files_that_a_grader_in_the_targets_module_names(tmp_path, code, nam
         (tmp_path / file).touch()
     (tmp_path / "app.py").write_text(f"{code}\ndef grade(output, expected): return output in A")
     assert sorted(data_file_digests("app:grade", tmp_path, shared=["app"])) == named
+
+
+@pytest.mark.parametrize(
+    ("imports", "call"),
+    [
+        ("from app.text import tidy", "tidy"),
+        ("from app.text import tidy as clean", "clean"),
+        ("from app.text import *", "tidy"),
+        ("from app import text", "text.tidy"),
+        ("from app import tidy", "tidy"),
+        ("import app.text", "app.text.tidy"),
+        ("import app.text as words", "words.tidy"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("old", "new", "is_the_graders"),
+    [
+        ("text.lower()", "''", True),
+        ("'!'", "'!?'", True),
+        ("'.'", "'x'", True),
+        ("Be brief", "Be kind", False),
+        ("PROMPT + input", "input", False),
+        ("# Spaces", "# Blanks", False),
+    ],
+)
+def test_a_grader_includes_what_it_uses_of_the_targets_code(tmp_path, imports, call, old, new, is_the_graders):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/__init__.py").write_text("from .text import tidy")
+    (tmp_path / "rules.py").write_text(f"{imports}\ndef same(answer, label): return {call}(answer) == label")
+    shared = (
+        "import app\nMARKS = ['!']\nMARKS.append('.')  # Spaces stay.\nPROMPT = 'Be brief'\n"
+        "def tidy(text): return text.lower().strip(''.join(MARKS))\ndef answer(input): return PROMPT + input"
+    )
+    digests = set()
+    for code in (shared, shared.replace(old, new)):
+        (tmp_path / "app/text.py").write_text(code)
+        digests.add(digest_of_used_code("rules:same", tmp_path, shared=["app", "app.text"]))
+    assert len(digests) == 1 + is_the_graders
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ from eval_assets.graders.grading import Grading
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Json, Message, pick
 from eval_assets.model.results import NOT_APPLICABLE
-from eval_assets.support import named_files, source_files, threads, usercode
+from eval_assets.support import named_files, source_files, threads, used_code, usercode
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -57,7 +57,7 @@ class PythonGrader(Grader):
         return source_files.source_digest(self.function, self.root)
 
     def digest_apart_from(self, modules: Collection[str], judge: ModelSpec | None) -> str:
-        return self._digest_with(source_files.source_digest_apart_from(self.function, self.root, modules))
+        return self._digest_with(used_code.digest_of_used_code(self.function, self.root, modules))
 
     def data_files(self, modules: Collection[str]) -> dict[str, str]:
         return named_files.data_file_digests(self.function, self.root, modules)

@@ -1,0 +1,116 @@
+"""Finds the code that a function uses in the modules which it shares with a target, without running it."""
+
+import ast
+import importlib.util
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from eval_assets.model import digest
+from eval_assets.support.source_files import project_modules, statements_of
+
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_MOST_PARTS = 20
+"""Modules that import each other could make a dotted name grow without end."""
+
+
+def digest_of_used_code(reference: str, root: Path, shared: Collection[str]) -> str:
+    """A digest of `used_code` that ignores comments and layout."""
+    used = used_code(reference, root, shared)
+    return digest([reference, {module: "\n".join(map(ast.unparse, code)) for module, code in used.items() if code}])
+
+
+def used_code(reference: str, root: Path, shared: Collection[str]) -> dict[str, list[ast.stmt]]:
+    """By module, the top-level statements that `module:function` depends on.
+
+    A module of its own counts whole. Of a `shared` module, only the definitions that it reaches by name do.
+    """
+    modules = [_Module(name, path) for name, path in project_modules(reference.partition(":")[0], root).items()]
+    used = {each: module for module in modules if module.name not in shared for each in module.statements}
+    wanted = {reference.replace(":", "."), *(name for each, module in used.items() for name in module.uses(each))}
+    followed: set[str] = set()
+    while wanted:
+        followed |= wanted
+        names, wanted = wanted, set()
+        for module in modules:
+            for name in filter(None, map(module.own_part_of, names)):
+                wanted.update(module.imported_as(name))
+                for definition in module.definitions.get(name.partition(".")[0], ()):
+                    used[definition] = module
+                    wanted.update(module.uses(definition))
+        wanted = {name for name in wanted - followed if name.count(".") < _MOST_PARTS}
+    return {module.name: [each for each in module.statements if each in used] for module in modules}
+
+
+class _Module:
+    def __init__(self, name: str, path: Path) -> None:
+        self.name, self.statements = name, statements_of(path)
+        self.definitions: dict[str, list[ast.stmt]] = {}
+        for statement in self.statements:
+            for defined in _defined_by(statement):
+                self.definitions.setdefault(defined, []).append(statement)
+        package = name if path.stem == "__init__" else name.rpartition(".")[0]
+        self._imports = [each for statement in self.statements for each in _imports_in(statement, package)]
+
+    def own_part_of(self, full_name: str) -> str | None:
+        """`tidy` for `app.text.tidy`, if this is `app.text`."""
+        return full_name.removeprefix(f"{self.name}.") if full_name.startswith(f"{self.name}.") else None
+
+    def imported_as(self, name: str) -> Iterator[str]:
+        """The full names that a dotted name may stand for through this module's imports."""
+        first, dot, rest = name.partition(".")
+        for alias, source in self._imports:
+            if alias == first:
+                yield f"{source}{dot}{rest}"
+            elif alias == "*":
+                yield f"{source.removesuffix('*')}{name}"
+
+    def uses(self, statement: ast.stmt) -> set[str]:
+        """The full names that the statement reads, apart from a function's own variables."""
+        nodes = list(ast.walk(statement))
+        local = {node.arg for node in nodes if isinstance(node, ast.arg)}
+        if isinstance(statement, _Definition):
+            local |= _assigned_in(statement).difference(*(node.names for node in nodes if isinstance(node, ast.Global)))
+        names = filter(None, map(_dotted_name, nodes))
+        return {f"{self.name}.{name}" for name in names if name.partition(".")[0] not in local}
+
+
+def _defined_by(statement: ast.stmt) -> set[str]:
+    """The names that a top-level statement binds or changes, as `ALIASES.update(more)` changes `ALIASES`."""
+    match statement:
+        case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
+            return {name}
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name)))):
+            return {name}
+        case ast.Assign(targets=[ast.Subscript(value=ast.Name(id=name))]):
+            return {name}
+        case ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):  # It runs only in a script.
+            return set()
+    nested = {node.name for node in ast.walk(statement) if isinstance(node, _Definition)}
+    return nested | _assigned_in(statement)
+
+
+def _assigned_in(statement: ast.stmt) -> set[str]:
+    return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+
+
+def _dotted_name(node: ast.AST) -> str | None:
+    match node:
+        case ast.Name(id=name, ctx=ast.Load()):
+            return name
+        case ast.Attribute(value=value, attr=attribute) if owner := _dotted_name(value):
+            return f"{owner}.{attribute}"
+    return None
+
+
+def _imports_in(statement: ast.stmt, package: str) -> Iterator[tuple[str, str]]:
+    """Each name that an import binds, with the full name that it stands for."""
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Import):
+            for each in node.names:
+                top = each.name.partition(".")[0]
+                yield (each.asname, each.name) if each.asname else (top, top)
+        elif isinstance(node, ast.ImportFrom):
+            with suppress(ImportError):  # One that reaches above its package is reported when it is imported.
+                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                yield from ((each.asname or each.name, f"{base}.{each.name}") for each in node.names)
