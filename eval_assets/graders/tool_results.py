@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from eval_assets.model import Message, ToolCall, tool_calls_in
+from eval_assets.model import Message, ToolCall, as_text, tool_calls_in
 from eval_assets.support.failure_reports import reports_failure
 from eval_assets.support.json_text import structured
 from eval_assets.support.python_text import printed_value
@@ -25,6 +25,10 @@ _FRAMEWORK_FAILURE = re.compile(
     re.DOTALL,
 )
 """What a framework tells the model in place of a result, where `Message.reads_as_error` does not recognise it."""
+_READS_A_LOG = re.compile(
+    r"(?:get|read|tail|fetch|search|show|list|query|grep|last)\w*?(?:_logs?|Logs?|_errors?|Errors?)(?![a-z])|\.log\b"
+)
+"""A call such as `read_log`, `getLastError` or `cat app.log`."""
 _HOSTED_IDS = ("ws_", "fs_", "ci_", "ig_", "mcp_")
 """The Responses API runs these calls itself, such as a web search, and lists no separate result for them."""
 
@@ -46,7 +50,7 @@ def failed_positions(transcript: Sequence[Message]) -> set[int]:
     return {
         at
         for at, (call, results) in enumerate(_with_results(transcript))
-        if any(_is_failure(each.message) for each in results) or (not results and _has_broken_json(call))
+        if any(_is_failure(each.message, call) for each in results) or (not results and _has_broken_json(call))
     }
 
 
@@ -98,20 +102,22 @@ def _with_results(transcript: Sequence[Message]) -> list[tuple[ToolCall, list[_R
     return made
 
 
-def _is_failure(result: Message) -> bool:
+def _is_failure(result: Message, call: ToolCall) -> bool:
     value = printed_value(result.text) or structured(result.text)
     if result.is_error or reports_failure(value, is_tool_result=True):
         return True
     match value:
         case [{"type": "text", "text": str(text)}] | {"content": [{"type": "text", "text": str(text)}]}:  # as in MCP
-            return _is_failure(replace(result, text=text))
+            return _is_failure(replace(result, text=text), call)
         case str() if result.text.startswith('"{'):  # JSON that was encoded twice
             with suppress(ValueError):
-                return _is_failure(replace(result, text=json.loads(result.text)))
+                return _is_failure(replace(result, text=json.loads(result.text)), call)
         case dict() if result.text.lstrip().startswith("{"):
             return False  # `reads_as_error` sees only how an object begins, which is needed only if it was cut off
-    # The harness sees an environment's tool raise. A text that such a tool returns is data, such as a log's first line.
-    return not result.is_from_environment and (result.reads_as_error or bool(_FRAMEWORK_FAILURE.match(result.text)))
+    # The harness sees an environment's tool raise, so the first line of a log that such a tool returns is data.
+    if result.is_from_environment and _READS_A_LOG.search(f"{call.name} {as_text(call.arguments)}"):
+        return False
+    return result.reads_as_error or bool(_FRAMEWORK_FAILURE.match(result.text))
 
 
 def _has_broken_json(call: ToolCall) -> bool:

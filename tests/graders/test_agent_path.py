@@ -118,13 +118,19 @@ def test_a_reported_result_that_is_an_error_is_a_failed_call(grade, result, stat
 
 
 @pytest.mark.parametrize(
-    ("text", "from_span", "status"),
-    [("Error: disk full", False, "passed"), ("Error: disk full", True, "failed"), ('{"ok": false}', False, "failed")],
+    ("tool", "arguments", "status"),
+    [
+        *((tool, {}, "failed") for tool in ("refund", "log_ticket", "get_login", "search_catalog", "report_error")),
+        *((tool, {}, "passed") for tool in ("read_log", "getLastError", "search_app_logs")),
+        ("shell", {"command": "tail app.log"}, "passed"),
+    ],
 )
-def test_a_text_that_a_tool_of_the_environment_returns_is_its_answer(grade, text, from_span, status):
-    call, result = step("find", result=text)
-    transcript = (call, replace(result, seconds=0.1, from_span=from_span))
-    assert grade({"type": "tools", "required": "find"}, transcript=transcript).status == status
+def test_an_error_that_a_tool_of_the_environment_returns_is_a_failure_unless_it_is_a_log(
+    grade, tool, arguments, status
+):
+    call, result = step(tool, arguments, result="Error: disk full")
+    transcript = (call, replace(result, seconds=0.1))
+    assert grade({"type": "tools", "required": tool}, transcript=transcript).status == status
 
 
 @pytest.mark.parametrize(("arguments", "status"), [('{"order": 7', "failed"), ('{"order": 7}', "ungraded")])
