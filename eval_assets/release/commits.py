@@ -12,7 +12,14 @@ from types import ModuleType
 from eval_assets.model import Case, Run, Trial
 from eval_assets.release import approval_store
 from eval_assets.release.installed_copies import stale_copy
-from eval_assets.release.target_files import data_files_in_code, deciding_files, files_used
+from eval_assets.release.target_files import (
+    data_files_in_code,
+    deciding_files,
+    files_used,
+    is_older,
+    is_prompt,
+    is_rightly_out_of_git,
+)
 from eval_assets.store import Store, results
 from eval_assets.support.git import (
     checkouts_of,
@@ -102,9 +109,10 @@ def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | N
     if target.functions() and (stale := stale_copy(root, imported)):
         copy, own = stale
         return f"the installed {copy} was imported, and differs from the commit's {own}. Install the commit's package"
-    read = [str(path) for path in deciding_files(target)]
+    deciding = deciding_files(target)
+    read = [*map(str, deciding)]
     named = map(str, data_files_in_code(target, started))
-    return _why_foreign(root, read) or _why_ignored(root, imported, [*read, *named])
+    return _why_foreign(root, read) or _why_outside(root, deciding) or _why_ignored(root, imported, [*read, *named])
 
 
 def why_opened_files_are_not_the_commits(target: Target, home: Path, started: datetime) -> str | None:
@@ -121,7 +129,17 @@ def why_opened_files_are_not_the_commits(target: Target, home: Path, started: da
     used = [*map(str, files_used(target, [*map(Path, checkouts)], Path(top), started))]
     # A binary file may rightly be out of git. One that is in git must come from this commit like any other.
     tracked_elsewhere = [file for file, tree in checkouts.items() if tree != top and is_tracked(Path(tree), Path(file))]
-    return _why_foreign(target.root, [*used, *tracked_elsewhere]) or _why_ignored(target.root, imported, used)
+    elsewhere = [path for path in opened if str(path) not in checkouts and _seems_the_projects(path, Path(top))]
+    return (
+        _why_foreign(target.root, [*used, *tracked_elsewhere])
+        or _why_outside(target.root, [path for path in elsewhere if is_older(path, started)])
+        or _why_ignored(target.root, imported, used)
+    )
+
+
+def _seems_the_projects(file: Path, top: Path) -> bool:
+    """Whether it was reached through a link in the repository, or is a prompt. Any other may be a service's data."""
+    return file.is_relative_to(top) or is_prompt(f"{file.parent.name}/{file.name}")
 
 
 def _file_of(module: ModuleType) -> str | None:
@@ -137,6 +155,15 @@ def _imported_files() -> list[str]:
 def _why_foreign(root: Path, read: list[str]) -> str | None:
     file = foreign_file(root, None, read) if read else None
     return file and f"the target read {file}, which is in another checkout"
+
+
+def _why_outside(root: Path, read: Iterable[Path]) -> str | None:
+    if not (top := git(root, "rev-parse", "--show-toplevel")):
+        return None
+    outside = {path for path in map(Path.resolve, read) if not path.is_relative_to(top)}
+    if file := next((each for each in sorted(outside) if not is_rightly_out_of_git(each, root.resolve())), None):
+        return f"{file} decides the target's answers, but is outside the repository. Commit a copy, and use that"
+    return None
 
 
 def _why_ignored(root: Path, imported: list[str], read: list[str]) -> str | None:

@@ -30,7 +30,11 @@ def deciding_files(target: Target) -> list[Path]:
     # A folder in `files` may also hold what an editor or a file browser leaves there.
     files += [path for path in python.named_files() if not (path.name.startswith(".") or path.name.endswith("~"))]
     named = _files_named(python.root, paths_in_code(target))
-    return files + [path for file, path in named if path.suffix in _PROMPT_SUFFIXES and PROMPT.search(file)]
+    return files + [path for file, path in named if is_prompt(file)]
+
+
+def is_prompt(file: str) -> bool:
+    return file.endswith(_PROMPT_SUFFIXES) and PROMPT.search(file) is not None
 
 
 def files_used(target: Target, opened: Collection[Path], top: Path, started: datetime) -> list[Path]:
@@ -44,8 +48,8 @@ def files_used(target: Target, opened: Collection[Path], top: Path, started: dat
         for function in target.functions()
         for path in project_modules(function.partition(":")[0], target.root).values()
     }
-    inputs = (path for path in opened if _is_older(path, started) and path.resolve() not in modules)
-    files = [path for path in inputs if not _is_rightly_out_of_git(path, target.root.resolve())]
+    inputs = (path for path in opened if is_older(path, started) and path.resolve() not in modules)
+    files = [path for path in inputs if not is_rightly_out_of_git(path, target.root.resolve())]
     scripts = {module for path in files if path.suffix == ".py" for module in script_modules(path.resolve(), top)}
     return [*files, *scripts, *_data_files(target.root, _paths_in_all(scripts), started)]
 
@@ -59,7 +63,7 @@ def data_files_in_code(target: Target, started: datetime) -> list[Path]:
     return _data_files(target.root, [*paths_in_code(target), *_paths_in_all(scripts)], started)
 
 
-def _is_rightly_out_of_git(file: Path, root: Path) -> bool:
+def is_rightly_out_of_git(file: Path, root: Path) -> bool:
     """Whether it is what each machine keeps for itself: a key, a log, a cache, a model or another binary file."""
     folders = [folder for folder in (file.parent.resolve() / file.name).parents if not root.is_relative_to(folder)]
     if any(_LOCAL_FOLDER.search(folder.name) or _is_installed_or_a_model(folder) for folder in folders):
@@ -85,7 +89,7 @@ def _is_text(file: Path) -> bool:
         return False
 
 
-def _is_older(file: Path, than: datetime) -> bool:
+def is_older(file: Path, than: datetime) -> bool:
     return (modified := modified_at(file)) is not None and modified < than.timestamp()
 
 
@@ -97,7 +101,7 @@ def _data_files(root: Path, paths: Iterable[str], started: datetime) -> list[Pat
     """The data files that the paths name in full, apart from keys and from what has changed since the run began."""
     names = [path for path in paths if "*" not in path and path.endswith(_DATA_SUFFIXES)]
     named = (path for _, path in _files_named(root, names) if not _HOLDS_KEYS.search(path.name))
-    return [path for path in named if _is_older(path, started)] if names else []
+    return [path for path in named if is_older(path, started)] if names else []
 
 
 def _files_named(root: Path, names: Iterable[str]) -> Iterator[tuple[str, Path]]:

@@ -234,3 +234,24 @@ def test_an_installed_copy_of_the_repositorys_package_must_be_the_commits(
     finally:
         sys.modules.pop("payroll", None)
     assert reason is None if installed == "RATE = 2" else f"differs from the commit's {folder}/payroll/" in reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("file", "is_linked", "blocks"),
+    [
+        ("rates.json", True, True),
+        ("system_prompt.txt", False, True),
+        ("rates.json", False, False),
+        ("api_key.txt", True, False),
+    ],
+)
+def test_a_prompt_or_a_linked_file_outside_the_repository_blocks_the_approval(
+    project, tmp_path_factory, file, is_linked, blocks
+):
+    outside = tmp_path_factory.mktemp("outside") / file
+    outside.write_text("Be brief.")
+    if is_linked:
+        (project.root / file).symlink_to(outside)
+    commit(project, {}, in_trial=f"(HERE / {file if is_linked else str(outside)!r}).read_text()")
+    assert ("is outside the repository" in (refusal(project) or "")) == blocks
