@@ -260,3 +260,10 @@ def test_a_refusal_that_repeats_the_question_is_an_abstention(status, refusal):
     question = "What is the hotel cap in town?"
     assert status(f"{refusal} [1].", question=question) == "failed"
     assert status(f"{refusal}.", label="unanswerable", question=question) == "passed"
+
+
+@pytest.mark.parametrize("code", ["items[0]", 'row["id"]', "rows[7].id"])
+def test_an_index_in_a_fence_of_prose_is_no_citation(code):
+    passages = passages_of([{"id": "guide", "text": f"Read {code} first."}], None)
+    (claim,) = claims_of(f"```text\nRead {code} first[1].\n```", passages)
+    assert list(claim.citations) == ["1"]

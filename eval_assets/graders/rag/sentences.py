@@ -20,6 +20,8 @@ _CODE_OR_VALUE = re.compile(
 )
 _NO_MARKERS = str.maketrans("[]", "⟦⟧")
 """Brackets in code or around a value, as in `zones = [1, 2]`, are no citation, so they get other characters."""
+_INDEX = re.compile(r"(?<=\w)\[0\]|(?<=\w)\[['\"][^\[\]\n]*+\]|(?<=\w)\[\w+\](?=\.\w| ?=)")
+"""Such as `items[0]`, `row["id"]` or `rows[1].id`, which cite nothing even in a fence of prose."""
 _AFTER_REGARDS = re.compile(r"(?<=[Rr]egards),\n(?=\w)")
 WORD = re.compile(r"[^\W_]+")
 
@@ -28,9 +30,15 @@ def plain_answer(answer: str) -> str:
     """The answer with plain spaces and citations, no step numbers or code fences, and its sign-off on one line."""
     lines = plain_characters(answer).replace("\0", "").split("\n")
     text = "\n".join(" ".join(each.split()) for each in lines)
-    text = _CODE_OR_VALUE.sub(lambda found: found[0] if found["is_prose"] else found[0].translate(_NO_MARKERS), text)
+    text = _CODE_OR_VALUE.sub(_without_markers, text)
     text = _CODE_FENCE.sub("", _STEP_NUMBER.sub(r"\1\2", text))
     return with_plain_citations(_AFTER_REGARDS.sub(" ", text))
+
+
+def _without_markers(code: re.Match[str]) -> str:
+    if code["is_prose"]:
+        return _INDEX.sub(lambda index: index[0].translate(_NO_MARKERS), code[0])
+    return code[0].translate(_NO_MARKERS)
 
 
 def sentences(text: str) -> list[str]:
