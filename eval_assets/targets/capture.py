@@ -38,6 +38,8 @@ class Captured:
     transcript: Sequence[Message] | None = None
     """None if they show no step, or hide the reply of a model."""
     usage: Usage = field(default_factory=Usage)
+    calls: Sequence[Usage] = ()
+    """What each call of a model consumed."""
     known_usd: float | None = None
     """What a budget counts: the cost of those calls that have a price, estimated where a reply gave no tokens."""
     has_steps: bool = False

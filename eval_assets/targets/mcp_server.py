@@ -68,11 +68,12 @@ class McpServer(Spec):
         return f"the MCP server {display_url(self.url) if self.url else scrub(' '.join(self.command[:3]))}"
 
     def identity(self) -> Json:
-        """What goes into the target's digest. It covers the files that the command names, and no secret of `env`."""
+        """What goes into the target's digest. It covers the files that the command runs, and no secret of `env`."""
         if self.url:
             return url_identity(self.url, self.headers)
         paths = [self.root / part for part in self.command if len(part) < 256]
-        return [self.command, sorted(self.env), [file_digest(path) for path in paths if path.is_file()]]
+        files = {*filter(Path.is_file, paths), *self.named_files()}
+        return [self.command, sorted(self.env), sorted(set(map(file_digest, files)))]
 
     def named_files(self) -> list[Path]:
         """The project's own files that the command names, with the modules that its Python scripts import."""

@@ -237,7 +237,7 @@ class PythonCalls:
         reports, problem = list(context.reports), None
         usage, steps = captured.usage, None if captured.transcript is None else list(captured.transcript)
         try:
-            usage = turn_usage([each for each in map(usage_in, reports) if each is not None], captured.usage)
+            usage = turn_usage([each for each in map(usage_in, reports) if each is not None], captured)
             for report in reports:
                 attempt.version = str(report["version"]) if report["version"] else attempt.version
             if transcripts := [report["transcript"] for report in reports if report["transcript"] is not None]:

@@ -156,6 +156,11 @@ def test_reported_usage_is_not_counted_twice(project, agent):
         ([{"input_tokens": 50, "output_tokens": 0, "usd": 0.0005}], 0.0005),
         ([{"input_tokens": 2000, "output_tokens": 200}, {"usd": 0.0005}], 0.0005),
         ([{"input_tokens": 1000, "output_tokens": 100, "model": "gpt-4o"}] * 2, 0),
+        ([{"input_tokens": 1000, "output_tokens": 100, "model": "gpt-4o"}], 0),
+        (
+            [{"input_tokens": 1000, "output_tokens": 100}, {"input_tokens": 50, "output_tokens": 0, "usd": 0.0005}],
+            0.0005,
+        ),
     ],
 )
 def test_a_reported_cost_adds_to_the_captured_one_unless_it_repeats_it(project, agent, reports, added_usd):

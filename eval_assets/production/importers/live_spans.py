@@ -51,7 +51,10 @@ def read_spans(sdk_spans: Sequence[Any], returned: bool) -> Captured:
     is_whole = trace.transcript and all(span.output for span in answered)
     transcript = _without_given_calls(trace.transcript or (), steps[0]) if steps and is_whole else None
     tools = frozenset(call.name for step in trace.transcript or () for call in step.tool_calls)
-    return Captured(transcript=transcript, usage=trace.usage, known_usd=known_usd, has_steps=True, tools=tools)
+    calls = [span.call.usage() for span in spans if span.call]
+    return Captured(
+        transcript=transcript, usage=trace.usage, calls=calls, known_usd=known_usd, has_steps=True, tools=tools
+    )
 
 
 def _cost(span: Span) -> float | None:
