@@ -126,7 +126,8 @@ class Evidence:
     def _check_unit(self, number: Extracted, text: str) -> None:
         """The grader sees only the number. A forbidden one stays forbidden in any unit."""
         grader = self.planned.grader
-        if not grader.negate and has_another_unit(number, text, grader.written_label(self.planned.expected)):
+        label = grader.written_label(self.planned.expected)
+        if not grader.negate and has_another_unit(number, text, label, prose(self.exchange.input)):
             where = _around(text, number.start, number.end)
             raise Missing(f"the answer has another unit or currency than the label: {where}", number.value)
 

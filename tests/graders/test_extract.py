@@ -522,3 +522,33 @@ def test_an_option_that_is_advised_against_is_not_chosen(grade, reply, label, st
 def test_a_time_to_wait_is_no_answer(grade):
     reply = "Sorry, please try again in 30 seconds."
     assert grade({"type": "match", "extract": "number"}, reply, "30").status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("Total: $52. You saved $48.", "52"),
+        ("The order costs $52.\n\nQuestions? Call us on 0800 123 456. Quotes are valid for 30 days.", "52"),
+        ("Chairs: $40\nDelivery: $12\n**Total: $52**\nPrices include 20% VAT.", "52"),
+        ("Total: $48. With delivery that comes to $52.", "52"),
+        ("Total: $48. Sorry, $52.", "52"),
+        ("The chairs are $40.\n$52", "52"),
+        ("The chairs are $40. The order is $52.", "52"),
+        ("The chairs start at $40. Your basket holds $52 of goods.", "52"),
+        ("Seats: $40. Everything: $52.", "52"),
+    ],
+)
+def test_a_closing_remark_is_not_the_answer(reply, answer):
+    assert extract("number", reply, "What does my order of chairs cost?").value == answer
+
+
+@pytest.mark.parametrize(
+    ("question", "status"),
+    [
+        ("How many eggs are left?", "failed"),
+        ("How many percent is that?", "passed"),
+        ("What is the VAT rate?", "passed"),
+    ],
+)
+def test_a_percentage_is_no_count(grade, question, status):
+    assert grade({"type": "match", "extract": "number"}, "18%", "18", input=question).status == status

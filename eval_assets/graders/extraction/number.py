@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
 from itertools import pairwise
 
+from eval_assets.graders.extraction.closing_remarks import CONCLUDES, TOTAL, is_closing_remark, is_on_the_question
 from eval_assets.graders.extraction.reader import Extracted, NoAnswer, Reader, blank
 from eval_assets.graders.rag.passages import LOCATOR
 from eval_assets.graders.units import unit_symbol
@@ -53,7 +55,6 @@ _SUBORDINATE = re.compile(
     r", (?:(?:up|down|reduced) from|compared (?:to|with)|(?:in|ex)cluding|(?:of which|which includes)|saving)\b"
 )
 """Opens the part of a sentence that gives a reason, a comparison or a detail, after its answer."""
-_CONCLUDES = re.compile(r"\W{0,20}(?:so|therefore|thus|hence|in total|that (?:is|makes|leaves))\b", re.IGNORECASE)
 _STEP = re.compile(r"^\d{1,2}[.)] +\w|(?<=Step )\d", re.MULTILINE)
 _ASIDE = re.compile(r"\([^()]*\)")
 _NOT_THE_ANSWER = re.compile(
@@ -84,6 +85,7 @@ _CITATION = re.compile(
 )
 _BEFORE_A_VALUE = re.compile(r"(?:\A|[\[=:]|\bis)\s*\Z")
 _PLACE = re.compile(rf"(?<!\w)(?:{LOCATOR}|(?:passage|document|doc|source|article) \d+)", re.IGNORECASE)
+_BLANK_LINE = re.compile(r"\n[ -]*\n")
 _MOST_DIGITS = 100
 
 
@@ -162,15 +164,27 @@ class NumberReader(Reader):
         return first if starts_with_it else self._of_sentence(found, start, end)
 
     def concluded(self, start: int) -> Extracted | None:
+        """Closing remarks are passed over if they follow a total, or a paragraph that answers the question."""
+        last, first_remark = None, 0
+        for sentence, chosen in self._statements_from_the_end(start):
+            ends_a_paragraph = _BLANK_LINE.search(self.text, chosen.end, first_remark)
+            if last and (TOTAL.search(sentence) or (ends_a_paragraph and is_on_the_question(sentence, self._question))):
+                return chosen
+            last, first_remark = last or chosen, chosen.start
+            if not is_closing_remark(sentence, self._question):
+                break
+        return last
+
+    def _statements_from_the_end(self, start: int) -> Iterator[tuple[str, Extracted]]:
+        """Each sentence that could give the answer, with its number."""
         for begin, end in reversed(self.sentences(start)):
             if _NOT_THE_ANSWER.match(self.text, begin) or not (found := self.candidates(begin, end)):
                 continue
             chosen = self._of_sentence(found, begin, end)
             # After a sum in digits, "so she has eighteen" concludes it, and "these two steps" does not.
             in_words = self.text[chosen.start : chosen.end].replace("-", "").replace(" ", "").isalpha()
-            if not (in_words and self._has_digits) or _CONCLUDES.match(self.text, begin):
-                return chosen
-        return None
+            if not (in_words and self._has_digits) or CONCLUDES.match(self.text, begin):
+                yield self.text[begin:end], chosen
 
     def joins(self, between: str) -> bool:
         return _LISTED_WITH.fullmatch(between) is not None or super().joins(between)

@@ -41,6 +41,8 @@ _MEANINGS = {
 """What each sign may stand for, and each word that names several units."""
 _ADVERBS = {"hourly": "h", "daily": "d", "weekly": "wk", "monthly": "mo", "yearly": "yr", "annually": "yr"}
 _ADVERB = re.compile(rf"\b(?:{'|'.join(_ADVERBS)})\b")
+_ASKS_FOR_A_COUNT = re.compile(r"\bhow (?:many|long|old|far)\b", re.IGNORECASE)
+_PERCENTAGE = re.compile(r"%|\bper ?cent", re.IGNORECASE)
 _SPEEDS = {"mph": "mi", "kph": "km"}
 
 
@@ -66,9 +68,18 @@ class _Quantity(NamedTuple):
         return has_another_rate or units_differ_by_case(f"1 {self.written_unit}", f"1 {other.written_unit}")
 
 
-def has_another_unit(chosen: Extracted, reply: str, label: Json) -> bool:
-    """Whether the number has a unit, currency or rate, and each accepted answer that it could be has another."""
+def has_another_unit(chosen: Extracted, reply: str, label: Json, question: str) -> bool:
+    """Whether the number has a unit, currency or rate, and each accepted answer that it could be has another.
+
+    A question such as "How many eggs are left?" asks for no percentage, although its label names no unit.
+    """
     given = _quantity(chosen, reply)
+    if (
+        given.units == {"percent"}
+        and _ASKS_FOR_A_COUNT.search(question)
+        and not _PERCENTAGE.search(f"{question} {label}")
+    ):
+        return True
     if not (given.units or given.per):
         return False
     wanted = [_quantity_of_label(as_text(each)) for each in listed(label)]
