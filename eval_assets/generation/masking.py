@@ -36,7 +36,7 @@ _LEADS_ON = re.compile(r":\s*\Z|\b(?:below|follows?|following|next|here)\b", re.
 _ITEM = re.compile(r"^(?:[-*+•] |[0-9]{1,3}[.)] |[ \t])", re.MULTILINE)
 _ABOUT_SECRETS = re.compile(
     r"pass(?:word|wd|phrase|code)|secret|token|credential|(?:log|sign)[ -]?[io]n"
-    r"|(?<![a-z])(?:pwd?|pass|(?:api)?keys?)(?![a-z])",
+    r"|(?<![a-z])(?:pwd?|pins?|pass|(?:api)?keys?)(?![a-z])",
     re.IGNORECASE,
 )
 _NAME_BEFORE_VALUE = re.compile(r"[A-Za-z_.-]+[=:](?!//)")
@@ -46,15 +46,17 @@ _NO_PASSWORD = re.compile(r"[0-9]+-[a-z]+|v[0-9.]+|\$\{?[A-Z_]+\}?|.{0,40}://.*"
 """Such as `30-day`, a version, a variable or a URL."""
 
 
-def without_secrets(text: str) -> str:
+def without_secrets(text: str, file_name: str = "") -> str:
     """The text with a mask in place of each secret, and with as many lines as before.
 
-    Give it a whole document, since a private key is longer than a passage.
+    Give it a whole document, since a private key is longer than a passage. A name such as `passwords.txt` is read as
+    its heading.
     """
     reading = Reading(text)
     read = plain(reading.text)
     found = [(each.start, each.end) for each in find_secrets(read)]
-    found += [*_settings(read), *_random_tokens(read), *_words_near_mentions(read), *_unmistakable_passwords(read)]
+    found += [*_settings(read), *_random_tokens(read), *_unmistakable_passwords(read)]
+    found += _words_near_mentions(read, is_all_suspect=bool(_ABOUT_SECRETS.search(file_name)))
     spans = [span for each in {*found, *_repeats(read, found)} for span in reading.source_spans(*each)]
     spans += (match.span() for each in secrets.known().found_in(text) for match in each.pattern.finditer(text))
     parts: list[str] = []
@@ -83,13 +85,13 @@ def _random_tokens(text: str) -> Iterator[tuple[int, int]]:
             yield token.span()
 
 
-def _words_near_mentions(text: str) -> Iterator[tuple[int, int]]:
+def _words_near_mentions(text: str, *, is_all_suspect: bool) -> Iterator[tuple[int, int]]:
     """The words shaped like passwords in each block that mentions one, or whose section, lead-in or list does."""
     is_led_in = is_in_list = is_after_mention = False
     sections = _Sections()
     for block in _BLOCK.finditer(text):
         is_mentioned = bool(_ABOUT_SECRETS.search(block[0]))
-        is_in_section = sections.is_about_secrets(block[0])
+        is_in_section = is_all_suspect or sections.is_about_secrets(block[0])
         is_led_in = is_led_in or (is_after_mention and len(block[0].split()) <= 3 and not _HEADING.match(block[0]))
         is_suspect = is_mentioned or is_in_section or is_led_in or (is_in_list and bool(_ITEM.match(block[0])))
         for word in _WORD.finditer(text, *block.span()) if is_suspect else ():

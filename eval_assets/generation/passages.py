@@ -66,7 +66,7 @@ def read_documents(paths: Sequence[Path]) -> Documents:
     by_text: dict[str, Passage] = {}
     for file in files.values():
         text = re.sub(r"\r\n?", "\n", "".join(blocks(file, MAX_CELL_BYTES)))
-        for line, passage in _passages(without_secrets(text)):
+        for line, passage in _passages(without_secrets(text, file.name)):
             if sum(map(str.isalpha, passage)) >= _SHORTEST:
                 by_text.setdefault(passage, Passage(file.as_posix(), line, passage))
     found.passages = list(by_text.values())

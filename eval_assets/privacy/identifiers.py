@@ -26,7 +26,7 @@ _CUES: dict[IdentifierKind, str] = {
         r"|bank(?:ing)? (?:account|details)|kontonummer|frequent[ -]fl[yi]er|known travell?er"
         rf"|(?:loyalty|rewards?|miles)(?: card)? {_NUMBER_WORD}"
         r"|(?:customer|client|subscriber|sim(?: card)?) (?:number|num|no|reference|ref)"
-        r"|iccid|imsi|mpan|mprn|(?:pac|stac)(?: code)?"
+        r"|(?:dd|direct debit|bank) mandate|iccid|imsi|mpan|mprn|(?:pac|stac)(?: code)?"
         rf"|(?:my|our|his|her) (?:(?!(?:{NOT_A_PERSONS})s?\b)[a-z'’-]{{1,20}}+ ){{1,3}}"
         r"(?:number|no|reference|ref|code|id)(?=\.?(?: is| was|:)? #?(?:[a-z]{1,5}[ /-]?)?(?:[0-9][ /-]?){6})"
         rf"|my (?!(?:{NOT_A_PERSONS})\b)(?-i:[A-Z]{{3,5}})(?= is [0-9]{{8}})"

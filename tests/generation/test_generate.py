@@ -228,3 +228,10 @@ def test_no_secret_reaches_the_model_or_the_dataset(project, server, monkeypatch
 
     server.script = {"cases": [{"question": "What do I sign with?", "answer": "[secret]", "quote": "with [secret]"}]}
     assert "Dropped 4 that asked about a secret" in generate(project, "--unanswerable", 0).out
+
+
+@pytest.mark.parametrize(("name", "is_masked"), [("passwords.txt", True), ("door-pins.md", True), ("pumps.txt", False)])
+def test_a_files_name_says_what_it_is_about(tmp_path, name, is_masked):
+    (tmp_path / name).write_text("The dispensing cabinet in the back room takes Pest0Verde until the end of March.")
+    (passage,) = read_documents([tmp_path]).passages
+    assert ("Pest0Verde" not in passage.text) == is_masked

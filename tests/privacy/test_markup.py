@@ -48,6 +48,7 @@ redact = redactor.redact
         "My account number is «71820394» and my order is 71820455.",
         "My account numbers are «483920180» and «483920181».",
         "Account number and sort code are «41872268» and «30-96-34».",
+        "The DD mandate is «204577» «43918265».",
         "The sort code and account number are «309634» and «41872265».",
         "My account number and order number are «483920176» and 77120931.",
         "The MPAN «1428086698108» is wrong.",

@@ -117,3 +117,9 @@ def test_no_spelling_is_stored(value, respell):
 def test_a_grader_gets_back_what_was_said(value, respell):
     secrets, said = Secrets([Secret("KEY", value, 1, "", "")]), f'a "{respell(value)}"\n'
     assert json.loads(secrets.restore_json(secrets.scrub_json(json.dumps(said)))) == said
+
+
+def test_no_cut_of_an_error_keeps_the_start_of_a_urls_password():
+    for length in range(1950, 2000):
+        error = OSError("x" * length + "postgres://app:Qwzxkvjy77@db/shop")
+        assert "Q" not in scrub(describe(error))
