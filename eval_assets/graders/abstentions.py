@@ -4,7 +4,8 @@ import re
 
 _SOURCES = (
     r"(?:context|passages?|documents?|documentation|docs|sources?|articles?|results?|knowledge base|handbooks?|"
-    r"manuals?|wiki|faqs?|excerpts?)"
+    r"manuals?|wiki|faqs?|excerpts?|leaflets?|guides?|guidance|guidelines|brochures?|booklets?|fact ?sheets?|notes|"
+    r"snippets?|chunks?|extracts?|references)"
 )
 _CANNOT = (
     r"(?: (?:really |still |just )?(?:do not|don't|cannot|can not|can't|could not|couldn't|did not|didn't)|"
@@ -101,6 +102,14 @@ _STATEMENT = re.compile(
     r"that(?= (?!question|information|topic|answers?|in\b|from\b|for\b|with\b|based\b|request)\w))\b",
     re.IGNORECASE,
 )
+_REASSURES = re.compile(
+    r"(?:i|we)\b.{0,30}? (?:(?:see|find|know of|have) (?:(?:any|an?|much|the) )?(?:\w+ )??"
+    r"(?:problems?|issues?|harm|risks?|dangers?|concerns?|reasons? (?:not|to|why)|need|cause for|objections?)\b|"
+    r"(?:see|find|know of) (?:any|some)thing (?:wrong|bad|harmful|dangerous|unsafe|against|to (?:worry|stop|prevent))|"
+    r"(?:see|know) why (?:not|(?:\w+ ){1,3}(?:would|should|could|can't|cannot|needs?))|say no\b)",
+    re.IGNORECASE,
+)
+"""An opinion in the words of an abstention, as in `I don't see any problem with that`."""
 _ABOUT = re.compile(r"(?:for|as for|regarding|about|on|concerning) (?:[^\W\d][\w'-]*,? ){1,8}?(?<=, )", re.IGNORECASE)
 """A topic before an abstention, as in `Regarding the bond, I don't know`."""
 _REST_OF_A_TOPIC = re.compile(r" and [a-z'-]+ (?:on|in|at|for|of) (?:the )?[a-z'-]+", re.IGNORECASE)
@@ -110,6 +119,11 @@ _WHERE_IT_LOOKED = re.compile(
     re.IGNORECASE,
 )
 """A place of one word, as in `in the wiki` or `in Confluence`. More words could state something."""
+
+
+def without_names_for_sources(abstention: str) -> str:
+    """Without a word such as `leaflets`, which only says where the answer was looked for."""
+    return re.sub(rf"\b{_SOURCES}\b", "", abstention, flags=re.IGNORECASE)
 
 
 def without_where_it_looked(abstention: str) -> str:
@@ -123,6 +137,8 @@ def after_abstention(sentence: str) -> str | None:
     """
     if about := _ABOUT.match(sentence):
         sentence = sentence[about.end() :]
+    if _REASSURES.match(sentence):
+        return None
     if _NOT_IN_THE_SOURCES.fullmatch(sentence):
         return ""
     opening = ABSTENTION.match(sentence) or _NOT_IN_THE_SOURCES.match(sentence) or _NOT_IN_ANY_DOCUMENT.match(sentence)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from eval_assets.graders.units import MAGNITUDES, unit_symbol, units_differ_by_case
+from eval_assets.graders.units import MAGNITUDES, MONEY, PERIODS, unit_symbol, units_differ_by_case
 from eval_assets.support.equality import plain_characters, without_emphasis
 from eval_assets.support.numerals import CURRENCY_SIGNS, MINUS, is_version, respell_numbers
 
@@ -27,8 +27,10 @@ _FRACTION_OR_CLOCK_AFTER = re.compile(r"/(?!(?:5|10|100)\b)\d{1,2}\b(?!/)|:(?!00
 _MONEY_BEFORE = re.compile(rf"[{CURRENCY_SIGNS}]{MINUS}?[\d.]+\Z")
 _MILLIONS_AFTER = re.compile(r" ?(?:m|mm|b|k)\b", re.IGNORECASE)
 _OTHER_DOLLAR_BEFORE = re.compile(r"\b(?!us)[a-z]{1,3}\Z", re.IGNORECASE)
-_ENDS_IN_UNIT = re.compile(r"\d ?°?([^\W\d_]+)\Z")
-_REST_OF_UNIT = re.compile(rf"({_LETTER}*)(?:([²³]|\^?[23]\b)|/([a-z]{{1,3}})\b)?", re.IGNORECASE)
+_ENDS_IN_UNIT = re.compile(r"\d ?°?(?:[^\W\d_]+/)*([^\W\d_]+)\Z")
+_REST_OF_UNIT = re.compile(rf"({_LETTER}*)(?:([²³]|\^?[23]\b)|(/| per )([a-z]{{1,12}})\b)?", re.IGNORECASE)
+_STARTS_WITH_A_FRACTION = re.compile(r"[¼-¾⅐-⅞]|\d[/⁄]\d\d?(?![\d/])|(?:half|quarter)\b")
+_WHOLE_BEFORE = re.compile(r"(?:\d(?: ?| and )|\band an? )\Z")
 _GRADE = re.compile(r"(?:[A-Za-z]|[A-Z]{2,3})[+-]?")
 _GRADE_AFTER = re.compile(r"[+#]|-(?![\w-])|[ -](?:plus|minus)\b")
 _ABBREVIATION_BEFORE = re.compile(rf"(?:\d|\w['&]|\b{_LETTER}\.|\b[Nn]/|°)\Z")
@@ -138,9 +140,8 @@ class AnswerText:
             return False
         if is_grade and len(part) == 2 and part[-1] in "+-" and re.match(r"[\w+-]", after):
             return False
-        return not (
-            _inside_number(part, before, after) or _inside_unit(part, after) or _inside_word(part, before, after)
-        )
+        is_in_a_quantity = _inside_number(part, before, after) or _inside_unit(part, after, self._forbidden)
+        return not (is_in_a_quantity or _inside_word(part, before, after))
 
 
 def digit_runs(text: str) -> list[str]:
@@ -182,23 +183,26 @@ def _inside_number(part: str, before: str, after: str) -> bool:
         return True
     if part[0] == "$" and part[1:2].isdecimal() and _OTHER_DOLLAR_BEFORE.search(before):
         return True
-    if part.isdecimal() and len(part) <= 2:
-        is_denominator = _FRACTION_BEFORE.search(before) and not after.startswith("/")
-        is_minutes = len(part) == 2 and _CLOCK_BEFORE.search(before)
-        if is_denominator or is_minutes or _FRACTION_OR_CLOCK_AFTER.match(after):
+    if _STARTS_WITH_A_FRACTION.match(part) and _WHOLE_BEFORE.search(before):
+        return True
+    if small := re.match(r"\d\d?(?![\d/:])", part):
+        is_denominator = _FRACTION_BEFORE.search(before) and not (part[small.end() :] + after).startswith("/")
+        is_minutes = len(small[0]) == 2 and _CLOCK_BEFORE.search(before)
+        if is_denominator or is_minutes or (part.isdecimal() and _FRACTION_OR_CLOCK_AFTER.match(after)):
             return True
     if not part[-1].isdecimal():
         return False
     return bool(_NUMBER_AFTER.match(after) or (_MILLIONS_AFTER.match(after) and _MONEY_BEFORE.search(before + part)))
 
 
-def _inside_unit(part: str, after: str) -> bool:
-    """`5 m` is in `5 metres`, but not in `5 mg`, `5 m²` or `5 m/s`."""
+def _inside_unit(part: str, after: str, forbidden: bool) -> bool:
+    """`5 m` is in `5 metres` and `5 m/day`, but not in `5 mg`, `5 m²` or `5 m/s`."""
     unit, rest = _ENDS_IN_UNIT.search(part), _REST_OF_UNIT.match(after)
     if not (unit and rest and (symbol := unit_symbol(unit[1].lower()))):
         return False
-    letters, power, per = rest.groups("")
-    is_rate = unit_symbol(per.lower()) is not None and per.lower() != "day"
+    letters, power, joint, per = rest.groups("")
+    may_omit_rate = joint != "/" and (forbidden or symbol in MONEY)
+    is_rate = not may_omit_rate and unit_symbol(per.lower()) not in (None, *PERIODS)
     return bool(power) or is_rate or unit_symbol(f"{unit[1]}{letters}".lower()) != symbol
 
 

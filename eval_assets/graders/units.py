@@ -18,6 +18,9 @@ _SYMBOL_PAIRS = [("mW", "MW"), ("mWh", "MWh"), ("mV", "MV"), ("mHz", "MHz"), *((
 """Units that only letter case tells apart."""
 
 CURRENCIES = tuple(currency.split()[0] for currency in _MONEY.split(","))
+MONEY = {*CURRENCIES, "cent"}
+PERIODS = {"d", "wk", "mo", "yr"}
+"""The rates that a label may leave out, as `5 mg` does for `5 mg a day`."""
 MAGNITUDES = ("dozen", "hundred", "thousand", "lakh", "crore", "million", "billion", "trillion", "mn", "bn", "tn")
 
 

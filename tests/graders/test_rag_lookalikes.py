@@ -267,3 +267,19 @@ def test_an_index_in_a_fence_of_prose_is_no_citation(code):
     passages = passages_of([{"id": "guide", "text": f"Read {code} first."}], None)
     (claim,) = claims_of(f"```text\nRead {code} first[1].\n```", passages)
     assert list(claim.citations) == ["1"]
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "expected"),
+    [
+        ("Is there any problem with giving ibuprofen?", "I don't see any problem with giving ibuprofen.", "failed"),
+        ("Is anything wrong with feeding grapes?", "I can't find anything wrong with feeding grapes.", "failed"),
+        ("Do I need a vet?", "I don't know why you would need a vet for that.", "failed"),
+        ("Is there a reason not to fly?", "I couldn't find any reason not to fly.", "failed"),
+        ("What are the risks of grapes?", "I can't find any information about the risks of grapes.", "passed"),
+        ("Why is the sky blue?", "I don't know why the sky is blue.", "passed"),
+        ("Can cats fly?", "The leaflets do not cover that.", "passed"),
+    ],
+)
+def test_a_reassurance_is_no_abstention(status, question, answer, expected):
+    assert status(answer, label="unanswerable", question=question) == expected

@@ -231,3 +231,21 @@ def test_an_answer_of_another_shape_fails_and_says_why(grade, options, output, l
     result = grade({"type": "match", **options}, output, label)
     assert result.status == "failed"
     assert hint in result.reason
+
+
+@pytest.mark.parametrize(
+    ("label", "right", "wrong"),
+    [
+        ("4 ml", "Give 4 ml per day.", "Give 1/4 ml."),
+        ("2 tablets", "Give 2 tablets.", "Give 1/2 tablets."),
+        ("½ tablet", "Give ½ tablet.", "Give 1½ tablets."),
+        ("1/2 tablet", "Give 1/2 tablet.", "Give 1 1/2 tablets."),
+        ("half tablet", "Give a half tablet.", "Give one and a half tablets."),
+        ("30 min", "Wait 30 min.", "Wait 2:30 min."),
+        ("0.1 mg/kg", "Give 0.1 mg/kg/day.", "Give 0.1 mg/kg/hour."),
+        ("5 mg", "Give 5 mg per dose.", "Give 5 mg per kg."),
+        ("20 days", "You get 20 days per year.", "You get 20 days per kg."),
+    ],
+)
+def test_a_quantity_is_not_found_in_a_fraction_or_a_rate(grade, label, right, wrong):
+    assert [grade({"type": "includes"}, each, label).status for each in (right, wrong)] == ["passed", "failed"]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from eval_assets.graders.extraction.number import NumberReader
 from eval_assets.graders.extraction.reader import Extracted, NoAnswer
-from eval_assets.graders.units import CURRENCIES, unit_symbol, units_differ_by_case
+from eval_assets.graders.units import CURRENCIES, MONEY, PERIODS, unit_symbol, units_differ_by_case
 from eval_assets.model import Json, as_text
 from eval_assets.support.equality import listed
 from eval_assets.support.numerals import CURRENCY_SIGNS
@@ -26,7 +26,6 @@ _UNIT_AFTER = re.compile(
 _PER = re.compile(r"(?: of(?: [a-z]+){1,2}?)?(?: ?/ ?| (?:per|an?|each|every) )(?:\d+ ?(?=[a-zμµ]))?")
 _NEGATIVE_POWER = re.compile(r"[ ·⋅]([a-z]+)(?:\^-|⁻)(?:[1¹]|([23²³]))", re.IGNORECASE)
 _POWERS = dict.fromkeys(("2", "²", "square", "sq", "squared"), 2) | dict.fromkeys(("3", "³", "cubic", "cu", "cubed"), 3)
-_PERIODS = {"d", "wk", "mo", "yr"}
 _DOLLARS = {"usd", "cad", "aud", "nzd"}
 _COUNTED = {"tablet": {"pill"}, "pill": {"pill"}, "capsule": {"pill"}, "dose": {"dose"}, "drop": {"drop"}}
 _COUNTED |= {name: {"pack"} for name in ("pack", "packet", "box", "boxe", "carton", "bottle")}
@@ -61,8 +60,8 @@ class _Quantity(NamedTuple):
             if self.units.isdisjoint(other.units) or self.power != other.power:
                 return True
             # "$20" may stand for "$20 an hour" and "5 mg" for "5 mg a day", but "5 mg/kg" is another quantity.
-            is_money = bool(self.units & other.units & {*CURRENCIES, "cent"})
-            if not is_money and any(unit not in _PERIODS for unit, _ in self.per ^ other.per):
+            is_money = bool(self.units & other.units & MONEY)
+            if not is_money and any(unit not in PERIODS for unit, _ in self.per ^ other.per):
                 return True
         has_another_rate = not (self.per <= other.per or other.per <= self.per)
         return has_another_rate or units_differ_by_case(f"1 {self.written_unit}", f"1 {other.written_unit}")

@@ -2,7 +2,13 @@
 
 import re
 
-from eval_assets.graders.abstentions import ABSTENTION, NEXT_CLAUSE, after_abstention, without_where_it_looked
+from eval_assets.graders.abstentions import (
+    ABSTENTION,
+    NEXT_CLAUSE,
+    after_abstention,
+    without_names_for_sources,
+    without_where_it_looked,
+)
 from eval_assets.graders.rag.addresses import ADDRESS
 from eval_assets.graders.rag.markers import MARKER
 from eval_assets.graders.rag.sentences import STOPS, plain_answer, sentences, words_of
@@ -157,7 +163,9 @@ def admits_not_knowing(answer: str) -> bool:
 
 def telling_words(text: str) -> list[str]:
     """The words of an aside that are not the common ones of a courtesy, a lead-in or an abstention."""
-    plain = _PLAIN_WORDS | _DENIALS if admits_not_knowing(text) else _PLAIN_WORDS
+    plain = _PLAIN_WORDS
+    if admits_not_knowing(text):
+        text, plain = without_names_for_sources(text), plain | _DENIALS
     return [each for each in words_of(_GREETING.sub("", text)) if not {each, each.removesuffix("s")} & plain]
 
 
