@@ -13,6 +13,9 @@ from eval_assets.model import Json
 
 _VALUE_KEY = re.compile(r"(?:field|string|text)?[ _-]?(?:val|values?|answers?|response|content|text)", re.IGNORECASE)
 _CAPTION_KEY = re.compile(r"(?:field|param(?:eter)?)?[ _-]?(?:|name|key|label|question|title|id|type)", re.IGNORECASE)
+_TYPE_KEY = re.compile(r"(\w{1,30}?)[ _-]?(?:type|kind)", re.IGNORECASE)
+_NUMBER_KEY = re.compile(r"(\w{1,30}?)[ _-]?(?:id|number|no|num|value)", re.IGNORECASE)
+_COLUMNS_KEY = re.compile(r"(?:col|column|header|field|key)(?:s|_?names)?")
 _CAPTION = re.compile(r"[^\W\d][^\d\n]{1,59}")
 _SPEAKER = re.compile(r"\A(?:\[[^\]]{1,30}\] ?)?(?:[\w *]{1,20}:\*{0,2} )?")
 _SEPARATORS = ("\t", "|", ";", ",")
@@ -24,6 +27,8 @@ def captioned_values(value: Json) -> Iterator[tuple[str, Json]]:
         captions = [each for key, each in value.items() if _CAPTION_KEY.fullmatch(str(key)) and _is_caption(each)]
         values = [each for key, each in value.items() if _VALUE_KEY.fullmatch(str(key))]
         yield from ((caption, each) for caption in captions for each in values)
+        yield from _after_their_types(value)
+        yield from _under_listed_columns(value)
     elif isinstance(value, list):
         yield from _in_table([row for row in value if isinstance(row, list)])
         yield from _replies([said for each in value if (said := _said_in(each))])
@@ -32,6 +37,24 @@ def captioned_values(value: Json) -> Iterator[tuple[str, Json]]:
             for table in _tables_in(value, separator):
                 yield from _in_table(table)
         yield from _replies([_SPEAKER.sub("", line) for each in value.splitlines() if (line := each.strip())])
+
+
+def _after_their_types(fields: dict[str, Json]) -> Iterator[tuple[str, Json]]:
+    """As in `{"doc_type": "passport", "doc_number": "562290417"}`."""
+    kinds = {found[1].lower(): each for key, each in fields.items() if (found := _TYPE_KEY.fullmatch(str(key)))}
+    for key, each in fields.items() if kinds else ():
+        if (found := _NUMBER_KEY.fullmatch(str(key))) and _is_caption(kind := kinds.get(found[1].lower())):
+            yield str(kind), each
+
+
+def _under_listed_columns(fields: dict[str, Json]) -> Iterator[tuple[str, Json]]:
+    """As in `{"columns": ["name", "dob"], "rows": [[...]]}`. A column may also be an object with a `name`."""
+    lists = {str(key).lower(): each for key, each in fields.items() if isinstance(each, list)}
+    for columns in (each for key, each in lists.items() if _COLUMNS_KEY.fullmatch(key)):
+        header = [each.get("name") if isinstance(each, dict) else each for each in columns]
+        for rows in lists.values():
+            for row in (each for each in rows if isinstance(each, list)):
+                yield from ((str(name), cell) for name, cell in zip(header, row, strict=False) if _is_caption(name))
 
 
 def _said_in(message: Json) -> str:

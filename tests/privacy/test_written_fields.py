@@ -123,6 +123,11 @@ def test_each_value_that_is_read_knows_its_place(text):
         "Agent: How can I help?\nCustomer: router keeps rebooting",
         '{"password": null, "pin": «7351», "total": 4999}',
         "i live at «7» «kingsway» now",
+        '{"columns": ["room", "passport"], "rows": [["12", "«584410276»"]]}',
+        '{"fields": [{"name": "room"}, {"name": "passport"}], "data": [[12, «584410276»]]}',
+        '<Document DocType="Passport" DocID="«562290417»"/>',
+        '{"id_type": "passport", "id_number": "«562290417»"}',
+        '{"doc_type": "invoice", "doc_id": "562290417"}',
     ],
 )
 def test_only_the_marked_parts_change(marked):
