@@ -8,11 +8,11 @@ from eval_assets.graders.base import Grader
 from eval_assets.graders.builtin.judge import JudgeSpec, without_optional
 from eval_assets.graders.builtin.toxicity import ToxicityGrader
 from eval_assets.graders.catalog import AnyGrader, counting_labels, parse_grader
-from eval_assets.graders.evidence import PlannedGrade
+from eval_assets.graders.evidence import CHECKS, PlannedGrade
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.judge_call import Ruling
 from eval_assets.graders.judged import Judged, Subject, as_judged
-from eval_assets.graders.plan import CHECKS, TOXICITY, Plan, named
+from eval_assets.graders.plan import TOXICITY, Plan, named
 
 __all__ = [
     "CHECKS",

@@ -95,9 +95,19 @@ class Grader(Spec):
         return self.default_threshold if self.threshold is None else self.threshold
 
     @property
+    def forbids_text(self) -> bool:
+        """Whether it looks for text that must not be there, which a pseudonym could hide."""
+        return self.negate
+
+    @property
+    def checks_fixed_text(self) -> bool:
+        """Whether it passes or fails by a pattern or a value in its own options, and so reads nothing of the case."""
+        return False
+
+    @property
     def needs_unredacted(self) -> bool:
-        """Whether it forbids text that a pseudonym could hide, and can look for it without passing the trial on."""
-        return self.negate and not (self.uses_judge or self.may_forbid)
+        """Whether a pseudonym could change its grade, and it can read the real trial without passing that on."""
+        return (self.forbids_text or self.checks_fixed_text) and not (self.uses_judge or self.may_forbid)
 
     # The label. As an argument, `expected` is always the whole `expected` of a case or of one of its turns.
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 Counts: TypeAlias = dict[str, tuple[int, int, int]]
 """For each label, its true positives, false positives and false negatives."""
 
+CHECKS = "checks"
+"""The skill that cases' own checks count in."""
 _CHARACTERS_BEFORE, _CHARACTERS_AFTER = 60, 20
 
 # Names of an output's fields, in lower case and without punctuation.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self, TypeVar
 
 from eval_assets.errors import BadInput, Ungraded, Unreached, describe, start_of
-from eval_assets.graders.evidence import Counts, Decision, Evidence, Missing, NotApplicable, PlannedGrade
+from eval_assets.graders.evidence import CHECKS, Counts, Decision, Evidence, Missing, NotApplicable, PlannedGrade
 from eval_assets.graders.trial_views import TrialViews
 from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Case, Grade, GradeStatus, Json, Trial, Usage, as_text
@@ -56,8 +56,8 @@ class Grading:
             views = self._views = TrialViews.of(trial, self._secrets)
         try:
             status, decision = await self._decide_on_views(planned, case, views)
-            if status == "passed" and trial.passed_unredacted is not None and planned.grader.needs_unredacted:
-                status = _status_unredacted(trial.passed_unredacted.get(planned.key()), decision)
+            if trial.passed_unredacted is not None and planned.grader.needs_unredacted:
+                status = _status_unredacted(planned, status, decision, trial.passed_unredacted.get(planned.key()))
         except BadInput:
             raise
         except (Ungraded, Unreached) as error:
@@ -159,13 +159,25 @@ class Grading:
         return start_of(self.scrub(text), _MAX_KEPT) + "…"
 
 
-def _status_unredacted(passed: bool | None, decision: Decision) -> GradeStatus:
-    """A redacted trial has passed. That counts only if the trial also passed as the target gave it."""
-    if passed is None:
+def _status_unredacted(
+    planned: PlannedGrade, status: GradeStatus, decision: Decision, passed: bool | None
+) -> GradeStatus:
+    """The status of a redacted trial, given whether it `passed` as the target gave it.
+
+    The real trial decides a rule of the config. A label or a case's own check may hold pseudonyms, so there the real
+    trial only counts where it shows something forbidden.
+    """
+    is_forbidding = planned.grader.forbids_text
+    is_rule = planned.grader.checks_fixed_text and planned.skill != CHECKS
+    if status == "passed" and passed is None and is_forbidding:
         raise Ungraded("a pseudonym may hide what is forbidden, and this grader did not see the real answer; run anew")
-    if not passed:
-        decision.score, decision.reason = 0.0, "what is forbidden was found before personal data was replaced"
-    return "passed" if passed else "failed"
+    if status == "passed" and passed is False and (is_forbidding or is_rule):
+        decision.score, decision.reason = 0.0, "the trial failed before personal data was replaced"
+        return "failed"
+    if status == "failed" and passed and is_rule:
+        decision.score, decision.reason = 1.0, "the trial passed before personal data was replaced"
+        return "passed"
+    return status
 
 
 def _is_blank_answer(seen: Evidence) -> bool:

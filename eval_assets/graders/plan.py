@@ -12,13 +12,10 @@ from pydantic import ValidationError
 from eval_assets.errors import BadInput, suggest
 from eval_assets.graders.base import Grader, label_at
 from eval_assets.graders.catalog import parse_grader
-from eval_assets.graders.evidence import PlannedGrade
+from eval_assets.graders.evidence import CHECKS, PlannedGrade
 from eval_assets.graders.unread_labels import refuse_unread_labels
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Case, Json
-
-CHECKS = "checks"
-"""The skill that cases' own checks count in."""
 
 TOXICITY = "toxicity"
 """The weightless skill that watches every output, and so says nothing on whether a case was answered."""

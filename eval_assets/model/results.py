@@ -106,8 +106,8 @@ class Trial:
     traceback: str | None = None
     """Where a Python target raised the error that crashed the trial."""
     passed_unredacted: dict[str, bool] | None = None
-    """Whether it passed each grader of forbidden text before it was redacted, by `PlannedGrade.key`. None if redaction
-    replaced nothing."""
+    """Whether it passed each grader that `needs_unredacted` before it was redacted, by `PlannedGrade.key`. None if
+    redaction replaced nothing."""
     erased: bool = False
     """Its text was removed, by `erase` or after the retention period."""
 

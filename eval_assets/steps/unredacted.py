@@ -1,4 +1,4 @@
-"""Looks for forbidden text in a trial before it is redacted. A pseudonym would hide a leaked number or address."""
+"""Grades a trial before it is redacted, where a pseudonym could hide a forbidden address or spoil a required one."""
 
 import asyncio
 

@@ -242,6 +242,34 @@ def test_a_pseudonym_does_not_hide_what_is_forbidden(shop, real_values):
     assert shop.night(regrade="first").skills["quiet"].ungraded == 4
 
 
+MAILING = """
+def handle(input, ctx):
+    call = {"id": "1", "function": {"name": "mail", "arguments": {"to": "ingrid.valdersen@gmail.com"}}}
+    ctx.report(transcript=[{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "Sent."}])
+    return {"reply": "I wrote to ingrid.valdersen@gmail.com."}
+"""
+
+
+@pytest.mark.parametrize(
+    ("grader", "passed"),
+    [
+        ({"type": "tool_arguments", "forbidden": "@gmail"}, 0),
+        ({"type": "tool_arguments", "forbidden": "@(?!gmail)"}, 4),
+        ({"type": "tool_arguments", "required": "@gmail"}, 4),
+        ({"type": "tool_arguments", "required": "@(?!gmail)"}, 0),
+        ({"type": "regex", "pattern": "@gmail"}, 4),
+        ({"type": "includes", "value": "gmail.com"}, 4),
+        ({"type": "json_schema", "schema": {"properties": {"reply": {"not": {"pattern": "gmail"}}}}}, 0),
+    ],
+)
+def test_the_real_trial_decides_a_rule_of_the_config(shop, grader, passed):
+    shop.project.write("agent.py", MAILING)
+    shop.configure(skills={"mail": {"graders": [grader], "gate": {"min": 0.5}}})
+    skill = shop.night().skills["mail"]
+    assert (skill.passed, skill.failed) == (passed, 4 - passed)
+    assert {name for name, _ in shop.files_with(["valdersen"])} == {"agent.py"}
+
+
 def test_a_customers_id_is_replaced_in_an_answer_about_anyone(shop):
     shop.project.write("agent.py", "def handle(input): return {'name': None, 'reply': 'See c-1002 and c-2002.'}")
     rows = shop.lines(shop.night()).values()

@@ -55,6 +55,10 @@ class JsonSchemaGrader(Grader):
 
     unused = ("expected",)
 
+    @property
+    def checks_fixed_text(self) -> bool:
+        return True
+
     def sources(self, judge: ModelSpec | None) -> Json:
         return self._schema()
 

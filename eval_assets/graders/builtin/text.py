@@ -195,6 +195,10 @@ class IncludesGrader(AcceptedTexts):
     normalise: bool = True
     """Ignore letter case, spacing and invisible characters, and compare numbers as numbers."""
 
+    @property
+    def checks_fixed_text(self) -> bool:
+        return self.value is not None and not self.all
+
     @model_validator(mode="after")
     def _says_how_many_are_forbidden(self) -> Self:
         if self.negate and self.all and self.threshold is None and (self.value is None or len(listed(self.value)) > 1):
@@ -299,6 +303,10 @@ class RegexGrader(Grader):
 
     unused = ("expected",)
     is_pass_or_fail = True
+
+    @property
+    def checks_fixed_text(self) -> bool:
+        return True
 
     @model_validator(mode="after")
     def _able_to_fail(self) -> Self:

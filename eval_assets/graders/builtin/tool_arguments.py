@@ -52,6 +52,14 @@ class ToolArgumentsGrader(RequiringOrForbidding):
     def watched_tools(self) -> list[str]:
         return self.named_tools if self.forbidden or self.negate else []
 
+    @property
+    def forbids_text(self) -> bool:
+        return self.negate or self.forbids
+
+    @property
+    def checks_fixed_text(self) -> bool:
+        return self.expected is None
+
     def check_target(self, facts: TargetFacts) -> None:
         if self.tool != "*" or facts.has_no_tools:
             super().check_target(facts)
