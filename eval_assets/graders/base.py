@@ -261,7 +261,7 @@ class Grader(Spec):
         return self.digest(judge)
 
     def data_files(self, modules: Collection[str]) -> dict[str, str]:
-        """By path, a digest of each file that its code names outside these modules, and that `digest` leaves out."""
+        """A digest of each file and `$VARIABLE` that its code names outside these modules. `digest` leaves them out."""
         return {}
 
     def _digest_with(self, sources: Json) -> str:

@@ -12,13 +12,11 @@ from types import ModuleType
 from eval_assets.model import Case, Run, Trial
 from eval_assets.release import approval_store
 from eval_assets.release.installed_copies import stale_copy
+from eval_assets.release.outside_files import files_that_belong_inside, uninstalled_modules, why_outside
 from eval_assets.release.target_files import (
     data_files_in_code,
     deciding_files,
     files_used,
-    is_older,
-    is_prompt,
-    is_rightly_out_of_git,
 )
 from eval_assets.store import Store, results
 from eval_assets.support.git import (
@@ -31,6 +29,7 @@ from eval_assets.support.git import (
     is_tracked,
 )
 from eval_assets.support.home import LASTING_CONFIG
+from eval_assets.support.opened_files import OpenedFiles
 from eval_assets.support.usercode import files_opened_by, load_function
 from eval_assets.targets import Target
 
@@ -112,7 +111,7 @@ def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | N
     deciding = deciding_files(target)
     read = [*map(str, deciding)]
     named = map(str, data_files_in_code(target, started))
-    return _why_foreign(root, read) or _why_outside(root, deciding) or _why_ignored(root, imported, [*read, *named])
+    return _why_foreign(root, read) or why_outside(root, deciding) or _why_ignored(root, imported, [*read, *named])
 
 
 def why_opened_files_are_not_the_commits(target: Target, home: Path, started: datetime) -> str | None:
@@ -120,7 +119,9 @@ def why_opened_files_are_not_the_commits(target: Target, home: Path, started: da
     if not (top := git(target.root, "rev-parse", "--show-toplevel")):
         return None
     imported = _imported_files()
-    opened = files_opened_by(target.functions(), target.root) - {*map(Path, imported)}
+    read = files_opened_by(target.functions(), target.root)
+    modules = read & {*map(Path, imported)}
+    opened = read - modules
     for server in target.environment.servers if target.environment else ():
         opened.update(server.files_in_variables())
     if not target.root.is_relative_to(home):
@@ -129,17 +130,14 @@ def why_opened_files_are_not_the_commits(target: Target, home: Path, started: da
     used = [*map(str, files_used(target, [*map(Path, checkouts)], Path(top), started))]
     # A binary file may rightly be out of git. One that is in git must come from this commit like any other.
     tracked_elsewhere = [file for file, tree in checkouts.items() if tree != top and is_tracked(Path(tree), Path(file))]
-    elsewhere = [path for path in opened if str(path) not in checkouts and _seems_the_projects(path, Path(top))]
+    elsewhere = files_that_belong_inside(
+        target, [each for each in opened if str(each) not in checkouts], Path(top), started
+    )
     return (
         _why_foreign(target.root, [*used, *tracked_elsewhere])
-        or _why_outside(target.root, [path for path in elsewhere if is_older(path, started)])
+        or why_outside(target.root, [*elsewhere, *uninstalled_modules(modules)])
         or _why_ignored(target.root, imported, used)
     )
-
-
-def _seems_the_projects(file: Path, top: Path) -> bool:
-    """Whether it was reached through a link in the repository, or is a prompt. Any other may be a service's data."""
-    return file.is_relative_to(top) or is_prompt(f"{file.parent.name}/{file.name}")
 
 
 def _file_of(module: ModuleType) -> str | None:
@@ -155,15 +153,6 @@ def _imported_files() -> list[str]:
 def _why_foreign(root: Path, read: list[str]) -> str | None:
     file = foreign_file(root, None, read) if read else None
     return file and f"the target read {file}, which is in another checkout"
-
-
-def _why_outside(root: Path, read: Iterable[Path]) -> str | None:
-    if not (top := git(root, "rev-parse", "--show-toplevel")):
-        return None
-    outside = {path for path in map(Path.resolve, read) if not path.is_relative_to(top)}
-    if file := next((each for each in sorted(outside) if not is_rightly_out_of_git(each, root.resolve())), None):
-        return f"{file} decides the target's answers, but is outside the repository. Commit a copy, and use that"
-    return None
 
 
 def _why_ignored(root: Path, imported: list[str], read: list[str]) -> str | None:
@@ -198,3 +187,12 @@ def why_dataset_is_not_the_commits(
         f"the dataset {os.path.relpath(file, root)} is no part of the commit, so the commit does not say which cases "
         "must pass. Commit the file in this repository"
     )
+
+
+def why_inputs_are_not_the_commits(dataset: Path | None, read: Callable[[], object], root: Path) -> str | None:
+    """A reason if git ignores a file that a row of a committed dataset names as its `input_file`."""
+    if dataset is None or ignored_file(root, [str(dataset)]):
+        return None
+    with (opened := OpenedFiles()).noting():
+        read()
+    return _why_ignored(root, [], [file for file in opened.read if Path(file).is_relative_to(dataset.parent.resolve())])

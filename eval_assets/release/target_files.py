@@ -14,7 +14,12 @@ from eval_assets.targets import Target
 _DATA_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".csv", ".tsv", ".txt", ".md")
 _PROMPT_SUFFIXES = (".txt", ".md", ".j2", ".jinja", ".jinja2", ".prompt", ".prompty", ".tmpl", ".yaml", ".yml")
 _WEIGHTS_SUFFIXES = (".safetensors", ".bin", ".onnx", ".gguf", ".pt", ".pth", ".h5", ".msgpack", ".npz")
-_HOLDS_KEYS = re.compile(r"secret|credential|token|password|account|(?<![a-z])(?:api)?keys?(?![a-z])", re.IGNORECASE)
+_NAMED_FOR_SECRETS = re.compile(r"secret|credential|password|api.?key|service.?account", re.IGNORECASE)
+_MAY_HOLD_KEYS = re.compile(r"token|account|(?<![a-z])keys?(?![a-z])", re.IGNORECASE)
+_KEY = re.compile(
+    rb"\A\s*[^\s,{]*\s*\Z|(?<![\w+/-])(?=[\w+/-]{0,200}\d)[\w+/-]{16}|(?i:token|key|secret|pass)\w{0,20}\W{0,2}[:=]"
+)
+"""One word alone, a long token, or a setting that is named like a key."""
 _LOCAL_FILE = re.compile(r"(^|\.)env(rc)?($|\.)|^\.netrc$|\.(pem|crt|cer|pub|log|lock|pid)$|cache|~$", re.IGNORECASE)
 _LOCAL_FOLDER = re.compile(
     r"^\.|cache|^(secrets?|credentials?|keys|certs|node_modules|(site|dist)-packages|nltk_data|.*\.egg-info)$",
@@ -70,7 +75,7 @@ def is_rightly_out_of_git(file: Path, root: Path) -> bool:
         return True
     if file.suffix == ".py":
         return False
-    return bool(_HOLDS_KEYS.search(file.name) or _LOCAL_FILE.search(file.name)) or not _is_text(file)
+    return bool(_LOCAL_FILE.search(file.name)) or _holds_keys(file) or b"\0" in _start_of(file)
 
 
 def _is_installed_or_a_model(folder: Path) -> bool:
@@ -80,13 +85,19 @@ def _is_installed_or_a_model(folder: Path) -> bool:
     return (folder / "config.json").is_file() and any(each.suffix in _WEIGHTS_SUFFIXES for each in folder.iterdir())
 
 
-def _is_text(file: Path) -> bool:
-    """By git's own test, which is that the first 8,000 bytes hold no NUL."""
+def _holds_keys(file: Path) -> bool:
+    """A name such as `port_keys.json` or `accounts.csv` may also be that of a table, so the content decides."""
+    is_suspect = _MAY_HOLD_KEYS.search(file.name)
+    return bool(_NAMED_FOR_SECRETS.search(file.name) or (is_suspect and _KEY.search(_start_of(file))))
+
+
+def _start_of(file: Path) -> bytes:
+    """As much as git searches for a NUL, which marks a binary file. One that cannot be read is taken for such."""
     try:
         with file.open("rb") as stream:
-            return b"\0" not in stream.read(8000)
+            return stream.read(8000)
     except OSError:  # the target could not read it either
-        return False
+        return b"\0"
 
 
 def is_older(file: Path, than: datetime) -> bool:
@@ -100,7 +111,7 @@ def _paths_in_all(modules: Iterable[Path]) -> list[str]:
 def _data_files(root: Path, paths: Iterable[str], started: datetime) -> list[Path]:
     """The data files that the paths name in full, apart from keys and from what has changed since the run began."""
     names = [path for path in paths if "*" not in path and path.endswith(_DATA_SUFFIXES)]
-    named = (path for _, path in _files_named(root, names) if not _HOLDS_KEYS.search(path.name))
+    named = (path for _, path in _files_named(root, names) if not _holds_keys(path))
     return [path for path in named if is_older(path, started)] if names else []
 
 

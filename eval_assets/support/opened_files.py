@@ -15,7 +15,8 @@ from typing import Any
 
 from eval_assets.support.source_files import files_in_command
 
-_EVENTS = frozenset(("open", "sqlite3.connect", "subprocess.Popen", "os.system"))
+_EVENTS = frozenset(("open", "sqlite3.connect", "subprocess.Popen", "os.system", "os.listdir", "os.scandir"))
+_TABLES = (".csv", ".tsv", ".json", ".jsonl")
 _NOT_NOTED = tuple(
     f"{folder}{os.sep}" for folder in (*map(sysconfig.get_path, ("stdlib", "purelib")), Path(__file__).parents[1])
 )
@@ -27,6 +28,8 @@ class OpenedFiles:
 
     read: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
+    listed: set[str] = field(default_factory=set)
+    """The folders whose files were listed."""
     periods: list[tuple[float, float]] = field(default_factory=list)
     """When each block began and ended."""
 
@@ -48,10 +51,23 @@ _watches: list[OpenedFiles] = []
 
 def only_read(records: Collection[OpenedFiles]) -> set[Path]:
     """The files that were read, without those that this process or another wrote during any of the blocks."""
-    read = {file for each in records for file in each.read}.difference(*(each.written for each in records))
+    read = {file for each in records for file in each.read}
+    read |= _read_by_native_code({folder for each in records for folder in each.listed}, read)
+    read = read.difference(*(each.written for each in records))
     periods = [period for each in records for period in each.periods]
     times = ((path, modified_at(path)) for path in map(Path, read))
     return {path for path, at in times if at is not None and not any(began <= at <= ended for began, ended in periods)}
+
+
+def _read_by_native_code(listed: set[str], read: set[str]) -> set[str]:
+    """The tables of each folder that was listed although Python opened nothing there, as when PyArrow reads them."""
+    tables = set[str]()
+    for folder in {*map(Path, listed)} - {Path(file).parent for file in read}:
+        with suppress(OSError):
+            files = list(folder.iterdir())
+            if not any(file.suffix == ".py" for file in files):  # An import lists the folders of modules.
+                tables.update(str(file) for file in files if file.suffix in _TABLES)
+    return tables
 
 
 def modified_at(path: Path) -> float | None:
@@ -76,6 +92,11 @@ def _add_hook() -> None:
 
 
 def _note(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in ("os.listdir", "os.scandir"):
+        if not (folder := str(Path(os.fsdecode(arguments[0] or ".")).absolute())).startswith(_NOT_NOTED):
+            for record in _watches.copy():
+                record.listed.add(folder)
+        return
     writes = False
     if event == "open":
         name, _, flags = arguments
@@ -85,11 +106,11 @@ def _note(event: str, arguments: tuple[Any, ...]) -> None:
     elif event == "sqlite3.connect":
         files = [str(Path(os.fsdecode(arguments[0]).removeprefix("file:").partition("?")[0]).absolute())]
     else:
-        command, folder = (["sh", "-c", *arguments], None) if event == "os.system" else arguments[1:3]
+        command, cwd = (["sh", "-c", *arguments], None) if event == "os.system" else arguments[1:3]
         words = [os.fsdecode(word) for word in command]
         if words[1:2] == ["-c"] and words[0].endswith("sh"):
             words = shlex.split(" ".join(words[2:3]))
-        files = [*map(str, files_in_command(words, Path(os.fsdecode(folder or ".")).absolute()))]
+        files = [*map(str, files_in_command(words, Path(os.fsdecode(cwd or ".")).absolute()))]
     files = [file for file in files if not file.startswith(_NOT_NOTED)]
     for record in _watches.copy():
         (record.written if writes else record.read).update(files)

@@ -42,6 +42,21 @@ def used_code(reference: str, root: Path, shared: Collection[str]) -> dict[str, 
     return {module.name: [each for each in module.statements if each in used] for module in modules}
 
 
+def variables_read(reference: str, root: Path, shared: Collection[str]) -> set[str]:
+    """The names of the environment variables that the `used_code` reads."""
+    names = set()
+    for node in (
+        node for code in used_code(reference, root, shared).values() for each in code for node in ast.walk(each)
+    ):
+        match node:
+            case (
+                ast.Call(func=reader, args=[ast.Constant(value=str(name)), *_])
+                | ast.Subscript(value=reader, slice=ast.Constant(value=str(name)))
+            ) if (_dotted_name(reader) or "").removeprefix("os.") in ("getenv", "environ", "environ.get"):
+                names.add(name)
+    return names
+
+
 class _Module:
     def __init__(self, name: str, path: Path) -> None:
         self.name, self.statements = name, statements_of(path)

@@ -196,7 +196,7 @@ def test_a_module_from_another_clone_blocks_the_approval(project, tmp_path, monk
     commit(project, {"lib/cloned_rates.py": ""}, at_import="import cloned_rates")
     project.git("clone", ".", str(tmp_path / "other"))
     monkeypatch.syspath_prepend(tmp_path / "other/lib")
-    assert "cloned_rates.py, outside this checkout" in refusal(project)
+    assert "cloned_rates.py decides the target's answers, but is outside" in refusal(project)
     monkeypatch.delitem(sys.modules, "cloned_rates", raising=False)
 
 
@@ -255,3 +255,39 @@ def test_a_prompt_or_a_linked_file_outside_the_repository_blocks_the_approval(
         (project.root / file).symlink_to(outside)
     commit(project, {}, in_trial=f"(HERE / {file if is_linked else str(outside)!r}).read_text()")
     assert ("is outside the repository" in (refusal(project) or "")) == blocks
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("file", "code", "blocks"),
+    [
+        ("outside_tariff.py", "sys.path.insert(0, str(Path(os.environ['FILE']).parent)); import outside_tariff", True),
+        ("new.json", "open(os.environ.get('FILE', 'rates.json')).close()", True),
+        ("corpus.jsonl", "open(os.environ['FILE']).close()", False),
+    ],
+)
+def test_nothing_from_outside_may_stand_in_for_the_commits(project, tmp_path_factory, monkeypatch, file, code, blocks):
+    (outside := tmp_path_factory.mktemp("outside") / file).write_text("{}")
+    monkeypatch.setenv("FILE", str(outside))
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    commit(project, {"rates.json": "{}"}, at_import=code)
+    assert ("is outside the repository" in (refusal(project) or "")) == blocks
+    sys.modules.pop("outside_tariff", None)
+
+
+def test_the_tables_of_a_folder_that_the_target_lists_must_be_the_commits(project):
+    commit(project, {"local/lanes.csv": "a,b"}, "os.listdir(HERE / 'local')")
+    assert "local/lanes.csv" in refusal(project)
+
+
+@pytest.mark.parametrize(
+    ("text", "blocks"), [('{"CNSHA": 1200}', True), ('{"crm": "a8Kd93jfLq02mZx7Yt"}', False), ("hunter2", False)]
+)
+def test_a_table_that_is_only_named_like_keys_must_be_the_commits(project, text, blocks):
+    commit(project, {"local/port_keys.json": text}, READS_ALL)
+    assert (refusal(project) is not None) == blocks
+
+
+def test_an_input_file_must_be_the_commits(project):
+    commit(project, {"local/a.txt": "billing 1", "cases.csv": "input_file,expected\nlocal/a.txt,billing\n"})
+    assert "local/a.txt" in refusal(project)

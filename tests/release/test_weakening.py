@@ -8,6 +8,7 @@ from sqlalchemy import delete
 
 from eval_assets.config import load_project
 from eval_assets.evaluation import Evaluation
+from eval_assets.graders import parse_grader
 from eval_assets.metrics.registry import METRICS
 from eval_assets.model import Case
 from eval_assets.release.changes import case_changes, rule_changes
@@ -366,3 +367,16 @@ def test_a_config_is_not_held_to_the_rules_of_one_that_stood_beside_it(releases,
     releases.configure(gate={"min": 0.5})
     releases.attempt("other")
     assert releases.standing()
+
+
+@pytest.mark.parametrize("reading", ["os.environ.get('{}', 0)", "os.getenv('{}')", "os.environ['{}']"])
+@pytest.mark.parametrize(
+    ("name", "value", "counts"), [("TOLERANCE", "500", True), ("JUDGE_API_KEY", "abc", False), ("TEMP", "/a", False)]
+)
+def test_a_setting_that_a_grader_reads_from_a_variable_is_part_of_it(
+    tmp_path, monkeypatch, reading, name, value, counts
+):
+    (tmp_path / "rules.py").write_text(f"import os\nSET = {reading.format(name)}\ndef near(output, expected): ...")
+    monkeypatch.setenv(name, value)
+    grader = parse_grader({"type": "python", "function": "rules:near"}, tmp_path)
+    assert list(grader.data_files([])) == [f"${name}"] * counts

@@ -1,0 +1,50 @@
+"""Finds the code and the files from outside the repository that a target uses in place of a commit's own."""
+
+import os
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from pathlib import Path
+
+from eval_assets.release.target_files import data_files_in_code, is_older, is_prompt, is_rightly_out_of_git
+from eval_assets.support.git import git
+from eval_assets.support.source_files import import_folders
+from eval_assets.targets import Target
+
+
+def why_outside(root: Path, files: Iterable[Path]) -> str | None:
+    """A reason that names one of the files, if it is outside the repository and is no key, cache or model."""
+    if not (top := git(root, "rev-parse", "--show-toplevel")):
+        return None
+    outside = {path for path in map(Path.resolve, files) if not path.is_relative_to(top)}
+    if file := next((each for each in sorted(outside) if not is_rightly_out_of_git(each, root.resolve())), None):
+        return f"{file} decides the target's answers, but is outside the repository. Commit a copy, and use that"
+    return None
+
+
+def files_that_belong_inside(target: Target, opened: Collection[Path], top: Path, started: datetime) -> list[Path]:
+    """The opened files that are part of the system wherever they lie. Any other may be data, like a service's.
+
+    Those are prompts, files behind a link in the repository, and files that stand in for one that the code names.
+    """
+    named = data_files_in_code(target, started)
+    names, suffixes, in_variables = (
+        {each.name for each in named},
+        {each.suffix for each in named},
+        _paths_in_variables(),
+    )
+
+    def belongs(file: Path) -> bool:
+        stands_in = file.name in names or (file in in_variables and file.suffix in suffixes)
+        return stands_in or file.is_relative_to(top) or is_prompt(f"{file.parent.name}/{file.name}")
+
+    return [file for file in opened if belongs(file) and is_older(file, started)]
+
+
+def uninstalled_modules(imported: Iterable[Path]) -> list[Path]:
+    """The modules that were found through PYTHONPATH or a change to `sys.path`, and that no package has installed."""
+    folders = [folder for folder in import_folders() if not any(folder.glob("*.dist-info"))]
+    return [file for file in imported if any(map(file.resolve().is_relative_to, folders))]
+
+
+def _paths_in_variables() -> set[Path]:
+    return {Path(os.path.normpath(Path(value).absolute())) for value in os.environ.values()}
