@@ -123,6 +123,8 @@ def test_each_value_that_is_read_knows_its_place(text):
         "Agent: How can I help?\nCustomer: router keeps rebooting",
         '{"password": null, "pin": «7351», "total": 4999}',
         "i live at «7» «kingsway» now",
+        "Mob: «13800138765» | T: «010 412 7788» | M «912 34 568» | HP: «9123 4876» | Cel: «55 4123 8876»",
+        "Size M 12 x 40, part P-20417788, T: 20 degrees",
         '{"columns": ["room", "passport"], "rows": [["12", "«584410276»"]]}',
         '{"fields": [{"name": "room"}, {"name": "passport"}], "data": [[12, «584410276»]]}',
         '<Document DocType="Passport" DocID="«562290417»"/>',
