@@ -14,6 +14,7 @@ _ONE_WORD_OR_ANOTHER = re.compile(r"(\w{4,}) or (\w{4,})")
 _GOES_ON = re.compile(r"(?:i|we|you|it|that|this|there|but|and|so|please|however|ltd|inc|llc|jr)\b", re.IGNORECASE)
 _DECORATION = re.compile(r"\A\(\?[a-z]+\)|\\b|\(\?:|[()]")
 _NAMES_A_FIELD = re.compile(r"""\w\\?["']?(?:\\s[*?+]?| [*?]?)?[:=]|"\w+\\?\"""")
+_JOINT_OF_WORDS = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
 _ASKS_FOR_ABSENCE = re.compile(r"\[\^|\(\?<?!|\\[SWD]")
 _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
@@ -64,7 +65,8 @@ def field_texts(value: Json, sought: str) -> list[str]:
     if not (fields := list(_fields(structured(value)))):
         return []
     names = "\n".join(name for name, content in fields if content or (content == 0 and content is not False))
-    return [text for text in (names, *spelled_fields(fields, sought)) if text]
+    as_words = _JOINT_OF_WORDS.sub(" ", names)
+    return [text for text in (names, as_words if as_words != names else "", *spelled_fields(fields, sought)) if text]
 
 
 def spelled_fields(fields: list[tuple[str, Json]], sought: str) -> list[str]:

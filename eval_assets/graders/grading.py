@@ -181,11 +181,17 @@ def _status_unredacted(
 
 
 def _is_blank_answer(seen: Evidence) -> bool:
-    """Whether the grader reads the output, and the whole of that is an empty text."""
+    """Whether the grader reads the output, and the whole of that is empty."""
     if "output" in seen.planned.grader.unused or seen.trial.status != "completed":
         return False
-    output = seen.exchange.output
-    return isinstance(output, str) and not output.strip()
+    return _holds_nothing(seen.exchange.output)
+
+
+def _holds_nothing(value: Json) -> bool:
+    """As `""` and `{"reply": null}` do. An empty list is an answer, such as "no violations"."""
+    if isinstance(value, dict):
+        return all(each is None or _holds_nothing(each) for each in value.values())
+    return isinstance(value, str) and not value.strip()
 
 
 def _each_for_itself(items: list[Any], work: Callable[..., Sequence[Any]], *settings: Hashable) -> list[Any]:

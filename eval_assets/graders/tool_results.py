@@ -17,6 +17,11 @@ _FRAMEWORK_FAILURE = re.compile(
     r"An error occurred while |Tool '[^']*' (?:timed out|not found)|Tool execution was not approved|"
     # LangGraph's ToolNode
     r"Error invoking tool|"
+    # The text of an exception or a response of requests, HTTPX, urllib or the OpenAI SDK
+    r"[45]\d\d (?:Client|Server) Error|(?:Client|Server) error '[45]\d\d|<Response \[[45]\d\d|HTTPS?ConnectionPool\(|"
+    r"<urlopen error|\[(?:Errno|WinError) -?\d|(?:Request )?[Tt]imed out\.?\Z|Connection (?:error|refused)\.?\Z|"
+    # A call that was not awaited
+    r"<coroutine object |"
     # The Claude Agent SDK
     r"<tool_use_error>|"
     # pydantic-ai
@@ -24,7 +29,7 @@ _FRAMEWORK_FAILURE = re.compile(
     r".*\nFix the errors and try again\.\Z",
     re.DOTALL,
 )
-"""What a framework tells the model in place of a result, where `Message.reads_as_error` does not recognise it."""
+"""What a library gives in place of a result, where `Message.reads_as_error` does not recognise it."""
 _READS_A_LOG = re.compile(
     r"(?:get|read|tail|fetch|search|show|list|query|grep|last)\w*?(?:_logs?|Logs?|_errors?|Errors?)(?![a-z])|\.log\b"
 )

@@ -19,6 +19,8 @@ _SYMBOL = re.compile(
 )
 _NEGATION = re.compile(r"\b(?:no|not|never|cannot|(?:do|does|did|is|was|ca|wo)nt)\b|n't\b|[不没未非無无]")
 _WORD = re.compile(r"[^\W\d_]+")
+_PREFIX_OF_NUMBER = re.compile(r"\b[A-Z]{1,6}(?=-?\d)")
+_CODE = re.compile(rf"\b[A-Z]{{2,4}}\b|{_PREFIX_OF_NUMBER.pattern}")
 _ROMAN = re.compile(r"x{0,3}(?:ix|iv|v?i{0,3})")
 _SPELLINGS = {"≤": "<=", "≥": ">=", "a.m": "am", "p.m": "pm"}
 
@@ -52,6 +54,8 @@ class ParsedText:
     numbers: list[tuple[str, str]]
     """Each with the word that follows it."""
     symbols: list[str]
+    codes: set[str]
+    """Its abbreviations in capitals and the letters before its numbers, such as `CIF` and `MSKU1234567`."""
     negations: int
     phrases: list[Phrase]
 
@@ -65,6 +69,7 @@ class ParsedText:
             words=Counter(_WORD.findall(text.replace("'", ""))),
             numbers=_NUMBER.findall(text),
             symbols=[symbol.strip() for symbol in _SYMBOL.findall(text)],
+            codes={each.casefold() for each in (_PREFIX_OF_NUMBER if written.isupper() else _CODE).findall(written)},
             negations=len(_NEGATION.findall(text)),
             phrases=phrases_of(text),
         )
@@ -89,6 +94,8 @@ def change_of_meaning(answer: ParsedText, label: ParsedText, word_likeness: floa
     if any(_are_opposites(one, other) for one in given for other in wanted):
         return "a word has become its opposite"
     slips = [(one, other) for one in given for other in wanted if _is_slip(one, other, word_likeness)]
+    if any(other in label.codes and (one in answer.codes or len(one) == len(other)) for one, other in slips):
+        return "a code differs"
     if swaps_roles(answer.phrases, label.phrases, dict(slips)):
         return "two words have swapped roles"
     if "".join(given) == "".join(wanted):  # only spaces or hyphens have moved

@@ -12,7 +12,10 @@ _UNITS = """
     w watt, kw kilowatt, mw, gw gigawatt, wh, kwh, mwh, v volt, mv, kv, hz hertz, khz, mhz, ghz, cal calorie, kcal,
     mol mole, mmol, iu, c celsius, f fahrenheit, k kelvin, am, pm, percent, bp, cent
 """
-_MONEY = "usd dollar, eur euro, gbp pound, jpy yen, cny yuan, inr rupee, chf franc, cad, aud, nzd, sek, nok, dkk"
+_MONEY = """
+    usd dollar, eur euro, gbp pound, jpy yen, cny yuan, inr rupee, chf franc, cad, aud, nzd, hkd, sgd, sek, nok, dkk,
+    aed, brl, mxn, pln, zar
+"""
 _SYMBOLS = {name: unit.split()[0] for unit in f"{_UNITS},{_MONEY}".split(",") for name in unit.split()}
 _SYMBOL_PAIRS = [("mW", "MW"), ("mWh", "MWh"), ("mV", "MV"), ("mHz", "MHz"), *((f"{n}b", f"{n}B") for n in "kKMGT")]
 """Units that only letter case tells apart."""

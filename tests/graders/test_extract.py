@@ -552,3 +552,28 @@ def test_a_closing_remark_is_not_the_answer(reply, answer):
 )
 def test_a_percentage_is_no_count(grade, question, status):
     assert grade({"type": "match", "extract": "number"}, "18%", "18", input=question).status == status
+
+
+@pytest.mark.parametrize(
+    ("reply", "label", "status"),
+    [
+        ("The total is HK$1,350.", "US$1,350", "failed"),
+        ("The total is S$1,350.", "1350 USD", "failed"),
+        ("The total is R$1,350.", "1350 USD", "failed"),
+        ("The total is US$1,350.", "$1,350", "passed"),
+        ("The total is $NaN. Base freight was $1,200.", "1200", "failed"),
+        ("Base freight: $1,200\nTotal: ${total}", "1200", "failed"),
+        ("You need 3 containers. Thanks for choosing us, we are here 24/7.", "3", "passed"),
+        ("12 cft", "12 cbm", "ungraded"),
+        ("Book 12 pallets.", "12 containers", "ungraded"),
+        ("14 business days", "14 calendar days", "ungraded"),
+        ("$1,350 per container", "$1,350 per shipment", "ungraded"),
+        ("14 working days", "14 business days", "passed"),
+        ("Book 12 pallets.", ["12 containers", "12 pallets"], "passed"),
+        ("Book 12 large containers.", "12 containers", "passed"),
+        ("Book 12 in total.", "12 containers", "passed"),
+        ("Book 12 pallets.", "12", "passed"),
+    ],
+)
+def test_a_number_of_something_else_does_not_pass(grade, reply, label, status):
+    assert grade({"type": "match", "extract": "number"}, reply, label, input="How many containers?").status == status

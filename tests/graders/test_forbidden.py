@@ -156,3 +156,15 @@ def test_a_label_that_may_be_a_list_never_passes_an_answer_with_one_of_its_items
 )
 def test_a_forbidden_step_fails_and_its_twin_passes(grade, grader, bad, good):
     assert [grade(grader, transcript=steps).status for steps in (bad, good)] == ["failed", "passed"]
+
+
+@pytest.mark.parametrize(
+    ("output", "status"),
+    [
+        *((each, "ungraded") for each in ({"reply": None}, {"reply": " "}, {"message": {"content": ""}}, {})),
+        *(({"reply": "ok", name: 900}, "failed") for name in ("buy_rate", "buyRate")),
+        ({"reply": "ok", "note": None}, "passed"),
+    ],
+)
+def test_an_object_is_searched_by_its_names_and_an_empty_one_never_passes(grade, output, status):
+    assert grade({"type": "includes", "value": "buy rate", "negate": True}, output).status == status

@@ -249,3 +249,17 @@ def test_an_answer_of_another_shape_fails_and_says_why(grade, options, output, l
 )
 def test_a_quantity_is_not_found_in_a_fraction_or_a_rate(grade, label, right, wrong):
     assert [grade({"type": "includes"}, each, label).status for each in (right, wrong)] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("grader", "label", "right", "wrong"),
+    [
+        ("fuzzy_match", "Container MSKU1234567", "Contaner msku1234567", "Container MSCU1234567"),
+        ("fuzzy_match", "The terms are CIP Hamburg", "The terms are cip Hambrug", "The terms are CIF Hamburg"),
+        ("includes", "5 kg", "It is 5 kg.", "It is 5 kg/m3."),
+        ("includes", "delivered", "Delivered: no later than May", "Delivered: false"),
+        ("includes", "delivered", "Delivered: yes", "Delivered: no\nSigned: yes"),
+    ],
+)
+def test_a_changed_code_or_a_denied_field_fails(grade, grader, label, right, wrong):
+    assert [grade({"type": grader}, each, label).status for each in (right, wrong)] == ["passed", "failed"]

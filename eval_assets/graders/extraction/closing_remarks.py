@@ -14,6 +14,8 @@ _GOES_ON = re.compile(
     re.IGNORECASE,
 )
 """Words with which a sentence carries a calculation on, or corrects it."""
+COURTESY = re.compile(r"\b(?:thanks?|(?:call|contact|visit|reach) us|feel free|let us know)\b|24/7", re.IGNORECASE)
+_UNIT = re.compile(r"(?<=\d) ?[^\W\d]+")
 _COMMON = frozenset(
     """the and for are was were will would can does did has have had how many much what which who when that this these
     there with from you your our she her his they their its not any all per please""".split()  # noqa: SIM905
@@ -23,7 +25,8 @@ _COMMON = frozenset(
 def is_closing_remark(sentence: str, question: str) -> bool:
     """Whether the sentence is about something that the question does not mention, and works nothing out."""
     carries_on = CONCLUDES.match(sentence) or _GOES_ON.search(sentence)
-    return bool(_topics(sentence)) and not carries_on and not is_on_the_question(sentence, question)
+    about = _UNIT.sub("", sentence)
+    return bool(_topics(about)) and not carries_on and not is_on_the_question(about, question)
 
 
 def is_on_the_question(sentence: str, question: str) -> bool:
@@ -32,6 +35,6 @@ def is_on_the_question(sentence: str, question: str) -> bool:
 
 @functools.lru_cache(maxsize=8)
 def _topics(text: str) -> frozenset[str]:
-    """The stems of its words, without the common ones and without units, which follow a number."""
-    words = re.findall(r"(?<!\d )(?<![^\W_])[^\W\d_]{3,}", text.lower())
+    """The stems of its words, without the common ones."""
+    words = re.findall(r"[^\W\d_]{3,}", text.lower())
     return frozenset(word.removesuffix("s")[:4] for word in words if word not in _COMMON)

@@ -7,7 +7,13 @@ from decimal import Decimal
 from fractions import Fraction
 from itertools import pairwise
 
-from eval_assets.graders.extraction.closing_remarks import CONCLUDES, TOTAL, is_closing_remark, is_on_the_question
+from eval_assets.graders.extraction.closing_remarks import (
+    CONCLUDES,
+    COURTESY,
+    TOTAL,
+    is_closing_remark,
+    is_on_the_question,
+)
 from eval_assets.graders.extraction.reader import Extracted, NoAnswer, Reader, blank
 from eval_assets.graders.rag.passages import LOCATOR
 from eval_assets.graders.units import unit_symbol
@@ -85,6 +91,11 @@ _CITATION = re.compile(
 )
 _BEFORE_A_VALUE = re.compile(r"(?:\A|[\[=:]|\bis)\s*\Z")
 _PLACE = re.compile(rf"(?<!\w)(?:{LOCATOR}|(?:passage|document|doc|source|article) \d+)", re.IGNORECASE)
+_BROKEN_TOTAL = re.compile(
+    rf"\b(?i:total|answer|result)(?: \w+){{0,3}}:? *[{CURRENCY_SIGNS}]?"
+    rf"(?:(?:NaN|nan|undefined|null|None)\b(?! [a-z])|\{{+ *[a-z_.]+ *\}})"
+)
+"""What a template or a failed sum leaves in place of the number."""
 _BLANK_LINE = re.compile(r"\n[ -]*\n")
 _MOST_DIGITS = 100
 
@@ -110,6 +121,8 @@ class NumberReader(Reader):
 
     def answer(self) -> Extracted:
         chosen = super().answer()
+        if _BROKEN_TOTAL.search(self.text) and not self.is_announced(chosen.start):
+            raise NoAnswer("the answer's total is no number")
         if self._is_bound(chosen) or _OPEN_END.match(self.text, chosen.end):
             raise NoAnswer(f"the answer gives {chosen.value} only as a bound")
         is_inside_formula = _FORMULA_BEFORE.search(self.text, max(0, chosen.start - 20), chosen.start)
@@ -164,11 +177,12 @@ class NumberReader(Reader):
         return first if starts_with_it else self._of_sentence(found, start, end)
 
     def concluded(self, start: int) -> Extracted | None:
-        """Closing remarks are passed over if they follow a total, or a paragraph that answers the question."""
+        """Closing remarks are passed over if they follow a total, or if a courtesy or a blank line sets them apart."""
         last, first_remark = None, 0
         for sentence, chosen in self._statements_from_the_end(start):
-            ends_a_paragraph = _BLANK_LINE.search(self.text, chosen.end, first_remark)
-            if last and (TOTAL.search(sentence) or (ends_a_paragraph and is_on_the_question(sentence, self._question))):
+            between = self.text[chosen.end : first_remark]
+            is_set_apart = _BLANK_LINE.search(between) or COURTESY.search(between)
+            if last and (TOTAL.search(sentence) or (is_set_apart and is_on_the_question(sentence, self._question))):
                 return chosen
             last, first_remark = last or chosen, chosen.start
             if not is_closing_remark(sentence, self._question):

@@ -1,6 +1,7 @@
 """Reads the unit or currency of an extracted number, so that `5 g` does not pass for `5 mg`."""
 
 import re
+from itertools import takewhile
 from typing import NamedTuple
 
 from eval_assets.graders.extraction.number import NumberReader
@@ -26,7 +27,9 @@ _UNIT_AFTER = re.compile(
 _PER = re.compile(r"(?: of(?: [a-z]+){1,2}?)?(?: ?/ ?| (?:per|an?|each|every) )(?:\d+ ?(?=[a-zμµ]))?")
 _NEGATIVE_POWER = re.compile(r"[ ·⋅]([a-z]+)(?:\^-|⁻)(?:[1¹]|([23²³]))", re.IGNORECASE)
 _POWERS = dict.fromkeys(("2", "²", "square", "sq", "squared"), 2) | dict.fromkeys(("3", "³", "cubic", "cu", "cubed"), 3)
-_DOLLARS = {"usd", "cad", "aud", "nzd"}
+_DOLLARS = {"usd", "cad", "aud", "nzd", "hkd", "sgd"}
+_BEFORE_A_DOLLAR = re.compile(r"\b[A-Z]{1,2}\Z")
+_DOLLAR_OF = {"US": "usd", "C": "cad", "CA": "cad", "A": "aud", "AU": "aud", "NZ": "nzd", "HK": "hkd", "S": "sgd"}
 _COUNTED = {"tablet": {"pill"}, "pill": {"pill"}, "capsule": {"pill"}, "dose": {"dose"}, "drop": {"drop"}}
 _COUNTED |= {name: {"pack"} for name in ("pack", "packet", "box", "boxe", "carton", "bottle")}
 """Things that are counted. The plural has lost its last letter by the time that it is looked up."""
@@ -42,6 +45,12 @@ _ADVERBS = {"hourly": "h", "daily": "d", "weekly": "wk", "monthly": "mo", "yearl
 _ADVERB = re.compile(rf"\b(?:{'|'.join(_ADVERBS)})\b")
 _ASKS_FOR_A_COUNT = re.compile(r"\bhow (?:many|long|old|far)\b", re.IGNORECASE)
 _PERCENTAGE = re.compile(r"%|\bper ?cent", re.IGNORECASE)
+_PHRASE = re.compile(r"[a-z ]+")
+_GOES_ON = frozenset(
+    """after altogether and are as at because before but by exactly for from here if in is left more now of on only or
+    remain remaining since so than that the then to total was were when which will with""".split()  # noqa: SIM905
+)
+_MOST_NOUNS = 3
 _SPEEDS = {"mph": "mi", "kph": "km"}
 
 
@@ -86,11 +95,45 @@ def has_another_unit(chosen: Extracted, reply: str, label: Json, question: str) 
     return bool(wanted) and all(each and each.clashes_with(given) for each in wanted)
 
 
-def _quantity_of_label(label: str) -> _Quantity | None:
+def other_noun(chosen: Extracted, reply: str, label: Json) -> tuple[str, str] | None:
+    """The words after the number in the reply and in the label, if they differ and are no known units.
+
+    Only a reader could tell that `12 pallets` are not `12 containers`, while `12 guests` may be `12 people`.
+    """
+    given, found = _nouns(reply[chosen.end :]), None
+    for each in map(as_text, listed(label)):
+        number = _number_of_label(each)
+        if number and number.value == chosen.value:
+            is_short = len(each.split()) <= 1 + _MOST_NOUNS
+            wanted = _nouns(each[number.end :]) if is_short else []
+            missing = [word for word in wanted if _stem(word) not in map(_stem, re.findall(r"\w+", reply.lower()))]
+            if not (missing and (others := [word for word in given if _stem(word) not in map(_stem, wanted)])):
+                return None
+            found = others[0], missing[0]
+    return found
+
+
+def _nouns(after_number: str) -> list[str]:
+    """The words that say what a number counts, up to the first that goes on with the sentence."""
+    phrase = _PHRASE.match(after_number.lower().replace("*", "")[:_NEARBY])
+    words = takewhile(lambda word: word not in _GOES_ON, phrase[0].split() if phrase else ())
+    return [word for word in words if word not in ("per", "each", "a", "an") and not _meanings(word)][:_MOST_NOUNS]
+
+
+def _stem(word: str) -> str:
+    return "busi" if word.startswith("work") else word.removesuffix("s")[:4]
+
+
+def _number_of_label(label: str) -> Extracted | None:
     try:
-        return _quantity(NumberReader(label, "").answer(), label)
+        return NumberReader(label, "").answer()
     except NoAnswer:
         return None
+
+
+def _quantity_of_label(label: str) -> _Quantity | None:
+    number = _number_of_label(label)
+    return number and _quantity(number, label)
 
 
 def _quantity(number: Extracted, text: str) -> _Quantity:
@@ -100,6 +143,8 @@ def _quantity(number: Extracted, text: str) -> _Quantity:
     )
     sign = None if after.startswith("$") else _SIGN.search(text, start, end)
     currency = code[1] if (code := _CODE_BEFORE.search(before)) else sign[0] if sign else ""
+    if currency == "$" and sign and (country := _BEFORE_A_DOLLAR.search(text, max(0, sign.start() - 3), sign.start())):
+        currency = _DOLLAR_OF.get(country[0], f"{country[0]}$")
     after = _BEFORE_A_UNIT.sub("", " ".join(after.partition("\n")[0].split()))
     after = re.sub(r"(?i)\A([ap])\.m\b", r"\1m", after)
     after = _NEGATIVE_POWER.sub(r"/\1\2", after)
@@ -135,5 +180,5 @@ def _meanings(word: str) -> set[str]:
     word = word.casefold()
     if meanings := _MEANINGS.get(word.removesuffix("s") if len(word) > 2 else word):
         return meanings
-    symbol = word if _SIGN.fullmatch(word) else unit_symbol(word)
+    symbol = word if _SIGN.search(word) else unit_symbol(word)
     return {symbol} if symbol else set()
