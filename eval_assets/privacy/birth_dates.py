@@ -22,7 +22,8 @@ _DATE = re.compile(
 _PART = re.compile(rf"(\A\d{{4}}|(?<=\d{{4}})\d\d|\d+)(st|nd|rd|th)?|{_MONTH}", re.IGNORECASE)
 _FIELD = re.compile(r"(.*?)[ _-]?(year|month|day)(?:[ _-]?of[ _-]?(birth))?", re.IGNORECASE)
 _BIRTH = re.compile(
-    r"(?<![a-z])(?:born|birth(?:day|date)?|bday|d\.?o\.?b|geboren|geburtsdatum|naissance|nacimiento)(?![a-z])",
+    r"(?<![a-z])(?:born|b(?=\. \d)|birth(?:day|date)?|bday|d\.?o\.?b"
+    r"|geboren|geburtsdatum|naissance|nacimiento)(?![a-z])",
     re.IGNORECASE,
 )
 _CUE = re.compile(rf"{_BIRTH.pattern}[^.\d]{{0,24}}\.?[:\s]{{0,3}}$", re.IGNORECASE)

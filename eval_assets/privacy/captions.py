@@ -7,7 +7,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import dropwhile, groupby, pairwise
+from itertools import dropwhile, groupby, pairwise, takewhile
 
 from eval_assets.model import Json
 
@@ -18,6 +18,10 @@ _NUMBER_KEY = re.compile(r"(\w{1,30}?)[ _-]?(?:id|number|no|num|value)", re.IGNO
 _COLUMNS_KEY = re.compile(r"(?:col|column|header|field|key)(?:s|_?names)?")
 _CAPTION = re.compile(r"[^\W\d][^\d\n]{1,59}")
 _SPEAKER = re.compile(r"\A(?:\[[^\]]{1,30}\] ?)?(?:[\w *]{1,20}:\*{0,2} )?")
+_PADDED_PAIR = re.compile(r"^([^\W\d][\w ]{1,40}?) {2,}+(\S.*)", re.MULTILINE)
+"""A line such as pandas prints for one row: `password      Bluebell19`."""
+_HEADINGS = (re.compile(r"\S+(?: \S+)*"), re.compile(r"\S+"))
+"""Two spaces lie between the headings of a printed table or, where none has a space of its own, perhaps only one."""
 _SEPARATORS = ("\t", "|", ";", ",")
 
 
@@ -29,6 +33,7 @@ def captioned_values(value: Json) -> Iterator[tuple[str, Json]]:
         yield from ((caption, each) for caption in captions for each in values)
         yield from _after_their_types(value)
         yield from _under_listed_columns(value)
+        yield from _in_indexed_columns(value)
     elif isinstance(value, list):
         yield from _in_table([row for row in value if isinstance(row, list)])
         yield from _replies([said for each in value if (said := _said_in(each))])
@@ -36,6 +41,9 @@ def captioned_values(value: Json) -> Iterator[tuple[str, Json]]:
         for separator in (each for each in _SEPARATORS if each in value):
             for table in _tables_in(value, separator):
                 yield from _in_table(table)
+        for table in _aligned_tables_in(value.splitlines()):
+            yield from _in_table(table)
+        yield from ((line[1], re.split(" {2,}", line[2])) for line in _PADDED_PAIR.finditer(value))
         yield from _replies([_SPEAKER.sub("", line) for each in value.splitlines() if (line := each.strip())])
 
 
@@ -55,6 +63,13 @@ def _under_listed_columns(fields: dict[str, Json]) -> Iterator[tuple[str, Json]]
         for rows in lists.values():
             for row in (each for each in rows if isinstance(each, list)):
                 yield from ((str(name), cell) for name, cell in zip(header, row, strict=False) if _is_caption(name))
+
+
+def _in_indexed_columns(fields: dict[str, Json]) -> Iterator[tuple[str, Json]]:
+    """As pandas writes a table: each column is an object with the same keys, which are the rows' index."""
+    indexes = {tuple(each) if isinstance(each, dict) else () for each in fields.values()}
+    if len(fields) > 1 and len(indexes) == 1 and indexes != {()}:
+        yield from ((str(name), [*column.values()]) for name, column in fields.items())
 
 
 def _said_in(message: Json) -> str:
@@ -92,6 +107,29 @@ def _tables_in(text: str, separator: str) -> Iterable[list[list[str]]]:
     rows = (_cells(line, separator) for line in text.splitlines())
     runs = (list(run) for width, run in groupby(rows, len) if width > 1)
     return (run for run in runs if len(run) > 1)
+
+
+def _aligned_tables_in(lines: Sequence[str]) -> Iterator[list[list[str]]]:
+    """Each table whose columns are lined up with spaces, as pandas, tabulate and database shells print them."""
+    lines = [line for line in lines if line.strip(" -=")]
+    at = 0
+    while at < len(lines) - 1:
+        tables: list[list[list[str]]] = []
+        if "  " in lines[at] + lines[at + 1] and not re.search(r"[.,:?]|\b\d", lines[at]):
+            for heading in _HEADINGS:
+                spans = [each.span() for each in heading.finditer(lines[at])]
+                for edges in ([start for start, _ in spans[1:]], [end + 1 for _, end in spans[:-1]]):
+                    rows = (_cut_at(edges, lines[number]) for number in range(at, len(lines)))
+                    tables.append([*takewhile(bool, rows)])
+        yield from (table for table in tables if len(table) > 1)
+        at += max([1, *map(len, tables)])
+
+
+def _cut_at(edges: Sequence[int], line: str) -> list[str]:
+    """The line's cells. It has none unless a space stands before each edge."""
+    if not edges or any(line[edge - 1 : edge] != " " for edge in edges):
+        return []
+    return [line[start:end].strip() for start, end in pairwise([0, *edges, len(line)])]
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -47,10 +47,12 @@ _SIGN_OFF = (
 )
 _GREETING = r"\b(?i:hi|hello|hey|dear|hallo|liebe|lieber|hola|bonjour|good (?:morning|afternoon|evening))"
 _NEXT_LINE = r"[,.!]?[ \t\r]*+\n\s{0,8}"
-_KIND_OF_NAME = (
-    "first|last|full|given|family|middle|maiden|sur|fore|customer|client|contact|patient|guest|passenger|employee"
-    "|holder|recipient|sender"
+_KIND_OF_PERSON = (
+    "customer|patient|guest|passenger|employee|holder|recipient|sender|author|student|pupil|parent|guardian|child|carer"
+    "|teacher|member|applicant|candidate|resident|claimant|borrower|beneficiary|payee|payer|buyer|purchaser|attendee"
+    "|travell?er|driver|caller|spouse|kin|owner|subscriber|requester|visitor|donor|person"
 )
+_KIND_OF_NAME = f"first|last|full|given|family|middle|maiden|sur|fore|legal|preferred|client|contact|{_KIND_OF_PERSON}"
 _NAME_IN_A_QUERY = rf"{_ANY_CASE}(?:\+{_ANY_CASE}){{0,3}}"
 _NAME_ON_A_TICKET = r"\b\p{Lu}{2,30}+/\p{Lu}{2,30}+\b"
 """As airlines write it: `OKONKWO/TOBIAS`, often with a title joined on."""
@@ -71,8 +73,9 @@ _STATED = [
 _SUGGESTED = [
     regex.compile(pattern, regex.MULTILINE)
     for pattern in (
-        rf"[?&](?i:[fl]?name)=({_NAME_IN_A_QUERY})",
+        rf"(?:[?&]|^(?=\S*&))(?i:[fl]?name|{_KIND_OF_PERSON})=({_NAME_IN_A_QUERY})",
         rf"({_NAME_ON_A_TICKET})(?<=MRS?|MISS|MSTR)",
+        rf"(?<![\w'’-])(\p{{Lu}}{{5,30}}+, (?=\p{{Lu}}\p{{Ll}}){_CAPITALISED})",  # as in a register: MBEKI, Thandiwe
         rf"\b(?i:name|passenger|pax|ticket|boarding pass)\b[^\n/.]{{1,20}}?({_NAME_ON_A_TICKET})",
         rf"{_GREETING}(?: |, (?={_NAME}(?:[,.!\r\n]| here|$)))({_NAME})",
         rf"{_SIGN_OFF}(?:{_NEXT_LINE}|[,.!] (?=\p{{Lu}}))({_LOOSE_NAME}){_LINE_END}",
@@ -84,8 +87,8 @@ _SUGGESTED = [
         rf"|ich heiße|je m['’]appelle|me llamo) ({_LOOSE_NAME})",
     )
 ]
-_NAME_FIELD = regex.compile(rf"(?:{_KIND_OF_NAME}) ?name$", regex.IGNORECASE)
-_MAYBE_NAME_FIELD = regex.compile(r"(?:^| )(?:sender|recipient|author|customer|patient|holder)$", regex.IGNORECASE)
+_NAME_FIELD = regex.compile(rf"(?:{_KIND_OF_NAME})(?:'?s)? ?names?$", regex.IGNORECASE)
+_MAYBE_NAME_FIELD = regex.compile(rf"(?:^| )(?:{_KIND_OF_PERSON})s?$", regex.IGNORECASE)
 _COMPANY_ENDING = regex.compile(
     r"(?:,? (?:& |and )?(?:Ltd|Limited|Inc|LLC|LLP|PLC|plc|GmbH|AG|Corp|Corporation|Co|Sons|Group|Bank|Support"
     r"|[Tt]eam)\b)"

@@ -84,7 +84,9 @@ class RowRedaction:
                     self.search(key, with_model=with_model)
                 words = _as_cue(key)
                 own = f"{cue[-30:]} {words}" if words.lower() in ("number", "no", "value", "name") else words
-                self.search(each, cue if cue.lower().endswith("cookies") else own, with_model=with_model)
+                # A number as a key is a row's index, as in what pandas' `to_dict` gives.
+                keeps_cue = cue.lower().endswith("cookies") or words.isdecimal()
+                self.search(each, cue if keeps_cue else own, with_model=with_model)
         elif isinstance(value, WrittenText):
             # The model also reads the text that the value stands in, where it less often takes a brand for a name.
             may_be_name = len(value) <= _LONGEST_NAME and not _FIELD_OF_BRAND.search(cue)
