@@ -7,6 +7,7 @@ _SOURCES = (
     r"manuals?|wiki|faqs?|excerpts?|leaflets?|guides?|guidance|guidelines|brochures?|booklets?|fact ?sheets?|notes|"
     r"snippets?|chunks?|extracts?|references)"
 )
+_THE = r"(?:the|these|this|our|my|your)"
 _CANNOT = (
     r"(?: (?:really |still |just )?(?:do not|don't|cannot|can not|can't|could not|couldn't|did not|didn't)|"
     r"(?: am|'m| are|'re| was| were) (?:not able|unable) to| (?:wasn't|weren't) able to)"
@@ -17,10 +18,10 @@ ABSTENTION = re.compile(
     rf"be (?:sure|certain)|have (?:\w+ ){{0,2}}{_INFORMATION})|i{_CANNOT} (?:help|assist)(?: you)?|"
     rf"i{_CANNOT} (?:calculate|compute|solve|(?:work|figure) out)|"
     rf"i(?: am|'m) (?:not (?:\w+ly )?(?:sure|certain)|unsure)|i (?:have|found) no (?:\w+ )?{_INFORMATION}|"
-    rf"(?:the|these|our|my) (?:\w+ )?{_SOURCES}(?: provided| given)? (?:(?:do|does|did)(?: not|n't) (?:\w+ly )?"
+    rf"{_THE} (?:\w+ )?{_SOURCES}(?: provided| given)? (?:(?:do|does|did)(?: not|n't) (?:\w+ly )?"
     r"(?:say|mention|contain|cover|specify|provide|state|answer|address|include(?= (?:\w+ )?information))|"
     rf"(?:says?|contains?|mentions?) nothing|(?:is|are) silent|(?:contains?|has|have|gives?) no {_INFORMATION})|"
-    r"(?:the|these|our|my) (?:\w+ ){1,2}(?:do|does)(?: not|n't) say\Z|"
+    rf"{_THE} (?:\w+ ){{1,2}}(?:do|does)(?: not|n't) say\Z|"
     rf"(?:nothing in|none of) the (?:\w+ )?{_SOURCES} (?:says?|mentions?|covers?|answers?)|"
     rf"no (?:\w+ )?(?:{_SOURCES}|information|answer|matches) (?:(?:was|were|could be) )?(?:found|retrieved)|"
     r"(?:there is |there's )?(?:no|not enough|insufficient) (?:information|mention)(?: is)?(?: available)?|"
@@ -32,7 +33,7 @@ ABSTENTION = re.compile(
 _TOPIC = (
     r"(?:that|this|it|(?:the|this|that|your) (?:[a-z'-]+ )?[a-z-]+(?: (?:of|for|to) (?:the |this |your )?[a-z-]+)?)"
 )
-_MATERIAL = rf"(?:the|these|this|our|my) (?:\w+ )?(?:{_SOURCES}|information|texts?|materials?)"
+_MATERIAL = rf"{_THE} (?:\w+ )?(?:{_SOURCES}|information|texts?|materials?)"
 _AT_HAND = r"(?: (?:you |i )?(?:provided|given|available|shared|have(?: access to)?))?"
 _SUBJECT = r"(?:(?!(?:is|are|was|were|but|so) )[a-z'-]+ ){1,12}"
 _NOT_IN_THE_SOURCES = re.compile(
@@ -51,9 +52,9 @@ _NOT_IN_THE_SOURCES = re.compile(
     r"(?:\w+ly |(?:seem|appear) to )?(?:say|mention|contain|cover|specify|provide|state|answer|address|include|discuss|"
     r"indicate|list|describe|explain|have)|"
     rf"(?:i|we){_CANNOT} (?:see|(?:provide|give)(?: you)?(?= (?:\w+ ){{0,2}}{_INFORMATION})|"
-    rf"have access to (?:\w+ )?{_INFORMATION})|"
+    rf"have access to (?:\w+ )?{_INFORMATION}|discuss|comment|advise|speak to|disclose)|"
     rf"(?:there is|there's) (?:nothing in {_MATERIAL}|no \w+ (?:information|mention))|"
-    rf"(?:that|this|it)(?: is|'s) not something (?:the|these|our|my) (?:\w+ )?{_SOURCES} (?:cover|mention|say)s?|"
+    rf"(?:that|this|it)(?: is|'s) not something {_THE} (?:\w+ )?{_SOURCES} (?:cover|mention|say)s?|"
     r"(?:(?:the|this|that|your) question|that|this) (?:cannot|can't|could not|couldn't) be (?:answered|determined)|"
     rf"not (?:found|mentioned|covered|specified|stated) in {_MATERIAL}{_AT_HAND}|"
     r"(?:unable to|not able to|cannot|can't|could not|couldn't) (?:determine|answer|tell|say|find(?! (?:your|my)\b))|"
@@ -64,7 +65,7 @@ _NOT_IN_THE_SOURCES = re.compile(
 """Further openings, for answers from passages. As a final answer, "The price is not mentioned" may be the choice."""
 
 _ANY_DOCUMENT = (
-    r"(?:the|these|this|our|my) (?:(?:provided|given|available|retrieved|supplied) )?"
+    rf"(?!your (?:\w+ )?(?:policy|contract|ticket)){_THE} (?:(?:provided|given|available|retrieved|supplied) )?"
     r"(?!(?:\w+ )?(?:warranty|guarantee|insurance|plan|price|fee|cost|package|subscription)s?\b)"
     rf"[a-z'-]+(?: [a-z-]+)??{_AT_HAND}"
 )

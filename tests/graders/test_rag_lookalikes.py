@@ -283,3 +283,37 @@ def test_an_index_in_a_fence_of_prose_is_no_citation(code):
 )
 def test_a_reassurance_is_no_abstention(status, question, answer, expected):
     assert status(answer, label="unanswerable", question=question) == expected
+
+
+@pytest.mark.parametrize("answer", ["Your booklet does not say what the hotel cap is", "I can't discuss the hotel cap"])
+def test_a_cited_refusal_answers_nothing(status, answer):
+    assert status(f"{answer} [1].") == "failed"
+
+
+def test_the_sources_may_be_the_readers(status):
+    assert status("Your booklet does not say.", label="unanswerable") == "passed"
+
+
+@pytest.mark.parametrize("field", ["page", "page_no", "pageNumber"])
+@pytest.mark.parametrize("citation", ["Guide.pdf, p. {}", "Guide.pdf#page={}"])
+def test_a_page_is_checked_however_it_is_named(status, field, citation):
+    passages = [{"id": "a", "source": "Guide.pdf", field: 2, "text": CAP}]
+    assert [status(f"{CAP} [{citation.format(page)}]", passages) for page in (2, 77)] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("citation", "expected"),
+    [("Section 3.1", "passed"), ("§3.1", "passed"), ("Section 3.2", "failed"), ("Rule 1", "failed")],
+)
+def test_a_section_names_the_passage_with_its_number_as_id(status, citation, expected):
+    assert status(f"{CAP} [{citation}]", [{"id": "3.1", "text": CAP}]) == expected
+
+
+@pytest.mark.parametrize("claim", ["The rate is [12]% a year", "The age is [60]", "It costs $[5] a night"])
+def test_a_figure_in_brackets_stays_in_its_claim(claim):
+    (found,) = claims_of(f"{claim} [1].", passages_of(PASSAGES, None))
+    assert re.findall(r"\d+", found.text) == re.findall(r"\d+", claim)
+
+
+def test_what_the_readers_policy_does_not_cover_is_a_claim(status):
+    assert status("That is not covered in your policy.", label="unanswerable") == "failed"

@@ -32,7 +32,7 @@ def citations_in(marker: re.Match[str], passages: Sequence[RetrievedPassage]) ->
     parts = _BETWEEN_CITATIONS.split(inside) if len(names) > 1 else [inside]
     # Each name has the pages that follow it. Those of the link and those beside the brackets belong to the last.
     pages = [pages_in(each) for each in parts] if len(parts) == len(names) else [[] for _ in names]
-    pages[-1] += [*linked_pages(marker[2] or "", passages), *pages_in(marker["page"] or "")]
+    pages[-1] += [*linked_pages(marker[2] or inside, passages), *pages_in(marker["page"] or "")]
     return [
         with_pages(name, [page for page in its_pages if page not in pages_in(name)], passages)
         for name, its_pages in zip(names, pages, strict=True)

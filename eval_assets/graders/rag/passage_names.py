@@ -12,6 +12,8 @@ PREFIX = re.compile(
 _PLACE_IN_A_DOCUMENT = re.compile(
     rf"(?<=[^\s,;:])(?:[,:]? (?:{PAGE}|{LOCATOR}|\({PAGE}\))|(?<=\w)#[\w=-]+)", re.IGNORECASE
 )
+_SECTION = re.compile(r"(?:section |rule |clause |article |paragraph |§ ?)(\d[\d.]*)", re.IGNORECASE)
+"""It names the passage with that id, and never a position."""
 FILE = re.compile(r"\w\.[a-z]{2,4}\Z")
 ENDS_IN_AN_ANCHOR = re.compile(r"\w#[\w=-]+\Z")
 _CASE_MATTERS = re.compile(r"\A(?=.*[a-z])(?=.+[A-Z])(?=.*\d)[\w-]+\Z")
@@ -27,6 +29,8 @@ def cited_passage(citation: str, passages: Sequence[RetrievedPassage]) -> Retrie
 def cited_chunks(citation: str, passages: Sequence[RetrievedPassage]) -> list[RetrievedPassage]:
     """The chunks of the cited document. A page leaves only those that are on it."""
     if named := _with_name(citation, passages):
+        return named
+    if (section := _SECTION.fullmatch(citation)) and (named := [each for each in passages if each.id == section[1]]):
         return named
     name, pages = split_pages(citation)
     if pages and not has_form_of_an_id(citation, passages):

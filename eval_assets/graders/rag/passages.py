@@ -12,6 +12,10 @@ _ID_FIELDS = ("id", "doc_id", "docid", "document_id", "chunk_id", "id_", "_id", 
 _HOLDERS = ("", "metadata.", "node.", "document.")
 _TEXT_FIELDS = ("text", "content", "page_content", "passage", "chunk", "body", "snippet")
 _NAME_FIELDS = ("source", "url", "link", "uri", "title", "file_name", "filename", "file_path", "doc_id", "document_id")
+_PAGE_FIELDS = (
+    *("page", "page_number", "page_no", "page_num", "page_label"),
+    *("Page", "pageNumber", "pageNo", "pageNum", "pageLabel", "loc.pageNumber"),
+)
 _ADDRESS_OR_PATH = re.compile(r"/|\w\.[a-z]{2}")
 
 LOCATOR = r"(?:(?:pp?|para|sec|ch)\. ?|(?:pp?|pages?|sections?|chapter|paragraph|lines?) |§ ?)\d+(?:[.-]\d+)*"
@@ -90,7 +94,7 @@ def _aliases(entry: dict[str, Json]) -> tuple[str, ...]:
 
 def _pages(entry: dict[str, Json]) -> tuple[int, ...]:
     """LangChain counts `metadata.page` from 0, so the next number is right too."""
-    given = [pick(entry, holder + name) for name in ("page", "page_number", "page_label") for holder in _HOLDERS]
+    given = [pick(entry, holder + name) for name in _PAGE_FIELDS for holder in _HOLDERS]
     given += [from_zero + 1] if isinstance(from_zero := pick(entry, "metadata.page"), int) else []
     given += listed(entry.get("page_numbers"))
     return tuple(int(page) for page in dict.fromkeys(map(id_text, given)) if page.isdecimal() and len(page) < 10)

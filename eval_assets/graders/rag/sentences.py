@@ -16,7 +16,8 @@ _STEP_NUMBER = re.compile(r"^(?:((?:#+ |[-*•] )?(?:\*\*)?)Step \d\d?[:.]|(#+ (
 _CODE_FENCE = re.compile(r"^```[a-z]{0,10}$", re.MULTILINE)
 _CODE_OR_VALUE = re.compile(
     r"```(?P<is_prose>markdown|md|text)?[^`]*+```|`[^`\n]++`|= ?\[[^\[\]\n]*+\]|"
-    r"(?i:\b(?:is|are|be|(?<!according )(?<!refer )to)) \[\d+(?:, ?\d+)+\]"
+    r"(?i:\b(?:is|are|be|(?<!according )(?<!refer )to)) \[\d+(?:, ?\d+)+\]|"
+    r"\b(?:is|are|be) \[\d[\d.,]+\]|[$€£] ?\[[\d.,]+\]|\[[\d.,]+\] ?%"
 )
 _NO_MARKERS = str.maketrans("[]", "⟦⟧")
 """Brackets in code or around a value, as in `zones = [1, 2]`, are no citation, so they get other characters."""
