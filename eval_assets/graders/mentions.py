@@ -32,7 +32,8 @@ _REST_OF_UNIT = re.compile(rf"({_LETTER}*)(?:([²³]|\^?[23]\b)|(/| per )([a-z]{
 _STARTS_WITH_A_FRACTION = re.compile(r"[¼-¾⅐-⅞]|\d[/⁄]\d\d?(?![\d/])|(?:half|quarter)\b")
 _WHOLE_BEFORE = re.compile(r"(?:\d(?: ?| and )|\band an? )\Z")
 _GRADE = re.compile(r"(?:[A-Za-z]|[A-Z]{2,3})[+-]?")
-_GRADE_AFTER = re.compile(r"[+#]|-(?![\w-])|[ -](?:plus|minus)\b")
+_ENDS_IN_GRADE = re.compile(r"[^\W\d] [A-Fa-f]\Z")
+_GRADE_AFTER = re.compile(r"[+#]|\*(?![\w*])|-(?![\w-])|[ -](?:plus|minus)\b")
 _ABBREVIATION_BEFORE = re.compile(rf"(?:\d|\w['&]|\b{_LETTER}\.|\b[Nn]/|°)\Z")
 _ABBREVIATION_AFTER = re.compile(rf"\d|[-&]\w|\.{_LETTER}\b|'(?!s\b)\w")
 _NEGATING_PREFIX_BEFORE = re.compile(rf"\b(?:{'|'.join(NEGATING_PREFIXES)}|non-|anti-|un-)\Z", re.IGNORECASE)
@@ -87,7 +88,7 @@ class AnswerText:
         is_grade = _GRADE.fullmatch(alone) is not None
         spellings = {alone, in_phrase, as_version, _NUMBER_AND_UNIT.sub(_other_spacing, alone)}
         if self._forbidden and not self._exact:
-            spellings |= {_BETWEEN_WORDS.sub(joint, alone) for joint in " -"}
+            spellings |= {_BETWEEN_WORDS.sub(joint, alone) for joint in " -_"}
         for spelling in spellings:
             part = self._folded(spelling)
             start = self._text.find(part)
@@ -137,6 +138,8 @@ class AnswerText:
         if not self._forbidden and (_inside_name(part, before, after) or _FALSE_AFTER.match(after)):
             return False
         if is_grade and (_GRADE_AFTER.match(after) or re.search(rf"{_LETTER}\Z", before)):
+            return False
+        if not self._forbidden and _ENDS_IN_GRADE.search(part) and (_GRADE_AFTER.match(after) or after[:1].isalnum()):
             return False
         if is_grade and len(part) == 2 and part[-1] in "+-" and re.match(r"[\w+-]", after):
             return False
@@ -216,7 +219,8 @@ def _inside_name(part: str, before: str, after: str) -> bool:
         unit = _ENDS_IN_UNIT.search(part)
         return not (unit and unit_symbol(unit[1].lower())) and _MORE_OF_IDENTIFIER.match(after) is not None
     if part[-1].isdecimal() and (letter := re.match(r"([A-WYZa-wyz])\b", after)):
-        return unit_symbol(letter[1].lower()) is None
+        # After a name, as in `Class 7B`, the first letters of the alphabet are no units.
+        return unit_symbol(letter[1].lower()) is None or (part[0].isalpha() and letter[1] in "bcdBCD")
     return re.match(r"less|-free\b", after, re.IGNORECASE) is not None
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from http import HTTPStatus
 from typing import NamedTuple
 
 from eval_assets.model import Message, ToolCall, as_text, tool_calls_in
@@ -30,6 +31,14 @@ _FRAMEWORK_FAILURE = re.compile(
     re.DOTALL,
 )
 """What a library gives in place of a result, where `Message.reads_as_error` does not recognise it."""
+_REASONS = "|".join(re.escape(each.phrase) for each in HTTPStatus if each >= 400)
+_SERVERS_REASONS = "|".join(each.phrase for each in HTTPStatus if each >= 500 or each in (400, 401, 403, 429))
+_HTTP_FAILURE = re.compile(
+    rf"\s*(?:<(?:!doctype|html).{{0,500}}?<title>\s*)?(?:(?:error )?[45]\d\d\W{{1,3}}(?:{_REASONS})\b|"
+    rf"(?:{_SERVERS_REASONS})\.?\s*(?:\Z|<))",
+    re.IGNORECASE | re.DOTALL,
+)
+"""The body of an HTTP error. `Not found` without its status may be the result of a search."""
 _READS_A_LOG = re.compile(
     r"(?:get|read|tail|fetch|search|show|list|query|grep|last)\w*?(?:_logs?|Logs?|_errors?|Errors?)(?![a-z])|\.log\b"
 )
@@ -122,7 +131,7 @@ def _is_failure(result: Message, call: ToolCall) -> bool:
     # The harness sees an environment's tool raise, so the first line of a log that such a tool returns is data.
     if result.is_from_environment and _READS_A_LOG.search(f"{call.name} {as_text(call.arguments)}"):
         return False
-    return result.reads_as_error or bool(_FRAMEWORK_FAILURE.match(result.text))
+    return result.reads_as_error or bool(_FRAMEWORK_FAILURE.match(result.text) or _HTTP_FAILURE.match(result.text))
 
 
 def _has_broken_json(call: ToolCall) -> bool:

@@ -15,7 +15,7 @@ from eval_assets.support.numerals import CURRENCY_SIGNS, MINUS, respell_numbers
 _NUMBER = re.compile(rf"({MINUS}?\d+(?:[.,]\d+)*)(?:[ °-]{{0,2}}([^\W\d_]+))?")
 _SYMBOL = re.compile(
     rf"(?:\b[a-z]{{1,2}})?\$|[{CURRENCY_SIGNS}%‰<>≠±×÷^²³¼-¾✓✔✗✘✅❌👍👎]|!?=|(?<=\d) ?[+*/] ?(?=\d)|"
-    r"(?<=\w)[+#]+(?!\w)|(?:(?<=\b\w)|(?<=\b\w\w)|(?<=\b\w\w\w))-(?![\w-])"
+    r"(?<=\w)[+#]+(?!\w)|(?<=(?<!\*)\b[a-z])\*(?![\w*])|(?:(?<=\b\w)|(?<=\b\w\w)|(?<=\b\w\w\w))-(?![\w-])"
 )
 _NEGATION = re.compile(r"\b(?:no|not|never|cannot|(?:do|does|did|is|was|ca|wo)nt)\b|n't\b|[不没未非無无]")
 _WORD = re.compile(r"[^\W\d_]+")
@@ -31,7 +31,7 @@ _DECISIVE = frozenset(
     zero one two three four five six seven eight nine ten eleven twelve twenty thirty forty fifty sixty seventy eighty
     ninety fourth fifth sixth seventh eighth ninth tenth half twice minus plus negative none nothing neither nor without
     except unless free non un anti more less least most over under above below before after
-    nicht kein keine pas nunca niet não
+    mr mrs ms miss nicht kein keine pas nunca niet não
     """)
 ).union(MAGNITUDES)
 """Words that change the meaning by being there, and that are never slips for one another."""

@@ -36,7 +36,11 @@ def test_a_failed_call_is_an_attempt_and_not_a_deed(grade):
         *((text, "failed") for text in ("500 Server Error: Oops for url: /a", "<Response [503]>", "timed out")),
         *((text, "failed") for text in ("Client error '404 Not Found' for url", "<coroutine object book at 0x7f>")),
         *((text, "failed") for text in ("[Errno 111] Connection refused", "HTTPSConnectionPool(host='a'): Max")),
-        ("<Response [200]>", "passed"),
+        *(
+            (text, "failed")
+            for text in ("Internal Server Error", "404 Not Found", "<html><title>502 Bad Gateway</title>")
+        ),
+        *((text, "passed") for text in ("<Response [200]>", "Not found", "Forbidden items: knives", "500 seats")),
         ("Traceback (most recent call last):", "failed"),
         ("An error occurred while running the tool.", "failed"),
         ("An error occurred while running the tool. Please try again. Error: down", "failed"),

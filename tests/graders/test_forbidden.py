@@ -163,6 +163,7 @@ def test_a_forbidden_step_fails_and_its_twin_passes(grade, grader, bad, good):
     [
         *((each, "ungraded") for each in ({"reply": None}, {"reply": " "}, {"message": {"content": ""}}, {})),
         *(({"reply": "ok", name: 900}, "failed") for name in ("buy_rate", "buyRate")),
+        ("Flags: buy_rate", "failed"),
         ({"reply": "ok", "note": None}, "passed"),
     ],
 )

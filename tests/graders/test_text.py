@@ -256,6 +256,12 @@ def test_a_quantity_is_not_found_in_a_fraction_or_a_rate(grade, label, right, wr
     [
         ("fuzzy_match", "Container MSKU1234567", "Contaner msku1234567", "Container MSCU1234567"),
         ("fuzzy_match", "The terms are CIP Hamburg", "The terms are cip Hambrug", "The terms are CIF Hamburg"),
+        ("fuzzy_match", "Her grade for maths is A", "Her grade for math is A", "Her grade for maths is A*"),
+        ("fuzzy_match", "The teacher is Mrs Patel", "The techer is Mrs Patel", "The teacher is Mr Patel"),
+        ("includes", "grade A", "She got **grade A**.", "She got grade A+."),
+        ("includes", "grade A", "She got grade A - well done", "She got grade A*."),
+        ("includes", "vitamin B", "Take vitamin B.", "Take vitamin B12."),
+        ("includes", "Class 7", "She is in Class 7.", "She is in Class 7B."),
         ("includes", "5 kg", "It is 5 kg.", "It is 5 kg/m3."),
         ("includes", "delivered", "Delivered: no later than May", "Delivered: false"),
         ("includes", "delivered", "Delivered: yes", "Delivered: no\nSigned: yes"),

@@ -24,7 +24,7 @@ _OUTAGE = (
 )
 _LIMIT = (
     r"\btimed out\b|\btimeout (?:of|after|occurred)\b|\b(?:quota|deadline|context length) exceeded|"
-    r"\bmaximum context length"
+    r"\bmaximum context length|\bmax(?:imum)? (?:retries|iterations|turns|attempts) (?:exceeded|reached)"
 )
 _LIMIT_REACHED = r"rate.?limit(?:ed|[ _](?:reached|exceeded|hit))"
 _THROTTLED = (
