@@ -76,7 +76,7 @@ _SUGGESTED = [
         rf"(?:[?&]|^(?=\S*&))(?i:[fl]?name|{_KIND_OF_PERSON})=({_NAME_IN_A_QUERY})",
         rf"({_NAME_ON_A_TICKET})(?<=MRS?|MISS|MSTR)",
         rf"(?<![\w'’-])(\p{{Lu}}{{5,30}}+, (?=\p{{Lu}}\p{{Ll}}){_CAPITALISED})",  # as in a register: MBEKI, Thandiwe
-        rf"\b(?i:name|passenger|pax|ticket|boarding pass)\b[^\n/.]{{1,20}}?({_NAME_ON_A_TICKET})",
+        rf"\b(?i:name|passenger|pax|ticket|boarding pass|seat|holder|guest)\b[^\n.]{{1,20}}?({_NAME_ON_A_TICKET})",
         rf"{_GREETING}(?: |, (?={_NAME}(?:[,.!\r\n]| here|$)))({_NAME})",
         rf"{_SIGN_OFF}(?:{_NEXT_LINE}|[,.!] (?=\p{{Lu}}))({_LOOSE_NAME}){_LINE_END}",
         rf"^[ >]{{0,8}}(?:--?|—|~)\s{{0,3}}({_NAME})\s*+\Z",
@@ -87,6 +87,7 @@ _SUGGESTED = [
         rf"|ich heiße|je m['’]appelle|me llamo) ({_LOOSE_NAME})",
     )
 ]
+_PAIR_IN_CAPITALS = regex.compile(_NAME_ON_A_TICKET)
 _NAME_FIELD = regex.compile(rf"(?:{_KIND_OF_NAME})(?:'?s)? ?names?$", regex.IGNORECASE)
 _MAYBE_NAME_FIELD = regex.compile(rf"(?:^| )(?:{_KIND_OF_PERSON})s?$", regex.IGNORECASE)
 _COMPANY_ENDING = regex.compile(
@@ -122,6 +123,9 @@ def stated_names(text: str, field: str, model: NameModel) -> Iterator[str]:
     for pattern in _SUGGESTED:
         for match in pattern.finditer(text):
             yield from _plausible(text, match.span(1), model)
+    for match in _PAIR_IN_CAPITALS.finditer(text):
+        if all(len(word) > 3 and not model.is_common_word(word) for word in match[0].split("/")):  # unlike LHR/JFK
+            yield match[0]
 
 
 class Passage(NamedTuple):
