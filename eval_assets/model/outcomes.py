@@ -195,6 +195,8 @@ class Outcomes(Part):
     """In the copy of the baseline that judges a night: the drops that the night before it left open."""
     open_misses: dict[str, list[str]] = {}
     """In that copy: the `misses` of the night before."""
+    open_cases: dict[str, list[str]] = {}
+    """In that copy: the `open_cases` of the night before."""
     lost_labels: dict[str, list[str]] = {}
     """In the copy of the baseline that judges a run: by skill, the cases that it graded and that now lack the label."""
     origins: dict[str, TrialOrigin] = {}

@@ -272,6 +272,8 @@ class Regression(Part):
     """The broad drops that this run found, or that an earlier night found and this one has not cleared."""
     misses: dict[str, list[str]] = {}
     """By skill, the input digests of the cases that failed the comparison with production's own answers."""
+    open_cases: dict[str, list[str]] = {}
+    """By skill, the input digests of the cases that failed this night or an earlier one, and have not passed since."""
 
 
 class Power(Part):

@@ -29,6 +29,7 @@ _NOT_IN_A_FILE = {
     "production_right",
     "open_drops",
     "open_misses",
+    "open_cases",
     "lost_labels",
 }
 
@@ -246,7 +247,8 @@ class TierBaseline:
 
 def left_open_by(night: Regression, baseline: Outcomes) -> Outcomes:
     """The copy of the baseline that judges the night after this one."""
-    return baseline.model_copy(update={"open_drops": night.drops, "open_misses": night.misses})
+    still_open = {"open_drops": night.drops, "open_misses": night.misses, "open_cases": night.open_cases}
+    return baseline.model_copy(update=still_open)
 
 
 def missed_cases(night: Regression, cases: Sequence[Case]) -> list[Case]:

@@ -14,6 +14,7 @@ from eval_assets.model.scorecard import Drop, Flip, Regression, SkillChange
 from eval_assets.regression.drops import Group, broad_drop_p, significance
 from eval_assets.regression.flips import Comparison
 from eval_assets.regression.new_cases import new_misses, read_again
+from eval_assets.regression.open_cases import next_open_cases, why_not_cleared
 from eval_assets.regression.pairing import (
     BASELINE_TRIALS,
     PASS_RATE,
@@ -64,6 +65,7 @@ def regression(now: Outcomes, baseline: Outcomes, cure: str | None = None) -> Re
         cases=list(dict.fromkeys(cases)),
         drops=_drops(comparison),
         misses=_misses(comparison),
+        open_cases=next_open_cases(comparison.pairing, verdict, set(cases)),
     )
 
 
@@ -115,6 +117,8 @@ def _not_compared(comparison: Comparison) -> tuple[dict[str, str], list[str]]:
         if declined := pairing.no_longer_graded(series):
             gaps.setdefault(skill, f"{skill} no longer applies to {count(len(declined), 'case')} that the baseline has")
             cases += declined
+        if why := why_not_cleared(pairing, skill):
+            gaps.setdefault(skill, why)
         # A sample's labels come and go, and a case's own checks can only be removed on purpose.
         if skill != CHECKS and not pairing.now.sampled and (emptied := pairing.no_longer_labelled(series)):
             share = f"{len(emptied)} of the baseline's {len(pairing.baseline.cases)} cases"

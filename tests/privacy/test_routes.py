@@ -117,6 +117,23 @@ def test_a_deleted_row_is_not_held_for_a_target_that_needs_real_values(shop, mon
 
 
 @pytest.mark.slow
+def test_a_failed_night_is_not_cleared_by_the_loss_of_its_broken_case(shop, monkeypatch):
+    shop.configure(tier={"real_values": True})
+    assert shop.night(baseline_action="record").verdict == "pass"
+    shop.project.write("customers.json", json.dumps(shop.customers[:3]))
+    assert shop.night(day=date(2026, 3, 11)).verdict == "fail"
+    shop.sql("DELETE FROM mails WHERE id = 'm3'")
+    shop.sql("UPDATE mails SET time = '2026-03-12 09:00:00'")
+    for day in (12, 13):
+        card = shop.night(day=date(2026, 3, day))
+        assert card.verdict == "inconclusive"
+        assert "1 of the 1 cases of who that failed an earlier night are gone" in card.regression.rule
+    shop.sql("UPDATE mails SET time = '2026-03-14 09:00:00'")
+    shop.night(day=date(2026, 3, 14), baseline_action="record")
+    assert shop.night(day=date(2026, 3, 15)).verdict == "pass"
+
+
+@pytest.mark.slow
 def test_a_changed_policy_applies_to_a_frozen_day(shop, monkeypatch):
     shop.add("m4", "it is ziggy again, about ORD-8801", nickname="Ziggy")
     assert "ziggy" in shop.lines(shop.night())["row-m4"]["input"]
