@@ -124,7 +124,7 @@ def stated_names(text: str, field: str, model: NameModel) -> Iterator[str]:
         for match in pattern.finditer(text):
             yield from _plausible(text, match.span(1), model)
     for match in _PAIR_IN_CAPITALS.finditer(text):
-        if all(len(word) > 3 and not model.is_common_word(word) for word in match[0].split("/")):  # unlike LHR/JFK
+        if len(match[0]) > len("JSON/YAML") and not any(map(model.is_common_word, match[0].split("/"))):
             yield match[0]
 
 

@@ -124,7 +124,7 @@ def test_each_value_that_is_read_knows_its_place(text):
         '{"password": null, "pin": «7351», "total": 4999}',
         "i live at «7» «kingsway» now",
         "SEAT A12 / «WHITCOMBE»/«HIROSHI» / ADULT",
-        "«FEATHERSTONE»/«TOBIAS» flies LHR/JFK",
+        "«FEATHERSTONE»/«TOBIAS» is on LHR/JFK",
         '{"password": {"north": "«Bluebell19»", "south": "«Foxglove20»"}, "seats": {"north": 1, "south": 2}}',
         "seats               12           7\npassword    «Bluebell19»   «Foxglove2»",
         '{"password": {"0": "«Bluebell19»", "1": "«Foxglove20»"}, "seats": {"0": 533401872}}',
