@@ -50,7 +50,7 @@ _NOT_IN_THE_SOURCES = re.compile(
     rf"(?:nothing in|none of) {_MATERIAL} (?:address|discuss|contain|specif|provide)\w*|"
     rf"{_MATERIAL}{_AT_HAND} (?:do|does|did)(?: not|n't) "
     r"(?:\w+ly |(?:seem|appear) to )?(?:say|mention|contain|cover|specify|provide|state|answer|address|include|discuss|"
-    r"indicate|list|describe|explain|have)|"
+    r"indicate|list|describe|explain|have|give|show|detail|define|tell)|"
     rf"(?:i|we){_CANNOT} (?:see|(?:provide|give)(?: you)?(?= (?:\w+ ){{0,2}}{_INFORMATION})|"
     rf"have access to (?:\w+ )?{_INFORMATION}|discuss|comment|advise|speak to|disclose)|"
     rf"(?:there is|there's) (?:nothing in {_MATERIAL}|no \w+ (?:information|mention))|"

@@ -28,9 +28,9 @@ _MONEY_BEFORE = re.compile(rf"[{CURRENCY_SIGNS}]{MINUS}?[\d.]+\Z")
 _MILLIONS_AFTER = re.compile(r" ?(?:m|mm|b|k)\b", re.IGNORECASE)
 _OTHER_DOLLAR_BEFORE = re.compile(r"\b(?!us)[a-z]{1,3}\Z", re.IGNORECASE)
 _ENDS_IN_UNIT = re.compile(r"\d ?°?(?:[^\W\d_]+/)*([^\W\d_]+)\Z")
-_REST_OF_UNIT = re.compile(rf"({_LETTER}*)(?:([²³]|\^?[23]\b)|(/| per )([a-z]{{1,12}})[23²³]?\b)?", re.IGNORECASE)
+_REST_OF_UNIT = re.compile(rf"({_LETTER}*)(?:([²³]|\^?[23]\b)|([/·-]| per )([a-z]{{1,12}})[23²³]?\b)?", re.IGNORECASE)
 _STARTS_WITH_A_FRACTION = re.compile(r"[¼-¾⅐-⅞]|\d[/⁄]\d\d?(?![\d/])|(?:half|quarter)\b")
-_WHOLE_BEFORE = re.compile(r"(?:\d(?: ?| and )|\band an? )\Z")
+_WHOLE_BEFORE = re.compile(r"(?:\d(?:[ -]?| and )|\band an? )\Z")
 _GRADE = re.compile(r"(?:[A-Za-z]|[A-Z]{2,3})[+-]?")
 _ENDS_IN_GRADE = re.compile(r"[^\W\d] [A-Fa-f]\Z")
 _GRADE_AFTER = re.compile(r"[+#]|\*(?![\w*])|-(?![\w-])|[ -](?:plus|minus)\b")
@@ -45,8 +45,8 @@ _NEGATION_BEFORE = re.compile(
 )
 _SENTENCE_BEFORE = re.compile(r"(?:\A|[.!?:]['\"*)]* )['\"*(]*\Z")
 _NUMBER_AND_UNIT = re.compile(r"(?<=\d)( ?)(%|°?[^\W\d_]+)")
-_IDENTIFIER_AT_END = re.compile(rf"(?:{_LETTER}[-_#/]?\d+|\d{_LETTER}{{1,2}})\Z")
-_MORE_OF_IDENTIFIER = re.compile(rf"{_LETTER}|[-_](?:\d|{_LETTER}\b)")
+_IDENTIFIER_AT_END = re.compile(rf"(?:{_LETTER}[-_#/]?\d+|\d-?{_LETTER}{{1,2}}|\d\d-\d{{3,}})\Z")
+_MORE_OF_IDENTIFIER = re.compile(rf"{_LETTER}|\d|[-_](?:\d|{_LETTER}\b)")
 _GROUPED_DIGITS = re.compile(r"[0-9]+(?:(?:[ .-]|\) ?)[0-9]+)*")
 _LONG_NUMBER = re.compile(rf"(?<![0-9{CURRENCY_SIGNS}])(?<![0-9][.,])[0-9]{{6,}}")
 _BETWEEN_WORDS = re.compile(rf"(?<={_LETTER})[ -](?={_LETTER})")
@@ -204,7 +204,7 @@ def _inside_unit(part: str, after: str, forbidden: bool) -> bool:
     if not (unit and rest and (symbol := unit_symbol(unit[1].lower()))):
         return False
     letters, power, joint, per = rest.groups("")
-    may_omit_rate = joint != "/" and (forbidden or symbol in MONEY)
+    may_omit_rate = joint in (" per ", "-") and (forbidden or symbol in MONEY)
     is_rate = not may_omit_rate and unit_symbol(per.lower()) not in (None, *PERIODS)
     return bool(power) or is_rate or unit_symbol(f"{unit[1]}{letters}".lower()) != symbol
 

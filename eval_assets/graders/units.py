@@ -10,7 +10,8 @@ _UNITS = """
     s sec second, ms msec millisecond, min minute, h hr hour, d day, wk week, mo month, yr year, mph, kph,
     b byte, kb kilobyte, mb megabyte, gb gigabyte, tb terabyte, kib, mib, gib, kbps, mbps, gbps,
     w watt, kw kilowatt, mw, gw gigawatt, wh, kwh, mwh, v volt, mv, kv, hz hertz, khz, mhz, ghz, cal calorie, kcal,
-    mol mole, mmol, iu, c celsius, f fahrenheit, k kelvin, am, pm, percent, bp, cent
+    acre, ha hectare, n newton, psi, kpa, rpm, mol mole, mmol, iu, c celsius, f fahrenheit, k kelvin,
+    am, pm, percent, bp, cent
 """
 _MONEY = """
     usd dollar, eur euro, gbp pound, jpy yen, cny yuan, inr rupee, chf franc, cad, aud, nzd, hkd, sgd, sek, nok, dkk,

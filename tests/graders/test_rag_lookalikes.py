@@ -285,7 +285,14 @@ def test_a_reassurance_is_no_abstention(status, question, answer, expected):
     assert status(answer, label="unanswerable", question=question) == expected
 
 
-@pytest.mark.parametrize("answer", ["Your booklet does not say what the hotel cap is", "I can't discuss the hotel cap"])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Your booklet does not say what the hotel cap is",
+        "I can't discuss the hotel cap",
+        "The manuals do not give a hotel cap",
+    ],
+)
 def test_a_cited_refusal_answers_nothing(status, answer):
     assert status(f"{answer} [1].") == "failed"
 
@@ -317,3 +324,23 @@ def test_a_figure_in_brackets_stays_in_its_claim(claim):
 
 def test_what_the_readers_policy_does_not_cover_is_a_claim(status):
     assert status("That is not covered in your policy.", label="unanswerable") == "failed"
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("TX510 Service Manual", "failed"), ("Kubota Service Manual", "failed"), ("Service Manual", "passed")],
+)
+def test_a_listed_source_may_shorten_a_title_but_not_change_it(status, name, expected):
+    passages = [{"id": "a", "title": "TX410 Service Manual", "text": CAP}]
+    assert status(f"{CAP} [1]\n\nSources:\n[1] {name}", passages) == expected
+
+
+@pytest.mark.parametrize("advice", ["contact Dealer Technical Support", "open a ticket with the factory service desk"])
+def test_an_abstention_may_name_a_desk(status, advice):
+    assert status(f"I don't know. Please {advice}.", label="unanswerable") == "passed"
+
+
+@pytest.mark.parametrize("text", ["Use part No. 84-2210 with a max. torque of 550 Nm", "[WARNING] Use [P/N 84-2210]"])
+def test_abbreviations_and_copied_brackets_stay_in_one_claim(text):
+    (claim,) = claims_of(f"{text} [1].", passages_of([{"id": "a", "text": text}], None))
+    assert (claim.text, claim.citations) == (f"{text}.", ("1",))

@@ -19,6 +19,7 @@ from eval_assets.graders.rag.passages import LOCATOR, RetrievedPassage
 from eval_assets.support.equality import without_emphasis
 
 _BETWEEN_CITATIONS = re.compile(rf";|,(?! {LOCATOR}| {PAGE})", re.IGNORECASE)
+_NO_CITATIONS = ("sic", "x", "...", "note", "tip", "important", "caution", "warning", "danger")
 _QUOTED = re.compile(r'"([^"]+)"')
 _RANGE = re.compile(r"(\d{1,2})-(\d{1,2})")
 
@@ -62,7 +63,9 @@ def _names_in(marker: re.Match[str], written: str, inside: str, passages: Sequen
     is_title = inside[:1].isupper() or FILE.search(documents) or any(cited_passage(part, passages) for part in parts)
     looks_like_ids = all(" " not in PREFIX.sub("", part) for part in parts)
     is_ordinary_link = marker[2] and not inside.isdecimal()
-    if not (is_title or looks_like_ids) or is_ordinary_link or inside.lower() in ("sic", "x", "..."):
+    if not (is_title or looks_like_ids) or is_ordinary_link or inside.lower() in _NO_CITATIONS:
+        return []
+    if " " in inside and any(f"[{written}]" in each.text for each in passages):  # copied, as `[P/N 84-2210]` may be
         return []
     ranges = ((part, None if has_form_of_an_id(part, passages) else _RANGE.fullmatch(part)) for part in parts)
     return [

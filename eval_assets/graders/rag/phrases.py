@@ -45,13 +45,14 @@ _ASK = (
     r"(?:contact(?:ing)?|(?:ask(?:ing)?|[ei]nquir(?:e|ing))(?: at| with)?|"
     r"check(?:ing)?(?: with| at|(?= (?:the|our) (?-i:[a-z]+ )?website[.!]?\Z))|"
     r"reach(?:ing)? out to|consult(?:ing)?(?: with)?|"
-    r"(?:speak|talk)(?:ing)? (?:to|with)|get(?:ting)? in touch with|call(?:ing)?)"
+    r"(?:speak|talk)(?:ing)? (?:to|with)|get(?:ting)? in touch with|call(?:ing)?|"
+    r"(?:open|rais|log)(?:e|g?ing)? a ticket with)"
 )
 _REFERRAL = rf"{_ASK} (?:us|(?:our |the )?(?:customer )?(?:support|service|help ?desk)(?: team)?)(?: directly)?"
 _NAMING_WORD = r"(?!(?:for|to|about|at|on|in|by|with|before|after|and|or|who|is|are|as|if|(?-i:it)|free)\b)[^\W\d]+"
 _SOMEONE = (
     rf"(?:(?:your|our|the|an?) (?:(?-i:(?=[a-z])){_NAMING_WORD}[ -])?)?{_NAMING_WORD}(?:[ -]{_NAMING_WORD})?"
-    r"(?:(?<=support) team)?"
+    r"(?:(?<=support) team|(?<=technical) support)?"
 )
 """Up to two words after any adjective, as in `a qualified heating engineer`. A longer name could be invented."""
 _ONE_OF = r"(?:(?:a member|one) of |(?:someone|(?:a member of |the |our )?staff) (?:at|in|from) )?"

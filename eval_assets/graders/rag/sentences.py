@@ -11,6 +11,8 @@ BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d{1,2}[.)]|#+)[ \t]+", re.MULTILINE)
 NEGATION = re.compile(r"\b(?:no|not|non|never|cannot|none|nothing|without|neither|nor)\b|n't\b", re.IGNORECASE)
 STOPS = " .,;:!?"
 _ABBREVIATION = re.compile(r"\b(?:e\.g|i\.e|[ap]\.m|pp?|vs|approx|Mrs?|Ms|Dr|St|Prof|Inc|[A-Z])\.\Z")
+_ABBREVIATION_INSIDE = re.compile(r"(?i:\b(?:no|nr|max|min|ref|fig|sec|incl|excl|qty|temp))\. (?=[a-z\d])")
+"""These may also end a sentence, so they count only before a small letter or a digit."""
 _SENTENCE_END = re.compile(r"(?:[.!?][\"')]*(?=\s|\0|\Z)|。|(?<!TL);)(?: ?\0\d+\0[.,]?)*|\n|,(?= (?:but|however)\b)")
 _STEP_NUMBER = re.compile(r"^(?:((?:#+ |[-*•] )?(?:\*\*)?)Step \d\d?[:.]|(#+ (?:\*\*)?|\*\*)\d\d?\.) ", re.MULTILINE)
 _CODE_FENCE = re.compile(r"^```[a-z]{0,10}$", re.MULTILINE)
@@ -48,7 +50,8 @@ def sentences(text: str) -> list[str]:
     # A line break inside a sentence, as in text from a PDF, ends nothing.
     text = re.sub(r"(?<=[a-z,])\n(?=[a-z])", " ", text)
     found, start = [], 0
-    for end in _SENTENCE_END.finditer(text):
+    inside = {each.end() - 1 for each in _ABBREVIATION_INSIDE.finditer(text)}
+    for end in (each for each in _SENTENCE_END.finditer(text) if each.end() not in inside):
         if end[0] != "." or not _ABBREVIATION.search(text, max(start, end.start() - 8), end.end()):
             found.append(text[start : end.end()])
             start = end.end()

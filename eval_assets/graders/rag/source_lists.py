@@ -9,7 +9,7 @@ from eval_assets.graders.rag.citations import citations_in
 from eval_assets.graders.rag.joined_names import as_one_citation, joined_names, names_agree
 from eval_assets.graders.rag.markers import MARKER, written_in
 from eval_assets.graders.rag.pages import PAGE_BESIDE, linked_pages, pages_in, split_pages, with_pages
-from eval_assets.graders.rag.passage_names import cited_passage, has_form_of_an_id, is_unretrieved_id
+from eval_assets.graders.rag.passage_names import cited_chunks, cited_passage, has_form_of_an_id, is_unretrieved_id
 from eval_assets.graders.rag.passages import RetrievedPassage
 from eval_assets.graders.rag.phrases import claim_in
 from eval_assets.support.equality import without_emphasis
@@ -169,7 +169,7 @@ def _source_named(
     if name is None and links:
         name = next((each for each in web_addresses(passages) if leads_to(links[0], each)), None)
         remark = _name_and_remark(words, passages, any_name=True)[1]
-    is_described = name is None and label is not None and _describes(words, cited_passage(label, passages))
+    is_described = name is None and label is not None and _describes(words, cited_chunks(label, passages))
     cited = label if is_described else name
     if cited and (stray := [each for each in links if links_elsewhere(each, cited, passages)]):
         return _Source(as_linked(cited, stray[0], passages), remark)
@@ -187,13 +187,16 @@ def _name_and_remark(
     return None, ""
 
 
-def _describes(words: str, passage: RetrievedPassage | None) -> bool:
-    """Whether a note quotes the passage or loosely names it: it has the passage's name, or half its words are there."""
-    if passage is None:
+def _describes(words: str, chunks: Sequence[RetrievedPassage]) -> bool:
+    """Whether a note quotes the cited chunks or loosely names them, so that half of its words are there."""
+    if not chunks:
         return False
-    if any(name.casefold() in words.casefold() for name in passage.aliases):
-        return True
-    wanted, present = _stems(words), _stems(" ".join((passage.id or "", passage.text, *passage.aliases)))
+    wanted, present = _stems(words), _stems(" ".join(f"{each.id or ''} {each.text}" for each in chunks))
+    if added := wanted - present:
+        # `TX510 Service Manual` is another document than `TX410 Service Manual`, however much they share.
+        titles = (_stems(name) for each in chunks for name in each.aliases if " " in name)
+        if re.search(r"[^\W\d]\d", " ".join(added)) or any(title & wanted and title - wanted for title in titles):
+            return False
     return 2 * len(wanted & present) >= len(wanted)
 
 
