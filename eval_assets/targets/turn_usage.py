@@ -20,7 +20,9 @@ def turn_usage(reports: Sequence[Usage], captured: Captured) -> Usage:
         return usage
     if total.usd is not None and math.isclose(sum(dollars), total.usd, rel_tol=_ROUNDING):
         return replace(usage, usd=max(usage.usd or 0.0, sum(dollars)))
-    known_usd = sum(each.usd or 0.0 for each in (*with_tokens, total)) if usage.usd is None else usage.usd
+    known_usd = usage.usd
+    if known_usd is None:
+        known_usd = sum(each.usd or 0.0 for each in with_tokens) + (captured.known_usd or 0.0)
     return replace(usage, usd=known_usd + sum(dollars))
 
 

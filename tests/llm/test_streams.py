@@ -132,3 +132,10 @@ def test_events_are_the_same_wherever_the_bytes_are_cut(texts, size, newline):
         raw = "".join(map(form.format, sent)).encode()
         body = Body([(at, raw[at : at + size]) for at in range(0, len(raw), size)], content_type)
         assert [event.data for event in body.events()] == sent
+
+
+@pytest.mark.parametrize(("reason", "stop"), [("length", "cut_off"), ("content_filter: RECITATION", "refusal")])
+def test_a_last_stop_does_not_undo_an_early_ending(reason, stop):
+    ended = {"choices": [{"delta": {"content": "It is"}, "finish_reason": reason}]}
+    with ModelServer(Answer(stream=[ended, STOP, "[DONE]"])) as server:
+        assert ask_in("chat", server).stop == stop

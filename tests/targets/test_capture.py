@@ -303,3 +303,26 @@ def test_the_steps_show_whether_a_call_waited_for_a_result(project, server, agen
     grader = parse_grader({"type": "tool_order", "order": ["verify", "refund"]}, tmp_path)
     decision = asyncio.run(grader.decide(SimpleNamespace(trial=trial, transcript=trial.transcript), None))
     assert decision.reason == reason
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "chat.completions.parse(model='gpt-4o', messages=[{'role': 'user', 'content': 'x'}], response_format=Rent)",
+        "images.generate(model='gpt-image-1', prompt='a plan')",
+        "audio.speech.create(model='tts-1', voice='alloy', input='Hello')",
+    ],
+)
+@pytest.mark.parametrize("usd", [None, 0.25])
+def test_a_billed_call_with_no_price_leaves_the_cost_unknown_unless_it_is_reported(project, agent, server, call, usd):
+    def script(request):
+        if not request.api:
+            return Answer(body={"created": 1, "data": [], "text": "hi"})
+        return Answer(text="not JSON") if len(server.requests) == 1 else shop_model(request)
+
+    server.script = script
+    source = "import contextlib, pydantic\nclass Rent(pydantic.BaseModel): pounds: int\ndef handle(input, ctx):\n"
+    source += f"    with contextlib.suppress(ValueError): client.{call}\n"
+    trial = project.one(agent(f"{OPENAI}{source}    ctx.report(usd={usd})\n    return ask(input)"), "order 1")
+    assert trial.status == "completed"
+    assert trial.usage.usd == (usd and pytest.approx(usd + 2 * COST_OF_A_CALL))

@@ -171,6 +171,15 @@ def test_a_function_as_a_model(project, tools):
     assert project.target(config("shout")).digest() != before
 
 
+def test_a_function_as_a_model_includes_the_prompt_that_it_names(project):
+    project.write("prompted.py", "def ask(request): return open('rules.txt').read()")
+    digests = set()
+    for prompt in ("Fail rude answers.", "Be brief."):
+        project.write("rules.txt", prompt)
+        digests.add(project.target({"chat": {"provider": "python", "model": "m", "function": "prompted:ask"}}).digest())
+    assert len(digests) == 2
+
+
 @pytest.mark.parametrize(
     ("status", "error", "outcome", "requests"),
     [

@@ -76,7 +76,7 @@ class ChatApi(Api):
 
     def read_reply(self, raw: Json) -> Reply:
         choice = raw["choices"][0]
-        ending = str(choice.get("finish_reason") or "").lower()
+        ending = _ending_of(choice)
         # Azure leaves out the message that its filter stopped.
         message = (choice.get("message") or {}) if ending in FILTERED else choice["message"]
         if not isinstance(message.get("content"), str | list | None):
@@ -123,7 +123,8 @@ class ChatApi(Api):
             if error := self.error_in(event):
                 return raw | {"error": error}
             for each in event.get("choices") or ():
-                choice["finish_reason"] = each.get("finish_reason") or choice.get("finish_reason")
+                if _ending_of(choice) not in (*BROKEN, *FILTERED, *OUT_OF_TOKENS):  # A last `stop` does not undo these.
+                    choice["finish_reason"] = each.get("finish_reason") or choice.get("finish_reason")
                 choice["logprobs"]["content"] += (each.get("logprobs") or {}).get("content") or []
                 for field, value in without_none(each.get("delta") or {}).items():
                     if field in _WRITTEN:
@@ -193,3 +194,8 @@ def _blocks(values: list[Json]) -> list[Json]:
             block[field] = _blocks(pieces) if isinstance(block[field], list) else "".join(pieces)
         blocks.append(block)
     return blocks
+
+
+def _ending_of(choice: Json) -> str:
+    """Its `finish_reason`, without a detail as in `content_filter: RECITATION`."""
+    return str(choice.get("finish_reason") or "").partition(":")[0].lower()

@@ -1,5 +1,6 @@
 """Reads the spans that a Python target has just made, as the OpenTelemetry SDK holds them in memory."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 from eval_assets.llm.message_parser import with_hosted_call
 from eval_assets.llm.prices import price
 from eval_assets.llm.usage import estimated_usage, hour_writes, parse_usage, stated_cost
-from eval_assets.model import Json, Message
+from eval_assets.model import Json, Message, Usage
 from eval_assets.production.importers.content import messages_in
 from eval_assets.production.importers.otel import span_from_sdk
 from eval_assets.production.importers.reader import Call, decoded
@@ -18,6 +19,11 @@ from eval_assets.targets.capture import Captured
 _OPENAI, _ANTHROPIC = "openinference.instrumentation.openai", "openinference.instrumentation.anthropic"
 _OPENAI_MODEL_CALLS = ("ChatCompletion", "Completion", "Response", "CompactedResponse")
 """OpenInference gives every request of the openai SDK the kind LLM, and names its span after the type of the reply."""
+_OPENAI_MEDIA_CALL = re.compile(r"Images|Transcription|Translation")
+_PLAIN_REPLIES = ("str", "HttpxBinaryResponseContent")
+"""Those of a transcription as text and of speech, but also of a file's download, which names no model."""
+_ERRORS_OF_PARSING = ("ValidationError", "FinishReasonError", "JSONDecodeError")
+"""The SDKs' `parse` methods raise these after the reply has come."""
 
 
 class _Sighting(NamedTuple):
@@ -52,9 +58,20 @@ def read_spans(sdk_spans: Sequence[Any], returned: bool) -> Captured:
     transcript = _without_given_calls(trace.transcript or (), steps[0]) if steps and is_whole else None
     tools = frozenset(call.name for step in trace.transcript or () for call in step.tool_calls)
     calls = [span.call.usage() for span in spans if span.call]
-    return Captured(
-        transcript=transcript, usage=trace.usage, calls=calls, known_usd=known_usd, has_steps=True, tools=tools
-    )
+    usage = Usage() if any(map(_is_billed_unseen, sdk_spans)) else trace.usage
+    return Captured(transcript=transcript, usage=usage, calls=calls, known_usd=known_usd, has_steps=True, tools=tools)
+
+
+def _is_billed_unseen(sdk_span: Any) -> bool:
+    """Whether the provider charged for a call whose span holds no price, so that the trial's cost is unknown."""
+    if getattr(sdk_span.instrumentation_scope, "name", None) not in (_OPENAI, _ANTHROPIC):
+        return False
+    if raised := [
+        str(event.attributes.get("exception.type")) for event in sdk_span.events if event.name == "exception"
+    ]:
+        return any(each.endswith(_ERRORS_OF_PARSING) for each in raised)
+    names_a_model = '"model":' in str(sdk_span.attributes.get("input.value"))
+    return bool(_OPENAI_MEDIA_CALL.match(sdk_span.name)) or (sdk_span.name in _PLAIN_REPLIES and names_a_model)
 
 
 def _cost(span: Span) -> float | None:
