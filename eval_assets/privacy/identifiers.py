@@ -27,6 +27,7 @@ _CUES: dict[IdentifierKind, str] = {
         rf"|(?:loyalty|rewards?|miles)(?: card)? {_NUMBER_WORD}"
         r"|(?:customer|client|subscriber|sim(?: card)?) (?:number|num|no|reference|ref)"
         rf"|(?:student|pupil|employee|staff|payroll) {_NUMBER_WORD}|upn"
+        r"|(?:membership|policy)(?= (?-i:[A-Z]{1,4})-?[0-9]{6})"
         r"|(?:dd|direct debit|bank) mandate|iccid|imsi|mpan|mprn|(?:pac|stac)(?: code)?"
         rf"|(?:my|our|his|her) (?:(?!(?:{NOT_A_PERSONS})s?\b)[a-z'’-]{{1,20}}+ ){{1,3}}"
         r"(?:number|no|reference|ref|code|id)(?=\.?(?: is| was|:)? #?(?:[a-z]{1,5}[ /-]?)?(?:[0-9][ /-]?){6})"

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cached_property
-from urllib.parse import unquote
+from urllib.parse import unquote, unquote_plus
 
 from eval_assets.model import Json
 from eval_assets.privacy.markup import without_escapes, without_markup
@@ -15,6 +15,7 @@ WORD = re.compile(rf"(?=\w)[{_UNSPACED}]|(?:[^\W_{_UNSPACED}][\u0300-\u036f]*)+"
 
 URL_ENCODED = re.compile(r"(?<![\w.~%-])(?=[\w.~%-]*?%[0-9A-Fa-f]{2})[\w.~%-]+")
 """A segment of a URL's path, or a value in its query, that has a percent escape."""
+_PART_OF_A_URL = re.compile(r"(?<=[/?&])[\w.,'~%+=-]++|(?<![^\s\"'])\w++=[\w.,'~%+-]++")
 
 
 class _Bare(dict[int, str | None]):
@@ -51,8 +52,10 @@ def with_layout_of(new: str, layout: str) -> str:
 
 
 def url_decoded(text: str) -> list[str]:
-    """What each percent-encoded part of the text stands for."""
-    return [*map(unquote, URL_ENCODED.findall(text))] if "%" in text else []
+    """What each part of the text stands for that has percent escapes, or a plus for each space."""
+    escaped = map(unquote, URL_ENCODED.findall(text)) if "%" in text else ()
+    with_pluses = (each for each in _PART_OF_A_URL.findall(text) if "+" in each[1:]) if "+" in text else ()
+    return [*escaped, *map(unquote_plus, with_pluses)]
 
 
 def email_spelling(address: str) -> str:
