@@ -100,7 +100,8 @@ _QUESTION = re.compile(
 _STATEMENT = re.compile(
     r"\b(?:is|are|was|were|has|have|can|will|may|must|should|would|we|they|"
     r"you(?= (?!provided|gave|shared|asked)\w)|it's|\w+'(?:re|ll|ve)|"
-    r"that(?= (?!question|information|topic|answers?|in\b|from\b|for\b|with\b|based\b|request)\w))\b",
+    r"that(?= (?!question|information|topic|answers?|[io]n\b|from\b|for\b|with\b|based\b|request|"
+    r"anywhere)\w))\b",
     re.IGNORECASE,
 )
 _REASSURES = re.compile(

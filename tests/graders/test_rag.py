@@ -546,3 +546,14 @@ def test_the_local_model_checks_each_claim(grade, grader, answer, status):
 )
 def test_the_judge_says_whether_a_sentence_without_a_citation_abstains(grade, judge, answer, label, status):
     assert grade(CITING | {"by": "judge"}, said(answer), label, judge=judge).status == status
+
+
+@pytest.mark.parametrize("kind", ["faithfulness", "citations"])
+def test_the_judge_sees_the_address_that_a_claim_gives(grade, tmp_path, kind):
+    passages = [{"id": "a", "url": "https://shop.test/returns", "text": "Returns take 30 days."}]
+    output = said("The rules of returns stand at https://shop.test/returns [1].", passages)
+    with ModelServer(Answer(text='{"reasoning": "", "verdict": "correct"}')) as server:
+        grade(FAITHFUL | {"type": kind, "by": "judge"}, output, judge=ModelSpec.parse(server.spec(), tmp_path))
+    assert (
+        "https://shop.test/returns" in server.requests[0].prompt.partition("<passages>")[2].partition("</passages>")[0]
+    )

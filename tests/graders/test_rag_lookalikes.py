@@ -344,3 +344,25 @@ def test_an_abstention_may_name_a_desk(status, advice):
 def test_abbreviations_and_copied_brackets_stay_in_one_claim(text):
     (claim,) = claims_of(f"{text} [1].", passages_of([{"id": "a", "text": text}], None))
     assert (claim.text, claim.citations) == (f"{text}.", ("1",))
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        (f". [Hotels]({HOTELS})", "passed"),
+        (f". [Meals]({HOTELS})", "failed"),
+        (f". Source: {HOTELS}", "passed"),
+        (". Source: Hotels", "passed"),
+        (f" ({HOTELS}).", "passed"),
+        (" [1]. Book at citygallery.museum.", "failed"),
+        (f" [1]. See {HOTELS}#/made-up.", "failed"),
+    ],
+)
+def test_the_pages_of_a_website_as_sources(status, ending, expected):
+    passages = [each | {"title": f"{each['title']} | Staff Wiki"} for each in PASSAGES]
+    assert status(CAP.removesuffix(".") + ending, passages) == expected
+
+
+@pytest.mark.parametrize("answer", ["Sorry, I couldn't find that on our website.", "I don't know. Enjoy your visit!"])
+def test_a_websites_assistant_abstains(status, answer):
+    assert status(answer, label="unanswerable") == "passed"

@@ -14,7 +14,7 @@ from eval_assets.graders.evidence import Decision, Evidence, Missing
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.judge_call import Ruling, ask_judge
 from eval_assets.graders.judged import Judged, Subject, require_judge
-from eval_assets.graders.rag.addresses import invented_addresses
+from eval_assets.graders.rag.addresses import ADDRESS, invented_addresses, web_addresses
 from eval_assets.graders.rag.asides import asides_of, only_names_topics
 from eval_assets.graders.rag.citation_fit import misfit, needless_citation
 from eval_assets.graders.rag.claims import Claim, abstains, claims_of, declines
@@ -213,7 +213,10 @@ class Grounded(Judged, WithModel):
                 if may_abstain and self.uses_judge and not claim.citations:
                     return await unless_it_abstains(claim, fault)
                 return Ruling(verdict="incorrect", reasoning=fault)
-            texts = [each.text for each in self.evidence_for(claim, passages)]
+            evidence = self.evidence_for(claim, passages)
+            texts = [each.text for each in evidence]
+            if self.uses_judge and ADDRESS.search(claim.text):  # The claim may only say where a passage is.
+                texts = ["\n".join([*web_addresses([each]), each.text]) for each in evidence]
             if self.by == "words":
                 return by_words(claim)
             return await (by_nli(claim, texts) if self.by == "nli" else by_judge(claim, texts))

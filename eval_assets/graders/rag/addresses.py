@@ -12,10 +12,15 @@ from eval_assets.support.equality import plain_characters
 WEB_ADDRESS = re.compile(r"https?://(?:www\.)?([^?#]+)", re.IGNORECASE)
 _DOMAIN_ENDING = r"(?:(?:com|org|net|io|gov|edu|co\.uk)\b|(?!(?:js|ts|py|md|sh|d|json|ya?ml|txt)/)[a-z]{2,12}/\w)"
 """A rarer ending needs a path after it, as in `bit.ly/a`, since `logo.ai` may be a file."""
+_AFTER_A_POINTER = (
+    r"(?:(?<=\b[Aa]t )|(?<=\b[Vv]isit ))"
+    r"(?=(?:[a-z\d-]{2,63}\.)+(?!(?:js|ts|py|md|sh|json|ya?ml|toml|txt|pdf|html?|docx?|csv|xlsx?)\b)[a-z]{2,12}(?![\w@(]))"
+)
+"""Any ending will do in `Book at citygallery.museum`."""
 ADDRESS = re.compile(
     r"(?<=\]\()[^()\s]+(?:\([^()\s]*\)[^()\s]*)?(?=\))|"
     r"""(?<=href=["'])[^"'\s]+|"""
-    rf"(?:\b(?i:https?://|ftp://|www\.)|(?<![\w@./-])(?=(?:[A-Za-z\d-]+\.)+{_DOMAIN_ENDING}))"
+    rf"(?:\b(?i:https?://|ftp://|www\.)|(?<![\w@./-])(?=(?:[A-Za-z\d-]+\.)+{_DOMAIN_ENDING})|{_AFTER_A_POINTER})"
     r"""(?:[^\s<>()\[\]"`|【】。、]|\([^\s()]*\))*(?:[^\s<>()\[\]"'`|【】。、.,;:!?*_]|(?<=_)\([^\s()]*\))"""
 )
 """The target of a Markdown or HTML link, or a web address in running text."""
@@ -81,4 +86,6 @@ def _parts(address: str) -> tuple[str, set[str], str]:
     """The host with the path, the parameters and the anchor."""
     rest, _, anchor = _SCHEME.sub("", unquote(address.strip("<>").replace("&amp;", "&")).casefold()).partition("#")
     page, _, query = rest.partition("?")
+    if anchor.startswith(("/", "!/")):  # the route of a single-page application
+        page, anchor = f"{page}#{anchor}", ""
     return page.rstrip("/"), {each for each in query.split("&") if each and not each.startswith("utm_")}, anchor

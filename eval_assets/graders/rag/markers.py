@@ -20,6 +20,7 @@ _AUTOLINK = re.compile(
     r"<(?P<address>https?://[^\s<>()\[\]|]{1,190})(?:\|(?P<text>[^<>\[\]\n]{1,200}))?>"
 )
 """Markdown's `<url>` or Slack's `<url|text>`. In `Apply at <url>`, the address is part of the claim."""
+_ADDRESS_AFTER_A_CLAIM = re.compile(r"(?<=[\w%] )\((https?://[^\s<>()]{1,190})\)(?=\.)")
 _ESCAPED = re.compile(r"\\\[([\w ,^.-]{1,60})\\\]")
 _FILE_SEARCH_MARK = re.compile(r"【\d+:\d+†(?!source】)")
 """OpenAI's file search numbers its own results before it names the file."""
@@ -62,6 +63,7 @@ def with_plain_citations(answer: str) -> str:
     answer = _with_inline_links(answer)  # [Returns][1]
     answer = _HTML_LINK.sub(r"[\2](\1)", answer)  # <a href="url">Returns</a>
     answer = answer.replace("]()", "](#)")  # [Returns]()
+    answer = _ADDRESS_AFTER_A_CLAIM.sub(r"<\1>", answer)  # (url).
     answer = _AUTOLINK.sub(inline, answer)  # <url>
     answer = _CITE_TAG.sub(r"【\1】", answer)  # <cite>1</cite>
     answer = _SUPERSCRIPT.sub(bracketed, answer)  # ¹

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from eval_assets.graders.rag.pages import PAGE, is_on, split_pages
 from eval_assets.graders.rag.passages import LOCATOR, RetrievedPassage
@@ -23,7 +24,7 @@ _CASE_MATTERS = re.compile(r"\A(?=.*[a-z])(?=.+[A-Z])(?=.*\d)[\w-]+\Z")
 def cited_passage(citation: str, passages: Sequence[RetrievedPassage]) -> RetrievedPassage | None:
     """The passage with this id or other name or, unless an id could be taken for one, at this position from 1."""
     chunks = cited_chunks(citation, passages)
-    return RetrievedPassage(chunks[0].id, "\n".join(each.text for each in chunks)) if chunks else None
+    return replace(chunks[0], text="\n".join(each.text for each in chunks)) if chunks else None
 
 
 def cited_chunks(citation: str, passages: Sequence[RetrievedPassage]) -> list[RetrievedPassage]:

@@ -89,6 +89,7 @@ def _aliases(entry: dict[str, Json]) -> tuple[str, ...]:
     given = [pick(entry, holder + name) for name in _NAME_FIELDS for holder in _HOLDERS]
     names = [each.strip() for each in (*listed(entry.get("aliases")), *given) if isinstance(each, str)]
     names += [re.split(r"[/\\]", each)[-1] for each in names]
+    names += [re.split(r" [|\u2013\u2014-] ", each)[0] for each in names]  # A page's title may end in the site's name.
     return tuple(each for each in dict.fromkeys(names) if each and not each.isdecimal())
 
 

@@ -76,7 +76,7 @@ _FIXED_COURTESY = re.compile(
     r"(?:i'm |i am |we're |we are )?sorry(?: (?:to hear that|about that|for the \w+))?|"
     r"i apologi[sz]e|(?:i )?hope (?:this|that) helps|(?:i'm |i am )?(?:happy|glad|here) to help|"
     r"(?:best |kind )?regards|good (?:morning|afternoon|evening)|you're welcome|"
-    r"i understand(?: your (?:concern|frustration))?|"
+    r"i understand(?: your (?:concern|frustration))?|enjoy your (?:day|visit|stay|trip)|"
     rf"(?:{_FOR_MORE},? )?(?:{_REFERRAL}|{_POINTER})(?: +{_FOR_MORE})?|have a \w+ day|sources?: (?:none|n/a)|"
     r"here(?:'s| is| are) (?:what i found|the (?:steps|details)|how(?: it works)?)|sources?|references?",
     re.IGNORECASE,
@@ -106,8 +106,8 @@ _PLAIN_WORDS = frozenset(
     below best breakdown brief but by can certain chapter check checking citation cited clarification clarify concern
     confirm consult consulting contact contacting contain context could cover covered customer d day definitive
     department describe described desk detail determine determined did directly discuss do doc document documentation
-    does dr else enough evening exactly excerpt explain explicitly faq feature find follow following footnote for found
-    from frustration full further get give given glad go good great guide handbook happy have hear hello help here
+    does dr else enjoy enough evening exactly excerpt explain explicitly faq feature find follow following footnote for
+    found from frustration full further get give given glad go good great guide handbook happy have hear hello help here
     hesitate hey hi hmm hope how however i idea if important in include included inconvenience indicate info information
     insufficient into is it item just keep key kind know knowledge learn let like list listed ll locate look m main
     manual material may me mention mentioned might mind more morning my need nice note noted of on only option or other

@@ -26,6 +26,7 @@ _NO_MARKERS = str.maketrans("[]", "⟦⟧")
 _INDEX = re.compile(r"(?<=\w)\[0\]|(?<=\w)\[['\"][^\[\]\n]*+\]|(?<=\w)\[\w+\](?=\.\w| ?=)")
 """Such as `items[0]`, `row["id"]` or `rows[1].id`, which cite nothing even in a fence of prose."""
 _AFTER_REGARDS = re.compile(r"(?<=[Rr]egards),\n(?=\w)")
+_BEFORE_SOURCES = re.compile(r"(?<=[.!?]) (?=(?:\*\*)?Sources?:)")
 WORD = re.compile(r"[^\W_]+")
 
 
@@ -35,7 +36,7 @@ def plain_answer(answer: str) -> str:
     text = "\n".join(" ".join(each.split()) for each in lines)
     text = _CODE_OR_VALUE.sub(_without_markers, text)
     text = _CODE_FENCE.sub("", _STEP_NUMBER.sub(r"\1\2", text))
-    return with_plain_citations(_AFTER_REGARDS.sub(" ", text))
+    return with_plain_citations(_BEFORE_SOURCES.sub("\n", _AFTER_REGARDS.sub(" ", text)))
 
 
 def _without_markers(code: re.Match[str]) -> str:
