@@ -100,6 +100,8 @@ class Toolbox:
             function = functools.partial(self._bound(tool), **tool.validated(call.arguments))
             with called_by(HARNESS):
                 result = await self.thread.run(function)
+                if inspect.isgenerator(result):
+                    result = await self.thread.run(functools.partial(list, result))
                 return _result(call, started, await result if inspect.isawaitable(result) else result)
         except Unreached:
             raise
@@ -173,7 +175,10 @@ class Toolbox:
         started = time.perf_counter()
 
         def keep(result: Any) -> Any:
-            self._record(_result(call, started, result))
+            if inspect.isgenerator(result):
+                return self._recorded_to_its_end(result, call, started)
+            if not inspect.isasyncgen(result):  # That has not run yet, so the call is left without a result.
+                self._record(_result(call, started, result))
             return result
 
         try:
@@ -182,6 +187,18 @@ class Toolbox:
         except Exception as error:
             self._record(_result(call, started, describe(error), is_error=True))
             raise
+
+    def _recorded_to_its_end(self, items: Iterator[Any], call: ToolCall, started: float) -> Iterator[Any]:
+        """A generator does its work as it is read. The call has no result until all of it has been."""
+        read = []
+        try:
+            for item in items:
+                read.append(item)
+                yield item
+        except Exception as error:
+            self._record(_result(call, started, error))
+            raise
+        self._record(_result(call, started, read))
 
     def _record(self, message: Message) -> None:
         with self._lock:

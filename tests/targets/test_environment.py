@@ -245,3 +245,19 @@ def test_an_exception_that_a_tool_returns_is_its_failure(project):
     [trial] = project.run(target, "x")
     [result] = [each for each in trial.transcript if each.role == "tool"]
     assert (trial.output, result.is_error, result.text) == ("declined", True, "ValueError: declined")
+
+
+@pytest.mark.parametrize(
+    ("body", "reading", "results"),
+    [
+        ("pass", "list", [(False, '["ok"]')]),
+        ("raise ValueError('no')", "list", [(True, "ValueError: no")]),
+        ("pass", "id", []),
+    ],
+)
+def test_a_generator_has_a_result_only_once_it_is_read(project, body, reading, results):
+    project.write("kit.py", f"def verify():\n    {body}\n    yield 'ok'")
+    source = "import contextlib\ndef handle(text, ctx):\n"
+    source += f"    with contextlib.suppress(ValueError): {reading}(ctx.tools['verify']())\n    return 'done'"
+    [trial] = project.run(project.agent(source, environment={"tools": ["kit:verify"]}), "x")
+    assert [(each.is_error, each.text) for each in trial.transcript if each.role == "tool"] == results
