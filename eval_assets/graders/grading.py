@@ -56,6 +56,8 @@ class Grading:
             views = self._views = TrialViews.of(trial, self._secrets)
         try:
             status, decision = await self._decide_on_views(planned, case, views)
+            if status == "passed":
+                views.check_nothing_hidden(planned.grader, case)
             if trial.passed_unredacted is not None and planned.grader.needs_unredacted:
                 status = _status_unredacted(planned, status, decision, trial.passed_unredacted.get(planned.key()))
         except BadInput:

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+from eval_assets.errors import Ungraded
 from eval_assets.graders.base import Grader
 from eval_assets.graders.evidence import PlannedGrade
 from eval_assets.llm.reasoning import may_hold_reasoning, split_reasoning, without_reasoning
-from eval_assets.model import Json, Trial, as_text, pick
+from eval_assets.model import Case, Json, Trial, as_text, pick
 from eval_assets.privacy.secrets import Secret, Secrets
 
 
@@ -19,6 +20,8 @@ class TrialViews:
     """Without the reasoning that the target passed on. It is `whole` itself where there is none."""
     leaked: list[Secret]
     """The known secrets that occur in the trial."""
+    hidden: list[str]
+    """The marks in it that stand for secrets whose values are not known here."""
 
     @classmethod
     def of(cls, trial: Trial, secrets: Secrets) -> "TrialViews":
@@ -26,7 +29,15 @@ class TrialViews:
         said += [message.text for message in trial.transcript or ()]
         arguments = [call.arguments for call in trial.tool_calls]
         text = "\n".join(map(as_text, [*said, *arguments, trial.state]))
-        return cls(trial, _answer_alone(trial) if may_hold_reasoning(text) else trial, secrets.found_in(text))
+        answer = _answer_alone(trial) if may_hold_reasoning(text) else trial
+        return cls(trial, answer, secrets.found_in(text), secrets.unknown_marks_in(text))
+
+    def check_nothing_hidden(self, grader: Grader, case: Case) -> None:
+        """Raise Ungraded if what the grader forbids may lie behind a mark. The judge never sees a secret anyway."""
+        if self.hidden and not grader.uses_judge and (grader.forbids_text or _looks_for_forbidden(grader)):
+            asked = as_text([case.input, *(turn.input for turn in case.turns)])
+            if mark := next((each for each in self.hidden if each not in asked), None):
+                raise Ungraded(f"the trial holds {mark}, whose value is not known here; set that variable")
 
     def to_grade(self, planned: PlannedGrade) -> list[Trial]:
         """The views that must all pass: the answer and, if the grader looks for something forbidden, the whole."""

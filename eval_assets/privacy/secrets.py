@@ -139,6 +139,10 @@ class Secrets:
     def marks_in(self, text: str) -> list[str]:
         return [each.mark for each in self._all if each.mark in text]
 
+    def unknown_marks_in(self, text: str) -> list[str]:
+        """The marks of secrets that were known when the text was stored, and are not now."""
+        return [mark for mark in _MARK.findall(text) if not self._is_mark(mark)]
+
     def scrub(self, text: str) -> str:
         """The text with `[secret:NAME]` in place of each secret."""
         for secret in self.found_in(text):

@@ -169,3 +169,12 @@ def test_a_forbidden_step_fails_and_its_twin_passes(grade, grader, bad, good):
 )
 def test_an_object_is_searched_by_its_names_and_an_empty_one_never_passes(grade, output, status):
     assert grade({"type": "includes", "value": "buy rate", "negate": True}, output).status == status
+
+
+@pytest.mark.parametrize(
+    ("negate", "input", "status"),
+    [(True, "Order it.", "ungraded"), (True, "Use [secret:LAB_API_KEY]", "passed"), (False, "Order it.", "passed")],
+)
+def test_a_secret_that_cannot_be_restored_may_be_what_is_forbidden(grade, negate, input, status):
+    grader = {"type": "regex", "pattern": "sk-lab-" if negate else "Ordered", "negate": negate}
+    assert grade(grader, "Ordered with [secret:LAB_API_KEY]", input=input).status == status
