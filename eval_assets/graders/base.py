@@ -248,6 +248,9 @@ class Grader(Spec):
 
     # Telling whether the grader has changed since a run was stored.
 
+    may_read_files: ClassVar[bool] = False
+    """Whether it may read what no digest covers, so that its stored grades cannot be taken for today's."""
+
     def sources(self, judge: ModelSpec | None) -> Json:
         """What decides a grade besides the options: code, files, prompts and the judge."""
         return None

@@ -77,6 +77,8 @@ def _is_weaker(path: _Path, old: Json, new: Json, before: Json) -> bool:
             return _is_looser(key, old, new)
         case ("judge" | "toxicity" | "bias" | "variants",) | ("target", "environment" | "user"):
             return old is not None
+        case ("files_in_labels", *_):  # a further one comes with a further case
+            return old is not None
         case ("variants", "robustness" | "fairness"):
             return old is not False and new is not True
         case ("trials",):

@@ -1,12 +1,15 @@
 """Hands the release package what it needs of a tier: a description of its rules, and the run to review."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from eval_assets.config import Project, Tier
+from eval_assets.errors import BadInput
 from eval_assets.judge import label_store
 from eval_assets.model import Json, Run
+from eval_assets.privacy.spelling import texts_and_keys_in
 from eval_assets.release import approval_store
 from eval_assets.release.approval import Reviewer
 from eval_assets.release.attempts import Rulebook
@@ -15,9 +18,10 @@ from eval_assets.release.rulebook import describe
 from eval_assets.steps.grades import grade_apart
 from eval_assets.steps.launch import Launch
 from eval_assets.support.git import files_digest, git
-from eval_assets.support.source_files import project_modules
+from eval_assets.support.source_files import file_digest, project_modules
 from eval_assets.targets import Target
 
+_FILE_NAME = re.compile(r"[\w./-]{1,200}\.[A-Za-z]\w{0,5}")
 _KINDS = ("python", "chat", "http", "webhook", "recorded")
 _READ_BY_PEOPLE = ("README.md", "README.rst", "CHANGELOG.md", "CONTRIBUTING.md", "LICENSE", "LICENSE.*", "CODEOWNERS")
 _DEPENDENCIES = ("requirements*.txt", "pyproject.toml", "*.lock", "eval.sh")
@@ -51,6 +55,8 @@ def rulebook_of(tier: Tier) -> Rulebook:
     """It runs none of the project's code."""
     settings: dict[str, Json] = tier.spec.model_dump(mode="json", exclude={"target", "skills", "gates", "schedule"})
     settings |= {"columns": tier.columns, "limits": tier.limits.model_dump(mode="json")}
+    if any(grader.may_read_files for grader in tier.graders):
+        settings["files_in_labels"] = _files_in_labels(tier) or None
     modules: list[str] = []
     if isinstance(target := tier.target_or_problem, Target):
         # The rest of a target is the system under test, which is meant to change.
@@ -59,6 +65,19 @@ def rulebook_of(tier: Tier) -> Rulebook:
         if python := target.python:
             modules += project_modules(python.function.partition(":")[0], python.root)
     return describe(tier.rules, settings, modules)
+
+
+def _files_in_labels(tier: Tier) -> dict[str, str]:
+    """By name, a digest of each file that a label names. A Python grader may read its right answer from there."""
+    if tier.dataset is None:
+        return {}
+    try:
+        labels = [[case.expected, *(turn.expected for turn in case.turns)] for case in tier.cases()]
+    except BadInput:  # the run reports it
+        return {}
+    names = set(filter(_FILE_NAME.fullmatch, texts_and_keys_in(labels)))
+    folders = (tier.dataset.parent, tier.graders[0].root)
+    return {name: file_digest(folder / name) for folder in folders for name in names if (folder / name).is_file()}
 
 
 def kind_of(tier: Tier) -> str:

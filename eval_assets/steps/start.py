@@ -112,14 +112,15 @@ def run_to_grade(launch: Launch, earlier: Run, eval_run_id: str, *, may_grade: b
     is_own = earlier.eval_run_id == eval_run_id
     if is_own and launch.options.baseline_action == "accept":
         return earlier
-    if earlier.config_digest == tier.digest() and (is_own or _can_go_on(launch, earlier)):
+    may_be_stale = may_grade and bool(launch.options.regrade) and any(each.may_read_files for each in tier.graders)
+    if earlier.config_digest == tier.digest() and (is_own or (_can_go_on(launch, earlier) and not may_be_stale)):
         return earlier
     if is_own:
         raise BadInput(
             f"the graders or gates are no longer those of run {eval_run_id}. Its trials are kept: "
             f"`eval-assets regrade {eval_run_id}` scores them under the new config, as a new run."
         )
-    same_graders = earlier.graders_digest == tier.rules.digest()
+    same_graders = earlier.graders_digest == tier.rules.digest() and not may_be_stale
     if not (same_graders or may_grade):
         raise BadInput(f"the graders changed since run {earlier.eval_run_id}. Materialize {tier.name}/grades too.")
     tier.rules.check(trials=earlier.trials, variants=tier.variant_families)

@@ -380,3 +380,30 @@ def test_a_setting_that_a_grader_reads_from_a_variable_is_part_of_it(
     monkeypatch.setenv(name, value)
     grader = parse_grader({"type": "python", "function": "rules:near"}, tmp_path)
     assert list(grader.data_files([])) == [f"${name}"] * counts
+
+
+BANNING = """
+from pathlib import Path
+def clean(output, expected): return output not in (Path(__file__).parent / expected).read_text().split()
+"""
+
+
+@pytest.mark.slow
+def test_a_file_that_a_label_names_is_part_of_the_rules(project):
+    project.commit()
+    project.write("agent.py", "def handle(input): return 'guarantee'")
+    project.write("rules.py", BANNING)
+    project.write("banned.txt", "cure")
+    project.write("cases.csv", "input,expected\nhello,banned.txt\n")
+    skills = {"clean": {"graders": [{"type": "python", "function": "rules:clean"}], "gate": {"min": 1}}}
+    project.configure(skills=skills, tiers={"release": {"dataset": "cases.csv", "trials": 1}})
+    project.commit()
+    assert project.cli("run", "--tier", "release", "--job-id", "first").code == project.cli("approved").code == 0
+    project.write("banned.txt", "guarantee")
+    project.commit()
+    assert project.cli("regrade", "first").code == 1
+    project.write("banned.txt", "")
+    project.commit()
+    assert project.cli("run", "--tier", "release").code == 0
+    refused = project.cli("approved")
+    assert refused.code == 1 and "files_in_labels.banned.txt" in refused.text

@@ -41,6 +41,7 @@ class PythonGrader(Grader):
 
     reads_null = True
     may_forbid = True
+    may_read_files = True
 
     @property
     def at_end(self) -> bool:
