@@ -102,6 +102,11 @@ _STREETS = [
     )
 ]
 _NUMBER_BEFORE = regex.compile(rf"(?r){_EDGE}(?:\d{{1,5}}|{_UNIT},?) ")
+_BUILDING_BEFORE = _compile(
+    rf"{_EDGE}(?:(?P<unit>{_UNIT}),? )?(?P<name>{_NAME}) (?:House|Court|Lodge|Mansions|Towers?|Buildings?|Cottage)"
+    r"(?:, |,?\r?\n)\Z"
+)
+"""As in `Flat 3B, Osprey House, 27 Wexcombe Drive`."""
 _FOLLOWING, _FOLLOWING_IN_LOWER_CASE = (
     _compile(
         rf"\.?(?P<gap>[ ,]{{0,3}}(?:\r?\n[^\w\n]{{0,4}}){{1,2}}|, ?| )"
@@ -137,6 +142,9 @@ def address_parts(text: str, field: str) -> Iterator[AddressPart]:
     if not streets and _ADDRESS_FIELD.search(field) and (line := regex.match(r"[\w .'’/-]{4,80}(?=[,\n]|$)", text)):
         streets = [line.span()] if " " in line[0] and not line[0].islower() else []
     for start, end in streets:
+        if building := _BUILDING_BEFORE.search(text[max(0, start - 80) : start]):
+            yield from [AddressPart("unit", building["unit"])] if building["unit"] else []
+            yield AddressPart("place", building["name"])
         before = _NUMBER_BEFORE.match(text, max(0, start - 20), start)
         yield AddressPart("street", text[start:end])
         if before:

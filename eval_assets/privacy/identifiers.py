@@ -1,7 +1,7 @@
 """Finds the numbers that a state or a bank gives to a person: national ids, licences, accounts and sort codes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, TypeAlias
 
 IdentifierKind: TypeAlias = Literal["national id", "account"]
@@ -52,6 +52,15 @@ _CUED = {
     )
     for kind, cue in _CUES.items()
 }
+_CUED_AFTERWARDS = {
+    kind: re.compile(
+        rf"(?<![\w.,$€£-])({_VALUE})(?: please)?(?:,? (?:that|this|which|those|these))?(?: is| are|['’]s) "
+        rf"(?:(?:my|our|his|her|the) )?(?:{cue})s?(?![a-z])",
+        re.IGNORECASE,
+    )
+    for kind, cue in _CUES.items()
+}
+"""As in "7455120938 is my account number"."""
 _BETWEEN_ITEMS = re.compile(r",? (?:and|or|&) |, ")
 _CUED_LISTS = {
     kind: re.compile(
@@ -85,11 +94,12 @@ def identifiers(text: str, cue: str) -> Iterator[tuple[IdentifierKind, str]]:
     for kind, pattern in _CUED.items():
         for match in pattern.finditer(cued):
             if match.start(1) > len(cue) and _may_identify(match[1]):
-                pair = _SORT_CODE_AND_ACCOUNT.match(cued, match.start(1))
-                yield from ((kind, number) for number in (pair.groups() if pair else [match[1]]))
+                yield from ((kind, number) for number in _numbers_at(match))
                 second = _SECOND.match(cued, match.end())
                 if second and len(second[1]) == len(match[1]) and not _DATE_OR_AMOUNT.fullmatch(second[1]):
                     yield kind, second[1]
+        for match in _CUED_AFTERWARDS[kind].finditer(text):
+            yield from ((kind, number) for number in _numbers_at(match) if _may_identify(number))
         yield from ((kind, value) for match in _CUED_LISTS[kind].finditer(text) for value in _personal_items(match))
     for match in _SORT_CODE_AND_ACCOUNT.finditer(text):
         if match[1].count("-") == 2 and not _AFTER_WORD.match(text, match.start()):
@@ -97,6 +107,12 @@ def identifiers(text: str, cue: str) -> Iterator[tuple[IdentifierKind, str]]:
     for match in _UNMISTAKABLE.finditer(text):
         if not _OTHER_NUMBER.search(cued[max(0, len(cue) + match.start() - 28) : len(cue) + 2 + match.start()].lower()):
             yield "national id", match[1]
+
+
+def _numbers_at(match: re.Match[str]) -> Sequence[str]:
+    """The value in its first group, or the two values if that is a sort code and an account."""
+    pair = _SORT_CODE_AND_ACCOUNT.match(match.string, match.start(1))
+    return pair.groups() if pair else [match[1]]
 
 
 def _may_identify(value: str) -> bool:
