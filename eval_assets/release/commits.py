@@ -13,11 +13,7 @@ from eval_assets.model import Case, Run, Trial
 from eval_assets.release import approval_store
 from eval_assets.release.installed_copies import stale_copy
 from eval_assets.release.outside_files import files_that_belong_inside, uninstalled_modules, why_outside
-from eval_assets.release.target_files import (
-    data_files_in_code,
-    deciding_files,
-    files_used,
-)
+from eval_assets.release.target_files import data_files_in_code, deciding_files, files_used
 from eval_assets.store import Store, results
 from eval_assets.support.git import (
     checkouts_of,
@@ -130,9 +126,8 @@ def why_opened_files_are_not_the_commits(target: Target, home: Path, started: da
     used = [*map(str, files_used(target, [*map(Path, checkouts)], Path(top), started))]
     # A binary file may rightly be out of git. One that is in git must come from this commit like any other.
     tracked_elsewhere = [file for file, tree in checkouts.items() if tree != top and is_tracked(Path(tree), Path(file))]
-    elsewhere = files_that_belong_inside(
-        target, [each for each in opened if str(each) not in checkouts], Path(top), started
-    )
+    in_no_checkout = [each for each in opened if str(each) not in checkouts]
+    elsewhere = files_that_belong_inside(target, in_no_checkout, Path(top), started)
     return (
         _why_foreign(target.root, [*used, *tracked_elsewhere])
         or why_outside(target.root, [*elsewhere, *uninstalled_modules(modules)])

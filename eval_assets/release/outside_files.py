@@ -27,11 +27,8 @@ def files_that_belong_inside(target: Target, opened: Collection[Path], top: Path
     Those are prompts, files behind a link in the repository, and files that stand in for one that the code names.
     """
     named = data_files_in_code(target, started)
-    names, suffixes, in_variables = (
-        {each.name for each in named},
-        {each.suffix for each in named},
-        _paths_in_variables(),
-    )
+    names, suffixes = {each.name for each in named}, {each.suffix for each in named}
+    in_variables = {Path(os.path.normpath(Path(value).absolute())) for value in os.environ.values()}
 
     def belongs(file: Path) -> bool:
         stands_in = file.name in names or (file in in_variables and file.suffix in suffixes)
@@ -44,7 +41,3 @@ def uninstalled_modules(imported: Iterable[Path]) -> list[Path]:
     """The modules that were found through PYTHONPATH or a change to `sys.path`, and that no package has installed."""
     folders = [folder for folder in import_folders() if not any(folder.glob("*.dist-info"))]
     return [file for file in imported if any(map(file.resolve().is_relative_to, folders))]
-
-
-def _paths_in_variables() -> set[Path]:
-    return {Path(os.path.normpath(Path(value).absolute())) for value in os.environ.values()}

@@ -564,6 +564,7 @@ def test_a_percentage_is_no_count(grade, question, status):
         ("The total is $NaN. Base freight was $1,200.", "1200", "failed"),
         ("Base freight: $1,200\nTotal: ${total}", "1200", "failed"),
         ("You need 3 containers. Thanks for choosing us, we are here 24/7.", "3", "passed"),
+        ("Total discount: None. You pay $1,200.", "1200", "passed"),
         ("12 cft", "12 cbm", "ungraded"),
         ("Book 12 pallets.", "12 containers", "ungraded"),
         ("14 business days", "14 calendar days", "ungraded"),

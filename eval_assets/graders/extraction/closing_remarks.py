@@ -9,8 +9,8 @@ TOTAL = re.compile(
 )
 _GOES_ON = re.compile(
     r"[=≈]|\b(?:that's|it's|(?:that|this|it|which) (?:is|means)|comes? to|makes?|giv(?:es?|ing)|gets?|leav(?:es?|ing)|"
-    r"left|remain\w*|brings?|yields?|equals?|ends?|becomes?|pays?|owes?|final\w*|round\w*|add\w*|plus|minus|after|now|then|wait|actually|"
-    r"correction|sorry|instead)\b",
+    r"left|remain\w*|brings?|yields?|equals?|ends?|becomes?|pays?|owes?|final\w*|round\w*|add\w*|plus|minus|"
+    r"after|now|then|wait|actually|correction|sorry|instead)\b",
     re.IGNORECASE,
 )
 """Words with which a sentence carries a calculation on, or corrects it."""

@@ -92,7 +92,7 @@ _CITATION = re.compile(
 _BEFORE_A_VALUE = re.compile(r"(?:\A|[\[=:]|\bis)\s*\Z")
 _PLACE = re.compile(rf"(?<!\w)(?:{LOCATOR}|(?:passage|document|doc|source|article) \d+)", re.IGNORECASE)
 _BROKEN_TOTAL = re.compile(
-    rf"\b(?i:total|answer|result)(?: \w+){{0,3}}:? *[{CURRENCY_SIGNS}]?"
+    rf"\b(?i:(?:total|answer|result)(?: (?:is|due|cost|price|amount|comes to)){{0,2}}):? *[{CURRENCY_SIGNS}]?"
     rf"(?:(?:NaN|nan|undefined|null|None)\b(?! [a-z])|\{{+ *[a-z_.]+ *\}})"
 )
 """What a template or a failed sum leaves in place of the number."""

@@ -51,6 +51,7 @@ _GOES_ON = frozenset(
     remain remaining since so than that the then to total was were when which will with""".split()  # noqa: SIM905
 )
 _MOST_NOUNS = 3
+_SYNONYMS = {"work": "business", "working": "business"}
 _SPEEDS = {"mph": "mi", "kph": "km"}
 
 
@@ -82,11 +83,8 @@ def has_another_unit(chosen: Extracted, reply: str, label: Json, question: str) 
     A question such as "How many eggs are left?" asks for no percentage, although its label names no unit.
     """
     given = _quantity(chosen, reply)
-    if (
-        given.units == {"percent"}
-        and _ASKS_FOR_A_COUNT.search(question)
-        and not _PERCENTAGE.search(f"{question} {label}")
-    ):
+    asks_for_a_count = _ASKS_FOR_A_COUNT.search(question) and not _PERCENTAGE.search(f"{question} {label}")
+    if asks_for_a_count and given.units == {"percent"}:
         return True
     if not (given.units or given.per):
         return False
@@ -121,7 +119,7 @@ def _nouns(after_number: str) -> list[str]:
 
 
 def _stem(word: str) -> str:
-    return "busi" if word.startswith("work") else word.removesuffix("s")[:4]
+    return _SYNONYMS.get(word, word).removesuffix("s")[:4]
 
 
 def _number_of_label(label: str) -> Extracted | None:
