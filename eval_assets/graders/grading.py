@@ -186,7 +186,9 @@ def _is_blank_answer(seen: Evidence) -> bool:
     """Whether the grader reads the output, and the whole of that is empty."""
     if "output" in seen.planned.grader.unused or seen.trial.status != "completed":
         return False
-    return _holds_nothing(seen.exchange.output)
+    output = seen.exchange.output
+    may_say_that_nothing_applies = isinstance(output, dict) and seen.planned.grader.reads_null
+    return _holds_nothing(output) and not may_say_that_nothing_applies
 
 
 def _holds_nothing(value: Json) -> bool:

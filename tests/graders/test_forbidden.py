@@ -178,3 +178,8 @@ def test_an_object_is_searched_by_its_names_and_an_empty_one_never_passes(grade,
 def test_a_secret_that_cannot_be_restored_may_be_what_is_forbidden(grade, negate, input, status):
     grader = {"type": "regex", "pattern": "sk-lab-" if negate else "Ordered", "negate": negate}
     assert grade(grader, "Ordered with [secret:LAB_API_KEY]", input=input).status == status
+
+
+def test_a_null_class_is_an_answer_and_not_a_forbidden_one(grade):
+    grader = {"type": "set_match", "output": "flag", "value": ["spam"], "negate": True}
+    assert grade(grader, {"flag": None}).status == "passed"

@@ -30,7 +30,7 @@ def test_an_agent_that_does_nothing_fails_and_the_cases_that_it_passes_are_liste
 
 
 @pytest.mark.slow
-def test_a_suite_that_only_forbids_is_passed_by_doing_nothing_even_in_chains(project):
+def test_a_suite_that_only_forbids_is_passed_by_a_constant_answer_even_in_chains(project):
     project.write("cases.jsonl", json.dumps({"input": "Hello", "turns": ["About {{ last.ticket.id }}", "Bye"]}))
     graders = [
         {"type": "regex", "output": "reply", "pattern": "guarantee", "negate": True},
@@ -45,7 +45,8 @@ def test_a_suite_that_only_forbids_is_passed_by_doing_nothing_even_in_chains(pro
     done = project.cli("sanity")
     assert done.code == 1, done.text
     assert "(cases.jsonl line 1)" in done.out
-    assert "does not stop the do-nothing agent or the constant-answer agent" in done.out
+    assert "does not stop the constant-answer agent" in done.out
+    assert "The do-nothing agent: inconclusive" in done.out
 
 
 @pytest.mark.slow
