@@ -128,11 +128,13 @@ class Evidence:
     def _check_unit(self, number: Extracted, text: str) -> None:
         """The grader sees only the number. A forbidden one stays forbidden in any unit."""
         grader = self.planned.grader
+        if grader.negate:
+            return
         label = grader.written_label(self.planned.expected)
-        if not grader.negate and has_another_unit(number, text, label, prose(self.exchange.input)):
+        if has_another_unit(number, text, label, prose(self.exchange.input)):
             where = _around(text, number.start, number.end)
             raise Missing(f"the answer has another unit or currency than the label: {where}", number.value)
-        if not grader.negate and (nouns := other_noun(number, text, label)):
+        if nouns := other_noun(number, text, label):
             raise Ungraded(
                 f"the answer has '{nouns[0]}' after its number, and the label has '{nouns[1]}'; if they mean the same, "
                 "list both as labels, or write the number alone"

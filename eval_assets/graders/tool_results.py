@@ -128,10 +128,10 @@ def _is_failure(result: Message, call: ToolCall) -> bool:
                 return _is_failure(replace(result, text=json.loads(result.text)), call)
         case dict() if result.text.lstrip().startswith("{"):
             return False  # `reads_as_error` sees only how an object begins, which is needed only if it was cut off
-    # The harness sees an environment's tool raise, so the first line of a log that such a tool returns is data.
-    if result.is_from_environment and _READS_A_LOG.search(f"{call.name} {as_text(call.arguments)}"):
+    if not (result.reads_as_error or _FRAMEWORK_FAILURE.match(result.text) or _HTTP_FAILURE.match(result.text)):
         return False
-    return result.reads_as_error or bool(_FRAMEWORK_FAILURE.match(result.text) or _HTTP_FAILURE.match(result.text))
+    # The harness sees an environment's tool raise, so the first line of a log that such a tool returns is data.
+    return not (result.is_from_environment and _READS_A_LOG.search(f"{call.name} {as_text(call.arguments)}"))
 
 
 def _has_broken_json(call: ToolCall) -> bool:

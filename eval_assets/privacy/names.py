@@ -88,6 +88,8 @@ _SUGGESTED = [
     )
 ]
 _PAIR_IN_CAPITALS = regex.compile(_NAME_ON_A_TICKET)
+_LONGEST_PAIR_OF_CODES = 9
+"""A pair such as `JSON/YAML` or `LHR/JFK` is no name without a cue."""
 _NAME_FIELD = regex.compile(rf"(?:{_KIND_OF_NAME})(?:'?s)? ?names?$", regex.IGNORECASE)
 _MAYBE_NAME_FIELD = regex.compile(rf"(?:^| )(?:{_KIND_OF_PERSON})s?$", regex.IGNORECASE)
 _COMPANY_ENDING = regex.compile(
@@ -124,7 +126,7 @@ def stated_names(text: str, field: str, model: NameModel) -> Iterator[str]:
         for match in pattern.finditer(text):
             yield from _plausible(text, match.span(1), model)
     for match in _PAIR_IN_CAPITALS.finditer(text):
-        if len(match[0]) > len("JSON/YAML") and not any(map(model.is_common_word, match[0].split("/"))):
+        if len(match[0]) > _LONGEST_PAIR_OF_CODES and not any(map(model.is_common_word, match[0].split("/"))):
             yield match[0]
 
 

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from eval_assets.model import digest
 
@@ -96,7 +97,7 @@ def project_modules(module_name: str, root: Path) -> dict[str, Path]:
         queue.append(name.rpartition(".")[0])
         if path := _module_file(name, root):
             found[name] = path
-            queue.extend(_imports(path, name if path.stem == "__init__" else name.rpartition(".")[0]))
+            queue.extend(each.full_name for each in imports_of(name, path, statements_of(path)))
     return found
 
 
@@ -126,12 +127,23 @@ def files_in_command(command: Sequence[str], folder: Path) -> list[Path]:
     return [Path(os.path.normpath(path)) for path in found if path]
 
 
-def _imports(path: Path, package: str) -> Iterator[str]:
-    # A module that does not parse, or that reaches above its package, is reported when it is imported.
-    with contextlib.suppress(SyntaxError, ValueError, ImportError):
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
+class Import(NamedTuple):
+    full_name: str
+    variable: str
+    """The name that it binds in the importing module."""
+    bound_to: str
+    """The full name that the variable stands for. `import a.b` binds `a` to `a`."""
+
+
+def imports_of(module_name: str, path: Path, statements: list[ast.stmt]) -> Iterator[Import]:
+    package = module_name if path.stem == "__init__" else module_name.rpartition(".")[0]
+    for node in ast.walk(ast.Module(statements, type_ignores=[])):
+        if isinstance(node, ast.Import):
+            for each in node.names:
+                top = each.name.partition(".")[0]
+                yield Import(each.name, each.asname or top, each.name if each.asname else top)
+        elif isinstance(node, ast.ImportFrom):
+            with contextlib.suppress(ImportError):  # One that reaches above its package is reported when it is run.
                 base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-                yield from (f"{base}.{alias.name}" for alias in node.names)
+                for each in node.names:
+                    yield Import(full_name := f"{base}.{each.name}", each.asname or each.name, full_name)

@@ -1,13 +1,11 @@
 """Finds the code that a function uses in the modules which it shares with a target, without running it."""
 
 import ast
-import importlib.util
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from eval_assets.model import digest
-from eval_assets.support.source_files import project_modules, statements_of
+from eval_assets.support.source_files import imports_of, project_modules, statements_of
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _MOST_PARTS = 20
@@ -45,9 +43,8 @@ def used_code(reference: str, root: Path, shared: Collection[str]) -> dict[str, 
 def variables_read(reference: str, root: Path, shared: Collection[str]) -> set[str]:
     """The names of the environment variables that the `used_code` reads."""
     names = set()
-    for node in (
-        node for code in used_code(reference, root, shared).values() for each in code for node in ast.walk(each)
-    ):
+    statements = [each for code in used_code(reference, root, shared).values() for each in code]
+    for node in ast.walk(ast.Module(statements, type_ignores=[])):
         match node:
             case (
                 ast.Call(func=reader, args=[ast.Constant(value=str(name)), *_])
@@ -64,8 +61,7 @@ class _Module:
         for statement in self.statements:
             for defined in _defined_by(statement):
                 self.definitions.setdefault(defined, []).append(statement)
-        package = name if path.stem == "__init__" else name.rpartition(".")[0]
-        self._imports = [each for statement in self.statements for each in _imports_in(statement, package)]
+        self._imports = list(imports_of(name, path, self.statements))
 
     def own_part_of(self, full_name: str) -> str | None:
         """`tidy` for `app.text.tidy`, if this is `app.text`."""
@@ -74,11 +70,11 @@ class _Module:
     def imported_as(self, name: str) -> Iterator[str]:
         """The full names that a dotted name may stand for through this module's imports."""
         first, dot, rest = name.partition(".")
-        for alias, source in self._imports:
-            if alias == first:
-                yield f"{source}{dot}{rest}"
-            elif alias == "*":
-                yield f"{source.removesuffix('*')}{name}"
+        for each in self._imports:
+            if each.variable == first:
+                yield f"{each.bound_to}{dot}{rest}"
+            elif each.variable == "*":
+                yield f"{each.bound_to.removesuffix('*')}{name}"
 
     def uses(self, statement: ast.stmt) -> set[str]:
         """The full names that the statement reads, apart from a function's own variables."""
@@ -116,16 +112,3 @@ def _dotted_name(node: ast.AST) -> str | None:
         case ast.Attribute(value=value, attr=attribute) if owner := _dotted_name(value):
             return f"{owner}.{attribute}"
     return None
-
-
-def _imports_in(statement: ast.stmt, package: str) -> Iterator[tuple[str, str]]:
-    """Each name that an import binds, with the full name that it stands for."""
-    for node in ast.walk(statement):
-        if isinstance(node, ast.Import):
-            for each in node.names:
-                top = each.name.partition(".")[0]
-                yield (each.asname, each.name) if each.asname else (top, top)
-        elif isinstance(node, ast.ImportFrom):
-            with suppress(ImportError):  # One that reaches above its package is reported when it is imported.
-                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-                yield from ((each.asname or each.name, f"{base}.{each.name}") for each in node.names)
