@@ -50,7 +50,9 @@ _MORE_OF_IDENTIFIER = re.compile(rf"{_LETTER}|\d|[-_](?:\d|{_LETTER}\b)")
 _GROUPED_DIGITS = re.compile(r"[0-9]+(?:(?:[ .-]|\) ?)[0-9]+)*")
 _LONG_NUMBER = re.compile(rf"(?<![0-9{CURRENCY_SIGNS}])(?<![0-9][.,])[0-9]{{6,}}")
 _BETWEEN_WORDS = re.compile(rf"(?<={_LETTER})[ -](?={_LETTER})")
-_FALSE_AFTER = re.compile(r"[\"']? ?[:=] ?(?:(?:false|null)\b|(?:none|no)(?= ?[.,;}]|\Z| \w+:))", re.IGNORECASE)
+_FALSE_AFTER = re.compile(
+    r"[\"'] ?: ?none\b|[\"']? ?[:=] ?(?:(?:false|null)\b|(?:none|no)(?= ?[.,;}]|\Z| \w+:))", re.IGNORECASE
+)
 """What follows the name of a field that denies it, as in `{"confirmed": false}`."""
 _NOUN_AFTER = re.compile(r" (?!(?:is|was|and|or|because|since|as|seems|looks|would|fits|has|in|for|with)\b)['\"*$]*\w")
 

@@ -72,8 +72,8 @@ class McpServer(Spec):
         if self.url:
             return url_identity(self.url, self.headers)
         paths = [self.root / part for part in self.command if len(part) < 256]
-        files = {*filter(Path.is_file, paths), *self.named_files()}
-        return [self.command, sorted(self.env), sorted(set(map(file_digest, files)))]
+        files = dict.fromkeys([*filter(Path.is_file, paths), *self.named_files()])
+        return [self.command, sorted(self.env), [*map(file_digest, files)]]
 
     def named_files(self) -> list[Path]:
         """The project's own files that the command names, with the modules that its Python scripts import."""

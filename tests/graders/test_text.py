@@ -269,6 +269,8 @@ def test_a_quantity_is_not_found_in_a_fraction_or_a_rate(grade, label, right, wr
         ("includes", "4 gal", "Add 4 gal.", "Add 4 gal/acre."),
         ("includes", "50 lb", "A 50 lb-rated hook", "Use 50 lb-ft."),
         ("includes", "550 N", "Use 550 N.", "Use 550 Nm."),
+        ("includes", "delivered", "{'delivered': True}", "[{'delivered': None } ]"),
+        ("includes", "delivered", "'delivered': True (so far)", "'delivered': None (so far)"),
         ("includes", "5 kg", "It is 5 kg.", "It is 5 kg/m3."),
         ("includes", "delivered", "Delivered: no later than May", "Delivered: false"),
         ("includes", "delivered", "Delivered: yes", "Delivered: no\nSigned: yes"),
