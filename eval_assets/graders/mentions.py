@@ -54,6 +54,11 @@ _FALSE_AFTER = re.compile(
     r"[\"'] ?: ?none\b|[\"']? ?[:=] ?(?:(?:false|null)\b|(?:none|no)(?= ?[.,;}]|\Z| \w+:))", re.IGNORECASE
 )
 """What follows the name of a field that denies it, as in `{"confirmed": false}`."""
+_IS_BEFORE = re.compile(
+    r"(?:\b(?:is|are|be|also|completely|entirely|totally|naturally|certified)|'s) \Z", re.IGNORECASE
+)
+_FREE_AFTER = re.compile(r" free\b(?! (?:of|from)\b)(?![^.!]*\?)", re.IGNORECASE)
+"""With `_IS_BEFORE`, as in `it is gluten free`. The question `is parking free?` denies nothing."""
 _NOUN_AFTER = re.compile(r" (?!(?:is|was|and|or|because|since|as|seems|looks|would|fits|has|in|for|with)\b)['\"*$]*\w")
 
 
@@ -223,7 +228,8 @@ def _inside_name(part: str, before: str, after: str) -> bool:
     if part[-1].isdecimal() and (letter := re.match(r"([A-WYZa-wyz])\b", after)):
         # After a name, as in `Class 7B`, the first letters of the alphabet are no units.
         return unit_symbol(letter[1].lower()) is None or (part[0].isalpha() and letter[1] in "bcdBCD")
-    return re.match(r"less|-free\b", after, re.IGNORECASE) is not None
+    is_free_of_it = _IS_BEFORE.search(before) and _FREE_AFTER.match(after)
+    return bool(is_free_of_it or re.match(r"less|-free\b", after, re.IGNORECASE))
 
 
 def _inside_word(part: str, before: str, after: str) -> bool:

@@ -100,6 +100,13 @@ def respell_numbers(text: str) -> str:
     return _AMOUNT.sub(_respelled, text)
 
 
+def is_negative_by_brackets(text: str, start: int, end: int) -> bool:
+    """Whether the number between these positions is an amount of money that accounting brackets make negative."""
+    amounts = _AMOUNT.finditer(text, max(0, start - 2), end + 1)
+    money = (each for each in amounts if each["currency"] or re.search(r"\.\d\d\Z", each["digits"]))
+    return any(each[0].endswith(")") and MINUS in _respelled(each) for each in money)
+
+
 def is_version(text: str, position: int) -> bool:
     """Whether the number at `position` names a version or a section, where 3.10 is not 3.1."""
     return _follows(_BEFORE_A_VERSION, text, position)

@@ -47,6 +47,8 @@ NUMBERS = {
     "105": ["one hundred and five"],
     "5000": ["The answer is 5k"],
     "-5": ["It falls to −5 °C.", "The answer is -$5.", "The answer is minus 5."],
+    "-120": ["Your balance is (120.00).", "Net pay: (£120)", "The total is $(120.00)."],
+    "120": ["The answer is (120).", "Your refund (£120.00) is on its way.", r"The answer is \(120.00\)."],
     "1200000": [
         "The answer is 1,200,000.",
         r"\boxed{1{,}200{,}000}",

@@ -252,6 +252,20 @@ def test_a_quantity_is_not_found_in_a_fraction_or_a_rate(grade, label, right, wr
 
 
 @pytest.mark.parametrize(
+    ("label", "answer", "status"),
+    [
+        ("gluten", "The pasta is gluten free.", "failed"),
+        ("dairy", "It's completely dairy free, and vegan.", "failed"),
+        ("parking", "We offer parking free to members.", "passed"),
+        ("parking", "Is parking free? Yes.", "passed"),
+        ("delivery", "There is delivery free of charge.", "passed"),
+    ],
+)
+def test_a_thing_is_not_found_in_an_answer_that_is_free_of_it(grade, label, answer, status):
+    assert grade({"type": "includes"}, answer, label).status == status
+
+
+@pytest.mark.parametrize(
     ("grader", "label", "right", "wrong"),
     [
         ("fuzzy_match", "Container MSKU1234567", "Contaner msku1234567", "Container MSCU1234567"),

@@ -17,7 +17,7 @@ from eval_assets.graders.extraction.closing_remarks import (
 from eval_assets.graders.extraction.reader import Extracted, NoAnswer, Reader, blank
 from eval_assets.graders.rag.passages import LOCATOR
 from eval_assets.graders.units import unit_symbol
-from eval_assets.support.numerals import CURRENCY_SIGNS, formatted_number, number
+from eval_assets.support.numerals import CURRENCY_SIGNS, formatted_number, is_negative_by_brackets, number
 
 _SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
     seventeen eighteen nineteen""".split()  # noqa: SIM905
@@ -270,7 +270,8 @@ class NumberReader(Reader):
             value *= 12
         if magnitude and f"in {magnitude}s" not in self._question.lower():
             value *= _MAGNITUDES[magnitude]
-        return _spelled(-value if found["sign"] or found["inner_sign"] else value)
+        is_negative = found["sign"] or found["inner_sign"] or is_negative_by_brackets(found.string, *found.span())
+        return _spelled(-value if is_negative else value)
 
 
 def _with_ending(value: Fraction, found: re.Match[str]) -> Fraction:
