@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import TypeAlias
 
 from eval_assets.config import Project, Tier, load_project
+from eval_assets.erasure.removal import Removal
 from eval_assets.errors import EXIT_BAD_INPUT, EXIT_CODES, PROBLEM_FILE, BadInput
 from eval_assets.github.changes import Changes, compare, content_of
 from eval_assets.github.handover import RESULT_FILE, Ran, Request, Result, Shared
@@ -33,7 +34,7 @@ from eval_assets.store import Store, media, runs
 from eval_assets.support.wording import clipped, one_line
 
 Launcher: TypeAlias = Callable[[list[str], Path, Path, bool], int]
-"""Takes the arguments, the folder, the state's home and whether to hide the output. Gives the exit code."""
+"""Takes the arguments, the folder, the state's home and whether to hide errors. Gives the exit code."""
 
 _PROBLEM = "problem.txt"
 _START = "import sys; sys.path.insert(0, sys.argv.pop(1)); from eval_assets.cli import main; main()"
@@ -70,7 +71,10 @@ def scratch_variables(home: Path) -> dict[str, str]:
 
 
 def through_eval_sh(arguments: list[str], folder: Path, home: Path, hidden: bool) -> int:
-    """The head's eval.sh installs the head's dependencies, but the eval-assets that it starts is this one."""
+    """The head's eval.sh installs the head's dependencies, but the eval-assets that it starts is this one.
+
+    The run's own report stays out of the log, since it quotes the outputs of promoted cases too.
+    """
     # The eval.sh that started this process may have put the default branch's code on the path.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     with TemporaryDirectory() as harness, TemporaryFile() as errors:
@@ -80,7 +84,7 @@ def through_eval_sh(arguments: list[str], folder: Path, home: Path, hidden: bool
             cwd=folder,
             env=environment | scratch_variables(home),
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL if hidden else None,
+            stdout=subprocess.DEVNULL,
             stderr=errors,
         )
         errors.seek(max(errors.seek(0, os.SEEK_END) - 100_000, 0))
@@ -155,7 +159,16 @@ class _Job:
             holds.append(f"The target is {now} where the base branch's is {was}, so it may not run this code.")
         if self._is_edited(self.checkouts.folder / "eval.sh"):
             holds.append("The pull request changes eval.sh, which starts the run.")
-        return base, holds
+        return base, [*holds, *self._changes_of_setting(base, tier)]
+
+    def _changes_of_setting(self, base: Project, tier: Tier) -> Iterator[str]:
+        """The simulated user and the starting state are part of the test, although they come with the target."""
+        now, earlier = _setting_of(tier), [_setting_of(base.tier(tier.name))]
+        with suppress(BadInput):
+            earlier.append(_setting_of(self.checkouts.project("start").tier(tier.name)))
+        for name, digest in now.items():
+            if earlier[0][name] is not None and all(each[name] != digest for each in earlier):
+                yield f"The pull request changes {name}, so the base branch's cases may test less than before."
 
     def _changes(self, base: Project | None, head: Project) -> Changes:
         try:
@@ -217,12 +230,20 @@ class _Job:
         if code != EXIT_CODES[card.verdict]:
             return _stopped(code, None if private else self.home / _PROBLEM)
         out.mkdir(parents=True, exist_ok=True)
-        report = self._with_changes(stored_run(self.store, eval_run_id))
+        book = Casebook(self._with_changes(stored_run(self.store, eval_run_id)))
+        ran = _ran(book, ids)
         shutil.copyfile(folder / "junit.xml", out / "junit.xml")
-        # Anyone who can read the repository can download these, and JUnit alone leaves production's text out.
-        if not private:  # The page is written again, since the run's own lacks the baseline's outputs.
-            write(out / "report.html", [page_of(replace(report, read_media=partial(media.read, self.store)))])
-        return _ran(Casebook(report), ids)
+        if not private:
+            write(out / "report.html", [self._public_page(book)])
+        return ran
+
+    def _public_page(self, book: Casebook) -> str:
+        """The page for anyone who can read the repository: with the baseline's outputs, and no promoted case's."""
+        eval_run_id = book.card.eval_run_id
+        if promoted := {case.id for case in book.cases.values() if book.from_production(case)}:
+            Removal(self.store, "[from production]", trials={eval_run_id: promoted}, keeps_classes=True).apply()
+        report = self._with_changes(stored_run(self.store, eval_run_id))
+        return page_of(replace(report, read_media=partial(media.read, self.store)))
 
     def _with_changes(self, report: Report) -> Report:
         """This job's store has the baseline's results but not its outputs, which came with `shared`."""
@@ -232,6 +253,14 @@ class _Job:
         outputs = self.shared.outputs if baseline.origins else {}  # a baseline file has no origins, and no outputs
         changes = case_changes(report.results, report.outcomes, baseline, regression.flips, lambda _: outputs)
         return replace(report, changes=changes)
+
+
+def _setting_of(tier: Tier) -> dict[str, str | None]:
+    user, environment = tier.target.user, tier.target.environment
+    return {
+        "the simulated user": user.digest() if user else None,
+        "the environment's starting state": environment.start_digest() if environment else None,
+    }
 
 
 def _notes(rules: Tier, head: Tier, dataset: Path | None) -> Iterator[str]:

@@ -14,7 +14,7 @@ from pydantic import model_validator
 from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import CallFailed, Clock
 from eval_assets.model import Case, digest
-from eval_assets.support.source_files import file_digest, source_digest
+from eval_assets.support.source_files import file_digest, project_modules, source_digest
 from eval_assets.support.spec import Spec
 from eval_assets.support.threads import TrialThread
 from eval_assets.support.usercode import load_function
@@ -73,15 +73,22 @@ class EnvironmentSpec(Spec):
         return self.mcp if isinstance(self.mcp, list) else [self.mcp]
 
     def digest(self) -> str:
+        code = [source_digest(each, self.root) for each in filter(None, [self.function, *self.tools])]
+        return digest([*self._seed_digests(), code, *(each.identity() for each in self.servers)])
+
+    def start_digest(self) -> str:
+        """Of what decides a trial's starting state: the seeds, or the module of `function`. Tools are left out."""
+        name = (self.function or "").partition(":")[0]
+        module = project_modules(name, self.root).get(name)
+        return digest([*self._seed_digests(), self.function, module and file_digest(module)])
+
+    def _seed_digests(self) -> list[Any]:
         folder = self._folder()
         files: Any = folder
         if isinstance(folder, Path):
             inside = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
             files = {path.relative_to(folder).as_posix(): file_digest(path) for path in inside}
-        code = [source_digest(each, self.root) for each in filter(None, [self.function, *self.tools])]
-        return digest(
-            [files, (seed := self._seed()) and file_digest(seed), code, *(each.identity() for each in self.servers)]
-        )
+        return [files, (seed := self._seed()) and file_digest(seed)]
 
     def named_files(self) -> list[Path]:
         """The seed of its database, and the project's own files that its MCP servers run."""

@@ -228,6 +228,36 @@ def test_production_text_reaches_no_comment_upload_or_log(bot, server):
 
 
 @pytest.mark.slow
+def test_the_output_of_a_promoted_case_is_not_uploaded(bot, server):
+    bot.project.write("cases.csv", "id,input,expected,source_id\np,promoted,ops,row-1\nw,written,ops,\n")
+    bot.branch().write("agent.py", "def handle(input): return 'zebra' if input == 'promoted' else 'quagga'")
+    assert bot.run()["state"] == "failure"
+    assert "zebra" not in server.report + "".join(path.read_text() for path in bot.reports.iterdir())
+    assert "quagga" in (bot.reports / "report.html").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("file", "text", "state"),
+    [
+        ("seed.sql", "create table orders(status); insert into orders values ('booked');", "error"),
+        ("user.py", "def speak(request): return 'Thanks.'", "error"),
+        ("tools.py", "def book(env): return 'It is booked.'", "success"),
+    ],
+)
+def test_another_starting_state_or_simulated_user_needs_a_maintainer(bot, server, file, text, state):
+    bot.project.write("seed.sql", "create table orders(status);")
+    bot.project.write("user.py", "def speak(request): return 'I demand a refund.'")
+    bot.project.write("tools.py", "def book(env): return 'booked'")
+    user = {"provider": "python", "model": "scripted", "function": "user:speak"}
+    environment = {"sqlite": "seed.sql", "tools": ["tools:book"]}
+    bot.project.configure(target={"python": "agent:handle", "user": user, "environment": environment})
+    bot.branch().write(file, text)
+    assert bot.run()["state"] == state
+    assert ("NEEDS A MAINTAINER" in server.report) == (state == "error")
+
+
+@pytest.mark.slow
 def test_outputs_and_a_tampered_result_stay_text(bot, server, monkeypatch):
     markup = "@everyone #1 <img src=x> [a](https://x.example) `` |\n<!-- section a b -->\n# PASS"
     monkeypatch.setenv("AGENT_API_KEY", "made-up-key-0123456789")
