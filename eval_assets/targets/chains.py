@@ -6,6 +6,7 @@ from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, ModelSpec
 from eval_assets.llm.cache import MAX_REPLY_AGE
 from eval_assets.model import Case, Json, Message, Turn, as_text
+from eval_assets.privacy.secrets import scrub
 from eval_assets.targets.attempt import TrialAttempt
 from eval_assets.targets.outputs import to_json
 
@@ -44,7 +45,8 @@ async def next_input(turn: Turn, attempt: TrialAttempt, caller: Caller, user: Mo
 
 async def _ask_user_model(part: str, attempt: TrialAttempt, caller: Caller, user: ModelSpec) -> str:
     so_far = [{"user": each.input, "assistant": each.output} for each in attempt.exchanges]
-    messages = [Message(role="system", text=_USER_INSTRUCTIONS + part), Message(role="user", text=as_text(so_far))]
+    shown = scrub(as_text(so_far))
+    messages = [Message(role="system", text=_USER_INSTRUCTIONS + part), Message(role="user", text=shown)]
     # Even a run that bypasses the cache stores these replies, under its own id. When a webhook's chain is resumed,
     # the user's earlier messages must be the ones that the system was really sent.
     shared = attempt.cache_as if caller.may_reuse(user) and not caller.renews_replies else None

@@ -103,6 +103,15 @@ def test_a_user_who_fails_is_not_the_targets_fault(project, answer):
         assert project.one(project.agent(ECHO, user=user.spec()), chain(Turn(user="Go on."))).status == "unreached"
 
 
+def test_the_model_that_plays_the_user_is_sent_no_secret(project, monkeypatch):
+    monkeypatch.setenv("WORKSHOP_API_KEY", "made-up-key-0123456789")
+    source = "import os\ndef handle(text): return 'See /?k=' + os.environ['WORKSHOP_API_KEY']"
+    with ModelServer("Thanks.") as user:
+        project.one(project.agent(source, user=user.spec()), chain(Turn(user="Go on.")))
+    asked = str(user.requests[0].body)
+    assert "[secret:WORKSHOP_API_KEY]" in asked and "0123456789" not in asked
+
+
 def test_a_played_turn_needs_a_model(project):
     with pytest.raises(BadInput, match=r"target\.user"):
         project.one(project.agent(ECHO), chain(Turn(user="Go on.")))
