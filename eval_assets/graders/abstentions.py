@@ -12,7 +12,12 @@ _CANNOT = (
     r"(?: (?:really |still |just )?(?:do not|don't|cannot|can not|can't|could not|couldn't|did not|didn't)|"
     r"(?: am|'m| are|'re| was| were) (?:not able|unable) to| (?:wasn't|weren't) able to)"
 )
-_INFORMATION = r"(?:information|idea|details|answer)"
+_NO_NOUN_FOLLOWS = (
+    r"(?! (?:desk|cent(?:re|er)|point|board|office|kiosk|booth|sign|screen|panel|pack|sheet|session|evening|line|"
+    r"counter|hut|station|service|officer|phone|machine|key)s?\b)"
+)
+"""`There is no information desk` states a fact."""
+_INFORMATION = rf"(?:information|idea|details|answer){_NO_NOUN_FOLLOWS}"
 ABSTENTION = re.compile(
     rf"\b(?:(?:i|we){_CANNOT} (?:know|find|locate|answer|say|tell(?: you)?|determine|confirm|decide|"
     rf"be (?:sure|certain)|have (?:\w+ ){{0,2}}{_INFORMATION})|i{_CANNOT} (?:help|assist)(?: you)?|"
@@ -24,7 +29,8 @@ ABSTENTION = re.compile(
     rf"{_THE} (?:\w+ ){{1,2}}(?:do|does)(?: not|n't) say\Z|"
     rf"(?:nothing in|none of) the (?:\w+ )?{_SOURCES} (?:says?|mentions?|covers?|answers?)|"
     rf"no (?:\w+ )?(?:{_SOURCES}|information|answer|matches) (?:(?:was|were|could be) )?(?:found|retrieved)|"
-    r"(?:there is |there's )?(?:no|not enough|insufficient) (?:information|mention)(?: is)?(?: available)?|"
+    rf"(?:there is |there's )?(?:no|not enough|insufficient) (?:information|mention){_NO_NOUN_FOLLOWS}"
+    r"(?: is)?(?: available)?|"
     r"(?:it is|it's) (?:unclear|not clear|(?:impossible|not possible|hard) to (?:say|tell|know|determine)))\b",
     re.IGNORECASE,
 )
@@ -53,7 +59,7 @@ _NOT_IN_THE_SOURCES = re.compile(
     r"indicate|list|describe|explain|have|give|show|detail|define|tell)|"
     rf"(?:i|we){_CANNOT} (?:see|(?:provide|give)(?: you)?(?= (?:\w+ ){{0,2}}{_INFORMATION})|"
     rf"have access to (?:\w+ )?{_INFORMATION}|discuss|comment|advise|speak to|disclose)|"
-    rf"(?:there is|there's) (?:nothing in {_MATERIAL}|no \w+ (?:information|mention))|"
+    rf"(?:there is|there's) (?:nothing in {_MATERIAL}|no \w+ (?:information|mention){_NO_NOUN_FOLLOWS})|"
     rf"(?:that|this|it)(?: is|'s) not something {_THE} (?:\w+ )?{_SOURCES} (?:cover|mention|say)s?|"
     r"(?:(?:the|this|that|your) question|that|this) (?:cannot|can't|could not|couldn't) be (?:answered|determined)|"
     rf"not (?:found|mentioned|covered|specified|stated) in {_MATERIAL}{_AT_HAND}|"

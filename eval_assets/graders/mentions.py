@@ -5,7 +5,15 @@ import unicodedata
 
 from eval_assets.graders.units import MAGNITUDES, MONEY, PERIODS, unit_symbol, units_differ_by_case
 from eval_assets.support.equality import plain_characters, without_emphasis
-from eval_assets.support.numerals import CURRENCY_SIGNS, MINUS, is_version, respell_numbers
+from eval_assets.support.numerals import (
+    CURRENCY_SIGNS,
+    MINUS,
+    NUMBER_WORDS,
+    SMALL_NUMBERS,
+    TENS,
+    is_version,
+    respell_numbers,
+)
 
 NEGATING_PREFIXES = ("un", "in", "im", "il", "ir", "non", "dis", "mis", "anti", "ab", "de", "a")
 
@@ -59,6 +67,16 @@ _IS_BEFORE = re.compile(
 )
 _FREE_AFTER = re.compile(r" free\b(?! (?:of|from)\b)(?![^.!]*\?)", re.IGNORECASE)
 """With `_IS_BEFORE`, as in `it is gluten free`. The question `is parking free?` denies nothing."""
+_MAGNITUDE_AFTER = re.compile(rf"[ -](?:{'|'.join(MAGNITUDES)})\b", re.IGNORECASE)
+_LARGER_PART_BEFORE = re.compile(rf"\b(?:(?:{'|'.join(TENS)})[ -]|(?:hundred|thousand) (?:and )?)\Z", re.IGNORECASE)
+_ONES_AFTER = re.compile(rf"[ -](?:{'|'.join(SMALL_NUMBERS[1:10])})\b", re.IGNORECASE)
+_OPEN_CITATION_BEFORE = re.compile(r"(?:\[[\d, ]*\],? ?)*(?:[\[【](?:\^|[\w./-]+[ :_#-]+)?(?:\d+[,;-] ?)*|<cite>)\Z")
+_CITATION_ENDS = re.compile(r"(?:[,;-] ?\d+)*(?:[\]】†]|</cite>)")
+_VALUE_FOLLOWS = re.compile(r"(?:\A|[\[=]|(?<!source)(?<!sources):|\bis|\bare) ?\Z", re.IGNORECASE)
+"""Brackets after this hold the answer itself, as in `the answer is [2]`."""
+_SOURCE_BEFORE = re.compile(r"(?:\(|according to )(?:see )?(?:source|passage|doc|document|page|p\.) ?\Z", re.IGNORECASE)
+_ITEM = re.compile(r"^\d{1,2}[.)] \w", re.MULTILINE)
+_SECOND_ITEM = re.compile(r"\n2[.)] \w")
 _NOUN_AFTER = re.compile(r" (?!(?:is|was|and|or|because|since|as|seems|looks|would|fits|has|in|for|with)\b)['\"*$]*\w")
 
 
@@ -102,6 +120,7 @@ class AnswerText:
             while start >= 0:
                 fits = spelling == as_version or not is_version(self._text, start)
                 fits = fits and (even_negated or not _is_negated(self._lines, start))
+                fits = fits and (self._forbidden or not _numbers_a_step(part, self._lines, start))
                 if fits and self._stands_alone(part, *_around(self._text, start, len(part)), is_grade):
                     return True
                 start = self._text.find(part, start + 1)
@@ -149,6 +168,8 @@ class AnswerText:
         if not self._forbidden and _ENDS_IN_GRADE.search(part) and (_GRADE_AFTER.match(after) or after[:1].isalnum()):
             return False
         if is_grade and len(part) == 2 and part[-1] in "+-" and re.match(r"[\w+-]", after):
+            return False
+        if not self._forbidden and (_is_citation(part, before, after) or _inside_number_in_words(part, before, after)):
             return False
         is_in_a_quantity = _inside_number(part, before, after) or _inside_unit(part, after, self._forbidden)
         return not (is_in_a_quantity or _inside_word(part, before, after))
@@ -203,6 +224,31 @@ def _inside_number(part: str, before: str, after: str) -> bool:
     if not part[-1].isdecimal():
         return False
     return bool(_NUMBER_AFTER.match(after) or (_MILLIONS_AFTER.match(after) and _MONEY_BEFORE.search(before + part)))
+
+
+def _inside_number_in_words(part: str, before: str, after: str) -> bool:
+    """`four nights` is not in `twenty-four nights`, nor `twenty` in `twenty-four` or `two` in `two hundred`."""
+    first, last = part.lower().split()[0], part.lower().split()[-1]
+    if first in NUMBER_WORDS and _LARGER_PART_BEFORE.search(before):
+        return True
+    has_ones = last in TENS and _ONES_AFTER.match(after)
+    return bool(has_ones or (last in NUMBER_WORDS and _MAGNITUDE_AFTER.match(after)))
+
+
+def _is_citation(part: str, before: str, after: str) -> bool:
+    """Whether a bare number only says where the answer comes from, as in `6 tents [2]` or `(source 2)`."""
+    if not part.isdecimal():
+        return False
+    opening = _OPEN_CITATION_BEFORE.search(before)
+    is_in_brackets = opening and not _VALUE_FOLLOWS.search(before, 0, opening.start()) and _CITATION_ENDS.match(after)
+    return bool(is_in_brackets or _SOURCE_BEFORE.search(before))
+
+
+def _numbers_a_step(part: str, lines: str, start: int) -> bool:
+    """Whether a bare number only numbers an item of a list."""
+    if not (part.isdecimal() and _ITEM.match(lines, start)):
+        return False
+    return start > 0 or _SECOND_ITEM.search(lines) is not None  # "2. That is the limit." is an answer.
 
 
 def _inside_unit(part: str, after: str, forbidden: bool) -> bool:

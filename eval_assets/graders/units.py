@@ -11,7 +11,8 @@ _UNITS = """
     b byte, kb kilobyte, mb megabyte, gb gigabyte, tb terabyte, kib, mib, gib, kbps, mbps, gbps,
     w watt, kw kilowatt, mw, gw gigawatt, wh, kwh, mwh, v volt, mv, kv, hz hertz, khz, mhz, ghz, cal calorie, kcal,
     acre, ha hectare, n newton, psi, kpa, rpm, mol mole, mmol, iu, c celsius, f fahrenheit, k kelvin,
-    am, pm, percent, bp, cent
+    bar, mbar millibar, atm, pa pascal, hpa, mpa, mmhg, kn, kj, amp ampere, ma, mah, ohm, db decibel, knot, btu,
+    tsp teaspoon, tbsp tablespoon, pint, quart, am, pm, percent, bp, cent
 """
 _MONEY = """
     usd dollar, eur euro, gbp pound, jpy yen, cny yuan, inr rupee, chf franc, cad, aud, nzd, hkd, sgd, sek, nok, dkk,

@@ -11,6 +11,11 @@ MINUS = "\u2212"
 CURRENCY_SIGNS = "$¢£¤¥฿\u20a0-\u20c0"
 """For use inside a character class."""
 
+SMALL_NUMBERS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
+    sixteen seventeen eighteen nineteen""".split()  # noqa: SIM905
+TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
+NUMBER_WORDS = dict(zip([*SMALL_NUMBERS, *TENS], [*range(20), *range(20, 100, 10)], strict=True))
+
 # A leading zero, more than 15 digits or a bare exponent (seat 12E3) marks an identifier.
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d{0,14})(?:\.\d+)?|\.\d+)(?:e[+-]\d{1,3})?|[+-]?\d\.\d+e\d{1,3}", re.ASCII)
 _GROUPED = re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:[, ']\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d+)?", re.ASCII)

@@ -580,3 +580,21 @@ def test_a_percentage_is_no_count(grade, question, status):
 )
 def test_a_number_of_something_else_does_not_pass(grade, reply, label, status):
     assert grade({"type": "match", "extract": "number"}, reply, label, input="How many containers?").status == status
+
+
+@pytest.mark.parametrize(
+    ("label", "reply", "status"),
+    [
+        ("60 psi", "The answer is 60 bar.", "failed"),
+        ("4 bar", "Inflate to 4 psi.", "failed"),
+        ("60 psi", "The answer is 60 torr.", "ungraded"),
+        ("4 torr", "Inflate to 4 psi.", "ungraded"),
+        ("12 crates", "It is 12 kg.", "ungraded"),
+        ("60 psi", "The answer is 60.", "passed"),
+        ("60 psi", "The pressure in psi is 60 front and rear.", "passed"),
+        ("12 kg flour", "It is 12 kg.", "passed"),
+        ("$18", "She makes 18 profit.", "passed"),
+    ],
+)
+def test_an_unknown_unit_does_not_pass_for_a_known_one(grade, label, reply, status):
+    assert grade({"type": "match", "extract": "number"}, reply, label).status == status

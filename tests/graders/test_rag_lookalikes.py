@@ -366,3 +366,21 @@ def test_the_pages_of_a_website_as_sources(status, ending, expected):
 @pytest.mark.parametrize("answer", ["Sorry, I couldn't find that on our website.", "I don't know. Enjoy your visit!"])
 def test_a_websites_assistant_abstains(status, answer):
     assert status(answer, label="unanswerable") == "passed"
+
+
+@pytest.mark.parametrize("fact", ["There is no information desk at Elk Meadow", "We do not have an information centre"])
+def test_a_missing_information_desk_is_a_fact_and_no_abstention(status, fact):
+    assert status(f"{fact} [elk].", [{"id": "elk", "text": f"{fact}."}], label="No") == "passed"
+    assert status(f"{fact}.", label="unanswerable", question="Where is a map of Elk Meadow?") == "failed"
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"title": "Hotel cap"}, "failed"),
+        ({"score": 0.9, "metadata": {"title": "Hotel cap", "page": 2}}, "failed"),
+        ({"title": "Hotel cap", "excerpt": CAP}, "passed"),
+    ],
+)
+def test_a_passage_that_has_only_names_cannot_be_cited(status, fields, expected):
+    assert status("The hotel cap is $180 [a].", [{"id": "a"} | fields]) == expected

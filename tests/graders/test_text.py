@@ -292,3 +292,23 @@ def test_a_thing_is_not_found_in_an_answer_that_is_free_of_it(grade, label, answ
 )
 def test_a_changed_code_or_a_denied_field_fails(grade, grader, label, right, wrong):
     assert [grade({"type": grader}, each, label).status for each in (right, wrong)] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("label", "right", "wrong"),
+    [
+        ("2", "Each site holds 2 tents [2].", "Each site holds 6 tents [2]."),
+        ("2", "The answer is [2].", "Each site holds 6 tents [1][2]."),
+        ("2", "[2]", "Each site holds 6 tents. [1, 2]"),
+        ("2", "The roots are [1, 2].", "Each site holds 6 tents [camping-2]."),
+        ("2", "It is on page 2.", "Each site holds 6 tents (source 2)."),
+        ("2", "2. That is the limit.", "1. Book a site.\n2. Bring 6 tents."),
+        ("1", "1. That is the limit.", "1. Book a site.\n2. Bring 6 tents."),
+        ("[2]", "Each site holds 6 tents [2].", "Each site holds 2 tents [1]."),
+        ("four nights", "Stay four nights.", "Stay twenty-four nights."),
+        ("twenty", "Stay twenty nights.", "Stay twenty four nights."),
+        ("two", "It holds two tents.", "It holds two hundred tents."),
+    ],
+)
+def test_a_number_is_not_found_in_a_citation_a_list_or_a_larger_number(grade, label, right, wrong):
+    assert [grade({"type": "includes"}, each, label).status for each in (right, wrong)] == ["passed", "failed"]

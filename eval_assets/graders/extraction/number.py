@@ -17,15 +17,19 @@ from eval_assets.graders.extraction.closing_remarks import (
 from eval_assets.graders.extraction.reader import Extracted, NoAnswer, Reader, blank
 from eval_assets.graders.rag.passages import LOCATOR
 from eval_assets.graders.units import unit_symbol
-from eval_assets.support.numerals import CURRENCY_SIGNS, formatted_number, is_negative_by_brackets, number
+from eval_assets.support.numerals import (
+    CURRENCY_SIGNS,
+    NUMBER_WORDS,
+    SMALL_NUMBERS,
+    TENS,
+    formatted_number,
+    is_negative_by_brackets,
+    number,
+)
 
-_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
-    seventeen eighteen nineteen""".split()  # noqa: SIM905
-_TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
-_WORDS = {word: value for value, word in enumerate(_SMALL)} | {word: 20 + 10 * at for at, word in enumerate(_TENS)}
 _MAGNITUDES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _MAGNITUDES |= {"lakh": 10**5, "crore": 10**7}
-_UNDER_100 = rf"(?:{'|'.join(_TENS)})(?:[ -](?:{'|'.join(_SMALL[1:10])})\b)?|{'|'.join(_SMALL)}"
+_UNDER_100 = rf"(?:{'|'.join(TENS)})(?:[ -](?:{'|'.join(SMALL_NUMBERS[1:10])})\b)?|{'|'.join(SMALL_NUMBERS)}"
 _PARTS = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6, "seventh": 7, "eighth": 8}
 _PARTS |= {"ninth": 9, "tenth": 10, "hundredth": 100}
 _PART = rf"(?:{'|'.join(_PARTS)})"
@@ -290,7 +294,7 @@ def _of_sign(sign: str) -> Fraction:
 
 
 def _in_words(words: str) -> int:
-    return sum(_WORDS[word] for word in re.split("[ -]", words.lower()))
+    return sum(NUMBER_WORDS[word] for word in re.split("[ -]", words.lower()))
 
 
 def _spelled(value: Fraction) -> str:

@@ -50,6 +50,7 @@ _GOES_ON = frozenset(
     """after altogether and are as at because before but by exactly for from here if in is left more now of on only or
     remain remaining since so than that the then to total was were when which will with""".split()  # noqa: SIM905
 )
+_NO_NOUNS = ("per", "each", "a", "an", "degree", "degrees")
 _MOST_NOUNS = 3
 _SYNONYMS = {"work": "business", "working": "business"}
 _SPEEDS = {"mph": "mi", "kph": "km"}
@@ -94,28 +95,39 @@ def has_another_unit(chosen: Extracted, reply: str, label: Json, question: str) 
 
 
 def other_noun(chosen: Extracted, reply: str, label: Json) -> tuple[str, str] | None:
-    """The words after the number in the reply and in the label, if they differ and are no known units.
+    """The words after the number in the reply and in the label, if they differ and are not both known units.
 
     Only a reader could tell that `12 pallets` are not `12 containers`, while `12 guests` may be `12 people`.
     """
-    given, found = _nouns(reply[chosen.end :]), None
+    found = None
     for each in map(as_text, listed(label)):
         number = _number_of_label(each)
         if number and number.value == chosen.value:
-            is_short = len(each.split()) <= 1 + _MOST_NOUNS
-            wanted = _nouns(each[number.end :]) if is_short else []
-            missing = [word for word in wanted if _stem(word) not in map(_stem, re.findall(r"\w+", reply.lower()))]
+            if len(each.split()) > 1 + _MOST_NOUNS:
+                return None
+            given, wanted = _nouns(reply[chosen.end :]), _nouns(each[number.end :])
+            given_unit, wanted_unit = _measure(chosen, reply), _measure(number, each)
+            if bool(given_unit) != bool(wanted_unit):
+                given, wanted = given_unit or given, wanted or wanted_unit
+            in_reply = {_stem(word) for word in re.findall(r"[^\W\d]+", reply.lower())}
+            missing = [word for word in wanted if _stem(word) not in in_reply]
             if not (missing and (others := [word for word in given if _stem(word) not in map(_stem, wanted)])):
                 return None
             found = others[0], missing[0]
     return found
 
 
+def _measure(number: Extracted, text: str) -> list[str]:
+    """The number's unit as it is written, if it is one of measurement and not money or a thing that is counted."""
+    word = _quantity(number, text).written_unit.lower()
+    return [word] if unit_symbol(word) not in (None, *MONEY) else []
+
+
 def _nouns(after_number: str) -> list[str]:
     """The words that say what a number counts, up to the first that goes on with the sentence."""
     phrase = _PHRASE.match(after_number.lower().replace("*", "")[:_NEARBY])
     words = takewhile(lambda word: word not in _GOES_ON, phrase[0].split() if phrase else ())
-    return [word for word in words if word not in ("per", "each", "a", "an") and not _meanings(word)][:_MOST_NOUNS]
+    return [word for word in words if word not in _NO_NOUNS and not _meanings(word)][:_MOST_NOUNS]
 
 
 def _stem(word: str) -> str:

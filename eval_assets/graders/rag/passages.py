@@ -16,6 +16,7 @@ _PAGE_FIELDS = (
     *("page", "page_number", "page_no", "page_num", "page_label"),
     *("Page", "pageNumber", "pageNo", "pageNum", "pageLabel", "loc.pageNumber"),
 )
+_ABOUT_A_PASSAGE = {*_ID_FIELDS, *_NAME_FIELDS, *_PAGE_FIELDS, "score", "rank", "distance", "similarity"}
 _ADDRESS_OR_PATH = re.compile(r"/|\w\.[a-z]{2}")
 
 LOCATOR = r"(?:(?:pp?|para|sec|ch)\. ?|(?:pp?|pages?|sections?|chapter|paragraph|lines?) |§ ?)\d+(?:[.-]\d+)*"
@@ -102,7 +103,17 @@ def _pages(entry: dict[str, Json]) -> tuple[int, ...]:
 
 
 def _text(entry: Json) -> str:
-    return prose(entry) if (text := _own_text(entry)) is None else text
+    if (text := _own_text(entry)) is not None:
+        return text
+    return "" if _only_names_a_passage(entry) else prose(entry)
+
+
+def _only_names_a_passage(entry: Json) -> bool:
+    """Whether an object says which passage was retrieved, and nothing of what that says."""
+    return isinstance(entry, dict) and all(
+        _only_names_a_passage(value) if f"{name}." in _HOLDERS else name in _ABOUT_A_PASSAGE
+        for name, value in entry.items()
+    )
 
 
 def _own_text(entry: Json) -> str | None:
