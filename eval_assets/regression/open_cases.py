@@ -18,6 +18,7 @@ def next_open_cases(pairing: Pairing, verdict: Verdict, blamed: Collection[str])
         passed = {case for case, each in values.items() if min(filled(each, unknown=0.0), default=0.0) == 1}
         if verdict == "fail":
             still_open = {now.inputs[case] for case in values.keys() & blamed if case not in passed}
+            still_open.update(_gone(pairing, series.skill))  # or they could be lost a few at a time
         else:
             still_open = set(earlier.get(series.skill, ())) - {now.inputs[case] for case in passed}
         found.setdefault(series.skill, set()).update(still_open)
@@ -25,11 +26,20 @@ def next_open_cases(pairing: Pairing, verdict: Verdict, blamed: Collection[str])
 
 
 def why_not_cleared(pairing: Pairing, skill: str) -> str | None:
-    """A reason if over half of the cases that failed an earlier night in this skill are no longer there."""
-    failed = pairing.baseline.open_cases.get(skill, ())
-    gone = len(set(failed).difference(pairing.now.inputs.values())) - len(read_again(pairing)) if failed else 0
-    if 2 * gone <= len(failed):
+    """A reason if over a quarter of the cases that failed an earlier night in this skill are no longer there.
+
+    After an outage that failed every case, the loss of a few must not hold up a system that is plainly mended.
+    """
+    failed, gone = len(pairing.baseline.open_cases.get(skill, ())), len(_gone(pairing, skill))
+    if 4 * gone <= failed:
         return None
     return (
-        f"{gone} of the {len(failed)} cases of {skill} that failed an earlier night are gone, so it may still be broken"
+        f"{gone} of the {failed} cases of {skill} that failed an earlier night are gone (erased, deleted or older "
+        "than `keep_days`), so it may still be broken"
     )
+
+
+def _gone(pairing: Pairing, skill: str) -> list[str]:
+    """The digests of the open cases that tonight lacks. Each row that was read again stands in for one of them."""
+    lacking = sorted(set(pairing.baseline.open_cases.get(skill, ())).difference(pairing.now.inputs.values()))
+    return lacking and lacking[len(read_again(pairing)) :]

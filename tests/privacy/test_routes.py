@@ -134,6 +134,20 @@ def test_a_failed_night_is_not_cleared_by_the_loss_of_its_broken_case(shop, monk
 
 
 @pytest.mark.slow
+def test_broken_cases_that_were_lost_before_a_further_failed_night_still_count(shop):
+    shop.configure(tier={"real_values": True})
+    assert shop.night(baseline_action="record").verdict == "pass"
+    shop.project.write("customers.json", json.dumps(shop.customers[:2]))
+    assert shop.night(day=date(2026, 3, 11)).verdict == "fail"
+    shop.sql("DELETE FROM mails WHERE id = 'm3'")
+    shop.sql("UPDATE mails SET time = '2026-03-12 09:00:00'")
+    assert shop.night(day=date(2026, 3, 12)).verdict == "fail"
+    shop.project.write("customers.json", json.dumps(shop.customers[:3]))
+    card = shop.night(day=date(2026, 3, 13))
+    assert (card.verdict, "1 of the 2 cases of who" in card.regression.rule) == ("inconclusive", True)
+
+
+@pytest.mark.slow
 def test_a_changed_policy_applies_to_a_frozen_day(shop, monkeypatch):
     shop.add("m4", "it is ziggy again, about ORD-8801", nickname="Ziggy")
     assert "ziggy" in shop.lines(shop.night())["row-m4"]["input"]
