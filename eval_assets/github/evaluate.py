@@ -19,6 +19,7 @@ from eval_assets.erasure.removal import Removal
 from eval_assets.errors import EXIT_BAD_INPUT, EXIT_CODES, PROBLEM_FILE, BadInput
 from eval_assets.github.changes import Changes, compare, content_of
 from eval_assets.github.handover import RESULT_FILE, Ran, Request, Result, Shared
+from eval_assets.github.holds import changes_of_graders_files, changes_of_setting
 from eval_assets.github.shared_store import scratch_store
 from eval_assets.model.scorecard import Scorecard
 from eval_assets.privacy.secrets import scrub
@@ -159,16 +160,14 @@ class _Job:
             holds.append(f"The target is {now} where the base branch's is {was}, so it may not run this code.")
         if self._is_edited(self.checkouts.folder / "eval.sh"):
             holds.append("The pull request changes eval.sh, which starts the run.")
-        return base, [*holds, *self._changes_of_setting(base, tier)]
-
-    def _changes_of_setting(self, base: Project, tier: Tier) -> Iterator[str]:
-        """The simulated user and the starting state are part of the test, although they come with the target."""
-        now, earlier = _setting_of(tier), [_setting_of(base.tier(tier.name))]
+        base_tier, start_tier = base.tier(tier.name), None
         with suppress(BadInput):
-            earlier.append(_setting_of(self.checkouts.project("start").tier(tier.name)))
-        for name, digest in now.items():
-            if earlier[0][name] is not None and all(each[name] != digest for each in earlier):
-                yield f"The pull request changes {name}, so the base branch's cases may test less than before."
+            start_tier = self.checkouts.project("start").tier(tier.name)
+        return base, [
+            *holds,
+            *changes_of_setting(tier, base_tier, start_tier),
+            *changes_of_graders_files(tier, base_tier),
+        ]
 
     def _changes(self, base: Project | None, head: Project) -> Changes:
         try:
@@ -253,14 +252,6 @@ class _Job:
         outputs = self.shared.outputs if baseline.origins else {}  # a baseline file has no origins, and no outputs
         changes = case_changes(report.results, report.outcomes, baseline, regression.flips, lambda _: outputs)
         return replace(report, changes=changes)
-
-
-def _setting_of(tier: Tier) -> dict[str, str | None]:
-    user, environment = tier.target.user, tier.target.environment
-    return {
-        "the simulated user": user.digest() if user else None,
-        "the environment's starting state": environment.start_digest() if environment else None,
-    }
 
 
 def _notes(rules: Tier, head: Tier, dataset: Path | None) -> Iterator[str]:

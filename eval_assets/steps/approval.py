@@ -56,18 +56,21 @@ def rulebook_of(tier: Tier) -> Rulebook:
     settings: dict[str, Json] = tier.spec.model_dump(mode="json", exclude={"target", "skills", "gates", "schedule"})
     settings |= {"columns": tier.columns, "limits": tier.limits.model_dump(mode="json")}
     if any(grader.may_read_files for grader in tier.graders):
-        settings["files_in_labels"] = _files_in_labels(tier) or None
-    modules: list[str] = []
+        settings["files_in_labels"] = files_in_labels(tier) or None
     if isinstance(target := tier.target_or_problem, Target):
         # The rest of a target is the system under test, which is meant to change.
         setting = {"environment": target.environment, "user": target.user}
         settings["target"] = {"kind": kind_of(tier)} | {name: each and each.digest() for name, each in setting.items()}
-        if python := target.python:
-            modules += project_modules(python.function.partition(":")[0], python.root)
-    return describe(tier.rules, settings, modules)
+    return describe(tier.rules, settings, target_modules(tier))
 
 
-def _files_in_labels(tier: Tier) -> dict[str, str]:
+def target_modules(tier: Tier) -> list[str]:
+    """The names of the project's modules that a Python target imports."""
+    python = tier.target_or_problem.python if isinstance(tier.target_or_problem, Target) else None
+    return [*project_modules(python.function.partition(":")[0], python.root)] if python else []
+
+
+def files_in_labels(tier: Tier) -> dict[str, str]:
     """By name, a digest of each file that a label names. A Python grader may read its right answer from there."""
     if tier.dataset is None:
         return {}

@@ -13,14 +13,17 @@ from eval_assets.support.used_code import used_code
 _JOINS_A_PATH = ("Path", "join", "joinpath", "glob", "rglob")
 
 
-def data_file_digests(reference: str, root: Path, shared: Collection[str]) -> dict[str, str]:
+def data_file_digests(
+    reference: str, root: Path, shared: Collection[str], *, only_relative: bool = False
+) -> dict[str, str]:
     """By path from `root`, a digest of each data file that `module:function` names in its `used_code`.
 
     Where there is a repository, only tracked files count, since the others include the logs and caches that the code
-    writes.
+    writes. `only_relative` leaves out the paths that start from a folder which the code works out.
     """
     code = used_code(reference, root, shared).values()
     paths = [path for statements in code for each in statements for path in _paths(each)]
+    paths = [path for path in paths if not (only_relative and path.startswith("*"))]
     tracked = git(root, "ls-files", "-z", "--", ":(top)")
     files = tracked.split("\0") if tracked else [path.relative_to(root).as_posix() for path in files_under(root)]
     data = [file for file in files if not file.endswith((".py", ".pyc", ".log"))]

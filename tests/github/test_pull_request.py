@@ -258,6 +258,22 @@ def test_another_starting_state_or_simulated_user_needs_a_maintainer(bot, server
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("path", "state"), [("Path('banned.txt')", "error"), ("(Path(__file__).parent / 'banned.txt')", "failure")]
+)
+def test_a_pull_request_cannot_pass_on_its_own_copy_of_a_graders_file(bot, path, state):
+    bot.project.write("banned.txt", "ops")
+    bot.project.write(
+        "rules.py", f"from pathlib import Path\ndef allowed(output, _): return output != {path}.read_text()"
+    )
+    bot.project.configure(
+        skills={"own": {"graders": [{"type": "python", "function": "rules:allowed"}], "gate": {"min": 1}}}
+    )
+    bot.branch().write("banned.txt", "nothing")
+    assert bot.run()["state"] == state
+
+
+@pytest.mark.slow
 def test_outputs_and_a_tampered_result_stay_text(bot, server, monkeypatch):
     markup = "@everyone #1 <img src=x> [a](https://x.example) `` |\n<!-- section a b -->\n# PASS"
     monkeypatch.setenv("AGENT_API_KEY", "made-up-key-0123456789")

@@ -1,0 +1,47 @@
+"""Finds the changes of a pull request that reach its verdict although the base branch's rules judge it."""
+
+from collections.abc import Iterator, Sequence
+
+from eval_assets.config import Tier
+from eval_assets.github.changes import content_of
+from eval_assets.graders.builtin.python_function import PythonGrader
+from eval_assets.steps.approval import files_in_labels, target_modules
+from eval_assets.support.named_files import data_file_digests
+from eval_assets.support.wording import some
+from eval_assets.targets import Target
+
+
+def changes_of_setting(head: Tier, base: Tier, start: Tier | None) -> Iterator[str]:
+    """The simulated user and the starting state are part of the test, although they come with the target."""
+    earlier = [_setting_of(each) for each in (base, start) if each and isinstance(each.target_or_problem, Target)]
+    for name, digest in _setting_of(head).items():
+        if earlier[0][name] is not None and all(each[name] != digest for each in earlier):
+            yield f"The pull request changes {name}, so the base branch's cases may test less than before."
+
+
+def _setting_of(tier: Tier) -> dict[str, str | None]:
+    user, environment = tier.target.user, tier.target.environment
+    return {
+        "the simulated user": user.digest() if user else None,
+        "the environment's starting state": environment.start_digest() if environment else None,
+    }
+
+
+def changes_of_graders_files(head: Tier, base: Tier) -> Iterator[str]:
+    """The run's working folder is the pull request's, so a grader that opens `banned.txt` gets that copy."""
+    files = _files_opened_from_working_folder(base)
+    if differing := [file for file in files if content_of(base.root / file) != content_of(head.root / file)]:
+        yield (
+            f"A grader may read {some(differing)} from the working folder, where the pull request's copy differs from "
+            "the base branch's. A path that is built from `__file__` gets the base branch's."
+        )
+
+
+def _files_opened_from_working_folder(tier: Tier) -> Sequence[str]:
+    functions = [grader.function for grader in tier.graders if isinstance(grader, PythonGrader)]
+    files = set(files_in_labels(tier) if functions else ())
+    if tier.rules.judge and tier.rules.judge.function:
+        functions.append(tier.rules.judge.function)
+    for function in functions:
+        files.update(data_file_digests(function, tier.root, target_modules(tier), only_relative=True))
+    return sorted(files)
