@@ -87,11 +87,12 @@ def _random_tokens(text: str) -> Iterator[tuple[int, int]]:
 
 def _words_near_mentions(text: str, *, is_all_suspect: bool) -> Iterator[tuple[int, int]]:
     """The words shaped like passwords in each block that mentions one, or whose section, lead-in or list does."""
-    is_led_in = is_in_list = is_after_mention = False
+    is_led_in = is_in_list = is_after_mention = is_under_title = False
     sections = _Sections()
     for block in _BLOCK.finditer(text):
         is_mentioned = bool(_ABOUT_SECRETS.search(block[0]))
-        is_in_section = is_all_suspect or sections.is_about_secrets(block[0])
+        is_under_title = is_under_title and not _HEADING.match(block[0])
+        is_in_section = sections.is_about_secrets(block[0]) or is_all_suspect or is_under_title
         is_led_in = is_led_in or (is_after_mention and len(block[0].split()) <= 3 and not _HEADING.match(block[0]))
         is_suspect = is_mentioned or is_in_section or is_led_in or (is_in_list and bool(_ITEM.match(block[0])))
         for word in _WORD.finditer(text, *block.span()) if is_suspect else ():
@@ -101,7 +102,17 @@ def _words_near_mentions(text: str, *, is_all_suspect: bool) -> Iterator[tuple[i
                 yield start, start + len(value)
         is_led_in = is_mentioned and bool(_LEADS_ON.search(block[0]))
         is_after_mention = is_mentioned
+        is_under_title = (is_under_title and not _is_prose(block[0])) or (is_mentioned and _is_bare_title(block[0]))
         is_in_list = is_suspect and bool(_ITEM.search(block[0]))
+
+
+def _is_bare_title(block: str) -> bool:
+    """Whether it is a heading without a heading's marks, such as `PASSWORDS`. Its section lasts until prose begins."""
+    return len(block.split()) <= 4 and not (_HEADING.match(block) or block.rstrip().endswith("."))
+
+
+def _is_prose(block: str) -> bool:
+    return len(block.split()) > 12 and block.rstrip().endswith(".")
 
 
 class _Sections:

@@ -126,7 +126,7 @@ _ADDRESS_FIELD = regex.compile(
     r"(?<!(?:mail|ip|web|mac|wallet|server|remote|from|to) ?)(?:address(?: ?line)?|street(?: name)?) ?\d?$",
     regex.IGNORECASE,
 )
-_HOUSE_FIELD = regex.compile(r"(?:house|street|building) (?:number|no)$", regex.IGNORECASE)
+_HOUSE_FIELD = regex.compile(r"(?:house|street|building|door) (?:number|no)$|\bhouse$", regex.IGNORECASE)
 _POSTCODE_FIELD = regex.compile(r"(?:\bzip|zip ?code|post ?code|postal code|\bplz)$", regex.IGNORECASE)
 _HINT = regex.compile(r"\d|\b(?:liv|resid|located|situated|corner)", regex.IGNORECASE)
 _MOST_PARTS = 7

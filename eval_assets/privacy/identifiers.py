@@ -35,12 +35,12 @@ _CUES: dict[IdentifierKind, str] = {
         r"|(?:account|acct|acc|a/c|bank|routing|sim)(?=\"?:? \"?#?[A-Z-]{0,4}[0-9]| is [0-9])"
     ),
 }
-_FILLER = r"(?:[\s:#=|.,?\"'()-]|\b(?:number|num|no|nr|is|was|it|s|my|the|card|here|reads)\b){0,16}"
+_FILLER = r"(?:[\s:#=|.,?\"'()-]|\b(?:number|num|no|nr|is|was|it|s|my|the|card|here|reads|to|from|now)\b){0,16}"
 _OTHER_SUBJECT = (
     r"and|but|order|invoice|tracking|serial|sku|ticket|claim|case|ref|reference|balance|amount|total|limit|payment|code"
 )
 _WORD_ON_SAME_SUBJECT = rf"(?!(?:{_OTHER_SUBJECT})s?\b)[a-z&'’]{{1,20}}+"
-_ASIDE = rf"(?:,? {_WORD_ON_SAME_SUBJECT}){{1,6}}?(?:,? (?:is|was)\b|:)"
+_ASIDE = rf"(?:,? {_WORD_ON_SAME_SUBJECT}){{1,6}}?(?:,? (?:is|was|(?:changed|updated|set) (?:to|from))\b|:)"
 """A few words that lead on to the value, as in "my account number with Barclays is"."""
 _VALUE = (
     r"(?-i:(?:[A-Z]{1,5}[ /-]?)?[A-Za-z]{0,6}[0-9][A-Za-z0-9]{0,24}"

@@ -33,6 +33,7 @@ _MRZ = [
     re.compile(r"(?<![A-Z0-9<])[IAC][A-Z<]{4}((?=[A-Z]{0,8}[0-9])[A-Z0-9<]{9})[0-9<][A-Z0-9<]{15}(?![A-Z0-9<])"),
 ]
 _PASSPORT = re.compile(rf"{START}(?:[A-Z]{{1,2}}[ -][0-9]{{6,8}}|(?=[A-Za-z]{{0,8}}[0-9])[A-Za-z0-9]{{6,10}}){END}")
+_PASSPORT_AND_ID = re.compile(r"passport(?: id|[a-z ]* (?:on|in) (?:my|the|your|his|her) id)\b", re.IGNORECASE)
 _SAME_SENTENCE = re.compile(r"[^.!?\n]{1,60}")
 _IBAN = re.compile(rf"{START}(?=([A-Za-z]{{2}} ?[0-9]{{2}}(?:[ -]?[A-Za-z0-9]){{11,30}}))")
 _CARDS = [
@@ -55,8 +56,11 @@ _NORTH_AMERICAN = re.compile(
     rf"[0-9]{{3}}[ .-][0-9]{{4}}{_NUMBER_END}(?!-[0-9])"
 )
 _NATIONAL = re.compile(rf"{_NUMBER_START}(?<![A-Za-z0-9]-)[0-9](?:[ ./()-]{{0,3}}[0-9]){{6,30}}")
-_BEFORE_PHONE = re.compile(r"(?:(?<=[0-9]:)[0-5][0-9]|(?<=[A-Za-z,] )(?:19|20)[0-9]{2}(?= 0)|0\.[0-9]++)(?= )")
-"""The end of a time, a year or a fraction. Like a date, it is no part of a phone number that follows it."""
+_BEFORE_PHONE = re.compile(
+    r"(?:(?<=[0-9]:)[0-5][0-9]|(?<=[A-Za-z,] )(?:19|20)[0-9]{2}(?= 0)|0\.[0-9]++"
+    r"|[1-9][0-9]{0,5}(?= 07[0-9]{3} ?[0-9]{3} ?[0-9]{3}(?! ?[0-9])))(?= )"
+)
+"""The end of a time, a year, a fraction or a number before a British mobile. It is no part of the phone number."""
 _BREAK_IN_NUMBER = re.compile(r"(?<=[0-9)-]) ?\r?\n ?(?=[0-9])")
 _AMOUNT = re.compile(r"\d+\.\d\d|\d{1,3}(?:\.\d{3})+")
 _DIGITS = re.compile(r"[0-9]+")
@@ -101,7 +105,7 @@ def plain(text: str) -> str:
 def _cue(text: str, at: int) -> str | None:
     """The kind of number that the nearest cue word before `at` announces, such as `phone` after "call"."""
     cues = [match.lastgroup for match in _CUES.finditer(text, max(0, at - 48), at)]
-    if cues[-2:] == ["passport", "other"] and text[max(0, at - 20) : at].lower().count("passport id"):
+    if cues[-2:] == ["passport", "other"] and _PASSPORT_AND_ID.search(text, max(0, at - 48), at):
         return "passport"
     return {"zh": "phone", "sign": "other"}.get(cues[-1] or "", cues[-1]) if cues else None
 

@@ -25,12 +25,15 @@ _SECRETS = [
         r"\b(?:[Bb]earer|Basic) (?=[\w.~+/=-]{0,200}?(?:[0-9=]|[a-z][A-Z]))([A-Za-z0-9_.~+/=-]{12,}+)",
     )
 ]
+_PIN = (
+    r"(?:(?:pin|puk)(?: code)?|cvv2?|cvc|otp|(?:key ?safe|lock ?box)(?: code)?|"
+    r"(?:door|entry|gate|alarm|access|safe|box|padlock|unlock|security|verification|one.time)[ _-]?code)"
+    r"(?: number| no\b\.?)?"
+)
 _NAMED_SECRET = re.compile(
     r"(?:(?<![a-z])|(?-i:(?=[A-Z])))(?:(pass(?:word|wd|code|phrase|wort)|pwd"
     r"|memorable (?:word|place|answer)|(?:security|secret) (?:word|answer))|secret|token"
-    r"|(?:api|access|secret|private)[ _-]?key|(?<![a-z])((?:pin|puk)(?: code)?|cvv2?|cvc|otp"
-    r"|(?:key ?safe|lock ?box)(?: code)?|"
-    r"(?:door|entry|gate|alarm|access|safe|box|security|verification|one.time)[ _-]?code)(?: number| no\b\.?)?)[\"']?"
+    rf"|(?:api|access|secret|private)[ _-]?key|(?<![a-z])({_PIN}))[\"']?"
     r"(?: (?:is|was):? | ?[:=] {0,3}| \| (?![a-z_]++(?!\S))|( ))"
     r"(?:\"([^\"\n]{1,256})\"|'([^'\n]{1,256})'|([^\s\"',;]))",
     re.IGNORECASE,
@@ -54,6 +57,16 @@ _STATED_AS_OWN = re.compile(
 _SHAPE_OF_PASSWORD = re.compile(r"(?=.*[A-Za-z]{2})(?=.*[0-9])(?=.*(?:[@#$%^&*]|!\w))[A-Za-z0-9][^/]*")
 """An exclamation mark at the end is no sign of one, as in "my phone is iPhone15!"."""
 _STATED_VALUE = re.compile(r"(?:\b(?:is|was|to|now|[Ii]t's)|[:/]) [\"']?([^\s\"',;]{6,}+)")
+_PIN_VALUE = r"(?<![\w.$€£/:-])([0-9]{4,8})(?![\w/%-]|[.,:][0-9])"
+_AFTER_PIN = re.compile(
+    rf"(?<![a-z])(?:{_PIN}|passcode)s?\b(?=((?:(?!\b(?:{NOT_A_PERSONS}|balance|amount|total|limit|price|fee)s?\b)"
+    r"[^\n.!?]){1,80}))",
+    re.IGNORECASE,
+)
+_STATED_PIN = re.compile(rf"(?:\b(?:is|was|are|to|from|now|be|it's|and|or|not)|:) {_PIN_VALUE}", re.IGNORECASE)
+_PIN_BEFORE_ITS_CUE = re.compile(
+    rf"{_PIN_VALUE} (?:is|was|as|for) (?:my|our|your|the) (?:\w+ )?(?:{_PIN}|passcode)\b", re.IGNORECASE
+)
 _COOKIES = re.compile(r"cookies?[\"']? ?[:=] {0,3}[\"']?([^\n\"']++)", re.IGNORECASE)
 _COOKIE_VALUE = re.compile(r"(?:^|=)([\w%.+/~:|-]{8,}+)(?==*+(?:[;,\s]|$))")
 
@@ -69,6 +82,7 @@ def find_secrets(text: str) -> Iterator[PersonalSpan]:
                 yield PersonalSpan(cookies.start(1) + match.start(1), cookies.start(1) + match.end(1), "secret")
     yield from _named_secrets(text)
     yield from _passwords_in_sentences(text)
+    yield from _pins_in_sentences(text)
     for name, setting in assigned_secrets(text):
         # The value must look the part, since `issue_key: SHOP-1234` has such a name too.
         needed = ("[0-9]", "[A-Za-z]") if name.isupper() and "_" in name else ("[0-9]", "[a-z]", "[A-Z]")
@@ -120,9 +134,17 @@ def _passwords_in_sentences(text: str) -> Iterator[PersonalSpan]:
     for cue in _AFTER_PASSWORD.finditer(text):
         for match in _STATED_VALUE.finditer(text, *cue.span(1)):
             value = match[1].rstrip(".?)]}")
-            is_mixed = re.search("[a-z]{2}", value) and re.search("[0-9@#$%^&*+]", value)
+            is_mixed = re.search("[a-z]{2}|[A-Z][a-z]|[a-z][A-Z]", value) and re.search("[0-9@#$%^&*+]", value)
             if is_mixed and "://" not in value and not EMAIL.search(value):
                 yield PersonalSpan(match.start(1), match.start(1) + len(value), "secret")
     for match in _STATED_AS_OWN.finditer(text):
         if _SHAPE_OF_PASSWORD.fullmatch(value := match[1].rstrip(".?)]}")) and not EMAIL.search(value):
             yield PersonalSpan(match.start(1), match.start(1) + len(value), "secret")
+
+
+def _pins_in_sentences(text: str) -> Iterator[PersonalSpan]:
+    """As in `the PIN for my card is 7391`, `my PIN has changed from 4829 to 7712` or `I entered 4829 as my PIN`."""
+    for cue in _AFTER_PIN.finditer(text):
+        for match in _STATED_PIN.finditer(text, cue.start(1), cue.end(1) + 2):
+            yield PersonalSpan(*match.span(1), "secret")
+    yield from (PersonalSpan(*match.span(1), "secret") for match in _PIN_BEFORE_ITS_CUE.finditer(text))

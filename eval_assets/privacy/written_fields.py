@@ -38,6 +38,9 @@ _WORDS_IN_SENTENCE = re.compile(
 """In `firstName=Oona failed`, the value ends where the capitals do. In lower case, it ends at a word such as "was"."""
 _NO_VALUE = frozenset(("", "null", "None", "true", "True", "false", "False", "|", "|-", ">", ">-"))
 _AGENT_SPEAKS = re.compile(r"^(?:Agent|Assistant|Bot|Advis[eo]r|Support|Doctor): ", re.MULTILINE | re.IGNORECASE)
+_DATABASE_KEY = re.compile(r"\((?P<names>[\w, ]{1,200})\)=\((?P<values>[^()\n]{1,500})\)")
+"""As in Postgres's error `Key (email, pin)=(ada@mail.example, 9190) already exists`."""
+_ITEM_OF_KEY = re.compile(r"[^, ][^,]*+")
 _DEEPEST = 30
 
 
@@ -90,7 +93,14 @@ class _Reader:
                 at = self._read_item(at)
             elif token["item"] and len(self._levels) > 1:
                 at = self._read_value(None, token)
-        return self._levels[0].items
+        return [*self._levels[0].items, *map(self._database_key, _DATABASE_KEY.finditer(self._text))]
+
+    def _database_key(self, key: re.Match[str]) -> Json:
+        names, values = (
+            [self._part(*each.span()) for each in _ITEM_OF_KEY.finditer(self._text, *key.span(group))]
+            for group in ("names", "values")
+        )
+        return dict(zip(names, values, strict=False))
 
     def _part(self, start: int, end: int) -> WrittenText:
         part = WrittenText(self._text[start:end])

@@ -186,7 +186,15 @@ def test_a_password_is_masked_anywhere_in_an_asciidoc_block_that_mentions_one(fe
     assert without_secrets(block) == block.replace("Purp1eOwl8", "[secret]")
 
 
-@pytest.mark.parametrize("layout", ["Passwords:\n\n- jira: {}\n\n- wiki: {}", "# Logins\n\nJira has {}\n\nWiki has {}"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "Passwords:\n\n- jira: {}\n\n- wiki: {}",
+        "# Logins\n\nJira has {}\n\nWiki has {}",
+        "PASSWORDS\n\nTill: {}\nOffice: {}",
+        "**Passwords**\n\nTill: {}\n\nOffice: {}",
+    ],
+)
 def test_every_password_of_a_list_or_a_section_is_masked(layout):
     text = layout + "\n\n# Pumps\n\nThe pump is a Model42x."
     assert without_secrets(text.format("Y3llowCat18", "Purp1eDog29")) == text.format("[secret]", "[secret]")
