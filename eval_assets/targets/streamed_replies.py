@@ -57,6 +57,7 @@ def join_events(
     values: dict[str, Json] = {}
     pieces: list[_Piece] = []
     transcripts: list[Json] = []
+    remarks: list[Json] = []  # the ids of the Responses API's messages that are commentary, and not the answer
     has_objects = is_open = was_filtered = False
     for event in events:
         if event.data.strip() == END_OF_STREAM:
@@ -80,7 +81,9 @@ def join_events(
             was_filtered |= is_filtered(data)
             if ending := early_ending(data, may_run_out=may_run_out):
                 values.setdefault("error", ending)
-        if _NO_PART_OF_ANSWER.search(kind):
+            if pick(data, "item.phase") == "commentary":
+                remarks.append(pick(data, "item.id"))
+        if _NO_PART_OF_ANSWER.search(kind) or (remarks and pick(data, "item_id") in remarks):
             continue
         if data:
             pieces += found

@@ -109,3 +109,14 @@ def test_replies_that_providers_really_sent(public_data):
                 assert reasoning or answer == reply.text
                 apart, inline = apart + bool(reply.reasoning), inline + bool(reasoning)
     assert (apart, inline) == (62, 6)
+
+
+def test_a_responses_commentary_is_no_part_of_its_answer():
+    def said(text, **fields):
+        return {"type": "message", "content": [{"type": "output_text", "text": text}], **fields}
+
+    read, remark = APIS["responses"].read_reply, said("I will check.", phase="commentary")
+    reply = read({"output": [remark, said("They are fine.", phase="final_answer")]})
+    assert (reply.text, reply.reasoning) == ("They are fine.", "I will check.")
+    assert read({"output": [remark]}).text == ""
+    assert read({"status": "completed", "output": [said("They", status="incomplete")]}).stop == "cut_off"

@@ -362,6 +362,13 @@ def test_a_streamed_answer_may_look_like_a_failure(project):
         assert project.one({"http": {"url": server.url, "error": None}}).output == "ops"
 
 
+def test_a_streamed_commentary_is_no_part_of_the_answer(project):
+    events = [{"type": "response.output_item.added", "item": {"id": "a", "phase": "commentary"}}]
+    events += [{"type": "response.output_text.delta", "item_id": id, "delta": id * 3} for id in "ab"]
+    with ModelServer(Answer(stream=[*events, {"type": "response.completed"}])) as server:
+        assert project.one({"http": server.url}).output == "bbb"
+
+
 def test_a_response_that_is_incomplete_for_no_stated_reason_is_cut_off(project):
     events = [{"type": "response.output_text.delta", "delta": "The"}, {"type": "response.incomplete", "response": {}}]
     with ModelServer(Answer(stream=events)) as server:

@@ -83,13 +83,18 @@ class ResponsesApi(Api):
         items = raw["output"]
         if not isinstance(items, list):
             raise TypeError("output")
-        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+        calling = parse_messages([item for item in items if item["type"] in _CALLS])
+        messages = [item for item in items if item["type"] == "message"]
+        # What the model says while it works is no part of its answer. Before a call, it is all that the turn says.
+        remarks = [] if calling else [each for each in messages if each.get("phase") == "commentary"]
+        parts = [part for each in messages if each not in remarks for part in each["content"]]
+        thoughts = [reasoning_in(item) for item in items if item["type"] == "reasoning"]
+        thoughts += [part.get("text") for each in remarks for part in each["content"]]
         texts = [part for part in parts if part["type"] == "output_text"]
         refusal = "".join(part["refusal"] for part in parts if part["type"] == "refusal")
-        calling = parse_messages([item for item in items if item["type"] in _CALLS])
         reply = Reply(
             text="".join(part["text"] or "" for part in texts) or refusal,
-            reasoning="\n\n".join(filter(None, (reasoning_in(item) for item in items if item["type"] == "reasoning"))),
+            reasoning="\n\n".join(filter(None, thoughts)),
             tool_calls=tuple(call for message in calling for call in message.tool_calls),
         )
         reply.hosted_steps = [call for item in items if (call := with_hosted_call(item)) is not item] or None
@@ -99,7 +104,7 @@ class ResponsesApi(Api):
         reply.filtered = is_stopped and not (refusal and reply.text == refusal)
         if refusal or is_stopped:
             reply.stop = "refusal"
-        elif raw.get("status") == "incomplete":
+        elif any(each.get("status") == "incomplete" for each in (raw, *messages)):
             reply.stop = "cut_off"
         if reply.tool_calls:
             json.dumps(items, allow_nan=False)  # Raises ValueError for a NaN, which could not be sent back.
