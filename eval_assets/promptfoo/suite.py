@@ -14,6 +14,7 @@ from eval_assets.errors import BadInput
 from eval_assets.model import Json, as_text, pick
 from eval_assets.support import yaml_text
 from eval_assets.support.equality import listed
+from eval_assets.support.json_text import structured
 from eval_assets.support.limits import MAX_CELL_BYTES, MAX_DEPTH, MAX_FILE_BYTES
 from eval_assets.tables.delimited import HEADER_LINES
 from eval_assets.tables.files import blocks
@@ -190,9 +191,11 @@ def merged(default: dict[str, Json], test: dict[str, Json]) -> dict[str, Json]:
 
 
 def comma_separated(text: str) -> list[str]:
-    """The values of `contains-any: a, "b, c"`."""
-    cells = next(csv.reader([text.replace('\\"', '""')], skipinitialspace=True), [])
-    return [cell.strip() for cell in cells if cell.strip()]
+    """The values of `contains-any: a, "b, c"`. They may also stand on several lines, or be a list in JSON."""
+    if isinstance(values := structured(text), list):
+        return [as_text(each) for each in values]
+    rows = csv.reader(text.replace('\\"', '""').splitlines(keepends=True), skipinitialspace=True)
+    return [cell.strip() for row in rows for cell in row if cell.strip()]
 
 
 def text_of(path: Path) -> str:

@@ -61,6 +61,8 @@ def passes(project, **trial):
         ("icontains", "Dónde", ["¿DÓNDE?"], ["Donde"]),
         ("contains-any", ["a|b", "c"], ["a|b", "c"], ["a", "C"]),
         ("contains-any", 'x, "1,000"', ["1,000"], ["1", "1000"]),
+        ("contains-any", "bleach,\nparaquat\nlime\n", ["bleach", "paraquat", "lime"], ["water"]),
+        ("contains-any", '["bleach","paraquat"]', ["bleach", "paraquat"], ["water"]),
         ("icontains-any", ["yes", "no"], ["I kNOw"], ["maybe"]),
         ("contains-all", ["a", "b"], ["b\na"], ["a", "A b"]),
         ("icontains-all", ["a", "b"], ["B\nA"], ["a"]),
