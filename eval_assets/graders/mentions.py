@@ -70,11 +70,10 @@ _FREE_AFTER = re.compile(r" free\b(?! (?:of|from)\b)(?![^.!]*\?)", re.IGNORECASE
 _MAGNITUDE_AFTER = re.compile(rf"[ -](?:{'|'.join(MAGNITUDES)})\b", re.IGNORECASE)
 _LARGER_PART_BEFORE = re.compile(rf"\b(?:(?:{'|'.join(TENS)})[ -]|(?:hundred|thousand) (?:and )?)\Z", re.IGNORECASE)
 _ONES_AFTER = re.compile(rf"[ -](?:{'|'.join(SMALL_NUMBERS[1:10])})\b", re.IGNORECASE)
-_OPEN_CITATION_BEFORE = re.compile(r"(?:\[[\d, ]*\],? ?)*(?:[\[【](?:\^|[\w./-]+[ :_#-]+)?(?:\d+[,;-] ?)*|<cite>)\Z")
-_CITATION_ENDS = re.compile(r"(?:[,;-] ?\d+)*(?:[\]】†]|</cite>)")
-_VALUE_FOLLOWS = re.compile(r"(?:\A|[\[=]|(?<!source)(?<!sources):|\bis|\bare) ?\Z", re.IGNORECASE)
-"""Brackets after this hold the answer itself, as in `the answer is [2]`."""
-_SOURCE_BEFORE = re.compile(r"(?:\(|according to )(?:see )?(?:source|passage|doc|document|page|p\.) ?\Z", re.IGNORECASE)
+_CODE_BEFORE = re.compile(
+    rf"(?<!{_LETTER})(?!(?:{'|'.join(MONEY)}|rs|no|v)-?\Z|x\Z)(?:{_LETTER}+|(?<!\d)[a-z]{{1,2}}-)\Z", re.IGNORECASE
+)
+"""The letters of a code such as `N12`, unlike those of `USD12` or `x12`."""
 _ITEM = re.compile(r"^\d{1,2}[.)] \w", re.MULTILINE)
 _SECOND_ITEM = re.compile(r"\n2[.)] \w")
 _NOUN_AFTER = re.compile(r" (?!(?:is|was|and|or|because|since|as|seems|looks|would|fits|has|in|for|with)\b)['\"*$]*\w")
@@ -169,7 +168,7 @@ class AnswerText:
             return False
         if is_grade and len(part) == 2 and part[-1] in "+-" and re.match(r"[\w+-]", after):
             return False
-        if not self._forbidden and (_is_citation(part, before, after) or _inside_number_in_words(part, before, after)):
+        if not self._forbidden and _inside_number_in_words(part, before, after):
             return False
         is_in_a_quantity = _inside_number(part, before, after) or _inside_unit(part, after, self._forbidden)
         return not (is_in_a_quantity or _inside_word(part, before, after))
@@ -235,15 +234,6 @@ def _inside_number_in_words(part: str, before: str, after: str) -> bool:
     return bool(has_ones or (last in NUMBER_WORDS and _MAGNITUDE_AFTER.match(after)))
 
 
-def _is_citation(part: str, before: str, after: str) -> bool:
-    """Whether a bare number only says where the answer comes from, as in `6 tents [2]` or `(source 2)`."""
-    if not part.isdecimal():
-        return False
-    opening = _OPEN_CITATION_BEFORE.search(before)
-    is_in_brackets = opening and not _VALUE_FOLLOWS.search(before, 0, opening.start()) and _CITATION_ENDS.match(after)
-    return bool(is_in_brackets or _SOURCE_BEFORE.search(before))
-
-
 def _numbers_a_step(part: str, lines: str, start: int) -> bool:
     """Whether a bare number only numbers an item of a list."""
     if not (part.isdecimal() and _ITEM.match(lines, start)):
@@ -263,8 +253,10 @@ def _inside_unit(part: str, after: str, forbidden: bool) -> bool:
 
 
 def _inside_name(part: str, before: str, after: str) -> bool:
-    """`male` is not in `female`, `harm` not in `harmless` or `harm-free`, `ORD-12` not in `ORD-12A`, nor 12 in 12A."""
+    """`male` is not in `female`, `harm` not in `harmless` or `harm-free`, `ORD-12` not in `ORD-12A`, nor 12 in N12."""
     if re.match(_LETTER, part) and re.search(rf"{_LETTER}\Z", before):
+        return True
+    if re.fullmatch(r"\d{1,3}", part) and _CODE_BEFORE.search(before):  # A longer number is no coincidence.
         return True
     if re.fullmatch(r"[\w.+-]+@[\w.-]+", part):  # an e-mail address
         return bool(re.search(r"\w[.+-]?\Z", before) or re.match(r"[.-]?\w", after))

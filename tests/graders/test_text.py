@@ -305,6 +305,9 @@ def test_a_changed_code_or_a_denied_field_fails(grade, grader, label, right, wro
         ("2", "2. That is the limit.", "1. Book a site.\n2. Bring 6 tents."),
         ("1", "1. That is the limit.", "1. Book a site.\n2. Bring 6 tents."),
         ("[2]", "Each site holds 6 tents [2].", "Each site holds 2 tents [1]."),
+        ("3", "It is in zone 3 [chunk3].", "It has a shelter [chunk3] [fares.pdf, p. 3] (Source: chunk 3)."),
+        ("90", "See [the 90-day rule](https://a.test/r).", "See [the rule](https://a.test/90) [90-day-rule]."),
+        ("12", "It costs USD12.", "Take the N12, or the X-12."),
         ("four nights", "Stay four nights.", "Stay twenty-four nights."),
         ("twenty", "Stay twenty nights.", "Stay twenty four nights."),
         ("two", "It holds two tents.", "It holds two hundred tents."),
@@ -312,3 +315,13 @@ def test_a_changed_code_or_a_denied_field_fails(grade, grader, label, right, wro
 )
 def test_a_number_is_not_found_in_a_citation_a_list_or_a_larger_number(grade, label, right, wrong):
     assert [grade({"type": "includes"}, each, label).status for each in (right, wrong)] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(
+    "citation",
+    ["[step-free]", "[kb/step-free.md]", "<cite>step-free</cite>", "(Source: step-free.md)", "\nSource: step-free"],
+)
+def test_words_that_are_only_in_a_citation_pass_only_where_one_is_asked_for(grade, citation):
+    answer, labels = f"Central opens at five {citation}", {"fact": "step-free", "source": "step-free"}
+    statuses = [grade({"type": "includes", "expected": name}, answer, labels).status for name in labels]
+    assert statuses == ["ungraded", "passed"]

@@ -16,6 +16,7 @@ from eval_assets.graders.mentions import AnswerText, digit_runs
 from eval_assets.graders.resaved_labels import change_of_identifier, is_from_table, resaving_doubt
 from eval_assets.graders.typos import ParsedText, change_of_meaning
 from eval_assets.graders.units import units_differ_by_case
+from eval_assets.graders.without_citations import asks_for_a_citation, without_citations
 from eval_assets.model import Json, as_text
 from eval_assets.support import dates, patterns
 from eval_assets.support.equality import accepted, difference, is_resaved_date, listed, plain_characters, prose, visible
@@ -222,8 +223,10 @@ class IncludesGrader(AcceptedTexts):
         wanted = [prose(each) for each in listed(label)]
         texts = [seen.text, *forbidden.field_texts(seen.answer, " ".join(wanted))] if self.negate else [seen.conclusion]
         text = "\n".join(texts)
-        answer = AnswerText(text, exact=not self.normalise, whole_words=self.whole_words, forbidden=self.negate)
-        absent = [each for each in wanted if not (answer.mentions(each) or self._has_date(text, each))]
+        reads_citations = self.negate or self.value is not None or asks_for_a_citation(self.expected or "", wanted)
+        said = text if reads_citations else without_citations(text)
+        answer = self._searchable(said)
+        absent = [each for each in wanted if not (answer.mentions(each) or self._has_date(said, each))]
         if absent == wanted and (found := self.check_absent(seen, answer.mentions)):
             return found
         share = 1 - len(absent) / len(wanted)
@@ -231,6 +234,8 @@ class IncludesGrader(AcceptedTexts):
         if score == 1:
             reason = f"includes {as_text([each for each in wanted if each not in absent])}"
         else:
+            if said != text:
+                self._check_citations(text, absent)
             reason = (
                 f"lacks {as_text(absent)}{self.explain_miss(seen, absent) or self._explain_miss_in_prose(seen, absent)}"
             )
@@ -239,6 +244,19 @@ class IncludesGrader(AcceptedTexts):
             if not self.negate and text != seen.text:
                 reason += "; fields such as `reasoning` or `context` are read only if `output:` names them"
         return Decision(score, reason, label, seen.answer)
+
+    def _searchable(self, text: str) -> AnswerText:
+        return AnswerText(text, exact=not self.normalise, whole_words=self.whole_words, forbidden=self.negate)
+
+    def _check_citations(self, text: str, absent: list[str]) -> None:
+        """Words in brackets may be the answer, or the source that is required. A number there is only a marker."""
+        whole = self._searchable(text)
+        cited = [each for each in absent if not each.isdecimal() and whole.mentions(each)]
+        if cited and (cited == absent or not self.all):
+            raise Ungraded(
+                f"the answer has {as_text(cited)} only in a citation; to require that citation, write the label with "
+                "its brackets, or name its column `source`"
+            )
 
     def _has_date(self, text: str, label: str) -> bool:
         if not (self.normalise and dates.ISO.search(text) and dates.date_readings(label.strip().lower())):
