@@ -2,13 +2,17 @@
 
 import re
 
+from eval_assets.graders.rag.markers import with_superscripts_in_brackets
+
 _CITATION = re.compile(
     r"(?:(?:\[[^\[\]\n\"']{1,100}\](?!\())(?:,? ?(?=\[))?)++|【[^】\n]{1,100}】|<cite>[^<\n]{1,100}</cite>"
     r"|\((?:see )?(?:(?:sources?|ref|citation):|(?:source|passage|chunk|doc|document|page|p\.) ?\d)[^()\n]{0,100}\)"
     r"|(?<=\])\([^()\s]{1,300}\)|(?:(?<=\n)|(?<=\. ))\**Sources?\**:[^\n]{1,300}",
     re.IGNORECASE,
 )
-_VALUE_FOLLOWS = re.compile(r"(?:\A|[\[=:]|\b(?:is|are|to|as|be|of|under|choose))[ *`]*\Z", re.IGNORECASE)
+_VALUE_FOLLOWS = re.compile(
+    r"(?:\A|[\[=:]|\b(?:is|are|to|as|be|of|under|the|choose|select|press|hold|tap|click))[ *`]*\Z", re.IGNORECASE
+)
 """Brackets after this hold the answer itself, as in `the answer is [2]`."""
 _NAMES_A_SOURCE = re.compile(r"source|cit[ae]|doc|passage|chunk|article|page|url|link|(?<![a-z])refs?\b", re.IGNORECASE)
 
@@ -18,7 +22,7 @@ def without_citations(text: str) -> str:
         is_value = found[0].startswith("[") and _VALUE_FOLLOWS.search(text, max(0, found.start() - 12), found.start())
         return found[0] if is_value else " "
 
-    return _CITATION.sub(replacement, text)
+    return _CITATION.sub(replacement, with_superscripts_in_brackets(text))
 
 
 def asks_for_a_citation(label_name: str, labels: list[str]) -> bool:

@@ -384,3 +384,15 @@ def test_a_missing_information_desk_is_a_fact_and_no_abstention(status, fact):
 )
 def test_a_passage_that_has_only_names_cannot_be_cited(status, fields, expected):
     assert status("The hotel cap is $180 [a].", [{"id": "a"} | fields]) == expected
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("Press [Start] to begin the cleaning cycle [oven].", "passed"),
+        ("Press [Start] to begin the cleaning cycle.", "failed"),
+        ("Press Start to begin the cleaning cycle [oven][3].", "failed"),
+    ],
+)
+def test_words_that_a_passage_puts_in_brackets_are_no_citation(status, answer, expected):
+    assert status(answer, [{"id": "oven", "text": "Press [Start] to begin the cleaning cycle [3]."}]) == expected

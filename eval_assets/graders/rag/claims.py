@@ -56,6 +56,8 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation:
     def set_aside(marker: re.Match[str]) -> str:
         if not (cited := citations_in(marker, passages)):
             return marker[1] if marker[2] else marker[0]
+        if _is_quoted(marker, passages):
+            return marker[1]
         markers.append(cited)
         words = marker[1] if is_running_text(marker, passages) else ""
         return f"{words}\0{len(markers) - 1}\0"
@@ -86,6 +88,14 @@ def claims_of(answer: str, passages: Sequence[RetrievedPassage], *, by_citation:
         unused = set(chain.from_iterable(markers)).difference(*(each.citations for each in claims))
         claims += [Claim(f"[{each}]", (each,), -1) for each in sorted(unused) if not cited_passage(each, passages)]
     return list(dict.fromkeys(claims))
+
+
+def _is_quoted(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -> bool:
+    """Whether the brackets are a passage's own, as in `Press [Start]`. Its footnote `[3]` is still a wrong citation."""
+    is_in_words = marker[0] == f"[{marker[1]}]" and re.search(r"[^\W\d]", marker[1])
+    return bool(
+        is_in_words and any(marker[0] in each.text for each in passages) and not cited_passage(marker[1], passages)
+    )
 
 
 def abstains(answer: str) -> bool:

@@ -41,13 +41,6 @@ _BASE_OF_A_POWER = re.compile(r"(?:(?<![$€£\d.,])\d+(?:[.,]\d+)*|(?<![^\W\d])
 def with_plain_citations(answer: str) -> str:
     """The answer with its citations in two forms: `[1]`, as for a superscript, and `[1](url)`, as for `[[1]](url)`."""
 
-    def bracketed(mark: re.Match[str]) -> str:
-        if mark[2]:
-            return mark[2]
-        number = (mark[1] or mark[3]).translate(_PLAIN_DIGITS)
-        is_power = number != "1" and _BASE_OF_A_POWER.search(answer, max(mark.start() - 20, 0), mark.start())
-        return mark[0] if is_power or answer.endswith("⁻", 0, mark.start()) else f"[{number}]"
-
     def plain(link: re.Match[str]) -> str:
         name, address, title = link[1] or link[4], link[2] or link[5] or link[7], link[3] or link[6]
         return f"[{name}]({address})" + (f"[{title}]({address})" if title else "")
@@ -66,9 +59,22 @@ def with_plain_citations(answer: str) -> str:
     answer = _ADDRESS_AFTER_A_CLAIM.sub(r"<\1>", answer)  # (url).
     answer = _AUTOLINK.sub(inline, answer)  # <url>
     answer = _CITE_TAG.sub(r"【\1】", answer)  # <cite>1</cite>
-    answer = _SUPERSCRIPT.sub(bracketed, answer)  # ¹
+    answer = with_superscripts_in_brackets(answer)  # ¹
     answer = _LINK_IN_OTHER_BRACKETS.sub(plain, answer)  # [[1]](url)
     return _PAGE_BEFORE.sub(r"\2 \1", answer)  # (p. 3) [1]
+
+
+def with_superscripts_in_brackets(answer: str) -> str:
+    """`years[2]` for `years²`. A power, as in `m²`, stays."""
+
+    def bracketed(mark: re.Match[str]) -> str:
+        if mark[2]:
+            return mark[2]
+        number = (mark[1] or mark[3]).translate(_PLAIN_DIGITS)
+        is_power = number != "1" and _BASE_OF_A_POWER.search(answer, max(mark.start() - 20, 0), mark.start())
+        return mark[0] if is_power or answer.endswith("⁻", 0, mark.start()) else f"[{number}]"
+
+    return _SUPERSCRIPT.sub(bracketed, answer)
 
 
 def _with_inline_links(answer: str) -> str:
