@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from eval_assets.cases.input_files import InputFiles
+from eval_assets.cases.misplaced_keys import refuse_misplaced_keys
 from eval_assets.cases.variants import is_variant_id
 from eval_assets.errors import BadInput, suggest
 from eval_assets.model import Case, Json, Turn, as_text
@@ -91,6 +92,8 @@ def read_cases(
             _check_file(unseen, examples, keys, given, columns)
         except ValueError as error:
             raise BadInput(f"{path.name}: {error}") from None
+    if is_yaml:
+        refuse_misplaced_keys(cases)
     _give_ids(cases)
     return cases
 

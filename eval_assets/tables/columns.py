@@ -18,6 +18,8 @@ from eval_assets.support.numerals import as_written
 from eval_assets.tables.cells import fold_name, parse_cell
 
 _ABSENT = object()
+_KEY_AND_VALUE = re.compile(r"(\w+)[\w.]*:\S")
+"""What YAML makes of `{expected:urgent}`."""
 _INDEX_IN_BRACKETS = re.compile(r"\[(-?\d+)\]")
 
 
@@ -78,6 +80,8 @@ class RowFields:
                 raise ValueError(f"the columns '{mapping[name]}' and '{column}' both stand for `{name}`. Keep one.")
         found = set(map(_root, mapping))
         for column in unknown:
+            if (joined := _KEY_AND_VALUE.match(column)) and joined[1] in self.guarded and joined[1] not in columns:
+                raise ValueError(f"'{column[:60]}' is read as one name. Put a space after its colon, or rename it.")
             root, dot, rest = column.partition(".")
             for name in self.guarded:
                 could_fill = name not in columns and (name in self.nested if dot else name not in found)

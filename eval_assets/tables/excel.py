@@ -157,6 +157,11 @@ def _rows(
         if given and any(cells[width:]):
             column = get_column_letter(next(index for index, cell in enumerate(cells, 1) if index > width and cell))
             raise BadInput(f"{file} row {number}: column {column} is filled in, and `header` has no name for it.")
+        if any(cells[width : width + 1]) and not cells[width - 1] and known_columns(names[-1:], wanted):
+            raise BadInput(
+                f"{file} row {number}: `{names[-1]}` is blank, and column {get_column_letter(width + 1)}, which has no "
+                "header, is filled in. Move the value to the left, or give that column a header."
+            )
         row: dict[str, Json] = {name: cell or None for name, cell in zip(names, chain(cells, repeat(""))) if name}  # noqa: B905
         if any(row.values()):
             yield f"{file} row {number}", row

@@ -3,6 +3,7 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from openpyxl import Workbook
 
 from eval_assets.cases import read_cases
 from eval_assets.errors import BadInput
@@ -200,3 +201,32 @@ def test_inspect_datasets(public_data):
         assert [(case.input, case.expected) for case in read_cases(folder / f"{name}.jsonl", columns)] == [
             (row[columns.get("input", "input")], row[columns["expected"]]) for row in rows
         ]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("- input:\n    text: b\n    expected: y", "`expected` is inside `input`"),
+        ("- input: |\n    b\n    expected: y\n", "`expected` is inside `input`"),
+        ("- input:\n    text: b\n    checks: [polite]\n  expected: y", "`checks` is inside `input`"),
+        ("- input: b\n  expected:\n    team: y\n    must_pass: true", "`must_pass` is inside `expected`"),
+        ("- {input: b, expected:y}", "Put a space after its colon"),
+    ],
+)
+def test_a_key_that_yaml_would_lose_is_refused(tmp_path, row, message):
+    with pytest.raises(BadInput, match=f"line 2.*{message}"):
+        read(tmp_path, f"- {{input: a, expected: x}}\n{row}", name="a.yaml")
+
+
+def test_an_input_may_have_a_field_that_is_named_like_a_label(tmp_path):
+    cases = read(tmp_path, "- input: {expected: 1, actual: 2}\n- input: {expected: 3, actual: 3}", name="a.yaml")
+    assert [case.input["expected"] for case in cases] == [1, 3]
+
+
+def test_a_label_that_slipped_past_the_last_header_is_refused(tmp_path):
+    book = Workbook()
+    for row in (["input", "expected"], ["a", "x", "a note"], ["b", None, "y"]):
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(BadInput, match="row 3: `expected` is blank, and column C"):
+        read_cases(tmp_path / "a.xlsx")
