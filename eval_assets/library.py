@@ -14,8 +14,8 @@ from eval_assets.cli.common import store_of
 from eval_assets.config import RunOptions, load_project
 from eval_assets.errors import BadInput
 from eval_assets.model.scorecard import Scorecard
-from eval_assets.release.approval_store import Standing, standing
-from eval_assets.release.lookup import store_for_commit
+from eval_assets.release.approval_store import Standing
+from eval_assets.release.lookup import find_standing
 from eval_assets.reports.frames import StoredRun
 from eval_assets.reports.stored import stored_run
 from eval_assets.support.event_loop import run_async
@@ -98,14 +98,14 @@ def results(run_id: str | Scorecard = "latest", config: PathLike = "evals.yaml")
     return StoredRun(stored_run(store_of(Path(config)), eval_run_id))
 
 
-def approved(commit: str = "HEAD", config: PathLike = "evals.yaml", tier: str = "release") -> Standing:
+def approved(commit: str = "HEAD", config: PathLike = "evals.yaml", tier: str | None = None) -> Standing:
     """What `eval-assets approved` answers. The result is true only if the commit, or the tag's, may ship now.
 
     It also has the `reason` and the `attempts`. Raises BadInput for a name that git does not know.
     """
     path = Path(config)
     full_hash = named_commit(path.absolute().parent, commit)
-    return standing(store_for_commit(store_of(path), path, tier, full_hash), tier, full_hash)
+    return find_standing(store_of(path), path, tier, full_hash)
 
 
 def assert_passed(card: Scorecard) -> None:

@@ -36,7 +36,16 @@ def candidate(
 
 
 @app.command()
-def approved(reference: Commit = "HEAD", config: Config = CONFIG, tier: TierName = "release") -> None:
+def approved(
+    reference: Commit = "HEAD",
+    config: Config = CONFIG,
+    tier: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Ask this tier alone.  [default: release, unless another tier has failed it]"
+        ),
+    ] = None,
+) -> None:
     """Exit with 0 if the commit is approved for release, and with 1 if it is not. It lists the attempts."""
     standing = _standing(config, tier, reference)
     _print(standing)
@@ -80,13 +89,12 @@ def accept(
         print("The next run on this commit is pooled without what is set aside.")
 
 
-def _standing(config: Path, tier: str, reference: str) -> "Standing":
-    from eval_assets.release import approval_store
-    from eval_assets.release.lookup import store_for_commit
+def _standing(config: Path, tier: str | None, reference: str) -> "Standing":
+    from eval_assets.release.lookup import find_standing
     from eval_assets.support.git import named_commit
 
     commit = named_commit(config.absolute().parent, reference)
-    return approval_store.standing(store_for_commit(store_of(config), config, tier, commit), tier, commit)
+    return find_standing(store_of(config), config, tier, commit)
 
 
 def _gives_approvals(config: Path, name: str) -> bool:

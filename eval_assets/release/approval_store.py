@@ -133,6 +133,20 @@ def standing(store: Store, tier: str, commit: str) -> Standing:
     return replace(found, earlier_failures=failures)
 
 
+def standing_of_commit(store: Store, commit: str) -> Standing:
+    """The standing in `release`, unless another tier that gives approvals has failed the commit."""
+    found = standing(store, "release", commit)
+    joined = _runs.join(_attempts, _attempts.c.eval_run_id == _runs.c.eval_run_id)
+    failing = select(_runs.c.tier).select_from(joined).where(store.owns_run, _is_on(commit), _runs.c.verdict == "fail")
+    for tier in sorted({row.tier for row in store.rows(failing)} - {"release"}) if found else ():
+        other = standing(store, tier, commit)
+        if not other and any(
+            each.verdict == "fail" and each.speaks_for_commit and not each.set_aside for each in other.attempts
+        ):
+            return replace(other, reason=f"In the tier {tier}, {other.reason[0].lower()}{other.reason[1:]}")
+    return found
+
+
 def _standing(store: Store, tier: str, commit: str) -> Standing:
     """Withdrawal is worked out here and not written down, so that no crash can leave a failed commit approved."""
     is_own = _is_on(commit)

@@ -5,11 +5,18 @@ from pathlib import Path
 
 from eval_assets.errors import BadInput
 from eval_assets.release import approval_store
+from eval_assets.release.approval_store import Standing
 from eval_assets.store import Store
 from eval_assets.store.scope import NAMED, UNKNOWN, Scope
 from eval_assets.support.git import commit_of
 
 _DEFAULT_CONFIG = Path("evals.yaml")
+
+
+def find_standing(store: Store, config: Path, tier: str | None, commit: str) -> Standing:
+    """Whether the commit may ship: by this tier alone, or without one by `release` and every tier that failed it."""
+    store = store_for_commit(store, config, tier or "release", commit)
+    return approval_store.standing(store, tier, commit) if tier else approval_store.standing_of_commit(store, commit)
 
 
 def store_for_commit(store: Store, config: Path, tier: str, commit: str) -> Store:

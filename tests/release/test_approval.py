@@ -40,6 +40,19 @@ def test_a_pass_approves_that_commit_and_a_later_failure_withdraws_it(release, m
 
 
 @pytest.mark.slow
+def test_a_failure_in_another_approving_tier_withdraws_the_approval(release, monkeypatch):
+    tiers = {"urgent": {"dataset": "cases.csv", "approval": True}, "prime": {"dataset": "cases.csv"}}
+    release.configure(tiers=RELEASE | tiers)
+    release.commit()
+    release.evaluate("release")
+    monkeypatch.setenv("BAD_DAY", "1")
+    assert release.evaluate("prime").verdict == "fail" and approved("HEAD", release.config)
+    assert release.evaluate("urgent").verdict == "fail"
+    assert "In the tier urgent" in approved("HEAD", release.config).reason
+    assert [release.cli("approved", *tier).code for tier in ((), ("--tier", "release"))] == [1, 0]
+
+
+@pytest.mark.slow
 def test_another_commit_is_not_approved(release):
     release.cli("--tier", "release")
     release.commit()
