@@ -14,6 +14,7 @@ PROBLEM_FILE = "EVALS_PROBLEM_FILE"
 """The variable by which a process that starts the command names a file for the reason why it gave no verdict."""
 _UNFINISHED_BACKWARDS = re.compile(r"[^\s\"<>,;{}]{0,128}+(?![^\s\"<>,;{}])(?:[ ()./+-]{1,3}[A-Z\d]{1,6}\b){0,9}")
 """Read from the cut towards the start: a word or an address, then any groups of a card, phone or account number."""
+_PART_OF_A_KEY = re.compile(r"[A-Za-z0-9_-]{0,128}")
 _UNFINISHED_LOGIN = re.compile(r"://[^\s/:@]{0,256}:[^\s/]{0,256}\Z")
 """What may be the start of a URL's password."""
 _OPPOSITES = (("min", "max"), ("minimum", "max"), ("maximum", "min"), ("all", "any"))
@@ -78,5 +79,7 @@ def start_of(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     unfinished = _UNFINISHED_BACKWARDS.match(text[max(0, limit - 200) : limit][::-1])
+    # A word that is too long to leave out, such as a URL, still loses its last part, which may be the start of a key.
+    unfinished = unfinished or _PART_OF_A_KEY.match(text[:limit][::-1])
     start = text[: limit - unfinished.end()] if unfinished and unfinished.end() < limit else text[:limit]
     return _UNFINISHED_LOGIN.sub("://", start)

@@ -51,6 +51,7 @@ _KIND_OF_PERSON = (
     "customer|patient|guest|passenger|employee|holder|recipient|sender|author|student|pupil|parent|guardian|child|carer"
     "|teacher|member|applicant|candidate|resident|claimant|borrower|beneficiary|payee|payer|buyer|purchaser|attendee"
     "|travell?er|driver|caller|spouse|kin|owner|subscriber|requester|visitor|donor|person"
+    "|courier|rider"
 )
 _KIND_OF_NAME = f"first|last|full|given|family|middle|maiden|sur|fore|legal|preferred|client|contact|{_KIND_OF_PERSON}"
 _NAME_IN_A_QUERY = rf"{_ANY_CASE}(?:\+{_ANY_CASE}){{0,3}}"
@@ -74,6 +75,7 @@ _SUGGESTED = [
     regex.compile(pattern, regex.MULTILINE)
     for pattern in (
         rf"(?:[?&]|^(?=\S*&))(?i:[fl]?name|{_KIND_OF_PERSON})=({_NAME_IN_A_QUERY})",
+        rf"\b(?i:courier|rider|driver|engineer|technician|patient|guest|passenger) ({_CAPITALISED} {_NAME})",
         rf"({_NAME_ON_A_TICKET})(?<=MRS?|MISS|MSTR)",
         rf"(?<![\w'’-])(\p{{Lu}}{{5,30}}+, (?=\p{{Lu}}\p{{Ll}}){_CAPITALISED})",  # as in a register: MBEKI, Thandiwe
         rf"\b(?i:name|passenger|pax|ticket|boarding pass|seat|holder|guest)\b[^\n.]{{1,20}}?({_NAME_ON_A_TICKET})",

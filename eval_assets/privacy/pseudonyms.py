@@ -7,11 +7,15 @@ import re
 from collections.abc import Iterator
 from datetime import date, timedelta
 from itertools import count, cycle, islice
+from string import ascii_lowercase, digits
 
 import phonenumbers
 from stdnum import iban, luhn
 
 EMAIL_PSEUDONYM = re.compile(r"user\.[0-9a-f]{10}@example\.com")
+
+_SHORT = 3
+"""Random pseudonyms for values this short would often coincide, and flat 5 would then pass for flat 7."""
 
 _AREA_CODES = (
     "201 202 203 205 206 207 208 209 210 212 213 214 215 216 217 218 219 301 302 303 304 305 307 308 309 310 312 313 "
@@ -56,7 +60,15 @@ class Pseudonyms:
 
     def text(self, value: str) -> str:
         """For a name, a secret or an id."""
-        return next(self._like(value)) if value else ""
+        if len(value) <= _SHORT and re.fullmatch(r"[a-z]?|[0-9a-z]*[0-9][0-9a-z]*", value):
+            return "".join(self._next_in_cycle(value[:at], each) for at, each in enumerate(value))
+        return next(self._like(value))
+
+    def _next_in_cycle(self, before: str, character: str) -> str:
+        """The character that follows in an order which the key decides, so that no two characters get the same one."""
+        alphabet = (digits if before else digits[1:]) if character.isdigit() else ascii_lowercase
+        order = sorted(alphabet, key=lambda each: self._random(f"{before}:{each}", 8))
+        return order[order.index(character) - 1] if character in order else character
 
     def user(self, user: str) -> str:
         return f"user-{self._random(user, 8).hex()}"
@@ -92,8 +104,9 @@ class Pseudonyms:
 
     def address_word(self, word: str) -> str:
         """A number stays a number, and an ordinal such as 42nd stays an ordinal."""
-        if ordinal := re.fullmatch(r"(\d*)(\d)(?:st|nd|rd|th)", word):
-            return f"{self.text(ordinal[1])}{4 + self._random(word, 1)[0] % 6}th"
+        if ordinal := re.fullmatch(r"(\d+)(?:st|nd|rd|th)", word):
+            number = self.text(ordinal[1])
+            return number + ("th" if number[-2:-1] == "1" else {"1": "st", "2": "nd", "3": "rd"}.get(number[-1], "th"))
         return self.text(word)
 
     def card(self, number: str) -> str:

@@ -192,7 +192,7 @@ def test_a_bad_schema_is_refused(grade, schema, message):
 def test_a_long_output_is_cut_in_the_grade_without_showing_half_a_secret(grade, monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", "sk-0123456789abcdef")
     result = grade({"type": "match"}, "x" * 3990 + "sk-0123456789abcdef" + "y" * 9000, "z")
-    assert len(result.actual) == 4001
+    assert 3900 < len(result.actual) <= 4001
     assert "sk-0" not in result.actual
 
 

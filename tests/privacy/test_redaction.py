@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from stdnum import iban, luhn
 
 from eval_assets.model import Message, ToolCall, Trace
+from eval_assets.privacy.pseudonyms import Pseudonyms
 from eval_assets.privacy.redaction import Redactor
 
 redactor = Redactor(b"a key for tests")
@@ -307,3 +308,11 @@ def test_any_text_is_redacted_the_same_in_each_place(text, personal):
 def test_a_percent_encoded_name_gets_the_pseudonym_of_the_plain_one(name):
     new, url = redactor.redact([name, f"https://crm.test/find?q={quote(name)}&sort=last%20seen"], personal=[name])
     assert new != name and url == f"https://crm.test/find?q={quote(new)}&sort=last%20seen"
+
+
+@given(st.binary(min_size=1, max_size=8))
+def test_short_parts_of_addresses_never_share_a_pseudonym(key):
+    values = [*map(str, range(1, 120)), *"abcd", "1a", "1b", "2a", "1st", "2nd", "3rd", "4th", "11th", "21st"]
+    new = [Pseudonyms(key).address_word(each) for each in values]
+    assert len(set(new)) == len(values)
+    assert all(old != each and len(old) == len(each) for old, each in zip(values, new, strict=True))

@@ -94,7 +94,8 @@ def test_a_secret_that_is_given_as_a_number(monkeypatch):
 
 def test_an_error_that_was_cut_inside_a_secret(monkeypatch):
     monkeypatch.setenv("API_KEY", key := "Zq81mVx04Lr7Tb52Kd93Hn")
-    assert scrub(describe(OSError("x" * 1975 + key))).endswith("x[secret:API_KEY]")
+    assert scrub("x" * 1975 + key[:16]).endswith("x[secret:API_KEY]")
+    assert "Z" not in scrub(describe(OSError("x" * 1975 + key)))
 
 
 def test_a_mark_is_not_scrubbed_again(monkeypatch):
@@ -123,3 +124,9 @@ def test_no_cut_of_an_error_keeps_the_start_of_a_urls_password():
     for length in range(1950, 2000):
         error = OSError("x" * length + "postgres://app:Qwzxkvjy77@db/shop")
         assert "Q" not in scrub(describe(error))
+
+
+def test_no_cut_of_a_very_long_word_keeps_the_start_of_a_key():
+    for length in range(1960, 2000):
+        text = describe(OSError("a/" * (length // 2) + "x" * (length % 2) + "Qms_live_8fJ2kP9xZp41LmN7"))
+        assert "Q" not in text or text.endswith("LmN7")

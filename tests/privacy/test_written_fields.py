@@ -153,6 +153,7 @@ def test_each_value_that_is_read_knows_its_place(text):
         "The password for your account is «Xk4mPq92vC». Your new password for the portal is «Zq216245!x».",
         "The PIN for my unit is «7391». The gate code for unit 14 is «216245».",
         "Your PIN has been reset to «775689». My access PIN has changed from «482916» to «771203».",
+        "Courier «Oluwaseun» «Adeyemi» is near.",
         "I entered «482918» as my PIN",
         "My PIN was refused and the amount is 1500. The PIN came on 2026-03-09 and is 1500.50 short.",
         "Please change my account number to «43918279»",
