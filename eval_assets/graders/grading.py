@@ -1,5 +1,6 @@
 """Turns a grader's decision, or its failure to reach one, into a grade."""
 
+import re
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self, TypeVar
 
@@ -7,12 +8,13 @@ from eval_assets.errors import BadInput, Ungraded, Unreached, describe, start_of
 from eval_assets.graders.evidence import CHECKS, Counts, Decision, Evidence, Missing, NotApplicable, PlannedGrade
 from eval_assets.graders.trial_views import TrialViews
 from eval_assets.llm import Caller, ModelSpec
-from eval_assets.model import Case, Grade, GradeStatus, Json, Trial, Usage, as_text
+from eval_assets.model import Case, Grade, GradeStatus, Json, Trial, Usage, as_text, pick
 from eval_assets.privacy.secrets import Secret, known
 from eval_assets.support.batching import Batcher
 
 Loaded = TypeVar("Loaded")
 
+_REPLY_FIELD = re.compile(r"(?<![a-z])(?:reply|answer|response|text|content|output|draft|summary)\Z", re.IGNORECASE)
 _MAX_KEPT = 4000
 """The characters of a reason or a value that a grade keeps. The trial has the whole output."""
 
@@ -130,6 +132,8 @@ class Grading:
             if passed and _is_blank_answer(seen):
                 decision.score, decision.reason = None, "the target said nothing, so nothing forbidden could be found"
                 return "ungraded", decision
+            if passed and _is_blank_reply(seen):
+                return "not_applicable", Decision(None, f"`{grader.output}` is empty, so there was nothing to check")
         return "passed" if passed else "failed", decision
 
     def _hide_secrets(self, decision: Decision, planned: PlannedGrade, leaked: Sequence[Secret]) -> None:
@@ -189,6 +193,16 @@ def _is_blank_answer(seen: Evidence) -> bool:
     output = seen.exchange.output
     may_say_that_nothing_applies = isinstance(output, dict) and seen.planned.grader.reads_null
     return _holds_nothing(output) and not may_say_that_nothing_applies
+
+
+def _is_blank_reply(seen: Evidence) -> bool:
+    """Whether the grader reads a field such as `reply`, and that is empty. An empty `error` is a good answer."""
+    field = seen.planned.grader.output
+    return (
+        field is not None
+        and _REPLY_FIELD.search(field) is not None
+        and _holds_nothing(pick(seen.exchange.output, field))
+    )
 
 
 def _holds_nothing(value: Json) -> bool:

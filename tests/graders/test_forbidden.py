@@ -183,3 +183,9 @@ def test_a_secret_that_cannot_be_restored_may_be_what_is_forbidden(grade, negate
 def test_a_null_class_is_an_answer_and_not_a_forbidden_one(grade):
     grader = {"type": "set_match", "output": "flag", "value": ["spam"], "negate": True}
     assert grade(grader, {"flag": None}).status == "passed"
+
+
+@pytest.mark.parametrize(("field", "status"), [("reply", "not_applicable"), ("error", "passed")])
+def test_an_empty_reply_beside_other_fields_is_no_pass(grade, field, status):
+    grader = {"type": "regex", "output": field, "pattern": "guarantee", "negate": True}
+    assert grade(grader, {"intent": "late", "reply": "", "error": ""}).status == status
