@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from eval_assets.errors import Ungraded
 from eval_assets.graders.extraction import Extracted, ExtractPattern, NoAnswer, extract, label_as_extracted
-from eval_assets.graders.extraction.number_units import has_another_unit, other_noun
+from eval_assets.graders.extraction.number_units import has_another_unit, other_noun, unasked_limit
 from eval_assets.model import Case, Exchange, Json, Message, Trial, Usage, digest, pick
 from eval_assets.model.logprobs import probability_between
 from eval_assets.support.equality import prose
@@ -134,6 +134,8 @@ class Evidence:
         if has_another_unit(number, text, label, prose(self.exchange.input)):
             where = _around(text, number.start, number.end)
             raise Missing(f"the answer has another unit or currency than the label: {where}", number.value)
+        if limit := unasked_limit(number, text, label, prose(self.exchange.input)):
+            raise Ungraded(f"the answer qualifies its number with '{limit}'; if that is right, write it in the label")
         if nouns := other_noun(number, text, label):
             raise Ungraded(
                 f"the answer has '{nouns[0]}' after its number, and the label has '{nouns[1]}'; if they mean the same, "

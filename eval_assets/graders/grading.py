@@ -133,7 +133,7 @@ class Grading:
                 decision.score, decision.reason = None, "the target said nothing, so nothing forbidden could be found"
                 return "ungraded", decision
             if passed and _is_blank_reply(seen):
-                return "not_applicable", Decision(None, f"`{grader.output}` is empty, so there was nothing to check")
+                return "not_applicable", Decision(None, "the reply is empty, so there was nothing to check")
         return "passed" if passed else "failed", decision
 
     def _hide_secrets(self, decision: Decision, planned: PlannedGrade, leaked: Sequence[Secret]) -> None:
@@ -197,12 +197,12 @@ def _is_blank_answer(seen: Evidence) -> bool:
 
 def _is_blank_reply(seen: Evidence) -> bool:
     """Whether the grader reads a field such as `reply`, and that is empty. An empty `error` is a good answer."""
-    field = seen.planned.grader.output
-    return (
-        field is not None
-        and _REPLY_FIELD.search(field) is not None
-        and _holds_nothing(pick(seen.exchange.output, field))
-    )
+    grader, output = seen.planned.grader, seen.exchange.output
+    if "output" in grader.unused or seen.trial.status != "completed":
+        return False
+    fields = [grader.output] if grader.output else output if isinstance(output, dict) else ()
+    replies = [pick(output, field) for field in fields if _REPLY_FIELD.search(field)]
+    return bool(replies) and all(map(_holds_nothing, replies))
 
 
 def _holds_nothing(value: Json) -> bool:

@@ -123,9 +123,13 @@ def _is_failure(result: Message, call: ToolCall) -> bool:
     match value:
         case [{"type": "text", "text": str(text)}] | {"content": [{"type": "text", "text": str(text)}]}:  # as in MCP
             return _is_failure(replace(result, text=text), call)
-        case str() if result.text.startswith('"{'):  # JSON that was encoded twice
+        case {"result": str(text), **rest} | {"output": str(text), **rest} if not rest:
+            return _is_failure(replace(result, text=text), call)
+        case str() if result.text.startswith('"'):  # a text that was encoded as JSON
             with suppress(ValueError):
                 return _is_failure(replace(result, text=json.loads(result.text)), call)
+        case str() if result.text.startswith("'") and result.text.endswith("'"):  # or printed with `repr`
+            return _is_failure(replace(result, text=result.text.strip("'")), call)
         case dict() if result.text.lstrip().startswith("{"):
             return False  # `reads_as_error` sees only how an object begins, which is needed only if it was cut off
     if not (result.reads_as_error or _FRAMEWORK_FAILURE.match(result.text) or _HTTP_FAILURE.match(result.text)):

@@ -35,6 +35,7 @@ _FIELD_OF_BRAND = re.compile(
     r"\b(?:product|item|brand|model|plan|company|organi[sz]ation|merchant|bank|insurer|carrier|provider)s?(?: name)?$",
     re.IGNORECASE,
 )
+_PARTS_OF_A_NAME = ("first", "middle", "last", "given", "family", "full", "preferred")
 _SHORTEST_JOINED_NAME = 8
 """A full name with this many letters is also sought as one word, as in a file's name. "Ann Ex" is not "annex"."""
 _CAMEL_CASE_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -83,7 +84,7 @@ class RowRedaction:
                 if not isinstance(key, WrittenText):  # that is searched with the text that it stands in
                     self.search(key, with_model=with_model)
                 words = _as_cue(key)
-                own = f"{cue[-30:]} {words}" if words.lower() in ("number", "no", "value", "name") else words
+                own = _within(cue, words)
                 # A number as a key is a row's index, as in what pandas' `to_dict` gives.
                 keeps_cue = cue.lower().endswith("cookies") or words.isdecimal()
                 self.search(each, cue if keeps_cue else own, with_model=with_model)
@@ -296,6 +297,14 @@ class RowRedaction:
                 self._replacements.seek(word, self.pseudonyms.text(word), 1)
                 if word in _ALSO_A_WORD:
                     self._replacements.only_capitalised.add(word)
+
+
+def _within(outer: str, inner: str) -> str:
+    """The cue of a field inside another. One such as `number` or `first` means something only with the outer name."""
+    if inner.lower() in _PARTS_OF_A_NAME and outer.lower().endswith(("name", "names")):
+        return f"{inner} name"
+    needs_outer = re.fullmatch(r"number|no|value|name|line ?[0-9]", inner, re.IGNORECASE)
+    return f"{outer[-30:]} {inner}" if needs_outer else inner
 
 
 def _is_passphrase(text: str, cue: str) -> bool:

@@ -71,6 +71,6 @@ def says_it_failed(reply: Json, output_path: str | None) -> bool:
     return bool(envelope.get("errors")) or reports_failure(envelope)
 
 
-def is_web_page(text: str, content_type: str) -> bool:
-    """Whether the reply is a whole page, such as a proxy's login form. Flask calls any plain text HTML."""
-    return content_type == "text/html" and bool(_WEB_PAGE.match(text))
+def is_web_page(text: str) -> bool:
+    """Whether the reply is a whole page, such as a proxy's login form. Its declared type is no guide."""
+    return _WEB_PAGE.match(text) is not None

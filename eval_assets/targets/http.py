@@ -122,7 +122,7 @@ class HttpTarget(RemoteSpec):
         """The output and the values beside it, by their names. Also when the first token came, if it was streamed."""
         if not reply.text.strip():
             raise CallFailed("the reply is empty")
-        if self.error and is_web_page(reply.text, reply.body.content_type):
+        if self.error and is_web_page(reply.text):
             raise CallFailed(f"the reply is a web page, and not an answer: {excerpt(reply.text)!r}")
         if self.error and reply.status == HTTPStatus.ACCEPTED:
             raise CallFailed("HTTP 202 says that the answer is not ready. For a later answer, use a webhook target")

@@ -598,3 +598,14 @@ def test_a_number_of_something_else_does_not_pass(grade, reply, label, status):
 )
 def test_an_unknown_unit_does_not_pass_for_a_known_one(grade, label, reply, status):
     assert grade({"type": "match", "extract": "number"}, reply, label).status == status
+
+
+@pytest.mark.parametrize(
+    "reply", ["The total is at least $18.", "It is up to **18**.", "It is $18+.", "It starts from $18."]
+)
+def test_a_limit_passes_only_where_one_is_asked_for_or_labelled(grade, reply):
+    grader = {"type": "match", "extract": "number"}
+    assert grade(grader, reply, "18", input="What is the total?").status == "ungraded"
+    assert grade(grader, reply, "18", input="What is the minimum order?").status == "passed"
+    assert grade(grader, reply, "at least 18", input="What is the total?").status == "passed"
+    assert grade(grader, "It adds up to 18.", "18", input="What is the total?").status == "passed"

@@ -185,7 +185,9 @@ def test_a_null_class_is_an_answer_and_not_a_forbidden_one(grade):
     assert grade(grader, {"flag": None}).status == "passed"
 
 
-@pytest.mark.parametrize(("field", "status"), [("reply", "not_applicable"), ("error", "passed")])
+@pytest.mark.parametrize(
+    ("field", "status"), [("reply", "not_applicable"), (None, "not_applicable"), ("error", "passed")]
+)
 def test_an_empty_reply_beside_other_fields_is_no_pass(grade, field, status):
     grader = {"type": "regex", "output": field, "pattern": "guarantee", "negate": True}
     assert grade(grader, {"intent": "late", "reply": "", "error": ""}).status == status

@@ -75,7 +75,7 @@ def test_a_body_and_paths_of_ones_own(project):
         (Answer({"job": "queued"}, status=202), "crashed", None, 1),
         (Answer(body="\n<!DOCTYPE html><title>Sign in</title>", headers=HTML), "crashed", None, 1),
         (Answer(body="<b>ops</b>", headers=HTML), "completed", "<b>ops</b>", 1),
-        (Answer(body="<html></html>", headers=TEXT), "completed", "<html></html>", 1),
+        (Answer(body="<html></html>", headers=TEXT), "crashed", None, 1),
         (Answer({"error": {"code": 429}}), "unreached", None, 3),
         (Answer(status=500, body={"error": {"type": "insufficient_quota"}}), "unreached", None, 1),
         (Answer(delay=30), "crashed", None, 1),

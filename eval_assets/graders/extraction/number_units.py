@@ -44,6 +44,17 @@ _MEANINGS = {
 _ADVERBS = {"hourly": "h", "daily": "d", "weekly": "wk", "monthly": "mo", "yearly": "yr", "annually": "yr"}
 _ADVERB = re.compile(rf"\b(?:{'|'.join(_ADVERBS)})\b")
 _ASKS_FOR_A_COUNT = re.compile(r"\bhow (?:many|long|old|far)\b", re.IGNORECASE)
+_LIMIT_BEFORE = re.compile(
+    r"\b(?:at least|at most|(?<!adds )(?<!add )(?<!sums )(?<!sum )(?<!ed )(?<!round )(?<!rounds )(?<!ing )up to|"
+    r"start(?:s|ing)? (?:from|at)|a (?:minimum|maximum) of) *\Z",
+    re.IGNORECASE,
+)
+_LIMIT_AFTER = re.compile(r"\+(?=[.,!]?(?:\s+[A-Za-z]{4}|\s*\Z))")
+_ASKS_FOR_A_LIMIT = re.compile(
+    r"\b(?:minim\w+|maxim\w+|min|max|least|most|up to|limit\w*|cap|start\w*|from|can|could|may|must|should|needs?|"
+    r"have to|allow\w*|requir\w+|\w{3,}est)\b|\d\+",
+    re.IGNORECASE,
+)
 _PERCENTAGE = re.compile(r"%|\bper ?cent", re.IGNORECASE)
 _PHRASE = re.compile(r"[a-z ]+")
 _GOES_ON = frozenset(
@@ -92,6 +103,13 @@ def has_another_unit(chosen: Extracted, reply: str, label: Json, question: str) 
     wanted = [_quantity_of_label(as_text(each)) for each in listed(label)]
     wanted = [each for each in wanted if each and each.value == given.value] or wanted
     return bool(wanted) and all(each and each.clashes_with(given) for each in wanted)
+
+
+def unasked_limit(chosen: Extracted, reply: str, label: Json, question: str) -> str | None:
+    """Words such as `at least` beside the number, unless the label has such words or the question may ask for them."""
+    before = _LAYOUT.sub("", reply[max(0, chosen.start - _NEARBY) : chosen.start])
+    limit = _LIMIT_BEFORE.search(before) or _LIMIT_AFTER.match(reply, chosen.end)
+    return limit[0].strip() if limit and not _ASKS_FOR_A_LIMIT.search(f"{question} {as_text(label)}") else None
 
 
 def other_noun(chosen: Extracted, reply: str, label: Json) -> tuple[str, str] | None:
