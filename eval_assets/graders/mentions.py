@@ -40,7 +40,8 @@ _REST_OF_UNIT = re.compile(rf"({_LETTER}*)(?:([²³]|\^?[23]\b)|([/·-]| per )([
 _STARTS_WITH_A_FRACTION = re.compile(r"[¼-¾⅐-⅞]|\d[/⁄]\d\d?(?![\d/])|(?:half|quarter)\b")
 _WHOLE_BEFORE = re.compile(r"(?:\d(?:[ -]?| and )|\band an? )\Z")
 _GRADE = re.compile(r"(?:[A-Za-z]|[A-Z]{2,3})[+-]?")
-_ENDS_IN_GRADE = re.compile(r"[^\W\d] [A-Fa-f]\Z")
+_ENDS_IN_GRADE = re.compile(r"(?:[^\W\d] [a-z]|(?<![^ ])(?=[ivx]{2})x{0,3}(?:ix|iv|v?i{0,3}))\Z", re.IGNORECASE)
+"""A letter after a name, as in `Scale M`, or a Roman numeral."""
 _GRADE_AFTER = re.compile(r"[+#]|\*(?![\w*])|-(?![\w-])|[ -](?:plus|minus)\b")
 _ABBREVIATION_BEFORE = re.compile(rf"(?:\d|\w['&]|\b{_LETTER}\.|\b[Nn]/|°)\Z")
 _ABBREVIATION_AFTER = re.compile(rf"\d|[-&]\w|\.{_LETTER}\b|'(?!s\b)\w")

@@ -396,3 +396,15 @@ def test_a_passage_that_has_only_names_cannot_be_cited(status, fields, expected)
 )
 def test_words_that_a_passage_puts_in_brackets_are_no_citation(status, answer, expected):
     assert status(answer, [{"id": "oven", "text": "Press [Start] to begin the cleaning cycle [3]."}]) == expected
+
+
+@pytest.mark.parametrize(
+    ("rest", "expected"),
+    [
+        ("Your branch rep can help.", "passed"),
+        ("The steward may be able to advise you.", "passed"),
+        ("Your branch rep can help you claim $50.", "failed"),
+    ],
+)
+def test_an_abstention_may_say_who_can_help(status, rest, expected):
+    assert status(f"I don't know. {rest}", label="unanswerable") == expected
