@@ -26,6 +26,9 @@ _MARKUP = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _ESCAPE = re.compile(r"""(?P<kept>\\{1,7}+(?=["']|u[0-9A-Fa-f]{4}))|\\[\\nrt]""")
+_UNMISTAKABLE_ESCAPE = re.compile(r"(?<!\\)\\{1,8}+([nrt])(?![a-z])")
+"""At any depth of quoting. Before a small letter, it could be part of `C:\\new` or of LaTeX's `\\times`."""
+_QUOTED_DATA = re.compile(r"""\A\s*+[{\[]|[{\[]["']|=["']""")
 _SPACE = re.compile(r"\s*")
 
 
@@ -133,8 +136,11 @@ class Reading:
 
 
 def without_escapes(text: str) -> str:
-    """The text at the same length. In JSON text, the n of a line break's escape is no part of the next word."""
-    if not text.lstrip().startswith(("{", "[")):
+    """The text at the same length. Where it quotes data, the n of a line break's escape is no part of the next word."""
+    if "\\" not in text:
+        return text
+    text = _UNMISTAKABLE_ESCAPE.sub(lambda escape: ("\n" if escape[1] == "n" else " ").rjust(len(escape[0])), text)
+    if not _QUOTED_DATA.search(text):
         return text
     return _ESCAPE.sub(lambda escape: escape["kept"] or (" \n" if escape[0] == r"\n" else "  "), text)
 

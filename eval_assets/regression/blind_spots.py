@@ -47,7 +47,7 @@ def _new_blind_spot(production: ProductionRecord, rules: Rules, now: Outcomes, b
         if lost := [name for name in large if digest(name) in covered and not cases_by_tenant[name]]:
             return (
                 f"The skill {skill} has no case of tenant {some(lost)} any more, so it was not measured there. Check "
-                "that its label is still being written."
+                "that its label is still being written, and that the replies are not empty."
             )
     return None
 
