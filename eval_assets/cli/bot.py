@@ -87,11 +87,14 @@ def evaluate(
     """Run the head's target by the base's rules. Exits with 0 whatever the verdict."""
     from eval_assets.github import evaluate as job
     from eval_assets.github.client import variable
-    from eval_assets.github.handover import Request, Shared
+    from eval_assets.github.handover import RESULT_FILE, Request, Result, Shared
 
     request = Request.model_validate_json(variable("EVALS_REQUEST"))
     sides = job.Checkouts(checkouts.resolve(), folder, config)
     job.evaluate(request, sides, Shared.model_validate_json(shared.read_bytes()), out)
+    judged = Result.model_validate_json((out / RESULT_FILE).read_bytes()).judged
+    if judged and judged.card:
+        print(f"The run's verdict is {judged.card.verdict.upper()}. The pull request's comment has the details.")
 
 
 @commands.command()

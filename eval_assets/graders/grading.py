@@ -14,7 +14,7 @@ from eval_assets.support.batching import Batcher
 
 Loaded = TypeVar("Loaded")
 
-_REPLY_FIELD = re.compile(r"(?<![a-z])(?:reply|answer|response|text|content|output|draft|summary)\Z", re.IGNORECASE)
+_REPLY_FIELD = re.compile(r"(?<![a-z])(?:reply|answer|response|text|content|output)\Z", re.IGNORECASE)
 _MAX_KEPT = 4000
 """The characters of a reason or a value that a grade keeps. The trial has the whole output."""
 
@@ -196,7 +196,7 @@ def _is_blank_answer(seen: Evidence) -> bool:
 
 
 def _is_blank_reply(seen: Evidence) -> bool:
-    """Whether the grader reads a field such as `reply`, and that is empty. An empty `error` is a good answer."""
+    """Whether the grader reads a field such as `reply`, and that is empty. An `error` or a `draft` may rightly be."""
     grader, output = seen.planned.grader, seen.exchange.output
     if "output" in grader.unused or seen.trial.status != "completed":
         return False
