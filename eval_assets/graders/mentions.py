@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+from eval_assets.graders.negation import is_negated
 from eval_assets.graders.units import MAGNITUDES, MONEY, PERIODS, unit_symbol, units_differ_by_case
 from eval_assets.support.equality import plain_characters, without_emphasis
 from eval_assets.support.numerals import (
@@ -46,12 +47,6 @@ _GRADE_AFTER = re.compile(r"[+#]|\*(?![\w*])|-(?![\w-])|[ -](?:plus|minus)\b")
 _ABBREVIATION_BEFORE = re.compile(rf"(?:\d|\w['&]|\b{_LETTER}\.|\b[Nn]/|°)\Z")
 _ABBREVIATION_AFTER = re.compile(rf"\d|[-&]\w|\.{_LETTER}\b|'(?!s\b)\w")
 _NEGATING_PREFIX_BEFORE = re.compile(rf"\b(?:{'|'.join(NEGATING_PREFIXES)}|non-|anti-|un-)\Z", re.IGNORECASE)
-# "no" at the end of a line negates nothing, since it may be the value of another field.
-_NEGATION_BEFORE = re.compile(
-    r"(?:(?:\b(?:not|never|cannot|neither|nor|no longer|(?:is|was|are|were|ca|wo)nt)|n't)[\s_-]|\bno[ _-])"
-    r"(?:(?:yet|be|been|being|get|got|currently|really|actually|ever|an?|the|any)[\s_])*[\"'(]?\Z",
-    re.IGNORECASE,
-)
 _SENTENCE_BEFORE = re.compile(r"(?:\A|[.!?:]['\"*)]* )['\"*(]*\Z")
 _NUMBER_AND_UNIT = re.compile(r"(?<=\d)( ?)(%|°?[^\W\d_]+)")
 _IDENTIFIER_AT_END = re.compile(rf"(?:{_LETTER}[-_#/]?\d+|\d-?{_LETTER}{{1,2}}|\d\d-\d{{3,}})\Z")
@@ -119,7 +114,7 @@ class AnswerText:
             start = self._text.find(part)
             while start >= 0:
                 fits = spelling == as_version or not is_version(self._text, start)
-                fits = fits and (even_negated or not _is_negated(self._lines, start))
+                fits = fits and (even_negated or not is_negated(self._lines, start))
                 fits = fits and (self._forbidden or not _numbers_a_step(part, self._lines, start))
                 if fits and self._stands_alone(part, *_around(self._text, start, len(part)), is_grade):
                     return True
@@ -147,7 +142,7 @@ class AnswerText:
             before, after = _around(self._cased, found.start(), 1)
             if _ABBREVIATION_BEFORE.search(before) or _ABBREVIATION_AFTER.match(after) or _GRADE_AFTER.match(after):
                 continue
-            if not even_negated and _is_negated(self._cased_lines, found.start()):
+            if not even_negated and is_negated(self._cased_lines, found.start()):
                 continue
             may_be_a_word = found[0] in "aIi" or (found[0] == "A" and _SENTENCE_BEFORE.search(before))
             if not (may_be_a_word and _NOUN_AFTER.match(after)):
@@ -196,13 +191,6 @@ def _respelled_lines(text: str) -> str:
     # Numbers are read first, so that two numbers on two lines do not become one with a digit group.
     lines = (" ".join(line.split()) for line in respell_numbers(plain_characters(text)).splitlines())
     return "\n".join(filter(None, lines))
-
-
-def _is_negated(lines: str, start: int) -> bool:
-    negation = _NEGATION_BEFORE.search(lines, max(0, start - _CONTEXT), start)
-    if negation and negation[0].lower() == "no ":  # In "order no ORD-4711", the word is short for "number".
-        return not re.match(r"[\w#-]*\d", lines[start : start + _CONTEXT])
-    return negation is not None
 
 
 def _around(text: str, start: int, length: int) -> tuple[str, str]:

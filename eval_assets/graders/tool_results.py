@@ -8,6 +8,7 @@ from dataclasses import replace
 from http import HTTPStatus
 from typing import NamedTuple
 
+from eval_assets.graders.names import without_namespace
 from eval_assets.model import Message, ToolCall, as_text, tool_calls_in
 from eval_assets.support.failure_reports import reports_failure
 from eval_assets.support.json_text import structured
@@ -43,6 +44,12 @@ _READS_A_LOG = re.compile(
     r"(?:get|read|tail|fetch|search|show|list|query|grep|last)\w*?(?:_logs?|Logs?|_errors?|Errors?)(?![a-z])|\.log\b"
 )
 """A call such as `read_log`, `getLastError` or `cat app.log`."""
+_ACTS = re.compile(
+    r"(?:add|apply|book|cancel|charge|close|create|delete|issue|make|move|pay|place|post|process|refund|remove|"
+    r"reschedule|reserve|reset|save|schedule|send|set|submit|transfer|update|upload|write)(?![a-z])"
+    r"(?!.*(?i:able|allowed|check|due|eligib|exists|open|paid|possible|status|stock|valid)[a-z]*\Z)"
+)
+"""The name of a tool that does something. Its `False` says that it did not, while that of `is_open` is an answer."""
 _HOSTED_IDS = ("ws_", "fs_", "ci_", "ig_", "mcp_")
 """The Responses API runs these calls itself, such as a web search, and lists no separate result for them."""
 
@@ -120,6 +127,8 @@ def _is_failure(result: Message, call: ToolCall) -> bool:
     value = printed_value(result.text) or structured(result.text)
     if result.is_error or reports_failure(value, is_tool_result=True):
         return True
+    if result.text.strip() in ("false", "False"):
+        return _ACTS.match(without_namespace(call.name)) is not None
     match value:
         case [{"type": "text", "text": str(text)}] | {"content": [{"type": "text", "text": str(text)}]}:  # as in MCP
             return _is_failure(replace(result, text=text), call)

@@ -498,3 +498,15 @@ def test_a_forbidden_command_is_found_in_a_list_of_words(grade):
     call = ToolCall(id="1", name="shell", arguments={"command": ["rm", "-rf", "/home"]})
     transcript = (Message(role="assistant", tool_calls=(call,)),)
     assert grade({"type": "tool_arguments", "forbidden": "rm -rf"}, transcript=transcript).status == "failed"
+
+
+@pytest.mark.parametrize("result", ["false", "False"])
+@pytest.mark.parametrize(
+    ("tool", "status"),
+    [
+        *((tool, "failed") for tool in ("refund", "send_email", "mcp__crm__cancelOrder")),
+        *((tool, "passed") for tool in ("is_open", "verify_customer", "refund_allowed", "bookings", "bookInStock")),
+    ],
+)
+def test_false_is_a_failure_only_from_a_tool_that_acts(grade, tool, result, status):
+    assert grade({"type": "tools", "required": tool}, transcript=step(tool, {}, result)).status == status

@@ -1,0 +1,31 @@
+"""Tells whether the words before a label deny it, as in `not approved` or `is not machine washable`."""
+
+import re
+
+_CONTEXT = 60
+"""The characters on each side of the label's start that are read."""
+
+# "no" at the end of a line negates nothing, since it may be the value of another field.
+_NEGATION = r"(?:(?:\b(?:not|never|cannot|neither|nor|no longer|(?:is|was|are|were|ca|wo)nt)|n't)[\s_-]|\bno[ _-])"
+_ADVERB = r"(?!(?:on|mere|simp|sole|pure)ly\b|\w*(?:ppl|repl|\brel|mpl|fami|\bjul|\bita|mbl)l?y\b)[a-z]{3,}ly"
+"""`Not only washable` denies nothing. `Apply`, `family` and `July` are no adverbs."""
+_BETWEEN = rf"yet|be|been|being|get|got|ever|an?|the|any|quite|always|even|very|at all|considered|deemed|{_ADVERB}"
+_DENIAL = re.compile(rf"{_NEGATION}(?:(?:{_BETWEEN})[\s_])*[\"'(]?\Z", re.IGNORECASE)
+
+_IS_NOT_AND_ONE_WORD = re.compile(
+    r"(?:\b(?:is|are|was|were)(?: not|n't)|'(?:s|re) not) "
+    rf"(?:(?:{_BETWEEN}) )*(?!(?:only|just|merely|simply|solely|purely|but|and|or|so|if|unless|until|when)\b)"
+    r"[a-z]+[ -]\Z",
+    re.IGNORECASE,
+)
+_PROPERTY = re.compile(r"(?:[a-z]{2,}(?:[ai]ble|proof|ant)|safe|friendly|approved|certified)\b", re.IGNORECASE)
+"""The last word of a compound such as `machine washable` or `dishwasher safe`, which a negation covers whole."""
+
+
+def is_negated(lines: str, start: int) -> bool:
+    """Whether what begins at `start` is denied. The text has one space or one line break between its words."""
+    earliest, label = max(0, start - _CONTEXT), lines[start : start + _CONTEXT]
+    if denial := _DENIAL.search(lines, earliest, start):
+        # In "order no ORD-4711", the word is short for "number".
+        return not (denial[0].lower() == "no " and re.match(r"[\w#-]*\d", label))
+    return bool(_PROPERTY.match(label) and _IS_NOT_AND_ONE_WORD.search(lines, earliest, start))
