@@ -1,4 +1,4 @@
-"""Finds the numbers that a state or a bank gives to a person: national ids, licences, accounts and sort codes."""
+"""Finds the numbers that a state or a bank gives to a person: national ids, licences, number plates and accounts."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -76,6 +76,13 @@ _UNMISTAKABLE = re.compile(
     r"(?<![\w#-])([0-9]{3}-[0-9]{2}-[0-9]{4}|[A-CEGHJ-PR-TW-Z]{2}(?: [0-9]{2}){3} [A-D]"
     r"|[A-Z][A-Z9]{4}[0-9]{6}[A-Z][A-Z9][0-9][A-Z]{2})(?![\w]|-[0-9])"
 )
+_NUMBER_PLATE = re.compile(
+    rf"(?<![a-z])(?:(?:number|licen[cs]e) ?plates?|plate(?= number|\"?:)|vrm|vrn|reg|rego|registration)(?![a-z])"
+    rf"{_FILLER}(?<![a-z0-9])"
+    r"([a-z]{2}[0-9]{2} ?[a-z]{3}|(?-i:(?=[A-Z0-9 -]{0,7}[A-Z])(?=[A-Z -]{0,6}[0-9])"
+    r"(?:[A-Z0-9]{2,4}[ -][A-Z0-9]{3,4}|[A-Z0-9]{5,8})))(?![\w]|-\w)",
+    re.IGNORECASE,
+)
 _SECOND = re.compile(
     rf",?(?: and| but)?(?: {_WORD_ON_SAME_SUBJECT}){{0,7}}?:? ({_VALUE})(?![a-z0-9])",
     re.IGNORECASE,
@@ -101,6 +108,7 @@ def identifiers(text: str, cue: str) -> Iterator[tuple[IdentifierKind, str]]:
         for match in _CUED_AFTERWARDS[kind].finditer(text):
             yield from ((kind, number) for number in _numbers_at(match) if _may_identify(number))
         yield from ((kind, value) for match in _CUED_LISTS[kind].finditer(text) for value in _personal_items(match))
+    yield from (("national id", match[1]) for match in _NUMBER_PLATE.finditer(cued) if match.start(1) > len(cue))
     for match in _SORT_CODE_AND_ACCOUNT.finditer(text):
         if match[1].count("-") == 2 and not _AFTER_WORD.match(text, match.start()):
             yield from (("account", number) for number in match.groups())

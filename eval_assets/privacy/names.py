@@ -103,6 +103,19 @@ _NOT_WORDS = regex.compile(r"(?<![\w+/=-])[\w+/=-]{60,}+|https?://\S++|#{2,}+")
 _CAPITALISED_RUN = regex.compile(
     rf"(?<![\w'’-])(?>{_CAPITALISED}(?:{_NEXT_PART}{_CAPITALISED}){{1,5}})(?!{_COMPANY_ENDING.pattern})"
 )
+_FILE = regex.compile(
+    r"(?<!\S)[^\s.]{1,200}+(?: \p{Lu}[^\s.]{1,100}+)?"
+    r"\.(?i:pdf|docx?|odt|rtf|xlsx?|csv|txt|jpe?g|png|heic|zip|eml|msg)\b"
+)
+"""The name or path of an attachment, which may hold a person's name, as `scans/anna_berg.pdf` does."""
+_PERSONAL_DOCUMENT = regex.compile(
+    r"(?<!\p{L})(?:cv|resume|passport|id|licen[cs]e|visa|payslip|statement|contract|application|signed|selfie|photo)"
+    r"(?!\p{L})",
+    regex.IGNORECASE,
+)
+"""Other files are as likely to be named for a product, and the model takes `Miele Warranty` alone for a person."""
+_HOME_FOLDER = regex.compile(r"(?<!\w/|\w(?=/))[/\\](?:Users|home)[/\\]{1,4}(\p{L}{3,30}+(?:[._]\p{L}{2,30}+)?)[/\\]")
+_SHARED_ACCOUNTS = frozenset("appuser circleci dagster jenkins jovyan linuxbrew postgres runner ubuntu vscode".split())
 _DIGIT = regex.compile(r"\d")
 _BETWEEN_PARTS = regex.compile(rf"[ '’.-]{{0,2}}(?:(?:\p{{L}}\.?|{'|'.join(_PARTICLES)}) ){{0,2}}")
 _NEXT_TO = regex.compile(rf"[ -](?:(?:\p{{L}}\.?|{'|'.join(_PARTICLES)}) ){{0,2}}")
@@ -126,6 +139,9 @@ def stated_names(text: str, field: str, model: NameModel) -> Iterator[str]:
             yield from _trimmed(text, match.span(1))
     for pattern in _SUGGESTED:
         for match in pattern.finditer(text):
+            yield from _plausible(text, match.span(1), model)
+    for match in _HOME_FOLDER.finditer(text):
+        if match[1] not in _SHARED_ACCOUNTS:
             yield from _plausible(text, match.span(1), model)
     for match in _PAIR_IN_CAPITALS.finditer(text):
         if len(match[0]) > _LONGEST_PAIR_OF_CODES and not any(map(model.is_common_word, match[0].split("/"))):
@@ -156,7 +172,20 @@ def passages(texts: Iterable[str], model: NameModel, cleared: ClearedText) -> li
             found.append(Passage(text, as_read, _MIN_PROBABILITY))
             runs = (run for run in _CAPITALISED_RUN.finditer(as_read) if has_candidate(run[0]))
             found += [Passage(text[run.start() : run.end()], run[0], _MIN_PROBABILITY_ALONE) for run in runs]
+        pairs = (pair for file in _FILE.finditer(text) for pair in _possible_owners(file[0], model))
+        found += [Passage(pair, pair.title(), _MIN_PROBABILITY_ALONE) for pair in pairs if has_candidate(pair.title())]
     return found
+
+
+def _possible_owners(path: str, model: NameModel) -> Iterator[str]:
+    """Pairs of words in the path of a personal document that could be its owner's name."""
+    rest, kinds = _PERSONAL_DOCUMENT.subn("/", path.rpartition(".")[0])
+    for first, second in pairwise(_WORD.finditer(rest) if kinds else ()):
+        pair = f"{first[0]} {second[0]}"
+        are_neighbours = rest[first.end() : second.start()] in (" ", "_", "-")
+        is_common = model.is_common_word(first[0]) and model.is_common_word(second[0])
+        if are_neighbours and not is_common and len(pair.title()) == len(pair):
+            yield pair
 
 
 def marked_names(to_read: Sequence[Passage], model: NameModel) -> list[str]:

@@ -165,6 +165,12 @@ def test_each_value_that_is_read_knows_its_place(text):
         "Please change my account number to «43918279»",
         "The passport number on my ID is «548213977»",
         "Unit 114 0«7412 558938»",
+        "See «anna»_«berg»_passport.jpg, cv-«priya»-«raman».pdf and desk_lamp_manual.pdf",
+        r"Cannot open C:\Users\«hthackeray»\form.pdf, /home/«ivo».«brandt»/a or /home/ubuntu/app.py",
+        "https://shop.example/home/klarna/faq",
+        '{"contact": "«4155839274»", "vehicle_reg": "«LD68XKT»"}',
+        "My number plate is «AB12 CDE», his license plate «7ABC123».",
+        "Registration opens 10 AM. REG-4471 failed, and registration 2026 is open.",
     ],
 )
 def test_only_the_marked_parts_change(marked):
