@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import TypeAlias, TypeVar
 
+from eval_assets.metrics.rates import EPSILON
 from eval_assets.metrics.rules import Rules
 from eval_assets.model import Case, Grade, Results, Run, Trial
 from eval_assets.model.outcomes import Outcomes
@@ -50,7 +52,26 @@ def regraded(store: Store, run: Run, rules: Rules, now: Outcomes, baseline: Outc
     grades = grade(cases, trials, due)
     results = Results(run=replace(run, trials=1), cases=cases, trials=trials, grades=grades)
     graded = outcomes(results, rules)
-    return _merged(pairing, graded, cases, _without_ungradable(due, pairing, graded))
+    due, changed_answers = _without_ungradable(due, pairing, graded), _changed_answers(pairing, graded)
+    due = {case: skills - changed_answers.get(case, set()) for case, skills in due.items()}
+    return _merged(pairing, graded, [case for case in cases if case.id not in changed_answers], due)
+
+
+def _changed_answers(pairing: Pairing, graded: Outcomes) -> dict[str, set[str]]:
+    """By case, the skills in which the baseline's outputs do worse under the new label than they did under the old.
+
+    The right answer has changed, as a price does. If such a case counted as failing in the baseline, a wrong answer
+    today would be no regression, and a right one would make up for a broken case. So it stays out of the comparison.
+    In a sample, a new label is a reviewer's correction of the old one.
+    """
+    changed: dict[str, set[str]] = {}
+    for series in () if pairing.now.sampled else gated_series(graded):
+        earlier = pairing.earlier_values(series, pairing.relabelled_cases)
+        for case, values in values_by_case(graded, series).items():
+            before, after = measured(earlier.get(case, ())), measured(values)
+            if before and after and fmean(after) < fmean(before) - EPSILON:
+                changed.setdefault(case, set()).add(series.skill)
+    return changed
 
 
 def _without_ungradable(due: Mapping[str, set[str]], pairing: Pairing, graded: Outcomes) -> dict[str, set[str]]:
@@ -73,7 +94,7 @@ def _merged(pairing: Pairing, graded: Outcomes, cases: Collection[Case], due: di
     now, baseline = pairing.now, pairing.baseline
     old_ids = pairing.same_cases | pairing.relabelled_cases
     relabelled = {old_ids[case.id]: now.cases[case.id] for case in cases if case.id in pairing.relabelled_cases}
-    regraded_skills = {skill for case in cases for skill in due[case.id]}
+    regraded_skills = {skill for case in graded.cases for skill in due[case]}
     results, scores = {}, {}
     for skill in now.results:
         counterpart = pairing.counterpart(Series(skill))

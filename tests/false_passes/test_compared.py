@@ -67,6 +67,18 @@ def test_new_graders_and_labels_are_applied_to_the_baselines_stored_outputs(proj
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("answers", "code"), [({"c0": "sales"}, 0), ({"c0": "sales", "c3": "wrong"}, 1), ({"c0": "wrong"}, 3), ({}, 3)]
+)
+def test_a_case_whose_right_answer_changed_is_neither_fixed_nor_excused(project, answers, code):
+    record(project, skills={"routing": skill(MATCH)})
+    project.write("cases.csv", CASES.replace("request 0,ops", "request 0,sales"))
+    project.write("agent.py", f"def handle(input, ctx): return {answers}.get(ctx.case_id, input.split()[0])")
+    assert project.cli().code == code
+    assert "fixed" not in [flip["change"] for flip in project.card()["regression"]["flips"]]
+
+
+@pytest.mark.slow
 def test_a_case_that_loses_one_of_its_labels_needs_a_new_baseline(project):
     rows = [f"c{n},{team} request {n},{team},{team}" for n, team in enumerate(["ops", "it"] * 5)]
     header = "id,input,expected.team,expected.owner"
