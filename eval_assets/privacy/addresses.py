@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 import regex
 
-from eval_assets.privacy.names import FUNCTION_WORDS, WEEKDAYS
+from eval_assets.privacy.names import WEEKDAYS
+from eval_assets.privacy.spelling import FUNCTION_WORDS
 
 
 class AddressPart(NamedTuple):

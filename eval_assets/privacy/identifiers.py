@@ -26,7 +26,7 @@ _CUES: dict[IdentifierKind, str] = {
         r"|bank(?:ing)? (?:account|details)|kontonummer|frequent[ -]fl[yi]er|known travell?er"
         rf"|(?:loyalty|rewards?|miles)(?: card)? {_NUMBER_WORD}"
         r"|(?:customer|client|subscriber|sim(?: card)?) (?:number|num|no|reference|ref)"
-        rf"|(?:student|pupil|employee|staff|payroll) {_NUMBER_WORD}|upn"
+        rf"|(?:student|pupil|employee|staff|payroll|candidate|certificate) {_NUMBER_WORD}|upn"
         r"|(?:membership|policy)(?= (?-i:[A-Z]{1,4})-?[0-9]{6})"
         r"|(?:dd|direct debit|bank) mandate|iccid|imsi|mpan|mprn|(?:pac|stac)(?: code)?"
         rf"|(?:my|our|his|her) (?:(?!(?:{NOT_A_PERSONS})s?\b)[a-z'’-]{{1,20}}+ ){{1,3}}"
@@ -83,6 +83,11 @@ _NUMBER_PLATE = re.compile(
     r"(?:[A-Z0-9]{2,4}[ -][A-Z0-9]{3,4}|[A-Z0-9]{5,8})))(?![\w]|-\w)",
     re.IGNORECASE,
 )
+_HANDLE = re.compile(
+    r"(?<![a-z])(?:venmo|paypal|revolut|cash ?app|instagram|insta|twitter|telegram|tiktok|snapchat|handle)(?![a-z])"
+    r"[^\n.@$]{0,20}(?<!\w)[@$]([a-z][\w.-]{1,38}\w)",
+    re.IGNORECASE,
+)
 _SECOND = re.compile(
     rf",?(?: and| but)?(?: {_WORD_ON_SAME_SUBJECT}){{0,7}}?:? ({_VALUE})(?![a-z0-9])",
     re.IGNORECASE,
@@ -109,6 +114,7 @@ def identifiers(text: str, cue: str) -> Iterator[tuple[IdentifierKind, str]]:
             yield from ((kind, number) for number in _numbers_at(match) if _may_identify(number))
         yield from ((kind, value) for match in _CUED_LISTS[kind].finditer(text) for value in _personal_items(match))
     yield from (("national id", match[1]) for match in _NUMBER_PLATE.finditer(cued) if match.start(1) > len(cue))
+    yield from (("account", match[1]) for match in _HANDLE.finditer(cued) if match.start(1) > len(cue))
     for match in _SORT_CODE_AND_ACCOUNT.finditer(text):
         if match[1].count("-") == 2 and not _AFTER_WORD.match(text, match.start()):
             yield from (("account", number) for number in match.groups())

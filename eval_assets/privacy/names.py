@@ -9,15 +9,8 @@ from typing import NamedTuple
 import regex
 
 from eval_assets.privacy.name_model import MarkedWord, NameModel
-from eval_assets.privacy.spelling import ClearedText, bare
+from eval_assets.privacy.spelling import FUNCTION_WORDS, ClearedText, bare
 
-FUNCTION_WORDS = frozenset(
-    "a about after again all also am an and any are as at be because been before both but by can cannot could d dear "
-    "did do does each for from had has have he hello her here hey hi him his how however i if in into is it its just "
-    "let ll m me my no not now of off ok okay on once one only or our out over please re s she should since so some "
-    "sorry still t than thank thanks that the their them then there these they this those to too unfortunately up us "
-    "ve very was we were what when where whether which while who why with would yes yet you your yours".split()
-)
 _TITLES = "mr mrs ms mx miss dr prof herr frau mme mlle sra".split()
 _PARTICLES = "van von de del della der den di da dos du la le bin ibn al el ter ten".split()
 _ROLES = frozenset(
@@ -27,6 +20,11 @@ _ROLES = frozenset(
 )
 WEEKDAYS = frozenset("monday tuesday wednesday thursday friday saturday sunday mon tue wed thu fri sat".split())
 _NEVER_A_NAME = (FUNCTION_WORDS - {"an", "do", "he", "so"}) | _ROLES | WEEKDAYS | set(_TITLES)
+_REQUESTS = frozenset(
+    "add ask book booking call cancel contact email invite message notify pay refund remind remove ring send tell text "
+    "thank".split()
+)
+"""Such a word opens a sentence, and the model takes it for a part of the name that follows."""
 _ABBREVIATIONS = frozenset("BIC BSB CVC CVV DOB IBAN IMEI NHS PIN SEPA SSN VAT".split())
 """In capitals, these are captions. Iban is also a first name."""
 # How sure the model must be of a name's likeliest word. A missed name costs more than a word replaced for nothing.
@@ -76,6 +74,7 @@ _SUGGESTED = [
     for pattern in (
         rf"(?:[?&]|^(?=\S*&))(?i:[fl]?name|{_KIND_OF_PERSON})=({_NAME_IN_A_QUERY})",
         rf"\b(?i:courier|rider|driver|engineer|technician|patient|guest|passenger) ({_CAPITALISED} {_NAME})",
+        rf"\b(?i:tell|ask|remind|thank|invite) ({_CAPITALISED} {_NAME})",
         rf"({_NAME_ON_A_TICKET})(?<=MRS?|MISS|MSTR)",
         rf"(?<![\w'’-])(\p{{Lu}}{{5,30}}+, (?=\p{{Lu}}\p{{Ll}}){_CAPITALISED})",  # as in a register: MBEKI, Thandiwe
         rf"\b(?i:name|passenger|pax|ticket|boarding pass|seat|holder|guest)\b[^\n.]{{1,20}}?({_NAME_ON_A_TICKET})",
@@ -93,7 +92,9 @@ _PAIR_IN_CAPITALS = regex.compile(_NAME_ON_A_TICKET)
 _LONGEST_PAIR_OF_CODES = 9
 """A pair such as `JSON/YAML` or `LHR/JFK` is no name without a cue."""
 _NAME_FIELD = regex.compile(rf"(?:{_KIND_OF_NAME})(?:'?s)? ?names?$", regex.IGNORECASE)
-_MAYBE_NAME_FIELD = regex.compile(rf"(?:^| )(?:{_KIND_OF_PERSON})s?$", regex.IGNORECASE)
+_MAYBE_NAME_FIELD = regex.compile(rf"(?:^| )(?:{_KIND_OF_PERSON}|emergency contact)s?$", regex.IGNORECASE)
+_BEFORE_A_MASKED_VALUE = regex.compile(rf"{_LOOSE_NAME}(?=[ ,:(<+0-9-]{{1,8}}#)")
+"""A name before a phone number or an e-mail address."""
 _COMPANY_ENDING = regex.compile(
     r"(?:,? (?:& |and )?(?:Ltd|Limited|Inc|LLC|LLP|PLC|plc|GmbH|AG|Corp|Corporation|Co|Sons|Group|Bank|Support"
     r"|[Tt]eam)\b)"
@@ -129,6 +130,8 @@ _FURTHER_PART = regex.compile(rf"(?:-|{_NEXT_PART}(?:\p{{L}}\.? )?)(\p{{Lu}}[\p{
 
 def stated_names(text: str, field: str, model: NameModel) -> Iterator[str]:
     """The names that the words around them, or the name of their field, give away."""
+    if _MAYBE_NAME_FIELD.search(field) and (before := _BEFORE_A_MASKED_VALUE.match(text)):
+        yield from _plausible(text, before.span(), model)
     is_one_name = regex.fullmatch(rf"{_LOOSE_NAME}(?:, {_LOOSE_NAME})?\.?", text.strip())
     if is_one_name and _NAME_FIELD.search(field) and text.strip().lower() not in _ROLES:
         yield text.strip()
@@ -252,6 +255,7 @@ def _trimmed(text: str, span: tuple[int, int]) -> Iterator[str]:
         if _COMPANY_ENDING.match(text, kept[-1].end() if kept else span[1]):
             return
         is_never_a_name = word[0].lower() in _NEVER_A_NAME or word[0] in _ABBREVIATIONS
+        is_never_a_name |= not kept and word[0].lower() in _REQUESTS
         if not is_never_a_name or (kept and len(word[0]) == 1):
             kept.append(word)
         elif kept:

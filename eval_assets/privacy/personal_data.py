@@ -14,6 +14,7 @@ from stdnum import luhn, numdb
 from stdnum.iso7064 import mod_97_10
 
 from eval_assets.privacy.markup import without_escapes
+from eval_assets.privacy.positions import positions
 from eval_assets.privacy.spans import DATE, EMAIL, END, START, PersonalSpan
 from eval_assets.privacy.stated_secrets import find_secrets
 
@@ -90,7 +91,7 @@ def find(text: str, cue: str = "") -> list[PersonalSpan]:
     text = lead.translate(_PLAIN) + plain(text)
     taken = bytearray(b"\1" * len(lead) + bytes(len(text) - len(lead)))
     kept = []
-    finders = (find_secrets, emails, _ip_addresses, _ibans, _cards, _passports, _phones)
+    finders = (find_secrets, emails, _ip_addresses, positions, _ibans, _cards, _passports, _phones)
     for found in chain.from_iterable(finder(text) for finder in finders):
         if not any(taken[found.start : found.end]):
             taken[found.start : found.end] = b"\1" * (found.end - found.start)

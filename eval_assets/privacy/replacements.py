@@ -54,6 +54,8 @@ class Replacements:
             return self._words(value) if is_split_text else [self.replaced(each) for each in value]
         if isinstance(value, str):
             return self._text(value)
+        if isinstance(value, float) and repr(value) in self.found:  # a coordinate
+            return float(self._text(repr(value)))
         if (digits := as_digits(value)) and (new := self._text(digits)) != digits:
             return type(value)(new) if new.removeprefix("-").isdecimal() else new
         return value

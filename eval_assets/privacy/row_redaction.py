@@ -14,12 +14,14 @@ from eval_assets.privacy.captions import captioned_values
 from eval_assets.privacy.identifiers import identifiers
 from eval_assets.privacy.markup import without_markup
 from eval_assets.privacy.name_model import NameModel
-from eval_assets.privacy.names import FUNCTION_WORDS, marked_names, passages, stated_names
+from eval_assets.privacy.names import marked_names, passages, stated_names
 from eval_assets.privacy.personal_data import find, plain
+from eval_assets.privacy.positions import FIELD_OF_COORDINATE
 from eval_assets.privacy.pseudonyms import EMAIL_PSEUDONYM, Pseudonyms
 from eval_assets.privacy.replacements import LONGEST_PHRASE, Replacements, spelling_of
 from eval_assets.privacy.spans import PersonalSpan
 from eval_assets.privacy.spelling import (
+    FUNCTION_WORDS,
     WORD,
     ClearedText,
     as_digits,
@@ -101,6 +103,8 @@ class RowRedaction:
                 self.search(fields, cue, with_model=with_model)
 
     def _search_text(self, value: Json, cue: str, *, with_model: bool) -> None:
+        if isinstance(value, float) and FIELD_OF_COORDINATE.search(cue):
+            value = repr(value)
         if text := value if isinstance(value, str) else as_digits(value):
             for each in map(without_markup, (text, *url_decoded(text))):
                 self._unread[each, cue] = with_model or self._unread.get((each, cue), False)
@@ -257,6 +261,8 @@ class RowRedaction:
             new = self.pseudonyms.phone(old, found.country)
             for prefix in ("", "0", *([str(found.country), f"00{found.country}"] if found.country else [])):
                 self._replacements.seek(prefix + old, prefix + new, kind="phone")
+        elif found.kind == "position":
+            self._replacements.pseudonym_of[old] = self.pseudonyms.text(old)
         elif found.kind == "secret":
             self._replacements.pseudonym_of[old] = self.pseudonyms.text(old)
             if len(old) >= 12 or (len(old) >= 6 and not old.isalpha()):  # a PIN of 1000 is not the amount 1000

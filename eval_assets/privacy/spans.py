@@ -3,7 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
-PersonalKind = Literal["secret", "email", "ip", "passport", "iban", "card", "phone"]
+PersonalKind = Literal["secret", "email", "ip", "passport", "iban", "card", "phone", "position"]
 
 
 class PersonalSpan(NamedTuple):

@@ -1,5 +1,7 @@
 """Compares values whatever their spelling. A "bare" value is its letters and digits, in lower case and unaccented."""
 
+# ruff: noqa: SIM905 (a list of words reads best as words)
+
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -12,6 +14,14 @@ from eval_assets.privacy.markup import without_escapes, without_markup
 # Thai, Japanese, Chinese and Korean put no space after a name, so each of their characters counts as a word.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 WORD = re.compile(rf"(?=\w)[{_UNSPACED}]|(?:[^\W_{_UNSPACED}][\u0300-\u036f]*)+")
+
+FUNCTION_WORDS = frozenset(
+    "a about after again all also am an and any are as at be because been before both but by can cannot could d dear "
+    "did do does each for from had has have he hello her here hey hi him his how however i if in into is it its just "
+    "let ll m me my no not now of off ok okay on once one only or our out over please re s she should since so some "
+    "sorry still t than thank thanks that the their them then there these they this those to too unfortunately up us "
+    "ve very was we were what when where whether which while who why with would yes yet you your yours".split()
+)
 
 URL_ENCODED = re.compile(r"(?<![\w.~%-])(?=[\w.~%-]*?%[0-9A-Fa-f]{2})[\w.~%-]+")
 """A segment of a URL's path, or a value in its query, that has a percent escape."""

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from eval_assets.privacy.identifiers import NOT_A_PERSONS
 from eval_assets.privacy.secret_values import is_name_of_secret
 from eval_assets.privacy.spans import DATE, EMAIL, END, START, PersonalSpan
+from eval_assets.privacy.spelling import FUNCTION_WORDS
 
 _SECRETS = [
     re.compile(pattern)
@@ -25,9 +26,12 @@ _SECRETS = [
         r"\b(?:[Bb]earer|Basic) (?=[\w.~+/=-]{0,200}?(?:[0-9=]|[a-z][A-Z]))([A-Za-z0-9_.~+/=-]{12,}+)",
     )
 ]
+_LOCKED = r"key ?safe|lock ?box|door|gate|garage|shed|building|safe|box|padlock|lock|locker|alarm"
 _PIN = (
-    r"(?:(?:pin|puk)(?: code)?|cvv2?|cvc|otp|(?:key ?safe|lock ?box)(?: code)?|"
-    r"(?:door|entry|gate|alarm|access|safe|box|padlock|unlock|security|verification|one.time)[ _-]?code)"
+    rf"(?:(?:pin|puk)(?: code)?|cvv2?|cvc|otp|(?:{_LOCKED}) (?:combo|combination)"
+    r"|(?:key ?safe|lock ?box|key ?pad)(?: code)?"
+    rf"|(?:{_LOCKED}|entry|access|unlock|security|verification|one.time)[ _-]?code|alarm(?=[\"']?:)"
+    rf"|(?:code|combo|combination) (?:for|to) (?:the|my|our) (?:\w+ )?(?:{_LOCKED}))"
     r"(?: number| no\b\.?)?"
 )
 _NAMED_SECRET = re.compile(
@@ -65,8 +69,23 @@ _AFTER_PIN = re.compile(
 )
 _STATED_PIN = re.compile(rf"(?:\b(?:is|was|are|to|from|now|be|it's|and|or|not)|:) {_PIN_VALUE}", re.IGNORECASE)
 _PIN_BEFORE_ITS_CUE = re.compile(
-    rf"{_PIN_VALUE} (?:is|was|as|for) (?:my|our|your|the) (?:\w+ )?(?:{_PIN}|passcode)\b", re.IGNORECASE
+    rf"{_PIN_VALUE} (?:(?:is|was|as|for|on) (?:my|our|your|the) (?:\w+ )?(?:{_PIN}|passcode)|"
+    rf"(?:to (?:open|unlock|disarm)|opens|unlocks) (?:my|our|your|the) (?:\w+ )?(?:{_LOCKED})|to get in(?! touch))\b",
+    re.IGNORECASE,
 )
+_PASSWORD_IN_WORDS = re.compile(
+    r"\bpass(?:word|phrase) is:? ([a-z]{2,20}(?:[ -][a-z]{2,20}){0,5})(?=[.,;!)]|[ \r]*(?:\n|\Z))", re.IGNORECASE
+)
+_ABOUT_A_PASSWORD = re.compile(
+    r"(?:\w{3,}(?:ed|ing|ly|ble)|wrong|(?:in)?correct(?! \w+ \w)|(?:in)?valid|right|fine|good|bad|"
+    r"weak|strong|long|short|being|"
+    r"old|new|lost|gone|stolen|forgotten|broken|blank|empty|secure|safe|secret|private|hidden|unknown|different|same|"
+    r"reset|set|due|ready|below|above|under|mandatory|optional|case|easy|hard|simple|complex|temporary|never|always|"
+    r"already|now|written|sent|shown|given|kept|inside|behind|useless|identical|important|necessary|active)\b"
+    r"|.*\b(?:characters|letters|digits|today|yesterday)\b",
+    re.IGNORECASE,
+)
+"""How words that describe a password begin, as in `my password is wrong`. Any others may be the password itself."""
 _COOKIES = re.compile(r"cookies?[\"']? ?[:=] {0,3}[\"']?([^\n\"']++)", re.IGNORECASE)
 _COOKIE_VALUE = re.compile(r"(?:^|=)([\w%.+/~:|-]{8,}+)(?==*+(?:[;,\s]|$))")
 
@@ -130,13 +149,16 @@ def _unquoted_value(text: str, start: int) -> re.Match[str] | None:
 
 
 def _passwords_in_sentences(text: str) -> Iterator[PersonalSpan]:
-    """As in `I changed my password to Kestrel#909`. The value must mix a word with digits or symbols."""
+    """As in `I changed my password to Kestrel#909`, or `the password is purple monkey`."""
     for cue in _AFTER_PASSWORD.finditer(text):
         for match in _STATED_VALUE.finditer(text, *cue.span(1)):
             value = match[1].rstrip(".?)]}")
             is_mixed = re.search("[a-z]{2}|[A-Z][a-z]|[a-z][A-Z]", value) and re.search("[0-9@#$%^&*+]", value)
             if is_mixed and "://" not in value and not EMAIL.search(value):
                 yield PersonalSpan(match.start(1), match.start(1) + len(value), "secret")
+    for match in _PASSWORD_IN_WORDS.finditer(text):
+        if FUNCTION_WORDS.isdisjoint(match[1].lower().split()) and not _ABOUT_A_PASSWORD.match(match[1]):
+            yield PersonalSpan(*match.span(1), "secret")
     for match in _STATED_AS_OWN.finditer(text):
         if _SHAPE_OF_PASSWORD.fullmatch(value := match[1].rstrip(".?)]}")) and not EMAIL.search(value):
             yield PersonalSpan(match.start(1), match.start(1) + len(value), "secret")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from eval_assets.model import Json
 from eval_assets.privacy.markup import without_escapes
-from eval_assets.privacy.names import FUNCTION_WORDS
+from eval_assets.privacy.spelling import FUNCTION_WORDS
 
 _QUOTE = r"""(?<!\\)(?:\\{7}|\\{3}|\\?)["']"""
 """Each further round of JSON or of Python's repr puts more backslashes before a quote."""

@@ -30,6 +30,7 @@ _KIND_NAMES = {
     "name": "a name",
     "national id": "a national id or licence number",
     "passport": "a passport number",
+    "position": "an exact position",
     "phone": "a phone number",
     "secret": "a secret",
 }

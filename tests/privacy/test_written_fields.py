@@ -165,6 +165,15 @@ def test_each_value_that_is_read_knows_its_place(text):
         "Please change my account number to «43918279»",
         "The passport number on my ID is «548213977»",
         "Unit 114 0«7412 558938»",
+        "Network is BT-K7QZ, password is «purple monkey dishwasher». Her password is «sunshine».",
+        "My password is wrong, the password is case sensitive, and his password is being reset.",
+        "Lockbox combo «8264». The code for the garage is «77215» and the keypad is «1942»*",
+        'Use «556376» to open the lockbox. Ring 4000 to get in touch. {"alarm": "«709067»"}',
+        'maps.example/?q=51.45«4513»,-2.58«7910» and {"lat": 51.45«4519», "lng": -0.58«7919»}',
+        "Scores 0.91234, 0.81234 and timings 12.34567, 11.23456, 10.12345",
+        "My Venmo is @«Marguerite-Oyelaran-7», and I paid PayPal $40",
+        '{"emergency_contact": "«bartholomew» 0«7400 118822»"}',
+        "Tell «Cordelia» «Whitlock» that I am late",
         "See «anna»_«berg»_passport.jpg, cv-«priya»-«raman».pdf and desk_lamp_manual.pdf",
         r"Cannot open C:\Users\«hthackeray»\form.pdf, /home/«ivo».«brandt»/a or /home/ubuntu/app.py",
         "https://shop.example/home/klarna/faq",
@@ -179,3 +188,10 @@ def test_only_the_marked_parts_change(marked):
     match = re.fullmatch(shape, new := redact("".join(parts)), re.DOTALL)
     assert match, new
     assert all(old != new for old, new in zip(parts[1::2], match.groups(), strict=True)), new
+
+
+def test_a_coordinate_that_is_a_number_keeps_only_its_neighbourhood():
+    old = {"lat": 51.454519, "coordinates": [-2.587919, 51.454519], "score": 0.587919}
+    new = redact(old)
+    assert new["lat"] == new["coordinates"][1] != old["lat"] and int(new["lat"] * 100) == 5145
+    assert new["coordinates"][0] != old["coordinates"][0] and new["score"] == old["score"]

@@ -1,0 +1,26 @@
+"""Finds latitudes and longitudes that are exact enough to show a house."""
+
+import re
+from collections.abc import Iterator
+
+from eval_assets.privacy.spans import PersonalSpan
+
+_COORDINATE_NAME = r"(?<![a-z])(?:lat|latitude|lng|lon|long|longitude)"
+FIELD_OF_COORDINATE = re.compile(rf"{_COORDINATE_NAME}$|(?<![a-z])(?:coord(?:inate)?s|gps)$", re.IGNORECASE)
+
+_DECIMALS = r"\.[0-9]{2}([0-9]{2,15})(?![0-9])"
+"""The first two decimals stay. They give a place to about a kilometre, so the nearest shop is usually the same."""
+_PATTERNS = [
+    re.compile(rf"(?:{_COORDINATE_NAME}|coord(?:inate)?s|gps)[\"']? ?[:=]? ?[\"']?-?[0-9]{{1,3}}{_DECIMALS}", re.I),
+    # A pair, but not two items of a longer list, nor two scores below 1.
+    re.compile(
+        rf"(?<![\w.$€£-])(?<![0-9],)(?<![0-9], )-?[1-8]?[0-9](?<!\b0){_DECIMALS}(?:°? ?[NS])?°?(?:, ?|%2C| )"
+        rf"-?1?[0-9]{{1,2}}{_DECIMALS}(?!, ?-?[0-9]+\.[0-9]{{3}})"
+    ),
+]
+
+
+def positions(text: str) -> Iterator[PersonalSpan]:
+    for pattern in _PATTERNS:
+        for match in pattern.finditer(text):
+            yield from (PersonalSpan(*match.span(group), "position") for group in range(1, pattern.groups + 1))
