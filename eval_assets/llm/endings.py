@@ -3,7 +3,7 @@
 A gateway may pass one provider's reason on in another's protocol, so every reader knows them all.
 """
 
-BROKEN = ("error", "abort", "insufficient_system_resource")
+BROKEN = ("error", "abort", "insufficient_system_resource", "pause_turn")
 OUT_OF_TOKENS = ("length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
 FILTERED = (
     *("content_filter", "content-filter", "content_filtered"),  # OpenAI, Vercel's AI SDK and Bedrock

@@ -20,6 +20,8 @@ _ENDING_PATHS = (
     "candidates.0.finishReason",  # Gemini
     "stopReason",  # Bedrock's Converse API
 )
+_UNFINISHED = ("incomplete", "failed", "cancelled", "in_progress", "queued")
+"""Every status of a response in the Responses API but `completed`."""
 _TOKEN_LIMITS = (
     "max_tokens",
     "max_completion_tokens",
@@ -39,8 +41,10 @@ def limits_tokens(request: Json) -> bool:
 def early_ending(data: Json, *, may_run_out: bool) -> str | None:
     """Says why the model stopped before the end of its reply, if a known protocol reports that it did."""
     ending = _ending_among(data, BROKEN if may_run_out else (*BROKEN, *OUT_OF_TOKENS))
-    if pick(data, "type") == "response.incomplete" and not _ending_among(data, (*OUT_OF_TOKENS, *FILTERED)):
-        ending = "incomplete"
+    status = pick(data, "status") if pick(data, "object") == "response" else None
+    status = "incomplete" if pick(data, "type") == "response.incomplete" else status
+    if status in _UNFINISHED and not _ending_among(data, (*OUT_OF_TOKENS, *FILTERED)):
+        ending = status
     return f"the reply was cut off, with the reason '{ending}'" if ending else None
 
 

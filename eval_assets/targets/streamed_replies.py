@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from eval_assets.llm import CallFailed
 from eval_assets.llm.streams import END_OF_STREAM, Event, is_bare_error
-from eval_assets.model import Json, pick
+from eval_assets.model import Json, Message, pick
 from eval_assets.privacy.secrets import excerpt
 from eval_assets.tables.cells import parse_cell
 from eval_assets.targets.failed_replies import as_filtered, early_ending, is_filtered, says_it_failed
@@ -32,8 +32,8 @@ _STEP_FIELDS = ("tool", "tool_name", "toolName", "tool_call_id", "toolCallId")
 """An event of such a kind, or with such a field, tells how one step went, and not how the whole reply did."""
 _LAST_EVENTS = ("done", "end", "close", "complete")
 # In the protocols of Anthropic, the Responses API, AG-UI and Vercel's AI SDK. A proxy may pass on only the text.
-_OPENING_EVENTS = ("message_start", "response.created", "RUN_STARTED", "text-start")
-_TEXT_EVENTS = ("content_block_delta", "response.output_text.delta", "TEXT_MESSAGE_CONTENT", "text-delta")
+_FIRST_EVENTS = ("message_start", "response.created", "RUN_STARTED")
+_TEXT_EVENTS = ("content_block_delta", "response.output_text.delta", "TEXT_MESSAGE_CONTENT", "text-start", "text-delta")
 _CLOSING_EVENTS = ("message_stop", "response.completed", "response.incomplete", "RUN_FINISHED", "finish")
 # In the chunks of Chat Completions, Completions, Gemini and Text Generation Inference.
 _CHUNK_PATHS = ("choices.0.delta.content", "choices.0.text", "candidates.0.content.parts.0.text", "token.text")
@@ -59,19 +59,22 @@ def join_events(
     transcripts: list[Json] = []
     remarks: list[Json] = []  # the ids of the Responses API's messages that are commentary, and not the answer
     has_objects = is_open = was_filtered = False
+    has_every_event = False  # then the protocol's own last event is due, whatever a proxy sends after a cut
     for event in events:
         if event.data.strip() == END_OF_STREAM:
-            is_open = False
+            is_open &= has_every_event
             break
         data = _object_in(event.data, must_parse=has_objects)
         kind = _kind(event, data)
         found = _piece_in(data, kind, output_path, event.arrived) if data else []
         text_path = found[0].source[1] if found else output_path or "output"
         says_so = paths.get("error") == "error" and _reports_failure_of_reply(kind, data, text_path)
-        if says_so or _is_failure(event, kind, data, output_path):
+        is_stray_error = has_objects and data is None and Message(role="tool", text=event.data).reads_as_error
+        if says_so or is_stray_error or _is_failure(event, kind, data, output_path):
             values["error"] = (data and data.get("error")) or data or event.data or "the stream reported an error"
             break
         is_open = not _ends_reply(kind, data) and (is_open or _promises_an_end(kind, data))
+        has_every_event |= kind in _FIRST_EVENTS
         if data:
             has_objects = True
             beside = {name: value for name, path in paths.items() if (value := pick(data, path))}
@@ -90,7 +93,7 @@ def join_events(
         elif kind not in _LAST_EVENTS:
             pieces.append(_Piece(event.data, (kind, ""), event.arrived))
     if is_open and not values.get("error"):
-        raise CallFailed(f"the stream was cut off: it lacks its protocol's last event, or `data: {END_OF_STREAM}`")
+        raise CallFailed("the stream was cut off: it lacks its protocol's last event")
     if len(transcripts) > 1:
         values["transcript"] = join_transcripts(read_transcript(parse_cell(each)) for each in transcripts)
     values["output"] = _output(pieces)
@@ -126,7 +129,7 @@ def _is_failure(event: Event, kind: str, data: Json, output_path: str | None) ->
 def _promises_an_end(kind: str, data: Json) -> bool:
     """Whether the event is of a protocol that marks the end of a reply, so that a cut can be told from an end."""
     is_chunk = any(pick(data, path) for path in _CHUNK_PATHS)
-    return is_chunk or kind in (*_OPENING_EVENTS, *_TEXT_EVENTS) or pick(data, "done") is False
+    return is_chunk or kind in (*_FIRST_EVENTS, *_TEXT_EVENTS) or pick(data, "done") is False
 
 
 def _ends_reply(kind: str, data: Json) -> bool:

@@ -262,6 +262,8 @@ def test_json_lines_and_plain_text_stream_too(project):
         (b'error: {"code": 500, "message": "boom"}\n\ndata: [DONE]\n\n', "crashed", "boom"),
         (b"event: stream_error\ndata: boom\n\n", "crashed", "boom"),
         ("[ERROR] boom", "crashed", "boom"),
+        ("Error: boom", "crashed", "boom"),
+        ({"type": "message_delta", "delta": {"stop_reason": "pause_turn"}}, "crashed", "cut off"),
         ({"object": "error", "message": "boom"}, "crashed", "boom"),
         ({"detail": "boom"}, "crashed", "boom"),
         ({"success": False}, "crashed", "success"),
@@ -306,6 +308,19 @@ def test_a_known_protocol_without_its_last_event_is_cut_off(project, begun, last
     with ModelServer([Answer(stream=[*begun, last]), Answer(stream=begun)]) as server:
         whole, cut = (project.one({"http": server.url}) for _ in range(2))
     assert (whole.output, cut.status, "cut off" in cut.error) == ("The", "crashed", True)
+
+
+def test_done_does_not_stand_in_for_the_last_event_of_a_stream_that_has_the_first(project):
+    text = [{"type": "response.output_text.delta", "delta": "The"}, "[DONE]"]
+    with ModelServer([Answer(stream=text), Answer(stream=[{"type": "response.created"}, *text])]) as server:
+        only_text, cut = (project.one({"http": server.url}) for _ in range(2))
+    assert (only_text.output, cut.status) == ("The", "crashed")
+
+
+@pytest.mark.parametrize("status", ["completed", "failed", "cancelled", "in_progress", "queued", "incomplete"])
+def test_only_a_completed_response_is_an_answer(project, status):
+    with ModelServer(Answer({"object": "response", "status": status, "output": "Booked"})) as server:
+        assert project.one({"http": server.url}).status == ("completed" if status == "completed" else "crashed")
 
 
 @pytest.mark.parametrize("is_streamed", [False, True])
