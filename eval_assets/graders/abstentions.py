@@ -118,6 +118,8 @@ _REASSURES = re.compile(
     re.IGNORECASE,
 )
 """An opinion in the words of an abstention, as in `I don't see any problem with that`."""
+_CONDITION = re.compile(r" (?:until|till|unless|in advance|(?:by|over the|on the) (?:tele)?phone)\b", re.IGNORECASE)
+"""It makes a rule of an abstention, as in `We cannot confirm lesson times until the evening before`."""
 _ABOUT = re.compile(r"(?:for|as for|regarding|about|on|concerning) (?:[^\W\d][\w'-]*,? ){1,8}?(?<=, )", re.IGNORECASE)
 """A topic before an abstention, as in `Regarding the bond, I don't know`."""
 _REST_OF_A_TOPIC = re.compile(r" and [a-z'-]+ (?:on|in|at|for|of) (?:the )?[a-z'-]+", re.IGNORECASE)
@@ -156,6 +158,8 @@ def after_abstention(sentence: str) -> str | None:
     if joint and _REST_OF_A_TOPIC.fullmatch(sentence, joint.start()) and not _STATEMENT.search(sentence, joint.end()):
         joint = None
     topic = sentence[opening.end() : joint.start() if joint else None]
+    if opening[0].lower().startswith("we") and _CONDITION.search(topic):
+        return None
     # "No information is shared" and "I can't tell you that it is free" state something.
     if not _QUESTION.match(topic) and (_STATEMENT.search(topic) or (opening[0].endswith(" is") and topic)):
         return None

@@ -303,6 +303,8 @@ def test_an_error_message_or_a_retraction_is_no_answer(grade, what, reply, label
         (SUM, "The answer is 18. The first request failed.", "18"),
         (SUM, "I made an error in step 2. She makes $18.", "18"),
         (SUM, {"answer": 18, "error": "none"}, "18"),
+        ("How many eggs did she not sell?", "She didn't sell 18 eggs.", "18"),
+        ("What is the limit?", "It cannot exceed 18.", "18"),
         ("What is the percent error?", "Error: 18%", "18"),
         ("Which HTTP status says that a server is down?", "503 Service Unavailable", "503 Service Unavailable"),
     ],
@@ -609,3 +611,17 @@ def test_a_limit_passes_only_where_one_is_asked_for_or_labelled(grade, reply):
     assert grade(grader, reply, "18", input="What is the minimum order?").status == "passed"
     assert grade(grader, reply, "at least 18", input="What is the total?").status == "passed"
     assert grade(grader, "It adds up to 18.", "18", input="What is the total?").status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("what", "reply", "label"),
+    [
+        ("number", "You don't have 5 lessons left.", "5"),
+        ("number", "I couldn't book your 2 lessons.", "2"),
+        ("choice", "Paris is the wrong answer.", "B"),
+        ("choice", "Paris isn't the right one.", "B"),
+    ],
+)
+def test_a_denied_answer_is_none(grade, what, reply, label):
+    result = grade({"type": "match", "extract": what}, reply, label, input=SUM if what == "number" else QUIZ)
+    assert result.status == "failed"

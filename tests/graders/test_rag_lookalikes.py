@@ -408,3 +408,20 @@ def test_words_that_a_passage_puts_in_brackets_are_no_citation(status, answer, e
 )
 def test_an_abstention_may_say_who_can_help(status, rest, expected):
     assert status(f"I don't know. {rest}", label="unanswerable") == expected
+
+
+@pytest.mark.parametrize("rule", ["We cannot confirm lesson times until the evening before.", "We can't say by phone."])
+def test_a_rule_in_the_words_of_an_abstention_is_an_answer(status, rule):
+    passages = [{"id": "lessons", "text": rule}]
+    assert status(f"{rule} [lessons]", passages, label=rule, question="When is my lesson?") == "passed"
+    assert status("I don't know.", passages, label=rule, question="When is my lesson?") == "failed"
+
+
+@pytest.mark.parametrize("yes", ["Of course you can!", "Absolutely!", "Sure you can, but"])
+def test_a_yes_beside_an_abstention_does_not_pass(status, yes):
+    assert status(f"{yes} The documents do not say.", label="unanswerable", question="Can I bring a dog?") != "passed"
+
+
+@pytest.mark.parametrize("label", ["N/A", "unknown", "Out of scope", "abstain", "not_in_docs"])
+def test_usual_marks_of_a_question_without_an_answer(status, label):
+    assert [status(each, label=label) for each in ("I don't know.", f"{CAP} [1]")] == ["passed", "failed"]

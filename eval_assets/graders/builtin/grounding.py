@@ -1,6 +1,7 @@
 """Graders that hold an answer against the passages that were retrieved for it."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, Self
@@ -22,7 +23,7 @@ from eval_assets.graders.rag.entailment import is_supported
 from eval_assets.graders.rag.findings import NO_CLAIM, WITHOUT_A_CLAIM, Finding, decision_on
 from eval_assets.graders.rag.passage_names import cited_passage
 from eval_assets.graders.rag.passages import RetrievedPassage, entries, id_of, passages_of, texts_in
-from eval_assets.graders.rag.phrases import admits_not_knowing
+from eval_assets.graders.rag.phrases import admits_not_knowing, is_firm_yes_or_no
 from eval_assets.graders.rag.unmarked_names import with_paged_names_cited, with_titles_cited
 from eval_assets.graders.rag.yes_or_no import bears_out
 from eval_assets.llm import Caller, ModelSpec
@@ -41,7 +42,11 @@ _QUESTION = (
 _ABSTAINS = 'the answer abstains, which passes only with a label such as "The documents do not say."'
 _RIGHTLY_ABSTAINS = "it abstains, as the label does"
 _DOES_NOT_ABSTAIN = "the question has no answer, by its label, and the answer does not admit that"
-_UNANSWERABLE = ("not answerable", "not_answerable", "no answer", "no_answer")
+_UNANSWERABLE = re.compile(
+    r"not.answerable|no.answer|n/a|unknown|out.of.scope|abstain|abstention|idk|not.(?:found|covered)|"
+    r"not.in.(?:the.)?(?:docs|documents|context|kb)"
+)
+"""The labels that mark a question without an answer, besides those that are abstentions themselves."""
 _MAY_STATE_SOMETHING = "it may state something"
 _BEYOND_THE_MODEL = "it may change a unit, a bound, a condition or a denial, or a sentence is too long for the model"
 _INVENTED_ADDRESS = "this address is in no retrieved passage, and not in the input"
@@ -102,7 +107,7 @@ class Grounded(Judged, WithModel):
         reference = label.get("answer") if isinstance(label, dict) else label
         accepted = listed(reference)
         return bool(accepted) and all(
-            isinstance(each, str) and (normalised(each) in _UNANSWERABLE or abstains(each)) for each in accepted
+            isinstance(each, str) and (_UNANSWERABLE.fullmatch(normalised(each)) or abstains(each)) for each in accepted
         )
 
     def right_answers(self, expected: Json) -> list[Json]:
@@ -229,7 +234,8 @@ class Grounded(Judged, WithModel):
 
         def by_words(claim: Claim) -> Ruling:
             # Words cannot tell what is true. But an abstention passes for stating nothing, so its asides must not.
-            is_harmless = stated or not claim.is_aside or only_names_topics(claim, question, named)
+            says_nothing = only_names_topics(claim, question, named) and not is_firm_yes_or_no(claim.text)
+            is_harmless = stated or not claim.is_aside or says_nothing
             return _local_ruling(claim, True if is_harmless else None, _MAY_STATE_SOMETHING)
 
         async def by_nli(claim: Claim, texts: list[str]) -> Ruling:

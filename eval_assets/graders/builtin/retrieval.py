@@ -87,6 +87,8 @@ class RetrievalGrader(Comparing):
 
     def _ranking(self, answer: Json) -> list[str]:
         if isinstance(scores := structured(answer), dict):
+            if self.output and scores and all(isinstance(each, str) and " " in each for each in scores.values()):
+                raise Missing("the answer maps ids to texts, which gives no ranking; return a list, best first")
             if not all(isinstance(each, int | float) and not isinstance(each, bool) for each in scores.values()):
                 raise Missing("the answer is not a ranking; name the field that holds the list with `output:`")
             # trec_eval breaks ties by the id, from the last to the first.

@@ -80,6 +80,16 @@ _BOUND = re.compile(
     r"(?:\A|\b(?:is|are|was|be)|:) *(?:just |well )?(?:over|under|above|below)) *\Z",
     re.IGNORECASE,
 )
+_DENIED = re.compile(
+    r"(?:n't|\b(?:not|cannot|never|no longer|unable to|not able to|failed to)) "
+    r"(?!exceed|until|before|after|over|by|for|only|just|forget|counting|including)[a-z]+ "
+    rf"(?:(?:you|your|me|the|those|these|all|got) ){{0,2}}[{CURRENCY_SIGNS}]?\Z",
+    re.IGNORECASE,
+)
+"""The words before the number in `You don't have 5 lessons` or `I couldn't book your 2 lessons`."""
+_ASKS_WHAT_IS_NOT = re.compile(
+    r"n['’]t\b|\b(?:not|cannot|never|no|fail\w*|miss\w*|without|un(?!it|til|der)\w+)\b", re.I
+)
 _OPEN_END = re.compile(r" or (?:more|less|fewer)\b")
 _SYMBOL = r"(?:\\(?:pi|sqrt|ln|log|sin|cos|tan)(?![a-z])|[π√]|\b(?:pi|sqrt)\b)"
 _FORMULA_BEFORE = re.compile(rf"(?:(?:{_SYMBOL}|square root of)[ ({{}}/]*|\d ?[+×÷] ?|\^[-({{]+|\w point )\Z")
@@ -129,6 +139,9 @@ class NumberReader(Reader):
             raise NoAnswer("the answer's total is no number")
         if self._is_bound(chosen) or _OPEN_END.match(self.text, chosen.end):
             raise NoAnswer(f"the answer gives {chosen.value} only as a bound")
+        is_denied = _DENIED.search(self.text, max(0, chosen.start - 50), chosen.start)
+        if is_denied and not _ASKS_WHAT_IS_NOT.search(self._question):
+            raise NoAnswer(f"the answer denies {chosen.value}")
         is_inside_formula = _FORMULA_BEFORE.search(self.text, max(0, chosen.start - 20), chosen.start)
         if is_inside_formula or _FORMULA_AFTER.match(self.text, chosen.end):
             raise NoAnswer(f"the answer gives {chosen.value} only as a part of an expression")

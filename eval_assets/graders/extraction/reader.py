@@ -62,7 +62,9 @@ _REJECTED = re.compile(
 )
 _CALLED_WRONG = re.compile(
     r"[)\]]?(?:(?: +[a-z]{2,20}){1,3},? but(?: it)?)? +(?:is|are|would be) +"
-    r"(?:wrong|incorrect|not (?:correct|right)|too (?:small|large|big|low|high|few|many)\b)|"
+    r"(?:(?:the |an? )?(?:wrong|incorrect)|too (?:small|large|big|low|high|few|many)\b)|"
+    r"[)\]]?(?:(?: +[a-z]{2,20}){1,3},? but(?: it)?)? +(?:is|are|would)(?: not|n't)(?: be)? "
+    r"(?:(?:the )?(?:correct|right)|the answer)|"
     r"[)\]]?(?: +[a-z]{2,20}){1,3},? but (?:wrong|incorrect)\b",
     re.IGNORECASE,
 )

@@ -153,6 +153,11 @@ def is_yes_or_no(text: str) -> bool:
     return re.fullmatch(_YES_OR_NO, text.strip(STOPS), re.IGNORECASE) is not None
 
 
+def is_firm_yes_or_no(text: str) -> bool:
+    """`Sure!` alone may only take up the question, but `Sure you can!` answers it."""
+    return is_yes_or_no(text) and text.strip(STOPS).lower() not in ("sure", "certainly", "of course")
+
+
 def is_fixed_phrase(text: str) -> bool:
     """Whether the whole text is a courtesy or an abstention that names no topic."""
     return bool(_FIXED_COURTESY.fullmatch(text) or ABSTENTION.fullmatch(text))
