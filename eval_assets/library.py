@@ -108,9 +108,10 @@ def approved(commit: str = "HEAD", config: PathLike = "evals.yaml", tier: str | 
     return find_standing(store_of(path), path, tier, full_hash)
 
 
-def assert_passed(card: Scorecard) -> None:
+def assert_passed(card: Scorecard | StoredRun) -> None:
     """Raise AssertionError, naming each gate that did not pass, unless the verdict is `pass`. Inconclusive is not."""
     __tracebackhide__ = True  # pytest then points at the caller's line
+    card = card.scorecard if isinstance(card, StoredRun) else card
     if card.verdict == "pass":
         return
     lines = [f"the verdict of run {card.eval_run_id} ({card.run.tier}) is {card.verdict}"]

@@ -67,6 +67,10 @@ class StoredRun:
         )
         return _frame(rows, _SCORE_TYPES)
 
+    def __bool__(self) -> bool:
+        """True only for a pass, as a scorecard is."""
+        return bool(self.scorecard)
+
     def __repr__(self) -> str:
         kind = "partial run" if self.scorecard.run.selection else "run"
         return f"<{kind} {self.scorecard.eval_run_id}: {self.scorecard.verdict}; see .trials, .grades and .scores>"

@@ -12,6 +12,7 @@ _STEADY_TRIALS = 5
 _NOT_PASSING = "Still not passing"
 _NOT_MEASURED = "Not measured"
 _GRADED_DIFFERENTLY = "No longer failing, but with other labels or graders"
+_NEVER_FAILED = "Passing, but not measured before"
 _FLAKY = f"Passing, but flaky before (--trials {_STEADY_TRIALS} would tell)"
 
 
@@ -21,7 +22,7 @@ def now_fixed(book: Casebook) -> str:
     if not (selection and selection.only_failed):
         return ""
     failing, unmeasured = book.not_passed()
-    apart = {_NOT_PASSING: failing, _NOT_MEASURED: unmeasured, _GRADED_DIFFERENTLY: [], _FLAKY: []}
+    apart = {_NOT_PASSING: failing, _NOT_MEASURED: unmeasured, _GRADED_DIFFERENTLY: [], _FLAKY: [], _NEVER_FAILED: []}
     if book.previous:
         pairing, not_passed = Pairing(book.outcomes, book.previous), {*failing, *unmeasured}
         skills = {skill: found[0] for skill in book.outcomes.results if (found := pairing.counterpart(Series(skill)))}
@@ -43,6 +44,8 @@ def _doubt(book: Casebook, case: Case, pairing: Pairing, earlier_skills: dict[st
     before = _tallies(earlier, [earlier_id, *(variant.id for variant in book.variants.get(case.id, ()))])
     if any(skill not in own and not tally.all_passed for skill, tally in before):
         return _GRADED_DIFFERENTLY
+    if not any(tally.failed_or_crashed for _, tally in before):
+        return _NEVER_FAILED
     is_steady = all(tally.passed >= _STEADY_TRIALS and tally.all_passed for _, tally in _tallies(now, [case.id]))
     return _FLAKY if not is_steady and any(tally.is_flaky for _, tally in before) else None
 

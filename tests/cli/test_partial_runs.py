@@ -203,3 +203,21 @@ def test_show_and_compare_say_that_a_run_is_partial(project):
     assert project.cli("compare", "whole", "whole").out.endswith("Run whole's own verdict is fail.\n")
     assert "left out 'c1'. Run whole had all the cases." in project.cli("show", "part", "--case", "c1").err
     assert "partial" in repr(eval_assets.results("part", project.config))
+
+
+@pytest.mark.slow
+def test_a_case_that_was_never_reached_is_not_called_fixed(project):
+    code = """
+    from eval_assets import Unreached
+    def handle(input, ctx):
+        if ctx.case_id < "c5" and ctx.eval_run_id == "first": raise Unreached("down")
+        return input.split()[0]
+    """
+    project.write("agent.py", code)
+    project.evaluate(job_id="first")
+    stored = eval_assets.results("first", project.config)
+    assert not stored
+    with pytest.raises(AssertionError, match="inconclusive"):
+        eval_assets.assert_passed(stored)
+    said = " ".join(project.cli("run", "--failed").out.split())
+    assert "Now fixed: 0 of the 5 cases" in said and "Passing, but not measured before: c0" in said
