@@ -111,7 +111,7 @@ _BUILDING_BEFORE = _compile(
 _FOLLOWING, _FOLLOWING_IN_LOWER_CASE = (
     _compile(
         rf"\.?(?P<gap>[ ,]{{0,3}}(?:\r?\n[^\w\n]{{0,4}}){{1,2}}|, ?| )"
-        rf"(?:(?P<unit>{_UNIT})|(?P<postcode>{_POSTCODE})|(?P<place>{place}))"
+        rf"(?:(?P<unit>{_UNIT})|(?P<postcode>{_POSTCODE})|(?P<place>[A-Z]{{2}}(?= \d{{5}}\b)|{place}))"
     )
     for place in (_NAME, _LOOSE_NAME)
 )
@@ -124,7 +124,8 @@ _LONE_POSTCODE = regex.compile(
     rf"(?=\d{{5}}\b)|\b[AFD]PO A[AEP] )({_POSTCODE})"
 )
 _ADDRESS_FIELD = regex.compile(
-    r"(?<!(?:mail|ip|web|mac|wallet|server|remote|from|to) ?)(?:address(?: ?line)?|street(?: name)?) ?\d?$",
+    r"(?<!(?:mail|ip|web|mac|wallet|server|remote|from|to) ?)(?:address(?: ?line)?|street(?: name)?) ?\d?$|"
+    r"\b(?:shipping|billing|delivery|postal) line ?\d$",
     regex.IGNORECASE,
 )
 _HOUSE_FIELD = regex.compile(r"(?:house|street|building|door) (?:number|no)$|\bhouse$", regex.IGNORECASE)
@@ -141,7 +142,7 @@ def address_parts(text: str, field: str) -> Iterator[AddressPart]:
         yield AddressPart("unit", text)
     streets = [match.span(1) for pattern in _STREETS for match in pattern.finditer(text)] if _HINT.search(text) else []
     if not streets and _ADDRESS_FIELD.search(field) and (line := regex.match(r"[\w .'’/-]{4,80}(?=[,\n]|$)", text)):
-        streets = [line.span()] if " " in line[0] and not line[0].islower() else []
+        streets = [line.span()] if " " in line[0] and not (line[0].islower() and line[0][0].isalpha()) else []
     for start, end in streets:
         if building := _BUILDING_BEFORE.search(text[max(0, start - 80) : start]):
             yield from [AddressPart("unit", building["unit"])] if building["unit"] else []

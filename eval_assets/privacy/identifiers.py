@@ -88,6 +88,11 @@ _HANDLE = re.compile(
     r"[^\n.@$]{0,20}(?<!\w)[@$]([a-z][\w.-]{1,38}\w)",
     re.IGNORECASE,
 )
+_USER_NAME = re.compile(
+    r"(?<![a-z])(?:user ?name|login name|screen name)(?:\"?: ?\"?| is |=)"
+    r"((?=[\w.-]*[0-9_.]\w)[a-z][\w.-]{2,38}\w)(?![\w@])",
+    re.IGNORECASE,
+)
 _SECOND = re.compile(
     rf",?(?: and| but)?(?: {_WORD_ON_SAME_SUBJECT}){{0,7}}?:? ({_VALUE})(?![a-z0-9])",
     re.IGNORECASE,
@@ -114,7 +119,8 @@ def identifiers(text: str, cue: str) -> Iterator[tuple[IdentifierKind, str]]:
             yield from ((kind, number) for number in _numbers_at(match) if _may_identify(number))
         yield from ((kind, value) for match in _CUED_LISTS[kind].finditer(text) for value in _personal_items(match))
     yield from (("national id", match[1]) for match in _NUMBER_PLATE.finditer(cued) if match.start(1) > len(cue))
-    yield from (("account", match[1]) for match in _HANDLE.finditer(cued) if match.start(1) > len(cue))
+    for pattern in (_HANDLE, _USER_NAME):
+        yield from (("account", match[1]) for match in pattern.finditer(cued) if match.start(1) > len(cue))
     for match in _SORT_CODE_AND_ACCOUNT.finditer(text):
         if match[1].count("-") == 2 and not _AFTER_WORD.match(text, match.start()):
             yield from (("account", number) for number in match.groups())

@@ -38,7 +38,7 @@ _NAMED_SECRET = re.compile(
     r"(?:(?<![a-z])|(?-i:(?=[A-Z])))(?:(pass(?:word|wd|code|phrase|wort)|pwd"
     r"|memorable (?:word|place|answer)|(?:security|secret) (?:word|answer))|secret|token"
     rf"|(?:api|access|secret|private)[ _-]?key|(?<![a-z])({_PIN}))[\"']?"
-    r"(?: (?:is|was):? | ?[:=] {0,3}| \| (?![a-z_]++(?!\S))|( ))"
+    r"(?: (?:is|was):? |['’]s | ?[:=] {0,3}| \| (?![a-z_]++(?!\S))|( ))"
     r"(?:\"([^\"\n]{1,256})\"|'([^'\n]{1,256})'|([^\s\"',;]))",
     re.IGNORECASE,
 )
@@ -124,7 +124,7 @@ def _named_secrets(text: str) -> Iterator[PersonalSpan]:
         if pin:
             secret = bool(re.fullmatch(r"[A-Z#*]{0,2}[0-9]{3,8}[A-Z#*]{0,2}", value))
         elif password and not only_space:
-            assigned = not re.search(r" (?:is|was) ", text[match.start() : match.start(group)], re.IGNORECASE)
+            assigned = not re.search(r"(?: is| was|['’]s) ", text[match.start() : match.start(group)], re.IGNORECASE)
             secret = bool(unlike_a_word) or group < 6 or (assigned and text[at : at + 1] != " ")
         else:
             secret = bool(unlike_a_word) and len(value) >= (6 if password else 8) and not DATE.match(value)
