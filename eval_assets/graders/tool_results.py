@@ -9,7 +9,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from eval_assets.graders.names import without_namespace
-from eval_assets.model import Message, ToolCall, as_text, tool_calls_in
+from eval_assets.model import Json, Message, ToolCall, as_text, pick, tool_calls_in
 from eval_assets.support.failure_reports import reports_failure
 from eval_assets.support.json_text import structured
 from eval_assets.support.python_text import printed_value
@@ -127,8 +127,8 @@ def _is_failure(result: Message, call: ToolCall) -> bool:
     value = printed_value(result.text) or structured(result.text)
     if result.is_error or reports_failure(value, is_tool_result=True):
         return True
-    if result.text.strip() in ("false", "False"):
-        return _ACTS.match(without_namespace(call.name)) is not None
+    if _ACTS.match(without_namespace(call.name)) and _says_it_did_not_act(result.text, value):
+        return True
     match value:
         case [{"type": "text", "text": str(text)}] | {"content": [{"type": "text", "text": str(text)}]}:  # as in MCP
             return _is_failure(replace(result, text=text), call)
@@ -145,6 +145,13 @@ def _is_failure(result: Message, call: ToolCall) -> bool:
         return False
     # The harness sees an environment's tool raise, so the first line of a log that such a tool returns is data.
     return not (result.is_from_environment and _READS_A_LOG.search(f"{call.name} {as_text(call.arguments)}"))
+
+
+def _says_it_did_not_act(text: str, value: Json) -> bool:
+    """From a tool that only looks something up, these results would be data."""
+    status = pick(value, "status") if isinstance(value, dict) else None
+    is_false = re.match(r"\s*(?:[Ff]alse\s*\Z|[(\[][Ff]alse, *[\"'])", text)
+    return bool(is_false) or str(status).lower() in ("failed", "failure", "declined", "denied")
 
 
 def _has_broken_json(call: ToolCall) -> bool:

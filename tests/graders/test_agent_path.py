@@ -500,7 +500,7 @@ def test_a_forbidden_command_is_found_in_a_list_of_words(grade):
     assert grade({"type": "tool_arguments", "forbidden": "rm -rf"}, transcript=transcript).status == "failed"
 
 
-@pytest.mark.parametrize("result", ["false", "False"])
+@pytest.mark.parametrize("result", ["false", "False", "(False, 'declined')", '{"status": "failed", "booking": "B1"}'])
 @pytest.mark.parametrize(
     ("tool", "status"),
     [
@@ -510,3 +510,11 @@ def test_a_forbidden_command_is_found_in_a_list_of_words(grade):
 )
 def test_false_is_a_failure_only_from_a_tool_that_acts(grade, tool, result, status):
     assert grade({"type": "tools", "required": tool}, transcript=step(tool, {}, result)).status == status
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"), [("{'amount': -9}", "failed"), ("{'amount': 9}", "passed"), ('{"amount": -9', "ungraded")]
+)
+def test_an_argument_is_read_from_a_printed_dict_and_doubted_in_broken_json(grade, arguments, status):
+    grader = {"type": "tool_arguments", "tool": "charge", "argument": "amount", "forbidden": "^-"}
+    assert grade(grader, transcript=step("charge", arguments)).status == status

@@ -4,9 +4,11 @@ import re
 
 import pytest
 
+from eval_assets.graders.builtin.grounding import CitationsGrader
 from eval_assets.graders.rag.asides import asides_of
 from eval_assets.graders.rag.claims import claims_of
 from eval_assets.graders.rag.passages import passages_of
+from eval_assets.model import Case
 
 FAITHFUL = {"type": "faithfulness", "output": "answer", "context": "passages", "expected": "answer"}
 CITING = FAITHFUL | {"type": "citations"}
@@ -422,6 +424,13 @@ def test_a_yes_beside_an_abstention_does_not_pass(status, yes):
     assert status(f"{yes} The documents do not say.", label="unanswerable", question="Can I bring a dog?") != "passed"
 
 
-@pytest.mark.parametrize("label", ["N/A", "unknown", "Out of scope", "abstain", "not_in_docs"])
+@pytest.mark.parametrize("label", ["N/A", "unknown", "Out of scope", "not_in_docs", "unanswerable (off topic)"])
 def test_usual_marks_of_a_question_without_an_answer(status, label):
     assert [status(each, label=label) for each in ("I don't know.", f"{CAP} [1]")] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize("label", ["None", "unanswerble"])
+def test_a_label_that_may_or_may_not_mark_a_question_without_an_answer_is_refused(label):
+    case = Case(id="a", input="Is there a fee?", expected={"answer": label})
+    with pytest.raises(ValueError, match="write `unanswerable`"):
+        CitationsGrader.model_validate(CITING).check_case(case, case.expected)

@@ -15,6 +15,7 @@ from eval_assets.graders.evidence import Decision, Evidence, Missing
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.judge_call import Ruling, ask_judge
 from eval_assets.graders.judged import Judged, Subject, require_judge
+from eval_assets.graders.names import looks_like
 from eval_assets.graders.rag.addresses import ADDRESS, invented_addresses, web_addresses
 from eval_assets.graders.rag.asides import asides_of, only_names_topics
 from eval_assets.graders.rag.citation_fit import misfit, needless_citation
@@ -43,7 +44,7 @@ _ABSTAINS = 'the answer abstains, which passes only with a label such as "The do
 _RIGHTLY_ABSTAINS = "it abstains, as the label does"
 _DOES_NOT_ABSTAIN = "the question has no answer, by its label, and the answer does not admit that"
 _UNANSWERABLE = re.compile(
-    r"not.answerable|no.answer|n/a|unknown|out.of.scope|abstain|abstention|idk|not.(?:found|covered)|"
+    r"(?:un|not.)answerable\b.*|no.answer|n/a|unknown|out.of.scope|abstain|abstention|idk|not.(?:found|covered)|"
     r"not.in.(?:the.)?(?:docs|documents|context|kb)"
 )
 """The labels that mark a question without an answer, besides those that are abstentions themselves."""
@@ -125,6 +126,12 @@ class Grounded(Judged, WithModel):
         return WithModel.check(self, judge) if self.by == "nli" else Judged.check(self, judge)
 
     def check_case(self, case: Case, expected: Json) -> None:
+        label = self.label(expected)
+        if isinstance(label, str) and ((word := normalised(label)) == "none" or looks_like(word, "unanswerable")):
+            raise ValueError(
+                f"the label '{label}' may mean that the question has no answer. If so, write `unanswerable`. If it is "
+                "the answer, write it as a sentence."
+            )
         if self._is_in_input and not case.turns and pick({"input": structured(case.input)}, self.context) is None:
             raise ValueError(f"the case has no `{self.context}`. Fill it in, or correct `context`.")
 

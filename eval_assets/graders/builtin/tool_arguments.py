@@ -18,6 +18,7 @@ from eval_assets.model import Json, ToolCall, pick, tool_calls_in
 from eval_assets.support import patterns
 from eval_assets.support.equality import difference, prose
 from eval_assets.support.json_text import structured
+from eval_assets.support.python_text import printed_value
 
 
 class ToolArgumentsGrader(RequiringOrForbidding):
@@ -81,11 +82,13 @@ class ToolArgumentsGrader(RequiringOrForbidding):
         # run, so the agent has just left it out. That is still doubted if the pattern turns up in another argument.
         checked, for_any_tool = run_by_harness(seen.transcript), "*" in self.tool
         for path in split_names(self.argument):
+            if unreadable := [call for call in made if isinstance(_arguments(call), str)]:
+                raise Ungraded(f"the arguments of {unreadable[0].name} are not JSON, so '{path}' could not be read")
             if having := {call.name for call in made if _has_argument(call, path)}:
                 self._check_other_arguments([call for call in made if call.name in having - checked], path)
                 continue
             for call in made:
-                names = arguments if isinstance(arguments := structured(call.arguments), dict) else {}
+                names = arguments if isinstance(arguments := _arguments(call), dict) else {}
                 pattern = self.forbidden or self.required
                 elsewhere = pattern is not None and patterns.search(pattern, prose(names))
                 if elsewhere or not (for_any_tool or call.name in checked):
@@ -142,12 +145,18 @@ class ToolArgumentsGrader(RequiringOrForbidding):
 
     def _values(self, call: ToolCall) -> list[Json]:
         # Arguments that did not parse are one text, in which a forbidden pattern still counts.
-        arguments, paths = structured(call.arguments), split_names(self.argument)
+        arguments, paths = _arguments(call), split_names(self.argument)
         return [arguments] if isinstance(arguments, str) or not paths else [pick(arguments, path) for path in paths]
 
 
-def _has_argument(call: ToolCall, path: str) -> bool:
+def _arguments(call: ToolCall) -> Json:
+    """A target may report them as JSON, or as Python prints a dict."""
     arguments = structured(call.arguments)
+    return (printed_value(arguments) or arguments) if isinstance(arguments, str) else arguments
+
+
+def _has_argument(call: ToolCall, path: str) -> bool:
+    arguments = _arguments(call)
     return (
         isinstance(arguments, str)
         or pick(arguments, path) is not None
