@@ -69,6 +69,13 @@ class NameUse:
                 f"the name '{scope.name}' belongs to {first}, whose baselines and approvals say nothing about this "
                 f"project. Give {scope.config} another `name:`."
             )
+        # The config has moved, or this is an older commit. Then it must be plain which config is the project's.
+        for other in _other_yaml_files(scope.config):
+            if re.search(f"(?m)^{written}", text := config_text(other)) and re.search("(?m)^tiers:", text):
+                raise BadInput(
+                    f"{scope.config} and {other} are both named '{scope.name}', and the config that had that name is "
+                    "not in its place any more. Give one of them another `name:`."
+                )
 
     def refuse_another_repository(self, scope: Scope) -> None:
         ours, theirs = repository_in(scope.location), repository_in(self.location)
@@ -83,6 +90,13 @@ class NameUse:
                 f"in this store, the name '{scope.name}' belongs to another repository ({theirs}), whose baselines and "
                 f"approvals say nothing about this one. Give {scope.config.name} another `name:`.{moved}"
             )
+
+
+def _other_yaml_files(config: Path) -> list[Path]:
+    """Those that git tracks in the config's repository."""
+    listed = git(config.parent, "ls-files", "-z", ":/*.yaml", ":/*.yml") or ""
+    paths = (config.parent / name for name in listed.split("\0") if name)
+    return [path for path in paths if path.is_file() and not path.samefile(config)]
 
 
 def repository_in(location: str) -> str | None:

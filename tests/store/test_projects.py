@@ -168,6 +168,19 @@ def test_a_copied_config_that_keeps_its_name_is_refused_until_the_first_is_gone(
     assert approved(commit, copy.config)
 
 
+@pytest.mark.slow
+def test_a_name_whose_config_has_moved_is_not_taken_over_by_one_of_two(project, shared_store):
+    commit = released(project, name="triage")
+    moved = project.write("app/evals.yaml", project.config.read_text())
+    stub = project.write("stub.yaml", project.config.read_text())
+    project.config.unlink()
+    project.commit()
+    with pytest.raises(BadInput, match="both named 'triage'"):
+        approved(commit, stub)
+    stub.unlink()
+    assert approved(commit, moved)
+
+
 def test_a_config_has_one_location_in_every_clone_and_worktree(project, tmp_path):
     project.commit()
     project.git("worktree", "add", "--detach", tmp_path / "candidate")
