@@ -26,12 +26,14 @@ def prune(
     from eval_assets.store.batches import runs_with_batches
 
     project = load_project(config)
-    current = (Launch(project, tier).baseline.current() for tier in project.tiers)
-    baselines = [each.eval_run_id for each in current if each]
+    needed: dict[str, str] = {}
+    for baseline in (Launch(project, tier).baseline for tier in project.tiers):
+        needed |= dict.fromkeys(baseline.open_nights(), "no night has passed since")
+        needed |= {current.eval_run_id: "it is a baseline"} if (current := baseline.current()) else {}
     before = datetime.now(UTC) - timedelta(days=older_than)
     if not dry_run and runs_with_batches(project.store):
-        give_up_batches(project, pruning.prune(project.store, project.home, before, baselines, dry_run=True).runs)
-    done = pruning.prune(store_of(config), project.home, before, baselines, dry_run=dry_run)
+        give_up_batches(project, pruning.prune(project.store, project.home, before, needed, dry_run=True).runs)
+    done = pruning.prune(store_of(config), project.home, before, needed, dry_run=dry_run)
     counts = {
         "runs": len(done.runs),
         "datasets": done.datasets,

@@ -95,6 +95,15 @@ class TierBaseline:
         is_red = bool(self._red_nights(baseline, before=day.isoformat()))
         return cases if must_hold(cases, drawn, after_a_red_night=is_red) else []
 
+    def open_nights(self) -> list[str]:
+        """The ids of the nights that the next one depends on: the latest that did not pass, and the latest of those
+        that made a comparison. Without them, a fault would be forgotten."""
+        if not (self.is_sampled and (baseline := self.current())):
+            return []
+        compared = self._last_red_comparison(baseline)
+        nights = self._red_nights(baseline, before="9999")[:1] + ([compared[0]] if compared else [])
+        return [each.eval_run_id for each in nights]
+
     def _red_nights(self, baseline: Outcomes, before: str) -> list[Run]:
         """The tier's own finished runs since the last one that passed or was accepted, the latest day first."""
         nights = [

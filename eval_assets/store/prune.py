@@ -1,7 +1,7 @@
 """Removes old runs and what only they needed, and gives the space back."""
 
 import shutil
-from collections.abc import Collection
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -32,10 +32,10 @@ class Pruned:
     cache_entries: int = 0
 
 
-def prune(store: Store, home: Path, before: datetime, baselines: Collection[str], *, dry_run: bool) -> Pruned:
-    """`baselines` are the runs that baseline files name. Each removal is whole, so it can be stopped at any point."""
-    old, needed = _sort_runs(store, before, baselines)
-    done = Pruned(kept=needed)
+def prune(store: Store, home: Path, before: datetime, needed: Mapping[str, str], *, dry_run: bool) -> Pruned:
+    """`needed` has further runs to keep, with the reason. Each removal is whole, so it can be stopped at any point."""
+    old, kept = _sort_runs(store, before, needed)
+    done = Pruned(kept=kept)
     for eval_run_id in old:
         if store.is_held(eval_run_id) or not (dry_run or _remove_run(store, home, eval_run_id)):
             done.kept[eval_run_id] = _IN_PROGRESS
@@ -61,7 +61,7 @@ def prune(store: Store, home: Path, before: datetime, baselines: Collection[str]
     return done
 
 
-def _sort_runs(store: Store, before: datetime, baselines: Collection[str]) -> tuple[list[str], dict[str, str]]:
+def _sort_runs(store: Store, before: datetime, needed: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
     """The old runs that can go, and those that are needed, with the reason."""
     is_old = func.coalesce(_runs.c.finished, _runs.c.created) < before
     query = select(_runs.c.eval_run_id, _runs.c.evaluated_commit, is_old.label("old"))
@@ -70,7 +70,7 @@ def _sort_runs(store: Store, before: datetime, baselines: Collection[str]) -> tu
     reasons = {row.eval_run_id: "it earned an approval" for row in approved}
     documents = (row.document for row in store.rows(select(tables.baselines.c.document)))
     stored = (each for text in documents for each in Outcomes.model_validate_json(text).source_runs())
-    reasons |= dict.fromkeys([*baselines, *stored], "it is a baseline")
+    reasons |= dict(needed) | dict.fromkeys(stored, "it is a baseline")
     # Any commit can be tried again, and its earlier attempts must still be there to be pooled with the new one.
     attempts = {row.eval_run_id for row in store.rows(select(tables.attempts.c.eval_run_id))}
     for row in rows:

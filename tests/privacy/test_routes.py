@@ -125,6 +125,7 @@ def test_a_failed_night_is_not_cleared_by_the_loss_of_its_broken_case(shop, monk
     shop.sql("DELETE FROM mails WHERE id = 'm3'")
     shop.sql("UPDATE mails SET time = '2026-03-12 09:00:00'")
     for day in (12, 13):
+        assert "stays: no night has passed since" in shop.project.cli("prune", "--older-than", "0").out
         card = shop.night(day=date(2026, 3, day))
         assert card.verdict == "inconclusive"
         assert "1 of the 1 cases of who that failed an earlier night are gone" in card.regression.rule
