@@ -9,6 +9,7 @@ from eval_assets.regression.repeats_due import repeats_due
 from eval_assets.steps.code_digests import changed_code
 from eval_assets.steps.grades import pending_grades
 from eval_assets.steps.launch import Launch
+from eval_assets.steps.trials import reported_versions
 from eval_assets.store import results, runs
 
 _MUST_STAY = {
@@ -77,4 +78,7 @@ def describe_kept(launch: Launch, run: Run) -> str:
     trials, grades = results.count(launch.store, run, Trial), results.count(launch.store, run, Grade)
     kept, planned = trials["completed"] + trials["crashed"], len(launch.cases(run)) * run.trials
     graded = grades.total() - grades["ungraded"]
-    return f"Resuming run {run.eval_run_id}: kept {kept:,} of {planned:,} trials, and {graded:,} grades."
+    said = f"Resuming run {run.eval_run_id}: kept {kept:,} of {planned:,} trials, and {graded:,} grades."
+    if kept and launch.tier.target.remote and not reported_versions(launch, run):
+        said += " The target reports no version. If it has been deployed again since, use a new --job-id."
+    return said

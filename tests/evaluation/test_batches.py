@@ -228,6 +228,13 @@ def test_a_run_that_stopped_waiting_collects_its_batch_however_it_is_resumed(pro
     assert (sizes(server), server.direct, spending(project)) == ([10], [], (10, 10 * BATCHED))
 
 
+@both
+def test_a_judges_batch_is_collected_by_a_resume_that_asks_for_none(project, server, provider):
+    batch_judge(project, server, provider)
+    assert leave_waiting(project, server).verdict == "inconclusive"
+    assert (project.evaluate(job_id="r").verdict, sizes(server), server.direct) == ("pass", [10], [])
+
+
 @pytest.mark.slow
 def test_the_time_limit_ends_the_wait_and_leaves_the_batch(project, server):
     batch_target(project, server)
