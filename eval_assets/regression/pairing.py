@@ -179,8 +179,13 @@ class Pairing:
         return [case for case, values in self.earlier_values(series).items() if case not in now and measured(values)]
 
     def no_longer_labelled(self, series: Series) -> list[str]:
-        """The cases that the baseline measured, and whose label for this skill has since been emptied."""
+        """The cases that the baseline measured, and that have no label for this skill any more."""
         now, earlier = values_by_case(self.now, series), self.earlier_values(series, self.relabelled_cases)
+        if self.counterpart(Series(series.skill)) is None and series.skill in self.baseline.results:
+            # Its graders have changed, and may read a column that fewer cases have.
+            before = values_by_case(self.baseline, Series(series.skill))
+            matched = self.same_cases | self.relabelled_cases
+            earlier = {case: before[old] for case, old in matched.items() if old in before}
         lost = {case for case, values in earlier.items() if case not in now and measured(values)}
         return sorted(lost.union(self.baseline.lost_labels.get(series.skill, ())))
 

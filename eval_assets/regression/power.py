@@ -47,10 +47,11 @@ def power(now: Outcomes, baseline: Outcomes | None) -> dict[str, Power]:
     return found
 
 
-def sensitivity(now: Outcomes, unlabelled_tenants: Sequence[str]) -> str | None:
+def sensitivity(now: Outcomes, baseline: Outcomes | None, unlabelled_tenants: Sequence[str]) -> str | None:
     """For a sample from production, a sentence on the smallest fault that breaks one of its cases nine times in ten."""
+    left_out = {*now.held, *(filter(Pairing(now, baseline).is_new, now.cases) if baseline and now.sampled else ())}
     by_series = (
-        {case for case, values in values_by_case(now, series).items() if measured(values)} - set(now.held)
+        {case for case, values in values_by_case(now, series).items() if measured(values)} - left_out
         for series in gated_series(now)
     )
     cases = min(filter(None, by_series), key=len, default=None) if now.sampled else None

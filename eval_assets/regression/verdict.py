@@ -189,7 +189,7 @@ def _verdict(comparison: Comparison, flips: list[Flip], compared: int) -> tuple[
         cases += [case for test in best.misses.values() for case in test.missed]
         return "fail", f"Against the baseline, {'; '.join(rules)}.", cases
     if verdict == "pass":
-        counts = Counter(flip.change for flip in flips)
+        counts = Counter(change for change, _ in {(flip.change, flip.case_id) for flip in flips})
         listed = ", ".join(f"{counts[change]} {change}" for change in ("broken", "fixed", "flaky"))
         if counts["unconfirmed"]:
             listed += f", {counts['unconfirmed']} unconfirmed"

@@ -81,7 +81,7 @@ def build_scorecard(
         skills={name: _skill_score(skill) for name, skill in shown.skills.items()},
         regression=compared,
         power=power(now, baseline),
-        sensitivity=sensitivity(now, unlabelled_tenants) if rules.gates.regression else None,
+        sensitivity=sensitivity(now, baseline, unlabelled_tenants) if rules.gates.regression else None,
         findings=list(findings),
         **_as_fields(Scorecard, (metric.measure(shown) for metric in RUN_METRICS)),
     )

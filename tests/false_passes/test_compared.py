@@ -94,6 +94,24 @@ def test_a_case_that_loses_one_of_its_labels_needs_a_new_baseline(project):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("grader", [{"type": "includes", "expected": "team"}, MATCH | {"expected": "owner"}])
+def test_an_edited_grader_does_not_hide_that_a_case_has_no_label_any_more(project, grader):
+    def write_cases(team_of_c3):
+        teams = enumerate(["ops", "it"] * 5)
+        rows = (f"c{n},{team} request {n},{f'{team_of_c3},' if n == 3 else f'{team},{team}'}" for n, team in teams)
+        project.write("cases.csv", "\n".join(["id,input,expected.team,expected.owner", *rows]))
+
+    write_cases("it")
+    notes = {"graders": [{"type": "includes", "expected": "team"}, MATCH | {"expected": "owner"}]}
+    record(project, skills={"routing": skill(MATCH | {"expected": "team"}), "notes": notes})
+    write_cases("" if grader["expected"] == "team" else "it")
+    project.configure(skills={"routing": skill(grader), "notes": notes})
+    project.write("agent.py", BROKEN)
+    done = project.cli()
+    assert (done.code, "the label for routing is now empty in 1 of" in " ".join(done.text.split())) == (3, True)
+
+
+@pytest.mark.slow
 def test_outputs_that_the_baseline_gathered_from_several_runs_survive_pruning(project):
     project.commit()
     record(project, skills={"routing": skill(MATCH)})

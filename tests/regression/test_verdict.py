@@ -301,10 +301,11 @@ def test_power_grows_with_cases_and_falls_with_noise():
 
 
 def test_the_sensitivity_of_a_sample_counts_only_its_measured_cases():
-    def sentence(letters):
-        return sensitivity(outcomes_with(letters).model_copy(update={"sampled": True}), [])
+    def sentence(letters, baseline=None):
+        return sensitivity(outcomes_with(letters).model_copy(update={"sampled": True}), baseline, [])
 
     assert sentence("ppfnu").startswith("With 3 scored cases")
+    assert sentence("ppfnu", outcomes_with("pp")).startswith("With 2 scored cases")
     assert sentence("nnn") is None
 
 
