@@ -518,3 +518,10 @@ def test_false_is_a_failure_only_from_a_tool_that_acts(grade, tool, result, stat
 def test_an_argument_is_read_from_a_printed_dict_and_doubted_in_broken_json(grade, arguments, status):
     grader = {"type": "tool_arguments", "tool": "charge", "argument": "amount", "forbidden": "^-"}
     assert grade(grader, transcript=step("charge", arguments)).status == status
+
+
+@pytest.mark.parametrize(("refunded", "status"), [(8, "failed"), (7, "passed")])
+def test_a_success_for_one_customer_does_not_allow_a_call_for_another_that_failed(grade, refunded, status):
+    checks = step("verify", {"id": 7, "shop": "a"}) + step("verify", {"id": 8, "shop": "a"}, is_error=True)
+    transcript = checks + step("refund", {"customer": refunded, "shop": "a"})
+    assert grade({"type": "tool_order", "order": ["verify", "refund"]}, transcript=transcript).status == status

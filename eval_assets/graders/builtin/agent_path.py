@@ -1,8 +1,9 @@
 """Graders of the steps that an agent took."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import NonNegativeInt, model_validator
@@ -20,7 +21,7 @@ from eval_assets.graders.tool_results import (
     unanswered,
     with_failures,
 )
-from eval_assets.model import Json, Message, tool_calls_in
+from eval_assets.model import Json, Message, as_text, leaves, tool_calls_in
 from eval_assets.support.equality import listed, prose
 
 NO_TOOLS = "the target has no tools, so this grader has nothing to look at. Give it `target.environment.tools`."
@@ -278,10 +279,27 @@ class ToolOrderGrader(NamingTools):
                 fault = f"after {order[reached]} had failed" if due_tool_failed else f"before {order[reached]}"
                 fault = f"before the result of {order[reached - 1]}" if is_due else fault
                 return Decision(0.0, f"{name} came {fault}", order, names, faulty_calls=(at,))
+        for earlier, later in pairwise(order[:reached]):
+            for at in _calls_despite_failure(seen.transcript, failed, earlier, later):
+                return Decision(0.0, f"{names[at]} came after {earlier} had failed", order, names, faulty_calls=(at,))
         if reached < len(order) and not self.partial:
             fault = "failed" if due_tool_failed else "was not called in its turn"
             return Decision(0.0, f"{order[reached]} {fault}", order, names)
         return Decision(1.0, "in order", order, names)
+
+
+def _calls_despite_failure(transcript: Sequence[Message], failed: set[int], earlier: str, later: str) -> Iterator[int]:
+    """The positions of the calls of `later` that act on something for which `earlier` only failed.
+
+    If `verify` succeeded for customer 7 and failed for customer 8, the success does not allow a refund to customer 8.
+    """
+    allowed, refused = set[str](), set[str]()
+    for at, call in enumerate(tool_calls_in(transcript)):
+        values = {as_text(value) for value in leaves(call.arguments).values() if value and value is not True}
+        if is_tool(call.name, earlier):
+            (refused if at in failed else allowed).update(values)
+        elif is_tool(call.name, later) and values & (refused - allowed):
+            yield at
 
 
 class StepsGrader(PathGrader):
