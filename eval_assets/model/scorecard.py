@@ -1,5 +1,7 @@
 """The shape of a scorecard, which is also the format of `scorecard.json`. No I/O."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -231,6 +233,11 @@ class Flip(Part):
     """What flipped. For a score, a trial counts as a pass if it is nearer to the better of the two levels."""
     scores: tuple[float, float] | None = None
     """The case's mean score before and after, where it was the score that flipped."""
+
+
+def cases_by_change(flips: Iterable[Flip]) -> Counter[str]:
+    """How many cases changed in each way. One that did so in several skills counts once."""
+    return Counter(change for change, _ in {(flip.change, flip.case_id) for flip in flips})
 
 
 class SkillChange(Part):

@@ -39,9 +39,9 @@ class PairedCase(NamedTuple):
 
     case_id: str
     before: tuple[float, ...]
-    """All of the baseline's measured trials."""
+    """The baseline's measured trials, without its crashes if a wrong answer is new to the case."""
     before_unselected: tuple[float, ...]
-    """The same, without repeats that the case was given because of how its first trials went."""
+    """The measured trials, without repeats that the case was given because of how its first trials went."""
     planned: Values
     repeats: Values
 
@@ -154,11 +154,25 @@ class Pairing:
         # A stored run can be the baseline. Its trials past those that every case had are repeats of flipped cases.
         depth = max(self.baseline.planned, min(map(len, earlier.values()), default=0))
         sides = {values: (measured(values), measured(values[:depth])) for values in set(earlier.values())}
-        return [
+        pairs = (
             PairedCase(case, *sides[earlier[case]], values[:planned], values[planned:])
             for case, values in values_by_case(self.now, series).items()
             if case in earlier and sides[earlier[case]][1]
-        ]
+        )
+        passes = self._passes_before_a_first_wrong_answer(series.skill) if series.metric == PASS_RATE else {}
+        return [pair._replace(before=passes[pair.case_id]) if pair.case_id in passes else pair for pair in pairs]
+
+    def _passes_before_a_first_wrong_answer(self, skill: str) -> dict[str, tuple[float, ...]]:
+        """The baseline's passes of each case that now fails, and that only ever passed or crashed in the baseline.
+
+        An outage during the baseline's run does not make a case flaky, so it must not excuse a wrong answer.
+        """
+        now, planned = self.now.results[skill], self.now.planned
+        return {
+            case: (1.0,) * before.count(PASSED)
+            for case, before in self.earlier_outcomes(skill).items()
+            if CRASHED in before and PASSED in before and FAILED not in before and FAILED in now[case][:planned]
+        }
 
     def maybe_worse(self, series: Series) -> Iterator[str]:
         """The cases that could hide a regression, because the baseline ran them and has no result that compares.

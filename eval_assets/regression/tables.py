@@ -1,9 +1,7 @@
 """What the reports say about the comparison with a baseline."""
 
-from collections import Counter
-
 from eval_assets.metrics.rates import score_name
-from eval_assets.model.scorecard import Flip, Regression, Scorecard
+from eval_assets.model.scorecard import Flip, Regression, Scorecard, cases_by_change
 from eval_assets.support.table import Cell, Table, TableRow, Tone, table
 from eval_assets.support.wording import count, number
 
@@ -17,8 +15,7 @@ _FLIP_TONES: dict[str, Tone] = {
 
 
 def one_line_summary(regression: Regression) -> str:
-    """How many cases changed in each way. One that did so in several skills counts once."""
-    cases = Counter[str](change for change, _ in {(flip.change, flip.case_id) for flip in regression.flips})
+    cases = cases_by_change(regression.flips)
     flips = "".join(f", {cases[change]:,} {change}" for change in _FLIP_TONES if cases[change])
     text = f"run {regression.baseline}: {count(regression.compared, 'case')} compared{flips}."
     return " ".join([text, *regression.left_out])

@@ -101,21 +101,22 @@ class TierBaseline:
         if not (self.is_sampled and (baseline := self.current())):
             return []
         compared = self._last_red_comparison(baseline)
-        nights = self._red_nights(baseline, before="9999")[:1] + ([compared[0]] if compared else [])
+        nights = self._red_nights(baseline)[:1] + ([compared[0]] if compared else [])
         return [each.eval_run_id for each in nights]
 
-    def _red_nights(self, baseline: Outcomes, before: str) -> list[Run]:
+    def _red_nights(self, baseline: Outcomes, before: str | None = None) -> list[Run]:
         """The tier's own finished runs since the last one that passed or was accepted, the latest day first."""
         nights = [
             each
             for each in runs.listed(self.store, tier=self.tier, limit=_RECENT_RUNS)
-            if each.verdict and not each.run.ad_hoc and "" < (each.run.partition or "") < before
+            if each.verdict and not each.run.ad_hoc and each.run.partition
+            if before is None or each.run.partition < before
         ]
         nights.sort(key=lambda each: (each.run.partition, each.run.started), reverse=True)
         red = takewhile(lambda each: each.verdict != "pass" and each.run.eval_run_id != baseline.eval_run_id, nights)
         return [each.run for each in red]
 
-    def _last_red_comparison(self, baseline: Outcomes, before: str = "9999") -> tuple[Run, Regression] | None:
+    def _last_red_comparison(self, baseline: Outcomes, before: str | None = None) -> tuple[Run, Regression] | None:
         """A night that compared nothing, such as one with no traffic, leaves open what the night before it did."""
         for run in self._red_nights(baseline, before):
             found = runs.scorecard(self.store, run.eval_run_id).regression

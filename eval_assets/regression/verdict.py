@@ -10,7 +10,7 @@ from eval_assets.metrics.significance import paired_difference
 from eval_assets.metrics.three_way import three_way
 from eval_assets.model import Verdict
 from eval_assets.model.outcomes import Outcomes
-from eval_assets.model.scorecard import Drop, Flip, Regression, SkillChange
+from eval_assets.model.scorecard import Drop, Flip, Regression, SkillChange, cases_by_change
 from eval_assets.regression.drops import Group, broad_drop_p, significance
 from eval_assets.regression.flips import Comparison
 from eval_assets.regression.new_cases import new_misses, read_again
@@ -189,7 +189,7 @@ def _verdict(comparison: Comparison, flips: list[Flip], compared: int) -> tuple[
         cases += [case for test in best.misses.values() for case in test.missed]
         return "fail", f"Against the baseline, {'; '.join(rules)}.", cases
     if verdict == "pass":
-        counts = Counter(change for change, _ in {(flip.change, flip.case_id) for flip in flips})
+        counts = cases_by_change(flips)
         listed = ", ".join(f"{counts[change]} {change}" for change in ("broken", "fixed", "flaky"))
         if counts["unconfirmed"]:
             listed += f", {counts['unconfirmed']} unconfirmed"

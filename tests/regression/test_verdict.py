@@ -376,3 +376,12 @@ def test_the_nightly_simulation_is_quiet_until_a_tenant_falls():
     counts = nightly.simulate(histories=2, nights=8, months=1)
     assert counts.share("quiet") <= 0.1 and statistics.median(counts.calls["quiet"]) <= 250
     assert min(map(counts.share, ["tenant True", "all True", "corrections"])) >= 0.75
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "verdict"),
+    [("ppcpc", "f", "fail"), ("cccpc", "f", "inconclusive"), ("ppfpf", "f", "pass"), ("ppcpc", "c", "pass")],
+)
+def test_crashes_in_the_baseline_do_not_excuse_a_wrong_answer(before, now, verdict):
+    found = repeated(outcomes_with(now + "p" * 9), baseline_with([before, *STEADY[1:]]), lambda _: now)
+    assert found.verdict == verdict
