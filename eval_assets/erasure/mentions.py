@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import ColumnElement, func, or_, true
+from sqlalchemy import ColumnElement, func, or_
 
 from eval_assets.model import Json
+from eval_assets.privacy.erased_phrases import phone_ending
 from eval_assets.privacy.markup import without_escapes
 from eval_assets.privacy.people import is_distinctive
 from eval_assets.privacy.personal_data import find
@@ -22,7 +23,9 @@ class Mentions:
         self._spellings = {each for identifier in identifiers for each in _spellings(Pseudonyms(key), identifier)}
         for identifier in identifiers if was_redacted else ():
             self._spellings.update(_as_redacted(key, identifier))
-        choices = "|".join(map(re.escape, sorted(self._spellings, key=len, reverse=True)))
+        self._phone_endings = {ending for ending in map(phone_ending, self._spellings) if ending}
+        exact = map(re.escape, sorted(self._spellings, key=len, reverse=True))
+        choices = "|".join([*exact, *map(_in_any_grouping, self._phone_endings)])
         # Neither ann@x.com in joann@x.com or ann@x.com.au, nor c-100 in c-1001.
         self._pattern = re.compile(rf"(?<![^\W_])(?<![^\W_]\.)(?:{choices})(?![^\W_]|\.[^\W_])", re.IGNORECASE)
 
@@ -34,7 +37,9 @@ class Mentions:
         runs = {
             max(re.findall("[a-z0-9]+", each.lower().split("@")[0]), key=len, default="") for each in self._spellings
         }
-        return or_(*(func.lower(column).contains(run) for run in runs)) if all(runs) else true()
+        if self._phone_endings or not all(runs):
+            return column.is_not(None)
+        return or_(*(func.lower(column).contains(run) for run in runs))
 
     def removed_from(self, value: Json, kept: Collection[str] = ()) -> Json:
         """The value with a mark in place of each mention. The texts in `kept` are ids that other rows refer to."""
@@ -52,6 +57,11 @@ class Mentions:
         old = json.loads(document)
         new = self.removed_from(old, kept)
         return document if new == old else json.dumps(new)
+
+
+def _in_any_grouping(ending: str) -> str:
+    """A pattern for a phone number with these last digits, whatever its spacing and country code."""
+    return r"[+(]?(?:[0-9][ ().-]{0,2}){0,6}" + "[ ().-]{0,2}".join(ending)
 
 
 def _spellings(pseudonyms: Pseudonyms, identifier: str) -> list[str]:

@@ -79,6 +79,7 @@ def test_an_erased_person_stays_out_and_their_run_is_not_scored_again(shop):
 def test_a_row_that_only_gives_an_erased_name_or_number_stays_out(shop):
     shop.add("by-name", "I write for my neighbour NASREEN  Chowdhury, whose tap leaks.")
     shop.add("by-phone", "My neighbour's tap leaks. Ring her on 07448-133187.")
+    shop.add("by-other-spelling", "Her tap leaks. I rang +44 7448 133 187 3 times.")
     shop.add("namesake", "I write for my neighbour Nasreen Akhtar, whose tap leaks.")
     assert shop.cli("erase", "Nasreen Chowdhury", "07448 133187").code == 0
     assert {each for each in shop.lines(shop.night()) if "row-m" not in each} == {"row-namesake"}
@@ -90,6 +91,14 @@ def test_a_pasted_value_finds_the_person(shop, value):
     theirs = traces_of(shop.lines(shop.night())["row-m0"])
     assert shop.cli("erase", value).code == 0
     assert shop.files_with(theirs) == []
+
+
+@pytest.mark.slow
+def test_a_name_without_a_latin_letter_can_be_erased(shop):
+    shop.add("greek", "I write for Ελένη Παππά, whose tap leaks.")
+    shop.night()
+    assert shop.cli("erase", "Ελένη Παππά").code == 0
+    assert "row-greek" not in shop.lines(shop.night(day=date(2026, 3, 11)))
 
 
 def test_a_list_of_ids_in_one_value_is_refused(project):
@@ -188,7 +197,7 @@ def test_a_numeric_user_id_is_not_another_persons_row_or_order(shop):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("value", ["+44 20 8366 1170", "14 Larkspur Lane"])
+@pytest.mark.parametrize("value", ["+44 20 8366 1170", "+442083661170", "0044 (20) 83661170", "14 Larkspur Lane"])
 def test_a_phone_number_or_an_address_is_found_by_its_pseudonym(shop, value):
     reply = shop.lines(shop.night())["row-m0"]["output"]["reply"]
     out = shop.cli("erase", value).out
