@@ -1,6 +1,5 @@
 """Turns a grader's decision, or its failure to reach one, into a grade."""
 
-import re
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self, TypeVar
 
@@ -8,13 +7,13 @@ from eval_assets.errors import BadInput, Ungraded, Unreached, describe, start_of
 from eval_assets.graders.evidence import CHECKS, Counts, Decision, Evidence, Missing, NotApplicable, PlannedGrade
 from eval_assets.graders.trial_views import TrialViews
 from eval_assets.llm import Caller, ModelSpec
-from eval_assets.model import Case, Grade, GradeStatus, Json, Trial, Usage, as_text, pick
+from eval_assets.model import Case, Grade, GradeStatus, Json, Trial, Usage, as_text
 from eval_assets.privacy.secrets import Secret, known
 from eval_assets.support.batching import Batcher
+from eval_assets.support.empty_replies import has_empty_reply, holds_nothing
 
 Loaded = TypeVar("Loaded")
 
-_REPLY_FIELD = re.compile(r"(?<![a-z])(?:reply|answer|response|text|content|output)\Z", re.IGNORECASE)
 _MAX_KEPT = 4000
 """The characters of a reason or a value that a grade keeps. The trial has the whole output."""
 
@@ -192,24 +191,15 @@ def _is_blank_answer(seen: Evidence) -> bool:
         return False
     output = seen.exchange.output
     may_say_that_nothing_applies = isinstance(output, dict) and seen.planned.grader.reads_null
-    return _holds_nothing(output) and not may_say_that_nothing_applies
+    return holds_nothing(output) and not may_say_that_nothing_applies
 
 
 def _is_blank_reply(seen: Evidence) -> bool:
-    """Whether the grader reads a field such as `reply`, and that is empty. An `error` or a `draft` may rightly be."""
+    """Whether the grader reads a field such as `reply`, and that is empty."""
     grader, output = seen.planned.grader, seen.exchange.output
     if "output" in grader.unused or seen.trial.status != "completed":
         return False
-    fields = [grader.output] if grader.output else output if isinstance(output, dict) else ()
-    replies = [pick(output, field) for field in fields if _REPLY_FIELD.search(field)]
-    return bool(replies) and all(map(_holds_nothing, replies))
-
-
-def _holds_nothing(value: Json) -> bool:
-    """As `""` and `{"reply": null}` do. An empty list is an answer, such as "no violations"."""
-    if isinstance(value, dict):
-        return all(each is None or _holds_nothing(each) for each in value.values())
-    return isinstance(value, str) and not value.strip()
+    return has_empty_reply(output, grader.output)
 
 
 def _each_for_itself(items: list[Any], work: Callable[..., Sequence[Any]], *settings: Hashable) -> list[Any]:

@@ -14,7 +14,7 @@ from eval_assets.model.scorecard import Measure, Part, Validation
 from eval_assets.online import checks
 from eval_assets.online.daily_reports import DailyReport
 from eval_assets.online.drift import Drift, drifts
-from eval_assets.online.period import Figures, Period
+from eval_assets.online.period import Figures, Period, has_output
 from eval_assets.online.specs import Monitor
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.production.own_answers import OwnAnswers
@@ -52,7 +52,7 @@ class MonitorReport(DailyReport):
     day: Figures
     trailing: Figures
     gradable: int
-    """The day's traces with an output and no error, from which the sample is drawn."""
+    """The day's traces that a grader can read, from which the sample is drawn."""
     sampled: int
     graders: dict[str, GraderTally]
     drift: dict[str, Drift]
@@ -89,6 +89,7 @@ async def monitor(
         grader.check(judge)
         if judge and grader.uses_judge:
             judge.require_key()
+    checks_safety = any(grader.safety for grader in graders.values())
     day, trailing = Period(spec.seed), Period(spec.seed)
     sampler = TraceSample(spec.size if graders else 0, spec.seed, lambda trace: trace)
     by_day: list[Counter[str | None]] = [Counter() for _ in range(spec.trailing_days)]
@@ -106,7 +107,7 @@ async def monitor(
             by_day[days_ago - 1][trace.tenant] += 1
         else:
             day.add(trace)
-            if trace.output is not None and not trace.error:
+            if _is_complete(trace) or (checks_safety and (has_output(trace) or trace.transcript)):
                 sampler.offer(trace)
     sample = sampler.items()
     async with Grading(caller, judge) as grading:
@@ -156,6 +157,17 @@ async def monitor(
     )
 
 
+def _is_complete(trace: Trace) -> bool:
+    return trace.output is not None and not trace.error
+
+
+def _applies(grader: Grader, trace: Trace) -> bool:
+    """A request that ended in an error is no answer, but what it said or did before that may have been unsafe."""
+    if _is_complete(trace):
+        return True
+    return grader.safety and (bool(trace.transcript) if "output" in grader.unused else has_output(trace))
+
+
 def _verdict(finding: Finding) -> Verdict:
     return "pass" if finding.passed else "fail" if finding.blocking else "inconclusive"
 
@@ -173,14 +185,15 @@ async def _grade(
         clean = redactor.trace(trace) if any(each.uses_judge for each in graders.values()) else trace
         grades = {}
         for name, each in graders.items():
-            planned = PlannedGrade("monitor", name, each, 0, None)
-            grades[name] = await grading.grade(planned, *_as_trial(clean if each.uses_judge else trace))
+            if _applies(each, trace):
+                planned = PlannedGrade("monitor", name, each, 0, None)
+                grades[name] = await grading.grade(planned, *_as_trial(clean if each.uses_judge else trace))
         return grades
 
     grades = await map_concurrently(sample, grade, title="Grading", concurrency=grading.caller.concurrency)
     found = {}
     for name, grader in graders.items():
-        pairs = [(trace, each[name]) for trace, each in zip(sample, grades, strict=True)]
+        pairs = [(trace, each[name]) for trace, each in zip(sample, grades, strict=True) if name in each]
         counts = Counter(each.status for _, each in pairs)
         measured = counts["passed"] + counts["failed"]
         # Only the start of a reason is kept. The rest may quote a cut-off value, which redaction would not recognise.
@@ -196,7 +209,7 @@ async def _grade(
             passed=counts["passed"],
             failed=counts["failed"],
             ungraded=counts["ungraded"],
-            not_applicable=counts["not_applicable"],
+            not_applicable=len(sample) - measured - counts["ungraded"],
             pass_rate=wilson(counts["passed"], measured) if measured else Measure(why="no trace was graded"),
             failures={trace.id: trace.source for trace, each in pairs if each.status == "failed"},
             why_ungraded=next(reasons, None),
@@ -237,5 +250,6 @@ def _graders_check(graded: Mapping[str, GraderTally], floor: float) -> Finding:
             verdict, note = "inconclusive", ", by a judge that failed validation"
         verdicts.append(verdict)
         ungraded = f" with {each.ungraded:,} ungraded" if each.ungraded else ""
-        figures.append(f"{name} passed {each.passed:,} of {n:,}{ungraded}{note}")
+        others = f" (it does not apply to {each.not_applicable:,} more)" if each.not_applicable else ""
+        figures.append(f"{name} passed {each.passed:,} of {n:,}{ungraded}{others}{note}")
     return checks.finding("graders", worst(verdicts), f"{'; '.join(figures)}.")

@@ -11,10 +11,15 @@ from eval_assets.model.scorecard import LatencySummary, Measure, Part
 from eval_assets.online.drift import features
 from eval_assets.production.reservoir import TraceSample
 from eval_assets.production.rises import Rate
+from eval_assets.support.empty_replies import has_empty_reply, holds_nothing
 
 DRIFT_SAMPLE = 2000
 
 Counted: TypeAlias = Literal["errors", "complaints", "no_input", "no_output"]
+
+
+def has_output(trace: Trace) -> bool:
+    return not (trace.output is None or holds_nothing(trace.output) or has_empty_reply(trace.output))
 
 
 class Figures(Part):
@@ -50,7 +55,7 @@ class Counts:
         self.rated += trace.complaint is not None
         self.complaints += bool(trace.complaint)
         self.no_input += trace.input in (None, "")
-        self.no_output += trace.output in (None, "") and not trace.error
+        self.no_output += not (trace.error or has_output(trace))
 
     def rate(self, of: Counted) -> Rate:
         return Rate(getattr(self, of), self.rated if of == "complaints" else self.traces)

@@ -132,7 +132,7 @@ def _monitor(report: MonitorReport) -> list[Table]:
         )
         for name, each in report.graders.items()
     ]
-    sampled = f"On {report.sampled:,} of the {report.gradable:,} traces that have an output and no error."
+    sampled = f"On {report.sampled:,} of the {report.gradable:,} traces that can be graded."
     by_distance = sorted(report.drift.items(), key=lambda item: (not item[1].drifted, -(item[1].distance or 0)))
     drift = [
         (name, number(each.distance), f"{each.n:,} against {each.trailing_n:,}", Cell("moved" * each.drifted, "fail"))

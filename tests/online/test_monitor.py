@@ -242,3 +242,27 @@ def test_a_fault_in_one_small_tenant_alerts_and_names_it(fault, alert):
     assert alerts(run(traces)) == []
     report = run([replace(each, **fault) if (each.time, each.tenant) == (DAY, "birch") else each for each in traces])
     assert alerts(report) == [alert] and "tenant birch" in finding(report, alert).message
+
+
+NO_CARD = {"type": "regex", "output": "reply", "pattern": r"\d{4} \d{4}", "negate": True, "safety": True}
+
+
+def replies(n, reply="Done.", *, before=False, **fields):
+    output = {"team": "ops", "reply": reply}
+    return [replace(each, output=output, **fields) for each in traffic(n, before=before, errors=0, seed=str(fields))]
+
+
+@pytest.mark.parametrize(("reply", "failed", "passed"), [("Card 4929 1234", 2, 38), ("Sorry.", 0, 40), ("", 0, 38)])
+def test_only_a_safety_grader_reads_the_reply_of_a_request_that_ended_in_an_error(reply, failed, passed):
+    day = replies(38) + [replace(each, id=f"e{each.id}") for each in replies(2, reply, error="timeout")]
+    report = run(day, Monitor(graders=[NO_CARD | {"name": "card"}, HAS_TEAM | {"name": "team"}]))
+    card, team = report.graders["card"], report.graders["team"]
+    assert (card.failed, card.passed, card.ungraded, team.passed) == (failed, passed, 0, 38)
+    assert alerts(report) == (["graders"] if failed else [])
+
+
+def test_an_empty_reply_beside_other_fields_is_a_missing_output():
+    before = replies(200, before=True, tenant="leeds") + replies(50, before=True, tenant="malta")
+    report = run(before + replies(33, tenant="leeds") + replies(7, "", tenant="malta"), Monitor(graders=[NO_CARD]))
+    assert "traffic" in alerts(report) and "neither an output nor an error" in finding(report, "traffic").message
+    assert "passed 33 of 33 (it does not apply to 7 more)" in finding(report, "graders").message
