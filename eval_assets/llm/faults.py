@@ -13,6 +13,7 @@ from eval_assets.errors import BadInput, describe, start_of
 from eval_assets.llm.failures import OutOfCredit, Transient, retry_after
 from eval_assets.model import Json, pick
 from eval_assets.privacy.secrets import excerpt, scrub
+from eval_assets.support.python_text import printed_value
 
 
 class Blame(Enum):
@@ -212,9 +213,19 @@ def cause_in_http_client(error: Any) -> ErrorReply | Transient | None:
     return None
 
 
-def failure_outside_target(error: BaseException, name: str) -> Exception | None:
-    """For an error that escaped a Python target: what to raise instead of a crash, if the target is not at fault."""
-    if not isinstance(cause := cause_in_sdk(error), ErrorReply):
+def cause_in_record(kind: str, message: str) -> ErrorReply | Transient | None:
+    """What went wrong with a call through either SDK, from the type and the text of its error, as a span holds them."""
+    if kind.endswith(("APIConnectionError", "APITimeoutError")):
+        return Transient(f"no connection: {message}")
+    said = re.fullmatch(r"(?:Error code: )?([3-5]\d\d)(?: (?:- )?(.*))?", message, re.DOTALL)
+    if not (said and kind.startswith(("openai.", "anthropic."))):
+        return None
+    return ErrorReply(int(said[1]), printed_value(said[2] or "") or said[2])
+
+
+def failure_outside_target(cause: ErrorReply | Transient | None, name: str) -> Exception | None:
+    """For a Python target's failed call of a model: what to raise, if the target is not at fault."""
+    if not isinstance(cause, ErrorReply):
         return cause
     if cause.status == 404 and not cause.mentions("model|deployment"):  # such as a file that the target asked for
         return None

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from eval_assets.llm import Caller, CallFailed
+from eval_assets.llm.failures import Transient
+from eval_assets.llm.faults import ErrorReply
 from eval_assets.model import Json, Message, Usage
 from eval_assets.privacy.secrets import excerpt
 from eval_assets.support import process_state
@@ -47,6 +49,8 @@ class Captured:
     """The tools that were called, even if there is no transcript. None if spans were lost, so that any might be."""
     failures: Sequence[str] = ()
     """Says which libraries could not be instrumented, and why."""
+    last_failure: ErrorReply | Transient | None = None
+    """What went wrong with the last call of a model, if that failed."""
 
     def may_call_others(self, tools: Collection[str]) -> bool:
         return self.tools is None or not self.tools.issubset(tools)
@@ -165,11 +169,12 @@ class SpanCapture:
             self._has_warned = True
             process_state.tell(_UNKNOWN_OWNER)
         failures = tuple(_INSTRUMENTATION.failures)
+        in_part = Captured(known_usd=captured.known_usd, has_steps=True, last_failure=captured.last_failure)
         if failures or not call.is_whole or call.mark_of_forks != _mark_of_forks[:]:
-            return Captured(known_usd=captured.known_usd, has_steps=True, tools=None, failures=failures)
+            return replace(in_part, tools=None, failures=failures)
         if unclaimed.has_steps:
             tools = frozenset().union(captured.tools or (), unclaimed.tools or ())
-            return Captured(known_usd=captured.known_usd, has_steps=True, tools=tools)
+            return replace(in_part, tools=tools)
         if captured.transcript is None:
             return captured
         steps = captured.transcript

@@ -16,7 +16,7 @@ from typing import Any
 from eval_assets.errors import BadInput, Unreached, describe
 from eval_assets.llm import Caller, CallFailed, TimedOut
 from eval_assets.llm.failures import Transient
-from eval_assets.llm.faults import failure_outside_target
+from eval_assets.llm.faults import cause_in_sdk, failure_outside_target
 from eval_assets.model import Json, Message, as_text
 from eval_assets.support import process_state, threads
 from eval_assets.support.process_state import TargetCall, current_call
@@ -98,6 +98,9 @@ class PythonCalls:
             finally:
                 captured = self._capture.end(spans, attempt, returned=output is not None)
                 problem = self._take_reports(attempt, context, captured, input, output)
+            # If the target has caught its model's error, what it said is its fallback and shows nothing of its prompt.
+            if swallowed := failure_outside_target(captured.last_failure, self._name):
+                raise swallowed
         if problem:
             raise CallFailed(f"ctx.report: {problem}")
         return output
@@ -125,7 +128,7 @@ class PythonCalls:
         if outcome.on_own_thread and (cure := threads.wrong_thread(outcome.error)):
             raise BadInput(f"{self._name}{self._place(outcome.error)} cannot be called in threads: {cure}")
         attempt.traceback = traceback_of(outcome.error, self._root)
-        elsewhere = failure_outside_target(outcome.error, self._name)
+        elsewhere = failure_outside_target(cause_in_sdk(outcome.error), self._name)
         raise elsewhere or CallFailed(describe(outcome.error) + self._place(outcome.error))
 
     async def _run_until(

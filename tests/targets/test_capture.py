@@ -7,6 +7,7 @@ import pytest
 from helpers.agents import COST_OF_A_CALL, assert_own_steps, calls_of, orders, shop_model
 from helpers.model_server import Answer, ModelServer
 
+from eval_assets.errors import BadInput
 from eval_assets.graders import parse_grader
 from eval_assets.model import Case, Turn
 
@@ -326,3 +327,41 @@ def test_a_billed_call_with_no_price_leaves_the_cost_unknown_unless_it_is_report
     trial = project.one(agent(f"{OPENAI}{source}    ctx.report(usd={usd})\n    return ask(input)"), "order 1")
     assert trial.status == "completed"
     assert trial.usage.usd == (usd and pytest.approx(usd + 2 * COST_OF_A_CALL))
+
+
+FALLS_BACK = """
+def handle(input):
+    for _ in range(TRIES):
+        try:
+            return ask(input)
+        except Exception:
+            pass
+    return "Please see our help pages."
+"""
+
+
+@pytest.mark.parametrize("source", [OPENAI, pytest.param(ANTHROPIC, marks=pytest.mark.slow)], ids=["chat", "messages"])
+@pytest.mark.parametrize(
+    ("answer", "status"),
+    [
+        (Answer(status=503, body={"error": {"message": "overloaded"}}), "unreached"),
+        (Answer(status=502, body="<html>Bad gateway</html>"), "unreached"),
+        (Answer(reset=True), "unreached"),
+        (Answer(status=400, body={"error": {"code": "context_length_exceeded", "message": "long"}}), "completed"),
+    ],
+)
+def test_a_fallback_during_an_outage_of_the_model_is_no_answer(project, agent, server, source, answer, status):
+    server.script = lambda request: answer
+    assert project.one(agent(source + FALLS_BACK.replace("TRIES", "1")), "order 1").status == status
+
+
+def test_a_fallback_does_not_hide_a_misspelt_model(project, agent, server):
+    server.script = lambda request: Answer(status=404, body={"error": {"message": "The model does not exist"}})
+    with pytest.raises(BadInput, match="cannot be called as configured"):
+        project.one(agent(OPENAI + FALLS_BACK.replace("TRIES", "1")), "order 1")
+
+
+def test_a_target_that_gets_over_a_failed_call_has_answered(project, agent, server):
+    server.script = lambda request: Answer(status=503) if len(server.requests) == 1 else shop_model(request)
+    trial = project.one(agent(OPENAI + FALLS_BACK.replace("TRIES", "2")), "order 1")
+    assert (trial.status, len(server.requests)) == ("completed", 3)

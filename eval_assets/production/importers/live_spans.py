@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from eval_assets.llm.failures import Transient
+from eval_assets.llm.faults import ErrorReply, cause_in_record
 from eval_assets.llm.message_parser import with_hosted_call
 from eval_assets.llm.prices import price
 from eval_assets.llm.usage import estimated_usage, hour_writes, parse_usage, stated_cost
@@ -19,6 +21,7 @@ from eval_assets.targets.capture import Captured
 _OPENAI, _ANTHROPIC = "openinference.instrumentation.openai", "openinference.instrumentation.anthropic"
 _OPENAI_MODEL_CALLS = ("ChatCompletion", "Completion", "Response", "CompactedResponse")
 """OpenInference gives every request of the openai SDK the kind LLM, and names its span after the type of the reply."""
+_CALLS = ("LLM", "EMBEDDING")
 _OPENAI_MEDIA_CALL = re.compile(r"Images|Transcription|Translation")
 _PLAIN_REPLIES = ("str", "HttpxBinaryResponseContent")
 """Those of a transcription as text and of speech, but also of a file's download, which names no model."""
@@ -41,6 +44,20 @@ class _Sighting(NamedTuple):
 
 def read_spans(sdk_spans: Sequence[Any], returned: bool) -> Captured:
     """`returned` says that the target gave its output, so that it must have had a reply to each of its requests."""
+    return replace(_steps_and_cost(sdk_spans, returned), last_failure=_last_failure(sdk_spans))
+
+
+def _last_failure(sdk_spans: Sequence[Any]) -> ErrorReply | Transient | None:
+    """If a later call was answered, as by a second model, the target has got over the failure."""
+    ended = (each for each in sdk_spans if each.end_time and each.attributes.get("openinference.span.kind") in _CALLS)
+    last = max(ended, key=lambda each: each.end_time, default=None)
+    raised = [event.attributes for event in last.events if event.name == "exception"] if last else []
+    if not raised:
+        return None
+    return cause_in_record(str(raised[-1].get("exception.type")), str(raised[-1].get("exception.message")))
+
+
+def _steps_and_cost(sdk_spans: Sequence[Any], returned: bool) -> Captured:
     spans = sorted(_each_step_once(list(map(_sighting, sdk_spans))), key=lambda span: span.start or 0)
     models = [span for span in spans if span.kind == "model"]
     steps = [span for span in spans if span.kind in ("model", "tool")]
