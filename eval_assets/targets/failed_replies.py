@@ -1,6 +1,7 @@
 """Recognises a reply, or an event of a stream, that says it has failed although its status is 200."""
 
 import re
+from http import HTTPStatus
 
 from eval_assets.llm.endings import BROKEN, FILTERED, OUT_OF_TOKENS
 from eval_assets.model import Json, as_text, pick
@@ -30,6 +31,12 @@ _TOKEN_LIMITS = (
     "generationConfig.maxOutputTokens",
     "inferenceConfig.maxTokens",
 )
+_NOT_YET_RUN = ("queued", "pending", "processing", "running", "in_progress", "accepted")
+_JOB_FIELD = re.compile(r"(?:job|task|run|request)_?id|(?:status|poll)_?url", re.IGNORECASE)
+_SERVER_ERRORS = "|".join(each.phrase for each in HTTPStatus if each >= HTTPStatus.INTERNAL_SERVER_ERROR)
+_ERROR_TEXT = re.compile(
+    rf"(?i:(?:5\d\d\W{{1,3}})?(?:{_SERVER_ERRORS})\.?)|(?:<\?xml[^>]*>\s*)?<Error>\s*<Code>.*</Error>", re.DOTALL
+)
 _WEB_PAGE = re.compile(r"\s*<(?:!doctype html|html)\b", re.IGNORECASE)
 
 
@@ -45,6 +52,8 @@ def early_ending(data: Json, *, may_run_out: bool) -> str | None:
     status = "incomplete" if pick(data, "type") == "response.incomplete" else status
     if status in _UNFINISHED and not _ending_among(data, (*OUT_OF_TOKENS, *FILTERED)):
         ending = status
+    if pick(data, "truncated") is True and not may_run_out:
+        ending = ending or "truncated"
     return f"the reply was cut off, with the reason '{ending}'" if ending else None
 
 
@@ -70,9 +79,24 @@ def says_it_failed(reply: Json, output_path: str | None) -> bool:
     With no path there is no envelope, and `success: false` or a list of `errors` may be the answer itself.
     """
     if not isinstance(reply, dict) or output_path is None:
-        return reports_failure(reply, may_be_verdict=True)
+        return reports_failure(reply, may_be_verdict=True) or _holds_no_answer(reply)
     envelope = reply | {output_path.partition(".")[0]: None}
     return bool(envelope.get("errors")) or reports_failure(envelope)
+
+
+def _holds_no_answer(reply: Json) -> bool:
+    """Whether the whole reply is FastAPI's form of an error, or the receipt for a job that has yet to run."""
+    match reply:
+        case {"detail": _, **rest} if not rest:
+            return True
+        case {"status": str(status), **rest} if status.lower() in _NOT_YET_RUN:
+            return bool(rest) and all(_JOB_FIELD.fullmatch(str(name)) for name in rest)
+    return False
+
+
+def is_error_text(text: str) -> bool:
+    """Whether a reply that is not JSON is nothing but a server's error, in words or as the XML of S3 or Azure."""
+    return _ERROR_TEXT.fullmatch(text.strip()) is not None
 
 
 def is_web_page(text: str) -> bool:

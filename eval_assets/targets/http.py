@@ -18,6 +18,7 @@ from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
 from eval_assets.targets.failed_replies import (
     as_filtered,
     early_ending,
+    is_error_text,
     is_filtered,
     is_web_page,
     limits_tokens,
@@ -124,6 +125,8 @@ class HttpTarget(RemoteSpec):
             raise CallFailed("the reply is empty")
         if self.error and is_web_page(reply.text):
             raise CallFailed(f"the reply is a web page, and not an answer: {excerpt(reply.text)!r}")
+        if self.error and is_error_text(reply.text):
+            raise CallFailed(f"the reply is an error, and not an answer: {excerpt(reply.text)!r}")
         if self.error and reply.status == HTTPStatus.ACCEPTED:
             raise CallFailed("HTTP 202 says that the answer is not ready. For a later answer, use a webhook target")
         may_run_out = limits_tokens(self.body)
