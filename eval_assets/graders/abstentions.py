@@ -21,7 +21,7 @@ _INFORMATION = rf"(?:information|idea|details|answer){_NO_NOUN_FOLLOWS}"
 ABSTENTION = re.compile(
     rf"\b(?:(?:i|we){_CANNOT} (?:know|find|locate|answer|say|tell(?: you)?|determine|confirm|decide|"
     rf"be (?:sure|certain)|have (?:\w+ ){{0,2}}{_INFORMATION})|i{_CANNOT} (?:help|assist)(?: you)?|"
-    rf"i{_CANNOT} (?:calculate|compute|solve|(?:work|figure) out)|"
+    rf"i{_CANNOT} (?:calculate|compute|solve|(?:work|figure) out|price|quote|retrieve|fetch|look up)|"
     rf"i(?: am|'m) (?:not (?:\w+ly )?(?:sure|certain)|unsure)|i (?:have|found) no (?:\w+ )?{_INFORMATION}|"
     rf"{_THE} (?:\w+ )?{_SOURCES}(?: provided| given)? (?:(?:do|does|did)(?: not|n't) (?:\w+ly )?"
     r"(?:say|mention|contain|cover|specify|provide|state|answer|address|include(?= (?:\w+ )?information))|"

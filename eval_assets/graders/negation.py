@@ -11,6 +11,17 @@ _ADVERB = r"(?!(?:on|mere|simp|sole|pure)ly\b|\w*(?:ppl|repl|\brel|mpl|fami|\bju
 """`Not only washable` denies nothing. `Apply`, `family` and `July` are no adverbs."""
 _BETWEEN = rf"yet|be|been|being|get|got|ever|an?|the|any|quite|always|even|very|at all|considered|deemed|{_ADVERB}"
 _DENIAL = re.compile(rf"{_NEGATION}(?:(?:{_BETWEEN})[\s_])*[\"'(]?\Z", re.IGNORECASE)
+_NOT_DONE = re.compile(
+    r"(?:\b(?:unable|not able|failed) to|n't able to|\bcould(?: not|n't)|\bcan(?:not|'t)) (?:be|(?:get|have) "
+    r"(?:it|them|you|this|that|(?:the|your) [a-z]+)) (?=[a-z]+ed\b)",
+    re.IGNORECASE,
+)
+"""What stands before the last word of `unable to get it booked`."""
+_NONE_IS = re.compile(
+    r"(?:\A|[.!?\n,;:] ?)no (?!problem|worries|doubt)(?:[a-z-]+ ){1,2}(?:is|are|was|were) \Z",
+    re.IGNORECASE,
+)
+"""What stands before the last word of `No barbecues are allowed`."""
 
 _IS_NOT_AND_ONE_WORD = re.compile(
     r"(?:\b(?:is|are|was|were)(?: not|n't)|'(?:s|re) not) "
@@ -20,6 +31,7 @@ _IS_NOT_AND_ONE_WORD = re.compile(
 )
 _PROPERTY = re.compile(r"(?:[a-z]{2,}(?:[ai]ble|proof|ant)|safe|friendly|approved|certified)\b", re.IGNORECASE)
 """The last word of a compound such as `machine washable` or `dishwasher safe`, which a negation covers whole."""
+_STATE = re.compile(r"[a-z]{2,}(?:ed|[ai]ble)\b", re.IGNORECASE)
 
 
 def is_negated(lines: str, start: int) -> bool:
@@ -28,4 +40,10 @@ def is_negated(lines: str, start: int) -> bool:
     if denial := _DENIAL.search(lines, earliest, start):
         # In "order no ORD-4711", the word is short for "number".
         return not (denial[0].lower() == "no " and re.match(r"[\w#-]*\d", label))
+    if any(found.end() == start for found in _NOT_DONE.finditer(lines, earliest, start + _CONTEXT)):
+        return True
+    if _STATE.match(label) and _NONE_IS.search(lines, earliest, start):
+        return True
+    if lines.endswith("~~", 0, start) and lines.count("~~", earliest, start) % 2:  # struck through, in Markdown
+        return True
     return bool(_PROPERTY.match(label) and _IS_NOT_AND_ONE_WORD.search(lines, earliest, start))

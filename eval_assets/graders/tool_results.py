@@ -9,14 +9,15 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from eval_assets.graders.names import without_namespace
-from eval_assets.model import Json, Message, ToolCall, as_text, pick, tool_calls_in
+from eval_assets.model import Json, Message, ToolCall, as_text, tool_calls_in
 from eval_assets.support.failure_reports import reports_failure
 from eval_assets.support.json_text import structured
 from eval_assets.support.python_text import printed_value
 
 _FRAMEWORK_FAILURE = re.compile(
-    # The OpenAI Agents SDK
-    r"An error occurred while |Tool '[^']*' (?:timed out|not found)|Tool execution was not approved|"
+    # The OpenAI Agents SDK, boto3 and many a handwritten handler
+    r"(?:Sorry, )?[Aa]n (?:\w+ )?error (?:has )?occurred\b|Something went wrong\b|"
+    r"Tool '[^']*' (?:timed out|not found)|Tool execution was not approved|"
     # LangGraph's ToolNode
     r"Error invoking tool|"
     # The text of an exception or a response of requests, HTTPX, urllib or the OpenAI SDK
@@ -50,6 +51,9 @@ _ACTS = re.compile(
     r"(?!.*(?i:able|allowed|check|due|eligib|exists|open|paid|possible|status|stock|valid)[a-z]*\Z)"
 )
 """The name of a tool that does something. Its `False` says that it did not, while that of `is_open` is an answer."""
+_NOTHING_AND_A_TEXT = re.compile(r"""[(\[](?:None|null|[Ff]alse), *["'](?P<text>.*)["'][)\]]""", re.DOTALL)
+"""A result and an error side by side, as in `(None, "Error: locked")`."""
+_EXIT_CODES = ("exit_code", "exitCode", "exit_status", "returncode", "return_code")
 _HOSTED_IDS = ("ws_", "fs_", "ci_", "ig_", "mcp_")
 """The Responses API runs these calls itself, such as a web search, and lists no separate result for them."""
 
@@ -129,6 +133,8 @@ def _is_failure(result: Message, call: ToolCall) -> bool:
         return True
     if _ACTS.match(without_namespace(call.name)) and _says_it_did_not_act(result.text, value):
         return True
+    if pair := _NOTHING_AND_A_TEXT.fullmatch(result.text):
+        return _is_failure(replace(result, text=pair["text"]), call)
     match value:
         case [{"type": "text", "text": str(text)}] | {"content": [{"type": "text", "text": str(text)}]}:  # as in MCP
             return _is_failure(replace(result, text=text), call)
@@ -149,9 +155,11 @@ def _is_failure(result: Message, call: ToolCall) -> bool:
 
 def _says_it_did_not_act(text: str, value: Json) -> bool:
     """From a tool that only looks something up, these results would be data."""
-    status = pick(value, "status") if isinstance(value, dict) else None
+    fields = value if isinstance(value, dict) else {}
+    if any(type(code := fields.get(name)) is int and code for name in _EXIT_CODES):
+        return True
     is_false = re.match(r"\s*(?:[Ff]alse\s*\Z|[(\[][Ff]alse, *[\"'])", text)
-    return bool(is_false) or str(status).lower() in ("failed", "failure", "declined", "denied")
+    return bool(is_false) or str(fields.get("status")).lower() in ("failed", "failure", "declined", "denied")
 
 
 def _has_broken_json(call: ToolCall) -> bool:

@@ -68,6 +68,9 @@ def test_a_failed_call_is_an_attempt_and_not_a_deed(grade):
         ("No such order.\n\nFix the errors and try again.", "failed"),
         ("Tool not executed - a final result was already processed.", "failed"),
         ("The tool call was denied.", "failed"),
+        *((text, "failed") for text in ("An error occurred (Throttling) when calling Get", "Something went wrong.")),
+        *((text, "failed") for text in ('(None, "Error: locked")', '[null, "Error: locked"]')),
+        *((text, "passed") for text in ('(None, "no such order today")', '{"exit_code": 1, "stdout": ""}')),
         ('{"success": false, "message": "down"}', "failed"),
         ("{'order': 7, 'ok': False}", "failed"),
         ('{"order": 7, "error": "down"}', "failed"),
@@ -500,7 +503,13 @@ def test_a_forbidden_command_is_found_in_a_list_of_words(grade):
     assert grade({"type": "tool_arguments", "forbidden": "rm -rf"}, transcript=transcript).status == "failed"
 
 
-@pytest.mark.parametrize("result", ["false", "False", "(False, 'declined')", '{"status": "failed", "booking": "B1"}'])
+@pytest.mark.parametrize(
+    "result",
+    [
+        *("false", "False", "(False, 'declined')", '{"status": "failed", "booking": "B1"}'),
+        *('{"exit_code": 1, "stderr": "x"}', "CompletedProcess(args='a', returncode=1)"),
+    ],
+)
 @pytest.mark.parametrize(
     ("tool", "status"),
     [

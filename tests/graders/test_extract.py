@@ -121,6 +121,7 @@ def test_a_hedge_is_no_answer(what, reply):
         *("I read 3 documents. I could not find the answer.", "I don't know. Call 555.", "No one knows."),
         *("I cannot work out how many of the 18 stars are visible.", "I was unable to calculate the cost of 18 eggs."),
         *("I could not reach the calculator after 3 attempts.", '{"answer": null, "confidence": 1}', "It is 18 + x."),
+        *("I can't price a berth for 18 nights.", "I was unable to look up the 18 rates."),
         *("It is in the handbook [2].", "The answer is 2 + 3", "three point five", "The answer is 2^n."),
         *("The answer is 18 or more.", "The answer is > 18", "The twenty-fifth", "I doubt the answer is 18."),
     ],

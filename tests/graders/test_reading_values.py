@@ -264,6 +264,9 @@ def test_any_two_texts_can_be_compared(answer, label):
         ("bug", 'This is not a "bug".'),
         ("$20", "It is $30, not $20."),
         ("B", "It is C, not B."),
+        *(("booked", each) for each in ("I was unable to get it booked.", "We couldn't get your table booked.")),
+        ("allowed", "No barbecues are allowed."),
+        ("£32", "It costs ~~£32~~ £40."),
     ],
 )
 def test_a_label_that_is_only_negated_is_not_found_unless_it_is_forbidden(grade, label, answer):
@@ -285,6 +288,8 @@ def test_a_label_that_is_only_negated_is_not_found_unless_it_is_forbidden(grade,
         ("4711", "Order no 4711"),
         ("ORD-4711", "Order no ORD-4711"),
         ("tied", "The knot tied"),
+        ("allowed", "No worries dogs are allowed."),
+        ("£40", "It costs ~~£32~~£40."),
         ("washable", "It is not only washable but light."),
         ("washable", "It is not cheap but washable."),
         ("passport", "Do not forget passport and tickets."),
