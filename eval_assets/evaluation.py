@@ -16,6 +16,7 @@ from eval_assets.model.scorecard import Scorecard
 from eval_assets.regression.repeats import Repeats
 from eval_assets.release.commits import (
     why_code_is_not_the_commits,
+    why_config_is_not_the_commits,
     why_dataset_is_not_the_commits,
     why_inputs_are_not_the_commits,
     why_not_of_its_commit,
@@ -184,7 +185,8 @@ class Evaluation:
         run = with_checkout(run, launch.checkout())
         if launch.tier.spec.approval and not (run.ad_hoc or run.dirty):
             root, replaced_by = launch.project.root, launch.project.variable_replacing_target(run.tier)
-            why = why_code_is_not_the_commits(launch.tier.target, root, replaced_by, run.started)
+            why = why_config_is_not_the_commits(launch.project.path)
+            why = why or why_code_is_not_the_commits(launch.tier.target, root, replaced_by, run.started)
             why = why or why_dataset_is_not_the_commits(launch.dataset, partial(launch.cases, run), root)
             if why := why or why_inputs_are_not_the_commits(launch.tier.dataset, launch.tier.cases, root):
                 run = replace(run, dirty=True, why_dirty=why)

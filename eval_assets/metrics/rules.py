@@ -10,6 +10,7 @@ from pydantic import NonNegativeFloat, SerializerFunctionWrapHandler, model_seri
 
 from eval_assets.errors import BadInput
 from eval_assets.graders import CHECKS, TOXICITY, AnyGrader, Grader, Plan, named
+from eval_assets.graders.builtin.latency_and_cost import LimitGrader
 from eval_assets.metrics.builtin.bias import BiasSpec
 from eval_assets.metrics.builtin.calibration import ConfidenceSource
 from eval_assets.metrics.coverage import GatedPlan
@@ -110,6 +111,11 @@ class Skill(Spec):
         return bool(self.graders) and not any(grader.gates for grader in self.graders)
 
     @property
+    def only_checks_limits(self) -> bool:
+        """Whether its score depends on nothing but the time or the money that a trial took."""
+        return all(isinstance(grader, LimitGrader) for grader in self.graders if self.decides(grader))
+
+    @property
     def has_pass_rate(self) -> bool:
         """Whether its trials pass or fail. That takes a gating grader, or a `threshold`."""
         return not self.only_informs or self.threshold is not None
@@ -182,6 +188,13 @@ class Rules:
         """The gates of every skill, then those of the whole run."""
         of_skills = [gate for name, skill in self.scored.items() for gate in skill.configured_gates(name)]
         return [*of_skills, *self.run_gates()]
+
+    def gates_blind_to_answers(self) -> set[str]:
+        """The names of the configured gates that only watch something else, such as latency or cost."""
+        timed = {name: skill for name, skill in self.scored.items() if name != CHECKS and skill.only_checks_limits}
+        blind = [gate for gate in self.configured_gates() if not gate.metric.depends_on_answers]
+        blind += [gate for name, skill in timed.items() for gate in skill.configured_gates(name)]
+        return {gate.name for gate in blind}
 
     def gate_names(self) -> list[str]:
         """Every gate that a scorecard under these rules can hold."""

@@ -22,6 +22,7 @@ from eval_assets.store import Store, datasets, results, runs
 from eval_assets.support.wording import count, some
 from eval_assets.targets import Target
 
+_FLOORS = ("min", "min_score")
 _GATES_THAT_STAY_FAILED = ("regression", "safety")
 """They count extra trials, which a pool leaves out. A regression has also been confirmed by those repeats."""
 
@@ -88,7 +89,7 @@ class Reviewer:
             pooled=others,
             pool_problem=problem,
             pool_failed=failed,
-            obstacle=_unvalidated_judge(card, self.rules, self.validations),
+            obstacle=_only_looks(card, self.rules) or _unvalidated_judge(card, self.rules, self.validations),
             weakenings=list(weakenings.values()),
         )
 
@@ -264,6 +265,14 @@ def _with_secrets(store: Store, run: Run) -> Results:
 
 def _as_clause(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:].removesuffix(".")
+
+
+def _only_looks(card: Scorecard, rules: Rules) -> str | None:
+    """`gate: {min: 0}` lets a run pass so that its scores can be read. That is no ground for a release."""
+    zero = {gate.name for gate in rules.configured_gates() if gate.key in _FLOORS and gate.limit == 0}
+    if {gate.name for gate in card.gates} <= zero | rules.gates_blind_to_answers():
+        return "no wrong answer could have failed the run, since it has no baseline and no floor above 0"
+    return None
 
 
 def _unvalidated_judge(card: Scorecard, rules: Rules, validations: Mapping[str, Validation]) -> str | None:

@@ -163,6 +163,13 @@ def _why_ignored(root: Path, imported: list[str], read: list[str]) -> str | None
     return None
 
 
+def why_config_is_not_the_commits(config: Path) -> str | None:
+    """A reason if git ignores the config, in which anyone could then name another target unseen."""
+    if file := ignored_file(config.parent, [str(config)]):
+        return f"git ignores the config {file}, so the commit does not say what is evaluated. Commit it"
+    return None
+
+
 def why_dataset_is_not_the_commits(
     dataset: Path | None, load_cases: Callable[[], Iterable[Case]], root: Path
 ) -> str | None:

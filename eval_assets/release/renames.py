@@ -4,12 +4,14 @@ A project without a name is known by its config's path, so the store holds those
 """
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from eval_assets.release import approval_store
 from eval_assets.release.attempts import Attempt
 from eval_assets.store import Store
 from eval_assets.store.scope import NAMED, UNKNOWN, Scope, config_at, repository_in
 from eval_assets.support.git import git
+from eval_assets.support.home import home_of
 
 
 def attempts_before_rename(store: Store, tier: str) -> Iterator[Attempt]:
@@ -22,9 +24,18 @@ def attempts_before_rename(store: Store, tier: str) -> Iterator[Attempt]:
         return
     location = store.scope.location
     for other in sorted(store.repositories().keys() - {UNKNOWN, *store.own_projects()}):
-        if other.startswith(NAMED) or repository_in(other) != repository_in(location):
-            continue
-        if (path := config_at(other, config, location)) and not path.exists():
+        if (path := _config_of(other, config, location)) and not path.exists():
             for attempt in approval_store.attempts(store.seen_by(Scope(None, other)), tier):
                 if git(config.parent, "cat-file", "-e", f"{attempt.run.commit}:./{config.name}") is None:
                     yield attempt
+
+
+def _config_of(project: str, config: Path, location: str) -> Path | None:
+    """Where a project without a name had its config, if that was in the repository or beside the store."""
+    if project.startswith(NAMED):
+        return None
+    if repository_in(project) == repository_in(location):
+        return config_at(project, config, location)
+    # The config has left the folder of its store, which EVALS_HOME now names.
+    place = Path(project.removeprefix("file:"))
+    return home_of(config).parent / place if project.startswith("file:") and not place.is_absolute() else None

@@ -14,6 +14,8 @@ from eval_assets.targets import Target
 _DATA_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".csv", ".tsv", ".txt", ".md")
 _PROMPT_SUFFIXES = (".txt", ".md", ".j2", ".jinja", ".jinja2", ".prompt", ".prompty", ".tmpl", ".yaml", ".yml")
 _WEIGHTS_SUFFIXES = (".safetensors", ".bin", ".onnx", ".gguf", ".pt", ".pth", ".h5", ".msgpack", ".npz")
+_NAMED_IN_FULL = re.compile(r"(?:\*/)*[^*]+")
+"""Only the folders at the start of the path may be unknown."""
 _NAMED_FOR_SECRETS = re.compile(r"secret|credential|password|api.?key|service.?account", re.IGNORECASE)
 _MAY_HOLD_KEYS = re.compile(r"token|account|(?<![a-z])keys?(?![a-z])", re.IGNORECASE)
 _KEY = re.compile(
@@ -110,9 +112,15 @@ def _paths_in_all(modules: Iterable[Path]) -> list[str]:
 
 def _data_files(root: Path, paths: Iterable[str], started: datetime) -> list[Path]:
     """The data files that the paths name in full, apart from keys and from what has changed since the run began."""
-    names = [path for path in paths if "*" not in path and path.endswith(_DATA_SUFFIXES)]
-    named = (path for _, path in _files_named(root, names) if not _holds_keys(path))
-    return [path for path in named if is_older(path, started)] if names else []
+    paths = [path for path in paths if _NAMED_IN_FULL.fullmatch(path) and path.endswith(_DATA_SUFFIXES)]
+    is_named_outright = matcher(path for path in paths if "*" not in path)
+
+    def belongs(file: str, path: Path) -> bool:
+        """A folder that the code works out, as in `folder / "config.json"`, may also be that of a cache or a model."""
+        return not (_holds_keys(path) if is_named_outright(file) else is_rightly_out_of_git(path, root.resolve()))
+
+    named = _files_named(root, paths) if paths else ()
+    return [path for file, path in named if belongs(file, path) and is_older(path, started)]
 
 
 def _files_named(root: Path, names: Iterable[str]) -> Iterator[tuple[str, Path]]:

@@ -65,8 +65,7 @@ def build_scorecard(
     blind_spot = None if recording else blind_spot_gate(results.run, rules, now, baseline)
     if measured := measured_gate(shown) or _stopped_traffic_gate(results.run) or blind_spot:
         gates.append(measured)
-    blind_to_answers = {gate.name for gate in rules.configured_gates() if not gate.metric.depends_on_answers}
-    if all(gate.name in blind_to_answers for gate in gates):
+    if {gate.name for gate in gates} <= rules.gates_blind_to_answers():
         gates.append(_unable_to_fail_gate(rules, record, recording or first_baseline))
     originals = [case for case in results.cases if case.variant is None]
     unlabelled_tenants = results.run.production.unlabelled_tenants if results.run.production else []

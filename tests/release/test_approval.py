@@ -407,3 +407,20 @@ def test_an_ignored_file_that_the_target_writes_does_not_block_the_approval(rele
     release.commit()
     assert release.evaluate("release").verdict == "pass"
     assert approved("HEAD", release.config)
+
+
+def test_a_run_that_only_looks_at_its_score_approves_nothing(release, monkeypatch):
+    monkeypatch.setenv("BAD_DAY", "1")
+    release.configure(tiers=RELEASE, skills={"routing": {"graders": [{"type": "match"}], "gate": {"min": 0}}})
+    release.commit()
+    assert release.evaluate("release").verdict == "pass"
+    shown = release.cli("approved")
+    assert shown.code == 1 and "no floor above 0" in shown.out
+
+
+def test_a_gated_skill_that_only_times_the_trials_is_no_gate_on_the_answers(release):
+    speed = {"graders": [{"type": "latency", "max": 20}], "gate": {"min": 0.9}}
+    release.configure(tiers=RELEASE, skills={"routing": {"graders": [{"type": "match"}]}, "speed": speed})
+    release.commit()
+    card = release.evaluate("release")
+    assert card.verdict == "inconclusive" and "No gate depends on the answers" in card.gates[-1].reason

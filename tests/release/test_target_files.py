@@ -263,6 +263,8 @@ def test_a_prompt_or_a_linked_file_outside_the_repository_blocks_the_approval(
     [
         ("outside_tariff.py", "sys.path.insert(0, str(Path(os.environ['FILE']).parent)); import outside_tariff", True),
         ("new.json", "open(os.environ.get('FILE', 'rates.json')).close()", True),
+        ("new.json", "open(os.environ.get('FILE', HERE / 'rates.json')).close()", True),
+        ("rates.json", "open(os.environ['FILE'] or os.path.join(HERE, 'rates.json')).close()", True),
         ("corpus.jsonl", "open(os.environ['FILE']).close()", False),
     ],
 )
@@ -291,3 +293,9 @@ def test_a_table_that_is_only_named_like_keys_must_be_the_commits(project, text,
 def test_an_input_file_must_be_the_commits(project):
     commit(project, {"local/a.txt": "billing 1", "cases.csv": "input_file,expected\nlocal/a.txt,billing\n"})
     assert "local/a.txt" in refusal(project)
+
+
+def test_a_config_that_git_ignores_blocks_the_approval(project):
+    commit(project, {".gitignore": "*.local.yaml\n"})
+    project.config = project.write("evals.local.yaml", project.config.read_text())
+    assert "git ignores the config evals.local.yaml" in refusal(project)

@@ -354,6 +354,21 @@ def test_a_renamed_config_is_held_to_its_earlier_rules(releases, tmp_path, has_s
 
 
 @pytest.mark.slow
+def test_a_config_that_moves_away_from_its_store_is_held_to_its_earlier_rules(releases):
+    project = releases.project
+    releases.attempt("before")
+    releases.configure(gate={"min": 0.5})
+    releases.monkeypatch.setenv("EVALS_HOME", str(project.root / ".evals"))
+    files = project.git("ls-files", "--", ":!.gitignore").split()
+    (project.root / "evals").mkdir()
+    project.git("mv", *files, "evals")
+    project.config = project.root / "evals" / project.config.name
+    project.commit()
+    releases.attempt("moved")
+    assert releases.weaker() == ["skills.routing.gate.min goes from 0.85 to 0.5."] and not releases.standing()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("is_deleted", [False, True])
 def test_a_config_is_not_held_to_the_rules_of_one_that_stood_beside_it(releases, is_deleted):
     project, first = releases.project, releases.project.config
