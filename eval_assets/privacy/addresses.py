@@ -33,6 +33,7 @@ _ENDINGS = (
 _ENGLISH_ENDINGS = "gate|way|side|hill|croft|bank|market|walk|row|field|fields|mead|cheap|green"
 _NO_STREET = "Colgate|Seagate|Subway|Gateway|Takeaway|Giveaway|Railway|Powerbank|Outside|Inside|Arrow|Tomorrow"
 _BEFORE_NUMBER = "stra(?:ss|ß)e|str|gasse|weg|platz|allee|utca|u|út|útja|tér|krt|rkp|gate|vei|väg|tee|cesta"
+_BUILDINGS = "House|Court|Lodge|Mansions|Towers?|Buildings?|Cottage"
 _UNITS = "apt|apartment|flat|suite|ste|unit|floor|room"
 _LINKS = "de|del|della|delle|degli|dei|des|du|da|do|dos|das|di|la|las|le|les|los|el|van|von|der|den|am|upon"
 
@@ -92,6 +93,7 @@ _STREETS = [
         rf"{_EDGE}({_NUMBER},? (?:{_CAPITALISED} )?(?!(?:{_NO_STREET})\b)\p{{Lu}}\p{{Ll}}{{4,30}}+"
         rf"(?<=\p{{L}}{{2}}(?:{_ENGLISH_ENDINGS}|{_ENDINGS})))(?![\w-]| (?!(?&stop))\p{{Ll}})",
         rf"\b(?:{_LIVES}|{_ADDRESS_CUE}) ?({_NUMBER} \p{{Ll}}{{4,30}}+(?<=\p{{L}}{{2}}(?:{_ENGLISH_ENDINGS})))",
+        rf"{_EDGE}((?=(?i:flat|apt|apartment)){_UNIT},? {_NAME} (?:{_BUILDINGS}))\b(?![,\s]{{1,4}}\d)",
         # With no word for a street, it takes a flat or a postcode after it, or a cue before it.
         rf"{_EDGE}((?:{_NUMBER} )?{_LOOSE_NAME}\.? {_NUMBER}|{_NUMBER} {_LOOSE_NAME})"
         rf"(?=\W{{1,8}}(?i:apt|apartment|suite|flat)\.? ?#?\d)",
@@ -102,9 +104,15 @@ _STREETS = [
         rf"\b(?:{_LIVES}|corner of) ({_NAME} (?:(?i:{_AFTER})|{_AFTER_CAPITALISED})\b)",
     )
 ]
+_PIECE = r"(?:No[:.] ?\d{1,5}|(?!(?&stop))[\p{Lu}\d][\w'’/-]{0,30}+)"
+_STATED_AS_OWN = _compile(
+    r"\b(?i:(?:my|our|his|her)(?: home| new| postal| permanent| current)? address(?: in \w{1,20})?(?: is:?|:))\s{1,4}"
+    rf"({_PIECE}(?: {_PIECE}){{1,6}})"
+)
+"""An address in a form that no other pattern knows, as in `My address is 3-14-2 Nishi-Shinjuku`."""
 _NUMBER_BEFORE = regex.compile(rf"(?r){_EDGE}(?:\d{{1,5}}|{_UNIT},?) ")
 _BUILDING_BEFORE = _compile(
-    rf"{_EDGE}(?:(?P<unit>{_UNIT}),? )?(?P<name>{_NAME}) (?:House|Court|Lodge|Mansions|Towers?|Buildings?|Cottage)"
+    rf"{_EDGE}(?:(?P<unit>{_UNIT}),? )?(?P<name>{_NAME}) (?:{_BUILDINGS})"
     r"(?:, |,?\r?\n)\Z"
 )
 """As in `Flat 3B, Osprey House, 27 Wexcombe Drive`."""
@@ -141,6 +149,8 @@ def address_parts(text: str, field: str) -> Iterator[AddressPart]:
     elif _HOUSE_FIELD.search(field) and regex.fullmatch(_NUMBER, text):
         yield AddressPart("unit", text)
     streets = [match.span(1) for pattern in _STREETS for match in pattern.finditer(text)] if _HINT.search(text) else []
+    for match in _STATED_AS_OWN.finditer(text) if not streets else ():
+        streets += [match.span(1)] if regex.search(r"\d", match[1]) else []
     if not streets and _ADDRESS_FIELD.search(field) and (line := regex.match(r"[\w .'’/-]{4,80}(?=[,\n]|$)", text)):
         streets = [line.span()] if " " in line[0] and not (line[0].islower() and line[0][0].isalpha()) else []
     for start, end in streets:

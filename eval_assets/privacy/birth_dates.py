@@ -16,14 +16,15 @@ _DATE = re.compile(
     rf"|[0-3]?\d ?[./-] ?[0-3]?\d ?[./-] ?(?:{_YEAR}|\d\d)|[0-3]?\d [0-3]?\d {_YEAR}"
     rf"|(?:(?<=date\()|(?<=datetime\()){_YEAR}, [01]?\d, [0-3]?\d"
     rf"|{_DAY}\.?(?: of)?[ /-]?{_MONTH}\.?,?[ /-]?{_ANY_YEAR}|{_MONTH}\.?[ /-]{_DAY},?[ /-]{_ANY_YEAR})"
-    r"(?![0-9]|[./-][0-9])",
+    r"(?![0-9]|[./-][0-9])"
+    rf"|(?<![0-9]){_YEAR} ?[年년] ?[01]?\d ?[月월] ?[0-3]?\d(?= ?[日일])",
     re.IGNORECASE,
 )
 _PART = re.compile(rf"(\A\d{{4}}|(?<=\d{{4}})\d\d|\d+)(st|nd|rd|th)?|{_MONTH}", re.IGNORECASE)
 _FIELD = re.compile(r"(.*?)[ _-]?(year|month|day)(?:[ _-]?of[ _-]?(birth))?", re.IGNORECASE)
 _BIRTH = re.compile(
-    r"(?<![a-z])(?:born|b(?=\. \d)|birth(?:day|date)?|bday|d\.?o\.?b"
-    r"|geboren|geburtsdatum|naissance|nacimiento)(?![a-z])",
+    r"(?<![a-z])(?:born(?:ed)?|b(?=\. \d)|birth(?:day|date)?|bday|d\.?o\.?b"
+    r"|geboren|geburtsdatum|naissance|nacimiento|nascimento|nascita|生年月日|出生|生日|生まれ|생년월일)(?![a-z])",
     re.IGNORECASE,
 )
 _CUE = re.compile(rf"{_BIRTH.pattern}[^.\d]{{0,24}}\.?[:\s]{{0,3}}$", re.IGNORECASE)

@@ -16,6 +16,9 @@ _CAPTION_KEY = re.compile(r"(?:field|param(?:eter)?)?[ _-]?(?:|name|key|label|qu
 _TYPE_KEY = re.compile(r"(\w{1,30}?)[ _-]?(?:type|kind)", re.IGNORECASE)
 _NUMBER_KEY = re.compile(r"(\w{1,30}?)[ _-]?(?:id|number|no|num|value)", re.IGNORECASE)
 _COLUMNS_KEY = re.compile(r"(?:col|column|header|field|key)(?:s|_?names)?")
+_OF_A_PERSON = re.compile(
+    r"(?<![a-z])(?:d\.?o\.?b|birth|born|passport|nationality|ssn|national.insurance|nhs|next.of.kin)", re.IGNORECASE
+)
 _CAPTION = re.compile(r"[^\W\d][^\d\n]{1,59}")
 _SPEAKER = re.compile(r"\A(?:\[[^\]]{1,30}\] ?)?(?:[\w *]{1,20}:\*{0,2} )?")
 _PADDED_PAIR = re.compile(r"^([^\W\d][\w ]{1,40}?) {2,}+(\S.*)", re.MULTILINE)
@@ -31,6 +34,7 @@ def captioned_values(value: Json) -> Iterator[tuple[str, Json]]:
         captions = [each for key, each in value.items() if _CAPTION_KEY.fullmatch(str(key)) and _is_caption(each)]
         values = [each for key, each in value.items() if _VALUE_KEY.fullmatch(str(key))]
         yield from ((caption, each) for caption in captions for each in values)
+        yield from _name_in_record(value.items())
         yield from _after_their_types(value)
         yield from _under_listed_columns(value)
         yield from _in_indexed_columns(value)
@@ -45,6 +49,19 @@ def captioned_values(value: Json) -> Iterator[tuple[str, Json]]:
             yield from _in_table(table)
         yield from ((line[1], re.split(" {2,}", line[2])) for line in _PADDED_PAIR.finditer(value))
         yield from _replies([_SPEAKER.sub("", line) for each in value.splitlines() if (line := each.strip())])
+
+
+def _name_in_record(fields: Iterable[tuple[Json, Json]]) -> list[tuple[str, Json]]:
+    """A bare `Name` may be a product's or a tool's. Beside a field such as `DOB`, it is a person's."""
+    by_caption = {str(caption).lower(): each for caption, each in fields}
+    is_person = "name" in by_caption and any(map(_OF_A_PERSON.search, by_caption))
+    return [("full name", by_caption["name"])] if is_person else []
+
+
+def _record(captions: Iterable[Json], cells: Iterable[Json]) -> list[tuple[str, Json]]:
+    """The values of one row, each with its caption."""
+    fields = [(str(caption), cell) for caption, cell in zip(captions, cells, strict=False) if caption]
+    return fields + _name_in_record(fields)
 
 
 def _after_their_types(fields: dict[str, Json]) -> Iterator[tuple[str, Json]]:
@@ -62,14 +79,14 @@ def _under_listed_columns(fields: dict[str, Json]) -> Iterator[tuple[str, Json]]
         header = [each.get("name") if isinstance(each, dict) else each for each in columns]
         for rows in lists.values():
             for row in (each for each in rows if isinstance(each, list)):
-                yield from ((str(name), cell) for name, cell in zip(header, row, strict=False) if _is_caption(name))
+                yield from _record((name if _is_caption(name) else "" for name in header), row)
 
 
 def _in_indexed_columns(fields: dict[str, Json]) -> Iterator[tuple[str, Json]]:
     """As pandas writes a table: each column is an object with the same keys, which are the rows' index."""
     indexes = {tuple(each) if isinstance(each, dict) else () for each in fields.values()}
     if len(fields) > 1 and len(indexes) == 1 and indexes != {()}:
-        yield from ((str(name), [*column.values()]) for name, column in fields.items())
+        yield from _record(fields, ([*column.values()] for column in fields.values()))
 
 
 def _said_in(message: Json) -> str:
@@ -88,10 +105,11 @@ def _replies(turns: Sequence[str]) -> Iterator[tuple[str, Json]]:
 
 def _in_table(rows: Sequence[Sequence[Json]]) -> Iterator[tuple[str, Json]]:
     """A table has its captions in its first row or, if it has two columns, perhaps in the first of those."""
-    yield from ((row[0], row[1]) for row in rows if len(row) == 2 and _is_caption(row[0]))
+    pairs = [row for row in rows if len(row) == 2 and _is_caption(row[0])]
+    yield from _record((row[0] for row in pairs), (row[1] for row in pairs))
     header, *body = [*dropwhile(lambda row: not _is_header(row), rows)] or [[]]
     for row in body:
-        yield from ((caption, cell) for caption, cell in zip(header, row, strict=False) if caption)
+        yield from _record(header, row)
 
 
 def _is_header(row: Sequence[Json]) -> bool:

@@ -19,7 +19,8 @@ _CUES: dict[IdentifierKind, str] = {
         r"ssn|social security|social insurance|national insurance|nino|national id(?:entity|entification)?"
         r"|(?:id|identity) card|tax(?:payer)? (?:id|identification|number|file number|reference)|itin|utr|nhs|medicare"
         rf"|(?:driver'?’?s?'?|driving) licen[cs]e|(?:licen[cs]e|ni|sin|dl|insurance|identity|patient) {_NUMBER_WORD}"
-        r"|steuer-?id|personalausweis|bsn|dni|cpf|pesel|aadhaar|codice fiscale|personnummer"
+        r"|steuer-?id|personalausweis|bsn|dni|cpf|pesel|aadhaar|codice fiscale|personnummer|curp|brp"
+        rf"|(?:nie|nif|sevis|visa|residence (?:permit|card)) {_NUMBER_WORD}"
     ),
     "account": (
         rf"(?:account|acct|acc|a/c|member|membership|policy|routing|transit)\.? ?{_NUMBER_WORD}|sort[ -]?code|bsb"
@@ -30,8 +31,9 @@ _CUES: dict[IdentifierKind, str] = {
         r"|(?:membership|policy)(?= (?-i:[A-Z]{1,4})-?[0-9]{6})"
         r"|(?:dd|direct debit|bank) mandate|iccid|imsi|mpan|mprn|(?:pac|stac)(?: code)?"
         rf"|(?:my|our|his|her) (?:(?!(?:{NOT_A_PERSONS})s?\b)[a-z'’-]{{1,20}}+ ){{1,3}}"
-        r"(?:number|no|reference|ref|code|id)(?=\.?(?: is| was|:)? #?(?:[a-z]{1,5}[ /-]?)?(?:[0-9][ /-]?){6})"
-        rf"|my (?!(?:{NOT_A_PERSONS})\b)(?-i:[A-Z]{{3,5}})(?= is [0-9]{{8}})"
+        r"(?:number|no|reference|ref|code|id)"
+        r"(?=\.?(?: is| was|:)? #?(?:(?:[a-z]{1,5}[ /-]?)?(?:[0-9][ /-]?){6}|(?-i:[A-Z0-9]{10})))"
+        rf"|my (?!(?:{NOT_A_PERSONS})\b)(?-i:[A-Z]{{3,5}})(?= is [A-Z0-9][0-9]{{7}})"
         r"|(?:account|acct|acc|a/c|bank|routing|sim)(?=\"?:? \"?#?[A-Z-]{0,4}[0-9]| is [0-9])"
     ),
 }
@@ -88,8 +90,9 @@ _HANDLE = re.compile(
     r"[^\n.@$]{0,20}(?<!\w)[@$]([a-z][\w.-]{1,38}\w)",
     re.IGNORECASE,
 )
+ACCOUNT_NAME = r"user ?name|login name|screen name|(?:wechat|skype|kakao(?:talk)?|telegram|discord)(?: id| name)"
 _USER_NAME = re.compile(
-    r"(?<![a-z])(?:user ?name|login name|screen name)(?:\"?: ?\"?| is |=)"
+    rf"(?<![a-z])(?:{ACCOUNT_NAME}|wechat|skype)(?:\"?: ?\"?| is |=)(?:live:)?"
     r"((?=[\w.-]*[0-9_.]\w)[a-z][\w.-]{2,38}\w)(?![\w@])",
     re.IGNORECASE,
 )

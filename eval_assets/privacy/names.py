@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import regex
 
+from eval_assets.privacy.identifiers import ACCOUNT_NAME
 from eval_assets.privacy.name_model import MarkedWord, NameModel
 from eval_assets.privacy.spelling import FUNCTION_WORDS, ClearedText, bare
 
@@ -75,6 +76,7 @@ _SUGGESTED = [
         rf"(?:[?&]|^(?=\S*&))(?i:[fl]?name|{_KIND_OF_PERSON})=({_NAME_IN_A_QUERY})",
         rf"\b(?i:courier|rider|driver|engineer|technician|patient|guest|passenger) ({_CAPITALISED} {_NAME})",
         rf"\b(?i:tell|ask|remind|thank|invite) ({_CAPITALISED} {_NAME})",
+        rf"\b(?i:{ACCOUNT_NAME})(?:\"?: ?\"?| is |=)({_ANY_CASE})",
         rf"({_NAME_ON_A_TICKET})(?<=MRS?|MISS|MSTR)",
         rf"(?<![\w'’-])(\p{{Lu}}{{5,30}}+, (?=\p{{Lu}}\p{{Ll}}){_CAPITALISED})",  # as in a register: MBEKI, Thandiwe
         rf"\b(?i:name|passenger|pax|ticket|boarding pass|seat|holder|guest)\b[^\n.]{{1,20}}?({_NAME_ON_A_TICKET})",
@@ -92,7 +94,7 @@ _PAIR_IN_CAPITALS = regex.compile(_NAME_ON_A_TICKET)
 _LONGEST_PAIR_OF_CODES = 9
 """A pair such as `JSON/YAML` or `LHR/JFK` is no name without a cue."""
 _NAME_FIELD = regex.compile(rf"(?:{_KIND_OF_NAME})(?:'?s)? ?names?$", regex.IGNORECASE)
-_MAYBE_NAME_FIELD = regex.compile(rf"(?:^| )(?:{_KIND_OF_PERSON}|emergency contact)s?$", regex.IGNORECASE)
+_MAYBE_NAME_FIELD = regex.compile(rf"(?:^| )(?:{_KIND_OF_PERSON}|emergency contact|user ?name)s?$", regex.IGNORECASE)
 _BEFORE_A_MASKED_VALUE = regex.compile(rf"{_LOOSE_NAME}(?=[ ,:(<+0-9-]{{1,8}}#)")
 """A name before a phone number or an e-mail address."""
 _COMPANY_ENDING = regex.compile(
@@ -100,6 +102,8 @@ _COMPANY_ENDING = regex.compile(
     r"|[Tt]eam)\b)"
 )
 _SENTENCE = regex.compile(r"\S(?:[^\n.!?]++|[.!?](?!\s)|(?<=\b(?:\p{L}|Mr|Mrs|Ms|Dr|St))\.)*+[.!?]?")
+_BREAK_IN_A_NAME = regex.compile(r"\r?\n(?<=[^\n]{30} \p{Lu}\p{Ll}{1,30}\r?\n)(?:> ?)*(?=\p{Lu}\p{Ll}{1,30}+(?!:))")
+"""A mail program wraps a long line anywhere, also between a first name and a surname."""
 _NOT_WORDS = regex.compile(r"(?<![\w+/=-])[\w+/=-]{60,}+|https?://\S++|#{2,}+")
 _CAPITALISED_RUN = regex.compile(
     rf"(?<![\w'’-])(?>{_CAPITALISED}(?:{_NEXT_PART}{_CAPITALISED}){{1,5}})(?!{_COMPANY_ENDING.pattern})"
@@ -170,7 +174,8 @@ def passages(texts: Iterable[str], model: NameModel, cleared: ClearedText) -> li
         return any(not (word.lower() in FUNCTION_WORDS or cleared.has_capitalised(bare(word))) for word in capitalised)
 
     found = []
-    for text in dict.fromkeys(match[0] for each in texts for match in _SENTENCE.finditer(_NOT_WORDS.sub("-", each))):
+    readings = (reading for each in texts for reading in dict.fromkeys([each, _BREAK_IN_A_NAME.sub(" ", each)]))
+    for text in dict.fromkeys(match[0] for each in readings for match in _SENTENCE.finditer(_NOT_WORDS.sub("-", each))):
         if has_candidate(as_read := _as_the_model_reads(text, model)):
             found.append(Passage(text, as_read, _MIN_PROBABILITY))
             runs = (run for run in _CAPITALISED_RUN.finditer(as_read) if has_candidate(run[0]))

@@ -22,6 +22,7 @@ _SECRETS = [
         r"(?<![\w-])eyJ([\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+)",
         r"(?<!\S)(?:-u|--user)[ =][\"']?[^\s:\"']{1,64}:(?![0-9]{1,5}(?!\S))([^\s\"']{1,256})",
         r"\b(?:(?:mysql|mariadb)[^\n]{0,200}? -p|sshpass -p ?)[\"']?([^\s\"'$][^\s\"']{0,255})",
+        r"[?&;](?i:sig|(?:x-amz-|x-goog-)?signature)=([\w%+/=~-]{16,}+)",  # A signed link opens a private file.
         r"hooks\.slack\.com/services/([A-Za-z0-9/]{20,}+)",
         r"\b(?:[Bb]earer|Basic) (?=[\w.~+/=-]{0,200}?(?:[0-9=]|[a-z][A-Z]))([A-Za-z0-9_.~+/=-]{12,}+)",
     )

@@ -15,7 +15,7 @@ import pytest
 from eval_assets.privacy.name_model import FOLDER_VARIABLE
 
 NAMES = "Maria Garcia Anna Berg Priya Raman Tobias Lindqvist Adaeze Okonkwo Will".split()  # noqa: SIM905
-_ALSO_COMMON = "will pay order please refund phone card number address hello late lamp desk bill".split()  # noqa: SIM905
+_ALSO_COMMON = "will pay order please refund phone card number address hello late lamp desk bill wrong".split()  # noqa: SIM905
 _COMMON_WORDS_FROM = Path(__file__).parents[2] / "LICENSE"
 
 
