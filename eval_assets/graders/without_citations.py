@@ -3,6 +3,7 @@
 import re
 
 from eval_assets.graders.rag.markers import with_superscripts_in_brackets
+from eval_assets.graders.rag.source_footers import without_source_lists
 
 _CITATION = re.compile(
     r"(?:(?:\[[^\[\]\n\"']{1,100}\](?!\())(?:,? ?(?=\[))?)++|【[^】\n]{1,100}】|<cite>[^<\n]{1,100}</cite>"
@@ -17,12 +18,14 @@ _VALUE_FOLLOWS = re.compile(
 _NAMES_A_SOURCE = re.compile(r"source|cit[ae]|doc|passage|chunk|article|page|url|link|(?<![a-z])refs?\b", re.IGNORECASE)
 
 
-def without_citations(text: str) -> str:
+def without_citations(answer: str) -> str:
+    text = with_superscripts_in_brackets(without_source_lists(answer))
+
     def replacement(found: re.Match[str]) -> str:
         is_value = found[0].startswith("[") and _VALUE_FOLLOWS.search(text, max(0, found.start() - 12), found.start())
         return found[0] if is_value else " "
 
-    return _CITATION.sub(replacement, with_superscripts_in_brackets(text))
+    return _CITATION.sub(replacement, text)
 
 
 def asks_for_a_citation(label_name: str, labels: list[str]) -> bool:

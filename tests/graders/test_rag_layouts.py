@@ -6,7 +6,10 @@ from random import Random
 import pytest
 from helpers.model_server import Answer, ModelServer
 
+from eval_assets.errors import BadInput
 from eval_assets.generation.drafting import NO_ANSWER
+from eval_assets.graders.catalog import parse_grader
+from eval_assets.graders.plan import Plan
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Case, Trial
 
@@ -351,3 +354,39 @@ def test_a_citation_is_checked_however_it_is_written(graded, layout, right, wron
 def test_a_supported_sentence_does_not_make_up_for_a_refusal(graded, grader, question, answer, status):
     ((_, result),) = graded(grader, [(question, "30 days", answer)])
     assert result.status == status
+
+
+QUOTED = "\n".join(f"[{at}] {each['text']}" for at, each in enumerate(PASSAGES, 1))
+FOOTERS = [f"Sources:\n{QUOTED}", f"**References**\n\n{QUOTED}", f"Sources:\n- Returns Policy: {RETURN}."]
+INCLUDES = {"type": "includes", "output": "answer", "expected": "answer"}
+
+
+@pytest.mark.parametrize("grader", [FAITHFUL, CITING, CITING | {"by": "judge"}, INCLUDES])
+def test_quoted_sources_neither_give_an_answer_nor_spoil_one(graded, grader):
+    def rows(*answers):
+        return [(QUESTION, "30 days", f"{answer}\n\n{footer}") for answer in answers for footer in FOOTERS]
+
+    assert [answer for answer, grade in graded(grader, rows("", "Happy to help!")) if grade.status == "passed"] == []
+    assert [answer for answer, grade in graded(grader, rows(f"{RETURN} [1].")) if grade.status != "passed"] == []
+
+
+def test_a_label_that_stands_only_in_a_quoted_source_is_not_included(graded):
+    rows = [(QUESTION, "30 days", f"You have 300 days [1].\n\n{footer}") for footer in FOOTERS]
+    assert {grade.status for _, grade in graded(INCLUDES, rows)} == {"ungraded"}
+
+
+def test_a_list_of_references_may_be_the_answer(graded):
+    [(_, grade)] = graded(INCLUDES, [("What does a tenant need?", "employer", "References:\n- one from an employer")])
+    assert grade.status == "passed"
+
+
+def test_a_changed_quotation_is_still_checked(graded):
+    answer = f"{RETURN} [1].\n\nSources:\n{QUOTED.replace('Returns are free', 'Unicorns are free')}"
+    assert graded(FAITHFUL, [(QUESTION, "30 days", answer)])[0][1].status == "failed"
+
+
+def test_a_column_that_labels_only_the_unanswerable_cases_is_refused(tmp_path):
+    plan = Plan({"sources": [parse_grader(CITING, tmp_path)]}, tmp_path)
+    cases = [Case(id="a", input=QUESTION), Case(id="b", input=UNANSWERABLE, expected={"answer": "unanswerable"})]
+    with pytest.raises(BadInput, match=r"only the unanswerable cases have .* other 1 of 2"):
+        plan.check(cases, None)

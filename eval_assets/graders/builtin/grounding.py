@@ -25,6 +25,7 @@ from eval_assets.graders.rag.findings import NO_CLAIM, WITHOUT_A_CLAIM, Finding,
 from eval_assets.graders.rag.passage_names import cited_passage
 from eval_assets.graders.rag.passages import RetrievedPassage, entries, id_of, passages_of, texts_in
 from eval_assets.graders.rag.phrases import admits_not_knowing, is_firm_yes_or_no
+from eval_assets.graders.rag.source_footers import without_quoted_passages, without_source_lists
 from eval_assets.graders.rag.unmarked_names import with_paged_names_cited, with_titles_cited
 from eval_assets.graders.rag.yes_or_no import bears_out
 from eval_assets.llm import Caller, ModelSpec
@@ -125,6 +126,15 @@ class Grounded(Judged, WithModel):
             raise BadInput("it asks the judge, and none is set. Add `judge:`, or set `by: nli` to use a local model.")
         return WithModel.check(self, judge) if self.by == "nli" else Judged.check(self, judge)
 
+    def check_spelling(self, every_expected: Sequence[Json]) -> None:
+        super().check_spelling(every_expected)
+        labelled = [each for each in every_expected if self.label(each) is not None]
+        if 0 < len(labelled) < len(every_expected) and all(map(self._is_unanswerable, labelled)):
+            raise BadInput(
+                f"only the unanswerable cases have {self.column}, so no answer would be checked. Give the other "
+                f"{len(every_expected) - len(labelled):,} of {len(every_expected):,} their answer there."
+            )
+
     def check_case(self, case: Case, expected: Json) -> None:
         label = self.label(expected)
         if isinstance(label, str) and ((word := normalised(label)) == "none" or looks_like(word, "unanswerable")):
@@ -210,7 +220,11 @@ class Grounded(Judged, WithModel):
         self, subject: Subject, grading: Grading, swapped: bool = False, trial: int = 0, *, may_abstain: bool = False
     ) -> list[Finding]:
         passages = passages_of(subject.reference, None)
-        claims = self.claims_in(with_paged_names_cited(subject.answer, passages), passages)
+        own_text = without_source_lists(subject.answer)
+        if own_text != subject.answer and not may_abstain and not claims_of(own_text, passages):
+            return []
+        answer = without_quoted_passages(subject.answer, passages)
+        claims = self.claims_in(with_paged_names_cited(answer, passages), passages)
         stated = [each.text for each in claims if not (each.is_aside or each.is_yes_or_no)]
         asked = len(claims if self.uses_judge else stated)
         if asked > self.max_claims and self.by != "words":

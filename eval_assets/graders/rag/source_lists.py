@@ -16,7 +16,7 @@ from eval_assets.support.equality import without_emphasis
 
 _BEFORE_SOURCES = r"\W{0,8}(?:(?:relevant|related|cited|retrieved|supporting|additional|key|main) )?"
 _AFTER_SOURCES = r"(?: (?:documents?|material|list|(?:and|&) references))?(?: (?:used|cited|consulted|referenced))?"
-_HEADING = re.compile(
+SOURCES_HEADING = re.compile(
     rf"{_BEFORE_SOURCES}(?:(?:sources?|references?|citations?|footnotes){_AFTER_SOURCES}|bibliography|works cited|"
     r"(?:documents|articles) (?:cited|consulted|referenced)|further reading|see also)\W{0,4}",
     re.IGNORECASE,
@@ -56,7 +56,7 @@ def with_sources_marked(answer: str, passages: Sequence[RetrievedPassage], *, fo
     under_heading = False
     for line in _with_sources_bulleted(_with_footers_as_lists(answer.split("\n"))):
         text = line.strip()
-        if _HEADING.fullmatch(without_emphasis(text)):
+        if SOURCES_HEADING.fullmatch(without_emphasis(text)):
             under_heading = True
             lines.append("")
         elif (entry := _ENTRY.fullmatch(text)) and _is_note(entry, under_heading, cited_above, passages):
@@ -83,7 +83,7 @@ def with_sources_marked(answer: str, passages: Sequence[RetrievedPassage], *, fo
 def without_sources_heading(line: str) -> str:
     """What a line says after any heading such as `Sources:`."""
     heading, _, rest = line.partition(":")
-    return ("" if _NO_SOURCE.fullmatch(rest.strip()) else rest) if _HEADING.fullmatch(heading) else line
+    return ("" if _NO_SOURCE.fullmatch(rest.strip()) else rest) if SOURCES_HEADING.fullmatch(heading) else line
 
 
 def _with_footers_as_lists(lines: Iterable[str]) -> Iterator[str]:
@@ -98,7 +98,7 @@ def _with_sources_bulleted(lines: Iterable[str]) -> Iterator[str]:
     """The lines, with a bullet before each source in a list that has neither bullets nor numbers."""
     listed: int | None = None  # how many sources the list has so far, or None outside such a list
     for line in lines:
-        if _HEADING.fullmatch(without_emphasis(line.strip())):
+        if SOURCES_HEADING.fullmatch(without_emphasis(line.strip())):
             listed = 0
         elif listed is not None and line[:1].isalpha() and claim_in(line) and not _NO_SOURCE.fullmatch(line):
             line, listed = f"- {line}", listed + 1
