@@ -13,7 +13,7 @@ from eval_assets.errors import BadInput, suggest
 from eval_assets.graders.base import Grader, label_at
 from eval_assets.graders.catalog import parse_grader
 from eval_assets.graders.evidence import CHECKS, PlannedGrade
-from eval_assets.graders.unread_labels import refuse_unread_labels
+from eval_assets.graders.unread_labels import check_no_label_is_overridden, refuse_unread_labels
 from eval_assets.llm import ModelSpec
 from eval_assets.model import Case, Json
 
@@ -105,6 +105,8 @@ class Plan:
             # Nobody can mend a production row, so an unusable label there only leaves its own grade ungraded.
             if case.stratum is None:
                 planned.grader.check_case(case, planned.expected)
+                if case.turns:
+                    check_no_label_is_overridden(case, planned, self.planned_grades(case))
         except (BadInput, ValueError) as error:
             turn = f", turn {planned.turn + 1}" if case.turns else ""
             raise BadInput(f"{_place(case)}{turn}, grader '{planned.name}' of {planned.skill}: {error}") from error

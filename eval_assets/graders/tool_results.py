@@ -64,6 +64,11 @@ class _Result(NamedTuple):
     """How many calls had been made when it came."""
 
 
+def acts(call: ToolCall) -> bool:
+    """Whether, by its name, the tool does something, and does not only look something up."""
+    return _ACTS.match(without_namespace(call.name)) is not None
+
+
 def successful(transcript: Sequence[Message]) -> list[ToolCall]:
     """The calls that are not known to have failed."""
     failed = failed_positions(transcript)
@@ -131,7 +136,7 @@ def _is_failure(result: Message, call: ToolCall) -> bool:
     value = printed_value(result.text) or structured(result.text)
     if result.is_error or reports_failure(value, is_tool_result=True):
         return True
-    if _ACTS.match(without_namespace(call.name)) and _says_it_did_not_act(result.text, value):
+    if acts(call) and _says_it_did_not_act(result.text, value):
         return True
     if pair := _NOTHING_AND_A_TEXT.fullmatch(result.text):
         return _is_failure(replace(result, text=pair["text"]), call)

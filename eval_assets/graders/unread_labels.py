@@ -49,6 +49,21 @@ def refuse_unread_labels(
                 raise _refusal(name, rows, read, len(cases))
 
 
+def check_no_label_is_overridden(case: Case, planned: PlannedGrade, others: Sequence[PlannedGrade]) -> None:
+    """Raise ValueError if a chain has an earlier label for a grader that only ever compares the latest."""
+    grader = planned.grader
+    if not (grader.at_end and grader.needs_label and grader.expected) or grader.may_read_any_label:
+        return
+    if any(not each.grader.at_end and each.grader.expected == grader.expected for each in others):
+        return
+    for turn, expected in enumerate((case.expected, *(each.expected for each in case.turns)), 1):
+        if grader.label(expected) not in (None, grader.label(planned.expected)):
+            raise ValueError(
+                f"it grades once, at the end, so the label {grader.column} of turn {turn} would never be checked. "
+                "Remove that label, and add a case that ends with that turn."
+            )
+
+
 def _reads(planned: PlannedGrade, expected: Json) -> bool:
     """Whether the grader reads a label among these, which are those of one turn."""
     grader = planned.grader

@@ -6,6 +6,7 @@ import pytest
 
 from eval_assets.errors import BadInput
 from eval_assets.graders import sql_queries
+from eval_assets.model import Case, Trial, Turn
 
 
 @pytest.fixture
@@ -101,3 +102,15 @@ def test_state(grade):
 @pytest.mark.parametrize("grader", [{"type": "file", "path": "a"}, {"type": "sql", "query": "SELECT 1", "value": 1}])
 def test_a_state_of_another_shape_is_ungraded(grade, grader):
     assert grade({**grader, "negate": True}, state={"cart": []}).status == "ungraded"
+
+
+def test_a_chains_parameter_comes_from_the_turn_that_has_the_label(grade_all, shop):
+    def graded(label, **compared_with):
+        turns = (Turn(input={"order": 8}, expected={"status": label}), Turn(input={"order": 9}))
+        trial = Trial(case_id="c", trial=0, status="completed", state=shop)
+        grader = {"type": "sql", "query": "SELECT status FROM orders WHERE id = :order", **compared_with}
+        return grade_all([grader], [(Case(id="c", input={"order": 7}, turns=turns), trial)])[0].status
+
+    assert (graded("open", expected="status"), graded("refunded", expected="status")) == ("passed", "failed")
+    with pytest.raises(BadInput, match="different values for :order"):
+        graded("open", value="refunded")

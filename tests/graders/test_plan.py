@@ -103,7 +103,7 @@ def test_missing_empty_hides_neither_a_misspelt_label_nor_unlabelled_traffic(pla
 
 def test_a_chain_is_graded_by_turn_and_at_its_end(grade_all):
     chain = case(
-        expected={"team": "a", "end": "early"},
+        expected={"team": "a"},
         checks=({"type": "latency", "max": 9},),
         turns=(
             Turn(input="y", expected={"end": "late"}, checks=({"type": "includes", "value": "b"},)),
@@ -121,6 +121,13 @@ def test_a_chain_is_graded_by_turn_and_at_its_end(grade_all):
         ("latency", 2, "passed"),
         ("includes", 1, "passed"),
     ]
+
+
+def test_an_earlier_label_that_nothing_would_check_is_refused(grade_all):
+    chain = case(expected={"end": "early"}, turns=(Turn(input="y", expected={"end": "late"}),))
+    trial = Trial(case_id="c", trial=0, status="completed", state="late")
+    with pytest.raises(BadInput, match="of turn 1 would never be checked"):
+        grade_all([{"type": "state", "expected": "end"}], [(chain, trial)])
 
 
 @pytest.mark.parametrize(("status", "later"), [("crashed", "ungraded"), ("completed", "failed")])

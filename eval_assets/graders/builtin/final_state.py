@@ -77,11 +77,17 @@ class SqlGrader(FinalStateGrader):
         return Decision(float(equal), reason, label, given[0] if len(given) == 1 and not several else given)
 
     def _values(self, case: Case, expected: Json) -> dict[str, Json]:
+        """In a chain, a parameter comes from the turn whose label is compared, or else from the nearest before it."""
+        turns = [(case.input, case.expected), *((each.input, each.expected) for each in case.turns)]
+        while self.needs_label and len(turns) > 1 and self.label(turns[-1][1]) is None:
+            turns.pop()
         whole = {"input": case.input, "expected": expected, "tenant": case.tenant}
         values = {}
         for name in sql_queries.parameters(self.query):
-            found = (pick(source, name) for source in (case.input, expected, case.expected, whole))
-            if (value := next((each for each in found if each is not None), None)) is None:
+            given = [value for turn in reversed(turns) if (value := _first_field(turn, name)) is not None]
+            if not self.needs_label and any(each != given[0] for each in given):
+                raise ValueError(f"the turns have different values for :{name}. Write the one to check in the query.")
+            if (value := given[0] if given else whole.get(name)) is None:
                 raise ValueError(f"the query has :{name}. Give the case input.{name} or expected.{name}.")
             values[name] = as_text(value) if isinstance(value, dict | list) else value
         return values
@@ -182,6 +188,10 @@ class StateGrader(FinalStateGrader):
             check_keys_exist(label, part)
         fault = difference(part, label, subset=self.subset)
         return Decision(float(fault is None), fault or "the state is as expected", label, part)
+
+
+def _first_field(sources: Collection[Json], name: str) -> Json:
+    return next((value for each in sources if (value := pick(each, name)) is not None), None)
 
 
 def _require_state(facts: TargetFacts, part: str, option: str) -> None:

@@ -13,7 +13,7 @@ from eval_assets.graders.evidence import Decision, Evidence
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.names import split_names, tool_names
 from eval_assets.graders.target_facts import TargetFacts
-from eval_assets.graders.tool_results import successful
+from eval_assets.graders.tool_results import acts, successful
 from eval_assets.model import Json, ToolCall, pick, tool_calls_in
 from eval_assets.support import patterns
 from eval_assets.support.equality import difference, prose
@@ -33,7 +33,8 @@ class ToolArgumentsGrader(RequiringOrForbidding):
     """A regular expression that occurs in every call. There must be a call."""
     forbidden: patterns.Pattern | None = None
     """A regular expression that occurs in no call."""
-
+    any_call: bool | None = None
+    """One call with the label's arguments is enough, even of a tool that acts, such as `charge`."""
     may_be_absent: bool | None = None
     """The argument is optional, so a trial whose calls all leave it out can pass `forbidden`."""
 
@@ -125,12 +126,24 @@ class ToolArgumentsGrader(RequiringOrForbidding):
         if self.required and not self.negate and not self._calls(successful(seen.transcript)):
             failed = tuple(at for at, _ in made)
             return Decision(0.0, f"no successful call of {self.tool}", self.required, values, faulty_calls=failed)
-        if self.expected:
-            done = (value for call in self._calls(successful(seen.transcript)) for value in self._values(call))
-            if all(difference(structured(value), structured(seen.label), subset=True) for value in done):
-                reason = f"no successful call of {self.tool} has these arguments"
-                return Decision(0.0, reason, seen.label, values, faulty_calls=tuple(at for at, _ in made))
+        if self.expected and (fault := self._against_label(seen)):
+            return Decision(0.0, fault, seen.label, values, faulty_calls=tuple(at for at, _ in made))
         return Decision(1.0, f"the arguments fit in {len(values)} calls", seen.label if self.expected else None, values)
+
+    def _against_label(self, seen: Evidence) -> str | None:
+        """Why the calls do not have the label's arguments. A second look-up is harmless, but a second charge is not."""
+        label = structured(seen.label)
+
+        def fits(call: ToolCall) -> bool:
+            return any(not difference(structured(value), label, subset=True) for value in self._values(call))
+
+        done = self._calls(successful(seen.transcript))
+        if not (right := {call.name for call in done if fits(call)}):
+            return f"no successful call of {self.tool} has these arguments"
+        wrong = next((call for call in done if call.name in right and acts(call) and not fits(call)), None)
+        if wrong is None or self.any_call or self.negate:
+            return None
+        return f"{wrong.name} was also called with other arguments; if that is harmless, set `any_call: true`"
 
     async def _has_forbidden(self, pattern: str, value: Json) -> bool:
         named = [(path.rpartition(".")[2], value) for path in split_names(self.argument)]
