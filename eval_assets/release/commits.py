@@ -13,6 +13,7 @@ from eval_assets.model import Case, Run, Trial
 from eval_assets.release import approval_store
 from eval_assets.release.installed_copies import stale_copy
 from eval_assets.release.outside_files import files_that_belong_inside, uninstalled_modules, why_outside
+from eval_assets.release.running_servers import why_server_may_be_stale
 from eval_assets.release.target_files import data_files_in_code, deciding_files, files_used
 from eval_assets.store import Store, results
 from eval_assets.support.git import (
@@ -104,6 +105,8 @@ def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | N
     if target.functions() and (stale := stale_copy(root, imported)):
         copy, own = stale
         return f"the installed {copy} was imported, and differs from the commit's {own}. Install the commit's package"
+    if reason := why_server_may_be_stale(target):
+        return reason
     deciding = deciding_files(target)
     read = [*map(str, deciding)]
     named = map(str, data_files_in_code(target, started))

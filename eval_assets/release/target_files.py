@@ -24,7 +24,7 @@ _KEY = re.compile(
 """One word alone, a long token, or a setting that is named like a key."""
 _LOCAL_FILE = re.compile(r"(^|\.)env(rc)?($|\.)|^\.netrc$|\.(pem|crt|cer|pub|log|lock|pid)$|cache|~$", re.IGNORECASE)
 _LOCAL_FOLDER = re.compile(
-    r"^\.|cache|^(secrets?|credentials?|keys|certs|node_modules|(site|dist)-packages|nltk_data|.*\.egg-info)$",
+    r"cache|^(secrets?|credentials?|keys|certs|node_modules|(site|dist)-packages|nltk_data|.*\.egg-info)$",
     re.IGNORECASE,
 )
 
@@ -56,7 +56,8 @@ def files_used(target: Target, opened: Collection[Path], top: Path, started: dat
         for path in project_modules(function.partition(":")[0], target.root).values()
     }
     inputs = (path for path in opened if is_older(path, started) and path.resolve() not in modules)
-    files = [path for path in inputs if not is_rightly_out_of_git(path, target.root.resolve())]
+    named = {path.name for path in data_files_in_code(target, started)}
+    files = [path for path in inputs if not is_rightly_out_of_git(path, target.root.resolve(), named)]
     scripts = {module for path in files if path.suffix == ".py" for module in script_modules(path.resolve(), top)}
     return [*files, *scripts, *_data_files(target.root, _paths_in_all(scripts), started)]
 
@@ -70,9 +71,14 @@ def data_files_in_code(target: Target, started: datetime) -> list[Path]:
     return _data_files(target.root, [*paths_in_code(target), *_paths_in_all(scripts)], started)
 
 
-def is_rightly_out_of_git(file: Path, root: Path) -> bool:
-    """Whether it is what each machine keeps for itself: a key, a log, a cache, a model or another binary file."""
+def is_rightly_out_of_git(file: Path, root: Path, data_names: Collection[str] = ()) -> bool:
+    """Whether it is what each machine keeps for itself: a key, a log, a cache, a model or another binary file.
+
+    So is a file in a hidden folder, unless it has one of `data_names`, and so may stand in for that data file.
+    """
     folders = [folder for folder in (file.parent.resolve() / file.name).parents if not root.is_relative_to(folder)]
+    if file.name not in data_names and any(folder.name.startswith(".") for folder in folders):
+        return True
     if any(_LOCAL_FOLDER.search(folder.name) or _is_installed_or_a_model(folder) for folder in folders):
         return True
     if file.suffix == ".py":

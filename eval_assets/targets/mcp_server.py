@@ -3,11 +3,12 @@
 import asyncio
 import inspect
 import keyword
+import os
 import re
 import shutil
 import sys
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from importlib import import_module
 from importlib.util import find_spec
@@ -25,7 +26,14 @@ from eval_assets.privacy.secret_values import is_name_of_secret
 from eval_assets.privacy.secrets import declare_variable, scrub
 from eval_assets.support.failure_reports import reports_failure
 from eval_assets.support.json_text import structured
-from eval_assets.support.source_files import file_digest, files_in_command, script_modules
+from eval_assets.support.source_files import (
+    file_digest,
+    files_in_command,
+    imports_of,
+    project_modules,
+    script_modules,
+    statements_of,
+)
 from eval_assets.support.spec import Spec
 from eval_assets.targets.tools import Tool
 from eval_assets.targets.workspace import Workspace
@@ -42,7 +50,7 @@ class McpServer(Spec):
     command: list[str] = []
     """The program and its arguments. `{folder}` and `{database}` stand for the trial's own. `python` is the run's."""
     env: dict[str, str] = {}
-    """Variables for the command. Of your own, it inherits only a few such as PATH and HOME."""
+    """Variables for the command. Of your own, it inherits only PATH, PYTHONPATH and a few more."""
     url: Url | None = None
     """The address of a server that speaks Streamable HTTP."""
     headers: Headers = {}
@@ -78,7 +86,17 @@ class McpServer(Spec):
     def named_files(self) -> list[Path]:
         """The project's own files that the command names, with the modules that its Python scripts import."""
         named = self._own_files(self.command)
-        return sorted({*named}.union(*(script_modules(path, self.root) for path in named if path.suffix == ".py")))
+        scripts = [path for path in named if path.suffix == ".py"]
+        modules = {module for path in scripts for module in script_modules(path, self.root)}
+        return sorted({*named, *modules, *self._imported_through_path(modules)})
+
+    def _imported_through_path(self, modules: set[Path]) -> Iterator[Path]:
+        """What the modules import from the folders in the server's own PYTHONPATH, apart from installed packages."""
+        entries = filter(None, self.env.get("PYTHONPATH", "").split(os.pathsep))
+        for folder in (self.root / each for each in entries if "site-packages" not in each):
+            for module in modules:
+                for imported in imports_of(module.stem, module, statements_of(module)):
+                    yield from project_modules(imported.full_name, folder).values()
 
     def files_in_variables(self) -> list[Path]:
         """The project's own files that `env` names, apart from keys. The server may read them, or write them."""
@@ -125,6 +143,9 @@ class McpServer(Spec):
                 return text.replace("{folder}", str(space.folder)).replace("{database}", str(space.database))
 
             arguments, env = list(map(filled, self.command[1:])), {k: filled(v) for k, v in self.env.items()}
+            # `candidate` puts its worktree there, ahead of an editable install that points at another commit.
+            if inherited := os.environ.get("PYTHONPATH"):
+                env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), inherited]))
             server = mcp.StdioServerParameters(command=self._program(), args=arguments, env=env, cwd=self.root)
             transport = mcp.stdio_client(server, errlog=log)
         if is_version_2:

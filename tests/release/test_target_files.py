@@ -299,3 +299,10 @@ def test_a_config_that_git_ignores_blocks_the_approval(project):
     commit(project, {".gitignore": "*.local.yaml\n"})
     project.config = project.write("evals.local.yaml", project.config.read_text())
     assert "git ignores the config evals.local.yaml" in refusal(project)
+
+
+@pytest.mark.slow
+def test_a_file_in_a_hidden_folder_may_not_stand_in_for_a_committed_one(project):
+    files = {"menu.json": "{}", "local/.mine/menu.json": "{}"}
+    commit(project, files, "open(next(HERE.glob('local/.m*/*'), 'menu.json')).close()")
+    assert "local/.mine/menu.json decides the target's answers, but git ignores it" in refusal(project)

@@ -1,5 +1,6 @@
 """Environments whose tools come from an MCP server."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -223,6 +224,61 @@ def test_an_approval_needs_the_servers_code_and_data_in_the_commit(project, runs
     answer = approved("HEAD", whole.config)
     assert bool(answer) == (not ignored)
     assert answer or f"{ignored} decides the target's answers" in answer.reason
+
+
+def committed_for_release(project, server, files):
+    whole = Project(project.root)
+    for name, text in {"agent.py": FORGIVING, "cases.csv": "input,expected\nmilk,kept milk\n", **files}.items():
+        whole.write(name, text)
+    whole.git("init")
+    whole.write(".gitignore", "__pycache__\n.evals")
+    target = {"python": "agent:handle", "environment": {"folder": True, "mcp": server}}
+    whole.configure(target=target, tiers={"release": {"dataset": "cases.csv"}})
+    whole.commit()
+    return whole
+
+
+IMPORTING_SERVER = "import words\n" + SERVER.replace("kept {text}", "{words.VERB} {text}")
+
+
+@pytest.mark.slow
+def test_a_candidates_server_imports_the_candidates_code(project, monkeypatch):
+    files = {"server.py": IMPORTING_SERVER, "src/words.py": "VERB = 'lost'"}
+    whole = committed_for_release(project, NOTES["mcp"], files)
+    whole.write("src/words.py", "VERB = 'kept'")
+    whole.commit()
+    monkeypatch.setenv("PYTHONPATH", f"{whole.root / 'src'}{os.pathsep}{os.environ.get('PYTHONPATH', '')}")
+    assert [whole.cli("candidate", commit).code for commit in ("HEAD", "HEAD~1")] == [0, 1]
+
+
+@pytest.mark.slow
+def test_a_candidates_server_may_not_import_from_the_checkout(project):
+    server = NOTES["mcp"] | {"env": {"PYTHONPATH": str(project.root / "lib")}}
+    whole = committed_for_release(project, server, {"server.py": IMPORTING_SERVER, "lib/words.py": "VERB = 'kept'"})
+    assert whole.cli("candidate", "HEAD").code == 3
+    assert "words.py, which is in another checkout" in approved("HEAD", whole.config).reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_in_repository", [True, False])
+def test_the_repositorys_own_server_must_be_started_by_the_run(project, is_in_repository):
+    port = free_port()
+    files = {"official.py": OFFICIAL_SERVER} if is_in_repository else {}
+    whole = committed_for_release(project, {"url": f"http://127.0.0.1:{port}/mcp"}, files)
+
+    def is_listening():
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen([sys.executable, "-c", OFFICIAL_SERVER, str(port)], stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_for(is_listening)
+            assert whole.evaluate("release").verdict == "pass"
+        finally:
+            server.kill()
+    answer = approved("HEAD", whole.config)
+    assert bool(answer) != is_in_repository
+    assert answer or "this commit's official.py" in answer.reason
 
 
 @pytest.mark.slow
