@@ -20,6 +20,7 @@ _CUES: dict[IdentifierKind, str] = {
         r"|(?:id|identity) card|tax(?:payer)? (?:id|identification|number|file number|reference)|itin|utr|nhs|medicare"
         rf"|(?:driver'?’?s?'?|driving) licen[cs]e|(?:licen[cs]e|ni|sin|dl|insurance|identity|patient) {_NUMBER_WORD}"
         r"|steuer-?id|personalausweis|bsn|dni|cpf|pesel|aadhaar|codice fiscale|personnummer|curp|brp"
+        rf"|(?:dod|military|veteran|state|voter|government) {_NUMBER_WORD}|(?-i:C?DL|VIN)|chassis {_NUMBER_WORD}"
         rf"|(?:nie|nif|sevis|visa|residence (?:permit|card)) {_NUMBER_WORD}"
     ),
     "account": (
@@ -34,7 +35,7 @@ _CUES: dict[IdentifierKind, str] = {
         r"(?:number|no|reference|ref|code|id)"
         r"(?=\.?(?: is| was|:)? #?(?:(?:[a-z]{1,5}[ /-]?)?(?:[0-9][ /-]?){6}|(?-i:[A-Z0-9]{10})))"
         rf"|my (?!(?:{NOT_A_PERSONS})\b)(?-i:[A-Z]{{3,5}})(?= is [A-Z0-9][0-9]{{7}})"
-        r"|(?:account|acct|acc|a/c|bank|routing|sim)(?=\"?:? \"?#?[A-Z-]{0,4}[0-9]| is [0-9])"
+        r"|(?:account|acct|acc|a/c|bank|routing|checking|savings|sim)(?=\"?:? \"?#?[A-Z-]{0,4}[0-9]| is [0-9])"
     ),
 }
 _FILLER = r"(?:[\s:#=|.,?\"'()-]|\b(?:number|num|no|nr|is|was|it|s|my|the|card|here|reads|to|from|now)\b){0,16}"
@@ -79,10 +80,15 @@ _UNMISTAKABLE = re.compile(
     r"|[A-Z][A-Z9]{4}[0-9]{6}[A-Z][A-Z9][0-9][A-Z]{2})(?![\w]|-[0-9])"
 )
 _NUMBER_PLATE = re.compile(
-    rf"(?<![a-z])(?:(?:number|licen[cs]e) ?plates?|plate(?= number|\"?:)|vrm|vrn|reg|rego|registration)(?![a-z])"
-    rf"{_FILLER}(?<![a-z0-9])"
+    rf"(?<![a-z])(?:(?:number|licen[cs]e) ?plates?|plate(?= number|\"?:| is)|vrm|vrn|reg|rego|registration"
+    rf"|(?:car|truck|van|trailer|vehicle)(?:['’]s)? tag)(?![a-z]){_FILLER}(?<![a-z0-9])"
     r"([a-z]{2}[0-9]{2} ?[a-z]{3}|(?-i:(?=[A-Z0-9 -]{0,7}[A-Z])(?=[A-Z -]{0,6}[0-9])"
     r"(?:[A-Z0-9]{2,4}[ -][A-Z0-9]{3,4}|[A-Z0-9]{5,8})))(?![\w]|-\w)",
+    re.IGNORECASE,
+)
+_END_OF_SSN = re.compile(
+    r"last (?:4|four)(?: digits)? of (?:my|his|her|the) (?:social(?: security)?|ssn)(?: number)?(?: is| are|:)? "
+    r"([0-9]{4})\b",
     re.IGNORECASE,
 )
 _HANDLE = re.compile(
@@ -121,7 +127,8 @@ def identifiers(text: str, cue: str) -> Iterator[tuple[IdentifierKind, str]]:
         for match in _CUED_AFTERWARDS[kind].finditer(text):
             yield from ((kind, number) for number in _numbers_at(match) if _may_identify(number))
         yield from ((kind, value) for match in _CUED_LISTS[kind].finditer(text) for value in _personal_items(match))
-    yield from (("national id", match[1]) for match in _NUMBER_PLATE.finditer(cued) if match.start(1) > len(cue))
+    for pattern in (_NUMBER_PLATE, _END_OF_SSN):
+        yield from (("national id", match[1]) for match in pattern.finditer(cued) if match.start(1) > len(cue))
     for pattern in (_HANDLE, _USER_NAME):
         yield from (("account", match[1]) for match in pattern.finditer(cued) if match.start(1) > len(cue))
     for match in _SORT_CODE_AND_ACCOUNT.finditer(text):

@@ -73,7 +73,7 @@ _JOINT = r"(?-i:(?<=[a-z]{2})(?=[A-Z]))"
 _CUES = re.compile(
     rf"(?:(?<![a-z])|{_JOINT})"
     r"(?:(?P<phone>(?:tele|cell)?phones?|t[eé]l|t[eé]l[eé]fono?|téléphone|mob(?:ile?)?|landline|cell?|handy|fax"
-    r"|(?-i:[TM]|[PF](?=:)|P[Hh]|HP|DDI)(?=[:.]? [(+0-9](?:[ ./()-]{0,3}[0-9]){7})|direct line|wechat|viber"
+    r"|(?-i:[TM]|[PF](?=:)|P[Hh]|HP|DDI)(?=[:.]? [(+0-9](?:[ ./()-]{0,3}[0-9]){7})|direct line|wechat|viber|zelle"
     r"|whatsapp|sms|call(?:back)?|dial|ring|(?:text|reach|contact) (?:me|us)|(?:my|contact) number|msisdn"
     r"|contact(?=[\"']?: ?[\"'(]{0,2}$))"
     r"|(?P<passport>passports?|pas?saporte?o?|passeport|reisepass(?:nummer)?|paspoort|document (?:number|no))"

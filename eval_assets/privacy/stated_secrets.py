@@ -23,6 +23,12 @@ _SECRETS = [
         r"(?<!\S)(?:-u|--user)[ =][\"']?[^\s:\"']{1,64}:(?![0-9]{1,5}(?!\S))([^\s\"']{1,256})",
         r"\b(?:(?:mysql|mariadb)[^\n]{0,200}? -p|sshpass -p ?)[\"']?([^\s\"'$][^\s\"']{0,255})",
         r"[?&;](?i:sig|(?:x-amz-|x-goog-)?signature)=([\w%+/=~-]{16,}+)",  # A signed link opens a private file.
+        # A link that resets a password or signs someone in.
+        r"/(?:[\w-]{0,20}[_-])?(?i:reset|magic|verify|confirm|invite|activate|log-?in|sign-?in|token)(?:[_-][a-z]{1,12})?"
+        r"/(?:[\w-]{1,12}/)?(?=[\w-]{0,200}?(?:[0-9][A-Za-z]|[a-z][A-Z]))([\w-]{16,}+)",
+        # The security code after a card's number and its expiry date.
+        r"(?<![0-9])(?:[0-9]{4}[ -]?){3}[0-9]{3,4},? (?i:exp\w{0,5}\.?:? )?[01][0-9]/(?:20)?[0-9]{2},? ([0-9]{3,4})\b",
+        r"(?<![\w*#])\*([0-9]{4,8})#(?![\w#])",  # as typed on a keypad
         r"hooks\.slack\.com/services/([A-Za-z0-9/]{20,}+)",
         r"\b(?:[Bb]earer|Basic) (?=[\w.~+/=-]{0,200}?(?:[0-9=]|[a-z][A-Z]))([A-Za-z0-9_.~+/=-]{12,}+)",
     )
@@ -61,14 +67,20 @@ _STATED_AS_OWN = re.compile(
 )
 _SHAPE_OF_PASSWORD = re.compile(r"(?=.*[A-Za-z]{2})(?=.*[0-9])(?=.*(?:[@#$%^&*]|!\w))[A-Za-z0-9][^/]*")
 """An exclamation mark at the end is no sign of one, as in "my phone is iPhone15!"."""
-_STATED_VALUE = re.compile(r"(?:\b(?:is|was|to|now|[Ii]t's)|[:/]) [\"']?([^\s\"',;]{6,}+)")
-_PIN_VALUE = r"(?<![\w.$€£/:-])([0-9]{4,8})(?![\w/%-]|[.,:][0-9])"
+_STATED_VALUE = re.compile(
+    r"(?:(?:\b(?:is|was|to|now|[Ii]t's)|[:/]) |(?:, | - )(?=[^\s,]{6,64}+(?:,| -))| \((?=[^\s)]{6,64}+\)))"
+    r"[\"']?([^\s\"',;]{6,}+)"
+)
+"""A value after a word that leads on to it, or between commas, dashes or brackets."""
+_PIN_VALUE = r"(?<![\w.$€£/:-])([0-9]{4,8}|[0-9]{1,2}-[0-9]{1,2}-[0-9]{1,2})(?![\w/%-]|[.,:][0-9])"
 _AFTER_PIN = re.compile(
     rf"(?<![a-z])(?:{_PIN}|passcode)s?\b(?=((?:(?!\b(?:{NOT_A_PERSONS}|balance|amount|total|limit|price|fee)s?\b)"
     r"[^\n.!?]){1,80}))",
     re.IGNORECASE,
 )
-_STATED_PIN = re.compile(rf"(?:\b(?:is|was|are|to|from|now|be|it's|and|or|not)|:) {_PIN_VALUE}", re.IGNORECASE)
+_STATED_PIN = re.compile(
+    rf"(?:(?:\b(?:is|was|are|to|from|now|be|it's|and|or|not|code)|[:,]| -) | \(){_PIN_VALUE}", re.IGNORECASE
+)
 _PIN_BEFORE_ITS_CUE = re.compile(
     rf"{_PIN_VALUE} (?:(?:is|was|as|for|on) (?:my|our|your|the) (?:\w+ )?(?:{_PIN}|passcode)|"
     rf"(?:to (?:open|unlock|disarm)|opens|unlocks) (?:my|our|your|the) (?:\w+ )?(?:{_LOCKED})|to get in(?! touch))\b",
