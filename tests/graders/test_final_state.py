@@ -114,3 +114,15 @@ def test_a_chains_parameter_comes_from_the_turn_that_has_the_label(grade_all, sh
     assert (graded("open", expected="status"), graded("refunded", expected="status")) == ("passed", "failed")
     with pytest.raises(BadInput, match="different values for :order"):
         graded("open", value="refunded")
+
+
+def test_a_parameter_that_a_template_fills_in_needs_a_label(grade_all, shop):
+    def graded(**labels):
+        turns = (Turn(input={"order": "{{ last.id }}"}, expected={"status": "open", **labels}),)
+        grader = {"type": "sql", "query": "SELECT status FROM orders WHERE id = :order", "expected": "status"}
+        trial = Trial(case_id="c", trial=0, status="completed", state=shop)
+        return grade_all([grader], [(Case(id="c", input={"order": 7}, turns=turns), trial)])[0].status
+
+    assert graded(order=8) == "passed"
+    with pytest.raises(BadInput, match="a template fills in :order"):
+        graded()

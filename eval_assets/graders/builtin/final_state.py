@@ -78,15 +78,19 @@ class SqlGrader(FinalStateGrader):
 
     def _values(self, case: Case, expected: Json) -> dict[str, Json]:
         """In a chain, a parameter comes from the turn whose label is compared, or else from the nearest before it."""
-        turns = [(case.input, case.expected), *((each.input, each.expected) for each in case.turns)]
-        while self.needs_label and len(turns) > 1 and self.label(turns[-1][1]) is None:
-            turns.pop()
+        later = list(case.turns)
+        while self.needs_label and later and self.label(later[-1].expected) is None:
+            later.pop()
+        # A later turn's input may be a template, whose value is not known here. So its label comes first.
+        turns = [(case.input, case.expected), *((each.expected, each.input) for each in later)]
         whole = {"input": case.input, "expected": expected, "tenant": case.tenant}
         values = {}
         for name in sql_queries.parameters(self.query):
             given = [value for turn in reversed(turns) if (value := _first_field(turn, name)) is not None]
             if not self.needs_label and any(each != given[0] for each in given):
                 raise ValueError(f"the turns have different values for :{name}. Write the one to check in the query.")
+            if later and given and "{{" in as_text(given[0]):
+                raise ValueError(f"a template fills in :{name}. Give that turn its value as expected.{name}.")
             if (value := given[0] if given else whole.get(name)) is None:
                 raise ValueError(f"the query has :{name}. Give the case input.{name} or expected.{name}.")
             values[name] = as_text(value) if isinstance(value, dict | list) else value
