@@ -50,7 +50,7 @@ class McpServer(Spec):
     command: list[str] = []
     """The program and its arguments. `{folder}` and `{database}` stand for the trial's own. `python` is the run's."""
     env: dict[str, str] = {}
-    """Variables for the command. Of your own, it inherits only PATH, PYTHONPATH and a few more."""
+    """Variables for the command. It inherits only a few, such as PATH and PYTHONPATH."""
     url: Url | None = None
     """The address of a server that speaks Streamable HTTP."""
     headers: Headers = {}

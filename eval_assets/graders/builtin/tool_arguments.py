@@ -34,7 +34,7 @@ class ToolArgumentsGrader(RequiringOrForbidding):
     forbidden: patterns.Pattern | None = None
     """A regular expression that occurs in no call."""
     any_call: bool | None = None
-    """One call with the label's arguments is enough, even of a tool that acts, such as `charge`."""
+    """Let a tool that acts, such as `charge`, have calls besides the labelled one."""
     may_be_absent: bool | None = None
     """The argument is optional, so a trial whose calls all leave it out can pass `forbidden`."""
 
