@@ -26,7 +26,7 @@ _CUES: dict[IdentifierKind, str] = {
     "account": (
         rf"(?:account|acct|acc|a/c|member|membership|policy|routing|transit)\.? ?{_NUMBER_WORD}|sort[ -]?code|bsb"
         r"|bank(?:ing)? (?:account|details)|kontonummer|frequent[ -]fl[yi]er|known travell?er"
-        rf"|(?:loyalty|rewards?|miles)(?: card)? {_NUMBER_WORD}"
+        rf"|(?:loyalty|rewards?|miles)(?: card)? {_NUMBER_WORD}|gift ?card"
         r"|(?:customer|client|subscriber|sim(?: card)?) (?:number|num|no|reference|ref)"
         rf"|(?:student|pupil|employee|staff|payroll|candidate|certificate) {_NUMBER_WORD}|upn"
         r"|(?:membership|policy)(?= (?-i:[A-Z]{1,4})-?[0-9]{6})"
@@ -96,6 +96,10 @@ _HANDLE = re.compile(
     r"[^\n.@$]{0,20}(?<!\w)[@$]([a-z][\w.-]{1,38}\w)",
     re.IGNORECASE,
 )
+_PROFILE_LINK = re.compile(
+    r"\b(?:paypal\.me/|monzo\.me/|revolut\.me/|venmo\.com/(?:u/)?|cash\.app/\$|linkedin\.com/in/)([a-z][\w.-]{1,58}\w)",
+    re.IGNORECASE,
+)
 ACCOUNT_NAME = r"user ?name|login name|screen name|(?:wechat|skype|kakao(?:talk)?|telegram|discord)(?: id| name)"
 _USER_NAME = re.compile(
     rf"(?<![a-z])(?:{ACCOUNT_NAME}|wechat|skype)(?:\"?: ?\"?| is |=)(?:live:)?"
@@ -129,7 +133,7 @@ def identifiers(text: str, cue: str) -> Iterator[tuple[IdentifierKind, str]]:
         yield from ((kind, value) for match in _CUED_LISTS[kind].finditer(text) for value in _personal_items(match))
     for pattern in (_NUMBER_PLATE, _END_OF_SSN):
         yield from (("national id", match[1]) for match in pattern.finditer(cued) if match.start(1) > len(cue))
-    for pattern in (_HANDLE, _USER_NAME):
+    for pattern in (_HANDLE, _PROFILE_LINK, _USER_NAME):
         yield from (("account", match[1]) for match in pattern.finditer(cued) if match.start(1) > len(cue))
     for match in _SORT_CODE_AND_ACCOUNT.finditer(text):
         if match[1].count("-") == 2 and not _AFTER_WORD.match(text, match.start()):

@@ -68,6 +68,7 @@ _DIGITS = re.compile(r"[0-9]+")
 # Where a national number that begins with 0 is looked for, in order.
 _TRUNK_ZERO = (44, 33, 61, 49)
 
+_STOP = re.compile(r"[?!]\s|(?<!\bno)(?<!\bnr)(?<!\bref)(?<!\bnum)\.\s", re.IGNORECASE)
 _JOINT = r"(?-i:(?<=[a-z]{2})(?=[A-Z]))"
 """Where two words meet in `orderId`."""
 _CUES = re.compile(
@@ -106,7 +107,9 @@ def plain(text: str) -> str:
 
 def _cue(text: str, at: int) -> str | None:
     """The kind of number that the nearest cue word before `at` announces, such as `phone` after "call"."""
-    cues = [match.lastgroup for match in _CUES.finditer(text, max(0, at - 48), at)]
+    matches = _CUES.finditer(text, max(0, at - 48), at)
+    # A word such as "order" excuses only the numbers of its own sentence.
+    cues = [each.lastgroup for each in matches if each.lastgroup != "other" or not _STOP.search(text, each.start(), at)]
     if cues[-2:] == ["passport", "other"] and _PASSPORT_AND_ID.search(text, max(0, at - 48), at):
         return "passport"
     return {"zh": "phone", "sign": "other"}.get(cues[-1] or "", cues[-1]) if cues else None
@@ -183,9 +186,8 @@ def _cards(text: str) -> Iterator[PersonalSpan]:
 
 def _cue_is_adjacent(text: str, at: int) -> bool:
     before = text[max(0, at - 30) : at].lower()
-    return bool(
-        re.search(r"(?:order|invoice|tracking|serial|imei)(?:[ _]?(?:number|no|id|is)){0,2}[ .:#=\"']{1,4}$", before)
-    )
+    cue = r"(?:order|invoice|tracking|serial|imei)(?:[ _]?(?:number|no\.?|id|is)){0,2}[ :#=\"']{1,4}$"
+    return re.search(cue, before) is not None
 
 
 def _phones(text: str) -> Iterator[PersonalSpan]:

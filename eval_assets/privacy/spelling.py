@@ -50,15 +50,30 @@ def bare_words(text: str) -> list[str]:
 
 
 def with_layout_of(new: str, layout: str) -> str:
-    """The characters of `new` with the spacing, punctuation and letter case of `layout`."""
-    parts, used = [], 0
+    """The characters of `new` with the spacing, punctuation, letter case and accents of `layout`."""
+    parts: list[str] = []
+    accents: dict[int, str] = {}
+    used = 0
     for old in layout:
+        if unicodedata.combining(mark := unicodedata.normalize("NFD", old)[-1]):
+            accents[len(parts) - (not old.isalnum())] = mark
         if old.isalnum():
             parts.append(new[used : used + 1].upper() if old.isupper() else new[used : used + 1])
             used += 1
         elif used <= len(new):
             parts.append("" if unicodedata.category(old).startswith("M") else old)
+    for at, mark in accents.items():
+        _accent_nearest_vowel(parts, at, mark)
     return "".join(parts) + new[used:]
+
+
+def _accent_nearest_vowel(characters: list[str], at: int, mark: str) -> None:
+    """Without the accent, `José` and `Jose` would have one pseudonym, and a target that drops accents would pass."""
+    for each in (at, at - 1, at + 1):
+        if 0 <= each < len(characters) and characters[each].lower() in set("aeiou"):
+            accented = (unicodedata.normalize("NFC", characters[each] + accent) for accent in (mark, "\u0301"))
+            characters[each] = next(letter for letter in accented if len(letter) == 1)
+            return
 
 
 def url_decoded(text: str) -> list[str]:

@@ -29,6 +29,8 @@ _SECRETS = [
         # The security code after a card's number and its expiry date.
         r"(?<![0-9])(?:[0-9]{4}[ -]?){3}[0-9]{3,4},? (?i:exp\w{0,5}\.?:? )?[01][0-9]/(?:20)?[0-9]{2},? ([0-9]{3,4})\b",
         r"(?<![\w*#])\*([0-9]{4,8})#(?![\w#])",  # as typed on a keypad
+        # A what3words address gives a front door.
+        r"(?:(?<![\w:/])///|w3w\.co/|(?i:what3words)(?:\.com/| is |:? ))([a-z]{3,20}\.[a-z]{3,20}\.[a-z]{3,20})\b",
         r"hooks\.slack\.com/services/([A-Za-z0-9/]{20,}+)",
         r"\b(?:[Bb]earer|Basic) (?=[\w.~+/=-]{0,200}?(?:[0-9=]|[a-z][A-Z]))([A-Za-z0-9_.~+/=-]{12,}+)",
     )

@@ -233,7 +233,7 @@ def test_declared_values_are_replaced_in_every_spelling():
     new = redact(row, ["Dr José van Berg", "1990-04-12", "AB-123456", "12 Mill Lane", "", "--"])
     last, first = new["label"]["name"].split(", ")
     year, month, day = new["label"]["born"].split("-")
-    assert f"{last} here ({first.upper()}, {last.lower()}). Iceberg van. Born {day}/{month}/{year}," in new["text"]
+    assert f"{last} here ({capitals}, {last.lower()}). Iceberg van. Born {day}/{month}/{year}," in new["text"]
     assert f"member {bare(new['label']['member'])}," in new["text"]
     assert not re.search(r"(?i)jos[eé]|\bberg|12/04|123456|mill", json.dumps(new, ensure_ascii=False))
 

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eval_assets.privacy.redaction import Redactor
+from eval_assets.privacy.spelling import bare
 from eval_assets.privacy.written_fields import WrittenText, written_fields
 
 redact = Redactor(b"a key for tests").redact
@@ -207,6 +208,10 @@ def test_each_value_that_is_read_knows_its_place(text):
         "Routing: «111000025» Checking: «00482917368». I am checking 3 orders.",
         "DoD ID «9187648517», DL# «38475922», VIN «1HGCM82633A004352», VIN «PLS534ET6518J1316»",
         "The trailer's tag is «8KLM392», and the last 4 of my social is «6641».",
+        "Where is my order? 0«7911284635» is my mobile. Please call about my invoice. 0«7911 284620»",
+        "Order no. 07911284635 is late.",
+        "My gift card number «GC-3425-4543-1415» fails. I bought a gift card for 25 pounds.",
+        "Refund to paypal.me/«HattieBrandreth», I am at ///«filled.count.soap»",
         "Zelle: «2544719084»",
         "card 4«111 1111 1111 1111» 12/29 «837» thanks",
         "Registration opens 10 AM. REG-4471 failed, and registration 2026 is open.",
@@ -225,3 +230,10 @@ def test_a_coordinate_that_is_a_number_keeps_only_its_neighbourhood():
     new = redact(old)
     assert new["lat"] == new["coordinates"][1] != old["lat"] and int(new["lat"] * 100) == 5145
     assert new["coordinates"][0] != old["coordinates"][0] and new["score"] == old["score"]
+
+
+@pytest.mark.parametrize("accented", ["José Muñoz", "Jose\u0301 Munoz", "Jose MUÑOZ"])
+def test_a_name_that_has_lost_its_accents_still_differs(accented):
+    new = redact({"first_name": accented, "full_name": "Jose Munoz"})
+    assert new["first_name"].lower() != new["full_name"].lower()
+    assert bare(new["first_name"]) == bare(new["full_name"]) != "josemunoz"
