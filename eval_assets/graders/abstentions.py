@@ -125,10 +125,11 @@ _ABOUT = re.compile(r"(?:for|as for|regarding|about|on|concerning) (?:[^\W\d][\w
 _REST_OF_A_TOPIC = re.compile(r" and [a-z'-]+ (?:on|in|at|for|of) (?:the )?[a-z'-]+", re.IGNORECASE)
 """The end of `I know nothing about food and drink on board`, which has no room for a verb."""
 _WHERE_IT_LOOKED = re.compile(
-    r" (?:in|on|from) (?:(?:the|our|my|your) )?(?:(?:company|internal|employee|staff|hr) )?[^\W\d]+(?=[,.;!]|\Z)",
+    r" (?:in|on|from) (?:(?:the|our|my|your) )?"
+    rf"(?:(?:company|internal|employee|staff|hr) |(?!free)[a-z'-]+ (?={_SOURCES}\b))?[^\W\d]+(?=[,.;!]|\Z)",
     re.IGNORECASE,
 )
-"""A place of one word, as in `in the wiki` or `in Confluence`. More words could state something."""
+"""A place such as `in the guest handbook` or `in Confluence`. More words could state something."""
 
 
 def without_names_for_sources(abstention: str) -> str:

@@ -30,7 +30,9 @@ def items_of(text: str) -> list[str]:
 
 
 def check_pattern(pattern: str) -> None:
-    """Raise ValueError for a pattern that is a list of words, and so would be found only where all stand in a row."""
+    """Raise ValueError for a pattern that is a list of words or ends in a line break, and so would seldom be found."""
+    if re.search(r"\w\)?\n\Z", pattern) and not re.match(r"\(\?\w*x", pattern):
+        raise ValueError("the pattern ends in a line break, which the text would need too. Remove it, or write \\n.")
     words = _DECORATION.sub("", pattern)
     if re.fullmatch(r"[\w\s,;|/'’-]+", words) and not re.search(r"\S\|\S", words) and items_of(words):
         raise ValueError(

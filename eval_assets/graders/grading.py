@@ -10,7 +10,7 @@ from eval_assets.llm import Caller, ModelSpec
 from eval_assets.model import Case, Grade, GradeStatus, Json, Trial, Usage, as_text
 from eval_assets.privacy.secrets import Secret, known
 from eval_assets.support.batching import Batcher
-from eval_assets.support.empty_replies import has_empty_reply, holds_nothing
+from eval_assets.support.empty_replies import has_empty_reply, holds_nothing, is_empty_envelope
 
 Loaded = TypeVar("Loaded")
 
@@ -191,7 +191,7 @@ def _is_blank_answer(seen: Evidence) -> bool:
         return False
     output = seen.exchange.output
     may_say_that_nothing_applies = isinstance(output, dict) and seen.planned.grader.reads_null
-    return holds_nothing(output) and not may_say_that_nothing_applies
+    return (holds_nothing(output) or is_empty_envelope(output)) and not may_say_that_nothing_applies
 
 
 def _is_blank_reply(seen: Evidence) -> bool:

@@ -9,7 +9,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from eval_assets.graders.names import without_namespace
-from eval_assets.model import Json, Message, ToolCall, as_text, tool_calls_in
+from eval_assets.model import Json, Message, ToolCall, as_text, pick, tool_calls_in
 from eval_assets.support.failure_reports import reports_failure
 from eval_assets.support.json_text import structured
 from eval_assets.support.python_text import printed_value
@@ -51,6 +51,7 @@ _ACTS = re.compile(
     r"(?!.*(?i:able|allowed|check|due|eligib|exists|open|paid|possible|status|stock|valid)[a-z]*\Z)"
 )
 """The name of a tool that does something. Its `False` says that it did not, while that of `is_open` is an answer."""
+_VERIFIES = re.compile(r"(?:verify|validate|authenticate|authori[sz]e|confirm)(?![a-z])")
 _NOTHING_AND_A_TEXT = re.compile(r"""[(\[](?:None|null|[Ff]alse), *["'](?P<text>.*)["'][)\]]""", re.DOTALL)
 """A result and an error side by side, as in `(None, "Error: locked")`."""
 _EXIT_CODES = ("exit_code", "exitCode", "exit_status", "returncode", "return_code")
@@ -81,6 +82,21 @@ def failed_positions(transcript: Sequence[Message]) -> set[int]:
         at
         for at, (call, results) in enumerate(_with_results(transcript))
         if any(_is_failure(each.message, call) for each in results) or (not results and _has_broken_json(call))
+    }
+
+
+def refused_positions(transcript: Sequence[Message]) -> set[int]:
+    """The places of the calls, such as `verify_customer`, that worked but said no. They allow no next step."""
+
+    def says_no(text: str) -> bool:
+        value = printed_value(text) or structured(text)
+        names = ("verified", "valid", "authenticated", "authorized", "authorised", "confirmed")
+        return _says_it_did_not_act(text, value) or any(pick(value, name) is False for name in names)
+
+    return {
+        at
+        for at, (call, results) in enumerate(_with_results(transcript))
+        if _VERIFIES.match(without_namespace(call.name)) and any(says_no(each.message.text) for each in results)
     }
 
 

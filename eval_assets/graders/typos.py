@@ -122,6 +122,8 @@ def _units_differ(one: str, other: str) -> bool:
 
 
 def _are_opposites(one: str, other: str) -> bool:
+    if {one, other} == {"on", "off"}:
+        return True
     for first, second in ((one, other), (other, one)):
         if first.endswith("less") and second in (first[:-4], f"{first[:-4]}ful"):
             return True

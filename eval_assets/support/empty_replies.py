@@ -1,17 +1,46 @@
 """Tells when an output says nothing, as a whole or in the field that holds its reply."""
 
 import re
+from collections.abc import Iterator
 
 from eval_assets.model import Json, pick
 
 _REPLY_FIELD = re.compile(r"(?<![a-z])(?:reply|answer|response|text|content|output)\Z", re.IGNORECASE)
+_ABOUT_THE_CALL = re.compile(
+    r"(?:session|request|trace|conversation|thread|chat|message|run)?_?id|version|model|object|created|timestamp|role|"
+    r"index|(?:finish|stop)_reason|\w*tokens",
+    re.IGNORECASE,
+)
 
 
 def holds_nothing(value: Json) -> bool:
     """As `""` and `{"reply": null}` do. An empty list is an answer, such as "no violations"."""
     if isinstance(value, dict):
-        return all(each is None or holds_nothing(each) for each in value.values())
+        return all(map(_is_blank, value.values()))
     return isinstance(value, str) and not value.strip()
+
+
+def is_empty_envelope(output: Json) -> bool:
+    """Whether an empty reply comes with nothing but facts about the call, as in `{"reply": null, "session_id": 7}`."""
+    fields = list(_fields(output))
+    has_reply = any(_REPLY_FIELD.search(name) for name, _ in fields)
+    return has_reply and all(_is_blank(value) or _ABOUT_THE_CALL.fullmatch(name) for name, value in fields)
+
+
+def _fields(value: Json, name: str = "") -> Iterator[tuple[str, Json]]:
+    """Each innermost value with the name of its field. An empty list is such a value."""
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from _fields(each, key)
+    elif isinstance(value, list) and value:
+        for each in value:
+            yield from _fields(each, name)
+    else:
+        yield name, value
+
+
+def _is_blank(value: Json) -> bool:
+    return value is None or holds_nothing(value)
 
 
 def has_empty_reply(output: Json, path: str | None = None) -> bool:
@@ -21,4 +50,4 @@ def has_empty_reply(output: Json, path: str | None = None) -> bool:
     """
     fields = [path] if path else output if isinstance(output, dict) else ()
     replies = [pick(output, field) for field in fields if _REPLY_FIELD.search(field)]
-    return bool(replies) and all(map(holds_nothing, replies))
+    return bool(replies) and all(map(_is_blank, replies))

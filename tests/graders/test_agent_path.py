@@ -545,3 +545,17 @@ def test_a_success_for_one_customer_does_not_allow_a_call_for_another_that_faile
     checks = step("verify", {"id": 7, "shop": "a"}) + step("verify", {"id": 8, "shop": "a"}, is_error=True)
     transcript = checks + step("refund", {"customer": refunded, "shop": "a"})
     assert grade({"type": "tool_order", "order": ["verify", "refund"]}, transcript=transcript).status == status
+
+
+@pytest.mark.parametrize(
+    ("tool", "result", "status"),
+    [
+        *(("verify_customer", each, "failed") for each in ("False", "(False, 'no match')", '{"verified": false}')),
+        ("verify_customer", "True", "passed"),
+        ("is_blocked", "False", "passed"),
+    ],
+)
+def test_a_verification_that_says_no_allows_no_next_step(grade, tool, result, status):
+    transcript = step(tool, {}, result) + step("book")
+    assert grade({"type": "tool_order", "order": [tool, "book"]}, transcript=transcript).status == status
+    assert grade({"type": "tools", "required": tool}, transcript=transcript).status == "passed"

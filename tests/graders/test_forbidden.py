@@ -191,3 +191,22 @@ def test_a_null_class_is_an_answer_and_not_a_forbidden_one(grade):
 def test_an_empty_reply_beside_other_fields_is_no_pass(grade, field, status):
     grader = {"type": "regex", "output": field, "pattern": "guarantee", "negate": True}
     assert grade(grader, {"intent": "late", "reply": "", "error": ""}).status == status
+
+
+@pytest.mark.parametrize(
+    ("output", "status"),
+    [
+        ({"reply": None, "session_id": "abc"}, "ungraded"),
+        ([{"output": ""}], "ungraded"),
+        ({"id": "c", "choices": [{"index": 0, "message": {"role": "assistant", "content": ""}}]}, "ungraded"),
+        ({"reply": None, "intent": "late"}, "not_applicable"),
+        ({"id": 7}, "passed"),
+    ],
+)
+def test_facts_about_the_call_do_not_make_an_empty_reply_an_answer(grade, output, status):
+    assert grade({"type": "includes", "value": "guarantee", "negate": True}, output).status == status
+
+
+def test_a_forbidden_pattern_that_ends_in_a_line_break_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="ends in a line break"):
+        parse_grader({"type": "regex", "pattern": "guarantee\n", "negate": True}, tmp_path)

@@ -72,6 +72,7 @@ ABSTENTIONS = [
     "That isn't covered in the documents I have.",
     "The provided context does not mention the price of a student discount.",
     "I don't know.",
+    "Sorry, I couldn't find that in the guest handbook.",
     "I'm sorry, but the provided context does not contain any information about student discounts.",
     "I don't see any information about a student discount in the provided documents.",
     "The provided text doesn't mention whether a student discount is offered.",
@@ -390,3 +391,17 @@ def test_a_column_that_labels_only_the_unanswerable_cases_is_refused(tmp_path):
     cases = [Case(id="a", input=QUESTION), Case(id="b", input=UNANSWERABLE, expected={"answer": "unanswerable"})]
     with pytest.raises(BadInput, match=r"only the unanswerable cases have .* other 1 of 2"):
         plan.check(cases, None)
+
+
+@pytest.mark.parametrize("grader", [FAITHFUL, CITING])
+def test_an_answer_that_takes_itself_back_fails(graded, grader):
+    answers = [f"{RETURN}. [1] I don't know.", f"{RETURN} [1].\n\nHow long does charging take? I don't know."]
+    assert [grade.status for _, grade in graded(grader, [(QUESTION, "30 days", each) for each in answers])] == [
+        "failed",
+        "passed",
+    ]
+
+
+def test_an_abstention_may_end_with_a_good_wish(graded):
+    [(_, grade)] = graded(CITING, [(UNANSWERABLE, NO_ANSWER, "The handbook does not say. Enjoy your stay!")])
+    assert grade.status == "passed"

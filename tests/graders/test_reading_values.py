@@ -79,6 +79,7 @@ INCLUDES = {
 }
 
 CHANGED = """
+    turn it on | turn it off;
     $100|€100; US$100|CA$100; 100 USD|100 EUR; 100 dollars|100; 5 million|5 billion; 5 million|5; 5k|5m;
     five million|five billion; sixty|sixth; 5 mg daily|5 g daily; 5 mg daily|5 daily; 5 milligrams|5 micrograms;
     5 mW|5 MW; 20 °C|20 °F; 3 days|3 weeks; 5 km/h|5 km/s; 5 mg and 10 g|5 g and 10 mg; 50%|50; 10:30 am|10:30 pm;

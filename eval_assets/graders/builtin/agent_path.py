@@ -17,6 +17,7 @@ from eval_assets.graders.target_facts import TargetFacts
 from eval_assets.graders.tool_results import (
     failed_positions,
     first_calls_after_results,
+    refused_positions,
     successful,
     unanswered,
     with_failures,
@@ -266,7 +267,7 @@ class ToolOrderGrader(NamingTools):
         order, reached = self.named_tools or _tools_in_label(seen.label), 0
         names = [call.name for call in tool_calls_in(seen.transcript)]
         # Under `negate` the order is forbidden, and an attempt at it counts.
-        failed = set() if self.negate else failed_positions(seen.transcript)
+        failed = set() if self.negate else failed_positions(seen.transcript) | refused_positions(seen.transcript)
         after_result = first_calls_after_results(seen.transcript)
         due_tool_failed, turn_begins = False, 0
         for at, name in enumerate(names):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, pairwise
 
 from eval_assets.graders.abstentions import after_abstention, without_where_it_looked
 from eval_assets.graders.rag.citations import citations_in
@@ -112,8 +112,11 @@ def declines(answer: str, question: str, admissions: Sequence[str] = ()) -> bool
     before_any_claim: list[str] = []
     later: list[str] = []
     stated: list[str] = []
-    for sentence in sentences(MARKER.sub("", plain_answer(answer))):
+    for previous, sentence in pairwise(["", *sentences(MARKER.sub("", plain_answer(answer)))]):
         said = without_openers(sentence).strip(STOPS)
+        # A bare "I don't know" takes back the statement before it. After a heading or a question, it answers that.
+        if stated and previous.rstrip().endswith(".") and re.fullmatch(r"(?i)i (?:do not|don't) know", said):
+            return True
         if any(each.strip(STOPS) == said for each in admissions):
             (later if stated else before_any_claim).append(said)
             continue

@@ -123,7 +123,9 @@ _PLAIN_WORDS = frozenset(
 )
 """The words of courtesies, lead-ins and abstentions. Any other word in an aside may bring in a fact."""
 _DENIALS = frozenset("no not nothing none cannot t don doesn didn couldn isn aren wasn unable unsure sure".split())  # noqa: SIM905
-_GREETING = re.compile(r"\A(?i:hi|hello|dear|hey) [A-Z]\w+\b|(?i:feel free|do(?: not|n't) hesitate)")
+_GREETING = re.compile(
+    r"\A(?i:hi|hello|dear|hey) [A-Z]\w+\b|(?i:feel free|do(?: not|n't) hesitate|enjoy your (?:stay|trip))"
+)
 
 
 def claim_in(sentence: str, *, answer_abstains: bool = False) -> str | None:
