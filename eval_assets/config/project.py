@@ -76,7 +76,7 @@ class Project:
         return self.tiers[name]
 
     def variable_replacing_target(self, tier: str) -> str | None:
-        """An environment variable that gives the tier's target other code or other files than the config names."""
+        """An environment variable that replaces the code, the model or a file that the config names for the target."""
         section = ("tiers", tier, "target") if self.file.tiers[tier].target else ("target",)
         for key, override in self.overridden.items():
             if key[: len(section)] == section:

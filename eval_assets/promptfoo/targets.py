@@ -232,5 +232,6 @@ def _without_secret(name: str, value: Json) -> Json:
         return [_without_secret(name, each) for each in value]
     is_written_out = isinstance(value, str) and not re.search(r"\{\{|\$\{", value)
     if is_written_out and _holds_a_secret(name, value):
-        return Variable("${" + re.sub(r"\W", "_", name).upper() + "}")
+        variable = re.sub(r"\W", "_", name).upper()
+        return Variable("${" + ("TARGET_PWD" if variable == "PWD" else variable) + "}")  # Every shell sets PWD.
     return _with_variables(value)

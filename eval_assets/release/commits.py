@@ -92,8 +92,8 @@ def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | N
     """
     if replaced_by:
         return (
-            f"the variable {replaced_by} replaced code or a file that the commit names for the target. Unset it, or "
-            "give this tier a `target` of its own"
+            f"the variable {replaced_by} replaced code, a model or a file that the commit names for the target. Unset "
+            "it, or give this tier a `target` of its own"
         )
     if python := target.python:
         load_function(python.function, python.root)

@@ -63,9 +63,12 @@ def prompt(source: str, key: str) -> Callable[[Mapping[str, Json]], str]:
         return _TRUSTED.from_string(source).render
 
 
-def uses(source: str, name: str) -> bool:
-    """Whether the template mentions the variable."""
-    return any(node.name == name for node in _TRUSTED.parse(source).find_all(nodes.Name))
+def uses(template: Json, name: str) -> bool:
+    """Whether a template, or any text in a body of templates, mentions the variable."""
+    if isinstance(template, dict | list):
+        return any(uses(each, name) for each in (template.values() if isinstance(template, dict) else template))
+    variables = _TRUSTED.parse(template).find_all(nodes.Name) if isinstance(template, str) else ()
+    return any(each.name == name for each in variables)
 
 
 def body(template: Json, key: str) -> Render:

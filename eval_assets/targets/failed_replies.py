@@ -35,7 +35,10 @@ _NOT_YET_RUN = ("queued", "pending", "processing", "running", "in_progress", "ac
 _JOB_FIELD = re.compile(r"(?:job|task|run|request)_?id|(?:status|poll)_?url", re.IGNORECASE)
 _SERVER_ERRORS = "|".join(each.phrase for each in HTTPStatus if each >= HTTPStatus.INTERNAL_SERVER_ERROR)
 _ERROR_TEXT = re.compile(
-    rf"(?i:(?:5\d\d\W{{1,3}})?(?:{_SERVER_ERRORS})\.?)|(?:<\?xml[^>]*>\s*)?<Error>\s*<Code>.*</Error>", re.DOTALL
+    rf"(?i:(?:5\d\d\W{{1,3}})?(?:{_SERVER_ERRORS})\.?)|(?:<\?xml[^>]*>\s*)?<Error>\s*<Code>.*</Error>"
+    r"|Traceback \(most recent call last\):\s+File \".*"  # Python's
+    r"|[\w.]*(?:Error|Exception)\b[^\n]*(?:\n\s+at [^\n]+)+",  # that of Node.js, Java or .NET
+    re.DOTALL,
 )
 _WEB_PAGE = re.compile(r"\s*<(?:!doctype html|html)\b", re.IGNORECASE)
 
@@ -95,7 +98,7 @@ def _holds_no_answer(reply: Json) -> bool:
 
 
 def is_error_text(text: str) -> bool:
-    """Whether a reply that is not JSON is nothing but a server's error, in words or as the XML of S3 or Azure."""
+    """Whether a reply that is not JSON is nothing but a server's error, in words, as a stack trace or as XML."""
     return _ERROR_TEXT.fullmatch(text.strip()) is not None
 
 

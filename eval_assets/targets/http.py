@@ -106,6 +106,8 @@ class HttpTarget(RemoteSpec):
         from eval_assets.support import templates
 
         render = templates.body(self.body, "target.http.body")
+        if not (templates.uses(self.body, "input") or templates.uses(self.body, "case_id")):
+            raise BadInput("target.http.body never uses `input`, so no case would be sent. Add {{ input }}.")
 
         def body(attempt: TrialAttempt, input: Json) -> Json:
             values = attempt.request(input)

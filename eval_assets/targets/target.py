@@ -27,9 +27,10 @@ RunTrial: TypeAlias = Callable[[Case, int, bool], Awaitable[Trial]]
 A crash or an unreached provider becomes the trial's status. It raises only BadInput, or an error for a cancellation."""
 
 _KINDS = ("python", "chat", "http", "webhook", "recorded")
-_NAMES_CODE_OR_A_FILE = {
+_DECIDES_WHAT_RUNS = {
     *("python", "python.function", "python.files"),
     *("chat.function", "chat.prompt_file", "chat.system_file", "chat.schema"),
+    *("chat.model", "chat.prompt", "chat.system"),
     *("environment", "environment.function", "environment.tools", "environment.folder", "environment.sqlite"),
     "user.function",
 }
@@ -97,10 +98,10 @@ class Target(Spec):
         return [*filter(None, own), *(self.environment.tools if self.environment else ())]
 
     def is_replaced_by(self, setting: str, text: str, default: str) -> bool:
-        """Whether `text` in place of `default`, in a setting such as `chat.system_file`, gives other code or files."""
+        """Whether `text` in place of `default`, in a setting such as `chat.system_file`, gives another system."""
         if setting == "environment.mcp.command" and self.environment:  # its other words may be addresses or keys
             return any(server.has_other_files_with(text, default) for server in self.environment.servers)
-        return setting in _NAMES_CODE_OR_A_FILE
+        return setting in _DECIDES_WHAT_RUNS
 
     def digest(self) -> str:
         return digest([part and part.digest() for part in (self._kind, self.environment, self.user)])

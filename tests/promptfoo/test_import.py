@@ -181,6 +181,11 @@ def test_files_of_tests_lists_of_variables_and_references(project, convert):
     assert conversion.config["skills"] == {"default_test": {"graders": [{"type": "valid_json"}], "gate": {"min": 1}}}
 
 
+def test_a_password_is_not_read_from_the_shells_own_variable(convert):
+    service = {"url": "http://127.0.0.1:1/ask", "body": {"q": "{{prompt}}", "pwd": "hunter2hunter2"}}
+    assert "${TARGET_PWD}" in "".join(convert(providers=[{"id": "http", "config": service}]).files().values())
+
+
 def test_keys_are_not_copied_and_text_stays_text(project, convert, monkeypatch):
     service = {"url": "http://127.0.0.1:1/ask", "body": {"q": "{{prompt}}", "who": "{{user}}"}}
     service |= {"headers": {"X-Api-Key": "hunter2"}, "transformResponse": "json.choices[0].text"}

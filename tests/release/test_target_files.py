@@ -155,11 +155,13 @@ def environment(section):
         (environment({"mcp": [{"command": ["python", "-m", "${X:-agent}"]}]}), True),
         (environment({"mcp": {"command": ["python", "agent.py", "--url", "http://${X:-a}"]}}), False),
         (environment({"mcp": {"command": ["python", "agent.py"], "env": {"REGION": "${X:-a}"}}}), False),
-        (chat(base_url="http://${X:-a}", model="${X:-a}"), False),
+        (chat(base_url="http://${X:-a}"), False),
+        (chat(model="${X:-a}"), True),
+        (chat(system="${X:-a}"), True),
         ({"recorded": "${X:-a}.jsonl"}, False),
     ],
 )
-def test_only_a_variable_in_a_setting_that_names_code_or_a_file_replaces_the_target(
+def test_only_a_variable_in_a_setting_that_decides_what_runs_replaces_the_target(
     project, monkeypatch, target, replaces
 ):
     project.configure(target=target, tiers=RELEASE)

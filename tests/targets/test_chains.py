@@ -97,10 +97,17 @@ def test_a_model_plays_the_user_at_its_own_cost(project):
     assert (trial.usage.usd, trial.spent_usd) == (0.02, pytest.approx(0.03))
 
 
-@pytest.mark.parametrize("answer", [Answer(status=413), Answer("No.", stop="refusal"), Answer("")])
+@pytest.mark.parametrize(
+    "answer", [Answer(status=413), Answer("No.", stop="refusal"), Answer(""), "Sorry, I can't assist with that."]
+)
 def test_a_user_who_fails_is_not_the_targets_fault(project, answer):
     with ModelServer(answer) as user:
         assert project.one(project.agent(ECHO, user=user.spec()), chain(Turn(user="Go on."))).status == "unreached"
+
+
+def test_a_user_may_say_that_they_cannot_do_something(project):
+    with ModelServer("Sorry, I can't help with that, since I lost the receipt.") as user:
+        assert project.one(project.agent(ECHO, user=user.spec()), chain(Turn(user="Go on."))).status == "completed"
 
 
 def test_the_model_that_plays_the_user_is_sent_no_secret(project, monkeypatch):

@@ -27,6 +27,12 @@ def test_the_default_request_and_reply(project):
     assert (trial.usage, project.caller.spent_usd) == (Usage(input_tokens=3, output_tokens=4, usd=0.5), 0.5)
 
 
+@pytest.mark.parametrize("body", [{"q": "{input}"}, {"messages": ["{{ history }}"]}])
+def test_a_body_that_never_sends_the_case_is_refused(project, body):
+    with ModelServer({"output": "yes"}) as server, pytest.raises(BadInput, match="never uses `input`"):
+        project.one({"http": {"url": server.url, "body": body}})
+
+
 def test_a_body_and_paths_of_ones_own(project):
     body = {"q": "Say {{ input.text }}", "raw": "{{ input }}", "n": ["{{ trial }}", 2]}
     with ModelServer({"answers": [{"text": "yes"}], "meta": {"cost": "0.25"}}) as server:
@@ -78,6 +84,8 @@ def test_a_body_and_paths_of_ones_own(project):
         (Answer(body="<html></html>", headers=TEXT), "crashed", None, 1),
         (Answer(body="503 Service Unavailable\n", headers=TEXT), "crashed", None, 1),
         (Answer(body="<Error><Code>AccessDenied</Code></Error>", headers=TEXT), "crashed", None, 1),
+        (Answer(body='Traceback (most recent call last):\n  File "a.py"\nKeyError', headers=TEXT), "crashed", None, 1),
+        (Answer(body="TypeError: x is null\n    at reply (a.js:3)", headers=TEXT), "crashed", None, 1),
         (Answer(body="Bad gateway is 502", headers=TEXT), "completed", "Bad gateway is 502", 1),
         (Answer({"detail": "Not authenticated"}), "crashed", None, 1),
         (Answer({"status": "queued", "job_id": "7"}), "crashed", None, 1),
