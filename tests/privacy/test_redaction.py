@@ -1,5 +1,6 @@
 import json
 import re
+import unicodedata
 from dataclasses import replace
 from urllib.parse import quote
 
@@ -233,6 +234,7 @@ def test_declared_values_are_replaced_in_every_spelling():
     new = redact(row, ["Dr José van Berg", "1990-04-12", "AB-123456", "12 Mill Lane", "", "--"])
     last, first = new["label"]["name"].split(", ")
     year, month, day = new["label"]["born"].split("-")
+    capitals = unicodedata.normalize("NFD", first.upper()).replace("\N{COMBINING ACUTE ACCENT}", "")
     assert f"{last} here ({capitals}, {last.lower()}). Iceberg van. Born {day}/{month}/{year}," in new["text"]
     assert f"member {bare(new['label']['member'])}," in new["text"]
     assert not re.search(r"(?i)jos[eé]|\bberg|12/04|123456|mill", json.dumps(new, ensure_ascii=False))
