@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from eval_assets.model import Json
 from eval_assets.privacy.spans import PersonalSpan
 
 _COORDINATE_NAME = r"(?<![a-z])(?:lat|latitude|lng|lon|long|longitude)"
@@ -14,14 +15,31 @@ _PATTERNS = [
     re.compile(rf"(?:{_COORDINATE_NAME}|coord(?:inate)?s|gps)[\"']? ?[:=]? ?[\"']?-?[0-9]{{1,3}}{_DECIMALS}", re.I),
     # A pair, but not two items of a longer list, nor two scores below 1.
     re.compile(
-        rf"(?<![\w.$€£-])(?<![0-9],)(?<![0-9], )-?[1-8]?[0-9](?<!\b0){_DECIMALS}(?:°? ?[NS])?°?(?:, ?|%2C| )"
+        rf"(?<![\w.$€£-])(?<![0-9],)(?<![0-9], )-?[1-8]?[0-9](?<!\b0){_DECIMALS}(?:°? ?[NS])?°?(?:, ?| ?[;|/] ?|%2C| )"
         rf"-?1?[0-9]{{1,2}}{_DECIMALS}(?!, ?-?[0-9]+\.[0-9]{{3}})"
+    ),
+    # A pair with decimal commas.
+    re.compile(
+        r"(?<![\w.,])-?[1-8]?[0-9],[0-9]{2}([0-9]{3,15})(?:[;,]? |;)"
+        r"-?1?[0-9]{1,2},[0-9]{2}([0-9]{3,15})(?![0-9]|,[0-9])"
     ),
     # Degrees and minutes, as on a chart. The whole minutes stay, and so do the tens of the seconds.
     re.compile(r"(?<![\w.])[0-9]{1,3}(?:[°º] ?| )[0-5]?[0-9]\.([0-9]{2,6})['′’]? ?[NSEW]\b"),
     re.compile(r"\b[NSEW] ?[0-9]{1,3}(?:[°º] ?| )[0-5][0-9]\.([0-9]{3,6})(?![0-9])"),
     re.compile(r"(?<![\w.])[0-9]{1,3}[°º] ?[0-5]?[0-9]['′’] ?[0-5]?([0-9](?:\.[0-9]{1,6})?)\\?[\"″”'′]{1,2} ?[NSEW]\b"),
 ]
+
+
+def are_coordinates(value: Json) -> bool:
+    """Whether a list of two numbers, or an object of `x` and `y`, looks like a position, whatever its field is called.
+
+    Two numbers below 1 are more often scores, and a number with many decimals is more often the result of a sum.
+    """
+    pair = [*value.values()] if isinstance(value, dict) and value.keys() == {"x", "y"} else value
+    if not (isinstance(pair, list) and len(pair) == 2 and all(isinstance(each, float) for each in pair)):
+        return False
+    small, large = sorted(map(abs, pair))
+    return small <= 90 and 1 <= large <= 180 and all(4 <= len(repr(each).partition(".")[2]) <= 8 for each in pair)
 
 
 def positions(text: str) -> Iterator[PersonalSpan]:

@@ -16,7 +16,7 @@ from eval_assets.privacy.markup import without_markup
 from eval_assets.privacy.name_model import NameModel
 from eval_assets.privacy.names import marked_names, passages, stated_names
 from eval_assets.privacy.personal_data import find, plain
-from eval_assets.privacy.positions import FIELD_OF_COORDINATE
+from eval_assets.privacy.positions import FIELD_OF_COORDINATE, are_coordinates
 from eval_assets.privacy.pseudonyms import EMAIL_PSEUDONYM, Pseudonyms
 from eval_assets.privacy.replacements import LONGEST_PHRASE, Replacements, spelling_of
 from eval_assets.privacy.spans import PersonalSpan
@@ -79,7 +79,10 @@ class RowRedaction:
         for caption, each in captioned:
             for text in each if isinstance(each, list) else [each]:
                 self._search_text(text, _as_cue(caption), with_model=False)
-        if isinstance(value, dict):
+        if are_coordinates(value):
+            for each in value.values() if isinstance(value, dict) else value:
+                self._search_text(each, "coordinates", with_model=False)
+        elif isinstance(value, dict):
             for name, written, _ in date_fields(value):
                 self._search_text(written, _as_cue(name) or cue, with_model=False)
             for key, each in value.items():

@@ -212,6 +212,7 @@ def test_each_value_that_is_read_knows_its_place(text):
         "Order no. 07911284635 is late.",
         "My gift card number «GC-3425-4543-1415» fails. I bought a gift card for 25 pounds.",
         "Refund to paypal.me/«HattieBrandreth», I am at ///«filled.count.soap»",
+        "Pick up at 53.84«4455»;-1.56«6677» or 53.85«5512» | -1.57«7713» or 53,86«5566» -1,58«7788»",
         "Zelle: «2544719084»",
         "card 4«111 1111 1111 1111» 12/29 «837» thanks",
         "Registration opens 10 AM. REG-4471 failed, and registration 2026 is open.",
@@ -237,3 +238,10 @@ def test_a_name_that_has_lost_its_accents_still_differs(accented):
     new = redact({"first_name": accented, "full_name": "Jose Munoz"})
     assert new["first_name"].lower() != new["full_name"].lower()
     assert bare(new["first_name"]) == bare(new["full_name"]) != "josemunoz"
+
+
+def test_a_pair_of_coordinates_needs_no_cue():
+    old = {"pickup": [53.844455, -1.566677], "to": {"x": -1.588899, "y": 53.877788}, "scores": [0.91234, 0.81234]}
+    new = redact(old)
+    assert not {*new["pickup"], *new["to"].values()} & {*old["pickup"], *old["to"].values()}
+    assert new["scores"] == old["scores"]
