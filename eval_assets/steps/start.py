@@ -44,6 +44,7 @@ def begin_run(launch: Launch, eval_run_id: str, version: DatasetVersion) -> Run:
     if earlier:
         resuming.refuse_changes(launch, earlier, run)
         return earlier if is_finished else _resumed(launch, earlier, tree)
+    launch.tier.target.check_new_run(eval_run_id)
     against = launch.baseline.to_compare()
     runs.create(store, run, version.findings, against)
     if not launch.options.sanity_agent:

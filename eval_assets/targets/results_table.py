@@ -21,6 +21,9 @@ Key: TypeAlias = tuple[str, int, int]
 """Case, trial and turn."""
 Row: TypeAlias = dict[str, Any]
 
+HAS_RIVAL = "has_rival"
+"""Marks a row for whose trial the table also has another result."""
+
 _WHAT = "target.webhook.results.url"
 _QUERY_TIMEOUT = 30.0
 """The most seconds for one query. It is also the longest that the database may stay unreadable before the run stops."""
@@ -79,9 +82,10 @@ class ResultsTable:
                 values = mapper.select(cells)
                 if "output" in values or values.get("error"):
                     with suppress(KeyError, ValueError):  # a row without its case or trial belongs to no trial
-                        rows.setdefault(
-                            (str(values["case_id"]), int(values["trial"]), int(values.get("turn", 0))), values
-                        )
+                        key = (str(values["case_id"]), int(values["trial"]), int(values.get("turn", 0)))
+                        first = rows.setdefault(key, values)
+                        if any(first.get(name) != values.get(name) for name in ("output", "error")):
+                            first[HAS_RIVAL] = True
         return rows
 
 

@@ -8,7 +8,7 @@ from typing import Self
 
 from pydantic import PositiveFloat, field_validator, model_validator
 
-from eval_assets.errors import BadInput
+from eval_assets.errors import BadInput, Unreached
 from eval_assets.llm import Caller
 from eval_assets.llm.addresses import display_url, url_identity
 from eval_assets.model import Case, Json, digest
@@ -135,6 +135,10 @@ def _apply_row(attempt: TrialAttempt, row: Json, before: float | None, caller: C
 
     `before` is the trial's latency before this turn, or None if we did not time the turn.
     """
+    from eval_assets.targets.results_table import HAS_RIVAL
+
+    if row.get(HAS_RIVAL):
+        raise Unreached("the table has two different results for this trial. Have the system write only one")
     report = TargetReport.read(row)
     if report.latency is not None:
         attempt.clock.latency = (attempt.clock.latency if before is None else before) + report.latency

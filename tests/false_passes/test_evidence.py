@@ -9,10 +9,8 @@ import pytest
 from helpers.model_server import ModelServer
 from sqlalchemy import select, update
 
-from eval_assets.errors import BadInput
 from eval_assets.llm.providers import PROVIDERS
 from eval_assets.store import open_store, tables
-from eval_assets.targets import Target
 
 WRONG = "<think>It could be Paris. No.</think>Lyon"
 RIGHT = "<think>It could be Lyon. No.</think>\n\nParis"
@@ -159,13 +157,12 @@ def test_a_recorded_file_with_the_datasets_ids_and_other_inputs_is_refused(proje
     assert project.cli().code == 0
 
 
-def test_rows_of_a_webhook_that_are_older_than_the_run_are_refused(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "system.db")) as connection, connection:
+def test_rows_of_a_webhook_that_are_older_than_the_run_are_refused(project, server):
+    with closing(sqlite3.connect(project.root / "system.db")) as connection, connection:
         connection.execute("CREATE TABLE answers (eval_run_id, case_id, trial, output)")
         connection.execute("INSERT INTO answers VALUES ('123X', 'fr', 0, 'Paris')")
     results = {"url": "sqlite:///system.db", "table": "answers"}
-    webhook = {"url": "http://127.0.0.1/hook", "side_effects_suppressed": True, "results": results}
-    target = Target.parse({"webhook": webhook}, tmp_path)
-    target.check_new_run("124X")
-    with pytest.raises(BadInput, match="already has rows of a run 123X"):
-        target.check_new_run("123X")
+    project.write("cases.csv", "id,input,expected\nfr,The capital of France?,Paris\n")
+    project.configure(target={"webhook": {"url": server.url, "side_effects_suppressed": True, "results": results}})
+    refused = project.cli("run", "--job-id", "123X")
+    assert refused.code == 2 and "already has rows of a run 123X" in " ".join(refused.text.split())

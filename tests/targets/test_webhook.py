@@ -62,6 +62,17 @@ def test_rows_are_read_back_and_one_that_never_comes_is_a_crash(project, system)
     assert (lost.status, lost.error) == ("crashed", "no row came to answers within 1.5 s")
 
 
+def test_a_trial_with_two_different_rows_is_not_measured(project, system):
+    def handle(request):
+        system.write(request.body, "right")
+        system.write(request.body, request.body["input"])
+        return Answer(status=202)
+
+    with ModelServer(handle) as server:
+        trials = project.run(system.config(server), "right", "wrong")
+    assert [each.status for each in trials] == ["completed", "unreached"]
+
+
 def test_two_runs_at_once_read_only_their_own_rows(project, system):
     async def both(config):
         others = [type(project)(project.root) for _ in "ab"]
