@@ -19,8 +19,9 @@ from eval_assets.erasure.removal import Removal
 from eval_assets.errors import EXIT_BAD_INPUT, EXIT_CODES, PROBLEM_FILE, BadInput
 from eval_assets.github.changes import Changes, compare, content_of
 from eval_assets.github.handover import RESULT_FILE, Ran, Request, Result, Shared
-from eval_assets.github.holds import changes_of_graders_files, changes_of_setting
+from eval_assets.github.holds import changes_of_graders_files, changes_of_setting, other_deployments
 from eval_assets.github.shared_store import scratch_store
+from eval_assets.model import Trial
 from eval_assets.model.scorecard import Scorecard
 from eval_assets.privacy.secrets import scrub
 from eval_assets.reports import Report
@@ -31,7 +32,7 @@ from eval_assets.reports.html import page_of
 from eval_assets.reports.markdown import CASES, changed_cases, trouble
 from eval_assets.reports.stored import stored_run
 from eval_assets.steps.approval import kind_of, relevant_digest
-from eval_assets.store import Store, media, runs
+from eval_assets.store import Store, media, results, runs
 from eval_assets.support.wording import clipped, one_line
 
 Launcher: TypeAlias = Callable[[list[str], Path, Path, bool], int]
@@ -134,6 +135,10 @@ class _Job:
         judge = base if base and not request.accepted_by else head
         notes = list(_notes(judge.tier(tier.name), tier, dataset))
         judged = self._run(judge, head, dataset, out)
+        if judged.card and tier.target.remote:
+            versions = (trial.version for trial in results.read(self.store, judged.card.eval_run_id, Trial))
+            folders = [self.checkouts.path(side, self.checkouts.config).parent for side in ("head", "base", "start")]
+            holds += other_deployments(versions, head, [*filter(Path.is_dir, folders)])
         result = Result(
             head=request.head,
             judged=judged,

@@ -1,14 +1,19 @@
 """Finds the changes of a pull request that reach its verdict although the base branch's rules judge it."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
-from eval_assets.config import Tier
+from eval_assets.config import Project, Tier
 from eval_assets.github.changes import content_of
 from eval_assets.graders.builtin.python_function import PythonGrader
-from eval_assets.steps.approval import files_in_labels, target_modules
+from eval_assets.steps.approval import files_in_labels, relevant_digest, target_modules
+from eval_assets.support.git import commit_of
 from eval_assets.support.named_files import data_file_digests
 from eval_assets.support.wording import some
 from eval_assets.targets import Target
+
+_HASH_OR_NUMBERED_TAG = re.compile(r"[0-9a-fA-F]{7,64}|\w[\w./-]{0,60}\d[\w.-]{0,20}")
 
 
 def changes_of_setting(head: Tier, base: Tier, start: Tier | None) -> Iterator[str]:
@@ -17,6 +22,19 @@ def changes_of_setting(head: Tier, base: Tier, start: Tier | None) -> Iterator[s
     for name, digest in _setting_of(head).items():
         if earlier[0][name] is not None and all(each[name] != digest for each in earlier):
             yield f"The pull request changes {name}, so the base branch's cases may test less than before."
+
+
+def other_deployments(versions: Iterable[str | None], head: Project, checkouts: Sequence[Path]) -> Iterator[str]:
+    """A service may report a commit of this repository that lacks the pull request's change, as after a failed deploy.
+
+    `checkouts` are the config's folders in which to look for that commit, since each may hold only one.
+    """
+    for version in sorted({each for each in versions if each and _HASH_OR_NUMBERED_TAG.fullmatch(each)}):
+        for folder in checkouts:
+            if commit := commit_of(folder, version):
+                if relevant_digest(head, folder, commit) != relevant_digest(head, head.root, "HEAD"):
+                    yield f"The service runs commit {commit[:12]}, and not this change. Deploy it, and run again."
+                break
 
 
 def _setting_of(tier: Tier) -> dict[str, str | None]:

@@ -1,6 +1,7 @@
 """`ci`, in a repository with a main branch and a branch to merge."""
 
 import pytest
+from helpers.model_server import Answer, ModelServer
 
 LAX = {"routing": {"graders": [{"type": "match"}], "gate": {"min": 0.1}}}
 ONE_WRONG = "def handle(input): return 'wrong' if input.endswith('3') else input.split()[0]"
@@ -42,3 +43,22 @@ def test_the_stores_baseline_judges_and_bad_input_is_named(branch):
     branch.write("agent.py", "import not_installed")
     done = branch.cli("ci", "main")
     assert done.code == 2 and "not_installed" in done.out.replace("\\", "")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("deployed", "passes"), [("main", False), ("change", True), (None, True)])
+def test_a_service_that_still_runs_the_base_does_not_pass_the_change(project, deployed, passes):
+    commits = {None: "build-7"}
+
+    def answer(request):
+        return Answer({"output": request.body["input"].split()[0], "version": commits[deployed]})
+
+    with ModelServer(answer) as server:
+        project.configure(target={"http": {"url": server.url}})
+        project.commit()
+        project.git("switch", "-c", "change")
+        project.write("agent.py", ONE_WRONG)
+        project.commit()
+        commits |= {name: project.git("rev-parse", name).strip() for name in ("main", "change")}
+        done = project.cli("ci", "main")
+    assert (done.code == 0, "and not this change" in done.out) == (passes, not passes)
