@@ -21,6 +21,8 @@ _WORDS = {
     **dict.fromkeys(("false", "f", "no", "n", "failure", "fail"), 0.0),
 }
 
+_NAMES_OF_A_CONTROL = ("control", "baseline", "old", "a", "0", "off", "false")
+
 
 class Arm(Part):
     rows: int
@@ -99,7 +101,7 @@ def ab(traces: Iterable[Trace], spec: Experiment, redactor: Redactor, skipped: M
     names, means = tally.names, tally.means
     split = {_key(name): share for name, share in spec.split.items()} or dict.fromkeys(means, 1.0)
     plan = {arm: share / sum(split.values()) for arm, share in split.items()}
-    control = _key(spec.control) or ("control" if "control" in plan else next(iter(plan), ""))
+    control = _control(spec, list(plan))
     if len(plan) > 1 and control not in plan:
         raise BadInput(f"experiment.control: no row is in the arm '{spec.control}'. {suggest(control, names.values())}")
 
@@ -222,6 +224,15 @@ def _mean(values: Sequence[float], binary: bool, alpha: float) -> Measure:
         return Measure(value=mean, n=n, why="one unit gives no interval")
     margin = float(t.isf(alpha / 2, n - 1) * np.std(values, ddof=1)) / math.sqrt(n)
     return Measure(value=mean, n=n, low=mean - margin, high=mean + margin)
+
+
+def _control(spec: Experiment, arms: Sequence[str]) -> str:
+    """The order in which arms happen to occur in the rows says nothing, so it never decides."""
+    if named := _key(spec.control) or next((each for each in _NAMES_OF_A_CONTROL if each in arms), None):
+        return named
+    if len(arms) > 1 and not spec.split:
+        raise BadInput("experiment.control: no arm is named like a control. Say which one it is.")
+    return next(iter(arms), "")
 
 
 def _difference(arm: Sequence[float], control: Sequence[float], binary: bool, alpha: float) -> Measure:

@@ -123,7 +123,7 @@ class Experiment(Spec):
     split: dict[str, PositiveFloat] = {}
     """The planned shares by arm, in any unit: `{control: 90, new: 10}`. By default the arms that occur, evenly."""
     control: str | None = None
-    """The arm with which the others are compared. By default `control`, or else the first."""
+    """The arm to compare with. By default one such as `control` or `old`, else the first in `split`."""
     success: list[str] = []
     """The outcomes that count as 1, where outcomes are words such as `resolved`. Any other counts as 0."""
     higher_is_better: bool = True

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from eval_assets.metrics.rules import Rules
 from eval_assets.model import Results, Run, Trial
-from eval_assets.model.outcomes import Outcomes
+from eval_assets.model.outcomes import PASSED, Outcomes
 from eval_assets.model.scorecard import Gate, Scorecard, Validation
 from eval_assets.regression.flips import Comparison
 from eval_assets.regression.pairing import measured
@@ -89,9 +89,18 @@ class Reviewer:
             pooled=others,
             pool_problem=problem,
             pool_failed=failed,
-            obstacle=_only_looks(card, self.rules) or _unvalidated_judge(card, self.rules, self.validations),
+            obstacle=self._only_looks(card) or _unvalidated_judge(card, self.rules, self.validations),
             weakenings=list(weakenings.values()),
         )
+
+    def _only_looks(self, card: Scorecard) -> str | None:
+        """`gate: {min: 0}` lets a run pass so that its scores can be read. That is no ground for a release."""
+        idle = {gate.name for gate in self.rules.configured_gates() if gate.key in _FLOORS and gate.limit == 0}
+        if not _has_a_success(runs.baseline(self.store, self.run.eval_run_id)):
+            idle.add("regression")
+        if {gate.name for gate in card.gates} <= idle | self.rules.gates_blind_to_answers():
+            return "no wrong answer could have failed the run: it has no floor above 0, nor a baseline with a pass"
+        return None
 
     @cached_property
     def _results(self) -> Results:
@@ -267,12 +276,13 @@ def _as_clause(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:].removesuffix(".")
 
 
-def _only_looks(card: Scorecard, rules: Rules) -> str | None:
-    """`gate: {min: 0}` lets a run pass so that its scores can be read. That is no ground for a release."""
-    zero = {gate.name for gate in rules.configured_gates() if gate.key in _FLOORS and gate.limit == 0}
-    if {gate.name for gate in card.gates} <= zero | rules.gates_blind_to_answers():
-        return "no wrong answer could have failed the run, since it has no baseline and no floor above 0"
-    return None
+def _has_a_success(baseline: Outcomes | None) -> bool:
+    """Whether a run could do worse than this baseline."""
+    if baseline is None:
+        return False
+    skills = [name for name in baseline.results if baseline.gated is None or name in baseline.gated]
+    trials = (outcomes for name in skills for outcomes in baseline.results[name].values())
+    return any(name in baseline.scores for name in skills) or any(PASSED in outcomes for outcomes in trials)
 
 
 def _unvalidated_judge(card: Scorecard, rules: Rules, validations: Mapping[str, Validation]) -> str | None:

@@ -100,3 +100,9 @@ def test_the_control_must_be_an_arm(redactor):
     with pytest.raises(BadInput, match="no row is in the arm 'old'"):
         ab(arm("a", 1, 2) + arm("b", 1, 2), Experiment(control="old"), redactor)
     assert ab(arm(0, 1, 2) + arm(1.0, 1, 2), Experiment(split={0: 1, 1: 1}, control=1), redactor).control == "1"
+
+
+def test_the_order_of_the_rows_does_not_choose_the_control(redactor):
+    assert ab(arm("new", 20, 100) + arm("old", 80, 100), Experiment(), redactor).verdict == "fail"
+    with pytest.raises(BadInput, match="no arm is named like a control"):
+        ab(arm("blue", 20, 100) + arm("green", 80, 100), Experiment(), redactor)

@@ -418,6 +418,17 @@ def test_a_run_that_only_looks_at_its_score_approves_nothing(release, monkeypatc
     assert shown.code == 1 and "no floor above 0" in shown.out
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("is_right", [True, False])
+def test_a_baseline_in_which_nothing_passes_is_no_ground_for_an_approval(release, is_right):
+    release.write("agent.py", AGENT if is_right else "def handle(input): return 'sorry, try later'")
+    release.configure(tiers=RELEASE, skills={"routing": {"graders": [{"type": "match"}]}})
+    release.commit()
+    assert release.cli("baseline", "record", "--tier", "release").code == 0
+    assert release.evaluate("release").verdict == "pass"
+    assert approved("HEAD", release.config).approved == is_right
+
+
 def test_a_gated_skill_that_only_times_the_trials_is_no_gate_on_the_answers(release):
     speed = {"graders": [{"type": "latency", "max": 20}], "gate": {"min": 0.9}}
     release.configure(tiers=RELEASE, skills={"routing": {"graders": [{"type": "match"}]}, "speed": speed})

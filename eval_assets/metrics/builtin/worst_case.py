@@ -126,7 +126,8 @@ def _variant_rows(skill: ScoredSkill, family: str) -> list[LedgerRow]:
 def _worst_case(skill: ScoredSkill, family: str) -> tuple[Figure, dict[str, list[str]]]:
     """The mean of the cases' worst results and, by a variant's name, the ids of the cases that did worse under it.
 
-    A case has a value only once the original and all its variants are measured.
+    A case has a value only once the original and all its variants are measured. A case that has no such variant is
+    not counted, since it would only dilute the figure.
     """
     variants_of: dict[str, list[tuple[str, CaseValue]]] = {}
     for row in _variant_rows(skill, family):
@@ -136,8 +137,8 @@ def _worst_case(skill: ScoredSkill, family: str) -> tuple[Figure, dict[str, list
         return undefined(f"no {family} variant was run"), {}
     cases: list[CaseValue] = []
     broken_by: dict[str, list[str]] = {}
-    for row in skill.rows:
-        original, variants = case_value(skill, row), variants_of.get(row.case.id, [])
+    for row in (each for each in skill.rows if each.case.id in variants_of):
+        original, variants = case_value(skill, row), variants_of[row.case.id]
         values, leasts, mosts = zip(original, *(value for _, value in variants), strict=True)
         cases.append((None if None in values else min(values), min(leasts), min(mosts)))
         for name, (value, _, _) in variants:
