@@ -101,6 +101,7 @@ _STREETS = [
         rf"{_EDGE}({_NUMBER} {_NAME})(?=(?:[,\s]{{1,4}}{_NAME}){{1,3}}[,\s]{{1,4}}"
         rf"(?:{_BRITISH}|{_CANADIAN}|(?<=\b[A-Z]{{2}} )\d{{5}}){_END})",
         rf"{_ADDRESS_CUE}((?:{_NUMBER} ){{0,2}}{_NAME}\.? {_NUMBER}|(?:{_NUMBER} ){{1,2}}{_NAME}(?<!\b[A-Z]{{2,3}}))",
+        rf"(?:\bat |\bist |{_ADDRESS_CUE})((?:Am|Im|Zu[mr]|(?:An|Auf|In|Hinter) de[mnr]) \p{{Lu}}\p{{Ll}}+ {_NUMBER})",
         rf"\b(?:{_LIVES}|corner of) ({_NAME} (?:(?i:{_AFTER})|{_AFTER_CAPITALISED})\b)",
     )
 ]

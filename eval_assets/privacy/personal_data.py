@@ -116,9 +116,10 @@ def _cue(text: str, at: int) -> str | None:
 
 
 def emails(text: str) -> Iterator[PersonalSpan]:
-    if "@" in text or "%40" in text:
+    if any(sign in text for sign in ("@", "%40", "(at)", "[at]")):
         for match in EMAIL.finditer(text):
-            if " " not in match[0] or _SIGN_OF_EMAIL.search(text, max(0, match.start() - 20), match.end()):
+            may_mean_at = " " in match[0] and "@" in match[0]
+            if not may_mean_at or _SIGN_OF_EMAIL.search(text, max(0, match.start() - 20), match.end()):
                 yield PersonalSpan(match.end() - len(match[0].lstrip("._-")), match.end(), "email")
 
 

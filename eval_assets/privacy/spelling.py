@@ -84,7 +84,7 @@ def url_decoded(text: str) -> list[str]:
 
 
 def email_spelling(address: str) -> str:
-    return unicodedata.normalize("NFKC", address).lower().replace("%40", "@").replace(" @", "@").replace("@ ", "@")
+    return re.sub(r" ?(?:@|%40|[(\[]at[)\]]) ?", "@", unicodedata.normalize("NFKC", address).lower())
 
 
 def as_digits(value: Json) -> str | None:

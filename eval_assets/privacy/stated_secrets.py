@@ -63,7 +63,8 @@ _AFTER_PASSWORD = re.compile(
     re.IGNORECASE,
 )
 _STATED_AS_OWN = re.compile(
-    rf"\b(?:my|our|his|her) (?:(?!(?:{NOT_A_PERSONS})s?\b)[\w'’-]{{1,20}}+ ){{1,5}}?(?:is|was):? [\"']?"
+    rf"\b(?:(?:my|our|his|her) (?:(?!(?:{NOT_A_PERSONS})s?\b)[\w'’-]{{1,20}}+ ){{1,5}}?(?:is|was):?"
+    r"|(?:log|sign)(?:g?ing|g?ed)? ?(?:in|on) (?:with|using)) [\"']?"
     r"(?=([^\s\"',;]{8,64}+))",
     re.IGNORECASE,
 )
