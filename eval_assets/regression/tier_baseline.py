@@ -172,7 +172,7 @@ class TierBaseline:
         is_due = (
             (self.is_scheduled or self.is_sampled) if self.unattended else self.is_sampled and self._is_trusted(run)
         )
-        return is_due and (self.unattended or not run.dirty) and self.current() is None
+        return is_due and self.current() is None
 
     def _is_trusted(self, run: Run) -> bool:
         """Whether the run is of the default branch, or of a deployed image or a nightly tier with no repository."""

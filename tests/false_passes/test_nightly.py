@@ -164,6 +164,14 @@ def test_a_degraded_target_does_not_become_the_first_baseline(project, floor, ve
     assert f"baseline accept {card.eval_run_id}" in reason(card)
 
 
+@pytest.mark.slow
+def test_a_log_in_the_checkout_does_not_keep_a_tier_from_its_first_baseline(project):
+    set_up(project)
+    project.commit()
+    project.write("night.log", "started")
+    assert night(project, 0, unattended=False).eval_run_id == baseline(project).eval_run_id
+
+
 def test_a_manual_run_on_another_branch_records_no_first_baseline(project):
     set_up(project)
     project.commit()
