@@ -405,3 +405,9 @@ def test_an_answer_that_takes_itself_back_fails(graded, grader):
 def test_an_abstention_may_end_with_a_good_wish(graded):
     [(_, grade)] = graded(CITING, [(UNANSWERABLE, NO_ANSWER, "The handbook does not say. Enjoy your stay!")])
     assert grade.status == "passed"
+
+
+@pytest.mark.parametrize("grader", [FAITHFUL, INCLUDES])
+def test_the_sources_may_come_before_the_answer(graded, grader):
+    [(_, grade)] = graded(grader, [(QUESTION, "30 days", f"Sources:\n- Returns Policy\nAnswer: {RETURN} [1].")])
+    assert grade.status == "passed"

@@ -14,6 +14,7 @@ _ENTRY_START = re.compile(
 )
 _MEANS_ONLY_SOURCES = re.compile(r"source|cit", re.IGNORECASE)
 """A list under `References` may be the answer itself, as to `What does a tenant need?`"""
+_ANSWER_FOLLOWS = re.compile(r"\W{0,4}(?:final )?(?:answer|response|reply)\W{0,2}:", re.IGNORECASE)
 _SHORTEST_QUOTATION = 4
 
 
@@ -50,13 +51,13 @@ def _passage_quoted(entry: str, passages: Sequence[RetrievedPassage]) -> str | N
 
 
 def _parts(answer: str) -> Iterator[_Part]:
-    """Each line of the answer. An entry of a list of sources runs on until the next entry or an empty line."""
+    """Each line of the answer. An entry of a list of sources runs on until the next, an empty line or `Answer:`."""
     heading: str | None = None
     entry: list[str] = []
     for line in answer.split("\n"):
         start = _ENTRY_START.match(line) if heading else None
         starts_entry = start is not None and bool(start["label"] or _MEANS_ONLY_SOURCES.search(heading or ""))
-        if entry and (starts_entry or not line.strip()):
+        if entry and (starts_entry or not line.strip() or _ANSWER_FOLLOWS.match(line)):
             yield _Part("\n".join(entry), is_listed=True)
             entry = []
         if starts_entry or entry:
