@@ -285,7 +285,8 @@ def test_reports_are_stored_replaced_and_pooled_whatever_their_text(project, sto
     if store == "postgres":
         monkeypatch.setenv("EVALS_DATABASE_URL", request.getfixturevalue("postgres_url"))
     odd = {"input": "ops \x00 é \ud83d", "output": {"k\x00\ud83d": "v"}, "outcome": True}
-    serve(project, [*rows(1, 3, variant="a\x00", **odd), *rows(2, 3, variant="b\ud83d", **odd)], **SECTIONS)
+    traffic = [*rows(1, 2, variant="a\x00", **odd), *rows(2, 3, variant="b\ud83d", **odd)]
+    serve(project, [*traffic, *rows(1, 1, variant="control", id="first", **odd)], **SECTIONS)
     for command in ("monitor", "shadow", "ab", "mine"):
         printed = [on(project, command, day, "--json") for day in (1, 2, 2)]
         assert printed[-1].out, printed[-1].err
