@@ -137,3 +137,11 @@ def test_latency_ceiling(slowest, unreached, verdict):
     assert (
         verdicts(card(graded(rules, [case(number) for number in range(40)], outputs), rules))["p95_latency"] == verdict
     )
+
+
+@pytest.mark.parametrize(("letters_of_trials", "verdict"), [("ppp", "pass"), ("fpp", "pass"), ("npp", "inconclusive")])
+def test_a_floor_on_variants_does_not_count_a_case_that_has_none(letters_of_trials, verdict):
+    rules = rules_of({"s": {"gate": {"min_fairness": 0.5}}}, {"max_crash_rate": 0.9})
+    cases = [case(0), case(1), case(2, variant=Variant(of="c1", family="fairness", name="gender"))]
+    found = card(lettered(rules, list(letters_of_trials), cases), rules)
+    assert (found.verdict, found.skills["s"].fairness.score.n) == (verdict, 1)

@@ -68,10 +68,11 @@ class WorstCaseMetric(OneFigureSkillMetric):
 
     def cases_against(self, skill: ScoredSkill, limit: float) -> list[str]:
         _, broken_by = _worst_case(skill, self.name)
-        return [*(case for cases in broken_by.values() for case in cases), *cases_not_passing(skill.rows)]
+        broken = (case for cases in broken_by.values() for case in cases)
+        return [*broken, *cases_not_passing(_reworded_rows(skill, self.name))]
 
     def rows_under_floor(self, skill: ScoredSkill) -> Iterable[LedgerRow]:
-        return [*skill.rows, *_variant_rows(skill, self.name)]
+        return [*_reworded_rows(skill, self.name), *_variant_rows(skill, self.name)]
 
     def config_problems(
         self, spec: Skill, key: str, limit: float, trials: int, variants: Collection[str]
@@ -122,12 +123,17 @@ def _variant_rows(skill: ScoredSkill, family: str) -> list[LedgerRow]:
     ]
 
 
+def _reworded_rows(skill: ScoredSkill, family: str) -> list[LedgerRow]:
+    """The original cases that have a variant of the family. Any other would only dilute the figure."""
+    reworded = {row.case.variant.of for row in _variant_rows(skill, family) if row.case.variant}
+    return [row for row in skill.rows if row.case.id in reworded]
+
+
 @computed_once
 def _worst_case(skill: ScoredSkill, family: str) -> tuple[Figure, dict[str, list[str]]]:
     """The mean of the cases' worst results and, by a variant's name, the ids of the cases that did worse under it.
 
-    A case has a value only once the original and all its variants are measured. A case that has no such variant is
-    not counted, since it would only dilute the figure.
+    A case has a value only once the original and all its variants are measured.
     """
     variants_of: dict[str, list[tuple[str, CaseValue]]] = {}
     for row in _variant_rows(skill, family):
@@ -137,7 +143,7 @@ def _worst_case(skill: ScoredSkill, family: str) -> tuple[Figure, dict[str, list
         return undefined(f"no {family} variant was run"), {}
     cases: list[CaseValue] = []
     broken_by: dict[str, list[str]] = {}
-    for row in (each for each in skill.rows if each.case.id in variants_of):
+    for row in _reworded_rows(skill, family):
         original, variants = case_value(skill, row), variants_of[row.case.id]
         values, leasts, mosts = zip(original, *(value for _, value in variants), strict=True)
         cases.append((None if None in values else min(values), min(leasts), min(mosts)))
