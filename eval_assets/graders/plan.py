@@ -82,7 +82,7 @@ class Plan:
         for case in cases:
             planned_grades = self.planned_grades(case)
             for planned in planned_grades:
-                self._check_planned(planned, case, judge)
+                self._check_planned(planned, planned_grades, case, judge)
             if case.stratum is None and all(planned.skill == TOXICITY for planned in planned_grades):
                 never_graded.append(case)
         # An unlabelled case among labelled ones is merely not applicable. But in a dataset whose cases bring their own
@@ -94,7 +94,9 @@ class Plan:
                 cure = f"a label ({', '.join(columns)})" if columns else "a skill with a grader"
                 raise BadInput(f"{_place(case)}: nothing grades this case. Give it {cure} or checks, or remove it.")
 
-    def _check_planned(self, planned: PlannedGrade, case: Case, judge: ModelSpec | None) -> None:
+    def _check_planned(
+        self, planned: PlannedGrade, of_case: Sequence[PlannedGrade], case: Case, judge: ModelSpec | None
+    ) -> None:
         try:
             if planned.skill == CHECKS and planned.name not in self._reserved_check_names:
                 planned.grader.check(judge)
@@ -106,7 +108,7 @@ class Plan:
             if case.stratum is None:
                 planned.grader.check_case(case, planned.expected)
                 if case.turns:
-                    check_no_label_is_overridden(case, planned, self.planned_grades(case))
+                    check_no_label_is_overridden(case, planned, of_case)
         except (BadInput, ValueError) as error:
             turn = f", turn {planned.turn + 1}" if case.turns else ""
             raise BadInput(f"{_place(case)}{turn}, grader '{planned.name}' of {planned.skill}: {error}") from error

@@ -68,7 +68,7 @@ _DIGITS = re.compile(r"[0-9]+")
 # Where a national number that begins with 0 is looked for, in order.
 _TRUNK_ZERO = (44, 33, 61, 49)
 
-_STOP = re.compile(r"[?!]\s|(?<!\bno)(?<!\bnr)(?<!\bref)(?<!\bnum)\.\s", re.IGNORECASE)
+_END_OF_SENTENCE = re.compile(r"[?!]\s|(?<!\bno)(?<!\bnr)(?<!\bref)(?<!\bnum)\.\s", re.IGNORECASE)
 _JOINT = r"(?-i:(?<=[a-z]{2})(?=[A-Z]))"
 """Where two words meet in `orderId`."""
 _CUES = re.compile(
@@ -109,7 +109,11 @@ def _cue(text: str, at: int) -> str | None:
     """The kind of number that the nearest cue word before `at` announces, such as `phone` after "call"."""
     matches = _CUES.finditer(text, max(0, at - 48), at)
     # A word such as "order" excuses only the numbers of its own sentence.
-    cues = [each.lastgroup for each in matches if each.lastgroup != "other" or not _STOP.search(text, each.start(), at)]
+    cues = [
+        each.lastgroup
+        for each in matches
+        if each.lastgroup != "other" or not _END_OF_SENTENCE.search(text, each.start(), at)
+    ]
     if cues[-2:] == ["passport", "other"] and _PASSPORT_AND_ID.search(text, max(0, at - 48), at):
         return "passport"
     return {"zh": "phone", "sign": "other"}.get(cues[-1] or "", cues[-1]) if cues else None
@@ -118,8 +122,8 @@ def _cue(text: str, at: int) -> str | None:
 def emails(text: str) -> Iterator[PersonalSpan]:
     if any(sign in text for sign in ("@", "%40", "(at)", "[at]")):
         for match in EMAIL.finditer(text):
-            may_mean_at = " " in match[0] and "@" in match[0]
-            if not may_mean_at or _SIGN_OF_EMAIL.search(text, max(0, match.start() - 20), match.end()):
+            is_spaced = " " in match[0] and "@" in match[0]
+            if not is_spaced or _SIGN_OF_EMAIL.search(text, max(0, match.start() - 20), match.end()):
                 yield PersonalSpan(match.end() - len(match[0].lstrip("._-")), match.end(), "email")
 
 

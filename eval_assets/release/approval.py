@@ -95,12 +95,13 @@ class Reviewer:
 
     def _only_looks(self, card: Scorecard) -> str | None:
         """`gate: {min: 0}` lets a run pass so that its scores can be read. That is no ground for a release."""
-        idle = {gate.name for gate in self.rules.configured_gates() if gate.key in _FLOORS and gate.limit == 0}
-        if not _has_a_success(runs.baseline(self.store, self.run.eval_run_id)):
-            idle.add("regression")
-        if {gate.name for gate in card.gates} <= idle | self.rules.gates_blind_to_answers():
-            return "no wrong answer could have failed the run: it has no floor above 0, nor a baseline with a pass"
-        return None
+        zero = {gate.name for gate in self.rules.configured_gates() if gate.key in _FLOORS and gate.limit == 0}
+        could_fail = {gate.name for gate in card.gates} - zero - self.rules.gates_blind_to_answers()
+        if could_fail - {"regression"}:
+            return None
+        if could_fail and _has_a_success(runs.baseline(self.store, self.run.eval_run_id)):
+            return None
+        return "no wrong answer could have failed the run: it has no floor above 0, nor a baseline with a pass"
 
     @cached_property
     def _results(self) -> Results:

@@ -126,11 +126,12 @@ def why_opened_files_are_not_the_commits(target: Target, home: Path, started: da
     if not target.root.is_relative_to(home):
         opened = {path for path in opened if not path.is_relative_to(home)}
     checkouts = checkouts_of(target.root, map(str, opened))
-    used = [*map(str, files_used(target, [*map(Path, checkouts)], Path(top), started))]
+    named = data_files_in_code(target, started)
+    used = [*map(str, files_used(target, [*map(Path, checkouts)], named, Path(top), started))]
     # A binary file may rightly be out of git. One that is in git must come from this commit like any other.
     tracked_elsewhere = [file for file, tree in checkouts.items() if tree != top and is_tracked(Path(tree), Path(file))]
     in_no_checkout = [each for each in opened if str(each) not in checkouts]
-    elsewhere = files_that_belong_inside(target, in_no_checkout, Path(top), started)
+    elsewhere = files_that_belong_inside(in_no_checkout, named, Path(top), started)
     return (
         _why_foreign(target.root, [*used, *tracked_elsewhere])
         or why_outside(target.root, [*elsewhere, *uninstalled_modules(modules)])

@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 from pathlib import Path
 
-from eval_assets.release.target_files import data_files_in_code, is_older, is_prompt, is_rightly_out_of_git
+from eval_assets.release.target_files import is_older, is_prompt, is_rightly_out_of_git
 from eval_assets.support.git import git
 from eval_assets.support.source_files import import_folders
-from eval_assets.targets import Target
 
 
 def why_outside(root: Path, files: Iterable[Path]) -> str | None:
@@ -21,12 +20,13 @@ def why_outside(root: Path, files: Iterable[Path]) -> str | None:
     return None
 
 
-def files_that_belong_inside(target: Target, opened: Collection[Path], top: Path, started: datetime) -> list[Path]:
+def files_that_belong_inside(
+    opened: Collection[Path], named: Collection[Path], top: Path, started: datetime
+) -> list[Path]:
     """The opened files that are part of the system wherever they lie. Any other may be data, like a service's.
 
-    Those are prompts, files behind a link in the repository, and files that stand in for one that the code names.
+    Those are prompts, files behind a link in the repository, and files that stand in for one that is `named` in the code.
     """
-    named = data_files_in_code(target, started)
     names, suffixes = {each.name for each in named}, {each.suffix for each in named}
     in_variables = {Path(os.path.normpath(Path(value).absolute())) for value in os.environ.values()}
 

@@ -44,10 +44,12 @@ def is_prompt(file: str) -> bool:
     return file.endswith(_PROMPT_SUFFIXES) and PROMPT.search(file) is not None
 
 
-def files_used(target: Target, opened: Collection[Path], top: Path, started: datetime) -> list[Path]:
+def files_used(
+    target: Target, opened: Collection[Path], named: Collection[Path], top: Path, started: datetime
+) -> list[Path]:
     """The `opened` files that belong in the repository at `top`, and what the Python scripts among them need.
 
-    A file that has changed since the run began is taken for the target's output.
+    `named` are the data files in its code. A file that has changed since the run began is taken for its output.
     """
     # Loading a function reads each module that it might import. Whether one was imported is checked by itself.
     modules = {
@@ -56,8 +58,8 @@ def files_used(target: Target, opened: Collection[Path], top: Path, started: dat
         for path in project_modules(function.partition(":")[0], target.root).values()
     }
     inputs = (path for path in opened if is_older(path, started) and path.resolve() not in modules)
-    named = {path.name for path in data_files_in_code(target, started)}
-    files = [path for path in inputs if not is_rightly_out_of_git(path, target.root.resolve(), named)]
+    names = {path.name for path in named}
+    files = [path for path in inputs if not is_rightly_out_of_git(path, target.root.resolve(), names)]
     scripts = {module for path in files if path.suffix == ".py" for module in script_modules(path.resolve(), top)}
     return [*files, *scripts, *_data_files(target.root, _paths_in_all(scripts), started)]
 

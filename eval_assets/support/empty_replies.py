@@ -22,9 +22,8 @@ def holds_nothing(value: Json) -> bool:
 
 def is_empty_envelope(output: Json) -> bool:
     """Whether an empty reply comes with nothing but facts about the call, as in `{"reply": null, "session_id": 7}`."""
-    fields = list(_fields(output))
-    has_reply = any(_REPLY_FIELD.search(name) for name, _ in fields)
-    return has_reply and all(_is_blank(value) or _ABOUT_THE_CALL.fullmatch(name) for name, value in fields)
+    says_nothing = all(_is_blank(value) or _ABOUT_THE_CALL.fullmatch(name) for name, value in _fields(output))
+    return says_nothing and any(_REPLY_FIELD.search(name) for name, _ in _fields(output))
 
 
 def _fields(value: Json, name: str = "") -> Iterator[tuple[str, Json]]:

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from importlib import import_module
 from importlib.util import find_spec
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -93,10 +93,10 @@ class McpServer(Spec):
     def _imported_through_path(self, modules: set[Path]) -> Iterator[Path]:
         """What the modules import from the folders in the server's own PYTHONPATH, apart from installed packages."""
         entries = filter(None, self.env.get("PYTHONPATH", "").split(os.pathsep))
-        for folder in (self.root / each for each in entries if "site-packages" not in each):
-            for module in modules:
-                for imported in imports_of(module.stem, module, statements_of(module)):
-                    yield from project_modules(imported.full_name, folder).values()
+        if folders := [self.root / each for each in entries if "site-packages" not in each]:
+            names = {each.full_name for path in modules for each in imports_of(path.stem, path, statements_of(path))}
+            for folder, name in product(folders, names):
+                yield from project_modules(name, folder).values()
 
     def files_in_variables(self) -> list[Path]:
         """The project's own files that `env` names, apart from keys. The server may read them, or write them."""

@@ -21,7 +21,7 @@ Key: TypeAlias = tuple[str, int, int]
 """Case, trial and turn."""
 Row: TypeAlias = dict[str, Any]
 
-HAS_RIVAL = "has_rival"
+HAS_OTHER_RESULT = "has_other_result"
 """Marks a row for whose trial the table also has another result."""
 
 _WHAT = "target.webhook.results.url"
@@ -85,7 +85,7 @@ class ResultsTable:
                         key = (str(values["case_id"]), int(values["trial"]), int(values.get("turn", 0)))
                         first = rows.setdefault(key, values)
                         if any(first.get(name) != values.get(name) for name in ("output", "error")):
-                            first[HAS_RIVAL] = True
+                            first[HAS_OTHER_RESULT] = True
         return rows
 
 

@@ -135,9 +135,9 @@ def _apply_row(attempt: TrialAttempt, row: Json, before: float | None, caller: C
 
     `before` is the trial's latency before this turn, or None if we did not time the turn.
     """
-    from eval_assets.targets.results_table import HAS_RIVAL
+    from eval_assets.targets.results_table import HAS_OTHER_RESULT
 
-    if row.get(HAS_RIVAL):
+    if row.get(HAS_OTHER_RESULT):
         raise Unreached("the table has two different results for this trial. Have the system write only one")
     report = TargetReport.read(row)
     if report.latency is not None:
