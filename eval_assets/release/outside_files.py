@@ -25,7 +25,7 @@ def files_that_belong_inside(
 ) -> list[Path]:
     """The opened files that are part of the system wherever they lie. Any other may be data, like a service's.
 
-    Those are prompts, files behind a link in the repository, and files that stand in for one that is `named` in the code.
+    Those are prompts, files behind a link in the repository, and stand-ins for a file that is `named` in the code.
     """
     names, suffixes = {each.name for each in named}, {each.suffix for each in named}
     in_variables = {Path(os.path.normpath(Path(value).absolute())) for value in os.environ.values()}
