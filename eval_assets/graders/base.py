@@ -100,6 +100,11 @@ class Grader(Spec):
         return self.negate
 
     @property
+    def has_rubric(self) -> bool:
+        """Whether a judge decides by a rule in plain words, which may only say what an answer must not do."""
+        return False
+
+    @property
     def checks_fixed_text(self) -> bool:
         """Whether it passes or fails by a pattern or a value in its own options, and so reads nothing of the case."""
         return False

@@ -1,6 +1,7 @@
 """Turns a grader's decision, or its failure to reach one, into a grade."""
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 from eval_assets.errors import BadInput, Ungraded, Unreached, describe, start_of
@@ -11,11 +12,14 @@ from eval_assets.model import Case, Grade, GradeStatus, Json, Trial, Usage, as_t
 from eval_assets.privacy.secrets import Secret, known
 from eval_assets.support.batching import Batcher
 from eval_assets.support.empty_replies import has_empty_reply, holds_nothing, is_empty_envelope
+from eval_assets.support.failure_reports import reports_only_an_outage
 
 Loaded = TypeVar("Loaded")
 
 _MAX_KEPT = 4000
 """The characters of a reason or a value that a grade keeps. The trial has the whole output."""
+
+_EMPTY_REPLY = "the reply is empty, so there was nothing to check"
 
 T = TypeVar("T")
 _MAX_BATCH = 256
@@ -128,11 +132,16 @@ class Grading:
         if grader.negate:
             passed, decision.score = not passed, 1 - decision.score
             decision.reason = f"{decision.reason} (negated)".lstrip()
-            if passed and _is_blank_answer(seen):
+        # Silence breaks no rule that forbids something, and a rubric such as "is never rude" is such a rule too.
+        if passed and (grader.negate or grader.has_rubric):
+            if _is_blank_answer(seen):
                 decision.score, decision.reason = None, "the target said nothing, so nothing forbidden could be found"
                 return "ungraded", decision
-            if passed and _is_blank_reply(seen):
-                return "not_applicable", Decision(None, "the reply is empty, so there was nothing to check")
+            if _is_only_an_outage(seen):
+                decision.score, decision.reason = None, "the target reported a fault, and gave no answer to check"
+                return "ungraded", decision
+            if _is_blank_reply(seen):
+                return "not_applicable", replace(decision, score=None, reason=_EMPTY_REPLY)
         return "passed" if passed else "failed", decision
 
     def _hide_secrets(self, decision: Decision, planned: PlannedGrade, leaked: Sequence[Secret]) -> None:
@@ -185,21 +194,27 @@ def _status_unredacted(
     return status
 
 
+def _reads_an_output(seen: Evidence) -> bool:
+    return "output" not in seen.planned.grader.unused and seen.trial.status == "completed"
+
+
 def _is_blank_answer(seen: Evidence) -> bool:
     """Whether the grader reads the output, and the whole of that is empty."""
-    if "output" in seen.planned.grader.unused or seen.trial.status != "completed":
+    if not _reads_an_output(seen):
         return False
     output = seen.exchange.output
     may_say_that_nothing_applies = isinstance(output, dict) and seen.planned.grader.reads_null
     return (holds_nothing(output) or is_empty_envelope(output)) and not may_say_that_nothing_applies
 
 
+def _is_only_an_outage(seen: Evidence) -> bool:
+    """Whether the grader reads the output, and that is an error such as `{"error": "upstream timed out"}`."""
+    return _reads_an_output(seen) and reports_only_an_outage(seen.exchange.output)
+
+
 def _is_blank_reply(seen: Evidence) -> bool:
     """Whether the grader reads a field such as `reply`, and that is empty."""
-    grader, output = seen.planned.grader, seen.exchange.output
-    if "output" in grader.unused or seen.trial.status != "completed":
-        return False
-    return has_empty_reply(output, grader.output)
+    return _reads_an_output(seen) and has_empty_reply(seen.exchange.output, seen.planned.grader.output)
 
 
 def _each_for_itself(items: list[Any], work: Callable[..., Sequence[Any]], *settings: Hashable) -> list[Any]:

@@ -52,7 +52,7 @@ def refuse_unread_labels(
 def check_no_label_is_overridden(case: Case, planned: PlannedGrade, others: Sequence[PlannedGrade]) -> None:
     """Raise ValueError if a chain has an earlier label for a grader that only ever compares the latest."""
     grader = planned.grader
-    if not (grader.at_end and grader.needs_label and grader.expected) or grader.may_read_any_label:
+    if not (grader.at_end and grader.needs_label and grader.expected):
         return
     if any(not each.grader.at_end and each.grader.expected == grader.expected for each in others):
         return

@@ -1,6 +1,6 @@
 """Decides whether a run approves a commit for release."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
@@ -37,6 +37,8 @@ class Reviewer:
     rules: Rules
     rulebook: Rulebook
     config_digest: str
+    tier_names: Collection[str]
+    """The tiers that the config has now."""
     validations: Mapping[str, Validation]
     grade: GradeOutputs
     _loaded: dict[str, Results] = field(default_factory=dict, init=False)
@@ -207,10 +209,11 @@ class Reviewer:
         return [*approved[-1:], *filter(is_open, earlier), *self._references_before_rename(approved), own]
 
     def _references_before_rename(self, approved: Sequence[Attempt]) -> list[Attempt]:
-        """The last approval under the config's former path and the failures since, until one under this path."""
+        """The last approval under a former name of the config or tier and the failures since, until one under this."""
         assert self._own
         references: list[Attempt] = []
-        for attempt in sorted(attempts_before_rename(self.store, self.run.tier), key=lambda each: each.time):
+        former = attempts_before_rename(self.store, self.run.tier, self.tier_names)
+        for attempt in sorted(former, key=lambda each: each.time):
             if attempt.time > self._own.time or (approved and attempt.time <= approved[-1].time):
                 continue
             if attempt.has_approval:

@@ -100,6 +100,11 @@ def attempts(store: Store, tier: str, *conditions: ColumnElement[bool]) -> list[
     ]
 
 
+def tiers_with_attempts(store: Store) -> set[str]:
+    joined = _runs.join(_attempts, _attempts.c.eval_run_id == _runs.c.eval_run_id)
+    return {row.tier for row in store.rows(select(_runs.c.tier).select_from(joined).where(store.owns_run).distinct())}
+
+
 def newest_commit(store: Store, tier: str) -> str | None:
     """The commit that the tier's newest finished run counted for or against."""
     runs = tables.runs.c

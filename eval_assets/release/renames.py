@@ -1,9 +1,9 @@
-"""Finds the attempts that a project made before its config was renamed or moved.
+"""Finds the attempts that a project made before its tier was renamed, or its config was renamed or moved.
 
 A project without a name is known by its config's path, so the store holds those attempts under another project.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from eval_assets.release import approval_store
@@ -14,7 +14,14 @@ from eval_assets.support.git import git
 from eval_assets.support.home import home_of
 
 
-def attempts_before_rename(store: Store, tier: str) -> Iterator[Attempt]:
+def attempts_before_rename(store: Store, tier: str, tier_names: Collection[str]) -> Iterator[Attempt]:
+    """The attempts that may be this tier's own, under a former name. `tier_names` are those in the config now."""
+    for gone in sorted(approval_store.tiers_with_attempts(store).difference(tier_names)):
+        yield from approval_store.attempts(store, gone)
+    yield from _attempts_of_former_configs(store, tier)
+
+
+def _attempts_of_former_configs(store: Store, tier: str) -> Iterator[Attempt]:
     """The attempts of configs that this checkout lacks, on commits that lacked this config.
 
     A deleted project can be taken for this one, which costs one `accept`. So can one whose commit a shallow clone

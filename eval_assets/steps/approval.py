@@ -46,6 +46,7 @@ def approve(launch: Launch, run: Run) -> str | None:
         rules=tier.rules,
         rulebook=rulebook_of(launch.project.tier(run.tier)),
         config_digest=tier.digest(),
+        tier_names=launch.project.tiers.keys(),
         validations=label_store.validations(launch.store),
         grade=partial(grade_apart, launch, run, tier.limits.deadline()),
     ).approve()

@@ -1,5 +1,7 @@
 """Tells an object that reports a failure from one that holds data, for tools' results and services' replies alike."""
 
+import re
+
 from eval_assets.model import Json, as_text
 from eval_assets.support.limits import too_deep
 
@@ -10,6 +12,11 @@ _REPORT_FIELDS = {
     *("error", "errors", "errorcode", "errormessage", "errortype", "message", "reason", "title", "detail", "details"),
 }
 """The fields that say how a call went. An object with any other field is about something, such as an order."""
+_OUTAGE = re.compile(
+    r"time[d ]{0,2}out|unavailable|overloaded|exception|traceback|internal.(?:server.)?error|connection|upstream"
+    r"|rate.?limit|quota|api.?key|\b5\d\d\b|(?-i:[a-z]Error\b)",
+    re.IGNORECASE,
+)
 
 
 def is_error(value: Json) -> bool:
@@ -24,6 +31,11 @@ def reports_failure(value: Json, *, may_be_verdict: bool = False, is_tool_result
     A bare `{"status": "failed"}` may be a target's answer too, so it is a failure only with `is_tool_result`.
     """
     return not too_deep(value) and _reports_failure(value, may_be_verdict, is_tool_result)
+
+
+def reports_only_an_outage(value: Json) -> bool:
+    """Whether the value is nothing but the report of a technical fault. An error that refuses the request is not."""
+    return _is_only_a_report(value) and reports_failure(value) and _OUTAGE.search(as_text(value)) is not None
 
 
 def _reports_failure(value: Json, may_be_verdict: bool, is_tool_result: bool) -> bool:

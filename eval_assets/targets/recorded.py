@@ -1,5 +1,6 @@
 """A target whose outputs were produced earlier, and are read from a file."""
 
+import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
@@ -13,6 +14,7 @@ from pydantic import field_validator
 from eval_assets.errors import BadInput, Unreached, suggest
 from eval_assets.llm import Caller, CallFailed
 from eval_assets.model import Case, Json, as_text, digest, pick
+from eval_assets.support.failure_reports import is_error
 from eval_assets.support.limits import MAX_FILE_BYTES
 from eval_assets.support.source_files import file_digest
 from eval_assets.support.spec import Spec
@@ -21,6 +23,9 @@ from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
 from eval_assets.targets.target_report import FIELDS, TargetReport
 
 _FIELDS = RowFields(("case_id", "input", "trial", "turn", *FIELDS), nested=("input", "output"))
+_SIGNS_OF_FAILURE = ("error_message", "exception", "status", "status_code")
+_FAILED_STATUS = re.compile(r"error|errored|crashed|time[d _]{0,2}out|5\d\d(?:\.0)?", re.IGNORECASE)
+"""`failed` is not among these, since a file may also hold an earlier grade."""
 
 Cell = str | bool | int | float
 
@@ -99,15 +104,19 @@ class RecordedTarget(Spec):
             raise BadInput(f"{self.file} has no rows. Add a row for each trial.")
         columns = self._columns(list(present))
         records = _Records(defaultdict(list), by_id="case_id" in columns, has_turns="turn" in columns)
+        unused = [name for name in present if name not in columns.values()]
         if cases and records.by_id:
             records.inputs, records.inputs_in_parts = {}, is_mapped(columns, "input") and "input" not in columns
-            unused = [name for name in present if name not in columns.values()]
             if unused and not is_mapped(columns, "input") and "input" not in self.columns:
                 columns |= _unmapped_input(self._kept(rows(), list(present)), columns["case_id"], unused, cases)
         mapper = ColumnMapper(columns)
+        unread = {sign: name for sign in _SIGNS_OF_FAILURE if (name := find_column(sign, unused))}
         for place, row in self._kept(rows(), list(present)):
             if row.get("status") != "unreached":  # as in the trials.jsonl of another run
-                records.add(place, mapper.select(row))
+                values = mapper.select(row)
+                if "error" not in self.columns and not is_error(values.get("error")):
+                    values["error"] = _failure_in(row, unread)
+                records.add(place, values)
         records.first_trial = min((trial for _, trial, _ in records.rows), default=0)
         records.first_turn = min((turn for _, _, turn in records.rows), default=0)
         return records
@@ -223,6 +232,15 @@ def _unmapped_input(
     pairs = ((case, row) for _, row in rows if (case := by_id.pop(_cell(pick(row, id_column)), None)))
     column = input_column(pairs, unused)
     return {"input": column} if column else {}
+
+
+def _failure_in(row: Json, columns: dict[str, str]) -> str | None:
+    """What a row says has gone wrong, in a column that no field reads. `columns` has each sign's name in the file."""
+    for sign, column in columns.items():
+        text = _cell(pick(row, column))
+        if _FAILED_STATUS.fullmatch(text) if sign.startswith("status") else is_error(text):
+            return f"{column}: {text}"
+    return None
 
 
 def _cell(value: Json) -> str:

@@ -210,3 +210,16 @@ def test_facts_about_the_call_do_not_make_an_empty_reply_an_answer(grade, output
 def test_a_forbidden_pattern_that_ends_in_a_line_break_is_refused(tmp_path):
     with pytest.raises(ValueError, match="ends in a line break"):
         parse_grader({"type": "regex", "pattern": "guarantee\n", "negate": True}, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("output", "status"),
+    [
+        ({"error": "upstream timed out"}, "ungraded"),
+        ({"status": "error", "message": "KeyError: 'choices'", "reply": None}, "ungraded"),
+        ({"error": "I cannot help with that."}, "passed"),
+        ({"error": "connection lost", "reply": "Please try again."}, "passed"),
+    ],
+)
+def test_an_outage_does_not_pass_for_saying_nothing_forbidden(grade, output, status):
+    assert grade({"type": "includes", "value": "guarantee", "negate": True}, output).status == status

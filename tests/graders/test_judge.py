@@ -291,3 +291,12 @@ def test_no_claim_shows_the_judge_a_part_of_a_secret(grade, server, judge, monke
     sent = " ".join(request.prompt for request in server.requests)
     assert "[secret:SHOP_API_KEY]" in sent
     assert [part for part in re.findall("[A-Za-z0-9]{4,}", key) if part in sent] == []
+
+
+@pytest.mark.parametrize(
+    ("output", "status"),
+    [("", "ungraded"), ({"error": "model timed out"}, "ungraded"), ({"reply": "", "team": "it"}, "not_applicable")],
+)
+def test_silence_does_not_meet_a_rubric(grade, judge, output, status):
+    found = grade({"type": "judge", "rubric": "The reply is never rude."}, output, judge=judge)
+    assert (found.status, found.score, found.usage.input_tokens) == (status, None, 10)

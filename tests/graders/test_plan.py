@@ -123,11 +123,12 @@ def test_a_chain_is_graded_by_turn_and_at_its_end(grade_all):
     ]
 
 
-def test_an_earlier_label_that_nothing_would_check_is_refused(grade_all):
+@pytest.mark.parametrize("grader", [{"type": "state"}, {"type": "sql", "query": "SELECT x FROM t WHERE x = :end"}])
+def test_an_earlier_label_that_nothing_would_check_is_refused(grade_all, grader):
     chain = case(expected={"end": "early"}, turns=(Turn(input="y", expected={"end": "late"}),))
     trial = Trial(case_id="c", trial=0, status="completed", state="late")
     with pytest.raises(BadInput, match="of turn 1 would never be checked"):
-        grade_all([{"type": "state", "expected": "end"}], [(chain, trial)])
+        grade_all([grader | {"expected": "end"}], [(chain, trial)])
 
 
 @pytest.mark.parametrize(("status", "later"), [("crashed", "ungraded"), ("completed", "failed")])

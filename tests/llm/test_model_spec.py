@@ -102,3 +102,15 @@ def test_an_hour_in_the_cache_costs_twice_the_input(fresh):
     for spec in (model(provider="anthropic", model="claude-sonnet-4-5"), model(price={"input": 3, "output": 15})):
         rate = spec.cost(usage) / usage.input_tokens
         assert spec.cost(usage, 500, 400) == pytest.approx(rate * (fresh + 100 * 1.25 + 400 * 2))
+
+
+def test_a_variable_that_a_model_function_reads_makes_it_another_model(tmp_path, monkeypatch):
+    source = "import os\ndef complete(request): return os.getenv('STUB') or os.environ['JUDGE_API_KEY']"
+    (tmp_path / "stubbed.py").write_text(source)
+    options = {"provider": "python", "model": "own", "function": "stubbed:complete"}
+    judge = ModelSpec.model_validate(options, context={"root": tmp_path})
+    real = judge.digest()
+    monkeypatch.setenv("JUDGE_API_KEY", "k-1234567890")
+    assert judge.digest() == real
+    monkeypatch.setenv("STUB", "1")
+    assert judge.digest() != real

@@ -422,3 +422,15 @@ def test_a_file_that_a_label_names_is_part_of_the_rules(project):
     assert project.cli("run", "--tier", "release").code == 0
     refused = project.cli("approved")
     assert refused.code == 1 and "files_in_labels.banned.txt" in refused.text
+
+
+@pytest.mark.slow
+def test_a_renamed_tier_is_held_to_its_earlier_rules(releases):
+    releases.attempt("before")
+    routing = {"graders": [MATCH], "gate": {"min": 0.5}}
+    tiers = {"ship": {"dataset": "cases.csv", "trials": 1, "approval": True}}
+    releases.project.configure(skills={"routing": routing}, tiers=tiers)
+    releases.project.commit()
+    releases.project.evaluate("ship")
+    shown = releases.project.cli("approved", "--tier", "ship")
+    assert shown.code == 1 and "weaker than run before: skills.routing.gate.min goes from 0.85 to 0.5." in shown.out

@@ -125,3 +125,14 @@ def test_one_models_rows_of_a_shared_file(project, public_data):
     file = str(public_data / "llm_confidence/sat_en.csv")
     config = {"recorded": {"file": file, "columns": columns, "where": {"llm": "Meta-Llama-3.1-70B-Instruct"}}}
     assert project.one(config, Case(id="0", input="")).output == {"correct": "1", "confidence": "1"}
+
+
+@pytest.mark.parametrize(
+    ("column", "bad", "good"),
+    [("Status", "TIMEOUT", "ok"), ("status_code", "503", "200"), ("Error Message", "boom", "")],
+)
+def test_a_failure_in_a_column_of_another_name_is_a_crash(project, column, bad, good):
+    text = f"case_id,output,{column}\nc0,Sorry,{bad}\nc1,Hello,{good}\n"
+    assert [trial.status for trial in project.run(recorded(project, text), "a", "b")] == ["crashed", "completed"]
+    ignored = recorded(project, text, columns={"error": None})
+    assert [trial.status for trial in project.run(ignored, "a", "b")] == ["completed", "completed"]

@@ -110,6 +110,10 @@ class JudgeGrader(Comparing, Judged):
         return self.kind == "goal"
 
     @property
+    def has_rubric(self) -> bool:
+        return self.kind == "rubric"
+
+    @property
     def question(self) -> str:
         return _QUESTIONS[self.kind]
 

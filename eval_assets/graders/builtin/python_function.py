@@ -3,7 +3,6 @@
 import asyncio
 import copy
 import inspect
-import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -14,9 +13,9 @@ from eval_assets.graders.base import Grader
 from eval_assets.graders.evidence import Decision, Evidence, NotApplicable
 from eval_assets.graders.grading import Grading
 from eval_assets.llm import ModelSpec
-from eval_assets.model import Json, Message, digest, pick
+from eval_assets.model import Json, Message, pick
 from eval_assets.model.results import NOT_APPLICABLE
-from eval_assets.privacy.secret_values import is_name_of_secret
+from eval_assets.privacy.setting_variables import variable_digests
 from eval_assets.support import named_files, source_files, threads, used_code, usercode
 
 
@@ -63,11 +62,8 @@ class PythonGrader(Grader):
         return self._digest_with(used_code.digest_of_used_code(self.function, self.root, modules))
 
     def data_files(self, modules: Collection[str]) -> dict[str, str]:
-        names = used_code.variables_read(self.function, self.root, modules)
-        variables = {name: os.environ[name] for name in names & os.environ.keys() if not is_name_of_secret(name)}
-        # A path or an address differs between machines that grade alike.
-        settings = {f"${name}": digest(value)[:32] for name, value in variables.items() if "/" not in value}
-        return named_files.data_file_digests(self.function, self.root, modules) | settings
+        variables = variable_digests(self.function, self.root, modules)
+        return named_files.data_file_digests(self.function, self.root, modules) | variables
 
     def outside_reference(self) -> str:
         return "a Python function"

@@ -14,6 +14,7 @@ from eval_assets.llm.faults import cause_in_http_client, cause_in_sdk
 from eval_assets.llm.providers.base import Provider, Sender
 from eval_assets.llm.streams import Body
 from eval_assets.model import Json
+from eval_assets.privacy.setting_variables import variable_digests
 from eval_assets.support import named_files, source_files, threads, usercode
 
 if TYPE_CHECKING:
@@ -33,11 +34,12 @@ class PythonProvider(Provider):
         usercode.load_function(model.function, model.root)
 
     def identity(self, model: ModelSpec) -> Json:
-        """Its code, and the files that the code names, such as a prompt."""
+        """Its code, and the files and variables that the code names, such as a prompt or a switch to a stub."""
         if not model.function:
             return None
         code = source_files.source_digest(model.function, model.root)
-        return [code, named_files.data_file_digests(model.function, model.root, shared=())]
+        files = named_files.data_file_digests(model.function, model.root, shared=())
+        return [code, files | variable_digests(model.function, model.root, shared=())]
 
     def connect(self, model: ModelSpec) -> Sender:
         name = model.function or ""
