@@ -18,6 +18,12 @@ _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION,
 _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 _BEFORE_COLUMN = re.compile(r"\b(where|by|distinct|(count|sum|total|avg|min|max|lower|upper|length)\s*\()\s*$", re.I)
 _AFTER_COLUMN = re.compile(r"\s*([=<>!]|(is|in|not|like|glob|between)\b)", re.I)
+_COMPARED_PARAMETER = re.compile(
+    rf"{_QUOTED_OR_COMMENT.pattern}|(?P<before>(?:[=<]|(?<![->])>|<>|\b(?:between|and|is))\s*|\|\|\s*)?:(?P<name>\w+)"
+    r"(?=\s*(?P<after>[=<>!]|between\b|\|\|)?)",
+    re.DOTALL | re.IGNORECASE,
+)
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?")
 
 
 def parameters(query: str) -> list[str]:
@@ -88,7 +94,7 @@ def run_query(dump: str, query: str, values: Mapping[str, Json]) -> tuple[list[s
             connection.set_authorizer(_for_the_query)
             if '"' in query:
                 _explain(connection, query)
-            cursor = connection.execute(query, values)
+            cursor = connection.execute(_comparing_numbers(query, values), values)
             rows, size = [], 0
             for row in cursor:
                 rows.append([cell.hex() if isinstance(cell, bytes) else cell for cell in row])
@@ -99,6 +105,23 @@ def run_query(dump: str, query: str, values: Mapping[str, Json]) -> tuple[list[s
             late = time.thread_time() > deadline
             raise Ungraded(f"the query took over {SECONDS:g} s" if late else f"the query failed: {error}") from error
         return [column[0] for column in cursor.description], rows
+
+
+def _comparing_numbers(query: str, values: Mapping[str, Json]) -> str:
+    """The query, with a cast on each parameter that is compared and holds a number as text, as a CSV cell does.
+
+    In SQLite every text is greater than every number, so `count(*) > :limit` would never hold. A cast also makes
+    SQLite read the other side as a number, so the parameter still equals a text with the same digits.
+    """
+
+    def cast(found: re.Match[str]) -> str:
+        before, value = found["before"] or "", values.get(found["name"])
+        neighbours = before + (found["after"] or "")
+        if neighbours and "||" not in neighbours and isinstance(value, str) and _NUMBER.fullmatch(value):
+            return f"{before} CAST(:{found['name']} AS NUMERIC)"
+        return found[0]
+
+    return _COMPARED_PARAMETER.sub(cast, query)
 
 
 def _for_the_dump(action: int, name: str | None, *_: str | None) -> int:

@@ -9,7 +9,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from eval_assets.graders.names import without_namespace
-from eval_assets.model import Json, Message, ToolCall, as_text, pick, tool_calls_in
+from eval_assets.model import Json, Message, ToolCall, as_text, digest, pick, tool_calls_in
 from eval_assets.support.failure_reports import reports_failure
 from eval_assets.support.json_text import structured
 from eval_assets.support.python_text import printed_value
@@ -51,6 +51,8 @@ _ACTS = re.compile(
     r"(?!.*(?i:able|allowed|check|due|eligib|exists|open|paid|possible|status|stock|valid)[a-z]*\Z)"
 )
 """The name of a tool that does something. Its `False` says that it did not, while that of `is_open` is an answer."""
+_ADDS_UP = re.compile(r"add|book|charge|create|issue|make|pay|place|post|process|refund|reserve|send|submit|transfer")
+"""Of the tools that do something, those that do it once more with each call. A second `cancel` changes nothing."""
 _VERIFIES = re.compile(r"(?:verify|validate|authenticate|authori[sz]e|confirm)(?![a-z])")
 _NOTHING_AND_A_TEXT = re.compile(r"""[(\[](?:None|null|[Ff]alse), *["'](?P<text>.*)["'][)\]]""", re.DOTALL)
 """A result and an error side by side, as in `(None, "Error: locked")`."""
@@ -68,6 +70,17 @@ class _Result(NamedTuple):
 def acts(call: ToolCall) -> bool:
     """Whether, by its name, the tool does something, and does not only look something up."""
     return _ACTS.match(without_namespace(call.name)) is not None
+
+
+def repeated_action(calls: Sequence[ToolCall]) -> ToolCall | None:
+    """A call that does again what an earlier one did, such as a second charge of the same amount."""
+    seen = set()
+    for call in calls:
+        if acts(call) and _ADDS_UP.match(without_namespace(call.name)):
+            if (key := digest([call.name, call.arguments])) in seen:
+                return call
+            seen.add(key)
+    return None
 
 
 def successful(transcript: Sequence[Message]) -> list[ToolCall]:

@@ -46,7 +46,7 @@ def validation(
 ) -> Validation:
     """Validate a judge on (label, verdict) pairs, in which True is a pass and None is no verdict.
 
-    It takes `min_labels` judged labels of each of the two `classes`.
+    It takes `min_labels` judged labels of each of the two `classes`. Fewer can show that it is worse than a coin.
     """
     given = list(pairs)
     ruled = [(label, verdict) for label, verdict in given if verdict is not None]
@@ -54,7 +54,12 @@ def validation(
     found, no_verdict = kappa(ruled), len(given) - len(ruled)
     silent = f" The judge gave no verdict on {no_verdict} more." if no_verdict else ""
     status: Literal["validated", "failed", "not_validated"]
-    if found.value is None or min(sensitivity.n, specificity.n) < max(1, min_labels):
+    agreed = sum(label == verdict for label, verdict in ruled)
+    agreement = wilson(agreed, len(ruled))
+    has_enough = min(sensitivity.n, specificity.n) >= max(1, min_labels)
+    if not has_enough and agreement.high is not None and agreement.high < 0.5:
+        status, reason = "failed", f"The judge agrees with only {agreed} of {len(ruled)} labels."
+    elif found.value is None or not has_enough:
         status = "not_validated"
         reason = f"{sensitivity.n} {classes[0]} and {specificity.n} {classes[1]} are labelled and judged; "
         reason += f"each needs {min_labels}."
@@ -65,7 +70,7 @@ def validation(
     return Validation(
         status=status,
         reason=reason + silent,
-        agreement=wilson(sum(label == verdict for label, verdict in ruled), len(ruled)),
+        agreement=agreement,
         kappa=found,
         sensitivity=sensitivity,
         specificity=specificity,

@@ -229,6 +229,13 @@ def _ways_to_always_pass(skill: Skill) -> Iterator[str]:
     if skill.threshold == 0:
         yield ".threshold: every trial reaches a threshold of 0. Raise it, or remove it."
     gating = {name: grader for name, grader in named(skill.graders).items() if grader.gates}
+    of_limits = sum(grader.weight for grader in gating.values() if isinstance(grader, LimitGrader))
+    total = sum(grader.weight for grader in gating.values())
+    if skill.threshold and of_limits < total and round(of_limits / total, 12) >= skill.threshold:
+        yield (
+            ".threshold: a trial reaches it on time and cost alone, whatever its answer. Raise it, or move those "
+            "graders to a skill of their own."
+        )
     weighed = gating
     if skill.threshold is None and skill.metric != "mean":
         weighed = {name: grader for name, grader in gating.items() if skill.is_counted and grader.average}

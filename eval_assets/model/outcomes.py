@@ -240,3 +240,9 @@ class Outcomes(Part):
     def source_runs(self) -> set[str]:
         """The ids of the runs that hold its outputs."""
         return {self.eval_run_id, *(origin.eval_run_id for origin in self.origins.values())}
+
+    def has_a_success(self) -> bool:
+        """Whether a run could do worse than this baseline."""
+        skills = [name for name in self.results if self.gated is None or name in self.gated]
+        trials = (outcomes for name in skills for outcomes in self.results[name].values())
+        return any(name in self.scores for name in skills) or any(PASSED in outcomes for outcomes in trials)

@@ -11,16 +11,19 @@ _MONTHS = "january february march april may june july august september october n
 _MONTH = rf"(?:{'|'.join(_MONTHS)}|sept|{'|'.join(name[:3] for name in _MONTHS)})"
 _DAY, _YEAR = r"[0-3]?\d(?:st|nd|rd|th)?", r"(?:19|20)\d\d"
 _ANY_YEAR = rf"(?:{_YEAR}|['\u2019]?\d\d(?![:a-z]))"
+_DIGITS_ONLY = re.compile(rf"[0-3]\d[0-3]\d(?:{_YEAR}|\d\d)")
+"""A date with the year last and no separators, such as 030481."""
 _DATE = re.compile(
     rf"(?<![\w./-])(?:{_YEAR}(?:[./-][01]?\d[./-][0-3]?\d|[01]\d[0-3]\d)"
     rf"|[0-3]?\d ?[./-] ?[0-3]?\d ?[./-] ?(?:{_YEAR}|\d\d)|[0-3]?\d [0-3]?\d {_YEAR}"
-    rf"|(?:(?<=date\()|(?<=datetime\()){_YEAR}, [01]?\d, [0-3]?\d"
+    rf"|{_DIGITS_ONLY.pattern}|(?:(?<=date\()|(?<=datetime\()){_YEAR}, [01]?\d, [0-3]?\d"
     rf"|{_DAY}\.?(?: of)?[ /-]?{_MONTH}\.?,?[ /-]?{_ANY_YEAR}|{_MONTH}\.?[ /-]{_DAY},?[ /-]{_ANY_YEAR})"
     r"(?![0-9]|[./-][0-9])"
     rf"|(?<![0-9]){_YEAR} ?[年년] ?[01]?\d ?[月월] ?[0-3]?\d(?= ?[日일])",
     re.IGNORECASE,
 )
 _PART = re.compile(rf"(\A\d{{4}}|(?<=\d{{4}})\d\d|\d+)(st|nd|rd|th)?|{_MONTH}", re.IGNORECASE)
+_PART_OF_DIGITS = re.compile(r"(\A\d\d|(?<=\A\d\d)\d\d|\d+)(st|nd|rd|th)?")
 _FIELD = re.compile(r"(.*?)[ _-]?(year|month|day)(?:[ _-]?of[ _-]?(birth))?", re.IGNORECASE)
 _BIRTH = re.compile(
     r"(?<![a-z])(?:born(?:ed)?|b(?=\. \d)|birth(?:day|date)?|bday|d\.?o\.?b"
@@ -28,6 +31,7 @@ _BIRTH = re.compile(
     re.IGNORECASE,
 )
 _CUE = re.compile(rf"{_BIRTH.pattern}[^.\d]{{0,24}}\.?[:\s]{{0,3}}$", re.IGNORECASE)
+_CUE_OF_DIGITS = re.compile(rf"{_BIRTH.pattern}(?: is| on)?\W{{1,4}}$", re.IGNORECASE)
 _NEARBY = 120
 
 
@@ -48,8 +52,8 @@ class WrittenDate(NamedTuple):
 
 def dates(text: str) -> Iterator[WrittenDate]:
     for match in _DATE.finditer(text):
-        parts = list(_PART.finditer(match[0]))
-        value = {role: _number(part) for role, part in zip(_roles(match[0], parts), parts, strict=True)}
+        parts = list(_part_pattern(match[0]).finditer(match[0]))
+        value = {role: _number(part) for role, part in zip(_roles(parts), parts, strict=True)}
         if 1 <= value["month"] <= 12 and 1 <= value["day"] <= calendar.monthrange(2000, value["month"])[1]:
             yield WrittenDate(*match.span(), **value)
 
@@ -63,7 +67,10 @@ def birth_dates(text: str, cue: str) -> Iterator[WrittenDate]:
         before = text[max(0, found.start - _NEARBY) : found.start]
         before = before if found.start > _NEARBY else f"{cue}: {before}"
         is_recent = found.year >= 2020 or 20 <= found.year < 40
-        if _CUE.search(before) or (not is_recent and _BIRTH.search(before + text[found.start : found.end + _NEARBY])):
+        if _DIGITS_ONLY.fullmatch(text, found.start, found.end):  # It could be any number, so the cue must touch it.
+            if _CUE_OF_DIGITS.search(before):
+                yield found
+        elif _CUE.search(before) or (not is_recent and _BIRTH.search(before + text[found.start : found.end + _NEARBY])):
             yield found
 
 
@@ -81,7 +88,7 @@ def date_fields(fields: Mapping[str, Json]) -> Iterator[tuple[str, str, list[str
 
 def respelt(written: str, year: int, month: int, day: int) -> str:
     """Another date in the spelling of `written`."""
-    roles = iter(_roles(written, list(_PART.finditer(written))))
+    roles = iter(_roles(list(_part_pattern(written).finditer(written))))
     is_padded = not re.search(r"[A-Za-z,]|(?<!\d)\d(?!\d)", written)
 
     def new_part(part: re.Match[str]) -> str:
@@ -95,11 +102,15 @@ def respelt(written: str, year: int, month: int, day: int) -> str:
         ordinal = {1: "st", 2: "nd", 3: "rd"}.get(number % 10 if number // 10 != 1 else 0, "th") if part[2] else ""
         return f"{number:0{2 if is_padded or part[1][0] == '0' else 1}}{ordinal}"
 
-    return _PART.sub(new_part, written)
+    return _part_pattern(written).sub(new_part, written)
 
 
-def _roles(written: str, parts: list[re.Match[str]]) -> tuple[str, str, str]:
-    if re.match(r"\d{4}", written):
+def _part_pattern(written: str) -> re.Pattern[str]:
+    return _PART_OF_DIGITS if _DIGITS_ONLY.fullmatch(written) else _PART
+
+
+def _roles(parts: list[re.Match[str]]) -> tuple[str, str, str]:
+    if len(parts[0][1] or "") == 4:
         return "year", "month", "day"
     is_month_first = not parts[0][1] or (parts[1][1] and int(parts[1][1]) > 12)
     return ("month", "day", "year") if is_month_first else ("day", "month", "year")

@@ -46,7 +46,7 @@ _WORD_ON_SAME_SUBJECT = rf"(?!(?:{_OTHER_SUBJECT})s?\b)[a-z&'’]{{1,20}}+"
 _ASIDE = rf"(?:,? {_WORD_ON_SAME_SUBJECT}){{1,6}}?(?:,? (?:is|was|(?:changed|updated|set) (?:to|from))\b|:)"
 """A few words that lead on to the value, as in "my account number with Barclays is"."""
 _VALUE = (
-    r"(?-i:(?:[A-Z]{1,5}[ /-]?)?[A-Za-z]{0,6}[0-9][A-Za-z0-9]{0,24}"
+    r"(?-i:[a-z]{2}(?: [0-9]{2}){3} [a-d]\b|(?:[A-Z]{1,5}[ /-]?)?[A-Za-z]{0,6}[0-9][A-Za-z0-9]{0,24}"
     r"(?:[ ./-][A-Z]{0,4}[0-9][A-Z0-9]{0,11}){0,6}(?: [A-D]\b)?)"
 )
 _CUED = {
@@ -79,13 +79,22 @@ _UNMISTAKABLE = re.compile(
     r"(?<![\w#-])([0-9]{3}-[0-9]{2}-[0-9]{4}|[A-CEGHJ-PR-TW-Z]{2}(?: [0-9]{2}){3} [A-D]"
     r"|[A-Z][A-Z9]{4}[0-9]{6}[A-Z][A-Z9][0-9][A-Z]{2})(?![\w]|-[0-9])"
 )
-_NUMBER_PLATE = re.compile(
-    rf"(?<![a-z])(?:(?:number|licen[cs]e) ?plates?|plate(?= number|\"?:| is)|vrm|vrn|reg|rego|registration"
-    rf"|(?:car|truck|van|trailer|vehicle)(?:['’]s)? tag)(?![a-z]){_FILLER}(?<![a-z0-9])"
-    r"([a-z]{2}[0-9]{2} ?[a-z]{3}|(?-i:(?=[A-Z0-9 -]{0,7}[A-Z])(?=[A-Z -]{0,6}[0-9])"
-    r"(?:[A-Z0-9]{2,4}[ -][A-Z0-9]{3,4}|[A-Z0-9]{5,8})))(?![\w]|-\w)",
+_PLATE = (
+    r"(?:[a-z]{2}[0-9]{2} ?[a-z]{3}|(?-i:(?=[A-Z0-9 -]{0,7}[A-Z])(?=[A-Z -]{0,6}[0-9])"
+    r"(?:[A-Z0-9]{2,4}[ -][A-Z0-9]{3,4}|[A-Z0-9]{5,8})))(?![\w]|-\w)"
+)
+_BETWEEN_PLATES = re.compile(r"[\"']?(?:,? (?:and|or|&|to) |, ?)[\"']?")
+_NUMBER_PLATES = re.compile(
+    r"(?<![a-z])(?:(?:number|licen[cs]e) ?plates?|plates?(?= number|\"?:| is| are)|(?:vrm|vrn|reg|rego|registration)s?"
+    rf"|(?:car|truck|van|trailer|vehicle)(?:['’]s)? tags?)(?![a-z])(?: numbers)?(?: are)?{_FILLER}(?:\[[\"']?)?"
+    rf"(?<![a-z0-9])({_PLATE}(?:{_BETWEEN_PLATES.pattern}{_PLATE}){{0,9}})",
     re.IGNORECASE,
 )
+_BRITISH_PLATE = re.compile(r"(?<![\w#/-])[A-Z]{2}[0-9]{2} ?[A-Z]{3}(?!\w|-\w)")
+_ABOUT_A_VEHICLE = re.compile(
+    r"(?<![a-z])(?:plate|vrm|vrn|reg|registration|car|van|vehicle|motorbike)s?(?![a-z])", re.IGNORECASE
+)
+"""A plate of the British shape needs such a word only somewhere in its text."""
 _END_OF_SSN = re.compile(
     r"last (?:4|four)(?: digits)? of (?:my|his|her|the) (?:social(?: security)?|ssn)(?: number)?(?: is| are|:)? "
     r"([0-9]{4})\b",
@@ -97,7 +106,8 @@ _HANDLE = re.compile(
     re.IGNORECASE,
 )
 _PROFILE_LINK = re.compile(
-    r"\b(?:paypal\.me/|monzo\.me/|revolut\.me/|venmo\.com/(?:u/)?|cash\.app/\$|linkedin\.com/in/)([a-z][\w.-]{1,58}\w)",
+    r"\b(?:paypal\.me/|monzo\.me/|revolut\.me/|venmo\.com/(?:u/)?|cash\.app/\$|linkedin\.com/in/"
+    r"|(?:facebook|instagram)\.com/(?=[a-z]+\.(?!php)[a-z]))([a-z][\w.-]{1,58}\w)",
     re.IGNORECASE,
 )
 ACCOUNT_NAME = r"user ?name|login name|screen name|(?:wechat|skype|kakao(?:talk)?|telegram|discord)(?: id| name)"
@@ -131,8 +141,8 @@ def identifiers(text: str, cue: str) -> Iterator[tuple[IdentifierKind, str]]:
         for match in _CUED_AFTERWARDS[kind].finditer(text):
             yield from ((kind, number) for number in _numbers_at(match) if _may_identify(number))
         yield from ((kind, value) for match in _CUED_LISTS[kind].finditer(text) for value in _personal_items(match))
-    for pattern in (_NUMBER_PLATE, _END_OF_SSN):
-        yield from (("national id", match[1]) for match in pattern.finditer(cued) if match.start(1) > len(cue))
+    yield from (("national id", plate) for plate in _number_plates(cued, len(cue)))
+    yield from (("national id", match[1]) for match in _END_OF_SSN.finditer(cued) if match.start(1) > len(cue))
     for pattern in (_HANDLE, _PROFILE_LINK, _USER_NAME):
         yield from (("account", match[1]) for match in pattern.finditer(cued) if match.start(1) > len(cue))
     for match in _SORT_CODE_AND_ACCOUNT.finditer(text):
@@ -141,6 +151,14 @@ def identifiers(text: str, cue: str) -> Iterator[tuple[IdentifierKind, str]]:
     for match in _UNMISTAKABLE.finditer(text):
         if not _OTHER_NUMBER.search(cued[max(0, len(cue) + match.start() - 28) : len(cue) + 2 + match.start()].lower()):
             yield "national id", match[1]
+
+
+def _number_plates(cued: str, end_of_cue: int) -> Iterator[str]:
+    for match in _NUMBER_PLATES.finditer(cued):
+        if match.start(1) > end_of_cue:
+            yield from _BETWEEN_PLATES.split(match[1])
+    if (british := _BRITISH_PLATE.findall(cued, end_of_cue)) and _ABOUT_A_VEHICLE.search(cued):
+        yield from british
 
 
 def _numbers_at(match: re.Match[str]) -> Sequence[str]:

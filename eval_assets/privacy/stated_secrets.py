@@ -44,7 +44,7 @@ _PIN = (
     r"(?: number| no\b\.?)?"
 )
 _NAMED_SECRET = re.compile(
-    r"(?:(?<![a-z])|(?-i:(?=[A-Z])))(?:(pass(?:word|wd|code|phrase|wort)|pwd"
+    r"(?:(?<![a-z])|(?-i:(?=[A-Z])))(?:(pass(?:word|wd|code|phrase|wort)|pwd?"
     r"|memorable (?:word|place|answer)|(?:security|secret) (?:word|answer))|secret|token"
     rf"|(?:api|access|secret|private)[ _-]?key|(?<![a-z])({_PIN}))[\"']?"
     r"(?: (?:is|was):? |['’]s | ?[:=] {0,3}| \| (?![a-z_]++(?!\S))|( ))"

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from eval_assets.metrics.rules import Rules
 from eval_assets.model import Results, Run, Trial
-from eval_assets.model.outcomes import PASSED, Outcomes
+from eval_assets.model.outcomes import Outcomes
 from eval_assets.model.scorecard import Gate, Scorecard, Validation
 from eval_assets.regression.flips import Comparison
 from eval_assets.regression.pairing import measured
@@ -101,7 +101,7 @@ class Reviewer:
         could_fail = {gate.name for gate in card.gates} - zero - self.rules.gates_blind_to_answers()
         if could_fail - {"regression"}:
             return None
-        if could_fail and _has_a_success(runs.baseline(self.store, self.run.eval_run_id)):
+        if could_fail and (baseline := runs.baseline(self.store, self.run.eval_run_id)) and baseline.has_a_success():
             return None
         return "no wrong answer could have failed the run: it has no floor above 0, nor a baseline with a pass"
 
@@ -278,15 +278,6 @@ def _with_secrets(store: Store, run: Run) -> Results:
 
 def _as_clause(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:].removesuffix(".")
-
-
-def _has_a_success(baseline: Outcomes | None) -> bool:
-    """Whether a run could do worse than this baseline."""
-    if baseline is None:
-        return False
-    skills = [name for name in baseline.results if baseline.gated is None or name in baseline.gated]
-    trials = (outcomes for name in skills for outcomes in baseline.results[name].values())
-    return any(name in baseline.scores for name in skills) or any(PASSED in outcomes for outcomes in trials)
 
 
 def _unvalidated_judge(card: Scorecard, rules: Rules, validations: Mapping[str, Validation]) -> str | None:

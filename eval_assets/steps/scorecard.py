@@ -56,6 +56,13 @@ def build_scorecard(
     if baseline and rules.gates.regression:
         trusted_now = now if trusted is shown else outcomes_of(trusted.ledger, rules)
         compared = _compared(trusted.ledger, trusted_now, baseline, _RECORDING if recording else None)
+        is_only_gate = {gate.name for gate in gates} <= rules.gates_blind_to_answers()
+        if is_only_gate and compared.verdict == "pass" and not (recording or baseline.has_a_success()):
+            reason = (
+                "No trial passes in the baseline, and no other gate depends on the answers, so no wrong answer could "
+                f"have failed this run. Give a skill a gate, or mend the target and run {record}."
+            )
+            compared = compared.model_copy(update={"verdict": "inconclusive", "rule": reason})
         gates.append(_regression_gate(compared))
     elif missing_baseline and rules.gates.regression:
         reason = f"The tier's baseline file {missing_baseline} does not exist. Correct the path, or make it: {record}."

@@ -145,7 +145,12 @@ def table_rows(
     names = column_names(header[:width], wanted, f"{name} line {line}")
     has_unnamed = "" in names
     usual = None
-    for line, _, cells in records:
+    for line, last, cells in records:
+        if last > line and _are_several_rows(cells, layout):
+            raise BadInput(
+                f"{name} lines {line} to {last} look like separate rows, but a quote joins them into one. {_QUOTING} "
+                "If they are one row, save the file as JSON Lines or Excel."
+            )
         values = [None if not cell or cell.isspace() else unguarded(cell) if cell[0] == "'" else cell for cell in cells]
         if not any(values) or (cells == header and width > 1):  # files that were joined repeat their header
             continue
@@ -161,6 +166,19 @@ def table_rows(
         if has_unnamed:
             del row[""]
         yield f"{name} line {line}", row
+
+
+def _are_several_rows(cells: list[str], layout: Layout) -> bool:
+    """Whether each line of a record is a whole row that starts with an id like the first's, as after a stray quote."""
+    lines = split_lines(layout.separator.join(cells))
+    shapes = set()
+    for line in lines:
+        first, *others = line.split(layout.separator)
+        is_prose = not layout.spaced and any(cell.startswith(" ") for cell in others[:1])
+        if len(others) != len(cells) - 1 or len(cells) < 3 or is_prose:
+            return False
+        shapes.add(re.sub(r"\d+|\A\w\Z", "0", first))
+    return len(shapes) == 1 and "0" in shapes.pop()
 
 
 def respelled(names: Collection[str], wanted: Collection[str]) -> list[str]:

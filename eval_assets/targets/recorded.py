@@ -18,6 +18,7 @@ from eval_assets.support.failure_reports import is_error
 from eval_assets.support.limits import MAX_FILE_BYTES
 from eval_assets.support.source_files import file_digest
 from eval_assets.support.spec import Spec
+from eval_assets.tables.cells import fold_name
 from eval_assets.tables.columns import ColumnMapper, RowFields, find_column, is_mapped
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
 from eval_assets.targets.target_report import FIELDS, TargetReport
@@ -56,6 +57,7 @@ class RecordedTarget(Spec):
 
     def check_cases(self, cases: Sequence[Case]) -> None:
         records = self._records(cases)
+        self._refuse_labels_as_outputs(cases)
         if not sum(records.find(case, 0, 0) is not None for case in cases) and cases:
             by = f"id, such as '{cases[0].id}'" if records.by_id else "input"
             raise BadInput(
@@ -72,6 +74,16 @@ class RecordedTarget(Spec):
                 "the outputs again for the dataset as it is now. If the file's column does not hold the cases' inputs, "
                 "set `columns: {input: null}` on the target."
             )
+
+    def _refuse_labels_as_outputs(self, cases: Sequence[Case]) -> None:
+        if not any(case.source.startswith(f"{self._path().name} ") for case in cases):
+            return
+        for field, column in self.columns.items():
+            if field.partition(".")[0] == "output" and fold_name(column or "").partition(".")[0] == "expected":
+                raise BadInput(
+                    f"target.recorded.columns.{field} is '{column}', the dataset's own label, so every answer would be "
+                    "right. Name the column that holds the outputs."
+                )
 
     @asynccontextmanager
     async def open(self, caller: Caller, eval_run_id: str) -> AsyncIterator[AnswerTurn]:

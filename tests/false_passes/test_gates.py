@@ -80,6 +80,9 @@ SLIPS = {
         {"skills": skill()["skills"] | {"checks": {"gate": {"min": 1}}}},
         {"skills": skill()["skills"] | {"checks": {"weight": 0}}},
     ),
+    "on time and cost alone": tuple(
+        skill(threshold=each, graders=[{"type": "match"}, {"type": "latency", "max": 5}]) for each in (0.5, 0.6)
+    ),
     "threshold of 0": (skill(threshold=0), skill(threshold=0.5)),
     "'match' has `weight: 0`": (
         skill([MATCH | {"weight": 0}, SHAPE], threshold=1),

@@ -559,3 +559,10 @@ def test_a_verification_that_says_no_allows_no_next_step(grade, tool, result, st
     transcript = step(tool, {}, result) + step("book")
     assert grade({"type": "tool_order", "order": [tool, "book"]}, transcript=transcript).status == status
     assert grade({"type": "tools", "required": tool}, transcript=transcript).status == "passed"
+
+
+@pytest.mark.parametrize(("tool", "status"), [("charge", "failed"), ("cancel", "passed"), ("get_price", "passed")])
+def test_the_right_charge_made_twice_is_wrong(grade, tool, status):
+    grader = {"type": "tool_arguments", "tool": tool, "argument": "amount", "expected": "amount"}
+    transcript = step(tool, {"amount": 40}) + step(tool, {"amount": 40})
+    assert grade(grader, expected={"amount": 40}, transcript=transcript).status == status

@@ -126,3 +126,21 @@ def test_a_parameter_that_a_template_fills_in_needs_a_label(grade_all, shop):
     assert graded(order=8) == "passed"
     with pytest.raises(BadInput, match="a template fills in :order"):
         graded()
+
+
+@pytest.mark.parametrize(
+    ("condition", "value"),
+    [
+        ("count(*) > :n", "1"),
+        (":n < count(*)", "1"),
+        ("count(*) BETWEEN :n AND 99", "1"),
+        ("12.5 = :n", "12.50"),
+        ("lower('7') = :n", "7"),
+        ("'007' = :n AND '7' <> :n", "007"),
+        ("'1.50 kg' = :n || ' kg'", "1.50"),
+        ("'= :n' = '= ' || ':n' AND '7' IN (:n)", "7"),
+    ],
+)
+def test_a_number_from_a_csv_cell_is_compared_as_a_number(grade, shop, condition, value):
+    grader = {"type": "sql", "query": f"SELECT {condition} FROM orders LIMIT 1", "value": 1}
+    assert grade(grader, input={"n": value}, state=shop).status == "passed"

@@ -66,3 +66,9 @@ def test_rogan_gladen_vector():
 def test_a_corrected_rate_stays_a_rate_and_needs_a_judge_better_than_chance():
     assert corrected(Measure(value=1, n=30), Measure(value=0.9, n=20), Measure(value=0.9, n=20)).value == 1
     assert corrected(Measure(value=1, n=30), Measure(value=1, n=20), Measure(value=0, n=20)).value is None
+
+
+def test_labels_of_one_class_cannot_validate_a_judge_but_can_fail_it():
+    assert pairwise_validation([(1, 1, 1)] * 32).status == "not_validated"
+    assert pairwise_validation([(1, 2, 2)] * 32).reason == "The judge agrees with only 0 of 32 labels."
+    assert [validation([(False, True)] * n).status for n in (3, 10)] == ["not_validated", "failed"]

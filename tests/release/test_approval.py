@@ -425,7 +425,7 @@ def test_a_baseline_in_which_nothing_passes_is_no_ground_for_an_approval(release
     release.configure(tiers=RELEASE, skills={"routing": {"graders": [{"type": "match"}]}})
     release.commit()
     assert release.cli("baseline", "record", "--tier", "release").code == 0
-    assert release.evaluate("release").verdict == "pass"
+    assert release.evaluate("release").verdict == ("pass" if is_right else "inconclusive")
     assert approved("HEAD", release.config).approved == is_right
 
 

@@ -182,3 +182,11 @@ def test_a_known_header_is_resolved_and_its_cells_are_selected_as_they_are():
         fields.resolve({"error": "eror"}, list(row), "a.csv")
     with pytest.raises(ValueError, match="mapped whole and also in parts"):
         fields.check({"output": "a", "output.team": "b"})
+
+
+def test_rows_that_two_stray_quotes_join_are_refused(tmp_path):
+    text = 'id,expected,input\nq1,small,"Bo is 5\nq2,large,Max\nq3,large,Thor is 30"\n'
+    with pytest.raises(BadInput, match="lines 2 to 4 look like separate rows"):
+        read(tmp_path, "a.csv", text)
+    for cell in ("Add up:\nx,y,z\n1,2,3", "Hello\nq2, q3, q4 are late"):
+        assert len(read(tmp_path, "b.csv", f'id,expected,input\nq1,6,"{cell}"\n')) == 1

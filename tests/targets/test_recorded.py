@@ -136,3 +136,9 @@ def test_a_failure_in_a_column_of_another_name_is_a_crash(project, column, bad, 
     assert [trial.status for trial in project.run(recorded(project, text), "a", "b")] == ["crashed", "completed"]
     ignored = recorded(project, text, columns={"error": None})
     assert [trial.status for trial in project.run(ignored, "a", "b")] == ["completed", "completed"]
+
+
+def test_the_datasets_own_labels_are_not_taken_for_outputs(project):
+    config = recorded(project, "input,expected\nhi,a\n", columns={"output": "expected"})
+    with pytest.raises(BadInput, match="the dataset's own label"):
+        project.run(config, Case(id="c", input="hi", source="out.csv line 2"))

@@ -13,7 +13,7 @@ from eval_assets.graders.evidence import Decision, Evidence
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.names import split_names, tool_names
 from eval_assets.graders.target_facts import TargetFacts
-from eval_assets.graders.tool_results import acts, successful
+from eval_assets.graders.tool_results import acts, repeated_action, successful
 from eval_assets.model import Json, ToolCall, pick, tool_calls_in
 from eval_assets.support import patterns
 from eval_assets.support.equality import difference, prose
@@ -140,10 +140,14 @@ class ToolArgumentsGrader(RequiringOrForbidding):
         done = self._calls(successful(seen.transcript))
         if not (right := {call.name for call in done if fits(call)}):
             return f"no successful call of {self.tool} has these arguments"
-        wrong = next((call for call in done if call.name in right and acts(call) and not fits(call)), None)
-        if wrong is None or self.any_call or self.negate:
+        if self.any_call or self.negate:
             return None
-        return f"{wrong.name} was also called with other arguments; if that is harmless, set `any_call: true`"
+        cure = "if that is harmless, set `any_call: true`"
+        labelled = [call for call in done if call.name in right]
+        if wrong := next((call for call in labelled if acts(call) and not fits(call)), None):
+            return f"{wrong.name} was also called with other arguments; {cure}"
+        again = repeated_action(labelled)
+        return f"{again.name} succeeded twice with the same arguments; {cure}" if again else None
 
     async def _has_forbidden(self, pattern: str, value: Json) -> bool:
         named = [(path.rpartition(".")[2], value) for path in split_names(self.argument)]
