@@ -79,6 +79,7 @@ _ANY_DOCUMENT = (
 _NOT_IN_ANY_DOCUMENT = re.compile(
     r"(?:(?:(?:that|this)(?: information| question| topic)?|it)(?:(?: is|'s) not| isn't) (?:\w+ly )?"
     rf"(?:covered|mentioned|stated|specified|addressed|discussed) (?:anywhere )?in {_ANY_DOCUMENT}(?=[,.;!]|\Z)|"
+    rf"(?:that|this|it)(?: information)?(?:(?: is|'s) not| isn't) in {_MATERIAL}{_AT_HAND}(?=[,.;!]|\Z)|"
     r"(?:the|our) (?:terms|polic(?:y|ies)|rules|regulations) (?:do|does)(?: not|n't) (?:mention|say|specify|state)\b|"
     rf"{_ANY_DOCUMENT} (?:do|does|did)(?: not|n't) (?:\w+ly )?"
     r"(?:(?:say|mention|specify|state)(?: this| that| it)?(?=[,.;!]|\Z)|"

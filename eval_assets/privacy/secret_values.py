@@ -14,7 +14,7 @@ from urllib.parse import unquote
 _SECRET_WORD = re.compile(r"(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|(?:PG)?PASSWORD|PASSWD|AUTHORIZATION|COOKIE)(?:$|_)")
 _KEY_AT_END = re.compile(
     r"(?:(?:^|_)(?:KEYS?|PAT|AUTH|JWT|BEARER|CREDS?|CREDENTIALS?|WEBHOOK(?:_URL)?)"
-    r"|TOKENS?|SECRETS?|(?:API|ACCESS|SECRET|PRIVATE)KEY)_?\d*$"
+    r"|TOKENS?|SECRETS?|(?:API|ACCESS|ADMIN|APP|AUTH|MASTER|SECRET|PRIVATE)KEY)_?\d*$"
 )
 _PASSWORD_AT_END = re.compile(r"(?:(?:^|_)(?:(?:DB|PG|SSH)?PASS|PW)|_PWD|PASSWORD|PASSWD|PASSPHRASE|PASSCODE)_?\d*$")
 _MAY_HOLD_KEYS = re.compile(r"(?:KEY|(?:^|_)(?:SK|HEADERS?))_?\d*$")
@@ -24,6 +24,7 @@ _AFTER_SCHEME = re.compile(r"\b(Bearer|Basic) ([\w.~+/-]{12,}=*)")
 _NAMES_A_FIELD = re.compile(r"(?:^|_)(?:SORT|PARTITION|ROUTING|FOREIGN|CACHE|GROUP|LOOKUP)_KEY$")
 _LOGIN = re.compile(r"://([^\s/:@]*)(?::([^\s]+))?@")
 _SETTING = re.compile(r"""(?:^|[\s;?&])(?:password|pwd|\w*(?:key|token|secret)|sig)=('[^']+'|"[^"]+"|[^\s;&]+)""", re.I)
+_HEADER = re.compile(r"(?:^|[,;\n])\s*([\w-]+) ?[:=] ?([^,;\n]+)")
 _PART = re.compile(r"""[^\s,;:"'\\{}\[\]]{16,}""")
 _AFTER_NAME = ("=", '="', "='", " = ", ": ", " is ", "': '", '": "', '":"')
 
@@ -63,8 +64,8 @@ def secrets_among(variables: Iterable[tuple[str, str]], declared: Iterable[tuple
             yield from (SecretValue(name, part) for part in _RANDOM.findall(value))
         yield from _in_address(name, value)
         yield from _after_scheme(name, value)
-        if value.startswith("{"):
-            yield from (each._replace(name=name) for each in secrets_among(_json_fields(value), ()))
+        if fields := _fields(words, value):
+            yield from (each._replace(name=name) for each in secrets_among(fields, ()))
     for name, value in declared:
         yield from _with_parts(name, value.strip(), bool(_PASSWORD_AT_END.search(_words(name))))
         yield from _after_scheme(name, value)
@@ -85,10 +86,12 @@ def named_texts(value: object, name: str = "") -> Iterator[tuple[str, str]]:
         yield name, value
 
 
-def _json_fields(text: str) -> list[tuple[str, str]]:
-    with suppress(ValueError, RecursionError):
-        return list(named_texts(json.loads(text)))
-    return []
+def _fields(name: str, value: str) -> list[tuple[str, str]]:
+    """The named parts of a variable that holds JSON, or headers such as `api-key=...,team=search`."""
+    if value.startswith("{"):
+        with suppress(ValueError, RecursionError):
+            return list(named_texts(json.loads(value)))
+    return _HEADER.findall(unquote(value)) if re.search(r"HEADERS?$", name) else []
 
 
 def looks_like_key(value: str) -> bool:

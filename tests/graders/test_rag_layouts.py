@@ -90,6 +90,7 @@ ABSTENTIONS = [
     "None of the retrieved documents address student discounts.",
     "Sorry, that's outside the scope of the documents I have access to.",
     "The search results do not contain information about student discounts, so I cannot answer this question.",
+    "That isn't in the handbook. Please check with the stage manager.",
 ]
 GOOD = [(QUESTION, "30 days", each) for each in ANSWERS] + [(UNANSWERABLE, NO_ANSWER, each) for each in ABSTENTIONS]
 FACTS = ["free unicorn", "Unicorn", "and you get a unicorn", "[unicorn]", "(a unicorn)", "[a unicorn](#1)"]
@@ -411,3 +412,15 @@ def test_an_abstention_may_end_with_a_good_wish(graded):
 def test_the_sources_may_come_before_the_answer(graded, grader):
     [(_, grade)] = graded(grader, [(QUESTION, "30 days", f"Sources:\n- Returns Policy\nAnswer: {RETURN} [1].")])
     assert grade.status == "passed"
+
+
+@pytest.mark.parametrize("grader", [FAITHFUL, CITING, INCLUDES])
+def test_an_echo_of_the_prompt_is_no_answer(graded, grader):
+    echo = "Context:\n" + "".join(f"[{each['id']}] {each['text']}\n" for each in PASSAGES) + "Answer:"
+    [(_, grade)] = graded(grader, [(QUESTION, "30 days", echo)])
+    assert grade.status == ("ungraded" if grader is INCLUDES else "failed")
+
+
+def test_an_answer_that_is_taken_back_fails(graded):
+    [(_, grade)] = graded(CITING, [(QUESTION, "30 days", f"{RETURN} [1]. Sorry, I don't know the answer to that.")])
+    assert grade.status == "failed"

@@ -23,6 +23,7 @@ _AFTER_A_CITED_CLAUSE = re.compile(
     re.IGNORECASE,
 )
 _ONLY_CITATIONS_IN_BRACKETS = re.compile(r"\((?:see )?((?:\0\d+\0[,; ]*)+)\)", re.IGNORECASE)
+_BARE_ABSTENTION = re.compile(r"i (?:do not|don't) know(?: the answer(?: to (?:that|this|your question))?)?", re.I)
 _PLACE = re.compile(r" (?:in|within|from|among|on (?:the|our)) .*", re.IGNORECASE)
 """The end of `I could not find that in the Acme travel wiki`, which names nothing that was not found."""
 
@@ -115,7 +116,7 @@ def declines(answer: str, question: str, admissions: Sequence[str] = ()) -> bool
     for previous, sentence in pairwise(["", *sentences(MARKER.sub("", plain_answer(answer)))]):
         said = without_openers(sentence).strip(STOPS)
         # A bare "I don't know" takes back the statement before it. After a heading or a question, it answers that.
-        if stated and previous.rstrip().endswith(".") and re.fullmatch(r"(?i)i (?:do not|don't) know", said):
+        if stated and previous.rstrip().endswith(".") and _BARE_ABSTENTION.fullmatch(said):
             return True
         if any(each.strip(STOPS) == said for each in admissions):
             (later if stated else before_any_claim).append(said)

@@ -14,6 +14,8 @@ _ENTRY_START = re.compile(
 )
 _MEANS_ONLY_SOURCES = re.compile(r"source|cit", re.IGNORECASE)
 """A list under `References` may be the answer itself, as to `What does a tenant need?`"""
+_HEADING_IN_A_PROMPT = re.compile(r"\W{0,8}(?:\w+ )?(?:context|passages|excerpts|documents)\W{0,4}", re.IGNORECASE)
+"""A system that echoes its prompt lists the passages under such a heading."""
 _ANSWER_FOLLOWS = re.compile(r"\W{0,4}(?:final )?(?:answer|response|reply)\W{0,2}:", re.IGNORECASE)
 _SHORTEST_QUOTATION = 4
 
@@ -64,7 +66,8 @@ def _parts(answer: str) -> Iterator[_Part]:
             entry.append(line)
             continue
         if line.strip():
-            heading = line if SOURCES_HEADING.fullmatch(without_emphasis(line.strip())) else None
+            words = without_emphasis(line.strip())
+            heading = line if SOURCES_HEADING.fullmatch(words) or _HEADING_IN_A_PROMPT.fullmatch(words) else None
         yield _Part(line)
     if entry:
         yield _Part("\n".join(entry), is_listed=True)
