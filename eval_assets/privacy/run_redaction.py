@@ -6,6 +6,7 @@ from functools import cached_property
 
 from eval_assets.model import Case, Grade, Json, Trace, Trial
 from eval_assets.privacy.name_model import name_model
+from eval_assets.privacy.real_rows import RealRows
 from eval_assets.privacy.redaction import Redactor, text_of
 from eval_assets.privacy.secrets import known
 from eval_assets.privacy.spelling import ClearedText, texts_and_keys_in
@@ -27,21 +28,28 @@ class RunRedaction:
     def __post_init__(self) -> None:
         name_model()  # if it cannot be had, the run is refused before any call
 
-    def trials(self, trials: Sequence[Trial], real_rows: Mapping[str, Trace]) -> list[Trial]:
-        """`real_rows` has, by case id, what the target was sent in place of the case."""
+    def trials(self, trials: Sequence[Trial], real_rows: RealRows) -> list[Trial]:
+        """`real_rows` has what the target was sent in place of the cases."""
         due = {at: trial for at, trial in enumerate(trials) if trial.case_id in self.cases}
         cleared = {at: self._cleared(trial.case_id, _secrets_in(trial)) for at, trial in due.items()}
         self.redactor.read_ahead(map(text_of, due.values()), cleared.values())
         return [
-            self._trial(trial, cleared[at], real_rows.get(trial.case_id)) if at in due else trial
+            self._trial(trial, cleared[at], real_rows) if at in due else self._other_trial(trial, real_rows)
             for at, trial in enumerate(trials)
         ]
 
-    def _trial(self, trial: Trial, cleared: ClearedText, real_row: Trace | None) -> Trial:
-        redacted = self.redactor.trial(trial, cleared, real_row, self.known_people)
+    def _trial(self, trial: Trial, cleared: ClearedText, real_rows: RealRows) -> Trial:
+        row = real_rows.behind(trial.case_id, text_of(trial), cleared, is_error=trial.status != "completed")
+        redacted = self.redactor.trial(trial, cleared, row, self.known_people)
         if text_of(redacted) == text_of(trial):
             return redacted
         return replace(redacted, passed_unredacted=self.grade_unredacted(self.cases[trial.case_id], trial))
+
+    def _other_trial(self, trial: Trial, real_rows: RealRows) -> Trial:
+        """A case that is not from production may be left unreached with the error of one that is."""
+        if trial.status != "unreached" or not trial.error:
+            return trial
+        return replace(trial, error=self.refusal(trial.error, real_rows.by_case.values()))
 
     def grades(self, grades: Sequence[Grade], trials: Mapping[tuple[str, int], Trial]) -> list[Grade]:
         """`trials` are those that were graded, by case id and number."""

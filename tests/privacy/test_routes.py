@@ -14,7 +14,8 @@ from helpers.name_model import write_small_model
 from eval_assets.erasure.removal import Removal
 from eval_assets.errors import BadInput
 from eval_assets.llm import ModelSpec
-from eval_assets.model import Case, Grade, Message, Trial
+from eval_assets.model import Case, Grade, Message, Trace, Trial
+from eval_assets.privacy.real_rows import RealRows
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.privacy.run_redaction import RunRedaction
 from eval_assets.privacy.spelling import ClearedText
@@ -374,5 +375,22 @@ def test_the_mark_of_a_secret_in_an_error_keeps_its_name(monkeypatch):
         known_people=(),
         grade_unredacted=lambda case, trial: {},
     )
-    (trial,) = redaction.trials([Trial(case_id="c", trial=0, status="crashed", error=error)], {})
+    (trial,) = redaction.trials([Trial(case_id="c", trial=0, status="crashed", error=error)], RealRows({}))
     assert trial.error == error
+
+
+def test_one_customers_values_are_replaced_in_the_trials_of_others():
+    redaction = RunRedaction(
+        redactor=Redactor(b"key"),
+        cases={name: Case(id=name, input="hello") for name in "ab"},
+        config={},
+        known_people=(),
+        grade_unredacted=lambda case, trial: {},
+    )
+    rows = RealRows({"a": Trace(id="1", time=None, personal=("AY68 MSB", "12")), "b": Trace(id="2", time=None)})
+    outage = {"trial": 0, "status": "unreached", "error": "HTTP 503: upstream failed for AY68 MSB"}
+    answer = Trial(case_id="b", trial=1, status="completed", output="AY68MSB may stay for 12 hours")
+    trials = [Trial(case_id="b", **outage), Trial(case_id="written by hand", **outage), answer]
+    stored = redaction.trials(trials, rows)
+    assert "AY68" not in repr(stored) and stored[2].output.endswith(" may stay for 12 hours")
+    assert all(each.error.startswith("HTTP 503: upstream failed for ") for each in stored[:2])
