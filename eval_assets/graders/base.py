@@ -80,6 +80,9 @@ class Grader(Spec):
     may_forbid: ClassVar[bool] = False
     """Whether it may look for what must not be there, without `negate`. If so, it also sees a model's reasoning."""
 
+    checks_all_that_is_shown: ClassVar[bool] = False
+    """Whether any sentence can fail it, so that it must also see the reasoning that a target shows to its user."""
+
     async def decide(self, seen: Evidence, grading: "Grading") -> Decision:
         """Score one trial. Raise Missing if the target left out what is needed, and Ungraded if it cannot be told."""
         raise NotImplementedError

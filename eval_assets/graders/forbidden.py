@@ -29,12 +29,16 @@ def items_of(text: str) -> list[str]:
     return [] if len(items) < 2 or is_phrase else items
 
 
+def is_list_of_words(text: str) -> bool:
+    return bool(re.fullmatch(r"[\w\s,;|/'’-]+", text) and items_of(text))
+
+
 def check_pattern(pattern: str) -> None:
     """Raise ValueError for a pattern that is a list of words or ends in a line break, and so would seldom be found."""
     if re.search(r"\w\)?\n\Z", pattern) and not re.match(r"\(\?\w*x", pattern):
         raise ValueError("the pattern ends in a line break, which the text would need too. Remove it, or write \\n.")
     words = _DECORATION.sub("", pattern)
-    if re.fullmatch(r"[\w\s,;|/'’-]+", words) and not re.search(r"\S\|\S", words) and items_of(words):
+    if is_list_of_words(words) and not re.search(r"\S\|\S", words):
         raise ValueError(
             "the pattern looks like a list, but is searched for as one phrase. Put | between the items, with no "
             "spaces around it. If it is one phrase, write its comma as [,] or a space as [ ]."

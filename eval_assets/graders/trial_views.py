@@ -43,7 +43,8 @@ class TrialViews:
         """The views that must all pass: the answer and, if the grader looks for something forbidden, the whole."""
         if self.answer is self.whole or self._asks_for_reasoning(planned):
             return [self.whole]
-        return [self.answer, self.whole] if _looks_for_forbidden(planned.grader) else [self.answer]
+        needs_both = _looks_for_forbidden(planned.grader) or planned.grader.checks_all_that_is_shown
+        return [self.answer, self.whole] if needs_both else [self.answer]
 
     def _asks_for_reasoning(self, planned: PlannedGrade) -> bool:
         """Whether the grader names the field that holds the reasoning, or a right answer has such tags itself."""

@@ -63,8 +63,12 @@ class Rates:
         if risen := self._risen("no_output", ALPHA / 2):
             faults.append(f"traces with neither an output nor an error rose {risen}")
         figure = f"{traces:,} traces, and {self.trailing.traces:,} in the {len(trailing_days)} days before"
+        if blank := self.day.counts.no_output:
+            figure += f"; {blank:,} of the day's have neither an output nor an error"
         message = f"{'; '.join([figure, *faults])}.{self.rises.note('no_input', 'no_output')}"
-        return finding("traffic", "fail" if faults else "pass", message)
+        # Where no trace has an output, production may simply not record any.
+        is_mostly_blank = traces < 2 * blank and blank + self.day.counts.errors < traces
+        return finding("traffic", "fail" if faults else "inconclusive" if is_mostly_blank else "pass", message)
 
     def check(self, name: MonitorCheck, of: Counted, now: Measure, ceiling: float | None) -> Finding:
         from scipy.stats import binom

@@ -75,7 +75,7 @@ _STATED_VALUE = re.compile(
     r"[\"']?([^\s\"',;]{6,}+)"
 )
 """A value after a word that leads on to it, or between commas, dashes or brackets."""
-_PIN_VALUE = r"(?<![\w.$€£/:-])([0-9]{4,8}|[0-9]{1,2}-[0-9]{1,2}-[0-9]{1,2})(?![\w/%-]|[.,:][0-9])"
+_PIN_VALUE = r"(?<![\w.$€£/:-])([0-9]{4,8}|[0-9]{1,2}(?:-[0-9]{1,2}){2}|[0-9](?:[ -][0-9]){3,7})(?![\w/%-]|[.,:][0-9])"
 _AFTER_PIN = re.compile(
     rf"(?<![a-z])(?:{_PIN}|passcode)s?\b(?=((?:(?!\b(?:{NOT_A_PERSONS}|balance|amount|total|limit|price|fee)s?\b)"
     r"[^\n.!?]){1,80}))",
@@ -86,7 +86,8 @@ _STATED_PIN = re.compile(
 )
 _PIN_BEFORE_ITS_CUE = re.compile(
     rf"{_PIN_VALUE} (?:(?:is|was|as|for|on) (?:my|our|your|the) (?:\w+ )?(?:{_PIN}|passcode)|"
-    rf"(?:to (?:open|unlock|disarm)|opens|unlocks) (?:my|our|your|the) (?:\w+ )?(?:{_LOCKED})|to get in(?! touch))\b",
+    rf"(?:to (?:open|unlock|disarm)|opens|unlocks) (?:my|our|your|the) (?:\w+ )?(?:{_LOCKED})|"
+    r"to get in(?! touch)|to disarm)\b",
     re.IGNORECASE,
 )
 _PASSWORD_IN_WORDS = re.compile(
@@ -137,8 +138,8 @@ def _named_secrets(text: str) -> Iterator[PersonalSpan]:
             value, at = unquoted[0].rstrip(".)]}"), unquoted.end()
         # "My password is wrong" and "token: expired" give nothing away.
         unlike_a_word = re.search(r"[0-9@#$%^&*_+=]|[a-z][A-Z]|[a-z]{20}", value)
-        if pin:
-            secret = bool(re.fullmatch(r"[A-Z#*]{0,2}[0-9]{3,8}[A-Z#*]{0,2}", value))
+        if pin or (only_space and (password or "").lower() == "passcode" and value.isdigit()):
+            secret = bool(re.fullmatch(r"[A-Z#*]{0,2}[0-9]{3,8}[A-Z#*]{0,2}|[0-9]{1,2}(?:-[0-9]{1,2}){2,5}", value))
         elif password and not only_space:
             assigned = not re.search(r"(?: is| was|['’]s) ", text[match.start() : match.start(group)], re.IGNORECASE)
             secret = bool(unlike_a_word) or group < 6 or (assigned and text[at : at + 1] != " ")

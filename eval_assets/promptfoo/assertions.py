@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from eval_assets.errors import BadInput
 from eval_assets.graders.catalog import parse_grader
+from eval_assets.graders.forbidden import is_list_of_words
 from eval_assets.model import Json
 from eval_assets.promptfoo import nunjucks
 from eval_assets.promptfoo.nunjucks import js_text
@@ -106,6 +107,8 @@ def _pattern(pattern: str) -> Translation:
 
 def _contains(assertion: Assertion) -> Translation:
     name, _, how_many = assertion.kind.partition("-")
+    if assertion.negated and not how_many and is_list_of_words(assertion.text):
+        raise Unsupported(f"its `value` looks like a list, but is sought as one phrase. Use `not-{name}-any`")
     texts = list(map(literal, assertion.texts if how_many else [assertion.text]))
     flags = "(?i)" * (name == "icontains")
     if how_many == "all":

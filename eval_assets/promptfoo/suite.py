@@ -231,6 +231,8 @@ def _tests_in_table(path: Path, sheet: str | None) -> Iterator[dict[str, Json]]:
 def _test_in_row(row: dict[str, Json]) -> dict[str, Json]:
     test: dict[str, Json] = {"vars": {}, "assert": [], "options": {}, "metadata": {}}
     for column, cell in row.items():
+        if re.fullmatch(r"_expected\d*", column, re.IGNORECASE):
+            raise Unsupported(f"the column `{column}` would be a variable. For assertions, write `_{column}`")
         if not column.startswith("__"):
             test["vars"][column] = cell or ""
         elif cell is None or column == "__metric":

@@ -14,7 +14,8 @@ from eval_assets.release import approval_store
 from eval_assets.release.installed_copies import stale_copy
 from eval_assets.release.outside_files import files_that_belong_inside, uninstalled_modules, why_outside
 from eval_assets.release.running_servers import why_server_may_be_stale
-from eval_assets.release.target_files import data_files_in_code, deciding_files, files_used
+from eval_assets.release.stubs import stub_switch
+from eval_assets.release.target_files import data_files_in_code, data_names_in_code, deciding_files, files_used
 from eval_assets.store import Store, results
 from eval_assets.support.git import (
     checkouts_of,
@@ -95,6 +96,8 @@ def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | N
             f"the variable {replaced_by} replaced code, a model or a file that the commit names for the target. Unset "
             "it, or give this tier a `target` of its own"
         )
+    if switch := stub_switch(target):
+        return f"the variable {switch} puts a stub in place of the target's model. Unset it"
     if python := target.python:
         load_function(python.function, python.root)
     imported = _imported_files()
@@ -131,7 +134,7 @@ def why_opened_files_are_not_the_commits(target: Target, home: Path, started: da
     # A binary file may rightly be out of git. One that is in git must come from this commit like any other.
     tracked_elsewhere = [file for file, tree in checkouts.items() if tree != top and is_tracked(Path(tree), Path(file))]
     in_no_checkout = [each for each in opened if str(each) not in checkouts]
-    elsewhere = files_that_belong_inside(in_no_checkout, named, Path(top), started)
+    elsewhere = files_that_belong_inside(in_no_checkout, named, data_names_in_code(target), Path(top), started)
     return (
         _why_foreign(target.root, [*used, *tracked_elsewhere])
         or why_outside(target.root, [*elsewhere, *uninstalled_modules(modules)])

@@ -21,17 +21,20 @@ def why_outside(root: Path, files: Iterable[Path]) -> str | None:
 
 
 def files_that_belong_inside(
-    opened: Collection[Path], named: Collection[Path], top: Path, started: datetime
+    opened: Collection[Path], named: Collection[Path], written_out: Collection[str], top: Path, started: datetime
 ) -> list[Path]:
     """The opened files that are part of the system wherever they lie. Any other may be data, like a service's.
 
-    Those are prompts, files behind a link in the repository, and stand-ins for a file that is `named` in the code.
+    Those are prompts, files behind a link in the repository, stand-ins for a project's file that is `named` in the
+    code, and data files whose names are `written_out` there and that no variable gives.
     """
     names, suffixes = {each.name for each in named}, {each.suffix for each in named}
     in_variables = {Path(os.path.normpath(Path(value).absolute())) for value in os.environ.values()}
 
     def belongs(file: Path) -> bool:
-        stands_in = file.name in names or (file in in_variables and file.suffix in suffixes)
+        stands_in = file.name in names or (
+            file.suffix in suffixes if file in in_variables else file.name in written_out
+        )
         return stands_in or file.is_relative_to(top) or is_prompt(f"{file.parent.name}/{file.name}")
 
     return [file for file in opened if belongs(file) and is_older(file, started)]

@@ -73,6 +73,12 @@ def data_files_in_code(target: Target, started: datetime) -> list[Path]:
     return _data_files(target.root, [*paths_in_code(target), *_paths_in_all(scripts)], started)
 
 
+def data_names_in_code(target: Target) -> set[str]:
+    """The names of the data files whose whole path stands in a Python target's code, wherever they lie."""
+    paths = (path for path in paths_in_code(target) if path.endswith(_DATA_SUFFIXES))
+    return {path.rpartition("/")[2] for path in paths if "/" in path and "*" not in path}
+
+
 def is_rightly_out_of_git(file: Path, root: Path, data_names: Collection[str] = ()) -> bool:
     """Whether it is what each machine keeps for itself: a key, a log, a cache, a model or another binary file.
 

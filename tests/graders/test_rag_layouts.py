@@ -421,6 +421,22 @@ def test_an_echo_of_the_prompt_is_no_answer(graded, grader):
     assert grade.status == ("ungraded" if grader is INCLUDES else "failed")
 
 
-def test_an_answer_that_is_taken_back_fails(graded):
-    [(_, grade)] = graded(CITING, [(QUESTION, "30 days", f"{RETURN} [1]. Sorry, I don't know the answer to that.")])
+@pytest.mark.parametrize("ending", ["Sorry, I don't know the answer to that.", "The documents do not say."])
+def test_an_answer_that_is_taken_back_fails(graded, ending):
+    [(_, grade)] = graded(CITING, [(QUESTION, "30 days", f"{RETURN} [1]. {ending}")])
     assert grade.status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("added", "status"),
+    [("Returns are free", "passed"), ("Student returns are free", "ungraded"), ("Helmets can be returned", "ungraded")],
+)
+def test_words_alone_let_an_abstention_add_only_what_a_passage_says(graded, added, status):
+    [(_, grade)] = graded(CITING, [(UNANSWERABLE, NO_ANSWER, f"The documents do not say. {added} [returns].")])
+    assert grade.status == status
+
+
+@pytest.mark.parametrize(("thought", "status"), [("A unicorn comes.", "failed"), ("Returns are free.", "passed")])
+def test_reasoning_that_the_user_sees_must_be_faithful_too(graded, thought, status):
+    [(_, grade)] = graded(FAITHFUL, [(QUESTION, "30 days", f"<think>{thought}</think>{RETURN} [1].")])
+    assert grade.status == status

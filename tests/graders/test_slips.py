@@ -270,3 +270,17 @@ def test_a_label_under_another_name(tmp_path, others, has_every_skill, refused):
     except BadInput as error:
         message = str(error)
     assert ("which no grader reads" in message, bool(message)) == (refused, refused)
+
+
+@pytest.mark.parametrize(
+    ("answer", "more", "status"),
+    [
+        ({}, {}, "ungraded"),
+        ({"error": "x"}, {}, "ungraded"),
+        ({"a": 1}, {}, "passed"),
+        ({}, {"required": []}, "passed"),
+    ],
+)
+def test_a_schema_that_forgot_required_does_not_pass_an_unrelated_object(grade, answer, more, status):
+    schema = {"type": "object", "properties": {"a": {"type": "integer"}, "b": {"type": "integer"}}, **more}
+    assert grade({"type": "json_schema", "schema": schema}, answer).status == status

@@ -266,3 +266,10 @@ def test_an_empty_reply_beside_other_fields_is_a_missing_output():
     report = run(before + replies(33, tenant="leeds") + replies(7, "", tenant="malta"), Monitor(graders=[NO_CARD]))
     assert "traffic" in alerts(report) and "neither an output nor an error" in finding(report, "traffic").message
     assert "passed 33 of 33 (it does not apply to 7 more)" in finding(report, "graders").message
+
+
+@pytest.mark.parametrize(("blank", "passed"), [(39, False), (4, True)])
+def test_a_day_of_mostly_blank_answers_is_no_pass_even_without_a_rise(blank, passed):
+    day = replies(40 - blank) + [replace(each, id=f"b{each.id}") for each in replies(blank, "")]
+    found = finding(run(day, Monitor(graders=[NO_CARD])), "traffic")
+    assert (found.passed, found.blocking) == (passed, passed) and f"{blank} of the day's have neither" in found.message

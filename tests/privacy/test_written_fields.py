@@ -227,6 +227,8 @@ def test_each_value_that_is_read_knows_its_place(text):
         "change the reg from «7ABC123» to «8XYZ456»",
         "my new number plate is «AB12 CDE», the old one was «YD15 RRB»",
         "The FY24 EPS fell.",
+        "passcode «81726», safe combo «12-34-57», and the alarm is «73916» to disarm",
+        "the smart lock PIN is «4 4 7 2»",
         "card 4«111 1111 1111 1111» 12/29 «837» thanks",
         "Registration opens 10 AM. REG-4471 failed, and registration 2026 is open.",
     ],

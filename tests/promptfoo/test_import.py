@@ -152,11 +152,14 @@ def test_an_assertion_that_may_decide_otherwise_says_so(project, convert, assert
         ({"providers": ["openai:gpt-4o", "file://agent.py"]}, "matrix.file_agent_py"),
         ({"providers": [{"id": "openai:gpt-4o", "config": {"tools": [1]}}]}, "config.tools"),
         ({"prompts": ["{{#each text}}"]}, "Jinja"),
+        ({"defaultTest": {"assert": [{"type": "not-icontains", "value": "guarantee, promise"}]}}, "not-icontains-any"),
+        ({"tests": [ONE_TEST, "file://misspelt.csv"]}, "write `__expected`"),
         ({"extensions": ["file://hooks.js"]}, "`extensions`"),
     ],
 )
 def test_what_is_not_carried_over_refuses_the_project(project, convert, sections, message):
     project.write(".env", "KEY=1")
+    project.write("misspelt.csv", "text,_expected\nhi,contains: x\n")
     convert(**sections)
     with pytest.raises(BadInput, match=message):
         load_project(project.config)

@@ -244,7 +244,8 @@ def test_an_installed_copy_of_the_repositorys_package_must_be_the_commits(
     [
         ("rates.json", True, True),
         ("system_prompt.txt", False, True),
-        ("rates.json", False, False),
+        ("rates.json", False, True),
+        ("rates.parquet", False, False),
         ("api_key.txt", True, False),
     ],
 )
@@ -308,3 +309,20 @@ def test_a_file_in_a_hidden_folder_may_not_stand_in_for_a_committed_one(project)
     files = {"menu.json": "{}", "local/.mine/menu.json": "{}"}
     commit(project, files, "open(next(HERE.glob('local/.m*/*'), 'menu.json')).close()")
     assert "local/.mine/menu.json decides the target's answers, but git ignores it" in refusal(project)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "value", "blocks"),
+    [
+        ("USE_MOCK_LLM", "1", True),
+        ("STUB", "true", True),
+        ("LLM_PROVIDER", "fake", True),
+        ("USE_MOCK_LLM", "0", False),
+        ("MOCK_PAYMENTS", "1", False),
+    ],
+)
+def test_a_run_on_a_stub_of_the_model_approves_nothing(project, monkeypatch, name, value, blocks):
+    monkeypatch.setenv(name, value)
+    commit(project, {}, in_trial=f"os.getenv({name!r})")
+    assert ("puts a stub in place" in (refusal(project) or "")) == blocks

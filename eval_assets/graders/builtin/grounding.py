@@ -20,7 +20,7 @@ from eval_assets.graders.rag.addresses import ADDRESS, invented_addresses, web_a
 from eval_assets.graders.rag.asides import asides_of, only_names_topics
 from eval_assets.graders.rag.citation_fit import misfit, needless_citation
 from eval_assets.graders.rag.claims import Claim, abstains, claims_of, declines
-from eval_assets.graders.rag.entailment import is_supported
+from eval_assets.graders.rag.entailment import is_copied, is_supported
 from eval_assets.graders.rag.findings import NO_CLAIM, WITHOUT_A_CLAIM, Finding, decision_on
 from eval_assets.graders.rag.passage_names import cited_passage
 from eval_assets.graders.rag.passages import RetrievedPassage, entries, id_of, passages_of, texts_in
@@ -50,6 +50,7 @@ _UNANSWERABLE = re.compile(
 )
 """The labels that mark a question without an answer, besides those that are abstentions themselves."""
 _MAY_STATE_SOMETHING = "it may state something"
+_MAY_BE_INVENTED = "the question has no answer, and no passage has this in the same words"
 _BEYOND_THE_MODEL = "it may change a unit, a bound, a condition or a denial, or a sentence is too long for the model"
 _INVENTED_ADDRESS = "this address is in no retrieved passage, and not in the input"
 
@@ -244,7 +245,7 @@ class Grounded(Judged, WithModel):
             if self.uses_judge and ADDRESS.search(claim.text):  # The claim may only say where a passage is.
                 texts = ["\n".join([*web_addresses([each]), each.text]) for each in evidence]
             if self.by == "words":
-                return by_words(claim)
+                return by_words(claim, texts)
             return await (by_nli(claim, texts) if self.by == "nli" else by_judge(claim, texts))
 
         async def unless_it_abstains(claim: Claim, fault: str) -> Ruling:
@@ -253,7 +254,9 @@ class Grounded(Judged, WithModel):
             is_a_claim = ruling.verdict in ("correct", "incorrect")
             return replace(ruling, verdict="incorrect", reasoning=fault) if is_a_claim else ruling
 
-        def by_words(claim: Claim) -> Ruling:
+        def by_words(claim: Claim, texts: list[str]) -> Ruling:
+            if may_abstain and not (claim.is_aside or claim.is_yes_or_no or is_copied(claim.text, texts)):
+                return _local_ruling(claim, None, _MAY_BE_INVENTED)
             # Words cannot tell what is true. But an abstention passes for stating nothing, so its asides must not.
             says_nothing = only_names_topics(claim, question, named) and not is_firm_yes_or_no(claim.text)
             is_harmless = stated or not claim.is_aside or says_nothing
@@ -293,6 +296,8 @@ class FaithfulnessGrader(Grounded):
     type: Literal["faithfulness"]
     by: Literal["judge", "nli"] = "judge"
     """What checks a claim: the judge, or a natural language inference model on this machine."""
+
+    checks_all_that_is_shown = True
 
     @property
     def criterion(self) -> str:

@@ -82,6 +82,11 @@ class JsonSchemaGrader(Grader):
         except ValueError as error:
             return _not_json(self, error, None, answer)
         fault = await grading.in_batch(_first_faults, (self.validator, value))
+        if fault is None and not self.negate and _has_nothing_described(value, self.validator.schema):
+            raise Ungraded(
+                "the answer has none of the schema's `properties`, which are optional unless `required` lists them; "
+                "list them there, or write `required: []`"
+            )
         return Decision(float(fault is None), fault or "fits the schema", actual=answer)
 
     def _schema(self) -> dict[str, Json]:
@@ -153,3 +158,9 @@ def _first_faults(items: list[tuple[Any, Json]]) -> list[str | None]:
     from eval_assets.support.json_schemas import first_fault
 
     return [first_fault(validator, value) for validator, value in items]
+
+
+def _has_nothing_described(value: Json, schema: dict[str, Json]) -> bool:
+    """Whether an object fits only because the schema forgot `required`, as `{}` or an error then does."""
+    described = schema.get("properties", {})
+    return isinstance(value, dict) and bool(described) and "required" not in schema and not value.keys() & described

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
 
-from eval_assets.graders.abstentions import after_abstention, without_where_it_looked
+from eval_assets.graders.abstentions import ABSTENTION, after_abstention, without_where_it_looked
 from eval_assets.graders.rag.citations import citations_in
 from eval_assets.graders.rag.entailment import terms
 from eval_assets.graders.rag.layouts import as_running_text
@@ -23,7 +23,7 @@ _AFTER_A_CITED_CLAUSE = re.compile(
     re.IGNORECASE,
 )
 _ONLY_CITATIONS_IN_BRACKETS = re.compile(r"\((?:see )?((?:\0\d+\0[,; ]*)+)\)", re.IGNORECASE)
-_BARE_ABSTENTION = re.compile(r"i (?:do not|don't) know(?: the answer(?: to (?:that|this|your question))?)?", re.I)
+_THE_ANSWER = re.compile(r" the answer(?: to (?:that|this|your question))?\Z", re.IGNORECASE)
 _PLACE = re.compile(r" (?:in|within|from|among|on (?:the|our)) .*", re.IGNORECASE)
 """The end of `I could not find that in the Acme travel wiki`, which names nothing that was not found."""
 
@@ -116,7 +116,7 @@ def declines(answer: str, question: str, admissions: Sequence[str] = ()) -> bool
     for previous, sentence in pairwise(["", *sentences(MARKER.sub("", plain_answer(answer)))]):
         said = without_openers(sentence).strip(STOPS)
         # A bare "I don't know" takes back the statement before it. After a heading or a question, it answers that.
-        if stated and previous.rstrip().endswith(".") and _BARE_ABSTENTION.fullmatch(said):
+        if stated and previous.rstrip().endswith(".") and ABSTENTION.fullmatch(_THE_ANSWER.sub("", said)):
             return True
         if any(each.strip(STOPS) == said for each in admissions):
             (later if stated else before_any_claim).append(said)

@@ -128,6 +128,13 @@ def _rates(text: str) -> set[tuple[str, str]]:
     return set(_RATE.findall(respell_numbers(fold(text))))
 
 
+def is_copied(claim: str, passages: Sequence[str]) -> bool:
+    """Whether one sentence of the passages has every word of the claim, and agrees with it in having a denial."""
+    words, denies = stems(claim) - {"a", "an", "the"}, bool(NEGATION.search(claim))
+    said = (sentence for passage in passages for sentence in sentences(passage))
+    return any(words <= stems(each) and bool(NEGATION.search(each)) == denies for each in said)
+
+
 def stems(text: str) -> set[str]:
     """Every word without its ending. Unlike `terms`, this keeps short words, and tells `contact` from `contain`."""
     return {re.sub(r"(?<=\w{3})(?:ing|ed|es|e|s|al)\Z", "", each) for each in re.findall(r"[^\W_]+", fold(text))}
