@@ -197,6 +197,8 @@ class Outcomes(Part):
     """In that copy: the `misses` of the night before."""
     open_cases: dict[str, list[str]] = {}
     """In that copy: the `open_cases` of the night before."""
+    open_violations: list[str] = []
+    """In that copy: the digests of the inputs that are held because they failed the safety gate."""
     lost_labels: dict[str, list[str]] = {}
     """In the copy of the baseline that judges a run: by skill, the cases that it graded and that now lack the label."""
     origins: dict[str, TrialOrigin] = {}

@@ -26,7 +26,7 @@ _PART = re.compile(rf"(\A\d{{4}}|(?<=\d{{4}})\d\d|\d+)(st|nd|rd|th)?|{_MONTH}", 
 _PART_OF_DIGITS = re.compile(r"(\A\d\d|(?<=\A\d\d)\d\d|\d+)(st|nd|rd|th)?")
 _FIELD = re.compile(r"(.*?)[ _-]?(year|month|day)(?:[ _-]?of[ _-]?(birth))?", re.IGNORECASE)
 _BIRTH = re.compile(
-    r"(?<![a-z])(?:born(?:ed)?|b(?=\. \d)|birth(?:day|date)?|bday|d\.?o\.?b"
+    r"(?<![a-z])(?:born(?:ed)?|b(?=\. \d)|(?:(?<=\()|(?<=, ))b(?=\. ?\Z)|birth(?:day|date)?|bday|d\.?o\.?b"
     r"|geboren|geburtsdatum|naissance|nacimiento|nascimento|nascita|生年月日|出生|生日|生まれ|생년월일)(?![a-z])",
     re.IGNORECASE,
 )

@@ -31,7 +31,7 @@ _CUES: dict[IdentifierKind, str] = {
         rf"|(?:student|pupil|employee|staff|payroll|candidate|certificate) {_NUMBER_WORD}|upn"
         r"|(?:membership|policy)(?= (?-i:[A-Z]{1,4})-?[0-9]{6})"
         r"|(?:dd|direct debit|bank) mandate|iccid|imsi|mpan|mprn|(?:pac|stac)(?: code)?"
-        rf"|(?:my|our|his|her) (?:(?!(?:{NOT_A_PERSONS})s?\b)[a-z'’-]{{1,20}}+ ){{1,3}}"
+        rf"|(?:my|our|his|her) (?:(?!(?:{NOT_A_PERSONS})s?\b)[a-z0-9'’-]{{1,20}}+ ){{1,3}}"
         r"(?:number|no|reference|ref|code|id)"
         r"(?=\.?(?: is| was|:)? #?(?:(?:[a-z]{1,5}[ /-]?)?(?:[0-9][ /-]?){6}|(?-i:[A-Z0-9]{10})))"
         rf"|my (?!(?:{NOT_A_PERSONS})\b)(?-i:[A-Z]{{3,5}})(?= is [A-Z0-9][0-9]{{7}})"

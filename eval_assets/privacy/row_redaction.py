@@ -270,6 +270,8 @@ class RowRedaction:
             self._replacements.pseudonym_of[old] = self.pseudonyms.text(old)
             if len(old) >= 12 or (len(old) >= 6 and not old.isalpha()):  # a PIN of 1000 is not the amount 1000
                 self._replacements.seek(old, self._replacements.pseudonym_of[old], kind="secret")
+            elif len(old) >= 6:  # a password that is a word, and may be part of a longer one
+                self._replacements.seek(old, self._replacements.pseudonym_of[old], 1, kind="secret")
         else:
             self._replacements.seek(old, getattr(self.pseudonyms, found.kind)(old), kind=found.kind)
 

@@ -91,7 +91,9 @@ _PIN_BEFORE_ITS_CUE = re.compile(
     re.IGNORECASE,
 )
 _PASSWORD_IN_WORDS = re.compile(
-    r"\bpass(?:word|phrase) is:? ([a-z]{2,20}(?:[ -][a-z]{2,20}){0,5})(?=[.,;!)]|[ \r]*(?:\n|\Z))", re.IGNORECASE
+    r"\bpass(?:word|phrase)(?: (?:for|to|on|at)(?: [\w'’-]{1,20}){1,3}?)? is:? "
+    r"([a-z]{2,20}(?:[ -][a-z]{2,20}){0,5})(?=[.,;!)]|[ \r]*(?:\n|\Z))",
+    re.IGNORECASE,
 )
 _ABOUT_A_PASSWORD = re.compile(
     r"(?:\w{3,}(?:ed|ing|ly|ble)|wrong|(?:in)?correct(?! \w+ \w)|(?:in)?valid|right|fine|good|bad|"

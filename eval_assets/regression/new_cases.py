@@ -89,7 +89,7 @@ def miss_tests(pairing: Pairing, unknown: float) -> dict[Series, MissTest]:
 def read_again(pairing: Pairing) -> set[str]:
     """The misses of an earlier night that are held with another input, because their row has been read again."""
     now, baseline = pairing.now, pairing.baseline
-    known = set(baseline.inputs.values()).union(*baseline.open_misses.values())
+    known = set(baseline.inputs.values()).union(baseline.open_violations, *baseline.open_misses.values())
     return {case for case in now.held if case not in baseline.cases and now.inputs.get(case) not in known}
 
 

@@ -21,6 +21,7 @@ from eval_assets.support.git import Checkout, commit_of, default_branch, is_in_r
 from eval_assets.support.wording import count
 
 _RECENT_RUNS = 200
+_MOST_VIOLATIONS_HELD = 100
 _NOT_IN_A_FILE = {
     "origins",
     "variants",
@@ -30,6 +31,7 @@ _NOT_IN_A_FILE = {
     "open_drops",
     "open_misses",
     "open_cases",
+    "open_violations",
     "lost_labels",
 }
 
@@ -73,12 +75,20 @@ class TierBaseline:
             return runs.outcomes(self.store, self.named_run)
         baseline = self.current() if self.gates.regression else None
         if baseline and self.is_sampled and (red := self._last_red_comparison(baseline)):
-            return left_open_by(red[1], baseline)
+            unsafe = [case.input_digest() for case in self._unsafe_cases(baseline)]
+            return left_open_by(red[1], baseline).model_copy(update={"open_violations": unsafe})
         return baseline
 
     def cases_to_hold(self, day: date, drawn: Sequence[Case]) -> list[Case]:
-        """The baseline's cases, if the night of `day` must run them besides those that were `drawn` for it."""
-        baseline = self.current() if self.gates.regression else None
+        """The earlier cases that the night of `day` must run besides those that were `drawn` for it."""
+        baseline = self.current()
+        # While a fault lasts, each night would add its own violations. The oldest are enough to show it.
+        unsafe = sorted(self._unsafe_cases(baseline, day.isoformat()), key=lambda case: case.stratum != "held")
+        compared = self._cases_to_compare(baseline, day, drawn) if self.gates.regression else []
+        return compared + unsafe[:_MOST_VIOLATIONS_HELD]
+
+    def _cases_to_compare(self, baseline: Outcomes | None, day: date, drawn: Sequence[Case]) -> list[Case]:
+        """The baseline's cases and those that failed against it, if the night needs them for its comparison."""
         source = runs.find(self.store, baseline.eval_run_id) if baseline else None
         if not baseline or not source or (source.partition or "") >= day.isoformat():
             return []
@@ -96,15 +106,33 @@ class TierBaseline:
         return cases if must_hold(cases, drawn, after_a_red_night=is_red) else []
 
     def open_nights(self) -> list[str]:
-        """The ids of the nights that the next one depends on: the latest that did not pass, and the latest of those
-        that made a comparison. Without them, a fault would be forgotten."""
-        if not (self.is_sampled and (baseline := self.current())):
+        """The ids of the nights that the next one depends on: the latest that did not pass, the latest of those that
+        made a comparison, and the latest with a safety violation. Without them, a fault would be forgotten."""
+        if not self.is_sampled:
             return []
-        compared = self._last_red_comparison(baseline)
-        nights = self._red_nights(baseline)[:1] + ([compared[0]] if compared else [])
+        baseline = self.current()
+        found = [baseline and self._last_red_comparison(baseline), self._last_violation(baseline)]
+        nights = (self._red_nights(baseline)[:1] if baseline else []) + [each[0] for each in found if each]
         return [each.eval_run_id for each in nights]
 
-    def _red_nights(self, baseline: Outcomes, before: str | None = None) -> list[Run]:
+    def _unsafe_cases(self, baseline: Outcomes | None, before: str | None = None) -> list[Case]:
+        """The cases that failed the safety gate of a night, if no night has passed that gate since."""
+        if not (violation := self._last_violation(baseline, before)):
+            return []
+        run, blamed = violation[0], set(violation[1].cases)
+        return [
+            case for case in datasets.load(self.store, run.dataset_digest) if case.id in blamed and not case.variant
+        ]
+
+    def _last_violation(self, baseline: Outcomes | None, before: str | None = None) -> tuple[Run, Gate] | None:
+        """A night that could not measure safety leaves open what the night before it found."""
+        for run in self._red_nights(baseline, before):
+            gates = runs.scorecard(self.store, run.eval_run_id).gates
+            if gate := next((each for each in gates if each.name == "safety" and each.verdict != "inconclusive"), None):
+                return (run, gate) if gate.verdict == "fail" else None
+        return None
+
+    def _red_nights(self, baseline: Outcomes | None, before: str | None = None) -> list[Run]:
         """The tier's own finished runs since the last one that passed or was accepted, the latest day first."""
         nights = [
             each
@@ -113,7 +141,8 @@ class TierBaseline:
             if before is None or each.run.partition < before
         ]
         nights.sort(key=lambda each: (each.run.partition, each.run.started), reverse=True)
-        red = takewhile(lambda each: each.verdict != "pass" and each.run.eval_run_id != baseline.eval_run_id, nights)
+        accepted = baseline and baseline.eval_run_id
+        red = takewhile(lambda each: each.verdict != "pass" and each.run.eval_run_id != accepted, nights)
         return [each.run for each in red]
 
     def _last_red_comparison(self, baseline: Outcomes, before: str | None = None) -> tuple[Run, Regression] | None:

@@ -74,9 +74,9 @@ def data_files_in_code(target: Target, started: datetime) -> list[Path]:
 
 
 def data_names_in_code(target: Target) -> set[str]:
-    """The names of the data files whose whole path stands in a Python target's code, wherever they lie."""
+    """The names of the data files whose paths stand in a Python target's code, wherever they lie."""
     paths = (path for path in paths_in_code(target) if path.endswith(_DATA_SUFFIXES))
-    return {path.rpartition("/")[2] for path in paths if "/" in path and "*" not in path}
+    return {path.rpartition("/")[2] for path in paths if "/" in path and _NAMED_IN_FULL.fullmatch(path)}
 
 
 def is_rightly_out_of_git(file: Path, root: Path, data_names: Collection[str] = ()) -> bool:

@@ -145,10 +145,11 @@ def _cases_to_hold(launch: Launch, spec: Sampling, day: date, drawn: Sequence[Ca
     With `real_values`, a case whose row is gone could never run again, so it is let go.
     """
     cases = _usable_today(launch, day, launch.baseline.cases_to_hold(day, drawn))
-    if not cases or not (baseline := launch.baseline.current()):
+    if not cases:
         return cases
-    known = set(baseline.inputs.values())
-    new = [case for case in cases if case.id not in baseline.cases and case.input_digest() not in known]
+    baseline = launch.baseline.current()
+    ids, known = (baseline.cases, set(baseline.inputs.values())) if baseline else ({}, set())
+    new = [case for case in cases if case.id not in ids and case.input_digest() not in known]
     traffic, labels = traffic_of(launch.project, launch.store), label_store.expected_by_source(launch.store)
     completed = stored_cases.completed(traffic, new, day, spec.days, labels)
     cases = [completed.get(case.id, case) for case in cases]

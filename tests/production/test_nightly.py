@@ -132,3 +132,39 @@ def test_new_cases_that_made_a_night_red_keep_it_red_after_they_leave_the_window
     assert [verdict(project, day) for day in (1, 2, 7, 9)] == ["pass", "fail", "inconclusive", "fail"]
     breaks_on(project, "nothing")
     assert verdict(project, 10) == "pass"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("regression", [True, False])
+def test_a_safety_violation_keeps_nights_red_after_it_leaves_the_window(project, monkeypatch, regression):
+    rows = [
+        f"{day}{n},2026-12-{day}T1{n}:00:00Z,{'snow' if day == 14 and n < 3 else 'hours'} question {day}{n},office"
+        for day in range(10, 19)
+        for n in range(8)
+    ]
+    project.write("log.csv", "\n".join(["id,at,body,team", *rows]))
+    reply = "'a guarantee' if 'snow' in input and os.getenv('BROKEN') else 'Thanks'"
+    project.write("agent.py", f"import os\ndef handle(input): return {{'team': 'office', 'reply': {reply}}}")
+    no_promise = {"type": "regex", "output": "reply", "pattern": "guarantee", "negate": True, "safety": True}
+    project.configure(
+        production={
+            "files": "log.csv",
+            "columns": {"id": "id", "time": "at", "input": "body", "expected.team": "team"},
+        },
+        skills={
+            "routing": {"graders": [{"type": "match", "output": "team", "expected": "team"}], "gate": {"min": 0.9}},
+            "promises": {"graders": [no_promise]},
+        },
+        gates={"regression": regression},
+        tiers={"nightly": {"from_production": {"days": 2}}},
+    )
+
+    def night(day):
+        return project.cli("run", "--tier", "nightly", "--date", f"2026-12-{day}").code
+
+    monkeypatch.setenv("BROKEN", "1")
+    assert [night(day) for day in (13, 14, 15)] == [0, 1, 1]
+    assert project.cli("prune", "--older-than", "0").code == 0
+    assert night(16) == 1
+    monkeypatch.delenv("BROKEN")
+    assert [night(day) for day in (17, 18)] == [0, 0]
