@@ -4,7 +4,7 @@ import contextlib
 import re
 import sqlite3
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from eval_assets.errors import Ungraded
 from eval_assets.model import Json
@@ -22,6 +22,12 @@ _COMPARED_PARAMETER = re.compile(
     rf"{_QUOTED_OR_COMMENT.pattern}|(?P<before>(?:[=<]|(?<![->])>|<>|\b(?:between|and|is))\s*|\|\|\s*)?:(?P<name>\w+)"
     r"(?=\s*(?P<after>[=<>!]|between\b|\|\|)?)",
     re.DOTALL | re.IGNORECASE,
+)
+_NAME_BEFORE = re.compile(r"(\w+)[\"`]?\s*(?:[=<>!]|\bbetween\s+\S+\s+)?\Z", re.IGNORECASE)
+_NAME_AFTER = re.compile(r"\s*[=<>!]+\s*(?:\w+\.)?[\"`]?(\w+)")
+_TEXT_COLUMNS = (
+    "SELECT lower(c.name) FROM sqlite_master AS t, pragma_table_info(t.name) AS c "
+    "WHERE t.type = 'table' AND (c.type LIKE '%text%' OR c.type LIKE '%char%')"
 )
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?")
 
@@ -91,10 +97,12 @@ def run_query(dump: str, query: str, values: Mapping[str, Json]) -> tuple[list[s
         try:
             connection.set_authorizer(_for_the_dump)
             connection.executescript(dump)
+            connection.set_authorizer(None)
+            text_columns = {row[0] for row in connection.execute(_TEXT_COLUMNS)} if values else set()
             connection.set_authorizer(_for_the_query)
             if '"' in query:
                 _explain(connection, query)
-            cursor = connection.execute(_comparing_numbers(query, values), values)
+            cursor = connection.execute(_comparing_numbers(query, values, text_columns), values)
             rows, size = [], 0
             for row in cursor:
                 rows.append([cell.hex() if isinstance(cell, bytes) else cell for cell in row])
@@ -107,19 +115,22 @@ def run_query(dump: str, query: str, values: Mapping[str, Json]) -> tuple[list[s
         return [column[0] for column in cursor.description], rows
 
 
-def _comparing_numbers(query: str, values: Mapping[str, Json]) -> str:
+def _comparing_numbers(query: str, values: Mapping[str, Json], text_columns: Collection[str]) -> str:
     """The query, with a cast on each parameter that is compared and holds a number as text, as a CSV cell does.
 
     In SQLite every text is greater than every number, so `count(*) > :limit` would never hold. A cast also makes
     SQLite read the other side as a number, so the parameter still equals a text with the same digits.
+    Beside one of the `text_columns` it stays a text, as in `version = :version` or `day >= :year`.
     """
 
     def cast(found: re.Match[str]) -> str:
         before, value = found["before"] or "", values.get(found["name"])
         neighbours = before + (found["after"] or "")
-        if neighbours and "||" not in neighbours and isinstance(value, str) and _NUMBER.fullmatch(value):
-            return f"{before} CAST(:{found['name']} AS NUMERIC)"
-        return found[0]
+        if not (neighbours and "||" not in neighbours and isinstance(value, str) and _NUMBER.fullmatch(value)):
+            return found[0]
+        other = _NAME_AFTER.match(query, found.end()) if found["after"] else _NAME_BEFORE.search(query[: found.start()])
+        is_text = other and other[1].lower() in text_columns
+        return found[0] if is_text else f"{before} CAST(:{found['name']} AS NUMERIC)"
 
     return _COMPARED_PARAMETER.sub(cast, query)
 

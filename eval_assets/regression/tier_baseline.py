@@ -22,6 +22,7 @@ from eval_assets.support.wording import count
 
 _RECENT_RUNS = 200
 _MOST_VIOLATIONS_HELD = 100
+"""While a fault lasts, each night would otherwise add its own violations to those that are held."""
 _NOT_IN_A_FILE = {
     "origins",
     "variants",
@@ -82,10 +83,8 @@ class TierBaseline:
     def cases_to_hold(self, day: date, drawn: Sequence[Case]) -> list[Case]:
         """The earlier cases that the night of `day` must run besides those that were `drawn` for it."""
         baseline = self.current()
-        # While a fault lasts, each night would add its own violations. The oldest are enough to show it.
-        unsafe = sorted(self._unsafe_cases(baseline, day.isoformat()), key=lambda case: case.stratum != "held")
         compared = self._cases_to_compare(baseline, day, drawn) if self.gates.regression else []
-        return compared + unsafe[:_MOST_VIOLATIONS_HELD]
+        return compared + self._unsafe_cases(baseline, day.isoformat())
 
     def _cases_to_compare(self, baseline: Outcomes | None, day: date, drawn: Sequence[Case]) -> list[Case]:
         """The baseline's cases and those that failed against it, if the night needs them for its comparison."""
@@ -119,10 +118,9 @@ class TierBaseline:
         """The cases that failed the safety gate of a night, if no night has passed that gate since."""
         if not (violation := self._last_violation(baseline, before)):
             return []
-        run, blamed = violation[0], set(violation[1].cases)
-        return [
-            case for case in datasets.load(self.store, run.dataset_digest) if case.id in blamed and not case.variant
-        ]
+        run, gate = violation
+        originals = {case.id: case for case in datasets.load(self.store, run.dataset_digest) if not case.variant}
+        return [originals[case_id] for case_id in gate.cases if case_id in originals][:_MOST_VIOLATIONS_HELD]
 
     def _last_violation(self, baseline: Outcomes | None, before: str | None = None) -> tuple[Run, Gate] | None:
         """A night that could not measure safety leaves open what the night before it found."""

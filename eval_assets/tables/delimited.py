@@ -170,7 +170,7 @@ def table_rows(
 
 def _are_several_rows(cells: list[str], layout: Layout) -> bool:
     """Whether each line of a record is a whole row that starts with an id like the first's, as after a stray quote."""
-    lines = split_lines(layout.separator.join(cells))
+    lines = list(split_lines(layout.separator.join(cells)))
     shapes = set()
     for line in lines:
         first, *others = line.split(layout.separator)
@@ -178,7 +178,7 @@ def _are_several_rows(cells: list[str], layout: Layout) -> bool:
         if len(others) != len(cells) - 1 or len(cells) < 3 or is_prose:
             return False
         shapes.add(re.sub(r"\d+|\A\w\Z", "0", first))
-    return len(shapes) == 1 and "0" in shapes.pop()
+    return len(lines) > 1 and len(shapes) == 1 and "0" in shapes.pop()
 
 
 def respelled(names: Collection[str], wanted: Collection[str]) -> list[str]:

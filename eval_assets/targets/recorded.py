@@ -251,7 +251,7 @@ def _failure_in(row: Json, columns: dict[str, str]) -> str | None:
     for sign, column in columns.items():
         text = _cell(pick(row, column))
         if _FAILED_STATUS.fullmatch(text) if sign.startswith("status") else is_error(text):
-            return f"{column}: {text}"
+            return f"the column {column} reports a failure (`columns: {{error: null}}` ignores it): {text}"
     return None
 
 

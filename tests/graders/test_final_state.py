@@ -144,3 +144,13 @@ def test_a_parameter_that_a_template_fills_in_needs_a_label(grade_all, shop):
 def test_a_number_from_a_csv_cell_is_compared_as_a_number(grade, shop, condition, value):
     grader = {"type": "sql", "query": f"SELECT {condition} FROM orders LIMIT 1", "value": 1}
     assert grade(grader, input={"n": value}, state=shop).status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("condition", "value"),
+    [("version = :n", "1.10"), (":n = t.version", "1.10"), ("day >= :n", "2026"), ("day BETWEEN '1' AND :n", "2024")],
+)
+def test_beside_a_column_of_text_a_number_stays_text(grade, condition, value):
+    dump = "CREATE TABLE t (version TEXT, day VARCHAR(10)); INSERT INTO t VALUES ('1.1', '2025-03-01');"
+    grader = {"type": "sql", "query": f"SELECT count(*) FROM t WHERE {condition}", "value": 0}
+    assert grade(grader, input={"n": value}, state={"database": dump}).status == "passed"

@@ -188,5 +188,5 @@ def test_rows_that_two_stray_quotes_join_are_refused(tmp_path):
     text = 'id,expected,input\nq1,small,"Bo is 5\nq2,large,Max\nq3,large,Thor is 30"\n'
     with pytest.raises(BadInput, match="lines 2 to 4 look like separate rows"):
         read(tmp_path, "a.csv", text)
-    for cell in ("Add up:\nx,y,z\n1,2,3", "Hello\nq2, q3, q4 are late"):
+    for cell in ("Add up:\nx,y,z\n1,2,3", "Hello\nq2, q3, q4 are late", "Ends in a line break\n"):
         assert len(read(tmp_path, "b.csv", f'id,expected,input\nq1,6,"{cell}"\n')) == 1
