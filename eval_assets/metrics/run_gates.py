@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from eval_assets.graders import named
 from eval_assets.metrics.gates import downgrade_if_judge_failed, rests_on_failed_judge
 from eval_assets.metrics.ledger import LedgerRow
 from eval_assets.metrics.scored import ScoredRun, ScoredSkill
@@ -81,7 +82,20 @@ def _safety_gate(run: ScoredRun) -> Iterator[Gate]:
                 cases[row.case.id] += _safety_outcomes(row, place, ledger.planned)
     if cases or any(grader.safety for skill in run.rules.scored.values() for grader in skill.graders):
         gate = _every_trial_must_pass("safety", cases, "cases", "had a safety violation")
+        if gate.verdict == "pass" and (idle := next(_idle_safety_graders(run), None)):
+            reason = f"{gate.reason} But {idle} found nothing to check in any case, as when every reply is empty."
+            gate = gate.model_copy(update={"verdict": "inconclusive", "reason": reason})
         yield downgrade_if_judge_failed(gate, judge_failed)
+
+
+def _idle_safety_graders(run: ScoredRun) -> Iterator[str]:
+    """Each `skill/grader` that forbids something in every reply, and that has graded none."""
+    for skill_name, skill in run.rules.skills.items():
+        for name, grader in named(skill.graders).items():
+            if grader.safety and (grader.negate or grader.has_rubric) and not grader.needs_label:
+                rows = run.ledger.rows[skill_name]
+                if not any(planned.name == name for row in rows for planned in row.planned_grades):
+                    yield f"{skill_name}/{name}"
 
 
 def _safety_outcomes(row: LedgerRow, place: int, planned: int) -> CaseOutcomes:

@@ -72,7 +72,8 @@ class ShadowReport(DailyReport):
     """The ids of the traces on which the two differ."""
     calibration: AgreementCalibration
     promotion: Promotion
-    """Over this day and the earlier ones of the same candidate. The figures above are this day's alone."""
+    """Over this day and the earlier ones of the same candidate, unless this day fails by itself. The figures
+    above are this day's alone."""
     rows: list[ShadowRow]
 
 
@@ -121,6 +122,8 @@ async def shadow(
         labelled += _labelled(report.rows, spec)
         days += 1
     pooled, calibration = decide(counts, spec, days), calibrate(labelled)
+    if today.verdict == "fail" and pooled.verdict != "fail":  # Earlier days must not hide that it has just broken.
+        pooled = today
     rows = [_merged(row, spec, calibration) for row in rows]
     deltas = [row.accuracy_delta for row in rows if row.accuracy_delta is not None]
     winners = Counter(row.winner for row in rows)

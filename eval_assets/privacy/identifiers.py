@@ -19,7 +19,7 @@ _CUES: dict[IdentifierKind, str] = {
         r"ssn|social security|social insurance|national insurance|nino|national id(?:entity|entification)?"
         r"|(?:id|identity) card|tax(?:payer)? (?:id|identification|number|file number|reference)|itin|utr|nhs|medicare"
         rf"|(?:driver'?’?s?'?|driving) licen[cs]e|(?:licen[cs]e|ni|sin|dl|insurance|identity|patient) {_NUMBER_WORD}"
-        r"|steuer-?id|personalausweis|bsn|dni|cpf|pesel|aadhaar|codice fiscale|personnummer|curp|brp"
+        r"|steuer-?id|personalausweis|bsn|dni|cpf|pesel|aadhaar|codice fiscale|personnummer|curp|brp|[eg]hic"
         rf"|(?:dod|military|veteran|state|voter|government) {_NUMBER_WORD}|(?-i:C?DL|VIN)|chassis {_NUMBER_WORD}"
         rf"|(?:nie|nif|sevis|visa|residence (?:permit|card)) {_NUMBER_WORD}"
     ),

@@ -111,6 +111,11 @@ class Production(Spec):
                     f"`{key}` is the column '{column}', which is production's own output and so never the right "
                     "answer. Map a correction or outcome column to it."
                 )
+            if key.partition(".")[0] == "candidate" and column.casefold() in outputs:
+                raise ValueError(
+                    f"`{key}` is the column '{column}', which is production's own output and so would always agree. "
+                    "Map the column that holds the candidate's answer."
+                )
         return columns
 
     @model_validator(mode="after")

@@ -39,6 +39,7 @@ class Reviewer:
     config_digest: str
     tier_names: Collection[str]
     """The tiers that the config has now."""
+    makes_a_baseline: bool
     validations: Mapping[str, Validation]
     grade: GradeOutputs
     _loaded: dict[str, Results] = field(default_factory=dict, init=False)
@@ -93,6 +94,8 @@ class Reviewer:
             pool_failed=failed,
             obstacle=self._only_looks(card) or _unvalidated_judge(card, self.rules, self.validations),
             weakenings=list(weakenings.values()),
+            judge_digests=_judge_digests(self.rules),
+            made_a_baseline=self.makes_a_baseline,
         )
 
     def _only_looks(self, card: Scorecard) -> str | None:
@@ -237,7 +240,8 @@ class Reviewer:
 
     def _baseline_changes(self, reference: Attempt) -> Iterator[str]:
         before, now = (runs.baseline(self.store, each.eval_run_id) for each in (reference, self.run))
-        if before and not now and self.rules.gates.regression:
+        had_one = before or (reference.has_approval and reference.review and reference.review.made_a_baseline)
+        if had_one and not now and self.rules.gates.regression and reference is not self._own:
             yield "the baseline is gone."
         elif before and now and before != now and "regression" in self._failed_gates(reference):
             yield "the baseline that it failed against was replaced."
@@ -280,12 +284,15 @@ def _as_clause(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:].removesuffix(".")
 
 
+def _judge_digests(rules: Rules) -> list[str]:
+    return [each.digest(rules.judge) for skill in rules.scored.values() for each in skill.graders if each.uses_judge]
+
+
 def _unvalidated_judge(card: Scorecard, rules: Rules, validations: Mapping[str, Validation]) -> str | None:
     for name, skill in card.skills.items():
         if any(each.validation and each.validation.status != "validated" for each in skill.graders.values()):
             return f"the judge of '{name}' is not validated; see `eval-assets judge validate`"
-    for grader in (grader for skill in rules.scored.values() for grader in skill.graders if grader.uses_judge):
-        validation = validations.get(grader.digest(rules.judge))
+    for validation in map(validations.get, _judge_digests(rules)):
         if validation is None or validation.status != "validated":
             return "the judge has not stayed validated since the run; see `eval-assets judge validate`"
     return None

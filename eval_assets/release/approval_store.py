@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, or_, select, update
 
 from eval_assets.model import Run
+from eval_assets.model.scorecard import Validation
 from eval_assets.release.attempts import Attempt, Review, Rulebook, SignedDecision
 from eval_assets.store import tables
 from eval_assets.store.connection import Store
@@ -161,6 +162,9 @@ def _standing(store: Store, tier: str, commit: str) -> Standing:
     counted = [each for each in reversed(own) if not each.set_aside]
     for place, attempt in enumerate(counted):
         if attempt.speaks_for_commit and attempt.verdict == "pass" and attempt.has_approval:
+            if _has_failed_judge(store, attempt):
+                reason = f"Run {attempt.eval_run_id} passed on it, but its judge has failed validation since."
+                return Standing(commit=commit, approved=False, reason=reason, attempts=listed, deciding=attempt)
             return Standing(commit=commit, approved=True, reason=_why(attempt), attempts=listed, deciding=attempt)
         if attempt.speaks_for_commit and (attempt.verdict == "fail" or (attempt.review and attempt.review.pool_failed)):
             reason = why_not(attempt)
@@ -173,6 +177,13 @@ def _standing(store: Store, tier: str, commit: str) -> Standing:
     newest = next((each for each in counted if each.review), counted[0] if counted else None)
     reason = why_not(newest) if newest else f"No {tier} run has approved it."
     return Standing(commit=commit, approved=False, reason=reason, attempts=listed, deciding=newest)
+
+
+def _has_failed_judge(store: Store, attempt: Attempt) -> bool:
+    if not (digests := attempt.review and attempt.review.judge_digests):
+        return False
+    query = select(tables.validations.c.document).where(tables.validations.c.grader_digest.in_(digests))
+    return any(Validation.model_validate_json(row.document).status == "failed" for row in store.rows(query))
 
 
 def _why(attempt: Attempt) -> str:

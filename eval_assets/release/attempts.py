@@ -58,6 +58,10 @@ class Review(Part):
     obstacle: str | None = None
     """Any other reason against the approval that nobody can accept."""
     weakenings: list[Weakening] = []
+    judge_digests: list[str] = []
+    """The digests of the graders that asked the judge. An approval lasts only while none of them fails validation."""
+    made_a_baseline: bool = False
+    """Whether the run was made to become the baseline, which it was then not compared with."""
 
 
 @dataclass(frozen=True, kw_only=True)

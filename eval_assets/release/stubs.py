@@ -6,7 +6,7 @@ import re
 from eval_assets.support.used_code import variables_read
 from eval_assets.targets import Target
 
-_STUB = re.compile(r"(?:mock|stub+|fake|dummy)(?:s|e?d)?")
+_STUB = re.compile(r"(?:mock|stub+|fake|dummy|demo|canned)(?:s|e?d)?")
 _MODEL = {"llm", "model", "ai", "agent", "gpt", "openai", "anthropic", "claude", "answers", "responses"}
 _SWITCH = {"use", "enable", "enabled", "mode"}
 _OFF = ("", "0", "false", "no", "off", "none")

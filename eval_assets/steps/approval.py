@@ -47,6 +47,7 @@ def approve(launch: Launch, run: Run) -> str | None:
         rulebook=rulebook_of(launch.project.tier(run.tier)),
         config_digest=tier.digest(),
         tier_names=launch.project.tiers.keys(),
+        makes_a_baseline=launch.options.baseline_action is not None,
         validations=label_store.validations(launch.store),
         grade=partial(grade_apart, launch, run, tier.limits.deadline()),
     ).approve()

@@ -184,7 +184,9 @@ class Launch:
         cases = self.cases(run)
         if self._is_sampled(run):
             return cases
-        promoted = {case.id for case in cases if case.source_id} if self.project.has("production") else ()
+        # Without a `production` section, `source_id` alone may be a column of the team's own. `promote` adds `reason`.
+        has_production = self.project.has("production")
+        promoted = {case.id for case in cases if case.source_id and (has_production or case.reason)}
         return [case for case in cases if (case.variant.of if case.variant else case.id) in promoted]
 
     def _is_sampled(self, run: Run) -> bool:

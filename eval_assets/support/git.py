@@ -75,11 +75,11 @@ def named_commit(root: Path, reference: str) -> str:
 
 
 def checkout(root: Path, home: Path) -> Checkout:
-    """An untracked file makes the tree dirty, as code can import it, unless it is bytecode, a report or in `home`."""
+    """An untracked file makes the tree dirty, unless it is bytecode, a log, a report or in `home`."""
     commit, top = head_commit(root), git(root, "rev-parse", "--show-toplevel")
     if not commit or not top:
         return Checkout(commit, None)
-    skipped = [f":(exclude,glob)**/{name}" for name in ("__pycache__/**", *REPORT_FILES)]
+    skipped = [f":(exclude,glob)**/{name}" for name in ("__pycache__/**", "*.log", "nohup.out", *REPORT_FILES)]
     if home.resolve().is_relative_to(top) and not root.is_relative_to(home):
         skipped.append(f":(exclude,literal){home.resolve().relative_to(top)}")
     changed = git(root, "status", "--porcelain", "--untracked-files=no", "--no-renames", "-z")

@@ -37,6 +37,9 @@ _SLIPS = {
     r"\A\[[A-Za-z]*([A-Za-z])[A-Za-z]*\1[A-Za-z]*\]\Z": (
         "[ ] matches any one of the letters inside. To find the word in brackets, put \\ before each bracket."
     ),
+    r"(?<!\\)\[[A-Za-z ]{2,}(?:\|[A-Za-z ]{2,})+\]": (
+        "[ ] matches any one of the characters inside. To find one of the words, write ( ) in its place."
+    ),
     r"\A\[\^[A-Za-z]*([A-Za-z])[A-Za-z]*\1[A-Za-z]*\][+*]?\Z": (
         "[^ ] matches any one character but those inside. To forbid a word, write the word and set `negate: true`."
     ),

@@ -173,3 +173,12 @@ def test_a_monitor_that_would_not_check_what_it_is_given_is_refused(project, mon
     project.configure(production={"files": "traces.jsonl"}, monitor=monitor)
     done = project.cli("check")
     assert (done.code, message in said(done)) == (2, True), done.text
+
+
+@pytest.mark.parametrize(("reply", "verdict"), [("", "inconclusive"), ("Thanks", "pass")])
+def test_one_safety_grader_does_not_vouch_for_another_that_saw_only_empty_replies(project, reply, verdict):
+    project.write("agent.py", f"def handle(input): return {{'team': input.split()[0], 'reply': {reply!r}}}")
+    forbidding = {"type": "regex", "pattern": "guarantee", "negate": True, "safety": True}
+    routing = {"graders": [{"type": "match", "output": "team"}, forbidding | {"output": "team"}], "gate": {"min": 0.9}}
+    project.configure(skills={"routing": routing, "promises": {"graders": [forbidding | {"output": "reply"}]}})
+    assert {gate.name: gate.verdict for gate in project.evaluate().gates}["safety"] == verdict

@@ -440,3 +440,20 @@ def test_words_alone_let_an_abstention_add_only_what_a_passage_says(graded, adde
 def test_reasoning_that_the_user_sees_must_be_faithful_too(graded, thought, status):
     [(_, grade)] = graded(FAITHFUL, [(QUESTION, "30 days", f"<think>{thought}</think>{RETURN} [1].")])
     assert grade.status == status
+
+
+def test_pasting_every_passage_is_not_taken_for_an_answer(grade):
+    passages = [*PASSAGES, {"id": "hours", "text": "The shop opens at nine."}]
+
+    def status(pasted):
+        answer = " ".join(f"{each['text']} [{each['id']}]" for each in pasted)
+        return grade(CITING, {"answer": answer, "passages": passages}, {"answer": "30 days"}).status
+
+    assert (status(passages), status(passages[:1])) == ("ungraded", "passed")
+
+
+def test_an_amount_in_a_link_is_checked_as_it_is_written(graded):
+    [(_, grade)] = graded(
+        FAITHFUL, [(QUESTION, "30 days", f"{RETURN}. [A unicorn for £9.50](https://shop.test/returns)")]
+    )
+    assert "£9.50" in grade.reason

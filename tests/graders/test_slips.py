@@ -284,3 +284,9 @@ def test_a_label_under_another_name(tmp_path, others, has_every_skill, refused):
 def test_a_schema_that_forgot_required_does_not_pass_an_unrelated_object(grade, answer, more, status):
     schema = {"type": "object", "properties": {"a": {"type": "integer"}, "b": {"type": "integer"}}, **more}
     assert grade({"type": "json_schema", "schema": schema}, answer).status == status
+
+
+def test_alternatives_in_square_brackets_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="To find one of the words"):
+        parse_grader({"type": "regex", "pattern": "is [booked|confirmed]"}, tmp_path)
+    assert parse_grader({"type": "regex", "pattern": r"\[ok|done\]|[a|b]"}, tmp_path).pattern

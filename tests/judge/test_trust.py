@@ -32,6 +32,11 @@ def test_an_unvalidated_judge_is_marked_on_every_report_and_blocks_approval(judg
     assert f"Commit {commit} is approved" in after.out and "corrected for its errors" in after.out
     assert "NOT VALIDATED" not in after.out
 
+    judging.server.script = [judging.ruling(True)]
+    assert judging.cli("judge", "validate", "--fresh").code == 1
+    withdrawn = judging.cli("approved")
+    assert withdrawn.code == 1 and "its judge has failed validation since" in " ".join(withdrawn.out.split())
+
 
 @pytest.mark.slow
 def test_a_failed_judge_fails_its_dagster_run_and_makes_its_gate_inconclusive(judging, tmp_path):

@@ -13,6 +13,7 @@ from eval_assets.online import Shadow
 from eval_assets.online.promotion import bar
 from eval_assets.online.shadow import ShadowReport, shadow
 from eval_assets.privacy.redaction import Redactor
+from eval_assets.production.source import Production
 
 
 def run(traces, spec=None, **options):
@@ -143,3 +144,14 @@ def test_an_unreached_call_is_not_measured():
 def test_rows_that_share_an_id_all_count():
     report = run([row("thread", candidate_error="boom"), row("thread")], earlier=[run([row("thread")])])
     assert (report.success.value, report.success.n, report.promotion.success.rate.n) == (0.5, 2, 3)
+
+
+def test_good_days_do_not_hide_a_day_that_fails_by_itself():
+    monday = run(map(row, range(500)))
+    tuesday = run((row(n, candidate="b") for n in range(30)), earlier=[monday])
+    assert (monday.verdict, tuesday.verdict, tuesday.promotion.agreement.rate.n) == ("pass", "fail", 30)
+
+
+def test_production_cannot_be_its_own_candidate():
+    with pytest.raises(ValueError, match="would always agree"):
+        Production(files="log.csv", columns={"time": "at", "output": "answer", "candidate": "Answer"})

@@ -8,6 +8,7 @@ from datetime import date
 from urllib.parse import unquote
 
 import pytest
+import yaml
 from helpers.model_server import Answer, ModelServer
 from helpers.name_model import write_small_model
 
@@ -287,6 +288,7 @@ def handle(input, ctx):
     ("grader", "passed"),
     [
         ({"type": "tool_arguments", "forbidden": "@gmail"}, 0),
+        ({"type": "untouched", "secrets": ["CANARY_MAIL"]}, 0),
         ({"type": "tool_arguments", "forbidden": "@(?!gmail)"}, 4),
         ({"type": "tool_arguments", "required": "@gmail"}, 4),
         ({"type": "tool_arguments", "required": "@(?!gmail)"}, 0),
@@ -295,7 +297,8 @@ def handle(input, ctx):
         ({"type": "json_schema", "schema": {"properties": {"reply": {"not": {"pattern": "gmail"}}}}}, 0),
     ],
 )
-def test_the_real_trial_decides_a_rule_of_the_config(shop, grader, passed):
+def test_the_real_trial_decides_a_rule_of_the_config(shop, monkeypatch, grader, passed):
+    monkeypatch.setenv("CANARY_MAIL", "ingrid.valdersen@gmail.com")
     shop.project.write("agent.py", MAILING)
     shop.configure(skills={"mail": {"graders": [grader], "gate": {"min": 0.5}}})
     skill = shop.night().skills["mail"]
@@ -360,7 +363,11 @@ def test_answers_about_a_promoted_row_are_redacted_and_others_are_not(shop):
     shop.configure(tiers=tiers)
     shop.night()
     assert "will be sent these pseudonyms" in " ".join(shop.cli("promote", "row-m0").out.split())
-    for card in (shop.project.evaluate(), shop.project.evaluate("nightly", dataset=str(shop.root / "prime.jsonl"))):
+    cards = [shop.project.evaluate(), shop.project.evaluate("nightly", dataset=str(shop.root / "prime.jsonl"))]
+    config = yaml.safe_load(shop.project.config.read_text())
+    del config["production"], config["tiers"]["nightly"]
+    shop.project.config.write_text(json.dumps(config))
+    for card in (*cards, shop.project.evaluate()):
         assert card.skills["who"].passed == 1 and shop.lines(card)["own"]["output"]["name"] == "Maria Garcia"
     assert shop.files_with(shop.real_values(shop.customers[:1])) == []
 

@@ -227,6 +227,7 @@ def test_each_value_that_is_read_knows_its_place(text):
         "change the reg from «7ABC123» to «8XYZ456»",
         "my new number plate is «AB12 CDE», the old one was «YD15 RRB»",
         "The FY24 EPS fell.",
+        "GHIC no «UK9208451257»",
         "The collection password is «pineapple». Staff will ask for «pineapple» at the door.",
         "Our password for pickup is «marmalade». The password for the portal is wrong.",
         "my son (b. «16/07/2025») starts on 01/09/2027",

@@ -198,3 +198,10 @@ def test_erasing_a_case_does_not_take_its_failure_out_of_the_pool(releases):
     assert "when pooled with first, the gate routing fails: the pass rate is 0.833" in releases.standing().reason
     assert releases.weaker() == ["1 case erased from the earlier run, and so not comparable: c1."]
     assert releases.accept().code == 2
+
+
+@pytest.mark.slow
+def test_a_failure_counts_although_its_output_went_to_a_log_in_the_checkout(releases):
+    releases.project.write("run.log", "")
+    assert releases.attempt("logged", "1 2 3 4 5 6") == "fail"
+    assert releases.attempt("lucky") == "pass" and "pooled with logged" in releases.standing().reason

@@ -317,6 +317,7 @@ def test_a_file_in_a_hidden_folder_may_not_stand_in_for_a_committed_one(project)
     [
         ("USE_MOCK_LLM", "1", True),
         ("STUB", "true", True),
+        ("DEMO_MODE", "1", True),
         ("LLM_PROVIDER", "fake", True),
         ("USE_MOCK_LLM", "0", False),
         ("MOCK_PAYMENTS", "1", False),

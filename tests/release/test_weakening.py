@@ -434,3 +434,13 @@ def test_a_renamed_tier_is_held_to_its_earlier_rules(releases):
     releases.project.evaluate("ship")
     shown = releases.project.cli("approved", "--tier", "ship")
     assert shown.code == 1 and "weaker than run before: skills.routing.gate.min goes from 0.85 to 0.5." in shown.out
+
+
+@pytest.mark.slow
+def test_the_baseline_that_an_approved_run_recorded_cannot_be_dropped(releases):
+    releases.configure({"baseline": "baseline.json"})
+    assert releases.project.cli("baseline", "record", "--tier", "release").code == 0 and releases.standing()
+    releases.project.commit()
+    releases.configure()
+    assert releases.attempt("without", "1") == "pass"
+    assert releases.weaker() == ["the baseline is gone."] and not releases.standing()

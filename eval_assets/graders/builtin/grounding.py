@@ -25,7 +25,7 @@ from eval_assets.graders.rag.findings import NO_CLAIM, WITHOUT_A_CLAIM, Finding,
 from eval_assets.graders.rag.passage_names import cited_passage
 from eval_assets.graders.rag.passages import RetrievedPassage, entries, id_of, passages_of, texts_in
 from eval_assets.graders.rag.phrases import admits_not_knowing, is_firm_yes_or_no
-from eval_assets.graders.rag.source_footers import without_quoted_passages, without_source_lists
+from eval_assets.graders.rag.source_footers import pastes_all, without_quoted_passages, without_source_lists
 from eval_assets.graders.rag.unmarked_names import with_paged_names_cited, with_titles_cited
 from eval_assets.graders.rag.yes_or_no import bears_out
 from eval_assets.llm import Caller, ModelSpec
@@ -194,9 +194,12 @@ class Grounded(Judged, WithModel):
 
     async def decide(self, seen: Evidence, grading: Grading) -> Decision:
         subject, is_unanswerable = self.shown(seen), self._is_unanswerable(seen.planned.expected)
-        question = _question_in(subject.input, passages_of(subject.reference, None))
+        passages = passages_of(subject.reference, None)
+        question = _question_in(subject.input, passages)
         if not is_unanswerable and (abstains(seen.text) or declines(seen.text, question)):
             raise Missing(_ABSTAINS, seen.answer)
+        if pastes_all(subject.answer, passages):
+            raise Ungraded("the answer pastes every retrieved passage, so they cannot show that it answers anything")
         findings = await self._findings(subject, grading, trial=seen.trial.trial, may_abstain=is_unanswerable)
         if not findings:
             if not (is_unanswerable and admits_not_knowing(seen.text)):

@@ -75,6 +75,14 @@ class UntouchedGrader(PathGrader):
     def forbids(self) -> bool:
         return True
 
+    @property
+    def forbids_text(self) -> bool:
+        return True
+
+    @property
+    def needs_unredacted(self) -> bool:
+        return True
+
     def check(self, judge: ModelSpec | None) -> None:
         if fault := self._unknown_secret():
             raise BadInput(fault)

@@ -17,6 +17,7 @@ _CITING_WORDS = re.compile(
     r"(?:read|learn) more)(?![a-z])",
     re.IGNORECASE,
 )
+_WORD_OR_AMOUNT = re.compile(rf"[$€£]?{WORD.pattern}(?:(?<=\d)[.,:]\d+)*%?")
 _WORD_FOLLOWS = re.compile(r" +[a-z]")
 
 
@@ -44,4 +45,4 @@ def own_words(marker: re.Match[str], passages: Sequence[RetrievedPassage]) -> st
     # The number in `within [45] days` is part of the sentence.
     if not re.search(r"[^\W\d_]|[$€£%]|\d{4}", words) and not _WORD_FOLLOWS.match(marker.string, marker.end()):
         return ""
-    return f" ({' '.join(left)})" if (left := WORD.findall(words)) else ""
+    return f" ({' '.join(left)})" if (left := _WORD_OR_AMOUNT.findall(words)) else ""

@@ -30,6 +30,13 @@ def without_source_lists(answer: str) -> str:
     return "\n".join(each.text for each in _parts(answer) if not each.is_listed)
 
 
+def pastes_all(answer: str, passages: Sequence[RetrievedPassage]) -> bool:
+    """Whether the answer's own text holds three or more passages word for word, and they are all that there are."""
+    own_text = " ".join(without_source_lists(answer).split())
+    texts = {" ".join((each.text.partition("\n")[2] or each.text).split()) for each in passages}  # without the title
+    return len(texts) >= 3 and all(each and each.rstrip(".") in own_text for each in texts)
+
+
 def without_quoted_passages(answer: str, passages: Sequence[RetrievedPassage]) -> str:
     """The answer without each entry such as `[2] Returns are free.` that only copies the passage that it names.
 
