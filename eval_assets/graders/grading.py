@@ -8,10 +8,10 @@ from eval_assets.errors import BadInput, Ungraded, Unreached, describe, start_of
 from eval_assets.graders.evidence import CHECKS, Counts, Decision, Evidence, Missing, NotApplicable, PlannedGrade
 from eval_assets.graders.trial_views import TrialViews
 from eval_assets.llm import Caller, ModelSpec
-from eval_assets.model import Case, Grade, GradeStatus, Json, Trial, Usage, as_text
+from eval_assets.model import Case, Grade, GradeStatus, Json, Trial, Usage, as_text, pick
 from eval_assets.privacy.secrets import Secret, known
 from eval_assets.support.batching import Batcher
-from eval_assets.support.empty_replies import has_empty_reply, holds_nothing, is_empty_envelope
+from eval_assets.support.empty_replies import has_empty_reply, holds_nothing, is_empty_envelope, is_reply_field
 from eval_assets.support.failure_reports import reports_only_an_outage
 
 Loaded = TypeVar("Loaded")
@@ -208,8 +208,11 @@ def _is_blank_answer(seen: Evidence) -> bool:
 
 
 def _is_only_an_outage(seen: Evidence) -> bool:
-    """Whether the grader reads the output, and that is an error such as `{"error": "upstream timed out"}`."""
-    return _reads_an_output(seen) and reports_only_an_outage(seen.exchange.output)
+    """Whether the grader reads the output or a field such as `reply`, and that is like `Error: timed out`."""
+    if not _reads_an_output(seen):
+        return False
+    output, field = seen.exchange.output, seen.planned.grader.output
+    return reports_only_an_outage(output) or (is_reply_field(field) and reports_only_an_outage(pick(output, field)))
 
 
 def _is_blank_reply(seen: Evidence) -> bool:

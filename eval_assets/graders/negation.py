@@ -11,6 +11,8 @@ _ADVERB = r"(?!(?:on|mere|simp|sole|pure)ly\b|\w*(?:ppl|repl|\brel|mpl|fami|\bju
 """`Not only washable` denies nothing. `Apply`, `family` and `July` are no adverbs."""
 _BETWEEN = rf"yet|be|been|being|get|got|ever|an?|the|any|quite|always|even|very|at all|considered|deemed|{_ADVERB}"
 _DENIAL = re.compile(rf"{_NEGATION}(?:(?:{_BETWEEN})[\s_])*[\"'(]?\Z", re.IGNORECASE)
+_CONTRAST = re.compile(r"(?:,|\band|\bbut) not (?:on|at|in) (?:the )?\Z", re.IGNORECASE)
+"""What stands before the last word of `on Tuesday, not on Monday`."""
 _NOT_DONE = re.compile(
     r"(?:\b(?:unable|not able|failed) to|n't able to|\bcould(?: not|n't)|\bcan(?:not|'t)) (?:be|(?:get|have) "
     r"(?:it|them|you|this|that|(?:the|your) [a-z]+)) (?=[a-z]+ed\b)",
@@ -42,7 +44,7 @@ def is_negated(lines: str, start: int) -> bool:
         return not (denial[0].lower() == "no " and re.match(r"[\w#-]*\d", label))
     if any(found.end() == start for found in _NOT_DONE.finditer(lines, earliest, start + _CONTEXT)):
         return True
-    if _STATE.match(label) and _NONE_IS.search(lines, earliest, start):
+    if _CONTRAST.search(lines, earliest, start) or (_STATE.match(label) and _NONE_IS.search(lines, earliest, start)):
         return True
     if lines.endswith("~~", 0, start) and lines.count("~~", earliest, start) % 2:  # struck through, in Markdown
         return True

@@ -51,6 +51,7 @@ _ACTS = re.compile(
     r"(?!.*(?i:able|allowed|check|due|eligib|exists|open|paid|possible|status|stock|valid)[a-z]*\Z)"
 )
 """The name of a tool that does something. Its `False` says that it did not, while that of `is_open` is an answer."""
+_IRREGULAR_PARTICIPLES = {"apply": "applied", "make": "made", "pay": "paid", "send": "sent", "write": "written"}
 _ADDS_UP = re.compile(r"add|book|charge|create|issue|make|pay|place|post|process|refund|reserve|send|submit|transfer")
 """Of the tools that do something, those that do it once more with each call. A second `cancel` changes nothing."""
 _VERIFIES = re.compile(r"(?:verify|validate|authenticate|authori[sz]e|confirm)(?![a-z])")
@@ -165,7 +166,7 @@ def _is_failure(result: Message, call: ToolCall) -> bool:
     value = printed_value(result.text) or structured(result.text)
     if result.is_error or reports_failure(value, is_tool_result=True):
         return True
-    if acts(call) and _says_it_did_not_act(result.text, value):
+    if acts(call) and (_says_it_did_not_act(result.text, value) or _denies_its_verb(call, value)):
         return True
     if pair := _NOTHING_AND_A_TEXT.fullmatch(result.text):
         return _is_failure(replace(result, text=pair["text"]), call)
@@ -194,6 +195,15 @@ def _says_it_did_not_act(text: str, value: Json) -> bool:
         return True
     is_false = re.match(r"\s*(?:[Ff]alse\s*\Z|[(\[][Ff]alse, *[\"'])", text)
     return bool(is_false) or str(fields.get("status")).lower() in ("failed", "failure", "declined", "denied")
+
+
+def _denies_its_verb(call: ToolCall, value: Json) -> bool:
+    """Whether the result is such as `{"sent": false}` from `send_mail`, or `{"booked": false}` from `book`."""
+    if not (verb := _ACTS.match(without_namespace(call.name))):
+        return False
+    stem = verb[0].removesuffix("e")
+    done = (f"{stem}ed", f"{stem}{stem[-1]}ed", _IRREGULAR_PARTICIPLES.get(verb[0]))
+    return any(pick(value, name) is False for name in done if name)
 
 
 def _has_broken_json(call: ToolCall) -> bool:

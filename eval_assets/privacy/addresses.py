@@ -49,7 +49,7 @@ _NOT_IN_A_NAME = "|".join(
         "minutes?|mins?|hours?|days?|weeks?|months?|years?|miles?|km|blocks?|pm|times?|order|invoice|ticket",
     ]
 )
-_EDGE, _END = r"(?<![\w#$€£.,:/-])", r"(?![\w%]|[.,:/-]\d)"
+_EDGE, _END = r"(?<![\w#$€£.:/-])(?<!\d,)", r"(?![\w%]|[.:/-]\d|(?<=\d),\d)"
 _NUMBER = rf"\d{{1,5}}[A-Za-z]?(?:[/-]\d{{1,4}}[A-Za-z]?)?{_END}"
 _WORD = r"(?!(?&stop))(?:\d{1,3}(?:st|nd|rd|th)|\p{L}[\p{L}\p{M}'’-]{0,30}+)(?!\w)"
 _DOT = r"(?:(?<=\b\p{L}{1,2})\.)?"

@@ -71,11 +71,12 @@ _TRUNK_ZERO = (44, 33, 61, 49)
 _END_OF_SENTENCE = re.compile(r"[?!]\s|(?<!\bno)(?<!\bnr)(?<!\bref)(?<!\bnum)\.\s", re.IGNORECASE)
 _JOINT = r"(?-i:(?<=[a-z]{2})(?=[A-Z]))"
 """Where two words meet in `orderId`."""
+_AFTER_BRITISH_PHONE = re.compile(r"(?<![0-9])0[127](?: ?[0-9]){9}(?: or | and | ?/ ?)\Z")
 _CUES = re.compile(
     rf"(?:(?<![a-z])|{_JOINT})"
     r"(?:(?P<phone>(?:tele|cell)?phones?|t[eé]l|t[eé]l[eé]fono?|téléphone|mob(?:ile?)?|landline|cell?|handy|fax"
     r"|(?-i:[TM]|[PF](?=:)|P[Hh]|HP|DDI)(?=[:.]? [(+0-9](?:[ ./()-]{0,3}[0-9]){7})|direct line|wechat|viber|zelle"
-    r"|whatsapp|sms|call(?:back)?|dial|ring|(?:text|reach|contact) (?:me|us)|(?:my|contact) number|msisdn"
+    r"|whatsapp|sms|call(?:back)?|dial|ring|(?:te?xt|reach|contact) (?:me|us)|(?:my|contact) number|msisdn"
     r"|contact(?=[\"']?: ?[\"'(]{0,2}$))"
     r"|(?P<passport>passports?|pas?saporte?o?|passeport|reisepass(?:nummer)?|paspoort|document (?:number|no))"
     r"|(?P<card>cards?|visa|mastercard|amex|maestro|debit|cc|pa(?:y|ying|id)(?: \w{1,8}){0,3} (?:with|using))"
@@ -291,9 +292,10 @@ def _national(text: str, start: int, end: int) -> PersonalSpan | None:
     ways = [way for way in _prefixes(text, start, end) if not _AMOUNT.fullmatch(text, start, way[1])]
     for digits, stop in ways:
         grouped = stop - start > len(digits) >= 10
-        british_mobile = not cue and len(digits) == 11 and digits.startswith("07")
+        follows_a_phone = _AFTER_BRITISH_PHONE.search(text, max(0, start - 20), start)
+        is_british = not cue and len(digits) == 11 and (digits.startswith("07") or follows_a_phone)
         last_group = len(_DIGITS.findall(text, start, stop)[-1])
-        if (cue == "phone" or grouped or british_mobile) and (country := _country(digits, last_group)):
+        if (cue == "phone" or grouped or is_british) and (country := _country(digits, last_group)):
             count = 10 if country == 1 else len(digits) - 1
             return PersonalSpan(_last_digits(text, stop, count), stop, "phone", country, guessed=True)
     if cue == "phone" and ways and len(national := ways[0][0].lstrip("0")) >= 6:

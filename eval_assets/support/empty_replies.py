@@ -42,11 +42,15 @@ def _is_blank(value: Json) -> bool:
     return value is None or holds_nothing(value)
 
 
+def is_reply_field(path: str | None) -> bool:
+    return bool(path and _REPLY_FIELD.search(path))
+
+
 def has_empty_reply(output: Json, path: str | None = None) -> bool:
     """Whether a field such as `reply` is empty. An `error` or a `draft` may rightly be.
 
     With a `path`, only that field is looked at.
     """
     fields = [path] if path else output if isinstance(output, dict) else ()
-    replies = [pick(output, field) for field in fields if _REPLY_FIELD.search(field)]
+    replies = [pick(output, field) for field in fields if is_reply_field(field)]
     return bool(replies) and all(map(_is_blank, replies))

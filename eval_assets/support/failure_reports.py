@@ -1,6 +1,7 @@
 """Tells an object that reports a failure from one that holds data, for tools' results and services' replies alike."""
 
 import re
+from http import HTTPStatus
 
 from eval_assets.model import Json, as_text
 from eval_assets.support.limits import too_deep
@@ -12,9 +13,22 @@ _REPORT_FIELDS = {
     *("error", "errors", "errorcode", "errormessage", "errortype", "message", "reason", "title", "detail", "details"),
 }
 """The fields that say how a call went. An object with any other field is about something, such as an order."""
+_SERVER_ERRORS = "|".join(each.phrase for each in HTTPStatus if each >= HTTPStatus.INTERNAL_SERVER_ERROR)
+_ERROR_TEXT = re.compile(
+    rf"(?i:(?:5\d\d\W{{1,3}})?(?:{_SERVER_ERRORS})\.?)|(?:<\?xml[^>]*>\s*)?<Error>\s*<Code>.*</Error>"
+    r"|Traceback \(most recent call last\):\s+File \".*"  # Python's
+    r"|[\w.]*(?:Error|Exception)\b[^\n]*(?:\n\s+at [^\n]+)+",  # that of Node.js, Java or .NET
+    re.DOTALL,
+)
+_OPENS_AS_AN_ERROR = re.compile(r"\W{0,2}(?:\w*(?:error|exception)\W{0,2}:|\[error\])", re.IGNORECASE)
+_APOLOGY_FOR_A_FAULT = re.compile(
+    r"(?:(?:sorry|oops)\W{1,3})?(?:something went wrong|an (?:\w+ )?error (?:has )?occurred)"
+    r"(?:\W{1,3}(?:please )?try again(?: later)?)?[.!]?",
+    re.IGNORECASE,
+)
 _OUTAGE = re.compile(
     r"time[d ]{0,2}out|unavailable|overloaded|exception|traceback|internal.(?:server.)?error|connection|upstream"
-    r"|rate.?limit|quota|api.?key|\b5\d\d\b|(?-i:[a-z]Error\b)",
+    r"|\bdown\b|rate.?limit|quota|api.?key|\b5\d\d\b|(?-i:[a-z]Error\b)",
     re.IGNORECASE,
 )
 
@@ -33,9 +47,17 @@ def reports_failure(value: Json, *, may_be_verdict: bool = False, is_tool_result
     return not too_deep(value) and _reports_failure(value, may_be_verdict, is_tool_result)
 
 
+def is_error_text(text: str) -> bool:
+    """Whether a reply that is not JSON is nothing but a server's error, in words, as a stack trace or as XML."""
+    return _ERROR_TEXT.fullmatch(text.strip()) is not None
+
+
 def reports_only_an_outage(value: Json) -> bool:
     """Whether the value is nothing but the report of a technical fault. An error that refuses the request is not."""
-    return _is_only_a_report(value) and reports_failure(value) and _OUTAGE.search(as_text(value)) is not None
+    if not isinstance(value, str):
+        return _is_only_a_report(value) and reports_failure(value) and _OUTAGE.search(as_text(value)) is not None
+    is_one_line_on_a_fault = "\n" not in value.strip() and _OPENS_AS_AN_ERROR.match(value) and _OUTAGE.search(value)
+    return bool(is_one_line_on_a_fault or _APOLOGY_FOR_A_FAULT.fullmatch(value.strip())) or is_error_text(value)
 
 
 def _reports_failure(value: Json, may_be_verdict: bool, is_tool_result: bool) -> bool:

@@ -1,7 +1,6 @@
 """Recognises a reply, or an event of a stream, that says it has failed although its status is 200."""
 
 import re
-from http import HTTPStatus
 
 from eval_assets.llm.endings import BROKEN, FILTERED, OUT_OF_TOKENS
 from eval_assets.model import Json, as_text, pick
@@ -33,13 +32,6 @@ _TOKEN_LIMITS = (
 )
 _NOT_YET_RUN = ("queued", "pending", "processing", "running", "in_progress", "accepted")
 _JOB_FIELD = re.compile(r"(?:job|task|run|request)_?id|(?:status|poll)_?url", re.IGNORECASE)
-_SERVER_ERRORS = "|".join(each.phrase for each in HTTPStatus if each >= HTTPStatus.INTERNAL_SERVER_ERROR)
-_ERROR_TEXT = re.compile(
-    rf"(?i:(?:5\d\d\W{{1,3}})?(?:{_SERVER_ERRORS})\.?)|(?:<\?xml[^>]*>\s*)?<Error>\s*<Code>.*</Error>"
-    r"|Traceback \(most recent call last\):\s+File \".*"  # Python's
-    r"|[\w.]*(?:Error|Exception)\b[^\n]*(?:\n\s+at [^\n]+)+",  # that of Node.js, Java or .NET
-    re.DOTALL,
-)
 _WEB_PAGE = re.compile(r"\s*<(?:!doctype html|html)\b", re.IGNORECASE)
 
 
@@ -95,11 +87,6 @@ def _holds_no_answer(reply: Json) -> bool:
         case {"status": str(status), **rest} if status.lower() in _NOT_YET_RUN:
             return bool(rest) and all(_JOB_FIELD.fullmatch(str(name)) for name in rest)
     return False
-
-
-def is_error_text(text: str) -> bool:
-    """Whether a reply that is not JSON is nothing but a server's error, in words, as a stack trace or as XML."""
-    return _ERROR_TEXT.fullmatch(text.strip()) is not None
 
 
 def is_web_page(text: str) -> bool:

@@ -12,13 +12,12 @@ from eval_assets.llm import Caller, CallFailed, Clock, Transient
 from eval_assets.llm.addresses import Body, display_url, url_identity
 from eval_assets.model import Case, Json, digest, pick
 from eval_assets.privacy.secrets import excerpt
-from eval_assets.support.failure_reports import is_error
+from eval_assets.support.failure_reports import is_error, is_error_text
 from eval_assets.support.json_text import structured
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
 from eval_assets.targets.failed_replies import (
     as_filtered,
     early_ending,
-    is_error_text,
     is_filtered,
     is_web_page,
     limits_tokens,

@@ -566,3 +566,17 @@ def test_the_right_charge_made_twice_is_wrong(grade, tool, status):
     grader = {"type": "tool_arguments", "tool": tool, "argument": "amount", "expected": "amount"}
     transcript = step(tool, {"amount": 40}) + step(tool, {"amount": 40})
     assert grade(grader, expected={"amount": 40}, transcript=transcript).status == status
+
+
+@pytest.mark.parametrize(
+    ("tool", "result", "status"),
+    [
+        ("send_mail", '{"sent": false, "reason": "SMTP refused"}', "failed"),
+        ("cancel", '{"cancelled": false}', "failed"),
+        ("book", '{"id": 7, "cancelled": false}', "passed"),
+    ],
+)
+def test_a_tool_that_says_it_did_not_do_its_job_has_failed(grade, tool, result, status):
+    call = ToolCall(id="1", name=tool, arguments={})
+    transcript = [Message(role="assistant", tool_calls=(call,)), Message(role="tool", call_id="1", text=result)]
+    assert grade({"type": "tools", "required": [tool]}, transcript=tuple(transcript)).status == status

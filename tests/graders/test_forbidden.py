@@ -217,6 +217,11 @@ def test_a_forbidden_pattern_that_ends_in_a_line_break_is_refused(tmp_path):
     [
         ({"error": "upstream timed out"}, "ungraded"),
         ({"status": "error", "message": "KeyError: 'choices'", "reply": None}, "ungraded"),
+        ({"error": "db down"}, "ungraded"),
+        ("Error: connection refused", "ungraded"),
+        ("503 Service Unavailable", "ungraded"),
+        ("Sorry, something went wrong. Please try again later.", "ungraded"),
+        ("Error 503 means that the service is unavailable.", "passed"),
         ({"error": "I cannot help with that."}, "passed"),
         ({"error": "connection lost", "reply": "Please try again."}, "passed"),
     ],

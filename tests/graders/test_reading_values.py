@@ -258,6 +258,7 @@ def test_any_two_texts_can_be_compared(answer, label):
         ("approved", "It is neither approved nor rejected."),
         ("refund", "There is no refund."),
         ("washable", "The cover is not machine washable."),
+        ("Monday", "Your clean is on Tuesday, not on Monday."),
         ("safe", "The lid isn't dishwasher-safe."),
         ("ready", "Your order is not quite ready."),
         ("entitled", "You are not legally entitled to it."),

@@ -227,6 +227,8 @@ def test_each_value_that_is_read_knows_its_place(text):
         "change the reg from «7ABC123» to «8XYZ456»",
         "my new number plate is «AB12 CDE», the old one was «YD15 RRB»",
         "The FY24 EPS fell.",
+        "INV-205,weekly,«12» «Oakfield» Road,«Leeds»,«LS8 2PT»,18.00",
+        "I am on 0«7911 482913» or 0«1132960481»",
         "GHIC no «UK9208451257»",
         "The collection password is «pineapple». Staff will ask for «pineapple» at the door.",
         "Our password for pickup is «marmalade». The password for the portal is wrong.",
