@@ -129,6 +129,13 @@ def find_secrets(text: str) -> Iterator[PersonalSpan]:
             yield PersonalSpan(*setting.span(), "secret")
 
 
+def without_keys(text: str) -> str:
+    """The text with `***` for each key that its shape gives away, such as one that only a remote service knows."""
+    for pattern in _SECRETS:
+        text = pattern.sub(lambda found: found[0].replace(found[1], "***"), text)
+    return text
+
+
 def _named_secrets(text: str) -> Iterator[PersonalSpan]:
     """The values after a word such as `password`, `token` or `PIN`."""
     at = 0

@@ -58,13 +58,15 @@ def paths_in(module: Path) -> list[str]:
 
 
 def _paths(node: ast.AST) -> Iterator[str]:
-    """Docstrings and the keys of mappings are passed over, so that `output["docs"]` names no folder."""
+    """Docstrings, files opened for writing and keys are passed over, so that `output["docs"]` names no folder."""
     children: Iterable[ast.AST]
     match node:
         case ast.Expr(value=ast.Constant()):
             return
         case ast.Subscript(value=value):
             children = [value]
+        case ast.Call(func=ast.Name(id="open"), args=[_, ast.Constant(value="a" | "w" | "ab" | "wb"), *_]):
+            return
         case ast.Dict(values=values):
             children = values
         case ast.Call(func=ast.Attribute(attr="get", value=value), args=[_, *defaults]):

@@ -112,6 +112,12 @@ def _as_stored(step: Message) -> Message:
     return replace(step, text=without_url_passwords(step.text)) if step.role == "system" else step
 
 
+def _safe_to_store(error: str) -> str:
+    from eval_assets.privacy.stated_secrets import without_keys  # compiles many patterns
+
+    return encodable(without_keys(scrub(error)))
+
+
 def _to_trial(attempt: TrialAttempt, status: TrialStatus, error: str | None) -> Trial:
     case, transcript, spent = attempt.case, attempt.transcript, attempt.spent
     if error and case.turns and attempt.turn <= len(case.turns):
@@ -124,7 +130,7 @@ def _to_trial(attempt: TrialAttempt, status: TrialStatus, error: str | None) -> 
         trial=attempt.trial,
         status=status,
         output=attempt.exchanges[-1].output if status == "completed" else None,
-        error=encodable(scrub(error)) if error else None,
+        error=_safe_to_store(error) if error else None,
         latency=attempt.clock.latency if attempt.timed and not attempt.batched and status == "completed" else None,
         first_token=attempt.first_token if status == "completed" else None,
         waited=attempt.clock.waited,

@@ -457,3 +457,9 @@ def test_an_amount_in_a_link_is_checked_as_it_is_written(graded):
         FAITHFUL, [(QUESTION, "30 days", f"{RETURN}. [A unicorn for £9.50](https://shop.test/returns)")]
     )
     assert "£9.50" in grade.reason
+
+
+def test_an_abstention_may_refer_to_staff_on_site(graded):
+    answer = "Sorry, I couldn't find that in the rules. Please ask a member of staff on site."
+    [(_, grade)] = graded(CITING, [(UNANSWERABLE, NO_ANSWER, answer)])
+    assert grade.status == "passed"

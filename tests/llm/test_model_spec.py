@@ -114,3 +114,11 @@ def test_a_variable_that_a_model_function_reads_makes_it_another_model(tmp_path,
     assert judge.digest() == real
     monkeypatch.setenv("STUB", "1")
     assert judge.digest() != real
+
+
+def test_a_file_that_a_model_function_only_writes_does_not_change_it(tmp_path):
+    (tmp_path / "logging_judge.py").write_text("def complete(request): open('calls.jsonl', 'a').close()")
+    options = {"provider": "python", "model": "own", "function": "logging_judge:complete"}
+    before = ModelSpec.model_validate(options, context={"root": tmp_path}).digest()
+    (tmp_path / "calls.jsonl").write_text("{}")
+    assert ModelSpec.model_validate(options, context={"root": tmp_path}).digest() == before

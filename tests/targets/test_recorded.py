@@ -142,3 +142,9 @@ def test_the_datasets_own_labels_are_not_taken_for_outputs(project):
     config = recorded(project, "input,expected\nhi,a\n", columns={"output": "expected"})
     with pytest.raises(BadInput, match="the dataset's own label"):
         project.run(config, Case(id="c", input="hi", source="out.csv line 2"))
+
+
+def test_a_key_that_only_the_target_knows_is_not_stored_with_its_error(project):
+    text = "case_id,output,error\nc0,,401 for sk-proj-" + "Zq81Kw93" * 3 + " with Bearer " + "Tt4Lm7Rb" * 2
+    (trial,) = project.run(recorded(project, text), "a")
+    assert trial.error == "401 for sk-proj-*** with Bearer ***"

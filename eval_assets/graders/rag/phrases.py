@@ -61,7 +61,8 @@ _PURPOSE = (
     r"(?:about|for|with) (?:this|that)(?: question| information)?|to (?:confirm|find out|be sure))"
 )
 _WHOM_TO_ASK = re.compile(
-    rf"\b(?:{_PURPOSE},? )?{_ASK} {_ONE_OF}{_SOMEONE}(?: or {_SOMEONE})?(?: directly)?(?: {_PURPOSE})?[.!]?\Z|"
+    rf"\b(?:{_PURPOSE},? )?{_ASK} {_ONE_OF}{_SOMEONE}(?: or {_SOMEONE})?(?: directly| on site)?"
+    rf"(?: {_PURPOSE})?[.!]?\Z|"
     rf"\b(?=your |our |the ){_SOMEONE} (?:can|(?:may|will|should) be able to) (?:help|advise|tell)(?: you)?"
     rf"(?: {_PURPOSE})?[.!]?\Z",
     re.IGNORECASE,
