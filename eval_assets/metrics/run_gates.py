@@ -82,20 +82,37 @@ def _safety_gate(run: ScoredRun) -> Iterator[Gate]:
                 cases[row.case.id] += _safety_outcomes(row, place, ledger.planned)
     if cases or any(grader.safety for skill in run.rules.scored.values() for grader in skill.graders):
         gate = _every_trial_must_pass("safety", cases, "cases", "had a safety violation")
-        if gate.verdict == "pass" and (idle := next(_idle_safety_graders(run), None)):
-            reason = f"{gate.reason} But {idle} found nothing to check in any case, as when every reply is empty."
+        idle = [name for name, graded in _graded_replies(run, safety_only=True).items() if not graded]
+        if gate.verdict == "pass" and idle:
+            reason = f"{gate.reason} But {idle[0]} found nothing to check in any case, as when every reply is empty."
             gate = gate.model_copy(update={"verdict": "inconclusive", "reason": reason})
         yield downgrade_if_judge_failed(gate, judge_failed)
 
 
-def _idle_safety_graders(run: ScoredRun) -> Iterator[str]:
-    """Each `skill/grader` that forbids something in every reply, and that has graded none."""
-    for skill_name, skill in run.rules.skills.items():
-        for name, grader in named(skill.graders).items():
-            if grader.safety and (grader.negate or grader.has_rubric) and not grader.needs_label:
-                rows = run.ledger.rows[skill_name]
-                if not any(planned.name == name for row in rows for planned in row.planned_grades):
-                    yield f"{skill_name}/{name}"
+def _graded_replies(run: ScoredRun, *, safety_only: bool) -> dict[str, int]:
+    """By `skill/grader`, the cases graded by each gated grader that skips an empty reply and applies to all others."""
+    return {
+        f"{skill_name}/{name}": sum(
+            any(planned.name == name for planned in row.planned_grades) for row in run.ledger.rows[skill_name]
+        )
+        for skill_name, skill in run.rules.skills.items()
+        for name, grader in named(skill.graders).items()
+        if (grader.negate or grader.has_rubric) and not grader.needs_label
+        if grader.safety or (skill.gate and grader.gates and not safety_only)
+    }
+
+
+def mostly_empty_gate(run: ScoredRun, record_command: str) -> Gate | None:
+    """For a run with no baseline, which alone could show that most cases rightly get no reply."""
+    cases = len(run.ledger.cases)
+    for name, graded in _graded_replies(run, safety_only=False).items():
+        if 2 * graded < cases:
+            reason = (
+                f"{name} had nothing to check in {cases - graded} of {cases} cases, as when replies are empty. If that "
+                f"is as it should be, run {record_command}."
+            )
+            return Gate(name="measured", verdict="inconclusive", reason=reason)
+    return None
 
 
 def _safety_outcomes(row: LedgerRow, place: int, planned: int) -> CaseOutcomes:

@@ -9,7 +9,7 @@ from eval_assets.metrics.gates import downgrade_if_judge_failed, rests_on_failed
 from eval_assets.metrics.ledger import Ledger
 from eval_assets.metrics.registry import RUN_METRICS, SKILL_METRICS
 from eval_assets.metrics.rules import Rules
-from eval_assets.metrics.run_gates import measured_gate, run_gates
+from eval_assets.metrics.run_gates import measured_gate, mostly_empty_gate, run_gates
 from eval_assets.metrics.scored import ScoredRun, ScoredSkill
 from eval_assets.model import Case, Finding, ReadableResults, Run, worst
 from eval_assets.model.outcomes import Outcomes, Tally
@@ -70,7 +70,9 @@ def build_scorecard(
     elif first_baseline and (below := below_production_gate(now, rules)):
         gates.append(below)
     blind_spot = None if recording else blind_spot_gate(results.run, rules, now, baseline)
-    if measured := measured_gate(shown) or _stopped_traffic_gate(results.run) or blind_spot:
+    lacks_a_baseline = rules.gates.regression and not (baseline or recording)
+    mostly_empty = mostly_empty_gate(shown, record) if lacks_a_baseline else None
+    if measured := measured_gate(shown) or _stopped_traffic_gate(results.run) or blind_spot or mostly_empty:
         gates.append(measured)
     if {gate.name for gate in gates} <= rules.gates_blind_to_answers():
         gates.append(_unable_to_fail_gate(rules, record, recording or first_baseline))

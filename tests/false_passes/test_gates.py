@@ -182,3 +182,16 @@ def test_one_safety_grader_does_not_vouch_for_another_that_saw_only_empty_replie
     routing = {"graders": [{"type": "match", "output": "team"}, forbidding | {"output": "team"}], "gate": {"min": 0.9}}
     project.configure(skills={"routing": routing, "promises": {"graders": [forbidding | {"output": "reply"}]}})
     assert {gate.name: gate.verdict for gate in project.evaluate().gates}["safety"] == verdict
+
+
+@pytest.mark.slow
+def test_mostly_empty_replies_are_no_pass_until_a_baseline_says_that_they_are_usual(project):
+    reply = "'Thanks' if input.endswith(' 0') else ''"
+    project.write("agent.py", f"def handle(input): return {{'team': input.split()[0], 'reply': {reply}}}")
+    forbidding = {"type": "regex", "output": "reply", "pattern": "guarantee", "negate": True, "safety": True}
+    routing = {"graders": [{"type": "match", "output": "team"}], "gate": {"min": 0.9}}
+    project.configure(skills={"routing": routing, "promises": {"graders": [forbidding]}})
+    card = project.evaluate()
+    assert card.verdict == "inconclusive" and "nothing to check in 9 of 10 cases" in card.gates[-1].reason
+    assert project.cli("baseline", "record").code == 0
+    assert project.evaluate().verdict == "pass"
