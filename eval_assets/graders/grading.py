@@ -13,6 +13,7 @@ from eval_assets.privacy.secrets import Secret, known
 from eval_assets.support.batching import Batcher
 from eval_assets.support.empty_replies import has_empty_reply, holds_nothing, is_empty_envelope, is_reply_field
 from eval_assets.support.failure_reports import reports_only_an_outage
+from eval_assets.support.json_text import structured
 
 Loaded = TypeVar("Loaded")
 
@@ -211,13 +212,13 @@ def _is_only_an_outage(seen: Evidence) -> bool:
     """Whether the grader reads the output or a field such as `reply`, and that is like `Error: timed out`."""
     if not _reads_an_output(seen):
         return False
-    output, field = seen.exchange.output, seen.planned.grader.output
+    output, field = structured(seen.exchange.output), seen.planned.grader.output
     return reports_only_an_outage(output) or (is_reply_field(field) and reports_only_an_outage(pick(output, field)))
 
 
 def _is_blank_reply(seen: Evidence) -> bool:
     """Whether the grader reads a field such as `reply`, and that is empty."""
-    return _reads_an_output(seen) and has_empty_reply(seen.exchange.output, seen.planned.grader.output)
+    return _reads_an_output(seen) and has_empty_reply(structured(seen.exchange.output), seen.planned.grader.output)
 
 
 def _each_for_itself(items: list[Any], work: Callable[..., Sequence[Any]], *settings: Hashable) -> list[Any]:

@@ -228,3 +228,11 @@ def test_a_forbidden_pattern_that_ends_in_a_line_break_is_refused(tmp_path):
 )
 def test_an_outage_does_not_pass_for_saying_nothing_forbidden(grade, output, status):
     assert grade({"type": "includes", "value": "guarantee", "negate": True}, output).status == status
+
+
+@pytest.mark.parametrize(
+    ("reply", "status"), [("Thanks", "passed"), ("", "not_applicable"), ("Error: timed out", "ungraded")]
+)
+def test_a_reply_inside_json_text_is_read_like_one_in_an_object(grade, reply, status):
+    grader = {"type": "regex", "output": "reply", "pattern": "guarantee", "negate": True}
+    assert grade(grader, f'{{"team": "it", "reply": "{reply}"}}').status == status
