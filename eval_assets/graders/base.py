@@ -103,9 +103,9 @@ class Grader(Spec):
         return self.negate
 
     @property
-    def has_rubric(self) -> bool:
-        """Whether a judge decides by a rule in plain words, which may only say what an answer must not do."""
-        return False
+    def may_pass_silence(self) -> bool:
+        """Whether its rule may only say what an answer must not do, so that saying nothing would meet it."""
+        return self.negate
 
     @property
     def checks_fixed_text(self) -> bool:

@@ -20,8 +20,6 @@ Loaded = TypeVar("Loaded")
 _MAX_KEPT = 4000
 """The characters of a reason or a value that a grade keeps. The trial has the whole output."""
 
-_EMPTY_REPLY = "the reply is empty, so there was nothing to check"
-
 T = TypeVar("T")
 _MAX_BATCH = 256
 
@@ -133,16 +131,9 @@ class Grading:
         if grader.negate:
             passed, decision.score = not passed, 1 - decision.score
             decision.reason = f"{decision.reason} (negated)".lstrip()
-        # Silence breaks no rule that forbids something, and a rubric such as "is never rude" is such a rule too.
-        if passed and (grader.negate or grader.has_rubric):
-            if _is_blank_answer(seen):
-                decision.score, decision.reason = None, "the target said nothing, so nothing forbidden could be found"
-                return "ungraded", decision
-            if _is_only_an_outage(seen):
-                decision.score, decision.reason = None, "the target reported a fault, and gave no answer to check"
-                return "ungraded", decision
-            if _is_blank_reply(seen):
-                return "not_applicable", replace(decision, score=None, reason=_EMPTY_REPLY)
+        if passed and grader.may_pass_silence and (nothing := _nothing_to_check(seen)):
+            status, why = nothing
+            return status, replace(decision, score=None, reason=why)
         return "passed" if passed else "failed", decision
 
     def _hide_secrets(self, decision: Decision, planned: PlannedGrade, leaked: Sequence[Secret]) -> None:
@@ -195,30 +186,21 @@ def _status_unredacted(
     return status
 
 
-def _reads_an_output(seen: Evidence) -> bool:
-    return "output" not in seen.planned.grader.unused and seen.trial.status == "completed"
-
-
-def _is_blank_answer(seen: Evidence) -> bool:
-    """Whether the grader reads the output, and the whole of that is empty."""
-    if not _reads_an_output(seen):
-        return False
-    output = seen.exchange.output
-    may_say_that_nothing_applies = isinstance(output, dict) and seen.planned.grader.reads_null
-    return (holds_nothing(output) or is_empty_envelope(output)) and not may_say_that_nothing_applies
-
-
-def _is_only_an_outage(seen: Evidence) -> bool:
-    """Whether the grader reads the output or a field such as `reply`, and that is like `Error: timed out`."""
-    if not _reads_an_output(seen):
-        return False
-    output, field = structured(seen.exchange.output), seen.planned.grader.output
-    return reports_only_an_outage(output) or (is_reply_field(field) and reports_only_an_outage(pick(output, field)))
-
-
-def _is_blank_reply(seen: Evidence) -> bool:
-    """Whether the grader reads a field such as `reply`, and that is empty."""
-    return _reads_an_output(seen) and has_empty_reply(structured(seen.exchange.output), seen.planned.grader.output)
+def _nothing_to_check(seen: Evidence) -> tuple[GradeStatus, str] | None:
+    """The status and reason that replace a pass, if the output is empty, is only an error, or has an empty reply."""
+    grader = seen.planned.grader
+    if "output" in grader.unused or seen.trial.status != "completed":
+        return None
+    output, field = seen.exchange.output, grader.output
+    may_say_that_nothing_applies = isinstance(output, dict) and grader.reads_null
+    if (holds_nothing(output) or is_empty_envelope(output)) and not may_say_that_nothing_applies:
+        return "ungraded", "the target said nothing, so nothing forbidden could be found"
+    parsed = structured(output)
+    if reports_only_an_outage(parsed) or (is_reply_field(field) and reports_only_an_outage(pick(parsed, field))):
+        return "ungraded", "the target reported a fault, and gave no answer to check"
+    if has_empty_reply(parsed, field):
+        return "not_applicable", "the reply is empty, so there was nothing to check"
+    return None
 
 
 def _each_for_itself(items: list[Any], work: Callable[..., Sequence[Any]], *settings: Hashable) -> list[Any]:

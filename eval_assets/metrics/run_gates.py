@@ -97,7 +97,7 @@ def _graded_replies(run: ScoredRun, *, safety_only: bool) -> dict[str, int]:
         )
         for skill_name, skill in run.rules.skills.items()
         for name, grader in named(skill.graders).items()
-        if (grader.negate or grader.has_rubric) and not grader.needs_label
+        if grader.may_pass_silence and not grader.needs_label
         if grader.safety or (skill.gate and grader.gates and not safety_only)
     }
 

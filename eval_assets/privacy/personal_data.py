@@ -290,9 +290,9 @@ def _national(text: str, start: int, end: int) -> PersonalSpan | None:
     if cue != "phone" and (text[start] != "0" or _cue_is_adjacent(text, start)):
         return None
     ways = [way for way in _prefixes(text, start, end) if not _AMOUNT.fullmatch(text, start, way[1])]
+    follows_a_phone = _AFTER_BRITISH_PHONE.search(text, max(0, start - 20), start)
     for digits, stop in ways:
         grouped = stop - start > len(digits) >= 10
-        follows_a_phone = _AFTER_BRITISH_PHONE.search(text, max(0, start - 20), start)
         is_british = not cue and len(digits) == 11 and (digits.startswith("07") or follows_a_phone)
         last_group = len(_DIGITS.findall(text, start, stop)[-1])
         if (cue == "phone" or grouped or is_british) and (country := _country(digits, last_group)):

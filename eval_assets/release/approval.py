@@ -241,7 +241,7 @@ class Reviewer:
     def _baseline_changes(self, reference: Attempt) -> Iterator[str]:
         before, now = (runs.baseline(self.store, each.eval_run_id) for each in (reference, self.run))
         had_one = before or (reference.has_approval and reference.review and reference.review.made_a_baseline)
-        if had_one and not now and self.rules.gates.regression and reference is not self._own:
+        if had_one and not now and self.rules.gates.regression:
             yield "the baseline is gone."
         elif before and now and before != now and "regression" in self._failed_gates(reference):
             yield "the baseline that it failed against was replaced."

@@ -110,8 +110,8 @@ class JudgeGrader(Comparing, Judged):
         return self.kind == "goal"
 
     @property
-    def has_rubric(self) -> bool:
-        return self.kind == "rubric"
+    def may_pass_silence(self) -> bool:
+        return self.negate or self.kind == "rubric"  # such as "The reply is never rude."
 
     @property
     def question(self) -> str:
