@@ -17,6 +17,7 @@ from eval_assets.metrics.significance import discoveries, fisher
 from eval_assets.model.outcomes import Outcomes
 from eval_assets.model.scorecard import Flip
 from eval_assets.regression.drops import Group, GroupTest, broad_drop_p, group_tests, groups_of
+from eval_assets.regression.first_answers import wrong_only_at_first
 from eval_assets.regression.new_cases import MissTest, miss_tests
 from eval_assets.regression.pairing import (
     PASS_RATE,
@@ -116,6 +117,7 @@ class Scenario:
         self.dropped_groups = [group for group, test in self.groups.items() if test.dropped]
         self.misses: dict[Series, MissTest] = miss_tests(pairing, unknown)
         """The series in which the target fails unusually many of the cases that production answered rightly."""
+        self.wrong_only_at_first = wrong_only_at_first(pairing, pairs)
         self._tenants = pairing.now.tenants
         losses: dict[tuple[Series, str | None], float] = {}
         for (series, case), test in self.flips.items():
@@ -130,7 +132,8 @@ class Scenario:
 
     @property
     def regressed(self) -> set[Series]:
-        return {*self.dropped, *self.broke, *self.misses, *(group.series for group in self.dropped_groups)}
+        in_groups = (group.series for group in self.dropped_groups)
+        return {*self.dropped, *self.broke, *self.misses, *self.wrong_only_at_first, *in_groups}
 
     def confirmed(self, series: Series, down: bool, tenants: Collection[str | None] | None = None) -> list[FlipTest]:
         """The broken cases of a series, or the fixed ones. With `tenants`, only theirs."""
@@ -211,7 +214,8 @@ def _move(before: tuple[float, ...], now: tuple[float, ...], are_scores: bool) -
 def _flip(series: Series, test: FlipTest, change: Literal["broken", "fixed", "flaky", "unconfirmed"]) -> Flip:
     pair, move = test.pair, test.move
     repeats = measured(pair.repeats[: test.repeats_needed])
-    after = repeats or measured(pair.planned)
+    # A flaky case's repeats may all have passed, so the trials that failed are shown with them.
+    after = measured(pair.planned) + repeats if change == "flaky" or not repeats else repeats
     p = fisher(move.at_old_level(pair.before), len(pair.before), move.at_old_level(repeats), len(repeats))
     return Flip(
         skill=series.skill,

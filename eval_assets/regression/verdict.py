@@ -182,11 +182,18 @@ def _verdict(comparison: Comparison, flips: list[Flip], compared: int) -> tuple[
             best.groups[group] for group in best.dropped_groups if group.tenant or group.series not in best.dropped
         ]
         rules += [test.describe() for test in groups[:_MOST_NAMED]] + [test.describe() for test in best.misses.values()]
+        only_at_first = {series: ids for series, ids in best.wrong_only_at_first.items() if series not in best.dropped}
+        rules += [
+            f"{len(ids)} of {len(tested[series])} cases of {series} were wrong the first time and right when asked "
+            "again, though no case was flaky before (a cache in the target may hide a fault)"
+            for series, ids in only_at_first.items()
+        ]
         broken = (test for series, tenants in best.broke.items() for test in best.confirmed(series, True, tenants))
         cases = [test.pair.case_id for test in broken]
         cases += [pair.case_id for series in best.dropped for pair in tested[series] if _did_worse(pair)]
         cases += [pair.case_id for test in groups for pair in test.cases if _did_worse(pair, test.extra_trials)]
         cases += [case for test in best.misses.values() for case in test.missed]
+        cases += [case for ids in only_at_first.values() for case in ids]
         return "fail", f"Against the baseline, {'; '.join(rules)}.", cases
     if verdict == "pass":
         counts = cases_by_change(flips)

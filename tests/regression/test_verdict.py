@@ -90,6 +90,31 @@ def test_a_flaky_case_is_cleared_after_half_the_repeats():
     assert (found.verdict, changes(found), letters_of(now)["s"]["c0"]) == ("pass", {"c0": "flaky"}, "fpppp")
 
 
+def test_two_cases_that_are_wrong_only_at_first_fail_a_target_that_was_never_flaky():
+    found = repeated(outcomes_with("ff" + "p" * 8), baseline_with(STEADY), lambda _: "p")
+    assert (found.verdict, found.cases, found.flips[0].after) == ("fail", ["c0", "c1"], (4, 5))
+    assert "2 of 10 cases of s were wrong the first time and right when asked again" in found.rule
+    assert regression(outcomes_with(["fpp"] * 2 + ["ppp"] * 8, 3), baseline_with(STEADY)).verdict == "fail"
+
+
+def test_first_answers_do_not_count_where_chance_or_an_outage_explains_them():
+    flaky_before = baseline_with([*STEADY[1:], "ppfpp"])
+    assert repeated(outcomes_with("ff" + "p" * 8), flaky_before, lambda _: "p").verdict == "pass"
+    assert repeated(outcomes_with("cc" + "p" * 8), baseline_with(STEADY), lambda _: "p").verdict == "pass"
+    assert regression(outcomes_with(["pfp"] * 2 + ["ppp"] * 8, 3), baseline_with(STEADY)).verdict == "pass"
+
+
+def test_first_answers_raise_few_false_alarms_at_the_worst_rate_of_random_failures():
+    draws = random.Random(0)
+
+    def letters(trials):
+        return "".join("f" if draws.random() < 0.036 else "p" for _ in range(trials))
+
+    runs = [(outcomes_with(letters(10)), baseline_with([letters(5) for _ in range(10)])) for _ in range(1500)]
+    verdicts = Counter(repeated(now, before, lambda _: letters(1)).verdict for now, before in runs)
+    assert 0 < verdicts["fail"] <= 0.02 * len(runs)
+
+
 @pytest.mark.parametrize("letter", "nu")
 def test_repeats_that_stay_unmeasured_end_the_loop_and_do_not_pass(letter):
     now, baseline = outcomes_with("f" + "p" * 9), baseline_with(STEADY)
