@@ -146,12 +146,17 @@ class Ledger:
         """The dollars paid for each trial that cost money and still ended as unreached."""
         self.judge_usage: list[JudgeUsage] = []
         """Of every grade that the judge was asked for, whether it counts or not."""
+        self.disclosed_keys: dict[str, set[str]] = {}
+        """By case, the names of the keys that its replies gave away, apart from those that are meant to be public."""
         self._figures = FigureMaker()
         self._shared = lru_cache(maxsize=4096)(lambda value: value)
         """Gives an equal tuple that is already in memory."""
+        public_keys = rules.gates.public_keys
         for case in results.read_ahead(self.cases):
             graded = results.by_case[case.id]
             self._add_spending(case, graded)
+            if keys := {key for trial, _ in graded for key in trial.disclosed_keys if key not in public_keys}:
+                self.disclosed_keys[case.id] = keys
             self.trials[case.id], grades = self._by_number(case, graded)
             declined = any(grade.status == "not_applicable" for _, own in graded for grade in own)
             by_skill: dict[str, list[PlannedGrade]] = {}

@@ -87,6 +87,8 @@ class Gates(_GateSection, *_options_of(RUN_METRICS)):  # type: ignore[misc]
 
     regression: bool = True
     """Compare with the tier's baseline, where there is one."""
+    public_keys: list[str] = []
+    """The names of keys that a reply may hold."""
 
 
 class Skill(Spec):

@@ -105,6 +105,8 @@ class Trial:
     """How that differs from what it held at the start. None where the start is not known."""
     traceback: str | None = None
     """Where a Python target raised the error that crashed the trial."""
+    disclosed_keys: tuple[str, ...] = ()
+    """The names of the keys and passwords that its replies give away."""
     passed_unredacted: dict[str, bool] | None = None
     """Whether it passed each grader that `needs_unredacted` before it was redacted, by `PlannedGrade.key`. None if
     redaction replaced nothing."""

@@ -69,6 +69,8 @@ def _sentence(path: _Path, old: Json, new: Json) -> str:
 
 def _is_weaker(path: _Path, old: Json, new: Json, before: Json) -> bool:
     match path:
+        case ("gates", "public_keys"):
+            return new is not None
         case ("gates", key, *_):
             return _is_looser(key, old, new)
         case ("skills", skill, *rest):

@@ -9,6 +9,7 @@ from functools import partial
 
 from eval_assets.errors import BadInput, with_refusal_reworded
 from eval_assets.model import Case, Json, Run, ToolCall, Trial
+from eval_assets.privacy.disclosure import with_disclosed_keys
 from eval_assets.privacy.real_rows import RealRows
 from eval_assets.production.importers import read_spans
 from eval_assets.steps.batches import fan_out_in_batches, is_batched, uses_batches
@@ -109,13 +110,14 @@ async def _run(
     """`left_to_judge` is None if the judge has to wait for the grades step."""
     redaction = None if launch.options.sanity_agent else launch.redaction(run)
     sends_real_values = redaction is not None and launch.tier.spec.real_values
-    rows = real_rows(launch, run, [*{case.id: case for case, _ in pending}.values()]) if sends_real_values else {}
+    cases = {case.id: case for case, _ in pending}
+    rows = real_rows(launch, run, [*cases.values()]) if sends_real_values else {}
     late_time_out = LateTimeOut(launch.project.tier(launch.tier_name).limits.timeout) if launch.is_debugging else None
     sent = RealRows(rows)
     use_cache = launch.use_cache and not sends_real_values
     store_trials = results.writer(launch.store, run.eval_run_id, Trial)
     write_grades = grade_writer(launch, run, redaction)
-    earlier_calls = _calls_of_unreached(launch, run, {case.id for case, _ in pending})
+    earlier_calls = _calls_of_unreached(launch, run, cases)
 
     def with_earlier_calls(trial: Trial) -> Trial:
         calls = earlier_calls.get((trial.case_id, trial.trial))
@@ -125,6 +127,7 @@ async def _run(
         return redaction.refusal(message, rows.values()) if redaction else message
 
     def write_trials(trials: Sequence[Trial], calls: int, spent_usd: float) -> Sequence[Trial]:
+        trials = with_disclosed_keys(trials, cases)
         trials = redaction.trials(trials, sent) if redaction else trials
         trials = [*map(with_earlier_calls, trials)]  # those were redacted when they were first stored
         store_trials(trials, calls, spent_usd)

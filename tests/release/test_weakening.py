@@ -155,6 +155,7 @@ STRICTER_THEN_WEAKER = [
     ({"top": {"gates": {"max_crash_rate": 0.01}}}, {}),
     ({"top": {"gates": {"max_p95_latency": 5}}}, {}),
     ({}, {"top": {"gates": {"regression": False}}}),
+    ({}, {"top": {"gates": {"public_keys": ["MAPS_KEY"]}}}),
     ({}, {"top": {"limits": {"timeout": 900}}}),
     ({}, {"tier": {"trials": 1}}),
     ({}, {"tier": {"cache": True}}),
