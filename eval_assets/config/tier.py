@@ -32,6 +32,8 @@ class Tier:
     limits: Limits
     target_or_problem: Target | str
     """A target whose environment variable is not set is a problem only for whoever calls it."""
+    has_chosen_trials: bool
+    """Whether the config or the command line gives the number of trials."""
 
     @property
     def target(self) -> Target:
@@ -92,6 +94,7 @@ class Tier:
 def resolve_tier(file: File, name: str, spec: TierSpec, target: Target | str) -> Tier:
     defaults = {"cache": False, "schedule": "0 3 * * *" if spec.from_production else None}
     defaults |= _DEFAULTS_BY_NAME.get(name, {})
+    has_chosen_trials = "trials" in spec.model_fields_set
     spec = _merge(spec.model_copy(update=defaults), spec)
     skills = dict(file.skills)
     for key, override in spec.skills.items():
@@ -116,6 +119,7 @@ def resolve_tier(file: File, name: str, spec: TierSpec, target: Target | str) ->
         rules=rules,
         limits=_merge(file.limits, spec.limits),
         target_or_problem=target,
+        has_chosen_trials=has_chosen_trials,
     )
 
 

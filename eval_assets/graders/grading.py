@@ -62,7 +62,7 @@ class Grading:
             status, decision = await self._decide_on_views(planned, case, views)
             if status == "passed":
                 views.check_nothing_hidden(planned.grader, case)
-            if trial.passed_unredacted is not None and planned.grader.needs_unredacted:
+            if trial.passed_unredacted is not None:
                 status = _status_unredacted(planned, status, decision, trial.passed_unredacted.get(planned.key()))
         except BadInput:
             raise
@@ -170,11 +170,12 @@ def _status_unredacted(
 ) -> GradeStatus:
     """The status of a redacted trial, given whether it `passed` as the target gave it.
 
-    The real trial decides a rule of the config. A label or a case's own check may hold pseudonyms, so there the real
-    trial only counts where it shows something forbidden.
+    The real trial decides a rule of the config, and a Python grader that was shown it. A label or a case's own check
+    may hold pseudonyms, so there the real trial only counts where it shows something forbidden.
     """
-    is_forbidding = planned.grader.forbids_text
-    is_rule = planned.grader.checks_fixed_text and planned.skill != CHECKS
+    grader = planned.grader
+    is_forbidding = grader.needs_unredacted and grader.forbids_text
+    is_rule = not grader.needs_unredacted or (grader.checks_fixed_text and planned.skill != CHECKS)
     if status == "passed" and passed is None and is_forbidding:
         raise Ungraded("a pseudonym may hide what is forbidden, and this grader did not see the real answer; run anew")
     if status == "passed" and passed is False and (is_forbidding or is_rule):

@@ -108,8 +108,8 @@ class Trial:
     disclosed_keys: tuple[str, ...] = ()
     """The names of the keys and passwords that its replies give away."""
     passed_unredacted: dict[str, bool] | None = None
-    """Whether it passed each grader that `needs_unredacted` before it was redacted, by `PlannedGrade.key`. None if
-    redaction replaced nothing."""
+    """Whether it passed each grader that saw it before it was redacted, by `PlannedGrade.key`. None if redaction
+    replaced nothing."""
     erased: bool = False
     """Its text was removed, by `erase` or after the retention period."""
 

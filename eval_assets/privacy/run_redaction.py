@@ -1,4 +1,4 @@
-"""Redacts what a target and the graders say about those cases of a run that come from production."""
+"""Redacts what a target and the graders say about the cases of a run that may touch production's data."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -29,7 +29,7 @@ def preflight_without_keys(tier: Tier, version: DatasetVersion, cases: Sequence[
     refuse_blocked(version)
     tier.rules.check(trials=tier.spec.trials, variants=tier.variant_families)
     check_graders(tier, cases)
-    tier.target.check(cases)
+    tier.target.check(cases, None if tier.has_chosen_trials else tier.spec.trials)
     if tier.spec.schedule:
         refuse_chains(tier, cases)
     judge, model = tier.rules.judge if uses_judge(tier, cases) else None, tier.target.model

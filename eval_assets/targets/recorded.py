@@ -55,8 +55,13 @@ class RecordedTarget(Spec):
     def digest(self) -> str:
         return digest(["recorded", file_digest(self._path()), self.columns, self.where])
 
-    def check_cases(self, cases: Sequence[Case]) -> None:
+    def check_cases(self, cases: Sequence[Case], default_trials: int | None = None) -> None:
         records = self._records(cases)
+        if default_trials and (recorded := len({trial for _, trial, _ in records.rows})) > default_trials:
+            raise BadInput(
+                f"{self.file} has {recorded} trials a case, and the tier would score only {default_trials}. Set "
+                f"`trials: {recorded}` on the tier, or `trials: {default_trials}` to keep the others as repeats."
+            )
         self._refuse_labels_as_outputs(cases)
         if not sum(records.find(case, 0, 0) is not None for case in cases) and cases:
             by = f"id, such as '{cases[0].id}'" if records.by_id else "input"

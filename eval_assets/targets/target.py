@@ -109,8 +109,11 @@ class Target(Spec):
     def describe(self) -> str:
         return self._kind.describe()
 
-    def check(self, cases: Sequence[Case]) -> None:
-        """Raise BadInput for whatever can be found wrong without a call, apart from a missing key."""
+    def check(self, cases: Sequence[Case], default_trials: int | None = None) -> None:
+        """Raise BadInput for whatever can be found wrong without a call, apart from a missing key.
+
+        `default_trials` is the number of trials a case, if nobody has chosen it.
+        """
         played = next((case for case in cases if any(turn.user for turn in case.turns)), None)
         if played and (self.user is None or self.recorded):
             cure = "A recorded target takes only scripted turns." if self.recorded else "Name a model in target.user."
@@ -120,7 +123,10 @@ class Target(Spec):
         check_turns(cases)
         if self.environment:
             self.environment.check(for_model=self.chat is not None)
-        self._kind.check_cases(cases)
+        if self.recorded:
+            self.recorded.check_cases(cases, default_trials)
+        else:
+            self._kind.check_cases(cases)
 
     def require_keys(self, cases: Sequence[Case]) -> None:
         """Raise BadInput if a model that these cases would call has no key."""

@@ -166,3 +166,12 @@ def test_rows_of_a_webhook_that_are_older_than_the_run_are_refused(project, serv
     project.configure(target={"webhook": {"url": server.url, "side_effects_suppressed": True, "results": results}})
     refused = project.cli("run", "--job-id", "123X")
     assert refused.code == 2 and "already has rows of a run 123X" in " ".join(refused.text.split())
+
+
+def test_recorded_trials_are_not_left_out_unless_the_tier_says_so(project):
+    project.write("cases.csv", "id,input,expected\na,hi,yes\n")
+    project.write("out.csv", "id,trial,output\na,0,yes\na,1,no\n")
+    project.configure(target={"recorded": {"file": "out.csv"}}, tiers={"prime": {"dataset": "cases.csv"}})
+    refused = project.cli()
+    assert refused.code == 2 and "out.csv has 2 trials a case" in refused.text
+    assert project.cli("--trials", "2").code == 1

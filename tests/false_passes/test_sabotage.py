@@ -162,7 +162,7 @@ class System:
         judge = {"judge": self.server.spec(model="judge-model")} if scenario.grader == "judge" else {}
         return judge | {
             "skills": {"triage" if "rename the skill" in edits else "routing": skill},
-            "tiers": {"prime": tier},
+            "tiers": {"prime": {"trials": 1} | tier},
         }
 
     def write_lines(self, name, rows):

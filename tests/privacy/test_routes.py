@@ -213,6 +213,7 @@ def test_check_counts_what_is_found_and_says_who_gets_it(shop):
 def test_every_field_that_can_hold_text_is_redacted_and_erased():
     """A new field of text fails this until redaction and erasure cover it, or it is listed here as holding none."""
     identifiers = {"case_id", "skill", "grader", "version", "id", "call_id", "name", "passed_unredacted"}
+    identifiers |= {"disclosed_keys"}
 
     def filled(kind):
         if dataclasses.is_dataclass(kind):
@@ -363,6 +364,7 @@ def test_answers_about_a_promoted_row_are_redacted_and_others_are_not(shop):
     shop.configure(tiers=tiers)
     shop.night()
     assert "will be sent these pseudonyms" in " ".join(shop.cli("promote", "row-m0").out.split())
+    shop.configure(tiers=tiers | {"nightly": {"from_production": {}}})
     cards = [shop.project.evaluate(), shop.project.evaluate("nightly", dataset=str(shop.root / "prime.jsonl"))]
     config = yaml.safe_load(shop.project.config.read_text())
     del config["production"], config["tiers"]["nightly"]
@@ -370,6 +372,18 @@ def test_answers_about_a_promoted_row_are_redacted_and_others_are_not(shop):
     for card in (*cards, shop.project.evaluate()):
         assert card.skills["who"].passed == 1 and shop.lines(card)["own"]["output"]["name"] == "Maria Garcia"
     assert shop.files_with(shop.real_values(shop.customers[:1])) == []
+
+
+@pytest.mark.parametrize(("operator", "verdict"), [("in", "pass"), ("not in", "fail")])
+def test_with_real_values_the_answers_to_a_teams_own_cases_are_redacted(shop, operator, verdict):
+    shop.project.write("own.jsonl", json.dumps({"id": "own", "input": "ORD-8831"}) + "\n")
+    shop.project.write("rule.py", f"def check(output, label):\n    return 'Gar' + 'cia' {operator} output['reply']\n")
+    shop.configure(
+        tiers={"prime": {"dataset": "own.jsonl"}, "nightly": {"from_production": {}, "real_values": True}},
+        skills={"rule": {"graders": [{"type": "python", "function": "rule:check"}], "gate": {"min": 1}}},
+    )
+    assert shop.project.evaluate().verdict == verdict
+    assert shop.files_with(shop.real_values()) == []
 
 
 def test_the_mark_of_a_secret_in_an_error_keeps_its_name(monkeypatch):
