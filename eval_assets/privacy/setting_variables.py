@@ -14,6 +14,6 @@ def variable_digests(reference: str, root: Path, shared: Collection[str]) -> dic
 
     Keys, paths and addresses are left out, since they differ between machines that behave alike.
     """
-    names = variables_read(reference, root, shared) & os.environ.keys()
+    names = variables_read(reference, root, shared).keys() & os.environ.keys()
     settings = {name: os.environ[name] for name in names if not is_name_of_secret(name)}
     return {f"${name}": digest(value)[:32] for name, value in settings.items() if "/" not in value}

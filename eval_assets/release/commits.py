@@ -14,8 +14,8 @@ from eval_assets.release import approval_store
 from eval_assets.release.installed_copies import stale_copy
 from eval_assets.release.outside_files import files_that_belong_inside, uninstalled_modules, why_outside
 from eval_assets.release.running_servers import why_server_may_be_stale
-from eval_assets.release.stubs import stub_switch
 from eval_assets.release.target_files import data_files_in_code, data_names_in_code, deciding_files, files_used
+from eval_assets.release.target_variables import why_a_variable_replaces_it
 from eval_assets.store import Store, results
 from eval_assets.support.git import (
     checkouts_of,
@@ -96,10 +96,10 @@ def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | N
             f"the variable {replaced_by} replaced code, a model or a file that the commit names for the target. Unset "
             "it, or give this tier a `target` of its own"
         )
-    if switch := stub_switch(target):
-        return f"the variable {switch} puts a stub in place of the target's model. Unset it"
     if python := target.python:
         load_function(python.function, python.root)
+    if reason := why_a_variable_replaces_it(target):
+        return reason
     imported = _imported_files()
     if python:
         module = python.function.partition(":")[0]

@@ -1,8 +1,10 @@
-"""Recognises an environment variable that makes a Python target answer with a stub, and not with its model."""
+"""Recognises an environment variable that makes a Python target another system than the one in its commit."""
 
 import os
 import re
+from pathlib import Path
 
+from eval_assets.support.git import is_tracked
 from eval_assets.support.used_code import variables_read
 from eval_assets.targets import Target
 
@@ -10,18 +12,37 @@ _STUB = re.compile(r"(?:mock|stub+|fake|dummy|demo|canned)(?:s|e?d)?")
 _MODEL = {"llm", "model", "ai", "agent", "gpt", "openai", "anthropic", "claude", "answers", "responses"}
 _SWITCH = {"use", "enable", "enabled", "mode"}
 _OFF = ("", "0", "false", "no", "off", "none")
+_NAMES_A_MODEL_OR_PROMPT = re.compile(r"(?:^|_)(?:MODEL|PROMPT)(?:_(?:NAME|ID|VERSION|VARIANT))?$", re.IGNORECASE)
 
 
-def stub_switch(target: Target) -> str | None:
-    """A variable that its code reads and that is set like `USE_MOCK_LLM=1`, `STUB=1` or `LLM_PROVIDER=fake`.
+def why_a_variable_replaces_it(target: Target) -> str | None:
+    """A reason that names the variable. Ask once the target is imported, since it may load a `.env` file."""
+    if not (python := target.python):
+        return None
+    for name, defaults in sorted(variables_read(python.function, python.root, shared=()).items()):
+        value = os.environ.get(name, "")
+        if _switches_to_a_stub(name, value):
+            return f"the variable {name} puts a stub in place of the target's model. Unset it"
+        if value and defaults and all(_replaces(name, value, default, python.root.resolve()) for default in defaults):
+            return (
+                f"the variable {name} replaces the model, prompt or file that the target's code names. Unset it, also "
+                "in `.env`, or commit its value as the default"
+            )
+    return None
 
-    One that mocks something else, such as `MOCK_PAYMENTS`, is a usual part of an evaluation.
-    """
-    read = variables_read(target.python.function, target.python.root, shared=()) if target.python else ()
-    return next((name for name in sorted(read) if _switches_to_a_stub(name, os.environ.get(name, ""))), None)
+
+def _replaces(name: str, value: str, default: str, root: Path) -> bool:
+    """An address or a key may differ between machines, but a model, a prompt and a committed file may not."""
+    if not default or value == default:
+        return False
+    if os.path.isfile(root / default):  # noqa: PTH113 (Path.is_file raises for a text that is too long for a name)
+        file = (root / default).resolve()
+        return file.is_relative_to(root) and is_tracked(root, file) and (root / value).resolve() != file
+    return _NAMES_A_MODEL_OR_PROMPT.search(name) is not None
 
 
 def _switches_to_a_stub(name: str, value: str) -> bool:
+    """Such as `USE_MOCK_LLM=1` or `LLM_PROVIDER=fake`. A mock of something else, such as payments, is usual."""
     words, value = set(name.lower().split("_")), value.strip().lower()
     others = {word for word in words if not _STUB.fullmatch(word)}
     is_on = (others != words and value not in _OFF) or _STUB.fullmatch(value) is not None

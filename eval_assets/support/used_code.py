@@ -40,18 +40,30 @@ def used_code(reference: str, root: Path, shared: Collection[str]) -> dict[str, 
     return {module.name: [each for each in module.statements if each in used] for module in modules}
 
 
-def variables_read(reference: str, root: Path, shared: Collection[str]) -> set[str]:
-    """The names of the environment variables that the `used_code` reads."""
-    names = set()
+def variables_read(reference: str, root: Path, shared: Collection[str]) -> dict[str, set[str]]:
+    """The name of each environment variable that the `used_code` reads, with the defaults that the code gives it."""
+    defaults: dict[str, set[str]] = {}
     statements = [each for code in used_code(reference, root, shared).values() for each in code]
     for node in ast.walk(ast.Module(statements, type_ignores=[])):
+        if name := _variable_in(node):
+            defaults.setdefault(name, set())
         match node:
-            case (
-                ast.Call(func=reader, args=[ast.Constant(value=str(name)), *_])
-                | ast.Subscript(value=reader, slice=ast.Constant(value=str(name)))
-            ) if (_dotted_name(reader) or "").removeprefix("os.") in ("getenv", "environ", "environ.get"):
-                names.add(name)
-    return names
+            case (ast.Call(args=[_, ast.Constant(value=str(default))]) as read) | ast.BoolOp(
+                op=ast.Or(), values=[read, ast.Constant(value=str(default))]
+            ) if name := _variable_in(read):
+                defaults.setdefault(name, set()).add(default)
+    return defaults
+
+
+def _variable_in(node: ast.AST) -> str | None:
+    """`NAME` for an expression such as `os.getenv("NAME")`."""
+    match node:
+        case (
+            ast.Call(func=reader, args=[ast.Constant(value=str(name)), *_])
+            | ast.Subscript(value=reader, slice=ast.Constant(value=str(name)))
+        ) if (_dotted_name(reader) or "").removeprefix("os.") in ("getenv", "environ", "environ.get"):
+            return name
+    return None
 
 
 class _Module:

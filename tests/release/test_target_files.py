@@ -1,9 +1,11 @@
 """A commit is not approved on the strength of code or files that it lacks or does not name."""
 
+import os
 import sqlite3
 import sys
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -327,3 +329,21 @@ def test_a_run_on_a_stub_of_the_model_approves_nothing(project, monkeypatch, nam
     monkeypatch.setenv(name, value)
     commit(project, {}, in_trial=f"os.getenv({name!r})")
     assert ("puts a stub in place" in (refusal(project) or "")) == blocks
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("read", "setting", "blocks"),
+    [
+        ("os.getenv('PRICE_FILE', 'prices.json')", "PRICE_FILE=new.json", True),
+        ("os.getenv('PRICE_FILE', 'prices.json')", "PRICE_FILE=./prices.json", False),
+        ("os.environ.get('SHOP_MODEL') or 'small'", "SHOP_MODEL=large", True),
+        ("os.getenv('SHOP_MODEL')", "SHOP_MODEL=large", False),
+        ("os.getenv('SHOP_HOST', 'localhost')", "SHOP_HOST=staging", False),
+    ],
+)
+def test_a_variable_may_not_replace_a_default_model_or_file_in_the_code(project, read, setting, blocks):
+    files = {"prices.json": "{}", "new.json": "{}", "local/.env": setting}
+    commit(project, files, read, at_import="import dotenv; dotenv.load_dotenv(HERE / 'local/.env')")
+    with patch.dict(os.environ):
+        assert ("replaces the model, prompt or file" in (refusal(project) or "")) == blocks
