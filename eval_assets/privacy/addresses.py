@@ -102,6 +102,7 @@ _STREETS = [
         rf"(?:{_BRITISH}|{_CANADIAN}|(?<=\b[A-Z]{{2}} )\d{{5}}){_END})",
         rf"{_ADDRESS_CUE}((?:{_NUMBER} ){{0,2}}{_NAME}\.? {_NUMBER}|(?:{_NUMBER} ){{1,2}}{_NAME}(?<!\b[A-Z]{{2,3}}))",
         rf"(?:\bat |\bist |{_ADDRESS_CUE})((?:Am|Im|Zu[mr]|(?:An|Auf|In|Hinter) de[mnr]) \p{{Lu}}\p{{Ll}}+ {_NUMBER})",
+        r"\bADR(?:;[\w=,;-]{1,40})?:[^;\n]{0,60};[^;\n]{0,60};([^;\n]{4,80})",  # in a vCard
         rf"\b(?:{_LIVES}|corner of) ({_NAME} (?:(?i:{_AFTER})|{_AFTER_CAPITALISED})\b)",
     )
 ]
@@ -133,7 +134,7 @@ _LONE_POSTCODE = regex.compile(
     rf"(?=\d{{5}}\b)|\b[AFD]PO A[AEP] )({_POSTCODE})"
 )
 _ADDRESS_FIELD = regex.compile(
-    r"(?<!(?:mail|ip|web|mac|wallet|server|remote|from|to) ?)(?:address(?: ?line)?|street(?: name)?) ?\d?$|"
+    r"(?<!(?:mail|ip|web|mac|wallet|server|remote|from|to) ?)(?:(?:address|\baddr)(?: ?line)?|street(?: name)?) ?\d?$|"
     r"\b(?:shipping|billing|delivery|postal) line ?\d$",
     regex.IGNORECASE,
 )

@@ -24,7 +24,8 @@ _CUES: dict[IdentifierKind, str] = {
         rf"|(?:nie|nif|sevis|visa|residence (?:permit|card)) {_NUMBER_WORD}"
     ),
     "account": (
-        rf"(?:account|acct|acc|a/c|member|membership|policy|routing|transit)\.? ?{_NUMBER_WORD}|sort[ -]?code|bsb"
+        rf"(?:account|acct|acc|a/c|member|membership|policy|routing|transit)\.? ?{_NUMBER_WORD}|sort[ -]?code|bsb|s/c"
+        r"|sort(?=:? [0-9]{2}-[0-9]{2}-[0-9]{2}\b)"
         r"|bank(?:ing)? (?:account|details)|kontonummer|frequent[ -]fl[yi]er|known travell?er"
         rf"|(?:loyalty|rewards?|miles)(?: card)? {_NUMBER_WORD}|gift ?card"
         r"|(?:customer|client|subscriber|sim(?: card)?) (?:number|num|no|reference|ref)"
@@ -33,7 +34,7 @@ _CUES: dict[IdentifierKind, str] = {
         r"|(?:dd|direct debit|bank) mandate|iccid|imsi|mpan|mprn|(?:pac|stac)(?: code)?"
         rf"|(?:my|our|his|her) (?:(?!(?:{NOT_A_PERSONS})s?\b)[a-z0-9'’-]{{1,20}}+ ){{1,3}}"
         r"(?:number|no|reference|ref|code|id)"
-        r"(?=\.?(?: is| was|:)? #?(?:(?:[a-z]{1,5}[ /-]?)?(?:[0-9][ /-]?){6}|(?-i:[A-Z0-9]{10})))"
+        r"(?=\.?(?: is| was|:)? #?(?:(?:[a-z]{1,5}[ /-]?)?(?:[0-9][ /-]?){6}|(?-i:(?:[A-Z0-9] ?){10})))"
         rf"|my (?!(?:{NOT_A_PERSONS})\b)(?-i:[A-Z]{{3,5}})(?= is [A-Z0-9][0-9]{{7}})"
         r"|(?:account|acct|acc|a/c|bank|routing|checking|savings|sim)(?=\"?:? \"?#?[A-Z-]{0,4}[0-9]| is [0-9])"
     ),
@@ -77,7 +78,7 @@ _CUED_LISTS = {
 # American and British numbers that are written in their usual groups need no cue.
 _UNMISTAKABLE = re.compile(
     r"(?<![\w#-])([0-9]{3}-[0-9]{2}-[0-9]{4}|[A-CEGHJ-PR-TW-Z]{2}(?: [0-9]{2}){3} [A-D]"
-    r"|[A-Z][A-Z9]{4}[0-9]{6}[A-Z][A-Z9][0-9][A-Z]{2})(?![\w]|-[0-9])"
+    r"|[A-Z][A-Z9]{4} ?[0-9]{6} ?[A-Z][A-Z9][0-9][A-Z]{2})(?![\w]|-[0-9])"
 )
 _PLATE = (
     r"(?:[a-z]{2}[0-9]{2} ?[a-z]{3}|(?-i:(?=[A-Z0-9 -]{0,7}[A-Z])(?=[A-Z -]{0,6}[0-9])"
@@ -112,7 +113,7 @@ _PROFILE_LINK = re.compile(
 )
 ACCOUNT_NAME = r"user ?name|login name|screen name|(?:wechat|skype|kakao(?:talk)?|telegram|discord)(?: id| name)"
 _USER_NAME = re.compile(
-    rf"(?<![a-z])(?:{ACCOUNT_NAME}|wechat|skype)(?:\"?: ?\"?| is |=)(?:live:)?"
+    rf"(?<![a-z])(?:{ACCOUNT_NAME}|wechat|skype)(?:\"?: ?\"?| is |=| )(?:live:)?"
     r"((?=[\w.-]*[0-9_.]\w)[a-z][\w.-]{2,38}\w)(?![\w@])",
     re.IGNORECASE,
 )

@@ -50,7 +50,7 @@ _KIND_OF_PERSON = (
     "customer|patient|guest|passenger|employee|holder|recipient|sender|author|student|pupil|parent|guardian|child|carer"
     "|teacher|member|applicant|candidate|resident|claimant|borrower|beneficiary|payee|payer|buyer|purchaser|attendee"
     "|travell?er|driver|caller|spouse|kin|owner|subscriber|requester|visitor|donor|person"
-    "|courier|rider"
+    "|courier|rider|patron|hirer|renter|occupant"
 )
 _KIND_OF_NAME = f"first|last|full|given|family|middle|maiden|sur|fore|legal|preferred|client|contact|{_KIND_OF_PERSON}"
 _NAME_IN_A_QUERY = rf"{_ANY_CASE}(?:\+{_ANY_CASE}){{0,3}}"
@@ -64,6 +64,7 @@ _STATED = [
         rf"\b(?i:{'|'.join(title for title in _TITLES if title not in ('ms', 'miss'))})\.? ({_NAME})",
         rf"{_SIGN_OFF}{_NEXT_LINE}({_NAME})(?=[ \t\r]*+(?:\n|$))",
         rf"\b(?:Ms|Miss)\.? ({_NAME})",
+        rf"(?m)^F?N(?:;[\w=;-]{{1,40}})?:({_LOOSE_NAME}(?:;{_LOOSE_NAME}){{1,2}}|(?<=FN:){_LOOSE_NAME})",  # in a vCard
         rf"\b(?i:(?:my|his|her) (?:(?:first|last|full|middle|maiden) |sur)?name(?: is|['’]s|:)) ({_NAME})",
         rf"(?<!\p{{L}})(?i:(?:{_KIND_OF_NAME})[_-]?name)=({_NAME_IN_A_QUERY})",
         rf"\b(?i:(?:first|last|full|given|family|sur|customer) ?name\"?:) {{0,3}}\"?({_NAME})",
@@ -93,7 +94,7 @@ _SUGGESTED = [
 _PAIR_IN_CAPITALS = regex.compile(_NAME_ON_A_TICKET)
 _LONGEST_PAIR_OF_CODES = 9
 """A pair such as `JSON/YAML` or `LHR/JFK` is no name without a cue."""
-_NAME_FIELD = regex.compile(rf"(?:{_KIND_OF_NAME})(?:'?s)? ?names?$", regex.IGNORECASE)
+_NAME_FIELD = regex.compile(rf"(?:{_KIND_OF_NAME})(?:'?s)? ?names?$|\b[fl] ?name$", regex.IGNORECASE)
 _MAYBE_NAME_FIELD = regex.compile(rf"(?:^| )(?:{_KIND_OF_PERSON}|emergency contact|user ?name)s?$", regex.IGNORECASE)
 _BEFORE_A_MASKED_VALUE = regex.compile(rf"{_LOOSE_NAME}(?=[ ,:(<+0-9-]{{1,8}}#)")
 """A name before a phone number or an e-mail address."""

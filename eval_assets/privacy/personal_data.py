@@ -293,7 +293,7 @@ def _national(text: str, start: int, end: int) -> PersonalSpan | None:
     follows_a_phone = _AFTER_BRITISH_PHONE.search(text, max(0, start - 20), start)
     for digits, stop in ways:
         grouped = stop - start > len(digits) >= 10
-        is_british = not cue and len(digits) == 11 and (digits.startswith("07") or follows_a_phone)
+        is_british = len(digits) == 11 and (digits.startswith("07") or (follows_a_phone and not cue))
         last_group = len(_DIGITS.findall(text, start, stop)[-1])
         if (cue == "phone" or grouped or is_british) and (country := _country(digits, last_group)):
             count = 10 if country == 1 else len(digits) - 1

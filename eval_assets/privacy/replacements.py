@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
 from urllib.parse import quote, unquote
 
@@ -79,20 +79,26 @@ class Replacements:
     def _text(self, source: str) -> str:
         reading = Reading(source)
         text = reading.text
-        edits, at = [], 0
         spans = [*self._new_values(text), *self._new_in_fields(written_fields(text)), *self._new_birth_dates(text)]
+        text = reading.edited(self._with_sought(text, spans))
+        return URL_ENCODED.sub(self._replace_encoded, text) if "%" in text else text
+
+    def _with_sought(self, text: str, spans: Iterable[tuple[int, int, str]]) -> list[Edit]:
+        """The edits for these spans, without overlaps, and for the sought values between them."""
+        edits, at = [], 0
         for start, end, new in sorted(spans, key=lambda span: (span[0], -span[1])):
             if start >= at:
                 edits += [*self._new_sought(text, at, start), Edit(start, end, new)]
                 at = end
-        text = reading.edited([*edits, *self._new_sought(text, at, len(text))])
-        return URL_ENCODED.sub(self._replace_encoded, text) if "%" in text else text
+        return [*edits, *self._new_sought(text, at, len(text))]
 
     def _replace_encoded(self, encoded: re.Match[str]) -> str:
         """An escape hides the word after it: in `Anna%20Berg`, the second word is not `20Berg`."""
         old = unquote(encoded[0])
         reading = Reading(old)
-        new = reading.edited(self._new_sought(reading.text, 0, len(reading.text)))
+        # A date with no escape in it has been moved already.
+        births = (each for each in self._new_birth_dates(reading.text) if old[each[0] : each[1]] not in encoded[0])
+        new = reading.edited(self._with_sought(reading.text, births))
         return encoded[0] if new == old else quote(new, safe="")
 
     def _new_values(self, text: str) -> Iterator[tuple[int, int, str]]:

@@ -27,7 +27,8 @@ _LETTER = r"A-Za-z\u00c0-\u052f"
 EMAIL = re.compile(
     rf"(?<![{_LETTER}0-9_%+.-])(?:[{_LETTER}0-9_+.-]|%(?!40)|(?<=\w)'(?=\w)){{1,128}}+"
     r"(?: ?@ ?|%40| ?[(\[]at[)\]] ?)"
-    rf"(?:[{_LETTER}0-9-]{{1,63}}+\.){{1,8}}(?!(?:png|jpe?g|gif|svg|webp)\b)[{_LETTER}]{{2,24}}"
+    rf"(?:[{_LETTER}0-9-]{{1,63}}+(?:\.|,(?=(?:com|net|org|co[.,]uk|uk)\b))){{1,8}}"  # a comma is a common slip
+    rf"(?!(?:png|jpe?g|gif|svg|webp)\b)[{_LETTER}]{{2,24}}"
 )
 DATE = re.compile(
     r"(?:(?:19|20)\d\d([ ./-])\d\d?\1\d\d?|[0-3]?\d([./-])[0-3]?\d\2(?:19|20)?\d\d(?![./-]\d)"

@@ -28,6 +28,7 @@ _SECRETS = [
         r"/(?:[\w-]{1,12}/)?(?=[\w-]{0,200}?(?:[0-9][A-Za-z]|[a-z][A-Z]))([\w-]{16,}+)",
         # The security code after a card's number and its expiry date.
         r"(?<![0-9])(?:[0-9]{4}[ -]?){3}[0-9]{3,4},? (?i:exp\w{0,5}\.?:? )?[01][0-9]/(?:20)?[0-9]{2},? ([0-9]{3,4})\b",
+        r"(?i:(?:code|digits|numbers?) on the back(?: of (?:the|my) card)?(?: is| are|:)? )([0-9]{3,4})\b",
         r"(?<![\w*#])\*([0-9]{4,8})#(?![\w#])",  # as typed on a keypad
         # A what3words address gives a front door.
         r"(?:(?<![\w:/])///|w3w\.co/|(?i:what3words)(?:\.com/| is |:? ))([a-z]{3,20}\.[a-z]{3,20}\.[a-z]{3,20})\b",
