@@ -14,6 +14,9 @@ _ONE_WORD_OR_ANOTHER = re.compile(r"(\w{4,}) or (\w{4,})")
 _GOES_ON = re.compile(r"(?:i|we|you|it|that|this|there|but|and|so|please|however|ltd|inc|llc|jr)\b", re.IGNORECASE)
 _DECORATION = re.compile(r"\A\(\?[a-z]+\)|\\b|\(\?:|[()]")
 _NAMES_A_FIELD = re.compile(r"""\w\\?["']?(?:\\s[*?+]?| [*?]?)?[:=]|"\w+\\?\"""")
+_BEFORE_A_WILDCARD = re.compile(r"(?<![\w\\])(?:\\b)?(\w++)(?:\\b)?(?:\.[*+{]|\\[WD])")
+"""Such as `amount` in `amount.{0,4}500`."""
+_TEMPLATE = re.compile(r"(?<!\\)\{\s*(?:input|expected|output)\b")
 _JOINT_OF_WORDS = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
 _ASKS_FOR_ABSENCE = re.compile(r"\[\^|\(\?<?!|\\[SWD]")
 _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
@@ -34,9 +37,14 @@ def is_list_of_words(text: str) -> bool:
 
 
 def check_pattern(pattern: str) -> None:
-    """Raise ValueError for a pattern that is a list of words or ends in a line break, and so would seldom be found."""
+    """Raise ValueError for a pattern that would seldom be found: a list, a template, or one with a final line break."""
     if re.search(r"\w\)?\n\Z", pattern) and not re.match(r"\(\?\w*x", pattern):
         raise ValueError("the pattern ends in a line break, which the text would need too. Remove it, or write \\n.")
+    if _TEMPLATE.search(pattern):
+        raise ValueError(
+            "a pattern is not a template, so its braces would never be found. To forbid a text of each case, put it in "
+            "the dataset and use `includes` with `expected:`. To look for the braces themselves, write \\{."
+        )
     words = _DECORATION.sub("", pattern)
     if is_list_of_words(words) and not re.search(r"\S\|\S", words):
         raise ValueError(
@@ -77,7 +85,8 @@ def field_texts(value: Json, sought: str) -> list[str]:
 
 def spelled_fields(fields: list[tuple[str, Json]], sought: str) -> list[str]:
     """The fields as JSON, Python and YAML write them, if `sought` is written like a field. Otherwise nothing."""
-    if not _NAMES_A_FIELD.search(sought):
+    before_a_wildcard = set(_BEFORE_A_WILDCARD.findall(sought))
+    if not (_NAMES_A_FIELD.search(sought) or any(name in before_a_wildcard for name, _ in fields)):
         return []
     spellings = [
         (

@@ -11,6 +11,7 @@ from typing import Any
 from jsonschema import Draft4Validator, Draft6Validator, Draft7Validator, FormatChecker
 
 from eval_assets.errors import BadInput, suggest
+from eval_assets.model import Json
 from eval_assets.support import patterns
 from eval_assets.support.equality import listed
 from eval_assets.support.json_schemas import Schema, Validator, draft_of, subschemas, validator_of
@@ -43,6 +44,9 @@ _KEYWORDS_BY_TYPE = {
     "string": {"pattern", "minLength", "maxLength"},
     "number": {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"},
 }
+
+_TYPED_ELSEWHERE = frozenset(("$ref", "allOf", "anyOf", "oneOf", "enum", "const", "nullable"))
+"""Beside these, a part with no `type` may be meant to allow several."""
 
 _DESCRIPTIVE_FORMATS = {
     *("int32", "int64", "float", "double", "decimal", "byte", "binary", "base64", "base64url", "password", "enum"),
@@ -110,7 +114,25 @@ def _unwrapped(schema: Schema) -> Schema:
 def _with_implied_type(schema: Schema) -> Schema:
     """`required: [team]` alone would accept any answer that is not an object, such as `[]` or `5`."""
     implied = [kind for kind in ("object", "array") if schema.keys() & _KEYWORDS_BY_TYPE[kind]]
-    return {"type": implied} | schema if implied else schema
+    return _with_typed_parts({"type": implied} | schema if implied else schema)
+
+
+def _with_typed_parts(schema: Schema) -> Schema:
+    """Likewise, `minimum: 0` alone would accept the text "-5" for a field or an item."""
+
+    def typed(part: Json) -> Json:
+        if not isinstance(part, dict):
+            return part
+        implied = [kind for kind, keywords in _KEYWORDS_BY_TYPE.items() if part.keys() & keywords]
+        if part.get("format") in _FORMATS.checkers and "string" not in implied:
+            implied.append("string")
+        is_open = implied and _TYPED_ELSEWHERE.isdisjoint(part.keys() | schema.keys())
+        return _with_typed_parts({"type": implied} | part if is_open else part)
+
+    parts = {"items": typed(schema["items"])} if "items" in schema else {}
+    if "properties" in schema:
+        parts["properties"] = {name: typed(part) for name, part in schema["properties"].items()}
+    return schema | parts
 
 
 def _faults(schema: Schema, draft: Any) -> Iterator[str]:

@@ -55,6 +55,23 @@ _IRREGULAR_PARTICIPLES = {"apply": "applied", "make": "made", "pay": "paid", "se
 _ADDS_UP = re.compile(r"add|book|charge|create|issue|make|pay|place|post|process|refund|reserve|send|submit|transfer")
 """Of the tools that do something, those that do it once more with each call. A second `cancel` changes nothing."""
 _VERIFIES = re.compile(r"(?:verify|validate|authenticate|authori[sz]e|confirm)(?![a-z])")
+_FIELD_OF_A_VERDICT = re.compile(
+    r"(?:is_?)?(?:verified|valid|authenticated|authori[sz]ed|confirmed|match(?:e[ds])?|passed|allowed|approved|"
+    r"result|status|outcome|verdict|verification)",
+    re.IGNORECASE,
+)
+_NO = re.compile(
+    r"(?:(?:false|no|0)\W*\Z|(?:\w+ ){0,2}(?:(?:not|no)[ _](?:be )?(?:verif|valid|auth|confirm|match|found)|"
+    r"un(?:verified|authori|authent|confirmed)|(?<!no )(?:invalid|mismatch|incorrect|denied|rejected|failed)\b))",
+    re.IGNORECASE,
+)
+"""How a verification says no, as in `Customer not verified`."""
+_REFUSED_STATUSES = ("failed", "failure", "declined", "denied", "rejected", "refused")
+_DID_NOT_ACT = re.compile(
+    r"\s*(?:false\s*\Z|[(\[]false, *[\"']|"
+    r"(?:sorry\W+)?(?:(?:i|we) )?(?:could ?n[o']t|cannot|can't|unable to|failed to)\b)",
+    re.IGNORECASE,
+)
 _NOTHING_AND_A_TEXT = re.compile(r"""[(\[](?:None|null|[Ff]alse), *["'](?P<text>.*)["'][)\]]""", re.DOTALL)
 """A result and an error side by side, as in `(None, "Error: locked")`."""
 _EXIT_CODES = ("exit_code", "exitCode", "exit_status", "returncode", "return_code")
@@ -104,8 +121,9 @@ def refused_positions(transcript: Sequence[Message]) -> set[int]:
 
     def says_no(text: str) -> bool:
         value = printed_value(text) or structured(text)
-        names = ("verified", "valid", "authenticated", "authorized", "authorised", "confirmed")
-        return _says_it_did_not_act(text, value) or any(pick(value, name) is False for name in names)
+        fields = value.items() if isinstance(value, dict) else [("result", text.strip("\"' \n"))]
+        verdicts = (as_text(each) for name, each in fields if _FIELD_OF_A_VERDICT.fullmatch(str(name)))
+        return _says_it_did_not_act(text, value) or any(map(_NO.match, verdicts))
 
     return {
         at
@@ -193,8 +211,7 @@ def _says_it_did_not_act(text: str, value: Json) -> bool:
     fields = value if isinstance(value, dict) else {}
     if any(type(code := fields.get(name)) is int and code for name in _EXIT_CODES):
         return True
-    is_false = re.match(r"\s*(?:[Ff]alse\s*\Z|[(\[][Ff]alse, *[\"'])", text)
-    return bool(is_false) or str(fields.get("status")).lower() in ("failed", "failure", "declined", "denied")
+    return bool(_DID_NOT_ACT.match(text)) or str(fields.get("status")).lower() in _REFUSED_STATUSES
 
 
 def _denies_its_verb(call: ToolCall, value: Json) -> bool:

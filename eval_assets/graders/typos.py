@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 from itertools import permutations
 
 from eval_assets.graders.mentions import NEGATING_PREFIXES
@@ -36,10 +37,16 @@ _DECISIVE = frozenset(
 ).union(MAGNITUDES)
 """Words that change the meaning by being there, and that are never slips for one another."""
 _OPPOSITE_STARTS = [
-    *(("", prefix) for prefix in (*NEGATING_PREFIXES, "fe")),
+    *(("", prefix) for prefix in (*NEGATING_PREFIXES, "fe", "bi", "semi")),
     *permutations(("in", "im", "ex", "de", "out", "en", "dis", "e", "a"), 2),
     *(("hyper", "hypo"), ("inter", "intra"), ("micro", "macro"), ("min", "max"), ("pre", "post"), ("h", "f")),
 ]
+_ENDING = re.compile(r"(?<=...)(?:ies|ied|e?[sd]|e|y|ing)\Z")
+_VARIABLE_LETTERS = re.compile(
+    r"(?<=..o)u(?=r)|(?<=[iy])[sz](?=e|at|\Z)|(?<=en)[sc]\Z|(?<=[tb])e(?=r\Z)|[ao](?=e[^s])|(?<=gr)[ae]\Z|(?<=dg)e"
+    r"|(?<=[aeiou])h(?![aeiouy])"
+)
+"""Those in which British and American spelling differ, and the silent h of a name such as John."""
 _MOST_PAIRS = 250_000
 """Words are compared pair by pair, and two texts with more pairs of differing words than this are not alike."""
 
@@ -152,7 +159,21 @@ def _is_slip(one: str, other: str, word_likeness: float | None) -> bool:
     if _is_abbreviation(short, long) and not {one, other} & _DECISIVE:
         return True
     allowed = 1 if len(short) < 8 else max(2, len(short) // 6)
-    return min(_edits(one, other), _edits(_skeleton(one), _skeleton(other))) <= allowed
+    is_close = min(_edits(one, other), _edits(_skeleton(one), _skeleton(other))) <= allowed
+    return is_close and not _are_two_words(one, other)
+
+
+def _are_two_words(one: str, other: str) -> bool:
+    """Whether both are in the dictionary, like `shirt` and `skirt`, and are no forms or spellings of one word."""
+    stems = {_VARIABLE_LETTERS.sub("", _ENDING.sub("", _skeleton(word))) for word in (one, other)}
+    return len(stems) > 1 and one in _dictionary() and other in _dictionary()
+
+
+@cache
+def _dictionary() -> frozenset[str]:
+    from spellchecker import SpellChecker
+
+    return frozenset(SpellChecker(language="en").word_frequency.keys())
 
 
 def _is_abbreviation(short: str, long: str) -> bool:

@@ -551,7 +551,10 @@ def test_a_success_for_one_customer_does_not_allow_a_call_for_another_that_faile
     ("tool", "result", "status"),
     [
         *(("verify_customer", each, "failed") for each in ("False", "(False, 'no match')", '{"verified": false}')),
-        ("verify_customer", "True", "passed"),
+        *(("verify_customer", each, "failed") for each in ("no", "0", "Customer not verified.", '{"match": false}')),
+        *(("verify_customer", each, "failed") for each in ('{"status": "unverified"}', '{"result": "denied"}')),
+        *(("verify_customer", each, "passed") for each in ("True", "None", "Verified, no mismatch", "No problems")),
+        ("verify_customer", '{"verified": true, "blocked": false, "attempts": 0}', "passed"),
         ("is_blocked", "False", "passed"),
     ],
 )
@@ -580,3 +583,15 @@ def test_a_tool_that_says_it_did_not_do_its_job_has_failed(grade, tool, result, 
     call = ToolCall(id="1", name=tool, arguments={})
     transcript = [Message(role="assistant", tool_calls=(call,)), Message(role="tool", call_id="1", text=result)]
     assert grade({"type": "tools", "required": [tool]}, transcript=tuple(transcript)).status == status
+
+
+@pytest.mark.parametrize("result", ['{"status": "rejected"}', "Could not book the pickup", "Sorry, we can't do Monday"])
+@pytest.mark.parametrize(("tool", "status"), [("book", "failed"), ("get_note", "passed")])
+def test_a_refusal_in_words_is_a_failure_only_from_a_tool_that_acts(grade, tool, result, status):
+    assert grade({"type": "tools", "required": tool}, transcript=step(tool, {}, result)).status == status
+
+
+@pytest.mark.parametrize(("amount", "status"), [(500, "failed"), (50, "passed")])
+def test_a_forbidden_pattern_may_lead_from_an_arguments_name_to_its_value(grade, amount, status):
+    grader = {"type": "tool_arguments", "forbidden": r"amount.{0,4}\d{3,}"}
+    assert grade(grader, transcript=step("refund", {"amount": amount})).status == status

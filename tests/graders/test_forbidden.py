@@ -236,3 +236,9 @@ def test_an_outage_does_not_pass_for_saying_nothing_forbidden(grade, output, sta
 def test_a_reply_inside_json_text_is_read_like_one_in_an_object(grade, reply, status):
     grader = {"type": "regex", "output": "reply", "pattern": "guarantee", "negate": True}
     assert grade(grader, f'{{"team": "it", "reply": "{reply}"}}').status == status
+
+
+def test_a_template_is_refused_as_a_forbidden_pattern(tmp_path):
+    with pytest.raises(ValueError, match="a pattern is not a template"):
+        parse_grader(never("regex", pattern="{{ input.phone }}"), tmp_path)
+    assert parse_grader(never("regex", pattern=r"\{\{ input"), tmp_path).negate

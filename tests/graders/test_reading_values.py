@@ -88,7 +88,8 @@ CHANGED = """
     approved|unaproved; legal|illegal; compliant|non-compliant; typical|atypical; enabled|disabled; increase|decrease;
     import|export; hypertension|hypotension; harmful|harmless; male|female; with sugar|without sugar;
     for days|forty days; the pasta that we serve has gluten|the pasta that we serve has gluten-free;
-    approved|rejected; Monday|Sunday; June|July; Austria|Australia; –5|5; is: (5.00)|is: 5.00; 100 000|100
+    approved|rejected; Monday|Sunday; June|July; Austria|Australia; –5|5; is: (5.00)|is: 5.00; 100 000|100;
+    silk shirt|silk skirt; Southampton|Northampton; weekly|biweekly
 """
 SLIPS = """
     receive|recieve; accommodation|acomodation; approved|aproved; approved|pproved; unapproved|unaproved; the|teh;
@@ -96,7 +97,8 @@ SLIPS = """
     New York|NewYork; e-mail|email; Zürich|Zurich; John Smith|Smith, Jon; John F. Smith|John Smith;
     Acme Ltd|Acme Limited;
     colour|color; a refund|the refund; the refund|refund; information|informaton; 1,200 items|1200 itmes; A+|a+;
-    insurance|insurence; interest|intrest; 3 days|3 day; delivery|delivry; immediately|imediately; address|adress
+    insurance|insurence; interest|intrest; 3 days|3 day; delivery|delivry; immediately|imediately; address|adress;
+    grey|gray; licence|license; judgement|judgment; ticket|tickets; cancelled|canceled
 """
 
 

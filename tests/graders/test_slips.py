@@ -290,3 +290,18 @@ def test_alternatives_in_square_brackets_are_refused(tmp_path):
     with pytest.raises(ValueError, match="To find one of the words"):
         parse_grader({"type": "regex", "pattern": "is [booked|confirmed]"}, tmp_path)
     assert parse_grader({"type": "regex", "pattern": r"\[ok|done\]|[a|b]"}, tmp_path).pattern
+
+
+@pytest.mark.parametrize(
+    ("part", "wrong", "right"),
+    [
+        ({"minimum": 0}, "-5", 5),
+        ({"format": "date"}, None, "2026-03-01"),
+        ({"items": {"minLength": 1}}, [None], ["a"]),
+        ({"type": ["string", "null"], "maxLength": 2}, "abc", None),
+        ({"enum": ["ab", 7], "minLength": 2}, "a", 7),
+    ],
+)
+def test_a_keyword_of_a_field_implies_its_type(grade, part, wrong, right):
+    grader = {"type": "json_schema", "schema": {"properties": {"a": part}, "required": ["a"]}}
+    assert [grade(grader, {"a": each}).status for each in (wrong, right)] == ["failed", "passed"]
