@@ -122,6 +122,8 @@ class Document:
             self.lines[(*key, name.value)] = name.start_mark.line + 1
             if node.flow_style and value.value == "":
                 self._after_comma.add((*key, name.value))
+            elif slip := yaml_slips.empty_rule((*key, name.value), value):
+                raise BadInput(self.problem((*key, name.value), slip))
             if (built := self._build(value, (*key, name.value), loader)) is not _ABSENT:
                 mapping[name.value] = built
         for name, value in merged.value if key[-2:-1] == ("graders",) else ():

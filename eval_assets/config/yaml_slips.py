@@ -30,6 +30,15 @@ def run_together_key(name: yaml.Node, value: yaml.Node, *, is_header: bool) -> s
     return meant[1] if meant and value.value == "" and value.tag == _NULL else None
 
 
+def empty_rule(key: tuple[str | int, ...], value: yaml.Node) -> str | None:
+    """A skill, a gate or a bound that is left with no value, as when the lines under it are commented out."""
+    path = key[2:] if key[0] == "tiers" else key
+    is_rule = len(path) > 1 and path[0] in ("skills", "gates") and "graders" not in path
+    if is_rule and value.value == "" and value.tag == _NULL:
+        return "this key has no value, which would remove it. Give it one, delete the line, or write null to remove it."
+    return None
+
+
 def option_slip(option: str, node: yaml.Node, grader: dict[str, object], source: str) -> str | None:
     """What is wrong with the value of a grader's option, and the cure."""
     if option not in _TEXT_OPTIONS:

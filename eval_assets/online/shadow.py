@@ -21,8 +21,11 @@ from eval_assets.privacy.redaction import Redactor
 from eval_assets.privacy.spelling import ClearedText
 from eval_assets.production.importers import read_spans
 from eval_assets.production.reservoir import TraceSample
+from eval_assets.support.empty_replies import is_reply_field
 from eval_assets.support.equality import same
+from eval_assets.support.failure_reports import reports_only_an_outage
 from eval_assets.support.fan_out import map_concurrently
+from eval_assets.support.json_text import structured
 
 Winner: TypeAlias = Literal["production", "candidate", "tie", "unknown"]
 
@@ -112,7 +115,7 @@ async def shadow(
             trials = await with_refusal_reworded(running, lambda text: redactor.refusal(text, ClearedText(), drawn))
     else:
         trials = list(filter(None, map(_recorded, drawn)))
-    rows = [_row(trace, trial, spec, redactor) for trace, trial in zip(drawn, trials, strict=True)]
+    rows = [_row(trace, _crashed_if_down(trial), spec, redactor) for trace, trial in zip(drawn, trials, strict=True)]
     _check_fields(rows, spec)
 
     counts, labelled, days = _counts(rows), _labelled(rows, spec), 1
@@ -182,6 +185,15 @@ def _recorded(trace: Trace) -> Trial | None:
     if output is None and not error:
         return None
     return Trial(case_id=trace.id, trial=0, status="crashed" if error else "completed", output=output, error=error)
+
+
+def _crashed_if_down(trial: Trial) -> Trial:
+    """A reply such as "Something went wrong" is no success, even where production said the same."""
+    output = structured(trial.output)
+    replies = [each for name, each in output.items() if is_reply_field(name)] if isinstance(output, dict) else []
+    if trial.status == "completed" and any(map(reports_only_an_outage, [output, *replies])):
+        return replace(trial, status="crashed", error="the reply only reports a fault")
+    return trial
 
 
 def _fields(output: Json, spec: Shadow) -> dict[str, Json]:

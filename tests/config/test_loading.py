@@ -209,3 +209,13 @@ CHAT = "{chat: {provider: openai, model: m, base_url: 'http://127.0.0.1:1'}"
 def test_only_an_untimed_model_may_climb_past_the_default_concurrency(project, target, more, trials, judge):
     tier = load(project, BASE.replace('{python: "agent:handle"}', target) + more).tier("prime")
     assert (tier.trial_concurrency, tier.limits.model_concurrency) == (trials, judge)
+
+
+@pytest.mark.parametrize("lines", ["price:", "price:\n        gate:", "price:\n        gate:\n          min:"])
+def test_a_rule_is_removed_by_null_and_not_by_leaving_its_value_out(tmp_path, lines):
+    path = tmp_path / "evals.yaml"
+    path.write_text(f"tiers:\n  release:\n    skills:\n      {lines}\n")
+    with pytest.raises(BadInput, match="this key has no value, which would remove it"):
+        read_document(path)
+    path.write_text(f"tiers:\n  release:\n    skills:\n      {lines} null\n")
+    assert "price" in read_document(path).data["tiers"]["release"]["skills"]

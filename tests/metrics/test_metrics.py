@@ -106,6 +106,14 @@ def test_nothing_to_find_has_no_f1_but_is_right_as_a_slice():
     assert card(results, rules).verdict == "pass"
 
 
+@pytest.mark.parametrize("kind", ["tag", "tenant"])
+def test_a_floor_for_one_slice_counts_its_rows_in_any_letter_case(kind):
+    rules = rules_of({"s": {"gate": {"slices": {f"{kind}:urgent": 0.9}}}})
+    cases = [case(number, tags=(name,), tenant=name) for number, name in enumerate(["urgent", "Urgent"])]
+    scorecard = card(graded(rules, cases, [["yes"], ["no"]]), rules)
+    assert (scorecard.verdict, scorecard.skills["s"].slices[kind]["urgent"].n) == ("fail", 2)
+
+
 def one_label(shares, accuracy):
     def draw(draws):
         [label] = draws.choices(ascii_lowercase[: len(shares)], shares)

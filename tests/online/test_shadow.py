@@ -29,6 +29,12 @@ def row(id, output="a", candidate="a", candidate_error=None, **fields):
     return Trace(id=str(id), time=None, output=output, extra=extra, **{"input": "question"} | fields)
 
 
+@pytest.mark.parametrize("reply", ["Sorry, something went wrong. Please try again later.", {"reply": "Error: timeout"}])
+def test_a_candidate_that_only_reports_a_fault_fails_though_production_agrees(reply):
+    report = run([row(number, reply, reply) for number in range(90)])
+    assert (report.verdict, report.success.value) == ("fail", 0)
+
+
 def test_rows_side_by_side():
     ours, theirs = {"team": "ops", "n": 1}, {"team": "billing", "n": "1"}
     report = run(

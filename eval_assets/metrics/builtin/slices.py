@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import field_validator
@@ -157,10 +157,11 @@ def _slices(skill: ScoredSkill) -> dict[str, dict[str, _Slice]]:
     skill also scores rows without a label.
     """
     groups: dict[str, dict[str, list[LedgerRow]]] = {"tenant": {}, "tag": {}, "stratum": {}}
+    tenant_name, tag_name = (_spelling_in_floors(skill, kind) for kind in ("tenant", "tag"))
     for row in skill.rows:
         if row.case.tenant is not None:
-            groups["tenant"].setdefault(row.case.tenant, []).append(row)
-        for tag in set(row.case.tags):
+            groups["tenant"].setdefault(tenant_name(row.case.tenant), []).append(row)
+        for tag in set(map(tag_name, row.case.tags)):
             groups["tag"].setdefault(tag, []).append(row)
     for row in skill.all_rows:
         if row.case.stratum and row.outcomes and row.case.variant is None:
@@ -170,12 +171,20 @@ def _slices(skill: ScoredSkill) -> dict[str, dict[str, _Slice]]:
     ):
         for row in groups["stratum"].get("supplement", ()):
             if row.case.tenant is not None:
-                groups["tenant"].setdefault(row.case.tenant, []).append(row)
+                groups["tenant"].setdefault(tenant_name(row.case.tenant), []).append(row)
     return {
         kind: {value: _Slice(score_of_rows(skill, rows), rows) for value, rows in sorted(by_value.items())}
         for kind, by_value in groups.items()
         if by_value
     }
+
+
+def _spelling_in_floors(skill: ScoredSkill, kind: str) -> Callable[[str], str]:
+    """Gives a value in the letter case of its own floor, so that a row tagged `Urgent` counts for `tag:urgent`."""
+    floors = map(_kind_and_value, skill.spec.gate.slices if skill.spec.gate else ())
+    named = {value for its_kind, value in floors if its_kind == kind and value}
+    by_folded = {value.casefold(): value for value in sorted(named)}
+    return lambda value: value if value in named else by_folded.get(value.casefold(), value)
 
 
 def _kind_and_value(key: str) -> tuple[str, str | None]:
