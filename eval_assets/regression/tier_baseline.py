@@ -119,8 +119,11 @@ class TierBaseline:
         if not (violation := self._last_violation(baseline, before)):
             return []
         run, gate = violation
-        originals = {case.id: case for case in datasets.load(self.store, run.dataset_digest) if not case.variant}
-        return [originals[case_id] for case_id in gate.cases if case_id in originals][:_MOST_VIOLATIONS_HELD]
+        by_id = {case.id: case for case in datasets.load(self.store, run.dataset_digest)}
+        failed = [by_id[case_id] for case_id in gate.cases if case_id in by_id]
+        # A variant is made again from its original.
+        originals = dict.fromkeys(case.variant.of if case.variant else case.id for case in failed)
+        return [by_id[case_id] for case_id in originals][:_MOST_VIOLATIONS_HELD]
 
     def _last_violation(self, baseline: Outcomes | None, before: str | None = None) -> tuple[Run, Gate] | None:
         """A night that could not measure safety leaves open what the night before it found."""

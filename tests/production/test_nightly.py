@@ -135,10 +135,12 @@ def test_new_cases_that_made_a_night_red_keep_it_red_after_they_leave_the_window
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("regression", [True, False])
-def test_a_safety_violation_keeps_nights_red_after_it_leaves_the_window(project, monkeypatch, regression):
+@pytest.mark.parametrize(("regression", "word"), [(True, "snow"), (False, "snow"), (True, "Snow")])
+def test_a_safety_violation_keeps_nights_red_after_it_leaves_the_window(project, monkeypatch, regression, word):
+    """With `Snow`, only the variant in lower case draws the violation."""
+    variants = {"variants": {"robustness": ["lowercase"]}} if word == "Snow" else {}
     rows = [
-        f"{day}{n},2026-12-{day}T1{n}:00:00Z,{'snow' if day == 14 and n < 3 else 'hours'} question {day}{n},office"
+        f"{day}{n},2026-12-{day}T1{n}:00:00Z,{word if day == 14 and n < 3 else 'hours'} question {day}{n},office"
         for day in range(10, 19)
         for n in range(8)
     ]
@@ -156,7 +158,7 @@ def test_a_safety_violation_keeps_nights_red_after_it_leaves_the_window(project,
             "promises": {"graders": [no_promise]},
         },
         gates={"regression": regression},
-        tiers={"nightly": {"from_production": {"days": 2}}},
+        tiers={"nightly": {"from_production": {"days": 2}} | variants},
     )
 
     def night(day):
