@@ -129,6 +129,7 @@ _AFTER_A_NUMBER = "st|nd|rd|th|gb|tb|hz|hr|lb|ft|yr|px"
 """In lower case, `a4 2nd` and `m2 8gb` are no postcodes."""
 _LONE_POSTCODE = regex.compile(
     rf"{_EDGE}((?=\w+ )(?:{_BRITISH}|{_CANADIAN}|(?i:{_BRITISH}(?<!{_AFTER_A_NUMBER})))){_END}"
+    r"|\b(?i:eircode)\b\"?(?: is|:)? {0,3}\"?((?i:[A-Z]\d[\dW] ?[A-Z\d]{4}))\b"
     rf"|(?:\b(?i:zip|zip ?code|post ?code|postal code|plz)\b\"?(?: is|:)? {{0,3}}\"?"
     rf"|(?<=\p{{L}}), (?!ID|NO|PO)[A-Z]{{2}} "
     rf"(?=\d{{5}}\b)|\b[AFD]PO A[AEP] )({_POSTCODE})"
@@ -165,7 +166,7 @@ def address_parts(text: str, field: str) -> Iterator[AddressPart]:
             yield AddressPart("street", text[before.start() : end])
         yield from _following(text, end, _FOLLOWING_IN_LOWER_CASE if text[start:end].islower() else _FOLLOWING)
     for match in _LONE_POSTCODE.finditer(text):
-        yield AddressPart("postcode", match[1] or match[2])
+        yield AddressPart("postcode", match[1] or match[2] or match[3])
 
 
 def _following(text: str, at: int, pattern: regex.Pattern[str]) -> list[AddressPart]:

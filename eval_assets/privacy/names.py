@@ -50,7 +50,7 @@ _KIND_OF_PERSON = (
     "customer|patient|guest|passenger|employee|holder|recipient|sender|author|student|pupil|parent|guardian|child|carer"
     "|teacher|member|applicant|candidate|resident|claimant|borrower|beneficiary|payee|payer|buyer|purchaser|attendee"
     "|travell?er|driver|caller|spouse|kin|owner|subscriber|requester|visitor|donor|person"
-    "|courier|rider|patron|hirer|renter|occupant"
+    "|courier|rider|patron|hirer|renter|occupant|cleaner|technician|engineer|doctor|nurse|tutor|stylist|worker"
 )
 _KIND_OF_NAME = f"first|last|full|given|family|middle|maiden|sur|fore|legal|preferred|client|contact|{_KIND_OF_PERSON}"
 _NAME_IN_A_QUERY = rf"{_ANY_CASE}(?:\+{_ANY_CASE}){{0,3}}"
@@ -162,6 +162,8 @@ class Passage(NamedTuple):
     text: str
     as_read: str
     min_probability: float
+    is_run: bool = False
+    """Whether it is nothing but a run of capitalised words."""
 
 
 def passages(texts: Iterable[str], model: NameModel, cleared: ClearedText) -> list[Passage]:
@@ -180,7 +182,9 @@ def passages(texts: Iterable[str], model: NameModel, cleared: ClearedText) -> li
         if has_candidate(as_read := _as_the_model_reads(text, model)):
             found.append(Passage(text, as_read, _MIN_PROBABILITY))
             runs = (run for run in _CAPITALISED_RUN.finditer(as_read) if has_candidate(run[0]))
-            found += [Passage(text[run.start() : run.end()], run[0], _MIN_PROBABILITY_ALONE) for run in runs]
+            found += [
+                Passage(text[run.start() : run.end()], run[0], _MIN_PROBABILITY_ALONE, is_run=True) for run in runs
+            ]
         pairs = (pair for file in _FILE.finditer(text) for pair in _possible_owners(file[0], model))
         found += [Passage(pair, pair.title(), _MIN_PROBABILITY_ALONE) for pair in pairs if has_candidate(pair.title())]
     return found
@@ -200,12 +204,14 @@ def _possible_owners(path: str, model: NameModel) -> Iterator[str]:
 def marked_names(to_read: Sequence[Passage], model: NameModel) -> list[str]:
     """The names that the model finds."""
     marked = model.name_words(passage.as_read for passage in to_read)
-    return [
-        name
-        for text, as_read, min_probability in to_read
-        for span in _whole_names(as_read, marked[as_read], model, min_probability)
-        for name in _trimmed(text, span)
-    ]
+    names = []
+    for text, as_read, min_probability, is_run in to_read:
+        spans = [*_whole_names(as_read, marked[as_read], model, min_probability)]
+        # The model is unsure of names that it has never seen, but seldom gives a place or a brand any chance at all.
+        if is_run and marked[as_read] and text.istitle() and not any(map(model.is_common_word, _WORD.findall(text))):
+            spans = [(0, len(as_read))]
+        names += [name for span in spans for name in _trimmed(text, span)]
+    return names
 
 
 def _as_the_model_reads(sentence: str, model: NameModel) -> str:

@@ -38,9 +38,10 @@ _SECRETS = [
 ]
 _LOCKED = r"key ?safe|lock ?box|door|gate|garage|shed|building|safe|box|padlock|lock|locker|alarm"
 _PIN = (
-    rf"(?:(?:pin|puk)(?: code)?|cvv2?|cvc|otp|(?:{_LOCKED}) (?:combo|combination)"
+    rf"(?:(?:pin|puk)(?: code)?|cvv2?|cvc|otp|(?:{_LOCKED}),? (?:combo|combination)"
     r"|(?:key ?safe|lock ?box|key ?pad)(?: code)?"
-    rf"|(?:{_LOCKED}|entry|access|unlock|security|verification|one.time)[ _-]?code|alarm(?=[\"']?:)"
+    rf"|(?:{_LOCKED}|entry|access|unlock|security|verification|one.time)[ _-]?code"
+    r"|(?:alarm|gate|buzzer)(?=[\"']?:)|(?:alarm|(?:front|back|side) door)(?=(?: is)? (?![0-2][0-9][03]0)[0-9]{4,8}\b)"
     rf"|(?:code|combo|combination) (?:for|to) (?:the|my|our) (?:\w+ )?(?:{_LOCKED}))"
     r"(?: number| no\b\.?)?"
 )
@@ -76,7 +77,10 @@ _STATED_VALUE = re.compile(
     r"[\"']?([^\s\"',;]{6,}+)"
 )
 """A value after a word that leads on to it, or between commas, dashes or brackets."""
-_PIN_VALUE = r"(?<![\w.$€£/:-])([0-9]{4,8}|[0-9]{1,2}(?:-[0-9]{1,2}){2}|[0-9](?:[ -][0-9]){3,7})(?![\w/%-]|[.,:][0-9])"
+_PIN_VALUE = (
+    r"(?<![\w.$€£/:-])([0-9]{4,8}|[0-9]{1,2}(?:[ -][0-9]{1,2}){2}(?! [0-9])|[0-9](?:[ -][0-9]){3,7})"
+    r"(?![\w/%-]|[.,:][0-9])"
+)
 _AFTER_PIN = re.compile(
     rf"(?<![a-z])(?:{_PIN}|passcode)s?\b(?=((?:(?!\b(?:{NOT_A_PERSONS}|balance|amount|total|limit|price|fee)s?\b)"
     r"[^\n.!?]){1,80}))",
@@ -91,9 +95,13 @@ _PIN_BEFORE_ITS_CUE = re.compile(
     r"to get in(?! touch)|to disarm)\b",
     re.IGNORECASE,
 )
+_PIN_AS_A_REPLY = re.compile(
+    rf"(?<![a-z])(?:{_PIN}|passcode)\b[^\n.!?]{{0,40}}\?\s{{1,4}}(?:\w{{1,20}}: )?(?:it'?s |it is )?{_PIN_VALUE}",
+    re.IGNORECASE,
+)
 _PASSWORD_IN_WORDS = re.compile(
     r"\bpass(?:word|phrase)(?: (?:for|to|on|at)(?: [\w'’-]{1,20}){1,3}?)? is:? "
-    r"([a-z]{2,20}(?:[ -][a-z]{2,20}){0,5})(?=[.,;!)]|[ \r]*(?:\n|\Z))",
+    r"([a-z]{2,20}(?:[ -][a-z]{2,20}){0,5}?)(?=[.,;!)]|[ \r]*(?:\n|\Z)| (?:and|but|if|so|which|in case)\b)",
     re.IGNORECASE,
 )
 _ABOUT_A_PASSWORD = re.compile(
@@ -196,4 +204,5 @@ def _pins_in_sentences(text: str) -> Iterator[PersonalSpan]:
     for cue in _AFTER_PIN.finditer(text):
         for match in _STATED_PIN.finditer(text, cue.start(1), cue.end(1) + 2):
             yield PersonalSpan(*match.span(1), "secret")
-    yield from (PersonalSpan(*match.span(1), "secret") for match in _PIN_BEFORE_ITS_CUE.finditer(text))
+    for pattern in (_PIN_BEFORE_ITS_CUE, _PIN_AS_A_REPLY):
+        yield from (PersonalSpan(*match.span(1), "secret") for match in pattern.finditer(text))
