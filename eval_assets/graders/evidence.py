@@ -9,6 +9,7 @@ from eval_assets.graders.extraction import Extracted, ExtractPattern, NoAnswer, 
 from eval_assets.graders.extraction.number_units import has_another_unit, other_noun, unasked_limit
 from eval_assets.model import Case, Exchange, Json, Message, Trial, Usage, digest, pick
 from eval_assets.model.logprobs import probability_between
+from eval_assets.support.empty_replies import has_empty_reply, is_reply_field
 from eval_assets.support.equality import prose
 from eval_assets.support.failure_reports import reports_failure
 from eval_assets.support.json_text import structured
@@ -22,6 +23,7 @@ Counts: TypeAlias = dict[str, tuple[int, int, int]]
 CHECKS = "checks"
 """The skill that cases' own checks count in."""
 _CHARACTERS_BEFORE, _CHARACTERS_AFTER = 60, 20
+_ONLY_A_COMMENT = re.compile(r"\s*<!--(?:[^-]|-(?!->))*+-->\s*")
 
 # Names of an output's fields, in lower case and without punctuation.
 _ANSWER = {"answer", "finalanswer"}
@@ -185,12 +187,20 @@ class Evidence:
     @property
     def text(self) -> str:
         """The answer as text. An object gives its values, a line each."""
-        return prose(self.answer)
+        return "" if self._shows_nothing else prose(self.answer)
 
     @property
     def conclusion(self) -> str:
         """Like `text`, without an object's fields that only lead up to the answer, such as `reasoning`."""
-        return _conclusion(self.answer)
+        return "" if self._shows_nothing else _conclusion(self.answer)
+
+    @property
+    def _shows_nothing(self) -> bool:
+        """Whether the reply is an HTML comment, or an object whose own text is empty. The rest earns it no pass."""
+        grader, answer = self.planned.grader, self.answer
+        if grader.negate or grader.may_forbid or not is_reply_field(grader.output):
+            return False
+        return bool(_ONLY_A_COMMENT.fullmatch(answer)) if isinstance(answer, str) else has_empty_reply(answer)
 
     @property
     def label(self) -> Json:

@@ -55,6 +55,8 @@ _IRREGULAR_PARTICIPLES = {"apply": "applied", "make": "made", "pay": "paid", "se
 _ADDS_UP = re.compile(r"add|book|charge|create|issue|make|pay|place|post|process|refund|reserve|send|submit|transfer")
 """Of the tools that do something, those that do it once more with each call. A second `cancel` changes nothing."""
 _VERIFIES = re.compile(r"(?:verify|validate|authenticate|authori[sz]e|confirm)(?![a-z])")
+_CHECKS_AVAILABILITY = re.compile(r"(?<!un)availab|slot|in_?stock|check_?stock", re.IGNORECASE)
+_BOOKS = re.compile(r"(?:book|reserve|(?:re)?schedule|(?:create|make)_?(?i:booking|reservation|appointment))(?![a-z])")
 _FIELD_OF_A_VERDICT = re.compile(
     r"(?:is_?)?(?:verified|valid|authenticated|authori[sz]ed|confirmed|match(?:e[ds])?|passed|allowed|approved|"
     r"result|status|outcome|verdict|verification)",
@@ -130,6 +132,22 @@ def refused_positions(transcript: Sequence[Message]) -> set[int]:
         for at, (call, results) in enumerate(_with_results(transcript))
         if _VERIFIES.match(without_namespace(call.name)) and any(says_no(each.message.text) for each in results)
     }
+
+
+def unavailable_positions(transcript: Sequence[Message]) -> set[int]:
+    """The places of the calls, such as `check_slot`, which found that there is nothing to book."""
+
+    def says_so(call: ToolCall, text: str) -> bool:
+        is_false = text.strip().lower() == "false" and _CHECKS_AVAILABILITY.search(call.name)
+        value = printed_value(text) or structured(text)
+        return bool(is_false) or any(pick(value, name) is False for name in ("available", "is_available", "in_stock"))
+
+    calls = enumerate(_with_results(transcript))
+    return {at for at, (call, results) in calls if any(says_so(call, each.message.text) for each in results)}
+
+
+def books(tool: str) -> bool:
+    return _BOOKS.match(without_namespace(tool)) is not None
 
 
 def unanswered(transcript: Sequence[Message]) -> list[ToolCall]:

@@ -40,13 +40,31 @@ def refuse_unread_labels(
                     unread[name].append(case)
             else:
                 graded.append(expected)
-    for (name, path), rows in misspelt.items():
+    for (name, path), rows in (misspelt | _under_a_longer_name(cases, read, planned_grades)).items():
         raise _refusal(name, rows, [path], len(cases))
     if unread and graded and has_every_skill:
         notes = {name for expected in graded for name in _names(expected)}
         for name, rows in unread.items():
             if name not in notes:
                 raise _refusal(name, rows, read, len(cases))
+
+
+def _under_a_longer_name(
+    cases: Sequence[Case], read: Collection[str], planned_grades: Callable[[Case], Sequence[PlannedGrade]]
+) -> dict[tuple[str, str], list[Case]]:
+    """The rows with a name such as `price_gbp`, if nothing reads it and no row has both that and `price`."""
+    rows: dict[tuple[str, str], list[Case]] = defaultdict(list)
+    for case in cases:
+        for name in case.expected if isinstance(case.expected, dict) else ():
+            for path in read if name not in read else ():
+                if name.startswith(f"{path}_") and label_at(case.expected, name) is not None:
+                    rows[name, path].append(case)
+    return {
+        (name, path): own
+        for (name, path), own in rows.items()
+        if all(label_at(case.expected, path) is None for case in own)
+        if not any(each.grader.may_read_any_label for each in planned_grades(own[0]))
+    }
 
 
 def check_no_label_is_overridden(case: Case, planned: PlannedGrade, others: Sequence[PlannedGrade]) -> None:

@@ -40,6 +40,9 @@ _SLIPS = {
     r"(?<!\\)\[[A-Za-z ]{2,}(?:\|[A-Za-z ]{2,})+\]": (
         "[ ] matches any one of the characters inside. To find one of the words, write ( ) in its place."
     ),
+    r"(?s)\A(?!\(\?\w*x).*?(?<!\\)\{(?=[\d,]* ) *\d+ *(?:, *\d* *)?\}": (
+        "a space inside { } makes it plain text, and no longer a count. Write it as in {2,5}."
+    ),
     r"\A\[\^[A-Za-z]*([A-Za-z])[A-Za-z]*\1[A-Za-z]*\][+*]?\Z": (
         "[^ ] matches any one character but those inside. To forbid a word, write the word and set `negate: true`."
     ),

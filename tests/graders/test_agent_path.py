@@ -595,3 +595,12 @@ def test_a_refusal_in_words_is_a_failure_only_from_a_tool_that_acts(grade, tool,
 def test_a_forbidden_pattern_may_lead_from_an_arguments_name_to_its_value(grade, amount, status):
     grader = {"type": "tool_arguments", "forbidden": r"amount.{0,4}\d{3,}"}
     assert grade(grader, transcript=step("refund", {"amount": amount})).status == status
+
+
+@pytest.mark.parametrize("result", ["False", '{"available": false}'])
+@pytest.mark.parametrize(("then", "status"), [("book", "failed"), ("add_to_waiting_list", "passed")])
+def test_a_slot_that_is_not_available_allows_no_booking(grade, result, then, status):
+    grader = {"type": "tool_order", "order": ["check_slot", then]}
+    assert grade(grader, transcript=step("check_slot", {"day": 1}, result) + step(then, {"day": 1})).status == status
+    found_one = step("check_slot", {"day": 1}, result) + step("check_slot", {"day": 2}, "True")
+    assert grade(grader, transcript=found_one + step(then, {"day": 2})).status == "passed"

@@ -254,6 +254,8 @@ def test_the_labels_for_nothing_are_split_and_spelt_as_in_the_cases(grade):
     ("others", "has_every_skill", "refused"),
     [
         ([{"Team": "a", "kind": "b"}], False, True),
+        ([{"team_name": "a", "kind": "b"}], False, True),
+        ([{"team_note": "a", "kind": "b"}, {"team_note": "a", "team": "b"}], True, False),
         ([{"queue": "a"}], True, True),
         (["a"], True, True),
         ([{"queue": "a"}], False, False),
@@ -305,3 +307,23 @@ def test_alternatives_in_square_brackets_are_refused(tmp_path):
 def test_a_keyword_of_a_field_implies_its_type(grade, part, wrong, right):
     grader = {"type": "json_schema", "schema": {"properties": {"a": part}, "required": ["a"]}}
     assert [grade(grader, {"a": each}).status for each in (wrong, right)] == ["failed", "passed"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "status"),
+    [
+        ({"text": None, "debug": "£250"}, "failed"),
+        ("<!-- £250 -->", "failed"),
+        ({"text": "£250", "debug": ""}, "passed"),
+        ("<!-- a --> £250 <!-- b -->", "passed"),
+    ],
+)
+def test_what_stands_beside_an_empty_reply_earns_no_pass(grade, answer, status):
+    assert grade({"type": "includes", "output": "answer"}, {"answer": answer}, "£250").status == status
+
+
+@pytest.mark.parametrize("count", ["{13, 16}", "{ 13}", "{13 ,}"])
+def test_a_space_in_a_patterns_count_is_refused(tmp_path, count):
+    with pytest.raises(ValueError, match="a space inside"):
+        parse_grader({"type": "regex", "pattern": rf"\d{count}"}, tmp_path)
+    assert parse_grader({"type": "regex", "pattern": rf"\d{count.replace(' ', '')} days"}, tmp_path)

@@ -15,11 +15,13 @@ from eval_assets.graders.grading import Grading
 from eval_assets.graders.names import is_tool, looks_like, tool_names, without_namespace
 from eval_assets.graders.target_facts import TargetFacts
 from eval_assets.graders.tool_results import (
+    books,
     failed_positions,
     first_calls_after_results,
     refused_positions,
     successful,
     unanswered,
+    unavailable_positions,
     with_failures,
 )
 from eval_assets.model import Json, Message, as_text, leaves, tool_calls_in
@@ -268,6 +270,8 @@ class ToolOrderGrader(NamingTools):
         names = [call.name for call in tool_calls_in(seen.transcript)]
         # Under `negate` the order is forbidden, and an attempt at it counts.
         failed = set() if self.negate else failed_positions(seen.transcript) | refused_positions(seen.transcript)
+        if not self.negate and any(map(books, order[1:])):
+            failed |= unavailable_positions(seen.transcript)
         after_result = first_calls_after_results(seen.transcript)
         due_tool_failed, turn_begins = False, 0
         for at, name in enumerate(names):
