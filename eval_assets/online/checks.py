@@ -65,10 +65,15 @@ class Rates:
         figure = f"{traces:,} traces, and {self.trailing.traces:,} in the {len(trailing_days)} days before"
         if blank := self.day.counts.no_output:
             figure += f"; {blank:,} of the day's have neither an output nor an error"
+        if outages := self.day.counts.outages:
+            figure += f"; {outages:,} of the day's replies only report a fault"
         message = f"{'; '.join([figure, *faults])}.{self.rises.note('no_input', 'no_output')}"
         # Where no trace has an output, production may simply not record any.
         is_mostly_blank = traces < 2 * blank and blank + self.day.counts.errors < traces
-        return finding("traffic", "fail" if faults else "inconclusive" if is_mostly_blank else "pass", message)
+        is_down = traces < 2 * outages
+        return finding(
+            "traffic", "fail" if faults or is_down else "inconclusive" if is_mostly_blank else "pass", message
+        )
 
     def check(self, name: MonitorCheck, of: Counted, now: Measure, ceiling: float | None) -> Finding:
         from scipy.stats import binom

@@ -12,6 +12,7 @@ from eval_assets.online.drift import features
 from eval_assets.production.reservoir import TraceSample
 from eval_assets.production.rises import Rate
 from eval_assets.support.empty_replies import has_empty_reply, holds_nothing
+from eval_assets.support.failure_reports import reply_reports_an_outage
 
 DRIFT_SAMPLE = 2000
 
@@ -48,6 +49,8 @@ class Counts:
     no_input: int = 0
     no_output: int = 0
     """Of the traces without an error."""
+    outages: int = 0
+    """The traces without an error whose reply only reports a fault."""
 
     def add(self, trace: Trace) -> None:
         self.traces += 1
@@ -56,6 +59,7 @@ class Counts:
         self.complaints += bool(trace.complaint)
         self.no_input += trace.input in (None, "")
         self.no_output += not (trace.error or has_output(trace))
+        self.outages += not trace.error and reply_reports_an_outage(trace.output)
 
     def rate(self, of: Counted) -> Rate:
         return Rate(getattr(self, of), self.rated if of == "complaints" else self.traces)

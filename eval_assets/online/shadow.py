@@ -21,9 +21,8 @@ from eval_assets.privacy.redaction import Redactor
 from eval_assets.privacy.spelling import ClearedText
 from eval_assets.production.importers import read_spans
 from eval_assets.production.reservoir import TraceSample
-from eval_assets.support.empty_replies import is_reply_field
 from eval_assets.support.equality import same
-from eval_assets.support.failure_reports import reports_only_an_outage
+from eval_assets.support.failure_reports import reply_reports_an_outage
 from eval_assets.support.fan_out import map_concurrently
 from eval_assets.support.json_text import structured
 
@@ -189,9 +188,7 @@ def _recorded(trace: Trace) -> Trial | None:
 
 def _crashed_if_down(trial: Trial) -> Trial:
     """A reply such as "Something went wrong" is no success, even where production said the same."""
-    output = structured(trial.output)
-    replies = [each for name, each in output.items() if is_reply_field(name)] if isinstance(output, dict) else []
-    if trial.status == "completed" and any(map(reports_only_an_outage, [output, *replies])):
+    if trial.status == "completed" and reply_reports_an_outage(structured(trial.output)):
         return replace(trial, status="crashed", error="the reply only reports a fault")
     return trial
 

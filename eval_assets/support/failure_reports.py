@@ -4,6 +4,7 @@ import re
 from http import HTTPStatus
 
 from eval_assets.model import Json, as_text
+from eval_assets.support.empty_replies import is_reply_field
 from eval_assets.support.limits import too_deep
 
 # Names are in lower case and without underscores, so that `statusCode` is `status_code`.
@@ -58,6 +59,12 @@ def reports_only_an_outage(value: Json) -> bool:
         return _is_only_a_report(value) and reports_failure(value) and _OUTAGE.search(as_text(value)) is not None
     is_one_line_on_a_fault = "\n" not in value.strip() and _OPENS_AS_AN_ERROR.match(value) and _OUTAGE.search(value)
     return bool(is_one_line_on_a_fault or _APOLOGY_FOR_A_FAULT.fullmatch(value.strip())) or is_error_text(value)
+
+
+def reply_reports_an_outage(output: Json) -> bool:
+    """Whether the output, or a field of it such as `reply`, is nothing but the report of a technical fault."""
+    replies = [each for name, each in output.items() if is_reply_field(name)] if isinstance(output, dict) else []
+    return any(map(reports_only_an_outage, [output, *replies]))
 
 
 def _reports_failure(value: Json, may_be_verdict: bool, is_tool_result: bool) -> bool:

@@ -268,6 +268,13 @@ def test_an_empty_reply_beside_other_fields_is_a_missing_output():
     assert "passed 33 of 33 (it does not apply to 7 more)" in finding(report, "graders").message
 
 
+@pytest.mark.parametrize("reply", ["Sorry, something went wrong.", {"error": "diary unavailable"}])
+def test_a_lasting_outage_alerts_though_no_error_is_recorded(reply):
+    report = run([replace(each, output=reply) for each in replies(40, before=True) + replies(40)], Monitor())
+    assert "traffic" in alerts(report)
+    assert "40 of the day's replies only report a fault" in finding(report, "traffic").message
+
+
 @pytest.mark.parametrize(("blank", "passed"), [(39, False), (4, True)])
 def test_a_day_of_mostly_blank_answers_is_no_pass_even_without_a_rise(blank, passed):
     day = replies(40 - blank) + [replace(each, id=f"b{each.id}") for each in replies(blank, "")]
