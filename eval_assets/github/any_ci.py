@@ -40,7 +40,8 @@ def judge_change(config: Path, base: str, tier: str, out: Path, *, accepted_by: 
         base_branch=base,
         into_default=True,
         accepted_by=accepted_by,
-        may_skip=not (always or tree.dirty),
+        # A commit that the base already has, as when a branch is given as its own base, differs from it in nothing.
+        may_skip=not (always or tree.dirty or start == tree.commit),
         run_url="",
     )
     shared = read_shared(project.store, tier)

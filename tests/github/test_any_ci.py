@@ -24,6 +24,13 @@ def test_a_change_that_is_not_relevant_passes_with_no_run(branch):
 
 
 @pytest.mark.slow
+def test_a_branch_that_is_given_as_its_own_base_is_run(branch):
+    branch.write("agent.py", "def handle(input): return 'wrong'")
+    branch.commit()
+    assert branch.cli("ci", "change").code == 1
+
+
+@pytest.mark.slow
 def test_the_base_branchs_rules_judge_until_the_changes_own_are_accepted(branch, tmp_path):
     branch.write("agent.py", "def handle(input): return 'ops'")
     branch.configure(skills=LAX)
