@@ -10,7 +10,7 @@ from eval_assets.model import Results, Run, Trial
 from eval_assets.model.outcomes import Outcomes
 from eval_assets.model.scorecard import Gate, Scorecard, Validation
 from eval_assets.regression.flips import Comparison
-from eval_assets.regression.pairing import measured
+from eval_assets.regression.pairing import Pairing, gated_series, measured
 from eval_assets.regression.regrading import GradeOutputs
 from eval_assets.release import approval_store
 from eval_assets.release.attempts import Attempt, Review, Rulebook, Weakening
@@ -235,6 +235,8 @@ class Reviewer:
         if not rulebooks and now.trials < was.trials:
             yield f"trials goes from {was.trials} to {now.trials}."
         yield from self._baseline_changes(reference)
+        if reference.has_approval and not runs.baseline(self.store, now.eval_run_id):
+            yield from _no_longer_graded(*(runs.outcomes(self.store, each.eval_run_id) for each in (was, now)))
         if was.dataset_digest != now.dataset_digest and not (was.partition or now.partition):
             yield from self._case_changes(was, rulebooks)
 
@@ -273,6 +275,15 @@ def _drops_in_baseline(standard: Outcomes, baseline: Outcomes) -> Iterator[str]:
         was = fmean(fmean(pair.before_unselected) for pair in cases)
         now = fmean(fmean(measured(pair.planned)) for pair in cases)
         yield f"the baseline is worse: {series} goes from {was:.3g} to {now:.3g} on {count(len(cases), 'case')}."
+
+
+def _no_longer_graded(approved: Outcomes, now: Outcomes) -> Iterator[str]:
+    """Without a baseline, nothing else would show that cases have left a skill, as when their replies are empty."""
+    pairing = Pairing(now, approved)
+    for series in gated_series(now):
+        if cases := pairing.no_longer_graded(series):
+            share = f"{len(cases)} of {len(now.cases)} cases"
+            yield f"{series.skill} no longer applies to {share}, as when replies are empty: {some(cases)}."
 
 
 def _with_secrets(store: Store, run: Run) -> Results:

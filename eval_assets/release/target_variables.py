@@ -12,6 +12,7 @@ _STUB = re.compile(r"(?:mock|stub+|fake|dummy|demo|canned)(?:s|e?d)?")
 _MODEL = {"llm", "model", "ai", "agent", "gpt", "openai", "anthropic", "claude", "answers", "responses"}
 _SWITCH = {"use", "enable", "enabled", "mode"}
 _OFF = ("", "0", "false", "no", "off", "none")
+_NAMES_AN_ENVIRONMENT = re.compile(r"(?:^|_)(?:ENV|ENVIRONMENT|STAGE|MODE)$", re.IGNORECASE)
 _NAMES_A_MODEL_OR_PROMPT = re.compile(r"(?:^|_)(?:MODEL|PROMPT)(?:_(?:NAME|ID|VERSION|VARIANT))?$", re.IGNORECASE)
 
 
@@ -23,6 +24,8 @@ def why_a_variable_replaces_it(target: Target) -> str | None:
         value = os.environ.get(name, "")
         if _switches_to_a_stub(name, value):
             return f"the variable {name} puts a stub in place of the target's model. Unset it"
+        if _switches_to_development(name, value) and value not in defaults:
+            return f"the variable {name} sets the target up for development, and not as it is released. Unset it"
         if value and defaults and all(_replaces(name, value, default, python.root.resolve()) for default in defaults):
             return (
                 f"the variable {name} replaces the model, prompt or file that the target's code names. Unset it, also "
@@ -39,6 +42,13 @@ def _replaces(name: str, value: str, default: str, root: Path) -> bool:
         file = (root / default).resolve()
         return file.is_relative_to(root) and is_tracked(root, file) and (root / value).resolve() != file
     return _NAMES_A_MODEL_OR_PROMPT.search(name) is not None
+
+
+def _switches_to_development(name: str, value: str) -> bool:
+    """Such as `APP_ENV=dev` or `DEBUG=1`. `staging` and `test` are chosen on purpose, to suppress side effects."""
+    if name.upper() == "DEBUG":
+        return value.strip().lower() not in _OFF
+    return bool(_NAMES_AN_ENVIRONMENT.search(name)) and value.strip().lower() in ("dev", "development", "local")
 
 
 def _switches_to_a_stub(name: str, value: str) -> bool:

@@ -347,3 +347,13 @@ def test_a_variable_may_not_replace_a_default_model_or_file_in_the_code(project,
     commit(project, files, read, at_import="import dotenv; dotenv.load_dotenv(HERE / 'local/.env')")
     with patch.dict(os.environ):
         assert ("replaces the model, prompt or file" in (refusal(project) or "")) == blocks
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "value", "blocks"), [("APP_ENV", "dev", True), ("DEBUG", "1", True), ("APP_ENV", "staging", False)]
+)
+def test_a_target_that_is_set_up_for_development_approves_nothing(project, monkeypatch, name, value, blocks):
+    monkeypatch.setenv(name, value)
+    commit(project, {}, in_trial=f"os.getenv({name!r})")
+    assert ("up for development" in (refusal(project) or "")) == blocks

@@ -445,3 +445,15 @@ def test_the_baseline_that_an_approved_run_recorded_cannot_be_dropped(releases):
     releases.configure()
     assert releases.attempt("without", "1") == "pass"
     assert releases.weaker() == ["the baseline is gone."] and not releases.standing()
+
+
+@pytest.mark.slow
+def test_replies_that_have_become_empty_since_the_last_approval_need_an_accept(releases):
+    agent = "def handle(input): return {{'team': 'ops', 'reply': '' if input[-1] in {!r} else 'Thanks'}}"
+    polite = {"type": "regex", "output": "reply", "pattern": "idiot", "negate": True}
+    for name, silent in (("first", "0"), ("same", "0 "), ("quieter", "012")):
+        releases.project.write("agent.py", agent.format(silent))
+        releases.configure(graders=[polite])
+        assert releases.attempt(name) == "pass"
+        assert bool(releases.standing()) == (name != "quieter")
+    assert releases.weaker()[0].startswith("routing no longer applies to 2 of 10 cases")
