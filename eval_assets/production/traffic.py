@@ -131,7 +131,7 @@ def sampled_dataset(
         timezone=traffic.timezone,
     )
     cases = with_held(drawn.cases, to_hold(drawn.cases)) if drawn.cases else []
-    with_variants = cases + (variants.of(drawn.cases) if variants else [])
+    with_variants = cases + (variants.of(cases) if variants else [])
     with traffic.keeping():
         saved = datasets.save(store, with_variants)
     held = f", and {len(cases) - len(drawn.cases):,} held cases" if len(cases) > len(drawn.cases) else ""

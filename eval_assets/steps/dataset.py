@@ -170,11 +170,7 @@ def _brought_up_to_date(launch: Launch, frozen: DatasetVersion, day: date) -> Da
     before, after = ([(case.input, case.expected, case.tenant) for case in each] for each in (originals, kept))
     if before == after:
         return replace(frozen, policy=policy)
-    variants = (
-        launch.tier.spec.variants.of([case for case in kept if case.stratum != "held"])
-        if launch.tier.spec.variants
-        else []
-    )
+    variants = launch.tier.spec.variants.of(kept) if launch.tier.spec.variants else []
     left_out = f", less {len(before) - len(after):,} erased or no longer there" if len(after) < len(before) else ""
     saved = datasets.save(launch.store, kept + variants)
     return replace(frozen, digest=saved, name=frozen.name + left_out, policy=policy)
