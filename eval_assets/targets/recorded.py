@@ -1,6 +1,5 @@
 """A target whose outputs were produced earlier, and are read from a file."""
 
-import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
@@ -21,12 +20,10 @@ from eval_assets.support.spec import Spec
 from eval_assets.tables.cells import fold_name
 from eval_assets.tables.columns import ColumnMapper, RowFields, find_column, is_mapped
 from eval_assets.targets.attempt import AnswerTurn, TrialAttempt
+from eval_assets.targets.failed_rows import columns_that_report_failure, failure_in
 from eval_assets.targets.target_report import FIELDS, TargetReport
 
 _FIELDS = RowFields(("case_id", "input", "trial", "turn", *FIELDS), nested=("input", "output"))
-_SIGNS_OF_FAILURE = ("error_message", "exception", "status", "status_code")
-_FAILED_STATUS = re.compile(r"error|errored|crashed|time[d _]{0,2}out|5\d\d(?:\.0)?", re.IGNORECASE)
-"""`failed` is not among these, since a file may also hold an earlier grade."""
 
 Cell = str | bool | int | float
 
@@ -127,12 +124,12 @@ class RecordedTarget(Spec):
             if unused and not is_mapped(columns, "input") and "input" not in self.columns:
                 columns |= _unmapped_input(self._kept(rows(), list(present)), columns["case_id"], unused, cases)
         mapper = ColumnMapper(columns)
-        unread = {sign: name for sign in _SIGNS_OF_FAILURE if (name := find_column(sign, unused))}
+        signs = columns_that_report_failure(unused)
         for place, row in self._kept(rows(), list(present)):
             if row.get("status") != "unreached":  # as in the trials.jsonl of another run
                 values = mapper.select(row)
                 if "error" not in self.columns and not is_error(values.get("error")):
-                    values["error"] = _failure_in(row, unread)
+                    values["error"] = failure_in(row, signs)
                 records.add(place, values)
         records.first_trial = min((trial for _, trial, _ in records.rows), default=0)
         records.first_turn = min((turn for _, _, turn in records.rows), default=0)
@@ -249,15 +246,6 @@ def _unmapped_input(
     pairs = ((case, row) for _, row in rows if (case := by_id.pop(_cell(pick(row, id_column)), None)))
     column = input_column(pairs, unused)
     return {"input": column} if column else {}
-
-
-def _failure_in(row: Json, columns: dict[str, str]) -> str | None:
-    """What a row says has gone wrong, in a column that no field reads. `columns` has each sign's name in the file."""
-    for sign, column in columns.items():
-        text = _cell(pick(row, column))
-        if _FAILED_STATUS.fullmatch(text) if sign.startswith("status") else is_error(text):
-            return f"the column {column} reports a failure (`columns: {{error: null}}` ignores it): {text}"
-    return None
 
 
 def _cell(value: Json) -> str:

@@ -13,9 +13,11 @@ from eval_assets.errors import BadInput, Unreached, describe, suggest
 from eval_assets.llm import Caller, CallFailed, StopCause
 from eval_assets.privacy.secrets import scrub
 from eval_assets.support import threads
+from eval_assets.support.failure_reports import is_error
 from eval_assets.tables.cells import parse_cell
 from eval_assets.tables.columns import ColumnMapper, RowFields, is_mapped
 from eval_assets.tables.database import describe_url, engine_for, explained
+from eval_assets.targets.failed_rows import columns_that_report_failure, failure_in
 
 Key: TypeAlias = tuple[str, int, int]
 """Case, trial and turn."""
@@ -64,6 +66,9 @@ class ResultsTable:
                     f"{suggest(field, present)}"
                 )
         used = {each if each in present else each.partition(".")[0] for each in self.columns.values()}
+        unused = [] if "error" in self._given else [each for each in present if each not in used]
+        self._signs = columns_that_report_failure(unused)
+        used.update(self._signs.values())
         self._table = sql.table(name, *map(sql.column, sorted(used)), schema=schema or None)
 
     def read(self, eval_run_id: str, case_ids: Collection[str] | None = None) -> dict[Key, Row]:
@@ -80,6 +85,8 @@ class ResultsTable:
                     name: cell if name == self.columns["case_id"] else parse_cell(cell) for name, cell in row.items()
                 }
                 values = mapper.select(cells)
+                if not is_error(values.get("error")) and (failure := failure_in(cells, self._signs)):
+                    values["error"] = failure
                 if "output" in values or values.get("error"):
                     with suppress(KeyError, ValueError):  # a row without its case or trial belongs to no trial
                         key = (str(values["case_id"]), int(values["trial"]), int(values.get("turn", 0)))

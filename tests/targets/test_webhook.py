@@ -62,6 +62,20 @@ def test_rows_are_read_back_and_one_that_never_comes_is_a_crash(project, system)
     assert (lost.status, lost.error) == ("crashed", "no row came to answers within 1.5 s")
 
 
+@pytest.mark.parametrize(("columns", "status"), [({}, "crashed"), ({"error": None}, "completed")])
+def test_a_failure_in_a_column_that_no_field_reads_is_a_crash(project, system, columns, status):
+    def handle(request):
+        statement = "INSERT INTO mails VALUES (:eval_run_id, :case_id, :trial, 'Sent', NULL, 'SMTP failed')"
+        system.execute(statement, **request.body)
+        return Answer(status=202)
+
+    key = "eval_run_id TEXT, case_id TEXT, trial INTEGER"
+    system.execute(f"CREATE TABLE mails ({key}, output TEXT, error TEXT, error_message TEXT)")
+    with ModelServer(handle) as server:
+        (trial,) = project.run(system.config(server, table="mails", columns=columns), "hi")
+    assert trial.status == status
+
+
 def test_a_trial_with_two_different_rows_is_not_measured(project, system):
     def handle(request):
         system.write(request.body, "right")
