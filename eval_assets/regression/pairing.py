@@ -221,6 +221,14 @@ class Pairing:
         best_gone, worst_new = max(gone), min(new.values(), default=1.0)
         return [case for case, value in new.items() if value < best_gone], sum(value > worst_new for value in gone)
 
+    def failing_among_mostly_new(self, series: Series) -> list[str]:
+        """The new cases that fail, if most cases are new, as when the baseline is from a file that was cut short."""
+        if self.now.sampled or series.metric != PASS_RATE:
+            return []
+        values = values_by_case(self.now, series)
+        new = {case: each[: self.now.planned] for case, each in values.items() if self.is_new(case)}
+        return [case for case, each in new.items() if 0.0 in each] if 2 * len(new) > len(values) else []
+
     def left_out(self, pairs: Mapping[Series, list[PairedCase]]) -> list[str]:
         """Sentences on the cases and skills that are not in the comparison."""
         now, baseline, same = self.now, self.baseline, self.same_cases

@@ -141,6 +141,10 @@ def _not_compared(comparison: Comparison) -> tuple[dict[str, str], list[str]]:
             share = f"{len(unknown)} of {len(applicable)} cases of {skill}"
             gaps.setdefault(skill, f"{share} fall short, and the baseline has no grade for them as they are now")
             cases += unknown
+        if failing := pairing.failing_among_mostly_new(series):
+            share = f"most of the {len(applicable)} cases of {skill}, and {len(failing)} of those fall short"
+            gaps.setdefault(skill, f"the baseline lacks {share}")
+            cases += failing
         if replaced:
             gaps.setdefault(
                 skill,

@@ -84,6 +84,13 @@ def test_one_broken_case_is_red_and_the_rule_says_so():
     assert (found.skills["s"].difference.value, letters_of(now)["s"]["c1"]) == (pytest.approx(-0.1), "p")
 
 
+@pytest.mark.parametrize(
+    ("known", "letters", "verdict"), [(1, "ppfp", "inconclusive"), (1, "pppp", "pass"), (2, "ppfp", "pass")]
+)
+def test_a_baseline_that_lacks_most_cases_vouches_for_none_that_fail(known, letters, verdict):
+    assert regression(outcomes_with(letters), baseline_with(STEADY[:known])).verdict == verdict
+
+
 def test_a_flaky_case_is_cleared_after_half_the_repeats():
     now = outcomes_with("f" + "p" * 9)
     found = repeated(now, baseline_with(STEADY), lambda _: "p")
