@@ -113,7 +113,9 @@ def test_a_variable_that_a_model_function_reads_makes_it_another_model(tmp_path,
     monkeypatch.setenv("JUDGE_API_KEY", "k-1234567890")
     assert judge.digest() == real
     monkeypatch.setenv("STUB", "1")
-    assert judge.digest() != real
+    assert (stubbed := judge.digest()) != real
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/stub/v1")  # which the SDK would read
+    assert judge.digest() != stubbed
 
 
 def test_a_file_that_a_model_function_only_writes_does_not_change_it(tmp_path):

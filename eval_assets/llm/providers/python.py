@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+import os
 import time
 from collections.abc import Callable
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 
 from eval_assets.errors import BadInput, Unreached, describe
+from eval_assets.llm.addresses import url_identity
 from eval_assets.llm.failures import CallFailed
 from eval_assets.llm.faults import cause_in_http_client, cause_in_sdk
 from eval_assets.llm.providers.base import Provider, Sender
@@ -19,6 +21,9 @@ from eval_assets.support import named_files, source_files, threads, usercode
 
 if TYPE_CHECKING:
     from eval_assets.llm.model_spec import ModelSpec
+
+_SDK_ADDRESSES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT")
+"""An SDK reads these by itself, so they can send the function's calls to a stub though its code never names them."""
 
 
 class PythonProvider(Provider):
@@ -39,7 +44,8 @@ class PythonProvider(Provider):
             return None
         code = source_files.source_digest(model.function, model.root)
         files = named_files.data_file_digests(model.function, model.root, shared=())
-        return [code, files | variable_digests(model.function, model.root, shared=())]
+        addresses = {f"${name}": url_identity(url, {}) for name in _SDK_ADDRESSES if (url := os.environ.get(name))}
+        return [code, files | variable_digests(model.function, model.root, shared=()) | addresses]
 
     def connect(self, model: ModelSpec) -> Sender:
         name = model.function or ""
