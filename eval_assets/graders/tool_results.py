@@ -204,6 +204,9 @@ def _is_failure(result: Message, call: ToolCall) -> bool:
         return True
     if acts(call) and (_says_it_did_not_act(result.text, value) or _denies_its_verb(call, value)):
         return True
+    # MCP's blocks of text are joined by line breaks, and the last one may be the error.
+    if acts(call) and reports_failure(structured(result.text.rstrip().rpartition("\n")[2]), is_tool_result=True):
+        return True
     if pair := _NOTHING_AND_A_TEXT.fullmatch(result.text):
         return _is_failure(replace(result, text=pair["text"]), call)
     match value:

@@ -585,7 +585,15 @@ def test_a_tool_that_says_it_did_not_do_its_job_has_failed(grade, tool, result, 
     assert grade({"type": "tools", "required": [tool]}, transcript=tuple(transcript)).status == status
 
 
-@pytest.mark.parametrize("result", ['{"status": "rejected"}', "Could not book the pickup", "Sorry, we can't do Monday"])
+@pytest.mark.parametrize(
+    "result",
+    [
+        '{"status": "rejected"}',
+        'Booking 2\n{"error": "no slot"}',
+        "Could not book the pickup",
+        "Sorry, we can't do Monday",
+    ],
+)
 @pytest.mark.parametrize(("tool", "status"), [("book", "failed"), ("get_note", "passed")])
 def test_a_refusal_in_words_is_a_failure_only_from_a_tool_that_acts(grade, tool, result, status):
     assert grade({"type": "tools", "required": tool}, transcript=step(tool, {}, result)).status == status

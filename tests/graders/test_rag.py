@@ -557,3 +557,9 @@ def test_the_judge_sees_the_address_that_a_claim_gives(grade, tmp_path, kind):
     assert (
         "https://shop.test/returns" in server.requests[0].prompt.partition("<passages>")[2].partition("</passages>")[0]
     )
+
+
+@pytest.mark.parametrize(("times", "status"), [(2, "passed"), (60, "failed")])
+def test_an_answer_that_loops_fails(grade, times, status):
+    output = {"answer": "Returns are free [returns]. " * times, "passages": {"returns": "Returns are free."}}
+    assert grade({"type": "citations", "output": "answer", "context": "passages"}, output).status == status

@@ -25,6 +25,7 @@ from eval_assets.graders.rag.findings import NO_CLAIM, WITHOUT_A_CLAIM, Finding,
 from eval_assets.graders.rag.passage_names import cited_passage
 from eval_assets.graders.rag.passages import RetrievedPassage, entries, id_of, passages_of, texts_in
 from eval_assets.graders.rag.phrases import admits_not_knowing, is_firm_yes_or_no
+from eval_assets.graders.rag.sentences import is_looping
 from eval_assets.graders.rag.source_footers import pastes_all, without_quoted_passages, without_source_lists
 from eval_assets.graders.rag.unmarked_names import with_paged_names_cited, with_titles_cited
 from eval_assets.graders.rag.yes_or_no import bears_out
@@ -198,6 +199,8 @@ class Grounded(Judged, WithModel):
         question = _question_in(subject.input, passages)
         if not is_unanswerable and (abstains(seen.text) or declines(seen.text, question)):
             raise Missing(_ABSTAINS, seen.answer)
+        if is_looping(subject.answer):
+            raise Missing("the answer repeats one sentence over and over", seen.answer)
         if pastes_all(subject.answer, passages):
             raise Ungraded("the answer pastes every retrieved passage, so they cannot show that it answers anything")
         findings = await self._findings(subject, grading, trial=seen.trial.trial, may_abstain=is_unanswerable)

@@ -1,6 +1,7 @@
 """Splits a text into sentences and words."""
 
 import re
+from collections import Counter
 
 from eval_assets.graders.rag.markers import with_plain_citations
 from eval_assets.support.equality import plain_characters, without_emphasis
@@ -28,6 +29,7 @@ _INDEX = re.compile(r"(?<=\w)\[0\]|(?<=\w)\[['\"][^\[\]\n]*+\]|(?<=\w)\[\w+\](?=
 _AFTER_REGARDS = re.compile(r"(?<=[Rr]egards),\n(?=\w)")
 _BEFORE_SOURCES = re.compile(r"(?<=[.!?]) (?=(?:\*\*)?Sources?:)")
 WORD = re.compile(r"[^\W_]+")
+_TIMES_IN_A_LOOP = 5
 
 
 def plain_answer(answer: str) -> str:
@@ -57,6 +59,12 @@ def sentences(text: str) -> list[str]:
             found.append(text[start : end.end()])
             start = end.end()
     return [sentence for each in (*found, text[start:]) if (sentence := each.strip())]
+
+
+def is_looping(answer: str) -> bool:
+    """Whether most of the answer is sentences that it says five times or more, as a model does that is stuck."""
+    times = Counter(sentences(answer))
+    return 2 * sum(len(each) * count for each, count in times.items() if count >= _TIMES_IN_A_LOOP) > len(answer)
 
 
 def words_of(text: str) -> list[str]:
