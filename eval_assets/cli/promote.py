@@ -102,6 +102,7 @@ def _promoter(
         rules=tier.rules,
         graders=tier.graders,
         target=None if isinstance(tier.target_or_problem, str) else tier.target,
+        approves=tier.spec.approval,
     )
     return Promoter(
         tier=destination,

@@ -114,7 +114,7 @@ class Grader(Spec):
 
     @property
     def needs_unredacted(self) -> bool:
-        """Whether a pseudonym could change its grade, and it can read the real trial without passing that on."""
+        """Whether a pseudonym could change its grade, and it may be trusted with the real trial."""
         return (self.forbids_text or self.checks_fixed_text) and not (self.uses_judge or self.may_forbid)
 
     # The label. As an argument, `expected` is always the whole `expected` of a case or of one of its turns.

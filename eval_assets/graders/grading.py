@@ -174,8 +174,8 @@ def _status_unredacted(
     may hold pseudonyms, so there the real trial only counts where it shows something forbidden.
     """
     grader = planned.grader
-    is_forbidding = grader.needs_unredacted and grader.forbids_text
-    is_rule = not grader.needs_unredacted or (grader.checks_fixed_text and planned.skill != CHECKS)
+    is_forbidding = grader.needs_unredacted and (grader.forbids_text or grader.may_forbid)
+    is_rule = grader.type == "python" or (grader.checks_fixed_text and planned.skill != CHECKS)
     if status == "passed" and passed is None and is_forbidding:
         raise Ungraded("a pseudonym may hide what is forbidden, and this grader did not see the real answer; run anew")
     if status == "passed" and passed is False and (is_forbidding or is_rule):

@@ -29,7 +29,7 @@ _CUES: dict[IdentifierKind, str] = {
         r"|bank(?:ing)? (?:account|details)|kontonummer|frequent[ -]fl[yi]er|known travell?er"
         rf"|(?:loyalty|rewards?|miles)(?: card)? {_NUMBER_WORD}|gift ?card"
         r"|(?:customer|client|subscriber|sim(?: card)?) (?:number|num|no|reference|ref)"
-        rf"|(?:student|pupil|employee|staff|payroll|candidate|certificate) {_NUMBER_WORD}|upn"
+        rf"|(?:student|pupil|employee|staff|payroll|candidate|certificate|badge|permit) {_NUMBER_WORD}|upn"
         r"|(?:membership|policy)(?= (?-i:[A-Z]{1,4})-?[0-9]{6})"
         r"|(?:dd|direct debit|bank) mandate|iccid|imsi|mpan|mprn|(?:pac|stac)(?: code)?"
         rf"|(?:my|our|his|her) (?:(?!(?:{NOT_A_PERSONS})s?\b)[a-z0-9'’-]{{1,20}}+ ){{1,3}}"

@@ -22,7 +22,7 @@ class RunRedaction:
     config: Json
     known_people: Collection[str]
     """The hashes of the people whose rows have been stored, by which their ids are recognised in any answer."""
-    grade_unredacted: Callable[[Case, Trial], dict[str, bool]]
+    grade_unredacted: Callable[[Case, Trial, Trace | None], dict[str, bool]]
     """Gives `Trial.passed_unredacted`."""
 
     def __post_init__(self) -> None:
@@ -43,7 +43,8 @@ class RunRedaction:
         redacted = self.redactor.trial(trial, cleared, row, self.known_people)
         if text_of(redacted) == text_of(trial):
             return redacted
-        return replace(redacted, passed_unredacted=self.grade_unredacted(self.cases[trial.case_id], trial))
+        passed = self.grade_unredacted(self.cases[trial.case_id], trial, real_rows.by_case.get(trial.case_id))
+        return replace(redacted, passed_unredacted=passed)
 
     def _other_trial(self, trial: Trial, real_rows: RealRows) -> Trial:
         """A case that is not from production may be left unreached with the error of one that is."""

@@ -14,7 +14,7 @@ _QUOTE = r"""(?<!\\)(?:\\{7}|\\{3}|\\?)["']"""
 """Each further round of JSON or of Python's repr puts more backslashes before a quote."""
 _NAME = r"[^\W\d][\w.-]{0,59}+(?:\[\w{0,30}\]){0,3}"
 _CAPTION = rf"{_NAME}(?: [^\W\d][\w.'’/-]{{0,29}}+){{0,5}}"
-_BRACKET = r"[{\[]|(?<![\w.])(?P<type>[A-Za-z][\w.]{0,59}+)\((?=\w{1,60}=|[{\[])"
+_BRACKET = r"[{\[]|(?<![\w.])\((?=(?:\d{1,20}, )?\\?')|(?<![\w.])(?P<type>[A-Za-z][\w.]{0,59}+)\((?=\w{1,60}=|[{\[])"
 _TOKEN = re.compile(
     rf"""
     (?P<quote>{_QUOTE}) (?P<quoted_name>[^"\\\n:=]{{1,80}}?) (?P=quote) \ ?(?::|=>?)\s*+
@@ -64,7 +64,7 @@ def written_fields(text: str, offset: int = 0) -> list[Json]:
     A quoted value that holds fields of its own becomes a list: the value, and then those. `offset` is where the text
     starts in a longer one.
     """
-    return _Reader(text, offset).read() if re.search(r"[:=\[]", text) else []
+    return _Reader(text, offset).read() if re.search(r"[:=\[]|', ", text) else []
 
 
 class _Reader:

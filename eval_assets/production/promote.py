@@ -15,8 +15,10 @@ from eval_assets.errors import BadInput, suggest
 from eval_assets.graders import Grader
 from eval_assets.metrics.rules import Rules
 from eval_assets.model import Case, Json, Trace, as_text, leaves, pick
+from eval_assets.privacy.pseudonyms import EMAIL_PSEUDONYM
 from eval_assets.privacy.redaction import Redactor
 from eval_assets.privacy.secrets import scrubber
+from eval_assets.privacy.spelling import ClearedText
 from eval_assets.production.importers import import_traces
 from eval_assets.production.reservoir import TraceSample
 from eval_assets.production.sampling import Sampling, case_from, is_failure
@@ -36,6 +38,8 @@ class Destination:
     graders: Sequence[Grader]
     target: Target | None
     """None if it cannot be set up in this environment."""
+    approves: bool
+    """Whether it approves releases, and so runs with this store. A pull request's run has a store of its own."""
 
 
 @dataclass(frozen=True)
@@ -197,12 +201,30 @@ class Promoter:
                 planned.grader.check_case(case, planned.expected)
         except ValueError as error:
             return f"the grader '{planned.name}' of {planned.skill} cannot use it: {error}"
+        if not self.tier.approves and self._needs_this_stores_key(case):
+            return (
+                "its label holds personal data whose pseudonym would not match in a pull request's run, which has a "
+                "key of its own. If the value is public, list it under `production.not_personal`. Otherwise give "
+                "another label with --expected, or promote it to a release tier."
+            )
         try:
             if self._usable_target:
                 self._usable_target.check([case])
         except BadInput as error:
             return f"the target cannot take it: {error}"
         return None
+
+    def _needs_this_stores_key(self, case: Case) -> bool:
+        """Whether a label has a pseudonym that the target cannot simply repeat from the input, or a forbidden one."""
+        if not self._redactor.policy.enabled:
+            return False
+        for planned in self.tier.rules.plan.planned_grades(case):
+            label = [*leaves(planned.grader.label(planned.expected)).values()] if planned.grader.needs_label else []
+            given = ClearedText(None if planned.grader.forbids_text else case.input, also=self._redactor.not_personal)
+            has_new_address = any(each not in given.text for each in EMAIL_PSEUDONYM.findall(as_text(label)))
+            if has_new_address or self._redactor.beyond(label, given) != label:
+                return True
+        return False
 
     @cached_property
     def _usable_target(self) -> Target | None:

@@ -230,6 +230,7 @@ def test_the_real_model_tells_people_from_products(real_name_model):
     assert_only_marked_parts_change("{Ngozi} {Achebe} ordered a Samsung Galaxy from Northwind Traders.")
     assert_only_marked_parts_change("{JOHN} {SMITH} CALLED. please ring {david} {jones} about the Desk Lamp")
     assert_only_marked_parts_change("No slot for {Luzviminda} {Dimaculangan} or {Ximena} {Villalobos} in Kuala Lumpur")
+    assert_only_marked_parts_change("bad customer row (17, 'gold', '{Matilda}', 3) and ('silver', '{Ezra}', None)")
 
 
 @pytest.mark.slow

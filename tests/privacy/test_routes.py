@@ -386,6 +386,36 @@ def test_with_real_values_the_answers_to_a_teams_own_cases_are_redacted(shop, op
     assert shop.files_with(shop.real_values()) == []
 
 
+OTHERS_NAME = """
+import json
+from pathlib import Path
+
+def check(output, expected, ctx):
+    names = [each["name"] for each in json.loads(Path(__file__).with_name("customers.json").read_text())]
+    return not any(name in output["reply"] and name not in ctx.input for name in names)
+"""
+
+
+@pytest.mark.parametrize(("footer", "verdict"), [("''", "pass"), ("customers[0]['name']", "fail")])
+def test_a_python_safety_grader_sees_the_real_trial_and_the_real_input(shop, footer, verdict):
+    shop.project.write("rule.py", OTHERS_NAME)
+    agent = (shop.root / "agent.py").read_text().replace('"reply": reply', f'"reply": reply + " " + {footer}')
+    shop.project.write("agent.py", agent)
+    grader = {"type": "python", "function": "rule:check", "safety": True}
+    shop.configure(skills={"private": {"graders": [grader], "gate": {"min": 0.1}}}, tier={"real_values": True})
+    assert shop.night().verdict == verdict
+    assert shop.files_with(shop.real_values()) == []
+
+
+def test_a_label_whose_pseudonym_only_this_store_can_match_is_not_promoted_for_pull_requests(shop):
+    shop.project.write("prime.jsonl", json.dumps({"input": "ORD-8831", "expected": {"name": "nobody"}}) + "\n")
+    shop.configure(tiers={name: {"dataset": "prime.jsonl"} for name in ("prime", "release")})
+    promote = ("promote", "--trace", "m0", "--expected", '{"name": "help@garden.test"}', "--to")
+    refused = shop.cli(*promote, "prime")
+    assert refused.code == 2 and "production.not_personal" in refused.text
+    assert shop.cli(*promote, "release").code == 0
+
+
 def test_the_mark_of_a_secret_in_an_error_keeps_its_name(monkeypatch):
     monkeypatch.setenv("CARRIER_API_KEY", "Zq81Kw93TtLm4Rb7")
     error = "500 for https://carrier.test/v1?key=[secret:CARRIER_API_KEY] password=[secret:CARRIER_API_KEY]"
@@ -394,7 +424,7 @@ def test_the_mark_of_a_secret_in_an_error_keeps_its_name(monkeypatch):
         cases={"c": Case(id="c", input="hello")},
         config={},
         known_people=(),
-        grade_unredacted=lambda case, trial: {},
+        grade_unredacted=lambda case, trial, row: {},
     )
     (trial,) = redaction.trials([Trial(case_id="c", trial=0, status="crashed", error=error)], RealRows({}))
     assert trial.error == error
@@ -406,7 +436,7 @@ def test_one_customers_values_are_replaced_in_the_trials_of_others():
         cases={name: Case(id=name, input="hello") for name in "ab"},
         config={},
         known_people=(),
-        grade_unredacted=lambda case, trial: {},
+        grade_unredacted=lambda case, trial, row: {},
     )
     rows = RealRows({"a": Trace(id="1", time=None, personal=("AY68 MSB", "12")), "b": Trace(id="2", time=None)})
     outage = {"trial": 0, "status": "unreached", "error": "HTTP 503: upstream failed for AY68 MSB"}

@@ -260,6 +260,7 @@ def test_each_value_that_is_read_knows_its_place(text):
         "Codes:\nfront door «5521»\nalarm «8831»",
         "Alarm is «2916». My other alarm is 0630.",
         '{"gate": "«4471»", "cleaner_name": "«Precious Moyo»"}',
+        "Blue Badge number: «XK29QT04871»",
         "Eircode «D06 X2P4»",
         "Registration opens 10 AM. REG-4471 failed, and registration 2026 is open.",
     ],

@@ -47,6 +47,10 @@ class PythonGrader(Grader):
         return self.final
 
     @property
+    def needs_unredacted(self) -> bool:
+        return self.safety
+
+    @property
     def may_read_any_label(self) -> bool:
         return self.expected is None
 
