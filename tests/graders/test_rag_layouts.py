@@ -314,6 +314,13 @@ def test_a_reference_link_must_lead_to_the_passage_that_it_names(graded, layout)
     assert [each.score for _, each in graded(CITING, rows)] == [1, 0, 0]
 
 
+@pytest.mark.parametrize(("page", "score"), [("returns", 1), ("battery", 0)])
+def test_a_relative_link_must_be_that_of_the_cited_passage(grade, page, score):
+    passages = [each | {"url": f"/help/{each['id']}"} for each in PASSAGES]
+    output = {"answer": f"{RETURN} [returns](/help/{page}).", "passages": passages}
+    assert grade(CITING, output=output, expected={"answer": "30 days"}).score == score
+
+
 def test_a_passage_without_an_address_may_not_link_to_another(grade):
     passages = [PASSAGES[0] | {"url": None}, PASSAGES[1]]
     output = {"answer": f"{RETURN} [Returns Policy](https://shop.test/battery).", "passages": passages}

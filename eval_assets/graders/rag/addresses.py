@@ -64,7 +64,8 @@ def links_elsewhere(link: str, citation: str, passages: Sequence[RetrievedPassag
     chunks = cited_chunks(citation, passages)
     if not (addresses := web_addresses(chunks)):
         is_its_own = any(leads_to(link, address) for each in chunks for address in each.addresses)
-        return bool(chunks) and not is_its_own and any(leads_to(link, each) for each in web_addresses(passages))
+        paths = (name for each in passages for name in (each.id or "", *each.aliases) if "/" in name)
+        return bool(chunks) and not is_its_own and any(leads_to(link, each) for each in paths)
     if WEB_ADDRESS.match(link) and ENDS_IN_AN_ANCHOR.search(link):  # It must match any anchor that the passage has.
         addresses = [each for each in addresses if ENDS_IN_AN_ANCHOR.search(each)] or addresses
     return not re.match(r"#\w", link) and not any(leads_to(link, each) for each in addresses)
