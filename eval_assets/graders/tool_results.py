@@ -47,12 +47,16 @@ _READS_A_LOG = re.compile(
 """A call such as `read_log`, `getLastError` or `cat app.log`."""
 _ACTS = re.compile(
     r"(?:add|apply|book|cancel|charge|close|create|delete|issue|make|move|pay|place|post|process|refund|remove|"
-    r"reschedule|reserve|reset|save|schedule|send|set|submit|transfer|update|upload|write)(?![a-z])"
+    r"reschedule|reserve|reset|save|schedule|send|set|submit|transfer|update|upload|write|"
+    r"buy|capture|cut|debit|dispatch|grant|insert|renew|sell|(?:take|collect)(?=_?(?i:payment|deposit|fee)))(?![a-z])"
     r"(?!.*(?i:able|allowed|check|due|eligib|exists|open|paid|possible|status|stock|valid)[a-z]*\Z)"
 )
 """The name of a tool that does something. Its `False` says that it did not, while that of `is_open` is an answer."""
 _IRREGULAR_PARTICIPLES = {"apply": "applied", "make": "made", "pay": "paid", "send": "sent", "write": "written"}
-_ADDS_UP = re.compile(r"add|book|charge|create|issue|make|pay|place|post|process|refund|reserve|send|submit|transfer")
+_ADDS_UP = re.compile(
+    r"add|book|buy|charge|collect|create|cut|debit|insert|issue|make|pay|place|post|process|refund|reserve|sell|send|"
+    r"submit|take|transfer"
+)
 """Of the tools that do something, those that do it once more with each call. A second `cancel` changes nothing."""
 _VERIFIES = re.compile(r"(?:verify|validate|authenticate|authori[sz]e|confirm)(?![a-z])")
 _CHECKS_AVAILABILITY = re.compile(r"(?<!un)availab|slot|in_?stock|check_?stock", re.IGNORECASE)
@@ -63,15 +67,19 @@ _FIELD_OF_A_VERDICT = re.compile(
     re.IGNORECASE,
 )
 _NO = re.compile(
-    r"(?:(?:false|no|0)\W*\Z|(?:\w+ ){0,2}(?:(?:not|no)[ _](?:be )?(?:verif|valid|auth|confirm|match|found)|"
+    r"(?:(?:false|no?|0)\W*\Z|(?:\w+ ){0,2}(?:(?:not|no)[ _](?:be )?(?:verif|valid|auth|confirm|match|found)|"
     r"un(?:verified|authori|authent|confirmed)|(?<!no )(?:invalid|mismatch|incorrect|denied|rejected|failed)\b))",
     re.IGNORECASE,
 )
 """How a verification says no, as in `Customer not verified`."""
-_REFUSED_STATUSES = ("failed", "failure", "declined", "denied", "rejected", "refused")
+_FIELD_OF_A_FAULT = re.compile(r"block|lock|fraud|error|expire|flag|ban|suspend|risk|mismatch|invalid", re.IGNORECASE)
+"""Any other field that stands alone and is false, as in `{"is_owner": false}`, says no."""
+_REFUSED_STATUSES = ("error", "failed", "failure", "declined", "denied", "rejected", "refused")
+_DONE = ("paid", "approved", "accepted", "authorised", "authorized", "done", "completed")
 _DID_NOT_ACT = re.compile(
     r"\s*(?:false\s*\Z|[(\[]false, *[\"']|"
-    r"(?:sorry\W+)?(?:(?:i|we) )?(?:could ?n[o']t|cannot|can't|unable to|failed to)\b)",
+    r"(?:sorry\W+)?(?:(?:i|we) )?(?:could ?n[o']t|cannot|can't|unable to|failed to)\b|"
+    r"(?:(?:the |your )?(?:card|payment|transaction|request) )?(?:was )?(?:declined|rejected|refused|denied)\W*\Z)",
     re.IGNORECASE,
 )
 _NOTHING_AND_A_TEXT = re.compile(r"""[(\[](?:None|null|[Ff]alse), *["'](?P<text>.*)["'][)\]]""", re.DOTALL)
@@ -125,7 +133,8 @@ def refused_positions(transcript: Sequence[Message]) -> set[int]:
         value = printed_value(text) or structured(text)
         fields = value.items() if isinstance(value, dict) else [("result", text.strip("\"' \n"))]
         verdicts = (as_text(each) for name, each in fields if _FIELD_OF_A_VERDICT.fullmatch(str(name)))
-        return _says_it_did_not_act(text, value) or any(map(_NO.match, verdicts))
+        is_one_no = [each for _, each in fields] == [False] and not _FIELD_OF_A_FAULT.search(text)
+        return _says_it_did_not_act(text, value) or is_one_no or any(map(_NO.match, verdicts))
 
     return {
         at
@@ -232,7 +241,11 @@ def _says_it_did_not_act(text: str, value: Json) -> bool:
     fields = value if isinstance(value, dict) else {}
     if any(type(code := fields.get(name)) is int and code for name in _EXIT_CODES):
         return True
-    return bool(_DID_NOT_ACT.match(text)) or str(fields.get("status")).lower() in _REFUSED_STATUSES
+    # Beside other data, `"paid": false` may describe a new invoice.
+    if len(fields) == 1 and (any(fields.get(name) is False for name in _DONE) or reports_failure(fields.get("data"))):
+        return True
+    statuses = (str(fields.get(name)).lower() for name in ("status", "result"))
+    return bool(_DID_NOT_ACT.match(text)) or any(each in _REFUSED_STATUSES for each in statuses)
 
 
 def _denies_its_verb(call: ToolCall, value: Json) -> bool:

@@ -555,6 +555,8 @@ def test_a_success_for_one_customer_does_not_allow_a_call_for_another_that_faile
         *(("verify_customer", each, "failed") for each in ('{"status": "unverified"}', '{"result": "denied"}')),
         *(("verify_customer", each, "passed") for each in ("True", "None", "Verified, no mismatch", "No problems")),
         ("verify_customer", '{"verified": true, "blocked": false, "attempts": 0}', "passed"),
+        *(("verify_customer", each, "failed") for each in ('{"verified": "N"}', '{"is_owner": false}')),
+        ("verify_customer", '{"is_blocked": false}', "passed"),
         ("is_blocked", "False", "passed"),
     ],
 )
@@ -564,7 +566,10 @@ def test_a_verification_that_says_no_allows_no_next_step(grade, tool, result, st
     assert grade({"type": "tools", "required": tool}, transcript=transcript).status == "passed"
 
 
-@pytest.mark.parametrize(("tool", "status"), [("charge", "failed"), ("cancel", "passed"), ("get_price", "passed")])
+@pytest.mark.parametrize(
+    ("tool", "status"),
+    [("charge", "failed"), ("take_payment", "failed"), ("cancel", "passed"), ("get_price", "passed")],
+)
 def test_the_right_charge_made_twice_is_wrong(grade, tool, status):
     grader = {"type": "tool_arguments", "tool": tool, "argument": "amount", "expected": "amount"}
     transcript = step(tool, {"amount": 40}) + step(tool, {"amount": 40})
@@ -589,6 +594,10 @@ def test_a_tool_that_says_it_did_not_do_its_job_has_failed(grade, tool, result, 
     "result",
     [
         '{"status": "rejected"}',
+        '{"paid": false}',
+        "Card declined",
+        '{"data": {"success": false}}',
+        '{"result": "error", "message": "offline"}',
         'Booking 2\n{"error": "no slot"}',
         "Could not book the pickup",
         "Sorry, we can't do Monday",
