@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from eval_assets.release.documentation import paths_in_code
 from eval_assets.support.git import is_tracked
 from eval_assets.support.used_code import variables_read
 from eval_assets.targets import Target
@@ -26,7 +27,8 @@ def why_a_variable_replaces_it(target: Target) -> str | None:
             return f"the variable {name} puts a stub in place of the target's model. Unset it"
         if _switches_to_development(name, value) and value not in defaults:
             return f"the variable {name} sets the target up for development, and not as it is released. Unset it"
-        if value and defaults and all(_replaces(name, value, default, python.root.resolve()) for default in defaults):
+        usual = defaults or _files_like(value, target)
+        if value and usual and all(_replaces(name, value, default, python.root.resolve()) for default in usual):
             return (
                 f"the variable {name} replaces the model, prompt or file that the target's code names. Unset it, also "
                 "in `.env`, or commit its value as the default"
@@ -34,14 +36,27 @@ def why_a_variable_replaces_it(target: Target) -> str | None:
     return None
 
 
+def _files_like(value: str, target: Target) -> set[str]:
+    """If the value names a file in the project, those of its kind that the code names. One may be its default."""
+    if not ((suffix := Path(value).suffix) and _file_inside(target.root.resolve(), value)):
+        return set()
+    named = {path.removeprefix("*/") for path in paths_in_code(target) if path.endswith(suffix)}
+    return {path for path in named if _file_inside(target.root.resolve(), path)}
+
+
 def _replaces(name: str, value: str, default: str, root: Path) -> bool:
     """An address or a key may differ between machines, but a model, a prompt and a committed file may not."""
     if not default or value == default:
         return False
-    if os.path.isfile(root / default):  # noqa: PTH113 (Path.is_file raises for a text that is too long for a name)
-        file = (root / default).resolve()
-        return file.is_relative_to(root) and is_tracked(root, file) and (root / value).resolve() != file
+    if file := _file_inside(root, default):
+        return is_tracked(root, file) and (root / value).resolve() != file
     return _NAMES_A_MODEL_OR_PROMPT.search(name) is not None
+
+
+def _file_inside(root: Path, text: str) -> Path | None:
+    if not os.path.isfile(root / text):  # noqa: PTH113 (Path.is_file raises for a text that is too long for a name)
+        return None
+    return file if (file := (root / text).resolve()).is_relative_to(root) else None
 
 
 def _switches_to_development(name: str, value: str) -> bool:

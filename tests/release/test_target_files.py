@@ -337,6 +337,8 @@ def test_a_run_on_a_stub_of_the_model_approves_nothing(project, monkeypatch, nam
     [
         ("os.getenv('PRICE_FILE', 'prices.json')", "PRICE_FILE=new.json", True),
         ("os.getenv('PRICE_FILE', 'prices.json')", "PRICE_FILE=./prices.json", False),
+        ("HERE / os.environ['PRICES'] if os.getenv('PRICES') else HERE / 'prices.json'", "PRICES=new.json", True),
+        ("HERE / os.environ['PRICES']", "PRICES=new.json", False),
         ("os.environ.get('SHOP_MODEL') or 'small'", "SHOP_MODEL=large", True),
         ("os.getenv('SHOP_MODEL')", "SHOP_MODEL=large", False),
         ("os.getenv('SHOP_HOST', 'localhost')", "SHOP_HOST=staging", False),
