@@ -140,7 +140,7 @@ _ADDRESS_FIELD = regex.compile(
     regex.IGNORECASE,
 )
 _HOUSE_FIELD = regex.compile(r"(?:house|street|building|door) (?:number|no)$|\bhouse$", regex.IGNORECASE)
-_POSTCODE_FIELD = regex.compile(r"(?:\bzip|zip ?code|post ?code|postal code|\bplz)$", regex.IGNORECASE)
+_POSTCODE_FIELD = regex.compile(r"(?:\bzip|zip ?code|post ?code|\bp ?code|postal code|\bplz)$", regex.IGNORECASE)
 _HINT = regex.compile(r"\d|\b(?:liv|resid|located|situated|corner)", regex.IGNORECASE)
 _MOST_PARTS = 7
 

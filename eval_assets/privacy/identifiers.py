@@ -117,6 +117,7 @@ _USER_NAME = re.compile(
     r"((?=[\w.-]*[0-9_.]\w)[a-z][\w.-]{2,38}\w)(?![\w@])",
     re.IGNORECASE,
 )
+_LOGIN_BEFORE_PASSWORD = re.compile(r"\blog-?in(?: is|:) ([a-z][\w.-]{2,38}\w) / (?=\S)", re.IGNORECASE)
 _SECOND = re.compile(
     rf",?(?: and| but)?(?: {_WORD_ON_SAME_SUBJECT}){{0,7}}?:? ({_VALUE})(?![a-z0-9])",
     re.IGNORECASE,
@@ -144,7 +145,7 @@ def identifiers(text: str, cue: str) -> Iterator[tuple[IdentifierKind, str]]:
         yield from ((kind, value) for match in _CUED_LISTS[kind].finditer(text) for value in _personal_items(match))
     yield from (("national id", plate) for plate in _number_plates(cued, len(cue)))
     yield from (("national id", match[1]) for match in _END_OF_SSN.finditer(cued) if match.start(1) > len(cue))
-    for pattern in (_HANDLE, _PROFILE_LINK, _USER_NAME):
+    for pattern in (_HANDLE, _PROFILE_LINK, _USER_NAME, _LOGIN_BEFORE_PASSWORD):
         yield from (("account", match[1]) for match in pattern.finditer(cued) if match.start(1) > len(cue))
     for match in _SORT_CODE_AND_ACCOUNT.finditer(text):
         if match[1].count("-") == 2 and not _AFTER_WORD.match(text, match.start()):

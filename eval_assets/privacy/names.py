@@ -22,8 +22,8 @@ _ROLES = frozenset(
 WEEKDAYS = frozenset("monday tuesday wednesday thursday friday saturday sunday mon tue wed thu fri sat".split())
 _NEVER_A_NAME = (FUNCTION_WORDS - {"an", "do", "he", "so"}) | _ROLES | WEEKDAYS | set(_TITLES)
 _REQUESTS = frozenset(
-    "add ask book booking call cancel contact email invite message notify pay refund remind remove ring send tell text "
-    "thank".split()
+    "add ask book booking call cancel contact email invite invoice message notify pay refund remind remove ring send "
+    "tell text thank".split()
 )
 """Such a word opens a sentence, and the model takes it for a part of the name that follows."""
 _ABBREVIATIONS = frozenset("BIC BSB CVC CVV DOB IBAN IMEI NHS PIN SEPA SSN VAT".split())
@@ -76,7 +76,7 @@ _SUGGESTED = [
     for pattern in (
         rf"(?:[?&]|^(?=\S*&))(?i:[fl]?name|{_KIND_OF_PERSON})=({_NAME_IN_A_QUERY})",
         rf"\b(?i:courier|rider|driver|engineer|technician|patient|guest|passenger) ({_CAPITALISED} {_NAME})",
-        rf"\b(?i:tell|ask|remind|thank|invite) ({_CAPITALISED} {_NAME})",
+        rf"\b(?i:tell|ask|remind|thank|invite|invoice) ({_CAPITALISED} {_NAME})",
         rf"\b(?i:{ACCOUNT_NAME})(?:\"?: ?\"?| is |=)({_ANY_CASE})",
         rf"({_NAME_ON_A_TICKET})(?<=MRS?|MISS|MSTR)",
         rf"(?<![\w'’-])(\p{{Lu}}{{5,30}}+, (?=\p{{Lu}}\p{{Ll}}){_CAPITALISED})",  # as in a register: MBEKI, Thandiwe
