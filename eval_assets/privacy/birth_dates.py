@@ -32,6 +32,10 @@ _BIRTH = re.compile(
 )
 _CUE = re.compile(rf"{_BIRTH.pattern}[^.\d]{{0,24}}\.?[:\s]{{0,3}}$", re.IGNORECASE)
 _CUE_OF_DIGITS = re.compile(rf"{_BIRTH.pattern}(?: is| on)?\W{{1,4}}$", re.IGNORECASE)
+_START_OF_CELL = re.compile(r"(?:[,;|\t] ?\\?[\"']?|date\()\Z")
+_END_OF_CELL = re.compile(r"\\?[\"']? ?(?:[,;|\t)\]\r\n]|\Z)")
+_FIRST_YEAR_OF_RECORDS = 2010
+"""An earlier date in a customer's row is more likely a birth than an order or a sign-up."""
 _NEARBY = 120
 
 
@@ -61,7 +65,8 @@ def dates(text: str) -> Iterator[WrittenDate]:
 def birth_dates(text: str, cue: str) -> Iterator[WrittenDate]:
     """The dates that follow a word such as "born". `cue` is read as standing before the text.
 
-    A date before 2020 is seldom that of an order, so it counts if such a word is anywhere near it.
+    A date before 2020 is seldom that of an order, so it counts if such a word is anywhere near it. An older one in a
+    customer's row needs none.
     """
     for found in dates(text):
         before = text[max(0, found.start - _NEARBY) : found.start]
@@ -70,8 +75,19 @@ def birth_dates(text: str, cue: str) -> Iterator[WrittenDate]:
         if _DIGITS_ONLY.fullmatch(text, found.start, found.end):  # It could be any number, so the cue must touch it.
             if _CUE_OF_DIGITS.search(before):
                 yield found
-        elif _CUE.search(before) or (not is_recent and _BIRTH.search(before + text[found.start : found.end + _NEARBY])):
+        elif (
+            _CUE.search(before)
+            or (not is_recent and _BIRTH.search(before + text[found.start : found.end + _NEARBY]))
+            or _is_in_a_persons_row(text, found)
+        ):
             yield found
+
+
+def _is_in_a_persons_row(text: str, found: WrittenDate) -> bool:
+    """Whether an old date is a whole cell of a row that has no headings, beside a value that was masked with #."""
+    before, after = text[max(0, found.start - _NEARBY) : found.start], text[found.end : found.end + _NEARBY]
+    is_cell = _START_OF_CELL.search(before) and _END_OF_CELL.match(after)
+    return bool(is_cell) and 1900 < found.year < _FIRST_YEAR_OF_RECORDS and "######" in before + after
 
 
 def date_fields(fields: Mapping[str, Json]) -> Iterator[tuple[str, str, list[str]]]:

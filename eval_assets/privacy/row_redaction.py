@@ -229,6 +229,8 @@ class RowRedaction:
             self._replacements.seek(whole, self.pseudonyms.text(whole), kind="address")
             return
         new_words = [word if word in KEPT_WORDS else self.pseudonyms.address_word(word) for word in words]
+        if part.kind == "street" and len(words) == 3 and words[0].isdigit() and KEPT_WORDS.issuperset(words[1:]):
+            new_words[1] = self.pseudonyms.address_word(words[1])  # in 64 Green Crescent, it is the street's name
         if part.kind == "unit" and len(words) == 1 and not part.text.startswith("#"):
             self._replacements.pseudonym_of.setdefault(whole, new_words[0])
             self._replacements.whole_fields.add(part.text)
