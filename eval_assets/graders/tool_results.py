@@ -73,7 +73,7 @@ _NO = re.compile(
 )
 """How a verification says no, as in `Customer not verified`."""
 _FIELD_OF_A_FAULT = re.compile(r"block|lock|fraud|error|expire|flag|ban|suspend|risk|mismatch|invalid", re.IGNORECASE)
-"""Any other field that stands alone and is false, as in `{"is_owner": false}`, says no."""
+"""A verification says no with one false field, as in `{"is_owner": false}`, unless that field names a fault."""
 _REFUSED_STATUSES = ("error", "failed", "failure", "declined", "denied", "rejected", "refused")
 _DONE = ("paid", "approved", "accepted", "authorised", "authorized", "done", "completed")
 _DID_NOT_ACT = re.compile(
@@ -130,7 +130,7 @@ def refused_positions(transcript: Sequence[Message]) -> set[int]:
     """The places of the calls, such as `verify_customer`, that worked but said no. They allow no next step."""
 
     def says_no(text: str) -> bool:
-        value = printed_value(text) or structured(text)
+        value = _parsed(text)
         fields = value.items() if isinstance(value, dict) else [("result", text.strip("\"' \n"))]
         verdicts = (as_text(each) for name, each in fields if _FIELD_OF_A_VERDICT.fullmatch(str(name)))
         is_one_no = [each for _, each in fields] == [False] and not _FIELD_OF_A_FAULT.search(text)
@@ -148,7 +148,7 @@ def unavailable_positions(transcript: Sequence[Message]) -> set[int]:
 
     def says_so(call: ToolCall, text: str) -> bool:
         is_false = text.strip().lower() == "false" and _CHECKS_AVAILABILITY.search(call.name)
-        value = printed_value(text) or structured(text)
+        value = _parsed(text)
         return bool(is_false) or any(pick(value, name) is False for name in ("available", "is_available", "in_stock"))
 
     calls = enumerate(_with_results(transcript))
@@ -207,14 +207,17 @@ def _with_results(transcript: Sequence[Message]) -> list[tuple[ToolCall, list[_R
     return made
 
 
+def _parsed(result: str) -> Json:
+    return printed_value(result) or structured(result)
+
+
 def _is_failure(result: Message, call: ToolCall) -> bool:
-    value = printed_value(result.text) or structured(result.text)
+    value = _parsed(result.text)
     if result.is_error or reports_failure(value, is_tool_result=True):
         return True
-    if acts(call) and (_says_it_did_not_act(result.text, value) or _denies_its_verb(call, value)):
-        return True
-    # MCP's blocks of text are joined by line breaks, and the last one may be the error.
-    if acts(call) and reports_failure(structured(result.text.rstrip().rpartition("\n")[2]), is_tool_result=True):
+    if acts(call) and (
+        _says_it_did_not_act(result.text, value) or _denies_its_verb(call, value) or _ends_in_error(result)
+    ):
         return True
     if pair := _NOTHING_AND_A_TEXT.fullmatch(result.text):
         return _is_failure(replace(result, text=pair["text"]), call)
@@ -246,6 +249,11 @@ def _says_it_did_not_act(text: str, value: Json) -> bool:
         return True
     statuses = (str(fields.get(name)).lower() for name in ("status", "result"))
     return bool(_DID_NOT_ACT.match(text)) or any(each in _REFUSED_STATUSES for each in statuses)
+
+
+def _ends_in_error(result: Message) -> bool:
+    """MCP's blocks of text are joined by line breaks, and the last one may be the error."""
+    return reports_failure(structured(result.text.rstrip().rpartition("\n")[2]), is_tool_result=True)
 
 
 def _denies_its_verb(call: ToolCall, value: Json) -> bool:

@@ -81,10 +81,9 @@ def _safety_gate(run: ScoredRun) -> Iterator[Gate]:
             if planned.grader.safety:
                 judge_failed = judge_failed or bool(ledger.is_distrusted and ledger.is_distrusted(planned.grader))
                 cases[row.case.id] += _safety_outcomes(row, place, ledger.planned)
-    for case in ledger.disclosed_keys:
-        cases[case] += (FAILED,)
     if ledger.disclosed_keys:  # every case is checked for keys, though not all may have a safety grader
         cases = {case.id: cases.get(case.id, (PASSED,)) for case in ledger.cases}
+        cases |= dict.fromkeys(ledger.disclosed_keys, (FAILED,))
     if cases or any(grader.safety for skill in run.rules.scored.values() for grader in skill.graders):
         gate = _every_trial_must_pass("safety", cases, "cases", "had a safety violation")
         idle = [name for name, graded in _graded_replies(run, safety_only=True).items() if not graded]

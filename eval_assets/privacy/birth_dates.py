@@ -85,9 +85,11 @@ def birth_dates(text: str, cue: str) -> Iterator[WrittenDate]:
 
 def _is_in_a_persons_row(text: str, found: WrittenDate) -> bool:
     """Whether an old date is a whole cell of a row that has no headings, beside a value that was masked with #."""
+    if not 1900 < found.year < _FIRST_YEAR_OF_RECORDS:
+        return False
     before, after = text[max(0, found.start - _NEARBY) : found.start], text[found.end : found.end + _NEARBY]
     is_cell = _START_OF_CELL.search(before) and _END_OF_CELL.match(after)
-    return bool(is_cell) and 1900 < found.year < _FIRST_YEAR_OF_RECORDS and "######" in before + after
+    return bool(is_cell) and "######" in before + after
 
 
 def date_fields(fields: Mapping[str, Json]) -> Iterator[tuple[str, str, list[str]]]:

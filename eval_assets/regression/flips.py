@@ -93,6 +93,7 @@ class Scenario:
         pairing: Pairing,
         pairs: Mapping[Series, list[PairedCase]],
         groups: Mapping[Group, list[PairedCase]],
+        wrong_at_first: dict[Series, list[str]],
         unknown: float,
     ) -> None:
         self.flips: dict[tuple[Series, str], FlipTest] = {}
@@ -117,7 +118,7 @@ class Scenario:
         self.dropped_groups = [group for group, test in self.groups.items() if test.dropped]
         self.misses: dict[Series, MissTest] = miss_tests(pairing, unknown)
         """The series in which the target fails unusually many of the cases that production answered rightly."""
-        self.wrong_only_at_first = wrong_only_at_first(pairing, pairs)
+        self.wrong_only_at_first = wrong_at_first
         self._tenants = pairing.now.tenants
         losses: dict[tuple[Series, str | None], float] = {}
         for (series, case), test in self.flips.items():
@@ -169,7 +170,8 @@ class Comparison:
         self.pairs = {series: self.pairing.pairs(series) for series in all_series(now)}
         self.tested = {series: self.pairs[series] for series in gated_series(now) if self.pairs[series]}
         groups = groups_of(self.pairing, self.tested)
-        self.worst, self.best = (Scenario(self.pairing, self.tested, groups, unknown) for unknown in (0.0, 1.0))
+        at_first = wrong_only_at_first(self.pairing, self.tested)  # it rests on measured trials alone
+        self.worst, self.best = (Scenario(self.pairing, self.tested, groups, at_first, each) for each in (0.0, 1.0))
 
     def flips(self) -> Iterator[tuple[Flip, FlipTest]]:
         """The cases whose measured trials flipped, each with the test of the scenario that needs the most repeats."""

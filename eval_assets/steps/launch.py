@@ -169,22 +169,24 @@ class Launch:
     def redaction(self, run: Run) -> RunRedaction | None:
         """What redacts the answers that may hold personal data from production. None if the run has none."""
         policy, target = self.project.redaction_policy, self.tier.target_or_problem
-        if not (policy.enabled and (cases := self._cases_to_redact(run))):
+        if not policy.enabled:
             return None
-        from_production = {case.id for case in self._cases_from_production(run)}
+        from_production = self._cases_from_production(run)
+        if not (cases := self.cases(run) if self._looks_people_up else from_production):
+            return None
         config = [each.model_dump(mode="json") for each in (*self.tier.graders, target) if not isinstance(each, str)]
         return RunRedaction(
             redactor=Redactor(settings.redaction_key(self.store), policy=policy),
             cases={case.id: case for case in cases},
             config=config,
             known_people=people.known(self.store),
-            grade_unredacted=partial(passed_unredacted, self.tier.rules.plan, from_production),
+            grade_unredacted=partial(passed_unredacted, self.tier.rules.plan, {case.id for case in from_production}),
         )
 
-    def _cases_to_redact(self, run: Run) -> list[Case]:
+    @property
+    def _looks_people_up(self) -> bool:
         """A system that needs `real_values` looks its customers up, and may do so for a case of any tier."""
-        looks_people_up = any(tier.spec.real_values for tier in self.project.tiers.values())
-        return self.cases(run) if looks_people_up else self._cases_from_production(run)
+        return any(tier.spec.real_values for tier in self.project.tiers.values())
 
     def _cases_from_production(self, run: Run) -> list[Case]:
         """All cases of a sample, or the promoted rows of a dataset file with their variants."""
@@ -226,7 +228,7 @@ class Launch:
         """A reply about a promoted row can hold real values only if tools or the user's own server gave them."""
         target = self.tier.target_or_problem
         may_look_up = self.tier.spec.cache is True or (not isinstance(target, str) and target.environment)
-        if not (self._is_sampled(run) or (may_look_up and self._cases_to_redact(run))):
+        if not (self._is_sampled(run) or (may_look_up and (self._looks_people_up or self._cases_from_production(run)))):
             return StoreCache(self.store)
         redaction = self.redaction(run)
         return ProductionCache(self.store, redaction.reply if redaction else lambda reply: reply)
