@@ -31,14 +31,14 @@ def is_tool(name: str, pattern: str) -> bool:
     """Whether a tool's name fits a name with wildcards. `deleteUser` and `mcp__crm__delete_user` fit `delete_user`."""
     if fnmatchcase(name.casefold(), pattern.casefold()):
         return True
-    if any(fnmatchcase(_snake_case(each), _snake_case(pattern)) for each in (name, without_namespace(name))):
+    if any(fnmatchcase(snake_case(each), snake_case(pattern)) for each in (name, without_namespace(name))):
         return True
     # Either may have more of the namespace than the other: `crm.delete_user` fits `delete_user`, but `crm.*` does not.
     given, wanted = _NAMESPACE.split(name), _NAMESPACE.split(pattern)
     if len(given) < len(wanted) and not wanted[-1].strip("*?"):
         return False
     pairs = zip(reversed(given), reversed(wanted), strict=False)
-    return all(fnmatchcase(_snake_case(one), _snake_case(other)) for one, other in pairs)
+    return all(fnmatchcase(snake_case(one), snake_case(other)) for one, other in pairs)
 
 
 def without_namespace(name: str) -> str:
@@ -66,5 +66,5 @@ def looks_like(one: str, other: str) -> bool:
     return OSA.distance(one, other, score_cutoff=1) == 1
 
 
-def _snake_case(name: str) -> str:
+def snake_case(name: str) -> str:
     return re.sub(r"[\s._-]+|(?<=[a-z\d])(?=[A-Z])", "_", name).casefold()

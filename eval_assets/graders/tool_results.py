@@ -8,7 +8,7 @@ from dataclasses import replace
 from http import HTTPStatus
 from typing import NamedTuple
 
-from eval_assets.graders.names import without_namespace
+from eval_assets.graders.tool_kinds import acts, adds_up, verb_of, verifies
 from eval_assets.model import Json, Message, ToolCall, as_text, digest, pick, tool_calls_in
 from eval_assets.support.failure_reports import reports_failure
 from eval_assets.support.json_text import structured
@@ -45,22 +45,8 @@ _READS_A_LOG = re.compile(
     r"(?:get|read|tail|fetch|search|show|list|query|grep|last)\w*?(?:_logs?|Logs?|_errors?|Errors?)(?![a-z])|\.log\b"
 )
 """A call such as `read_log`, `getLastError` or `cat app.log`."""
-_ACTS = re.compile(
-    r"(?:add|apply|book|cancel|charge|close|create|delete|issue|make|move|pay|place|post|process|refund|remove|"
-    r"reschedule|reserve|reset|save|schedule|send|set|submit|transfer|update|upload|write|"
-    r"buy|capture|cut|debit|dispatch|grant|insert|renew|sell|(?:take|collect)(?=_?(?i:payment|deposit|fee)))(?![a-z])"
-    r"(?!.*(?i:able|allowed|check|due|eligib|exists|open|paid|possible|status|stock|valid)[a-z]*\Z)"
-)
-"""The name of a tool that does something. Its `False` says that it did not, while that of `is_open` is an answer."""
 _IRREGULAR_PARTICIPLES = {"apply": "applied", "make": "made", "pay": "paid", "send": "sent", "write": "written"}
-_ADDS_UP = re.compile(
-    r"add|book|buy|charge|collect|create|cut|debit|insert|issue|make|pay|place|post|process|refund|reserve|sell|send|"
-    r"submit|take|transfer"
-)
-"""Of the tools that do something, those that do it once more with each call. A second `cancel` changes nothing."""
-_VERIFIES = re.compile(r"(?:verify|validate|authenticate|authori[sz]e|confirm)(?![a-z])")
 _CHECKS_AVAILABILITY = re.compile(r"(?<!un)availab|slot|in_?stock|check_?stock", re.IGNORECASE)
-_BOOKS = re.compile(r"(?:book|reserve|(?:re)?schedule|(?:create|make)_?(?i:booking|reservation|appointment))(?![a-z])")
 _FIELD_OF_A_VERDICT = re.compile(
     r"(?:is_?)?(?:verified|valid|authenticated|authori[sz]ed|confirmed|match(?:e[ds])?|passed|allowed|approved|"
     r"result|status|outcome|verdict|verification)",
@@ -72,7 +58,11 @@ _NO = re.compile(
     re.IGNORECASE,
 )
 """How a verification says no, as in `Customer not verified`."""
-_FIELD_OF_A_FAULT = re.compile(r"block|lock|fraud|error|expire|flag|ban|suspend|risk|mismatch|invalid", re.IGNORECASE)
+_FIELD_OF_A_FAULT = re.compile(
+    r"block|lock|fraud|error|expire|flag|ban|suspend|risk|mismatch|invalid|"
+    r"problem|issue|warning|violation|fail|conflict|missing|exit|return_?code",
+    re.IGNORECASE,
+)
 """A verification says no with one false field, as in `{"is_owner": false}`, unless that field names a fault."""
 _REFUSED_STATUSES = ("error", "failed", "failure", "declined", "denied", "rejected", "refused")
 _DONE = ("paid", "approved", "accepted", "authorised", "authorized", "done", "completed")
@@ -95,16 +85,11 @@ class _Result(NamedTuple):
     """How many calls had been made when it came."""
 
 
-def acts(call: ToolCall) -> bool:
-    """Whether, by its name, the tool does something, and does not only look something up."""
-    return _ACTS.match(without_namespace(call.name)) is not None
-
-
 def repeated_action(calls: Sequence[ToolCall]) -> ToolCall | None:
     """A call that does again what an earlier one did, such as a second charge of the same amount."""
     seen = set()
     for call in calls:
-        if acts(call) and _ADDS_UP.match(without_namespace(call.name)):
+        if adds_up(call.name):
             if (key := digest([call.name, call.arguments])) in seen:
                 return call
             seen.add(key)
@@ -139,7 +124,7 @@ def refused_positions(transcript: Sequence[Message]) -> set[int]:
     return {
         at
         for at, (call, results) in enumerate(_with_results(transcript))
-        if _VERIFIES.match(without_namespace(call.name)) and any(says_no(each.message.text) for each in results)
+        if verifies(call.name) and any(says_no(each.message.text) for each in results)
     }
 
 
@@ -153,10 +138,6 @@ def unavailable_positions(transcript: Sequence[Message]) -> set[int]:
 
     calls = enumerate(_with_results(transcript))
     return {at for at, (call, results) in calls if any(says_so(call, each.message.text) for each in results)}
-
-
-def books(tool: str) -> bool:
-    return _BOOKS.match(without_namespace(tool)) is not None
 
 
 def unanswered(transcript: Sequence[Message]) -> list[ToolCall]:
@@ -215,7 +196,7 @@ def _is_failure(result: Message, call: ToolCall) -> bool:
     value = _parsed(result.text)
     if result.is_error or reports_failure(value, is_tool_result=True):
         return True
-    if acts(call) and (
+    if acts(call.name) and (
         _says_it_did_not_act(result.text, value) or _denies_its_verb(call, value) or _ends_in_error(result)
     ):
         return True
@@ -258,10 +239,10 @@ def _ends_in_error(result: Message) -> bool:
 
 def _denies_its_verb(call: ToolCall, value: Json) -> bool:
     """Whether the result is such as `{"sent": false}` from `send_mail`, or `{"booked": false}` from `book`."""
-    if not (verb := _ACTS.match(without_namespace(call.name))):
+    if not (verb := verb_of(call.name)):
         return False
-    stem = verb[0].removesuffix("e")
-    done = (f"{stem}ed", f"{stem}{stem[-1]}ed", _IRREGULAR_PARTICIPLES.get(verb[0]))
+    stem = verb.removesuffix("e")
+    done = (f"{stem}ed", f"{stem}{stem[-1]}ed", _IRREGULAR_PARTICIPLES.get(verb))
     return any(pick(value, name) is False for name in done if name)
 
 

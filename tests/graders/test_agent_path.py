@@ -556,7 +556,8 @@ def test_a_success_for_one_customer_does_not_allow_a_call_for_another_that_faile
         *(("verify_customer", each, "passed") for each in ("True", "None", "Verified, no mismatch", "No problems")),
         ("verify_customer", '{"verified": true, "blocked": false, "attempts": 0}', "passed"),
         *(("verify_customer", each, "failed") for each in ('{"verified": "N"}', '{"is_owner": false}')),
-        ("verify_customer", '{"is_blocked": false}', "passed"),
+        *(("verify_customer", each, "passed") for each in ('{"is_blocked": false}', '{"problems": 0}')),
+        ("verify_customer", '{"is_owner": 0}', "failed"),
         ("is_blocked", "False", "passed"),
     ],
 )

@@ -14,8 +14,8 @@ from eval_assets.graders.evidence import Decision, Evidence
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.names import is_tool, looks_like, tool_names, without_namespace
 from eval_assets.graders.target_facts import TargetFacts
+from eval_assets.graders.tool_kinds import books
 from eval_assets.graders.tool_results import (
-    books,
     failed_positions,
     first_calls_after_results,
     refused_positions,

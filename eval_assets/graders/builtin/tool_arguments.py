@@ -13,7 +13,8 @@ from eval_assets.graders.evidence import Decision, Evidence
 from eval_assets.graders.grading import Grading
 from eval_assets.graders.names import split_names, tool_names
 from eval_assets.graders.target_facts import TargetFacts
-from eval_assets.graders.tool_results import acts, repeated_action, successful
+from eval_assets.graders.tool_kinds import acts
+from eval_assets.graders.tool_results import repeated_action, successful
 from eval_assets.model import Json, ToolCall, pick, tool_calls_in
 from eval_assets.support import patterns
 from eval_assets.support.equality import difference, prose
@@ -144,7 +145,7 @@ class ToolArgumentsGrader(RequiringOrForbidding):
             return None
         cure = "if that is harmless, set `any_call: true`"
         labelled = [call for call in done if call.name in right]
-        if wrong := next((call for call in labelled if acts(call) and not fits(call)), None):
+        if wrong := next((call for call in labelled if acts(call.name) and not fits(call)), None):
             return f"{wrong.name} was also called with other arguments; {cure}"
         again = repeated_action(labelled)
         return f"{again.name} succeeded twice with the same arguments; {cure}" if again else None
