@@ -12,6 +12,9 @@ from eval_assets.support.source_files import files_under, project_modules, scrip
 from eval_assets.targets import Target
 
 _DATA_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".csv", ".tsv", ".txt", ".md")
+_BINARY_DATA = re.compile(
+    r"\.(db|sqlite3?|duckdb|pkl|pickle|parquet|feather|arrow|npy|xlsx?|ods|docx|pdf|gz|bz2|xz|zip)$", re.IGNORECASE
+)
 _PROMPT_SUFFIXES = (".txt", ".md", ".j2", ".jinja", ".jinja2", ".prompt", ".prompty", ".tmpl", ".yaml", ".yml")
 _WEIGHTS_SUFFIXES = (".safetensors", ".bin", ".onnx", ".gguf", ".pt", ".pth", ".h5", ".msgpack", ".npz")
 _NAMED_IN_FULL = re.compile(r"(?:\*/)*[^*]+")
@@ -24,7 +27,8 @@ _KEY = re.compile(
 """One word alone, a long token, or a setting that is named like a key."""
 _LOCAL_FILE = re.compile(r"(^|\.)env(rc)?($|\.)|^\.netrc$|\.(pem|crt|cer|pub|log|lock|pid)$|cache|~$", re.IGNORECASE)
 _LOCAL_FOLDER = re.compile(
-    r"cache|^(secrets?|credentials?|keys|certs|node_modules|(site|dist)-packages|nltk_data|.*\.egg-info)$",
+    r"cache|^\.?(secrets?|credentials?|keys|certs|node_modules|(site|dist)-packages|nltk_data|hf|huggingface|"
+    r".*\.egg-info)$",
     re.IGNORECASE,
 )
 
@@ -80,18 +84,24 @@ def data_names_in_code(target: Target) -> set[str]:
 
 
 def is_rightly_out_of_git(file: Path, root: Path, data_names: Collection[str] = ()) -> bool:
-    """Whether it is what each machine keeps for itself: a key, a log, a cache, a model or another binary file.
+    """Whether it is what each machine keeps for itself: a key, a log, a cache, a model or a binary file of no data.
 
-    So is a file in a hidden folder, unless it has one of `data_names`, and so may stand in for that data file.
+    So is a file in a hidden folder, unless it is the project's data or prompt, or has one of `data_names` and so may
+    stand in for that data file.
     """
-    folders = [folder for folder in (file.parent.resolve() / file.name).parents if not root.is_relative_to(folder)]
-    if file.name not in data_names and any(folder.name.startswith(".") for folder in folders):
+    place = file.parent.resolve() / file.name
+    folders = [folder for folder in place.parents if not root.is_relative_to(folder)]
+    is_binary_data = _BINARY_DATA.search(file.name) is not None
+    is_own_data = place.is_relative_to(root) and (is_binary_data or file.suffix in _DATA_SUFFIXES + _PROMPT_SUFFIXES)
+    if not (is_own_data or file.name in data_names) and any(folder.name.startswith(".") for folder in folders):
         return True
     if any(_LOCAL_FOLDER.search(folder.name) or _is_installed_or_a_model(folder) for folder in folders):
         return True
     if file.suffix == ".py":
         return False
-    return bool(_LOCAL_FILE.search(file.name)) or _holds_keys(file) or b"\0" in _start_of(file)
+    if _LOCAL_FILE.search(file.name) or _holds_keys(file):
+        return True
+    return not is_binary_data and b"\0" in _start_of(file)
 
 
 def _is_installed_or_a_model(folder: Path) -> bool:

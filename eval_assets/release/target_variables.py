@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from eval_assets.privacy.secret_values import is_name_of_secret
 from eval_assets.release.documentation import paths_in_code
 from eval_assets.support.git import is_tracked
 from eval_assets.support.used_code import variables_read
@@ -15,6 +16,20 @@ _SWITCH = {"use", "enable", "enabled", "mode"}
 _OFF = ("", "0", "false", "no", "off", "none")
 _NAMES_AN_ENVIRONMENT = re.compile(r"(?:^|_)(?:ENV|ENVIRONMENT|STAGE)$", re.IGNORECASE)
 _NAMES_A_MODEL_OR_PROMPT = re.compile(r"(?:^|_)(?:MODEL|PROMPT)(?:_(?:NAME|ID|VERSION|VARIANT))?$", re.IGNORECASE)
+_ON = ("1", "true", "yes", "on")
+_OF_THE_MACHINE = re.compile(
+    r"(?:^|_)(?:"
+    # Where a service or a file is, and who may use it
+    r"URL|URI|HOST(?:NAME)?|PORT|ADDR(?:ESS)?|SERVER|ENDPOINT|DSN|DIR|PATH|FILE|HOME|REGION|LOCATION|BUCKET|DB|DATABASE|"
+    r"SCHEMA|PG[A-Z]+|PROJECT|NAMESPACE|ID|USER(?:NAME)?|PROFILE|PROXY|SSL|TLS|ENV|ENVIRONMENT|STAGE|"
+    # How it runs, and what it records
+    r"TIMEOUT|RETRY|RETRIES|WORKERS|THREADS|CONCURRENCY|POOL|CACHE|DEVICE|OFFLINE|LOG|LOGLEVEL|LOGGING|VERBOSE|TRACE|"
+    r"TRACING|TELEMETRY|OTEL|SENTRY|CI|GITHUB|EVALS?|GIT|COMMIT|SHA|BUILD|RELEASE|(?:APP|SERVICE)_VERSION|"
+    # Side effects that an evaluation suppresses
+    r"DRY|SANDBOX|MOCK|STUB|FAKE|SUPPRESS|SEND|NOTIFY|NOTIFICATIONS|EMAILS?|SMS|READ_?ONLY|SIDE_EFFECTS"
+    r")(?:_|$)",
+    re.IGNORECASE,
+)
 
 
 def why_a_variable_replaces_it(target: Target) -> str | None:
@@ -33,7 +48,28 @@ def why_a_variable_replaces_it(target: Target) -> str | None:
                 f"the variable {name} replaces the model, prompt or file that the target's code names. Unset it, also "
                 "in `.env`, or commit its value as the default"
             )
+        if _changes_a_setting(name, value, defaults):
+            return (
+                f"the variable {name} changes a setting in the target's code, so the commit alone may answer "
+                "differently. Unset it, also in `.env`, or commit its value as the default"
+            )
     return None
+
+
+def _changes_a_setting(name: str, value: str, defaults: set[str]) -> bool:
+    """Such as `PRICE_YEAR=2025` where the code's default is 2024, or a switch such as `NEW_PRICES=1`.
+
+    Any other variable that has no default is one that every deployment must set.
+    """
+    if not value or "/" in value or _OF_THE_MACHINE.search(name) or is_name_of_secret(name):
+        return False
+    given = {_meaning(each) for each in defaults if each}
+    return _meaning(value) not in given if given else _meaning(value) == "on"
+
+
+def _meaning(value: str) -> str:
+    value = value.strip().lower()
+    return "on" if value in _ON else "off" if value in _OFF else value
 
 
 def _files_like(value: str, target: Target) -> set[str]:

@@ -48,10 +48,10 @@ def variables_read(reference: str, root: Path, shared: Collection[str]) -> dict[
         if name := _variable_in(node):
             defaults.setdefault(name, set())
         match node:
-            case (ast.Call(args=[_, ast.Constant(value=str(default))]) as read) | ast.BoolOp(
-                op=ast.Or(), values=[read, ast.Constant(value=str(default))]
+            case (ast.Call(args=[_, ast.Constant(value=str() | int() | float() as default)]) as read) | ast.BoolOp(
+                op=ast.Or(), values=[read, ast.Constant(value=str() | int() | float() as default)]
             ) if name := _variable_in(read):
-                defaults.setdefault(name, set()).add(default)
+                defaults.setdefault(name, set()).add(str(default))
     return defaults
 
 

@@ -359,3 +359,32 @@ def test_a_target_that_is_set_up_for_development_approves_nothing(project, monke
     monkeypatch.setenv(name, value)
     commit(project, {}, in_trial=f"os.getenv({name!r})")
     assert ("up for development" in (refusal(project) or "")) == blocks
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("read", "setting", "blocks"),
+    [
+        ("os.getenv('PRICE_YEAR', '2024')", "PRICE_YEAR=2025", True),
+        ("os.getenv('PRICE_YEAR', '2024')", "PRICE_YEAR=2024", False),
+        ("int(os.environ.get('TOP_K', 3))", "TOP_K=8", True),
+        ("os.getenv('NEW_PRICES')", "NEW_PRICES=1", True),
+        ("os.getenv('NEW_PRICES', 'true')", "NEW_PRICES=1", False),
+        ("os.getenv('NEW_PRICES', '1')", "NEW_PRICES=off", True),
+        ("os.environ['SHOP']", "SHOP=leeds", False),
+        ("os.getenv('HTTP_TIMEOUT', 5)", "HTTP_TIMEOUT=30", False),
+        ("os.getenv('DRY_RUN')", "DRY_RUN=1", False),
+        ("os.getenv('SHOP_API_KEY', 'none')", "SHOP_API_KEY=k8Jq2mZx7Yt0", False),
+    ],
+)
+def test_a_variable_may_change_only_the_settings_of_a_machine(project, monkeypatch, read, setting, blocks):
+    monkeypatch.setenv(*setting.split("="))
+    commit(project, {}, in_trial=read)
+    assert ("changes a setting" in (refusal(project) or "")) == blocks
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", ["local/prices.db", "local/prices.PKL", "local/.mine/prices.json"])
+def test_ignored_data_blocks_the_approval_though_it_is_binary_or_hidden(project, file):
+    commit(project, {file: "\0" * file.endswith(("db", "PKL"))}, READS_ALL)
+    assert f"{file} decides the target's answers, but git ignores it" in refusal(project)
