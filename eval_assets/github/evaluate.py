@@ -242,10 +242,13 @@ class _Job:
         return ran
 
     def _public_page(self, book: Casebook) -> str:
-        """The page for anyone who can read the repository: with the baseline's outputs, and no promoted case's."""
+        """The page for anyone who can read the repository: with the baseline's outputs, and none that is withheld."""
         eval_run_id = book.card.eval_run_id
-        if promoted := {case.id for case in book.cases.values() if book.from_production(case)}:
-            Removal(self.store, "[from production]", trials={eval_run_id: promoted}, keeps_classes=True).apply()
+        withheld = [case for case in book.read_ahead(book.cases.values()) if book.why_withheld(case)]
+        promoted = {case.id for case in withheld if book.from_production(case)}
+        others = {case.id for case in withheld} - promoted
+        for mark, ids in (("[from production]", promoted), ("[personal data]", others)):
+            Removal(self.store, mark, trials={eval_run_id: ids}, keeps_classes=True).apply()
         report = self._with_changes(stored_run(self.store, eval_run_id))
         return page_of(replace(report, read_media=partial(media.read, self.store)))
 

@@ -9,8 +9,9 @@ from eval_assets.config import Project
 from eval_assets.errors import BadInput
 from eval_assets.github.handover import Shared
 from eval_assets.judge import label_store
-from eval_assets.model import Message, Trial
+from eval_assets.model import Case, Message, Trial
 from eval_assets.model.outcomes import Outcomes
+from eval_assets.privacy.private_answers import PrivateAnswers
 from eval_assets.regression import baseline_store
 from eval_assets.reports.changes import MOST_OUTPUTS
 from eval_assets.store import Store, datasets, open_store, runs
@@ -28,14 +29,18 @@ def read_shared(store: Store, tier: str) -> Shared:
 def _outputs_to_show(store: Store, baseline: Outcomes) -> dict[str, list[Trial]]:
     """Anyone who can read the repository can download these, so a case must be known not to come from production."""
     shown: set[tuple[str, str]] = set()
+    own: list[Case] = []
     for run in filter(None, (runs.find(store, each) for each in baseline.source_runs())):
-        cases = datasets.load(store, run.dataset_digest)
-        shown |= {(run.eval_run_id, case.id) for case in cases if case.stratum is None and case.source_id is None}
+        cases = [
+            case for case in datasets.load(store, run.dataset_digest) if case.stratum is None and case.source_id is None
+        ]
+        shown |= {(run.eval_run_id, case.id) for case in cases}
+        own += cases
     ids = [case for case in baseline.cases if baseline.origin_of(case)[:2] in shown]
-    room, outputs = _MOST_CHARACTERS, {}
+    room, outputs, private = _MOST_CHARACTERS, {}, PrivateAnswers(own)
     for case, trials in baseline_store.outputs(store, baseline, ids[:MOST_OUTPUTS]).items():
         kept = list(map(_answer_alone, trials))
-        if (room := room - len(repr(kept))) > 0:
+        if not any(map(private.includes, kept)) and (room := room - len(repr(kept))) > 0:
             outputs[case] = kept
     return outputs
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from eval_assets.model import Case, Grade, Json, Trace, Trial
 from eval_assets.privacy.name_model import name_model
+from eval_assets.privacy.private_answers import text_of_case
 from eval_assets.privacy.real_rows import RealRows
 from eval_assets.privacy.redaction import Redactor, text_of
 from eval_assets.privacy.secrets import known
@@ -69,7 +70,7 @@ class RunRedaction:
         return self.redactor.refusal(message, self._all_cases, real_rows, self.known_people)
 
     def _cleared(self, case_id: str, more: Json) -> ClearedText:
-        return ClearedText([_text_of_case(self.cases[case_id]), more], also=self._config)
+        return ClearedText([text_of_case(self.cases[case_id]), more], also=self._config)
 
     @cached_property
     def _config(self) -> ClearedText:
@@ -77,12 +78,7 @@ class RunRedaction:
 
     @cached_property
     def _all_cases(self) -> ClearedText:
-        return ClearedText([*map(_text_of_case, self.cases.values())], also=self._config)
-
-
-def _text_of_case(case: Case) -> Json:
-    turns = [[turn.input, turn.user, turn.expected, turn.checks] for turn in case.turns]
-    return [case.id, case.input, case.expected, case.tenant, case.checks, turns]
+        return ClearedText([*map(text_of_case, self.cases.values())], also=self._config)
 
 
 def _secrets_in(trial: Trial) -> list[str]:

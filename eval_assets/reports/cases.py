@@ -17,6 +17,7 @@ from eval_assets.model.outcomes import (
 )
 from eval_assets.model.results import GradedTrial
 from eval_assets.model.scorecard import Flip, Gate, Scorecard
+from eval_assets.privacy.private_answers import PrivateAnswers
 from eval_assets.reports.changes import passes
 from eval_assets.reports.format_1 import with_variants
 from eval_assets.reports.report import Report
@@ -36,7 +37,6 @@ TONES: dict[CaseStatus, Tone] = {
 }
 """Every status, the worst first."""
 
-WITHHELD = "from production; its text is left out"
 
 _WORST_FIRST = list(TONES)
 
@@ -158,6 +158,7 @@ class Casebook(Standings):
         """Wraps the cases of a long loop that looks up their trials, as `status`, `remarks` and `faults` may."""
         self.changes, self.previous, self.read_media = report.changes, report.previous, report.read_media
         self.cases = {case.id: case for case in report.results.cases}
+        self._private = PrivateAnswers(self.cases.values())
         self.variants: dict[str, list[Case]] = defaultdict(list)
         for case in report.results.cases:
             if case.variant:
@@ -207,6 +208,16 @@ class Casebook(Standings):
     def from_production(self, case: Case) -> bool:
         original = self.cases.get(case.variant.of, case) if case.variant else case
         return any(each.stratum is not None or each.source_id is not None for each in (case, original))
+
+    def why_withheld(self, case: Case) -> str | None:
+        """A remark, if the case's text must stay out of what a pull request shows."""
+        if self.from_production(case):
+            return "from production; its text is left out"
+        trials = [each.trial for one in (case, *self.variants.get(case.id, ())) for each in self.trials[one.id]]
+        before = change.before if (change := self.changes.get(case.id)) else None
+        if any(map(self._private.includes, filter(None, [*trials, before]))):
+            return "an answer holds personal data; its text is left out"
+        return None
 
     def source_row(self, case: Case) -> str:
         """Where a dataset's file has the case, since an id made from its content does not say."""

@@ -10,7 +10,7 @@ from html import escape
 
 from eval_assets.model import Case
 from eval_assets.reports import summary
-from eval_assets.reports.cases import WITHHELD, Casebook, labelled
+from eval_assets.reports.cases import Casebook, labelled
 from eval_assets.support.wording import one_line, printable, some
 
 _ELEMENTS = {"fail": "failure", "inconclusive": "error", "pass": ""}
@@ -64,8 +64,8 @@ def _message(book: Casebook, case: Case) -> str:
 def _faults(book: Casebook, case: Case) -> Iterator[str]:
     yield from filter(None, [book.source_row(case), *book.remarks(case)])
     # Many CI viewers copy failures into the pull request.
-    if book.from_production(case):
-        yield WITHHELD
+    if remark := book.why_withheld(case):
+        yield remark
         return
     for fault in (each.within(500) for each in book.faults(case)):
         yield f"{fault.where}: {fault.reason}"

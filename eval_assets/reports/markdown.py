@@ -8,7 +8,7 @@ from eval_assets.model.scorecard import Part, Scorecard
 from eval_assets.production.tables import production_tables
 from eval_assets.regression import tables as regression_tables
 from eval_assets.reports import summary
-from eval_assets.reports.cases import WITHHELD, Casebook, labelled
+from eval_assets.reports.cases import Casebook, labelled
 from eval_assets.reports.changes import OUTPUT_CHANGED
 from eval_assets.reports.differences import Marked, shortened
 from eval_assets.support.table import Cell, Table
@@ -33,7 +33,7 @@ _WORD = re.compile(r"`[\w.][\w. -]*`[.,;:]?(?!\S)|\S+")
 
 
 class Trouble(Part):
-    """A case to look at, with no text that came from production. Each fault is a place, and its values by label."""
+    """A case to look at, with no text that is withheld. Each fault is a place, and its values by label."""
 
     case_id: str
     remarks: str
@@ -42,7 +42,7 @@ class Trouble(Part):
 
 
 class ChangedCase(Part):
-    """A case whose result has changed. Each field is its name, and its text before and now; none is from production."""
+    """A case whose result has changed. Each field is its name, and its text before and now; none is withheld."""
 
     case_id: str
     remarks: str
@@ -120,12 +120,12 @@ def _row(cells: Sequence[str]) -> str:
 
 
 def trouble(book: Casebook, case: Case) -> Trouble:
-    remarks, withheld = [book.status(case), *book.remarks(case)], book.from_production(case)
+    remarks, withheld = [book.status(case), *book.remarks(case)], book.why_withheld(case)
     faults = []
     for fault in (each.within(200) for each in book.faults(case)[:_FAULTS]):
         values = labelled(fault.sides) | ({"reason": fault.reason} if fault.reason else {})
         faults.append((fault.where, {} if withheld else values))
-    remarks += [WITHHELD] if withheld else []
+    remarks += [withheld] if withheld else []
     return Trouble(case_id=case.id, remarks=", ".join(remarks), row=book.source_row(case), faults=faults)
 
 
@@ -143,11 +143,11 @@ def changed_cases(book: Casebook) -> list[ChangedCase]:
     """The first cases whose result has changed, the worst change first."""
     found = []
     for case_id, change in [each for each in book.changes.items() if each[1].kind != OUTPUT_CHANGED][:CASES]:
-        withheld = book.from_production(book.cases[case_id])
+        withheld = book.why_withheld(book.cases[case_id])
         differing = [] if withheld else [field for field in change.fields() if field.differs][:_FAULTS]
         fields = [(name, shortened(before, 200), shortened(now, 200)) for name, (before, now) in differing]
         remarks = "; ".join(
-            [f"{change.kind} since run {change.since}", *change.results, *([WITHHELD] if withheld else [])]
+            [f"{change.kind} since run {change.since}", *change.results, *([withheld] if withheld else [])]
         )
         found.append(ChangedCase(case_id=case_id, remarks=remarks, fields=fields))
     return found

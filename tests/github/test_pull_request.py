@@ -321,3 +321,19 @@ def test_a_cancelled_run_leaves_the_status_to_the_run_that_replaced_it(bot, serv
     assert server.states() == {"eval-assets/prime": "pending"}
     bot.report(second, "cancelled")
     assert server.states() == {"eval-assets/prime": "error"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("branch", ["base", "head"])
+def test_an_answer_with_a_persons_details_is_not_uploaded(bot, server, branch):
+    agent = "def handle(input): return {{'billing 1': 'Ines Zebra, ines.z84@mail.example'}}.get(input, {})"
+    if branch == "base":
+        bot.project.write("agent.py", agent.format("input.split()[0]"))
+        bot.project.commit()
+        bot.project.evaluate(baseline_action="record")
+    bot.branch().write(
+        "agent.py", agent.format("'quagga'") if branch == "head" else "def handle(input): return 'quagga'"
+    )
+    assert bot.run()["state"] == "failure"
+    everything = server.report + "".join(path.read_text() for path in bot.reports.iterdir())
+    assert "quagga" in server.report and "Zebra" not in everything
