@@ -19,6 +19,7 @@ _CUES: dict[IdentifierKind, str] = {
         r"ssn|social security|social insurance|national insurance|nino|national id(?:entity|entification)?"
         r"|(?:id|identity) card|tax(?:payer)? (?:id|identification|number|file number|reference)|itin|utr|nhs|medicare"
         rf"|(?:driver'?’?s?'?|driving) licen[cs]e|(?:licen[cs]e|ni|sin|dl|insurance|identity|patient) {_NUMBER_WORD}"
+        r"|licen[cs]e(?=\"?(?::| is)? \"?(?-i:[A-Z]{0,5})[0-9])|f[üu]e?hrerschein(?:nummer)?"
         r"|steuer-?id|personalausweis|bsn|dni|cpf|pesel|aadhaar|codice fiscale|personnummer|curp|brp|[eg]hic"
         rf"|(?:dod|military|veteran|state|voter|government) {_NUMBER_WORD}|(?-i:C?DL|VIN)|chassis {_NUMBER_WORD}"
         rf"|(?:nie|nif|sevis|visa|residence (?:permit|card)) {_NUMBER_WORD}"
@@ -82,11 +83,13 @@ _UNMISTAKABLE = re.compile(
 )
 _PLATE = (
     r"(?:[a-z]{2}[0-9]{2} ?[a-z]{3}|(?-i:(?=[A-Z0-9 -]{0,7}[A-Z])(?=[A-Z -]{0,6}[0-9])"
-    r"(?:[A-Z0-9]{2,4}[ -][A-Z0-9]{3,4}|[A-Z0-9]{5,8})))(?![\w]|-\w)"
+    r"(?:[A-ZÄÖÜ]{1,3}-[A-Z]{1,2}[ -]?[0-9]{1,4}[EH]?|[A-Z0-9]{1,3}-[A-Z0-9]{2,3}-[A-Z0-9]{1,3}|"
+    r"[A-Z0-9]{2,4}[ -][A-Z0-9]{3,4}|[A-Z0-9]{5,8})))(?![\w]|-\w)"
 )
 _BETWEEN_PLATES = re.compile(r"[\"']?(?:,? (?:and|or|&|to) |, ?)[\"']?")
 _NUMBER_PLATES = re.compile(
-    r"(?<![a-z])(?:(?:number|licen[cs]e) ?plates?|plates?(?= number|\"?:| is| are)|(?:vrm|vrn|reg|rego|registration)s?"
+    r"(?<![a-z])(?:(?:number|licen[cs]e) ?plates?|plates?(?= number|\"?:| is| are| (?-i:[A-Z]{1,3})[0-9-])|kennzeichen"
+    r"|(?:vrm|vrn|reg|rego|registration)s?"
     rf"|(?:car|truck|van|trailer|vehicle)(?:['’]s)? tags?)(?![a-z])(?: numbers)?(?: are)?{_FILLER}(?:\[[\"']?)?"
     rf"(?<![a-z0-9])({_PLATE}(?:{_BETWEEN_PLATES.pattern}{_PLATE}){{0,9}})",
     re.IGNORECASE,

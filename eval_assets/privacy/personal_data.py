@@ -78,7 +78,7 @@ _CUES = re.compile(
     r"(?:(?P<phone>(?:tele|cell)?phones?|t[eé]l|t[eé]l[eé]fono?|téléphone|mob(?:ile?)?|landline|cell?|handy|fax"
     r"|(?-i:[TM]|[PF](?=:)|P[Hh]|HP|DDI)(?=[:.]? [(+0-9](?:[ ./()-]{0,3}[0-9]){7})|direct line|wechat|viber|zelle"
     r"|whatsapp|sms|call(?:back)?|dial|ring|(?:te?xt|reach|contact) (?:me|us)|(?:my|contact) n(?:umber|o)|msisdn"
-    r"|contact(?=[\"']?: ?[\"'(]{0,2}$))"
+    r"|emergency[ _]?contact|next[ _]of[ _]kin|contact(?=[\"']?: ?[\"'(]{0,2}$))"
     r"|(?P<passport>passports?|pas?saporte?o?|passeport|reisepass(?:nummer)?|paspoort|document (?:number|no))"
     r"|(?P<card>cards?|visa|mastercard|amex|maestro|debit|cc|pa(?:y|ying|id)(?: \w{1,8}){0,3} (?:with|using))"
     r"|(?P<iban>iban)"

@@ -1,6 +1,7 @@
 """Finds latitudes and longitudes that are exact enough to show a house."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from eval_assets.model import Json
@@ -11,13 +12,14 @@ FIELD_OF_COORDINATE = re.compile(rf"{_COORDINATE_NAME}$|(?<![a-z])(?:coord(?:ina
 
 _DECIMALS = r"\.[0-9]{2}([0-9]{2,15})(?![0-9])"
 """The first two decimals stay. They give a place to about a kilometre, so the nearest shop is usually the same."""
+_PAIR = re.compile(
+    rf"(?<![\w.$€£-])(?P<latitude>-?[1-8]?[0-9])(?<!\b0){_DECIMALS}(?:°? ?[NS])?°?(?:, ?| ?[;|/] ?|%2C| )"
+    rf"(?P<longitude>-?1?[0-9]{{1,2}}){_DECIMALS}"
+)
+"""Two scores below 1 are no pair."""
+_ITEM_BEFORE, _ITEM_AFTER = re.compile(r"[0-9]\.[0-9]{3,20}, ?\Z"), re.compile(r", ?-?[0-9]+\.[0-9]{3}")
 _PATTERNS = [
     re.compile(rf"(?:{_COORDINATE_NAME}|coord(?:inate)?s|gps)[\"']? ?[:=]? ?[\"']?-?[0-9]{{1,3}}{_DECIMALS}", re.I),
-    # A pair, but not two items of a longer list, nor two scores below 1.
-    re.compile(
-        rf"(?<![\w.$€£-])(?<![0-9],)(?<![0-9], )-?[1-8]?[0-9](?<!\b0){_DECIMALS}(?:°? ?[NS])?°?(?:, ?| ?[;|/] ?|%2C| )"
-        rf"-?1?[0-9]{{1,2}}{_DECIMALS}(?!, ?-?[0-9]+\.[0-9]{{3}})"
-    ),
     # A pair with decimal commas.
     re.compile(
         r"(?<![\w.,])-?[1-8]?[0-9],[0-9]{2}([0-9]{3,15})(?:[;,]? |;)"
@@ -46,3 +48,12 @@ def positions(text: str) -> Iterator[PersonalSpan]:
     for pattern in _PATTERNS:
         for match in pattern.finditer(text):
             yield from (PersonalSpan(*match.span(group), "position") for group in range(1, pattern.groups + 1))
+    pairs = [*_PAIR.finditer(text)]
+    places = Counter(pair.group("latitude", "longitude") for pair in pairs)
+    for pair in pairs:
+        # Two items of a longer list are a position only if they are part of a track, whose points lie close together.
+        in_a_list = _ITEM_BEFORE.search(text, max(0, pair.start() - 24), pair.start()) or _ITEM_AFTER.match(
+            text, pair.end()
+        )
+        if not in_a_list or (places[pair.group("latitude", "longitude")] > 1 and pair["latitude"] != pair["longitude"]):
+            yield from (PersonalSpan(*pair.span(group), "position") for group in (2, 4))
