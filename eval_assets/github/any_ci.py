@@ -55,7 +55,7 @@ def judge_change(config: Path, base: str, tier: str, out: Path, *, accepted_by: 
         evaluate(
             request, Checkouts(Path(temporary), inside, Path(config.name), Path(top)), shared, out, _in_this_python
         )
-    found = conclude(request, Result.model_validate_json((out / RESULT_FILE).read_bytes()), _ACCEPT)
+    found = conclude(request, Result.model_validate_json((out / RESULT_FILE).read_bytes()), _ACCEPT, tree.why_dirty)
     (out / RESULT_FILE).unlink()
     write(out / "report.md", ["\n".join([found.heading(request), "", *found.details, ""])])
     return found

@@ -135,10 +135,10 @@ class _Job:
         judge = base if base and not request.accepted_by else head
         notes = list(_notes(judge.tier(tier.name), tier, dataset))
         judged = self._run(judge, head, dataset, out)
-        if judged.card and tier.target.remote:
+        if judged.card and (tier.target.remote or tier.target.recorded):
             versions = (trial.version for trial in results.read(self.store, judged.card.eval_run_id, Trial))
             folders = [self.checkouts.path(side, self.checkouts.config).parent for side in ("head", "base", "start")]
-            holds += other_deployments(versions, head, [*filter(Path.is_dir, folders)])
+            holds += other_deployments(versions, head, tier.target, [*filter(Path.is_dir, folders)])
         result = Result(
             head=request.head,
             judged=judged,

@@ -24,16 +24,22 @@ def changes_of_setting(head: Tier, base: Tier, start: Tier | None) -> Iterator[s
             yield f"The pull request changes {name}, so the base branch's cases may test less than before."
 
 
-def other_deployments(versions: Iterable[str | None], head: Project, checkouts: Sequence[Path]) -> Iterator[str]:
-    """A service may report a commit of this repository that lacks the pull request's change, as after a failed deploy.
+def other_deployments(
+    versions: Iterable[str | None], head: Project, target: Target, checkouts: Sequence[Path]
+) -> Iterator[str]:
+    """A target may report a commit of this repository that lacks the pull request's change, as after a failed deploy.
 
     `checkouts` are the config's folders in which to look for that commit, since each may hold only one.
     """
+    # Outputs are committed after the commit that gave them.
+    recording = target.recorded.file if target.recorded and not Path(target.recorded.file).is_absolute() else None
+    own = relevant_digest(head, head.root, "HEAD", without=recording)
     for version in sorted({each for each in versions if each and _HASH_OR_NUMBERED_TAG.fullmatch(each)}):
         for folder in checkouts:
             if commit := commit_of(folder, version):
-                if relevant_digest(head, folder, commit) != relevant_digest(head, head.root, "HEAD"):
-                    yield f"The service runs commit {commit[:12]}, and not this change. Deploy it, and run again."
+                if own is None or relevant_digest(head, folder, commit, without=recording) != own:
+                    step = "Record its outputs" if target.recorded else "Deploy it"
+                    yield f"The answers are from commit {commit[:12]}, and not this change. {step}, and run again."
                 break
 
 

@@ -82,8 +82,11 @@ def _no_verdict(why: str) -> Conclusion:
     return Conclusion("error", "NO VERDICT", why, [prose(why), "", f"Comment {code(NAME)} to try again."])
 
 
-def conclude(request: Request, result: Result, how_to_accept: str) -> Conclusion:
-    """`how_to_accept` is what a maintainer does to have the commit judged by its own rules."""
+def conclude(request: Request, result: Result, how_to_accept: str, why_dirty: str | None = None) -> Conclusion:
+    """`how_to_accept` is what a maintainer does to have the commit judged by its own rules.
+
+    `why_dirty` says how the files that were run differ from the commit, as they may on a developer's machine.
+    """
     if result.head != request.head or not (result.judged or request.may_skip):
         raise ValueError("another commit, or no run where one was asked for")
     if result.judged is None:
@@ -98,10 +101,11 @@ def conclude(request: Request, result: Result, how_to_accept: str) -> Conclusion
     if card.run.tier != request.tier or card.verdict != worst(gate.verdict for gate in card.gates):
         raise ValueError("another tier, or a verdict that the gates do not bear out")
     # The run knows only the commit of the config that it read.
-    card = card.model_copy(update={"run": replace(card.run, commit=request.head, branch=None, dirty=False)})
+    card = card.model_copy(update={"run": replace(card.run, commit=request.head, branch=None, dirty=bool(why_dirty))})
     _, _, headline, *figures = opening(card)
     details = [f"{headline} {_whose_rules(request, result)}", *review, *figures]
-    for note in result.notes[:_LISTED]:
+    uncommitted = [f"The verdict is on the working tree, and not on the commit: {why_dirty}."] if why_dirty else []
+    for note in (*uncommitted, *result.notes[:_LISTED]):
         details += ["", f"> {prose(note)}"]
     details += [*_troubles("Cases to look at", result.judged), *before_and_after(result.judged.changed)]
     details += [*_own(result.own), *closing(card)]
@@ -113,7 +117,8 @@ def conclude(request: Request, result: Result, how_to_accept: str) -> Conclusion
         return Conclusion("error", "NEEDS A MAINTAINER", why, details, has_verdict=True)
     elif result.changes:
         description += f" It {'weakens' if result.weaker else 'changes'} the evaluation too; see the comment."
-    return Conclusion(_STATES[card.verdict], card.verdict.upper(), description, details, has_verdict=True)
+    title = card.verdict.upper() + (", with uncommitted changes" if why_dirty else "")
+    return Conclusion(_STATES[card.verdict], title, description, details, has_verdict=True)
 
 
 def _whose_rules(request: Request, result: Result) -> str:

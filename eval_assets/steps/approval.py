@@ -13,11 +13,12 @@ from eval_assets.privacy.spelling import texts_and_keys_in
 from eval_assets.release import approval_store
 from eval_assets.release.approval import Reviewer
 from eval_assets.release.attempts import Rulebook
-from eval_assets.release.documentation import documentation_test
+from eval_assets.release.documentation import documentation_test, paths_in_code
 from eval_assets.release.rulebook import describe
 from eval_assets.steps.grades import grade_apart
 from eval_assets.steps.launch import Launch
 from eval_assets.support.git import files_digest, git
+from eval_assets.support.named_files import matcher
 from eval_assets.support.source_files import file_digest, project_modules
 from eval_assets.targets import Target
 
@@ -106,7 +107,10 @@ def relevant_digest(
     wanted = [f":(glob){each}" for each in patterns if not each.startswith("!")]
     ignored = [f":(exclude,glob){each[1:]}" for each in patterns if each.startswith("!")]
     ignored += [f":(exclude,literal){without}"] if without else []
-    ignored += [f":(exclude,glob{top}){name}" for name in _READ_BY_PEOPLE for top in ("", ",top")]
+    targets = (tier.target for tier in project.tiers.values() if isinstance(tier.target_or_problem, Target))
+    is_read_by_target = matcher({path for target in targets for path in paths_in_code(target)})
+    unread = (name for name in _READ_BY_PEOPLE if not is_read_by_target(name))
+    ignored += [f":(exclude,glob{top}){name}" for name in unread for top in ("", ",top")]
     # A pattern that matches nothing may be misspelt, and must not hide the files that it was meant for.
     if not wanted or not all(files_digest(folder, commit, [each]) for each in wanted):
         return files_digest(folder, commit, [":(top)", *ignored], skips)

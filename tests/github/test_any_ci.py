@@ -69,3 +69,42 @@ def test_a_service_that_still_runs_the_base_does_not_pass_the_change(project, de
         commits |= {name: project.git("rev-parse", name).strip() for name in ("main", "change")}
         done = project.cli("ci", "main")
     assert (done.code == 0, "and not this change" in done.out) == (passes, not passes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("recorded", "passes"), [("main", False), ("change", True)])
+def test_outputs_that_were_recorded_from_the_base_do_not_pass_the_change(project, recorded, passes):
+    def record(version):
+        project.write("out.csv", f"id,output,version\na,billing,{version}\n")
+        project.commit()
+
+    project.write("cases.csv", "id,input,expected\na,billing 1,billing\n")
+    project.configure(target={"recorded": "out.csv"})
+    record("first")
+    project.git("switch", "-c", "change")
+    project.write("agent.py", ONE_WRONG)
+    project.commit()
+    record(project.git("rev-parse", recorded).strip())
+    done = project.cli("ci", "main")
+    assert (done.code == 0, "Record its outputs" in done.out) == (passes, not passes)
+
+
+@pytest.mark.slow
+def test_a_pass_with_uncommitted_changes_is_not_credited_to_the_commit(branch):
+    branch.write("agent.py", "def handle(input): return 'wrong'")
+    branch.commit()
+    branch.git("checkout", "main", "--", "agent.py")
+    done = branch.cli("ci", "main")
+    assert "PASS, with uncommitted changes" in done.out and "not on the commit" in done.out
+
+
+@pytest.mark.slow
+def test_a_changelog_that_the_target_reads_is_relevant(project):
+    project.write("CHANGELOG.md", "")
+    reads = "(Path(__file__).parent / 'CHANGELOG.md').read_text()"
+    project.write("agent.py", f"from pathlib import Path\ndef handle(input): return {reads} or input.split()[0]")
+    project.commit()
+    project.git("switch", "-c", "change")
+    project.write("CHANGELOG.md", "wrong")
+    project.commit()
+    assert project.cli("ci", "main").code == 1
