@@ -57,6 +57,8 @@ _CAPITALISED = rf"(?=[\p{{Lu}}\d]|[dl]['’]){_WORD}"
 _NAME = rf"(?:(?:{_LINKS}) ){{0,2}}{_CAPITALISED}(?:{_DOT} (?:(?:{_LINKS}) ){{0,2}}{_CAPITALISED}){{0,3}}"
 _LOOSE_NAME = rf"(?:(?:{_LINKS}) ){{0,2}}{_WORD}(?:{_DOT} {_WORD}){{0,2}}"
 _UNIT = rf"(?:(?i:{_UNITS})\.? ?#?|#)(?:\d{{1,5}}[A-Za-z]?|[A-Z]\d{{0,4}})(?!\w)"
+_FLOOR = r"\d{1,2}\.?[ºª°]? ?(?i:esq|dto|dir|frt|izq|izda|dcha)\b\.?"
+"""A floor and a side, as in Portugal and Spain."""
 _BRITISH = r"[A-PR-UWYZ][A-HK-Y]?\d[A-Z\d]? ?\d[ABD-HJLNP-UW-Z]{2}"
 _CANADIAN = r"[ABCEGHJ-NPRSTVXY]\d[A-Z] ?\d[A-Z]\d"
 _POSTCODE = (
@@ -121,7 +123,7 @@ _BUILDING_BEFORE = _compile(
 _FOLLOWING, _FOLLOWING_IN_LOWER_CASE = (
     _compile(
         rf"\.?(?P<gap>[ ,]{{0,3}}(?:\r?\n[^\w\n]{{0,4}}){{1,2}}|, ?| )"
-        rf"(?:(?P<unit>{_UNIT})|(?P<postcode>{_POSTCODE})|(?P<place>[A-Z]{{2}}(?= \d{{5}}\b)|{place}))"
+        rf"(?:(?P<unit>{_UNIT}|{_FLOOR})|(?P<postcode>{_POSTCODE})|(?P<place>[A-Z]{{2}}(?= \d{{5}}\b)|{place}))"
     )
     for place in (_NAME, _LOOSE_NAME)
 )

@@ -20,7 +20,9 @@ _ROLES = frozenset(
     "sales service services sir sirs staff support system team unknown user".split()
 )
 WEEKDAYS = frozenset("monday tuesday wednesday thursday friday saturday sunday mon tue wed thu fri sat".split())
-_NEVER_A_NAME = (FUNCTION_WORDS - {"an", "do", "he", "so"}) | _ROLES | WEEKDAYS | set(_TITLES)
+_CHAT_WORDS = frozenset("afaik asap bitte btw danke fyi gonna idk lol merci omg pls plz tbh thx wanna wtf".split())
+"""The model's vocabulary lacks these, so next to another rare word they would look like a name in lower case."""
+_NEVER_A_NAME = (FUNCTION_WORDS - {"an", "do", "he", "so"}) | _CHAT_WORDS | _ROLES | WEEKDAYS | set(_TITLES)
 _REQUESTS = frozenset(
     "add ask book booking call cancel contact email invite invoice message notify pay refund remind remove ring send "
     "tell text thank".split()
@@ -221,7 +223,7 @@ def _as_the_model_reads(sentence: str, model: NameModel) -> str:
     if " " not in sentence and (sentence.islower() or all(model.is_common_word(word[0]) for word in words)):
         return ""
     # In lower case, a rare word may be a name if it follows a cue or stands next to another rare word.
-    rare = [word for word in words if not model.is_common_word(word[0])]
+    rare = [word for word in words if not (model.is_common_word(word[0]) or word[0].lower() in _CHAT_WORDS)]
     pairs = (pair for pair in pairwise(rare) if _NEXT_TO.fullmatch(sentence, pair[0].end(), pair[1].start()))
     maybe_names = {word.start() for pair in pairs for word in pair}
     maybe_names |= {word.start() for word in rare if _INTRODUCTION.match(sentence, 0, word.start())}

@@ -13,13 +13,18 @@ FIELD_OF_COORDINATE = re.compile(rf"{_COORDINATE_NAME}$|(?<![a-z])(?:coord(?:ina
 _DECIMALS = r"\.[0-9]{2}([0-9]{2,15})(?![0-9])"
 """The first two decimals stay. They give a place to about a kilometre, so the nearest shop is usually the same."""
 _PAIR = re.compile(
-    rf"(?<![\w.$€£-])(?P<latitude>-?[1-8]?[0-9])(?<!\b0){_DECIMALS}(?:°? ?[NS])?°?(?:, ?| ?[;|/] ?|%2C| )"
+    rf"(?<![\w.$€£-])(?P<latitude>-?[1-8]?[0-9]){_DECIMALS}(?:°? ?[NS])?°?(?:, ?| ?[;|/] ?|%2C| )"
     rf"(?P<longitude>-?1?[0-9]{{1,2}}){_DECIMALS}"
 )
-"""Two scores below 1 are no pair."""
+_FAR_NORTH = 38
+"""The prime meridian first meets land in Europe at this latitude."""
 _ITEM_BEFORE, _ITEM_AFTER = re.compile(r"[0-9]\.[0-9]{3,20}, ?\Z"), re.compile(r", ?-?[0-9]+\.[0-9]{3}")
 _PATTERNS = [
     re.compile(rf"(?:{_COORDINATE_NAME}|coord(?:inate)?s|gps)[\"']? ?[:=]? ?[\"']?-?[0-9]{{1,3}}{_DECIMALS}", re.I),
+    # Well-known text, in which the longitude comes first.
+    re.compile(rf"\bPOINT ?Z? ?\( ?-?[0-9]{{1,3}}{_DECIMALS} -?[0-9]{{1,3}}{_DECIMALS}", re.IGNORECASE),
+    # Whole numbers of ten millionths of a degree, as in `latE7`.
+    re.compile(rf"{_COORDINATE_NAME}_?E7[\"']? ?[:=]? ?[\"']?-?[0-9]{{1,5}}([0-9]{{5}})(?![0-9])", re.IGNORECASE),
     # A pair with decimal commas.
     re.compile(
         r"(?<![\w.,])-?[1-8]?[0-9],[0-9]{2}([0-9]{3,15})(?:[;,]? |;)"
@@ -48,7 +53,10 @@ def positions(text: str) -> Iterator[PersonalSpan]:
     for pattern in _PATTERNS:
         for match in pattern.finditer(text):
             yield from (PersonalSpan(*match.span(group), "position") for group in range(1, pattern.groups + 1))
-    pairs = [*_PAIR.finditer(text)]
+    # A first number below 1 is more often a score, unless it is a longitude near Greenwich.
+    pairs = [
+        pair for pair in _PAIR.finditer(text) if int(pair["latitude"]) or abs(int(pair["longitude"])) >= _FAR_NORTH
+    ]
     places = Counter(pair.group("latitude", "longitude") for pair in pairs)
     for pair in pairs:
         # Two items of a longer list are a position only if they are part of a track, whose points lie close together.

@@ -23,6 +23,8 @@ _RANDOM = re.compile(r"(?<![^\W_])(?=[^\W_]*\d)(?=[^\W_]*[a-zA-Z])[^\W_]{20,}")
 _AFTER_SCHEME = re.compile(r"\b(Bearer|Basic) ([\w.~+/-]{12,}=*)")
 _NAMES_A_FIELD = re.compile(r"(?:^|_)(?:SORT|PARTITION|ROUTING|FOREIGN|CACHE|GROUP|LOOKUP)_KEY$")
 _LOGIN = re.compile(r"://([^\s/:@]*)(?::([^\s]+))?@")
+_NAMES_A_LOGIN = re.compile(r"(?:^|_)(?:LOG[IO]N|SIGNIN|BASIC|USER|USERPASS|USERPWD|ACCOUNT)$")
+_USER_AND_PASSWORD = re.compile(r"[^\s:/]+:(?!/)(?P<password>\S+)")
 _SETTING = re.compile(r"""(?:^|[\s;?&])(?:password|pwd|\w*(?:key|token|secret)|sig)=('[^']+'|"[^"]+"|[^\s;&]+)""", re.I)
 _HEADER = re.compile(r"(?:^|[,;\n])\s*([\w-]+) ?[:=] ?([^,;\n]+)")
 _PART = re.compile(r"""[^\s,;:"'\\{}\[\]]{16,}""")
@@ -62,6 +64,8 @@ def secrets_among(variables: Iterable[tuple[str, str]], declared: Iterable[tuple
             yield from _with_parts(name, value, is_password=False)
         elif _MAY_HOLD_KEYS.search(words):
             yield from (SecretValue(name, part) for part in _RANDOM.findall(value))
+        if login := _NAMES_A_LOGIN.search(words) and _USER_AND_PASSWORD.fullmatch(value):
+            yield from _with_parts(name, login["password"], is_password=True)
         yield from _in_address(name, value)
         yield from _after_scheme(name, value)
         if fields := _fields(words, value):
