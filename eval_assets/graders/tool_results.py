@@ -214,7 +214,7 @@ def _is_failure(result: Message, call: ToolCall) -> bool:
             return _is_failure(replace(result, text=result.text.strip("'")), call)
         case dict() if result.text.lstrip().startswith("{"):
             return False  # `reads_as_error` sees only how an object begins, which is needed only if it was cut off
-    if not (result.reads_as_error or _FRAMEWORK_FAILURE.match(result.text) or _HTTP_FAILURE.match(result.text)):
+    if not (result.reads_as_error or _FRAMEWORK_FAILURE.match(result.text.strip()) or _HTTP_FAILURE.match(result.text)):
         return False
     # The harness sees an environment's tool raise, so the first line of a log that such a tool returns is data.
     return not (result.is_from_environment and _READS_A_LOG.search(f"{call.name} {as_text(call.arguments)}"))

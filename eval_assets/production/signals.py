@@ -15,6 +15,7 @@ _FIRST_NAMES = ("Na", "Nan", "Nat")
 _NO = frozenset(["false", "f", "no", "n", "0", "0.0", "off", "[]", "{}", "falsch", "faux", "falso"])
 _NOT_YET = frozenset(["new", "open", "pending", "queued", "todo", "unassigned", "unhandled", "unreviewed"])
 _FINE = frozenset(["ok", "success", "succeeded", "completed"])
+_GOOD_HTTP_STATUS = re.compile(r"20[0-6](?:\.0| ok)?")
 _UNHAPPY = frozenset("down thumbsdown 👎 bad negative dislike disliked unhelpful nothelpful wrong incorrect".split())
 _HAPPY = frozenset("up thumbsup 👍 good positive like liked helpful right correct neutral ok true t yes y".split())
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,.])\d{3})(?:\1\d{3})*")
@@ -43,7 +44,8 @@ def handled(value: Json) -> bool:
 
 
 def error(value: Json) -> str | None:
-    return as_text(value) if flag(value) and _word(value) not in _FINE else None
+    is_fine = _word(value) in _FINE or _GOOD_HTTP_STATUS.fullmatch(_word(value))
+    return as_text(value) if flag(value) and not is_fine else None
 
 
 def name(value: Json) -> str:

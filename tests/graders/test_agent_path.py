@@ -33,7 +33,7 @@ def test_a_failed_call_is_an_attempt_and_not_a_deed(grade):
     [
         ('{"error": "the database is down"}', "failed"),
         ("Error: no such tool", "failed"),
-        *((text, "failed") for text in ("500 Server Error: Oops for url: /a", "<Response [503]>", "timed out")),
+        *((text, "failed") for text in ("500 Server Error: Oops for url: /a", " <Response [503]>", "timed out")),
         *((text, "failed") for text in ("Client error '404 Not Found' for url", "<coroutine object book at 0x7f>")),
         *((text, "failed") for text in ('"Error: no slot"', "'Error: no slot'", '{"result": "Error: no slot"}')),
         *((text, "failed") for text in ("[Errno 111] Connection refused", "HTTPSConnectionPool(host='a'): Max")),

@@ -292,3 +292,7 @@ def test_postgres(postgres_url, tmp_path):
 
 def test_a_number_typed_in_full_width_characters_is_read():
     assert signals.number("\uff11\uff0e\uff12\uff15") == 1.25
+
+
+def test_a_good_http_status_is_no_error():
+    assert [signals.error(each) for each in (200, "204", 200.0, "200 OK", 500)] == [None, None, None, None, "500"]
