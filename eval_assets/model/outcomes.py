@@ -183,6 +183,8 @@ class Outcomes(Part):
     """Digests of the names of the large tenants whose newest rows had no input."""
     covered_tenants: dict[str, list[str]] = {}
     """In the baseline of a sample, by skill: digests of the names of the tenants that it has had several cases of."""
+    label_counts: dict[str, int] = {}
+    """For a sample, by the digest of each short text label that the verdict depends on: how many cases have it."""
     held: list[str] = []
     """The cases that have left the sample, and are run only for the comparison. A baseline marks none."""
     production_right: dict[str, dict[str, bool]] = {}

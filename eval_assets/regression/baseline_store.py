@@ -17,6 +17,13 @@ def current(store: Store, tier: str) -> Outcomes | None:
     return Outcomes.model_validate_json(text) if text else None
 
 
+def tiers(store: Store) -> set[str]:
+    """The names of the project's tiers that have a baseline in the store."""
+    baselines, of_runs = tables.baselines, tables.runs
+    joined = of_runs.join(baselines, baselines.c.eval_run_id == of_runs.c.eval_run_id)
+    return {row.tier for row in store.rows(select(of_runs.c.tier).select_from(joined).where(store.owns_run))}
+
+
 def save(store: Store, baseline: Outcomes) -> None:
     row = {"eval_run_id": baseline.eval_run_id, "document": baseline.model_dump_json()}
     store.put(tables.baselines, tier=store.key(baseline.tier), **row)

@@ -1,5 +1,6 @@
 """Reduces a run to each trial's outcome and score, which is all that a later run needs to be compared with it."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from statistics import fmean
 
@@ -7,7 +8,7 @@ from eval_assets.graders import CHECKS, TOXICITY, Grader, named
 from eval_assets.graders.plan import named_by_checks
 from eval_assets.metrics.ledger import Ledger, LedgerRow
 from eval_assets.metrics.rules import Rules, Skill
-from eval_assets.model import Case, ReadableResults, digest
+from eval_assets.model import Case, ReadableResults, digest, leaves
 from eval_assets.model.outcomes import (
     CRASHED,
     FAILED,
@@ -18,6 +19,9 @@ from eval_assets.model.outcomes import (
     Outcomes,
 )
 from eval_assets.regression.spelling import tidy_digests
+
+_LONGEST_CLASS = 60
+"""In characters. A longer label is free text."""
 
 
 def outcomes(results: ReadableResults, rules: Rules) -> Outcomes:
@@ -59,6 +63,7 @@ def outcomes_of(ledger: Ledger, rules: Rules) -> Outcomes:
         tenants={case.id: case.tenant for case in originals if case.tenant is not None},
         unlabelled_tenants=[digest(name) for name in run.production.unlabelled_tenants] if run.production else [],
         tenants_without_input=[digest(name) for name in run.production.tenants_without_input] if run.production else [],
+        label_counts=_label_counts(originals, rules),
         held=[case.id for case in originals if case.stratum == "held"],
         production_right={
             name: known
@@ -77,13 +82,29 @@ def deciding_graders(rules: Rules) -> list[Grader]:
 
 def production_right(cases: Sequence[Case], graders: Sequence[Grader]) -> dict[str, bool]:
     """By case, whether production was right about the labels that these graders read, where that is known."""
-    read = [grader.expected or "" for grader in graders if grader.needs_label or grader.assumes_label]
-    found = {}
+    read, found = _labels_read_by(graders), {}
     for case in cases:
         by_path = case.production_right.items() if case.production_right else ()
         if known := [right for path, right in by_path if any(_is_within(path, part) for part in read)]:
             found[case.id] = all(known)
     return found
+
+
+def _label_counts(cases: Sequence[Case], rules: Rules) -> dict[str, int]:
+    read = _labels_read_by(deciding_graders(rules))
+    drawn = (case for case in cases if case.stratum not in (None, "held"))
+    labels = (each for case in drawn for each in leaves(case.expected).items())
+    return dict(
+        Counter(
+            digest([path, label.strip().casefold()])[:16]
+            for path, label in labels
+            if isinstance(label, str) and len(label) <= _LONGEST_CLASS and any(_is_within(path, part) for part in read)
+        )
+    )
+
+
+def _labels_read_by(graders: Sequence[Grader]) -> list[str]:
+    return [grader.expected or "" for grader in graders if grader.needs_label or grader.assumes_label]
 
 
 def _is_within(path: str, part: str) -> bool:

@@ -1,7 +1,7 @@
 """Decides which baseline judges a run, and when a run becomes the baseline."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import takewhile
@@ -43,6 +43,8 @@ class TierBaseline:
 
     store: Store
     tier: str
+    tier_names: Collection[str]
+    """All the tiers that the config has now."""
     root: Path
     file: str | None
     """The baseline file as the config names it, or None for a baseline in the store."""
@@ -159,11 +161,30 @@ class TierBaseline:
         """Whether the outputs behind the baseline can be graded again. A baseline file holds none."""
         return bool(self.named_run) or self.file is None
 
-    def missing_file(self) -> str | None:
-        """The baseline file that the tier names, if it does not exist and this run is not about to make it."""
-        if self.file is None or self.action or self.named_run or (self.root / self.file).exists():
+    def why_missing(self, run: Run) -> str | None:
+        """A sentence, if the tier should have a baseline but has none, and this run is not about to make it."""
+        if self.action or self.named_run:
             return None
-        return self.file
+        record = f"`eval-assets baseline record --tier {self.tier}`"
+        if self.file and not (self.root / self.file).exists():
+            return f"The tier's baseline file {self.file} does not exist. Correct the path, or make it: {record}."
+        if former := self._former_name(run):
+            return (
+                f"The tier has no baseline, but {former}, which the config no longer names, had one for these cases. "
+                f"Restore that name, or start afresh: {record}."
+            )
+        return None
+
+    def _former_name(self, run: Run) -> str | None:
+        """A tier that has left the config and whose baseline is of the same data, if this one has no baseline."""
+        gone = [] if self.file or run.ad_hoc else sorted(baseline_store.tiers(self.store).difference(self.tier_names))
+        for name in gone if gone and self.current() is None else ():
+            baseline = baseline_store.current(self.store, name)
+            if baseline and (source := runs.find(self.store, baseline.eval_run_id)):
+                is_same_file = source.dataset == run.dataset or source.dataset_digest == run.dataset_digest
+                if baseline.sampled if self.is_sampled else is_same_file:
+                    return name
+        return None
 
     def check_action(self, run: Run, tree: Checkout) -> None:
         """Refuse `baseline record` or `baseline accept` before any call, if the run could never become the baseline."""
@@ -202,7 +223,7 @@ class TierBaseline:
         is_due = (
             (self.is_scheduled or self.is_sampled) if self.unattended else self.is_sampled and self._is_trusted(run)
         )
-        return is_due and self.current() is None
+        return is_due and self.current() is None and not self._former_name(run)
 
     def _is_trusted(self, run: Run) -> bool:
         """Whether the run is of the default branch, or of a deployed image or a nightly tier with no repository."""

@@ -74,6 +74,7 @@ class Launch:
         return TierBaseline(
             store=self.store,
             tier=self.tier_name,
+            tier_names=self.project.tiers.keys(),
             root=self.project.root,
             file=self.tier.spec.baseline,
             default_branch=self.project.file.default_branch,

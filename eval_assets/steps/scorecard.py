@@ -40,7 +40,7 @@ def build_scorecard(
 ) -> tuple[Scorecard, Outcomes]:
     """Score a run. Raises ValueError if the results do not add up to the plan.
 
-    `validations` are by the digest of a grader. `missing_baseline` names a baseline file that should be there.
+    `validations` are by the digest of a grader. `missing_baseline` says why a baseline should be there.
     `recording` says that the run is made to become the baseline, so that no gate asks the user to record one.
     `first_baseline` says that it is to become the tier's first, though nobody has asked for that or vouched for it.
     """
@@ -65,8 +65,7 @@ def build_scorecard(
             compared = compared.model_copy(update={"verdict": "inconclusive", "rule": reason})
         gates.append(_regression_gate(compared))
     elif missing_baseline and rules.gates.regression:
-        reason = f"The tier's baseline file {missing_baseline} does not exist. Correct the path, or make it: {record}."
-        gates.append(Gate(name="regression", verdict="inconclusive", reason=reason))
+        gates.append(Gate(name="regression", verdict="inconclusive", reason=missing_baseline))
     elif first_baseline and (below := below_production_gate(now, rules)):
         gates.append(below)
     blind_spot = None if recording else blind_spot_gate(results.run, rules, now, baseline)

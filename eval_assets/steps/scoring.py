@@ -30,7 +30,7 @@ def score(launch: Launch, run: Run) -> Report:
         baseline=baseline,
         validations=label_store.validations(store),
         findings=[finding for finding in findings if not finding.passed],
-        missing_baseline=launch.baseline.missing_file(),
+        missing_baseline=launch.baseline.why_missing(run),
         recording=launch.baseline.action == "record",
         first_baseline=baseline is None and launch.baseline.records_the_first(run),
     )

@@ -323,3 +323,37 @@ def test_a_held_case_that_is_drawn_again_is_compared_with_its_trials_in_the_base
         assert card.verdict == "fail" and "1 broken" in reason(card)
     # Days 4 to 6 are drawn. Days 0 to 2 and the broken case are held, but no other case that was held before.
     assert card.cases == 6 * 24 + 1
+
+
+@pytest.mark.slow
+def test_a_label_that_leaves_the_source_is_not_measured_until_that_is_accepted(project):
+    set_up(project)
+    update(project, "SET team = 'safety', final_team = 'safety' WHERE CAST(substr(time, 12, 2) AS INT) < 6")
+    project.write("agent.py", "def handle(input): return 'safety' if int(input.split()[2]) < 6 else 'ops'")
+    assert [night(project, number).verdict for number in (0, 1)] == ["pass", "pass"]
+    query = "SELECT * FROM messages WHERE team <> 'safety'"
+    change(project, production={"url": "sqlite:///prod.db", "query": query, "columns": COLUMNS, "redact": False})
+    card = night(project, 2)
+    assert card.verdict == "inconclusive" and "is on none of the night's" in reason(card, "measured")
+    assert project.cli("baseline", "accept", card.eval_run_id).code == 0
+    assert night(project, 3).verdict == "pass"
+
+
+@pytest.mark.slow
+def test_renaming_the_tier_does_not_clear_a_failed_night(project):
+    set_up(project)
+    assert night(project, 0).verdict == "pass"
+    fail_where(project, "n < 3")
+    assert night(project, 1).verdict == "fail"
+    change(project, tiers={"daily": {"from_production": {"days": 3, "size": 30}}})
+    for number in (2, 3):
+        card = project.evaluate("daily", day=FIRST_NIGHT + timedelta(number), unattended=True)
+        assert card.verdict == "inconclusive" and "nightly, which the config no longer names" in reason(card)
+
+
+def test_a_renamed_tier_needs_a_baseline_of_its_own(project):
+    project.evaluate(baseline_action="record")
+    project.configure(tiers={"quick": {"dataset": "cases.csv"}})
+    assert project.evaluate("quick").verdict == "inconclusive"
+    project.evaluate("quick", baseline_action="record")
+    assert project.evaluate("quick").verdict == "pass"
