@@ -19,7 +19,12 @@ from eval_assets.erasure.removal import Removal
 from eval_assets.errors import EXIT_BAD_INPUT, EXIT_CODES, PROBLEM_FILE, BadInput
 from eval_assets.github.changes import Changes, compare, content_of
 from eval_assets.github.handover import RESULT_FILE, Ran, Request, Result, Shared
-from eval_assets.github.holds import changes_of_graders_files, changes_of_setting, other_deployments
+from eval_assets.github.holds import (
+    changes_of_graders_files,
+    changes_of_setting,
+    credit_for_earlier_fixes,
+    other_deployments,
+)
 from eval_assets.github.shared_store import scratch_store
 from eval_assets.model import Trial
 from eval_assets.model.scorecard import Scorecard
@@ -127,8 +132,9 @@ class _Job:
         request, head = self.request, self.checkouts.project("head")
         tier, dataset = head.tier(request.tier), self._dataset(head)
         # All of this is read before any of the pull request's code can touch the checkouts.
+        start = self._start()
         base, holds = self._base(tier)
-        changes = self._changes(base, head)
+        changes = self._changes(start or base, head)
         if base and request.may_skip and not (holds or changes.sentences) and self._is_same_system(base, head):
             yield Result(head=request.head, judged=None)
             return
@@ -139,6 +145,8 @@ class _Job:
             versions = (trial.version for trial in results.read(self.store, judged.card.eval_run_id, Trial))
             folders = [self.checkouts.path(side, self.checkouts.config).parent for side in ("head", "base", "start")]
             holds += other_deployments(versions, head, tier.target, [*filter(Path.is_dir, folders)])
+        if judged.card:
+            holds += credit_for_earlier_fixes(judged.card, runs.baseline(self.store, judged.card.eval_run_id), start)
         result = Result(
             head=request.head,
             judged=judged,
@@ -174,11 +182,13 @@ class _Job:
             *changes_of_graders_files(tier, base_tier),
         ]
 
-    def _changes(self, base: Project | None, head: Project) -> Changes:
-        try:
-            start: Project | None = self.checkouts.project("start")
-        except BadInput:
-            start = base
+    def _start(self) -> Project | None:
+        """The project where the pull request left the base branch, if it had a usable config there."""
+        with suppress(BadInput):
+            return self.checkouts.project("start")
+        return None
+
+    def _changes(self, start: Project | None, head: Project) -> Changes:
         changes = compare(start, head, self.request.tier) if start else Changes()
         for name in ("run-eval", f"run-eval-{self.request.project}"):
             if self._is_edited(workflow := Path(f".github/workflows/{name}.yml")):

@@ -7,6 +7,8 @@ from pathlib import Path
 from eval_assets.config import Project, Tier
 from eval_assets.github.changes import content_of
 from eval_assets.graders.builtin.python_function import PythonGrader
+from eval_assets.model.outcomes import Outcomes
+from eval_assets.model.scorecard import Scorecard
 from eval_assets.steps.approval import files_in_labels, relevant_digest, target_modules
 from eval_assets.support.git import commit_of
 from eval_assets.support.named_files import data_file_digests
@@ -41,6 +43,26 @@ def other_deployments(
                     step = "Record its outputs" if target.recorded else "Deploy it"
                     yield f"The answers are from commit {commit[:12]}, and not this change. {step}, and run again."
                 break
+
+
+def credit_for_earlier_fixes(card: Scorecard, baseline: Outcomes | None, start: Project | None) -> Iterator[str]:
+    """A fixed case makes up for a broken one. If the baseline is behind the base branch, the fix may be another's.
+
+    `start` is the project where the pull request left that branch.
+    """
+    flips = card.regression.flips if card.regression and card.regression.verdict == "pass" else ()
+    if not (baseline and (broken := [flip.case_id for flip in flips if flip.change == "broken"])):
+        return
+    if start and baseline.commit and (tier := start.tiers.get(card.run.tier)):
+        then, now = (
+            relevant_digest(start, start.root, each, without=tier.spec.baseline) for each in (baseline.commit, "HEAD")
+        )
+        if now and then == now:
+            return
+    yield (
+        f"The pull request breaks {some(broken)}. The fixes that make up for that may not be its own, since the "
+        "baseline may be older than the code that the branch began with. Renew the baseline, and update the branch."
+    )
 
 
 def _setting_of(tier: Tier) -> dict[str, str | None]:

@@ -108,3 +108,19 @@ def test_a_changelog_that_the_target_reads_is_relevant(project):
     project.write("CHANGELOG.md", "wrong")
     project.commit()
     assert project.cli("ci", "main").code == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_fixed_on_main", [True, False])
+def test_a_fix_that_is_already_on_main_does_not_make_up_for_a_break(project, is_fixed_on_main):
+    project.write("agent.py", ONE_WRONG)
+    project.commit()
+    project.evaluate(baseline_action="record")
+    if is_fixed_on_main:
+        project.write("agent.py", "def handle(input): return input.split()[0]")
+        project.commit()
+    project.git("switch", "-c", "change")
+    project.write("agent.py", ONE_WRONG.replace("3", "4"))
+    project.commit()
+    done = project.cli("ci", "main")
+    assert (done.code, "may not be its own" in done.out) == ((3, True) if is_fixed_on_main else (0, False))

@@ -2,14 +2,16 @@ import pytest
 
 from eval_assets import approved
 
-# WRONG holds the numbers of the cases that it gets wrong, and DOWN makes it crash.
+# WRONG holds the numbers of the cases that it gets wrong, and DOWN makes it crash. They stand for luck, so they are
+# read from a copy of the environment, in which an approval does not look for settings.
 AGENT = """
 import os
 
 def handle(input):
-    if os.environ.get("DOWN"):
+    luck = dict(os.environ)
+    if luck.get("DOWN"):
         raise RuntimeError("down")
-    return "wrong" if input.split()[-1] in os.environ.get("WRONG", "").split() else input.split()[0]
+    return "wrong" if input.split()[-1] in luck.get("WRONG", "").split() else input.split()[0]
 """
 
 
