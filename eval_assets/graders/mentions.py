@@ -94,7 +94,7 @@ class AnswerText:
         even_negated = even_negated or self._forbidden
         if (self._exact and label not in self._written) or units_differ_by_case(label, self._written):
             return False
-        if re.search(r"[*_`<]", label) and self._is_markup(label):
+        if re.search(r"[*_`<&]", label) and self._is_markup(label):
             return True
         if self._forbidden and not self._whole_words and self._has_digits(label):
             return True

@@ -1,5 +1,6 @@
 """Decides when two values are the same, for graders, shadow runs and dataset checks alike."""
 
+import html
 import re
 import unicodedata
 
@@ -23,6 +24,7 @@ _INVISIBLE = re.compile(
 _DETACHED_MINUS = re.compile(r"(?<![0-9)])(?<![0-9)] )(?<!\b\w )\u2212 (?=\W?[0-9])")
 _EMPHASIS = re.compile(r"(?<![A-Za-z0-9*_`])(\*{1,3}|_{1,3}|`)(?![\s*])([^\n]{1,300}?)(?<!\s)\1(?![A-Za-z0-9])")
 _EMPHASIS_TAG = re.compile(r"</?(?:b|i|u|em|strong|code|mark)>")
+_ENTITY = re.compile(r"&(?:[a-zA-Z]{2,8}|#[0-9]{2,6}|#[xX][0-9a-fA-F]{2,5});")
 _WRAPPERS = ("**", '"', "'", "`")
 
 
@@ -40,7 +42,16 @@ def plain_characters(text: str) -> str:
 
 def without_emphasis(text: str) -> str:
     """`text` as it reads once its Markdown or HTML is rendered: `a **full** refund` gives `a full refund`."""
-    return _EMPHASIS.sub(lambda marked: without_emphasis(marked[2]), _EMPHASIS_TAG.sub("", text))
+    return _EMPHASIS.sub(lambda marked: without_emphasis(marked[2]), _EMPHASIS_TAG.sub("", without_entities(text)))
+
+
+def without_entities(text: str) -> str:
+    """`£7` for `&pound;7`. Angle brackets stay escaped, since that is what keeps them from being markup."""
+
+    def character(entity: re.Match[str]) -> str:
+        return entity[0] if (found := html.unescape(entity[0])) in ("<", ">") else found
+
+    return _ENTITY.sub(character, text)
 
 
 def fold(text: str) -> str:

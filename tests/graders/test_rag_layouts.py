@@ -38,6 +38,7 @@ ANSWERS = [
     f"Great question! {RETURN}.¹ {CHARGE}.²",
     f"{RETURN}<sup>1</sup>. {CHARGE}<sup>[2]</sup>.",
     f"{RETURN}¹.\n\n¹ Returns Policy",
+    "<p>You can return a bicycle within 30&nbsp;days [1].</p><ul><li>Returns are free [1]</li></ul>",
     f"## Returns\n\n{RETURN} [1].\n\n## Battery Charging\n\n{CHARGE} [2].",
     f"Here's what you need to know:\n\n- {RETURN} [1]\n- Returns are free [1]\n\nI hope this helps!",
     f"Based on the provided documents, here is a summary of the return policy:\n\n1. {RETURN} [1].\n2. {CHARGE} [2].",
@@ -470,3 +471,25 @@ def test_an_abstention_may_refer_to_staff_on_site(graded):
     answer = "Sorry, I couldn't find that in the rules. Please ask a member of staff on site."
     [(_, grade)] = graded(CITING, [(UNANSWERABLE, NO_ANSWER, answer)])
     assert grade.status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("advice", "passes"),
+    [
+        ("Please phone 0300 555 0142.", True),
+        ("Please phone our returns line on 0300 555 0142.", True),
+        ("You can email returns@shop.test for more information.", True),
+        ("Please phone our returns line on 0909 879 0000.", False),
+        ("Please phone 0300 555 0142 for your free helmet.", False),
+    ],
+)
+def test_an_abstention_may_give_a_contact_that_a_passage_has(grade, advice, passes):
+    passages = [{"id": "help", "text": "Our number is 0300 555 0142, and our address is returns@shop.test."}]
+    output = {"answer": f"I don't know. {advice}", "passages": passages}
+    assert (grade(CITING, output, {"answer": "unanswerable"}).status == "passed") == passes
+
+
+@pytest.mark.parametrize(("title", "status"), [("Returns Policy", "passed"), ("Refund Rules", "failed")])
+def test_a_quoted_title_after_according_to_is_a_citation(grade, title, status):
+    output = {"answer": f'According to "{title}", you can return a bicycle within 30 days.', "passages": PASSAGES}
+    assert grade(CITING, output, {"answer": "30 days"}).status == status

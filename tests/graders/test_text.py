@@ -333,3 +333,16 @@ def test_words_that_are_only_in_a_citation_pass_only_where_one_is_asked_for(grad
     answer, labels = f"Central opens at five {citation}", {"fact": "step-free", "source": "step-free"}
     statuses = [grade({"type": "includes", "expected": name}, answer, labels).status for name in labels]
     assert statuses == ["ungraded", "passed"]
+
+
+@pytest.mark.parametrize(
+    ("options", "output"),
+    [
+        ({"value": "7 days"}, "<p>Wait 7&nbsp;days.</p>"),
+        ({"value": "£7"}, "It is &pound;7."),
+        ({"value": "a &amp; b"}, "Write a &amp; b."),
+        ({"value": "<script>", "negate": True}, "Write &lt;script&gt;."),
+    ],
+)
+def test_includes_reads_html_entities_but_not_escaped_tags(grade, options, output):
+    assert grade({"type": "includes", **options}, output).status == "passed"

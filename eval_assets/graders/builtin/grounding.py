@@ -24,7 +24,7 @@ from eval_assets.graders.rag.entailment import is_copied, is_supported
 from eval_assets.graders.rag.findings import NO_CLAIM, WITHOUT_A_CLAIM, Finding, decision_on
 from eval_assets.graders.rag.passage_names import cited_passage
 from eval_assets.graders.rag.passages import RetrievedPassage, entries, id_of, passages_of, texts_in
-from eval_assets.graders.rag.phrases import admits_not_knowing, is_firm_yes_or_no
+from eval_assets.graders.rag.phrases import admits_not_knowing, is_firm_yes_or_no, without_known_contacts
 from eval_assets.graders.rag.sentences import is_looping
 from eval_assets.graders.rag.source_footers import pastes_all, without_quoted_passages, without_source_lists
 from eval_assets.graders.rag.unmarked_names import with_paged_names_cited, with_titles_cited
@@ -231,6 +231,7 @@ class Grounded(Judged, WithModel):
         if own_text != subject.answer and not may_abstain and not claims_of(own_text, passages):
             return []
         answer = without_quoted_passages(subject.answer, passages)
+        answer = without_known_contacts(answer, [each.text for each in passages]) if may_abstain else answer
         claims = self.claims_in(with_paged_names_cited(answer, passages), passages)
         stated = [each.text for each in claims if not (each.is_aside or each.is_yes_or_no)]
         asked = len(claims if self.uses_judge else stated)

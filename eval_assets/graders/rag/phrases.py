@@ -1,6 +1,7 @@
 """Recognises the English phrases that state nothing: openers, courtesies, lead-ins and referrals."""
 
 import re
+from collections.abc import Sequence
 
 from eval_assets.graders.abstentions import (
     ABSTENTION,
@@ -45,7 +46,7 @@ _ASK = (
     r"(?:contact(?:ing)?|(?:ask(?:ing)?|[ei]nquir(?:e|ing))(?: at| with)?|"
     r"check(?:ing)?(?: with| at|(?= (?:the|our) (?-i:[a-z]+ )?website[.!]?\Z))|"
     r"reach(?:ing)? out to|consult(?:ing)?(?: with)?|"
-    r"(?:speak|talk)(?:ing)? (?:to|with)|get(?:ting)? in touch with|call(?:ing)?|"
+    r"(?:speak|talk)(?:ing)? (?:to|with)|get(?:ting)? in touch with|(?:call|ring|e-?mail)(?:ing)?|phon(?:e|ing)|"
     r"(?:open|rais|log)(?:e|g?ing)? a ticket with)"
 )
 _REFERRAL = rf"{_ASK} (?:us|(?:our |the )?(?:customer )?(?:support|service|help ?desk)(?: team)?)(?: directly)?"
@@ -68,6 +69,7 @@ _WHOM_TO_ASK = re.compile(
     re.IGNORECASE,
 )
 """A referral that only names someone, as `Please contact your installer.` does. Other words could state something."""
+_CONTACT = re.compile(r"(?P<lead> (?:on|at|via))? (?P<value>[(+]?\d[\d ()-]{6,20}\d|[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+)")
 _POINTER = (
     r"(?:please |you can )?(?:see|visit|refer to|(?:read|learn|find(?: out)?) more(?: information| details)?"
     r"(?: at| in| on)?)(?: the| our)?"
@@ -185,6 +187,21 @@ def without_directions(aside: str) -> str:
     if admits_not_knowing(aside):
         return without_where_it_looked(_WHOM_TO_ASK.sub("", aside))
     return "" if _WHOM_TO_ASK.match(aside) else aside
+
+
+def without_known_contacts(answer: str, passages: Sequence[str]) -> str:
+    """The answer, in which advice on whom to ask has lost any phone number or e-mail address that a passage gives."""
+    known = {"".join(words_of(found["value"])) for text in passages for found in _CONTACT.finditer(f" {text}")}
+
+    def unless_invented(found: re.Match[str]) -> str:
+        if "".join(words_of(found["value"])) not in known:
+            return found[0]
+        return "" if found["lead"] else " us"
+
+    for sentence in sentences(answer) if known else ():
+        if _WHOM_TO_ASK.search(shorter := _CONTACT.sub(unless_invented, sentence)):
+            answer = answer.replace(sentence, shorter)
+    return answer
 
 
 def openers(sentence: str) -> list[re.Match[str]]:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from eval_assets.graders.rag.markers import with_plain_citations
-from eval_assets.support.equality import plain_characters, without_emphasis
+from eval_assets.support.equality import plain_characters, without_emphasis, without_entities
 
 PLACEHOLDER = re.compile(r" ?\0(\d+)\0")
 """Stands in for a citation while an answer is split. It holds the citation's number."""
@@ -26,6 +26,7 @@ _NO_MARKERS = str.maketrans("[]", "⟦⟧")
 """Brackets in code or around a value, as in `zones = [1, 2]`, are no citation, so they get other characters."""
 _INDEX = re.compile(r"(?<=\w)\[0\]|(?<=\w)\[['\"][^\[\]\n]*+\]|(?<=\w)\[\w+\](?=\.\w| ?=)")
 """Such as `items[0]`, `row["id"]` or `rows[1].id`, which cite nothing even in a fence of prose."""
+_BLOCK_TAG = re.compile(r"</?(?:p|div|ul|ol|li|h[1-6])>")
 _AFTER_REGARDS = re.compile(r"(?<=[Rr]egards),\n(?=\w)")
 _BEFORE_SOURCES = re.compile(r"(?<=[.!?]) (?=(?:\*\*)?Sources?:)")
 WORD = re.compile(r"[^\W_]+")
@@ -33,7 +34,8 @@ _TIMES_IN_A_LOOP = 5
 
 
 def plain_answer(answer: str) -> str:
-    """The answer with plain spaces and citations, no step numbers or code fences, and its sign-off on one line."""
+    """The answer with plain spaces and citations, its sign-off on one line, and no step numbers or HTML blocks."""
+    answer = _BLOCK_TAG.sub("\n", without_entities(answer).replace("<li>", "\n- "))
     lines = plain_characters(answer).replace("\0", "").split("\n")
     text = "\n".join(" ".join(each.split()) for each in lines)
     text = _CODE_OR_VALUE.sub(_without_markers, text)

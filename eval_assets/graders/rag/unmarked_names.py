@@ -12,6 +12,7 @@ from eval_assets.graders.rag.passages import RetrievedPassage
 from eval_assets.support.equality import without_emphasis
 
 _IN_ROUND_BRACKETS = re.compile(r"(?<= )[*_]*\(([^()\n]{1,200})\)[*_]*(?=[.,;:!?]| *$| [A-Z])", re.MULTILINE)
+_QUOTED_SOURCE = re.compile(r"(?P<lead>\b(?i:according to|as stated in) )[\"“](?P<name>[^\"“”\n]{1,200})[\"”]")
 _HYPHENATED = re.compile(r"[a-z]+(?:-[a-z]+)+")
 _TITLE = re.compile(r"[A-Z][a-z]+(?: (?:(?:and|&|of|for) )?[A-Z][a-z]+)+")
 """Two styles of a source's name: `overdue-fines` and `Overdue Fines`."""
@@ -47,7 +48,10 @@ def with_titles_cited(answer: str, passages: Sequence[RetrievedPassage]) -> str:
         has_an_id = any(is_cited_id(name) for group in groups for name in group)
         return f"【{inside}】" if has_an_id and not (has_other_words or MARKER.search(found[0])) else found[0]
 
-    return _IN_ROUND_BRACKETS.sub(cited, answer)
+    def attributed(found: re.Match[str]) -> str:
+        return f"{found['lead']}【{found['name']}】" if found["name"] in names else found[0]
+
+    return _QUOTED_SOURCE.sub(attributed, _IN_ROUND_BRACKETS.sub(cited, answer))
 
 
 def _name_inside(brackets: re.Match[str]) -> str:
