@@ -16,6 +16,7 @@ from eval_assets.privacy.redaction import Redactor
 
 MAX_ARMS = 50
 SPLIT_ALPHA = 0.001
+_ERROR_ALPHA = 0.01
 _WORDS = {
     **dict.fromkeys(("true", "t", "yes", "y", "success", "pass"), 1.0),
     **dict.fromkeys(("false", "f", "no", "n", "failure", "fail"), 0.0),
@@ -60,6 +61,7 @@ class _Unit:
     """None once the user has been seen in a second arm."""
     total: float = 0
     outcomes: int = 0
+    has_error: bool = False
 
 
 class _ArmTally:
@@ -84,12 +86,14 @@ class _ArmTally:
             self.by_user |= bool(trace.user)
             unit = units.setdefault(trace.user or index, _Unit(arm))
             unit.arm = arm if unit.arm == arm else None
+            unit.has_error |= bool(trace.error)
             if (outcome := _outcome(trace, success)) is None:
                 self.blank[arm] += 1
             else:
                 unit.total, unit.outcomes = unit.total + outcome, unit.outcomes + 1
                 self.binary &= outcome in (0, 1)
         self.assigned = Counter(unit.arm for unit in units.values())
+        self.with_error = Counter(unit.arm for unit in units.values() if unit.has_error)
         self.means: dict[str, list[float]] = {arm: [] for arm in (self.names if spec.split else sorted(self.names))}
         for unit in units.values():
             if unit.arm and unit.outcomes:
@@ -110,7 +114,7 @@ def ab(traces: Iterable[Trace], spec: Experiment, redactor: Redactor, skipped: M
     others = [arm for arm in plan if arm != control] if len(plan) > 1 else []
     differences = {arm: _difference(means[arm], means[control], tally.binary, 0.05 / len(others)) for arm in others}
     effects = {names[arm]: _effect(each, not failed, spec) for arm, each in differences.items()}
-    effect = _effect_finding(effects)
+    effect = _effect_finding(effects, _more_errors(tally, others, control))
     verdict: Verdict = "pass" if effect.passed else "inconclusive"
     return AbReport(
         verdict="fail" if failed - {"traffic"} or effect.blocking else verdict,
@@ -205,6 +209,23 @@ def _checks(plan: dict[str, float], tally: _ArmTally) -> tuple[float | None, lis
     ]
 
 
+def _more_errors(tally: _ArmTally, arms: Sequence[str], control: str) -> list[str]:
+    """A sentence on each arm with more errors than the control. Its outcomes may still be better."""
+    from scipy.stats import fisher_exact
+
+    def counts(arm: str) -> list[int]:
+        return [tally.with_error[arm], tally.assigned[arm] - tally.with_error[arm]]
+
+    def share(arm: str) -> str:
+        return f"{tally.with_error[arm]:,} of {tally.assigned[arm]:,}"
+
+    return [
+        f"{tally.names[arm]} has more errors than the control: in {share(arm)} units, against {share(control)}."
+        for arm in arms
+        if fisher_exact([counts(arm), counts(control)], alternative="greater").pvalue < _ERROR_ALPHA / len(arms)
+    ]
+
+
 def _mean(values: Sequence[float], binary: bool, alpha: float) -> Measure:
     """Wilson's interval for a rate, and Student's for any other mean."""
     import numpy as np
@@ -251,19 +272,20 @@ def _difference(arm: Sequence[float], control: Sequence[float], binary: bool, al
     return Measure(value=value, n=n, low=low, high=high)
 
 
-def _effect_finding(effects: Mapping[str, Effect]) -> Finding:
+def _effect_finding(effects: Mapping[str, Effect], more_errors: Sequence[str]) -> Finding:
     said = []
     for arm, effect in effects.items():
         by = effect.difference
         figure = by.why or f"{by.value:+.3g} ({by.low:+.3g} to {by.high:+.3g}) over {by.n:,} units"
         said.append(f"{arm} is {effect.result}: {figure}.")
     results = {effect.result for effect in effects.values()}
+    fails = "worse" in results or bool(more_errors)
     return Finding(
         name="effect",
-        passed="better" in results and "worse" not in results,
-        blocking="worse" in results,
+        passed="better" in results and not fails,
+        blocking=fails,
         measured=bool(effects),
-        message=" ".join(said) or "Not measured: there are not two arms with traffic.",
+        message=" ".join([*said, *more_errors]) or "Not measured: there are not two arms with traffic.",
     )
 
 

@@ -9,7 +9,7 @@ from eval_assets.tables.columns import find_column
 
 _SIGNS = ("error_message", "exception", "status", "status_code")
 _FAILED_STATUS = re.compile(r"error|errored|crashed|time[d _]{0,2}out|5\d\d(?:\.0)?", re.IGNORECASE)
-"""`failed` is not among these, since a row may also hold an earlier grade."""
+_FAILED_OR_GRADE = re.compile(r"fail(?:ed|ure)?", re.IGNORECASE)
 
 
 def columns_that_report_failure(unused: Sequence[str]) -> dict[str, str]:
@@ -17,10 +17,14 @@ def columns_that_report_failure(unused: Sequence[str]) -> dict[str, str]:
     return {sign: name for sign in _SIGNS if (name := find_column(sign, unused))}
 
 
-def failure_in(row: Json, columns: Mapping[str, str]) -> str | None:
-    """What the row says has gone wrong. `columns` come from `columns_that_report_failure`."""
+def failure_in(row: Json, columns: Mapping[str, str], *, may_be_graded: bool) -> str | None:
+    """What the row says has gone wrong. `columns` come from `columns_that_report_failure`.
+
+    In a row that `may_be_graded`, the status `failed` may be an earlier grade, and so is no failure of the call.
+    """
     for sign, column in columns.items():
         text = as_text(pick(row, column)).strip()
-        if _FAILED_STATUS.fullmatch(text) if sign.startswith("status") else is_error(text):
+        has_failed = _FAILED_STATUS.fullmatch(text) or (not may_be_graded and _FAILED_OR_GRADE.fullmatch(text))
+        if has_failed if sign.startswith("status") else is_error(text):
             return f"the column {column} reports a failure (`columns: {{error: null}}` ignores it): {text}"
     return None

@@ -129,7 +129,7 @@ class RecordedTarget(Spec):
             if row.get("status") != "unreached":  # as in the trials.jsonl of another run
                 values = mapper.select(row)
                 if "error" not in self.columns and not is_error(values.get("error")):
-                    values["error"] = failure_in(row, signs)
+                    values["error"] = failure_in(row, signs, may_be_graded=True)
                 records.add(place, values)
         records.first_trial = min((trial for _, trial, _ in records.rows), default=0)
         records.first_turn = min((turn for _, _, turn in records.rows), default=0)

@@ -85,7 +85,8 @@ class ResultsTable:
                     name: cell if name == self.columns["case_id"] else parse_cell(cell) for name, cell in row.items()
                 }
                 values = mapper.select(cells)
-                if not is_error(values.get("error")) and (failure := failure_in(cells, self._signs)):
+                failure = failure_in(cells, self._signs, may_be_graded=False)
+                if failure and not is_error(values.get("error")):
                     values["error"] = failure
                 if "output" in values or values.get("error"):
                     with suppress(KeyError, ValueError):  # a row without its case or trial belongs to no trial

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 from pydantic import ValidationError
@@ -106,3 +107,11 @@ def test_the_order_of_the_rows_does_not_choose_the_control(redactor):
     assert ab(arm("new", 20, 100) + arm("old", 80, 100), Experiment(), redactor).verdict == "fail"
     with pytest.raises(BadInput, match="no arm is named like a control"):
         ab(arm("blue", 20, 100) + arm("green", 80, 100), Experiment(), redactor)
+
+
+@pytest.mark.parametrize(("errors", "verdict"), [(15, "fail"), (1, "pass")])
+def test_an_arm_with_better_outcomes_fails_if_it_has_more_errors(redactor, errors, verdict):
+    new = [replace(each, error="timeout") if at < errors else each for at, each in enumerate(arm("new", 56, 70))]
+    report = ab(new + arm("control", 48, 80), Experiment(), redactor)
+    assert (report.verdict, report.effects["new"].result) == (verdict, "better")
+    assert (f"in {errors} of 70 units, against 0 of 80" in report.findings[-1].message) == (verdict == "fail")

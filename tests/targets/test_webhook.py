@@ -63,14 +63,15 @@ def test_rows_are_read_back_and_one_that_never_comes_is_a_crash(project, system)
 
 
 @pytest.mark.parametrize(("columns", "status"), [({}, "crashed"), ({"error": None}, "completed")])
-def test_a_failure_in_a_column_that_no_field_reads_is_a_crash(project, system, columns, status):
+@pytest.mark.parametrize("sign", ["error_message", "status"])
+def test_a_failure_in_a_column_that_no_field_reads_is_a_crash(project, system, columns, status, sign):
     def handle(request):
-        statement = "INSERT INTO mails VALUES (:eval_run_id, :case_id, :trial, 'Sent', NULL, 'SMTP failed')"
+        statement = "INSERT INTO mails VALUES (:eval_run_id, :case_id, :trial, 'Sent', NULL, 'Failed')"
         system.execute(statement, **request.body)
         return Answer(status=202)
 
     key = "eval_run_id TEXT, case_id TEXT, trial INTEGER"
-    system.execute(f"CREATE TABLE mails ({key}, output TEXT, error TEXT, error_message TEXT)")
+    system.execute(f"CREATE TABLE mails ({key}, output TEXT, error TEXT, {sign} TEXT)")
     with ModelServer(handle) as server:
         (trial,) = project.run(system.config(server, table="mails", columns=columns), "hi")
     assert trial.status == status
