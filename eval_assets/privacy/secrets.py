@@ -46,13 +46,24 @@ def declare_variable(name: str, value: str) -> None:
 
 
 def declare_env_files(folder: Path) -> None:
-    """Look for secrets in `.env` and the like. A target may read them without putting them in the environment."""
-    for path in sorted(filter(Path.is_file, [*folder.glob(".env"), *folder.glob(".env.*")])):
+    """Look for secrets in `.env` and the like. A target may read them without putting them in the environment.
+
+    python-dotenv looks beside the module that calls it, and then in each folder above.
+    """
+    own = [path for pattern in (".env.*", "*.env", "*/.env") for path in folder.glob(pattern)]
+    above = [parent / name for parent in folder.absolute().parents for name in (".env", ".env.local")]
+    for path in sorted(filter(os.path.isfile, own + above)):
+        for name, value in env_file_values(path).items():
+            declare_variable(name, value)
+
+
+def env_file_values(path: Path) -> dict[str, str]:
+    """The variables in a file such as `.env`. One that is missing or cannot be read has none."""
+    with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
         from dotenv import dotenv_values  # most projects have no such file, and need not wait for the import
 
-        with suppress(PermissionError), path.open(encoding="utf-8-sig", errors="replace") as file:
-            for name, value in dotenv_values(stream=file).items():
-                declare_variable(name, value or "")
+        return {name: value or "" for name, value in dotenv_values(stream=file).items()}
+    return {}
 
 
 def declare_fields(value: object) -> None:

@@ -42,7 +42,8 @@ def outputs(
         by_run.setdefault(origin.eval_run_id, {})[origin.case_id] = case
     found: dict[str, list[Trial]] = {}
     for eval_run_id, own_ids in by_run.items():
-        for trial in results.read(store, eval_run_id, Trial, case_ids=own_ids, with_secrets=with_secrets):
+        trials = results.read(store, eval_run_id, Trial, case_ids=own_ids, with_secrets=with_secrets)
+        for trial in trials if with_secrets else results.without_secrets(trials):
             case = own_ids[trial.case_id]
             position = trial.trial - baseline.origin_of(case).first_trial
             if 0 <= position < baseline.planned and trial.status != "unreached" and not trial.erased:

@@ -12,7 +12,12 @@ from types import ModuleType
 from eval_assets.model import Case, Run, Trial
 from eval_assets.release import approval_store
 from eval_assets.release.installed_copies import stale_copy
-from eval_assets.release.outside_files import files_that_belong_inside, uninstalled_modules, why_outside
+from eval_assets.release.outside_files import (
+    files_that_belong_inside,
+    uninstalled_modules,
+    why_answers_may_be_cached,
+    why_outside,
+)
 from eval_assets.release.running_servers import why_server_may_be_stale
 from eval_assets.release.target_files import data_files_in_code, data_names_in_code, deciding_files, files_used
 from eval_assets.release.target_variables import why_a_variable_replaces_it
@@ -139,6 +144,7 @@ def why_opened_files_are_not_the_commits(target: Target, home: Path, started: da
         _why_foreign(target.root, [*used, *tracked_elsewhere])
         or why_outside(target.root, [*elsewhere, *uninstalled_modules(modules)])
         or _why_ignored(target.root, imported, used)
+        or why_answers_may_be_cached(in_no_checkout, started)
     )
 
 
@@ -164,8 +170,8 @@ def _why_ignored(root: Path, imported: list[str], read: list[str]) -> str | None
     for use, used in (("was imported", imported), ("decides the target's answers", read)):
         if file := ignored_file(root, used):
             return (
-                f"{file} {use}, but git ignores it, so it is no part of the commit. Commit it, or evaluate the "
-                "commit alone with `eval-assets candidate HEAD`"
+                f"{file} {use}, but git ignores it, so it is no part of the commit. Commit or delete it, or "
+                "evaluate the commit alone with `eval-assets candidate HEAD`"
             )
     return None
 

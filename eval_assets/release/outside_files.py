@@ -1,6 +1,8 @@
 """Finds the code and the files from outside the repository that a target uses in place of a commit's own."""
 
 import os
+import re
+import tempfile
 from collections.abc import Collection, Iterable
 from datetime import datetime
 from pathlib import Path
@@ -8,6 +10,8 @@ from pathlib import Path
 from eval_assets.release.target_files import is_older, is_prompt, is_rightly_out_of_git
 from eval_assets.support.git import git
 from eval_assets.support.source_files import import_folders
+
+_NAMED_BY_A_HASH = re.compile(r"[0-9a-f]{16,}\.(?:json|txt|pkl|pickle)$")
 
 
 def why_outside(root: Path, files: Iterable[Path]) -> str | None:
@@ -38,6 +42,15 @@ def files_that_belong_inside(
         return stands_in or file.is_relative_to(top) or is_prompt(f"{file.parent.name}/{file.name}")
 
     return [file for file in opened if belongs(file) and is_older(file, started)]
+
+
+def why_answers_may_be_cached(opened: Iterable[Path], started: datetime) -> str | None:
+    """A reason if the target read what looks like an entry of its own cache, which an earlier commit may have made."""
+    for file in sorted(opened):
+        is_in_a_cache = "cache" in str(file.parent).lower() or file.is_relative_to(tempfile.gettempdir())
+        if is_in_a_cache and _NAMED_BY_A_HASH.search(file.name) and is_older(file, started):
+            return f"the target read {file}, which may be an answer that other code has cached. Empty that cache"
+    return None
 
 
 def uninstalled_modules(imported: Iterable[Path]) -> list[Path]:

@@ -25,9 +25,9 @@ _KEY = re.compile(
     rb"\A\s*[^\s,{]*\s*\Z|(?<![\w+/-])(?=[\w+/-]{0,200}\d)[\w+/-]{16}|(?i:token|key|secret|pass)\w{0,20}\W{0,2}[:=]"
 )
 """One word alone, a long token, or a setting that is named like a key."""
-_LOCAL_FILE = re.compile(r"(^|\.)env(rc)?($|\.)|^\.netrc$|\.(pem|crt|cer|pub|log|lock|pid)$|cache|~$", re.IGNORECASE)
+_LOCAL_FILE = re.compile(r"(^|\.)env(rc)?($|\.)|^\.netrc$|\.(pem|crt|cer|pub|log|lock|pid)$|~$", re.IGNORECASE)
 _LOCAL_FOLDER = re.compile(
-    r"cache|^\.?(secrets?|credentials?|keys|certs|node_modules|(site|dist)-packages|nltk_data|hf|huggingface|"
+    r"^\.?(models--.*|secrets?|credentials?|keys|certs|node_modules|(site|dist)-packages|nltk_data|hf|huggingface|"
     r".*\.egg-info)$",
     re.IGNORECASE,
 )
@@ -86,14 +86,17 @@ def data_names_in_code(target: Target) -> set[str]:
 def is_rightly_out_of_git(file: Path, root: Path, data_names: Collection[str] = ()) -> bool:
     """Whether it is what each machine keeps for itself: a key, a log, a cache, a model or a binary file of no data.
 
-    So is a file in a hidden folder, unless it is the project's data or prompt, or has one of `data_names` and so may
-    stand in for that data file.
+    So is a file in a hidden folder, unless it has one of `data_names` and so may stand in for that data file. Data and
+    prompts inside the project are not excused for being hidden or cached.
     """
     place = file.parent.resolve() / file.name
     folders = [folder for folder in place.parents if not root.is_relative_to(folder)]
     is_binary_data = _BINARY_DATA.search(file.name) is not None
     is_own_data = place.is_relative_to(root) and (is_binary_data or file.suffix in _DATA_SUFFIXES + _PROMPT_SUFFIXES)
     if not (is_own_data or file.name in data_names) and any(folder.name.startswith(".") for folder in folders):
+        return True
+    # A cache in the project may hold the answers of an earlier commit.
+    if not is_own_data and any("cache" in each.name.lower() for each in (file, *folders)):
         return True
     if any(_LOCAL_FOLDER.search(folder.name) or _is_installed_or_a_model(folder) for folder in folders):
         return True

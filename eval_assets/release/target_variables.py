@@ -5,9 +5,11 @@ import re
 from pathlib import Path
 
 from eval_assets.privacy.secret_values import is_name_of_secret
+from eval_assets.privacy.secrets import env_file_values
 from eval_assets.release.documentation import paths_in_code
 from eval_assets.support.git import is_tracked
 from eval_assets.support.used_code import variables_read
+from eval_assets.support.usercode import files_opened_by
 from eval_assets.targets import Target
 
 _STUB = re.compile(r"(?:mock|stub+|fake|dummy|demo|canned)(?:s|e?d)?")
@@ -16,6 +18,8 @@ _SWITCH = {"use", "enable", "enabled", "mode"}
 _OFF = ("", "0", "false", "no", "off", "none")
 _NAMES_AN_ENVIRONMENT = re.compile(r"(?:^|_)(?:ENV|ENVIRONMENT|STAGE)$", re.IGNORECASE)
 _NAMES_A_MODEL_OR_PROMPT = re.compile(r"(?:^|_)(?:MODEL|PROMPT)(?:_(?:NAME|ID|VERSION|VARIANT))?$", re.IGNORECASE)
+_ENV_FILE = re.compile(r"^\.env(?:\.|$)|\.env$")
+_SERVICES = {"billing", "crm", "email", "mail", "payment", "payments", "sms", "stripe", "twilio"}
 _ON = ("1", "true", "yes", "on")
 _OF_THE_MACHINE = re.compile(
     r"(?:^|_)(?:"
@@ -36,10 +40,11 @@ def why_a_variable_replaces_it(target: Target) -> str | None:
     """A reason that names the variable. Ask once the target is imported, since it may load a `.env` file."""
     if not (python := target.python):
         return None
+    values = _in_uncommitted_env_files(target) | dict(os.environ)
     for name, defaults in sorted(variables_read(python.function, python.root, shared=()).items()):
-        value = os.environ.get(name, "")
+        value = values.get(name, "")
         if _switches_to_a_stub(name, value):
-            return f"the variable {name} puts a stub in place of the target's model. Unset it"
+            return f"the variable {name} puts a stub in place of the target's model. Unset it, also in `.env`"
         if _switches_to_development(name, value) and value not in defaults:
             return f"the variable {name} sets the target up for development, and not as it is released. Unset it"
         usual = defaults or _files_like(value, target)
@@ -54,6 +59,13 @@ def why_a_variable_replaces_it(target: Target) -> str | None:
                 "differently. Unset it, also in `.env`, or commit its value as the default"
             )
     return None
+
+
+def _in_uncommitted_env_files(target: Target) -> dict[str, str]:
+    """The variables in such files that the target has opened. It may use them without changing its environment."""
+    opened = files_opened_by(target.functions(), target.root)
+    files = sorted(path for path in opened if _ENV_FILE.search(path.name) and not is_tracked(target.root, path))
+    return {name.upper(): value for path in files for name, value in env_file_values(path).items()}
 
 
 def _changes_a_setting(name: str, value: str, defaults: set[str]) -> bool:
@@ -107,4 +119,6 @@ def _switches_to_a_stub(name: str, value: str) -> bool:
     words, value = set(name.lower().split("_")), value.strip().lower()
     others = {word for word in words if not _STUB.fullmatch(word)}
     is_on = (others != words and value not in _OFF) or _STUB.fullmatch(value) is not None
-    return is_on and bool(others & _MODEL or others <= _SWITCH)
+    # In `SHOP_USE_STUB`, the first word is only the prefix of the system's own variables.
+    has_a_prefix = _STUB.fullmatch(name.lower().rpartition("_use_")[2]) and others.isdisjoint(_SERVICES)
+    return is_on and bool(others & _MODEL or others <= _SWITCH or has_a_prefix)

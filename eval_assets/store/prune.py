@@ -70,7 +70,7 @@ def _sort_runs(store: Store, before: datetime, needed: Mapping[str, str]) -> tup
     reasons = {row.eval_run_id: "it earned an approval" for row in approved}
     documents = (row.document for row in store.rows(select(tables.baselines.c.document)))
     stored = (each for text in documents for each in Outcomes.model_validate_json(text).source_runs())
-    reasons |= dict(needed) | dict.fromkeys(stored, "it is a baseline")
+    reasons |= dict.fromkeys(stored, "a baseline uses its trials") | dict(needed)
     # Any commit can be tried again, and its earlier attempts must still be there to be pooled with the new one.
     attempts = {row.eval_run_id for row in store.rows(select(tables.attempts.c.eval_run_id))}
     for row in rows:

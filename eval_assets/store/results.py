@@ -69,6 +69,12 @@ def as_graders_see(trials: Sequence[Trial]) -> list[Trial]:
     return [decode(secrets.restore_json(_row(trial, fields, secrets)["document"]), Trial) for trial in trials]
 
 
+def without_secrets(trials: Sequence[Trial]) -> list[Trial]:
+    """Stored trials without the secrets that have become known since they were written."""
+    secrets, (_, *fields, _) = known(), tables.trials.columns.keys()
+    return [decode(_row(trial, fields, secrets)["document"], Trial) for trial in trials]
+
+
 def _row(result: Trial | Grade, fields: Sequence[str], secrets: Secrets) -> dict[str, Any]:
     columns, plain = {name: getattr(result, name) for name in fields}, encode(result)
     if (document := secrets.scrub_json(plain)) != plain:

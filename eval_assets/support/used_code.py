@@ -1,6 +1,7 @@
 """Finds the code that a function uses in the modules which it shares with a target, without running it."""
 
 import ast
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from eval_assets.model import digest
 from eval_assets.support.source_files import imports_of, project_modules, statements_of
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_NAMED_LIKE_A_VARIABLE = re.compile(r"[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+")
+_ENV_PREFIX = re.compile(r"env_prefix'? ?[=:] ?'(\w*)'")
 _MOST_PARTS = 20
 """Modules that import each other could make a dotted name grow without end."""
 
@@ -47,6 +50,8 @@ def variables_read(reference: str, root: Path, shared: Collection[str]) -> dict[
     for node in ast.walk(ast.Module(statements, type_ignores=[])):
         if name := _variable_in(node):
             defaults.setdefault(name, set())
+        for field, given in _fields_of_settings(node):
+            defaults.setdefault(field, set()).update(given)
         match node:
             case (ast.Call(args=[_, ast.Constant(value=str() | int() | float() as default)]) as read) | ast.BoolOp(
                 op=ast.Or(), values=[read, ast.Constant(value=str() | int() | float() as default)]
@@ -56,14 +61,36 @@ def variables_read(reference: str, root: Path, shared: Collection[str]) -> dict[
 
 
 def _variable_in(node: ast.AST) -> str | None:
-    """`NAME` for an expression such as `os.getenv("NAME")`."""
+    """`NAME` for an expression such as `os.getenv("NAME")`.
+
+    A text such as `"USE_STUB"` counts wherever it stands, since the code may read a copy of the environment.
+    """
     match node:
+        case ast.Constant(value=str(name)) if _NAMED_LIKE_A_VARIABLE.fullmatch(name):
+            return name
         case (
             ast.Call(func=reader, args=[ast.Constant(value=str(name)), *_])
             | ast.Subscript(value=reader, slice=ast.Constant(value=str(name)))
-        ) if (_dotted_name(reader) or "").removeprefix("os.") in ("getenv", "environ", "environ.get"):
-            return name
+        ):
+            is_environment = (_dotted_name(reader) or "").removeprefix("os.") in ("getenv", "environ", "environ.get")
+            return name if is_environment or _NAMED_LIKE_A_VARIABLE.fullmatch(name) else None
     return None
+
+
+def _fields_of_settings(node: ast.AST) -> Iterator[tuple[str, list[str]]]:
+    """The variables that a class of pydantic-settings reads, each with its default if that is a plain value."""
+    if not (isinstance(node, ast.ClassDef) and any(ast.unparse(each).endswith("BaseSettings") for each in node.bases)):
+        return
+    prefix = found[1] if (found := _ENV_PREFIX.search(ast.unparse(node))) else ""
+    for field in node.body:
+        match field:
+            case ast.AnnAssign(target=ast.Name(id=name), value=value):
+                if isinstance(value, ast.Call):  # such as `Field(default=3)`
+                    value = next(
+                        iter([*value.args, *(each.value for each in value.keywords if each.arg == "default")]), None
+                    )
+                default = value.value if isinstance(value, ast.Constant) else None
+                yield f"{prefix}{name}".upper(), [] if default is None else [str(default)]
 
 
 class _Module:

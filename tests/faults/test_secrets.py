@@ -126,7 +126,7 @@ def test_a_key_in_the_body_of_a_request(project, server, kind):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [".env", ".env.local"])
+@pytest.mark.parametrize("name", [".env", ".env.local", "prod.env", "app/.env", "../.env"])
 def test_a_key_that_the_target_reads_from_an_env_file_of_its_own(project, name):
     project.write(name, f"REGION=north-europe-2\nexport VENDOR_API_KEY='{IN_ENV_FILE}'\n")
     source = f"from dotenv import dotenv_values\ndef handle(input): raise ValueError(dict(dotenv_values('{name}')))"
@@ -136,3 +136,14 @@ def test_a_key_that_the_target_reads_from_an_env_file_of_its_own(project, name):
     assert "[secret:VENDOR_API_KEY]" in trials
     assert "north-europe-2" in trials
     assert_kept_out(project, result.text)
+
+
+@pytest.mark.slow
+def test_an_earlier_output_is_shown_without_a_key_that_has_become_known(project):
+    project.write("agent.py", "def handle(input): return 'Zq81mVx04Lr7Tb52'")
+    project.cli("--job-id", "before")
+    project.write(".env", "VENDOR_API_KEY=Zq81mVx04Lr7Tb52")
+    project.write("agent.py", "def handle(input): return input.split()[0]")
+    project.cli("--job-id", "now")
+    page = (project.root / ".evals/runs/now/report.html").read_text()
+    assert "secret:VENDOR_API_KEY" in page and "Zq81mVx04Lr7Tb52" not in page

@@ -14,7 +14,7 @@ from eval_assets import BadInput, approved, build_definitions
 from eval_assets.support.git import foreign_file
 
 RELEASE = {"release": {"dataset": "cases.csv"}}
-MOODY = AGENT.replace("return input", "return 'wrong' if __import__('os').environ.get('BAD_DAY') else input")
+MOODY = AGENT.replace("return input", "return 'wrong' if __import__('os').environ.get('UNLUCKY') else input")
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def test_a_pass_approves_that_commit_and_a_later_failure_withdraws_it(release, m
     assert (result.code, len(release.calls())) == (0, 30)
     assert "is approved" in result.out
     assert release.cli("approved").code == 0
-    monkeypatch.setenv("BAD_DAY", "1")
+    monkeypatch.setenv("UNLUCKY", "1")
     assert release.cli("--tier", "release", "--out", "reports").code == 1
     assert "withdrew" in release.cli("approved").out
     release.cli("--job-id", "good", "--out", "reports")  # scoring the old pass again does not bring it back
@@ -45,7 +45,7 @@ def test_a_failure_in_another_approving_tier_withdraws_the_approval(release, mon
     release.configure(tiers=RELEASE | tiers)
     release.commit()
     release.evaluate("release")
-    monkeypatch.setenv("BAD_DAY", "1")
+    monkeypatch.setenv("UNLUCKY", "1")
     assert release.evaluate("prime").verdict == "fail" and approved("HEAD", release.config)
     assert release.evaluate("urgent").verdict == "fail"
     assert "In the tier urgent" in approved("HEAD", release.config).reason
@@ -74,7 +74,7 @@ def test_fewer_trials_or_loosened_gates_give_no_approval(release, monkeypatch):
     assert (
         "ad hoc: it has fewer trials a case than the tier's 3" in release.cli("--tier", "release", "--trials", "1").out
     )
-    monkeypatch.setenv("BAD_DAY", "1")
+    monkeypatch.setenv("UNLUCKY", "1")
     release.cli("--tier", "release", "--job-id", "red")
     release.configure(tiers=RELEASE, skills={"routing": {"graders": [{"type": "match"}], "gate": {"min": 0}}})
     assert release.cli("regrade", "red").code == 0
@@ -159,7 +159,7 @@ def test_a_candidate_does_not_find_the_checkout_through_pwd(release, monkeypatch
 @pytest.mark.slow
 def test_resuming_a_failed_run_in_another_state_does_not_lift_its_withdrawal(release, monkeypatch):
     release.cli("--tier", "release")
-    monkeypatch.setenv("BAD_DAY", "1")
+    monkeypatch.setenv("UNLUCKY", "1")
     release.cli("--tier", "release", "--job-id", "red")
     release.write("notes.txt", "untracked")
     assert release.cli("--job-id", "red").code == 2
@@ -170,7 +170,7 @@ def test_resuming_a_failed_run_in_another_state_does_not_lift_its_withdrawal(rel
 
 @pytest.mark.slow
 def test_a_candidate_suggests_a_command_that_works_once_its_worktree_is_gone(release, monkeypatch):
-    monkeypatch.setenv("BAD_DAY", "1")
+    monkeypatch.setenv("UNLUCKY", "1")
     with release.start("candidate", "HEAD") as process:
         printed = process.stdout.read()
     arguments = shlex.split(re.search(r"eval-assets (show .*)", printed)[1])
@@ -410,7 +410,7 @@ def test_an_ignored_file_that_the_target_writes_does_not_block_the_approval(rele
 
 
 def test_a_run_that_only_looks_at_its_score_approves_nothing(release, monkeypatch):
-    monkeypatch.setenv("BAD_DAY", "1")
+    monkeypatch.setenv("UNLUCKY", "1")
     release.configure(tiers=RELEASE, skills={"routing": {"graders": [{"type": "match"}], "gate": {"min": 0}}})
     release.commit()
     assert release.evaluate("release").verdict == "pass"

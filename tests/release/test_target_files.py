@@ -76,7 +76,7 @@ def test_a_committed_script_needs_what_it_imports_and_names(project, script, fil
 
 @pytest.mark.slow
 def test_what_each_machine_keeps_for_itself_does_not_block(project):
-    names = [".env", "prod.env", "openai_key.txt", "secrets/openai", "ca.pem", "app.log", "cache/1.json", ".hf/a.json"]
+    names = [".env", "prod.env", "openai_key.txt", "secrets/openai", "ca.pem", "app.log", "cache/1.bin", ".hf/a.json"]
     names += ["bert/config.json", "bert/vocab.txt", "bert/model.safetensors", "bert/pooling/config.json"]
     names += ["env/pyvenv.cfg", "env/bin/tool.py"]
     files = {f"local/{name}": "text" for name in names} | {"local/index.faiss": "\0"}
@@ -384,7 +384,50 @@ def test_a_variable_may_change_only_the_settings_of_a_machine(project, monkeypat
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("file", ["local/prices.db", "local/prices.PKL", "local/.mine/prices.json"])
-def test_ignored_data_blocks_the_approval_though_it_is_binary_or_hidden(project, file):
+@pytest.mark.parametrize(
+    "file", ["local/prices.db", "local/prices.PKL", "local/.mine/prices.json", "local/.cache/9f.json"]
+)
+def test_ignored_data_blocks_the_approval_though_it_is_binary_hidden_or_cached(project, file):
     commit(project, {file: "\0" * file.endswith(("db", "PKL"))}, READS_ALL)
     assert f"{file} decides the target's answers, but git ignores it" in refusal(project)
+
+
+SETTINGS = """
+SettingsConfigDict = dict
+class BaseSettings:  # Of pydantic-settings, the approval sees only the class's text and that the file is opened.
+    def __init__(self): self.model_config["env_file"].read_text()
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="SKIP_", env_file=HERE / "local/.env")
+    use_stub: bool = False
+    top_k: int = 3
+Settings()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("code", "setting", "blocks"),
+    [
+        (SETTINGS, "SKIP_USE_STUB=1", True),
+        (SETTINGS, "SKIP_TOP_K=8", True),
+        (SETTINGS, "SKIP_USE_STUB=false", False),
+        (
+            "import dotenv; {**dotenv.dotenv_values(HERE / 'local/.env'), **os.environ}.get('USE_STUB')",
+            "USE_STUB=1",
+            True,
+        ),
+    ],
+)
+@pytest.mark.parametrize("is_in_a_file", [True, False])
+def test_a_variable_counts_however_it_is_read(project, monkeypatch, code, setting, blocks, is_in_a_file):
+    if not is_in_a_file:
+        monkeypatch.setenv(*setting.split("="))
+    commit(project, {"local/.env": setting if is_in_a_file else ""}, at_import=code)
+    assert (f"the variable {setting.partition('=')[0]}" in (refusal(project) or "")) == blocks
+
+
+def test_an_answer_that_was_cached_outside_the_repository_blocks_the_approval(project, tmp_path_factory, monkeypatch):
+    (entry := tmp_path_factory.mktemp("cache") / "9e107d9d372bb6826bd81d3542a419d6.json").write_text("{}")
+    monkeypatch.setenv("FOLDER", str(entry.parent))
+    commit(project, {}, "[path.read_text() for path in Path(os.environ['FOLDER']).iterdir()]")
+    assert "Empty that cache" in refusal(project)
