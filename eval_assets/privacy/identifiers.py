@@ -78,7 +78,7 @@ _CUED_LISTS = {
 """Such as "my account numbers are 1 and 2", or "my account number and postcode are 1 and 2"."""
 # American and British numbers that are written in their usual groups need no cue.
 _UNMISTAKABLE = re.compile(
-    r"(?<![\w#-])([0-9]{3}-[0-9]{2}-[0-9]{4}|[A-CEGHJ-PR-TW-Z]{2}(?: [0-9]{2}){3} [A-D]"
+    r"(?<![\w#-])([0-9]{3}-[0-9]{2}-[0-9]{4}|[A-CEGHJ-PR-TW-Z]{2}(?:(?: [0-9]{2}){3} |[0-9]{6})[A-D]"
     r"|[A-Z][A-Z9]{4} ?[0-9]{6} ?[A-Z][A-Z9][0-9][A-Z]{2})(?![\w]|-[0-9])"
 )
 _PLATE = (

@@ -19,6 +19,7 @@ _MARKUP = re.compile(
     # Its stars are all that tells such a password from the next word of a sentence.
     | (?P<bold_password> [Pp]assword(?: : | \ is )\ \*\*[A-Za-z]{1,64}\*\* )
     | (?P<emphasis> (?<!\*)\*{2,3}(?!\*) | (?<!`)`{1,2}(?!`) | (?<=:)[*_]{1,2}(?=\s) | (?<=\w)[*_]{1,2}(?=:\s) )
+    | (?P<escape> (?<!\\)\\(?=[_.+()-]) )                     # how Markdown escapes a sign
     | (?<=[:=|]\ )\ ++ | (?<!\ )\ +(?=\ \|)                   # padding
     | ^(?:>\ ?)++                                             # a quoted line of a mail
     | =(?=\r?\n)(?<!==)(?<=[^\n]{70})(?<![^\n]{77})\r?\n      # a soft line break of quoted-printable
@@ -29,6 +30,7 @@ _ESCAPE = re.compile(r"""(?P<kept>\\{1,7}+(?=["']|u[0-9A-Fa-f]{4}))|\\[\\nrt]"""
 _UNMISTAKABLE_ESCAPE = re.compile(r"(?<!\\)\\{1,8}+([nrt])(?![a-z])")
 """At any depth of quoting. Before a small letter, it could be part of `C:\\new` or of LaTeX's `\\times`."""
 _QUOTED_DATA = re.compile(r"""\A\s*+[{\[]|[{\[]["']|=["']""")
+_WINDOWS_PATH = re.compile(r":\\\S*\Z")
 _SPACE = re.compile(r"\s*")
 
 
@@ -118,6 +120,8 @@ class Reading:
             return chr(int(match["code_point"], 16))
         if match["emphasis"]:
             return None if is_inside_word or not (before + after).strip() else ""
+        if match["escape"] and _WINDOWS_PATH.search(match.string, max(0, match.start() - 80), match.start()):
+            return None
         if not match["tag"]:
             return None if match["bold_password"] else ""
         name, line_break = match["name"].lower(), "" if before == "\n" else "\n"

@@ -16,14 +16,15 @@ from stdnum.iso7064 import mod_97_10
 from eval_assets.privacy.markup import without_escapes
 from eval_assets.privacy.positions import positions
 from eval_assets.privacy.spans import DATE, EMAIL, END, START, PersonalSpan
+from eval_assets.privacy.spelling import FUNCTION_WORDS
 from eval_assets.privacy.stated_secrets import find_secrets
 
 _PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
     "\u00a0\u2007\u2009\u202f\u3000\u2010\u2011\u2012\u2013\u2212", "     -----"
 )
 _NUMBER_START, _NUMBER_END = r"(?<![A-Za-z0-9])(?<![0-9]\.)", r"(?![A-Za-z0-9]|\.[0-9]{1,2}(?![0-9.]))"
-_SIGN_OF_EMAIL = re.compile(r"[a-z][._0-9][\w.]{0,64} ?@|mail|outlook|yahoo|icloud", re.IGNORECASE)
-"""With a space beside the @, this tells an address from "I bought it @ shop.com"."""
+_BEFORE_A_SHOP = FUNCTION_WORDS | {"bought", "online", "order", "ordered", "sale", "shop", "shopping"}
+"""With a space beside the @, these words begin no address, as in "I bought it @ shop.com"."""
 _IP = re.compile(
     r"(?<![\w.])(?:[0-9]{1,3}\.){3}[0-9]{1,3}(?!\w|\.[0-9])"
     r"|(?<![\w:])(?:[0-9A-Fa-f]{0,4}:){2,7}[0-9A-Fa-f]{0,4}(?!\w|:\w|\.[0-9])"
@@ -55,6 +56,11 @@ _MOBILE_WITHOUT_PLUS = re.compile(
 _NORTH_AMERICAN = re.compile(
     rf"{_NUMBER_START}(?<![A-Za-z]-)(?:1[ .-]?)?(?:\([2-9][0-9]{{2}}\)[ -]?|[2-9][0-9]{{2}}[ .-])"
     rf"[0-9]{{3}}[ .-][0-9]{{4}}{_NUMBER_END}(?!-[0-9])"
+)
+_BEFORE_ITS_CUE = re.compile(
+    rf"{_NUMBER_START}[2-9][0-9]{{9}}"
+    rf"(?=\W{{1,3}}(?:pls |please )?(?:(?:call|te?xt|ring) me|is my (?:cell|phone|mobile)))",
+    re.IGNORECASE,
 )
 _JOINED_TO_CUE = r"(?i:(?<=\bmob)|(?<=\btel)|(?<=mobile)|(?<=phone)|(?<=\bcall))"
 _NATIONAL = re.compile(rf"(?:{_NUMBER_START}|{_JOINED_TO_CUE})(?<![A-Za-z0-9]-)[0-9](?:[ ./()-]{{0,3}}[0-9]){{6,30}}")
@@ -124,8 +130,7 @@ def _cue(text: str, at: int) -> str | None:
 def emails(text: str) -> Iterator[PersonalSpan]:
     if any(sign in text for sign in ("@", "%40", "(at)", "[at]")):
         for match in EMAIL.finditer(text):
-            is_spaced = " " in match[0] and "@" in match[0]
-            if not is_spaced or _SIGN_OF_EMAIL.search(text, max(0, match.start() - 20), match.end()):
+            if " " not in match[0] or match[0].partition("@")[0].strip().lower() not in _BEFORE_A_SHOP:
                 yield PersonalSpan(match.end() - len(match[0].lstrip("._-")), match.end(), "email")
 
 
@@ -218,6 +223,9 @@ def _phones_on_one_line(text: str) -> Iterator[PersonalSpan]:
     for match in _NORTH_AMERICAN.finditer(text):
         if _cue(text, match.start()) != "other" or "(" in match[0] or not _cue_is_adjacent(text, match.start()):
             yield PersonalSpan(_last_digits(text, match.end(), 10), match.end(), "phone", 1, guessed=True)
+    for match in _BEFORE_ITS_CUE.finditer(text):
+        if not _cue_is_adjacent(text, match.start()):
+            yield PersonalSpan(*match.span(), "phone", 1, guessed=True)
     for match in _MOBILE_WITHOUT_PLUS.finditer(text):
         if not _cue_is_adjacent(text, match.start()):
             yield from _international(text, *match.span(), plus=match[0].startswith("44"))

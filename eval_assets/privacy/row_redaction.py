@@ -14,7 +14,7 @@ from eval_assets.privacy.captions import captioned_values
 from eval_assets.privacy.identifiers import identifiers
 from eval_assets.privacy.markup import without_markup
 from eval_assets.privacy.name_model import NameModel
-from eval_assets.privacy.names import marked_names, passages, stated_names
+from eval_assets.privacy.names import WEEKDAYS, marked_names, passages, stated_names
 from eval_assets.privacy.personal_data import find, plain
 from eval_assets.privacy.positions import FIELD_OF_COORDINATE, are_coordinates
 from eval_assets.privacy.pseudonyms import EMAIL_PSEUDONYM, Pseudonyms
@@ -85,11 +85,12 @@ class RowRedaction:
         elif isinstance(value, dict):
             for name, written, _ in date_fields(value):
                 self._search_text(written, _as_cue(name) or cue, with_model=False)
+            is_a_name = _holds_parts_of_a_name(value)
             for key, each in value.items():
                 if not isinstance(key, WrittenText):  # that is searched with the text that it stands in
                     self.search(key, with_model=with_model)
                 words = _as_cue(key)
-                own = _within(cue, words)
+                own = _within("name" if is_a_name and words.lower() in _PARTS_OF_A_NAME else cue, words)
                 # A number as a key is a row's index, as in what pandas' `to_dict` gives.
                 keeps_cue = cue.lower().endswith("cookies") or words.isdecimal()
                 self.search(each, cue if keeps_cue else own, with_model=with_model)
@@ -318,6 +319,16 @@ def _within(outer: str, inner: str) -> str:
         return f"{inner} name"
     needs_outer = re.fullmatch(r"number|no|value|name|line ?[0-9]", inner, re.IGNORECASE)
     return f"{outer[-30:]} {inner}" if needs_outer else inner
+
+
+def _holds_parts_of_a_name(fields: dict[str, Json]) -> bool:
+    """Whether it has a `first` and a `last` that are capitalised words, unlike the dates or pages of a range."""
+    parts = {str(key).lower(): value for key, value in fields.items()}
+    pairs = ([parts.get(one), parts.get(other)] for one, other in (("first", "last"), ("given", "family")))
+    return any(
+        all(isinstance(each, str) and each[:1].isupper() and each.lower() not in WEEKDAYS for each in pair)
+        for pair in pairs
+    )
 
 
 def _is_passphrase(text: str, cue: str) -> bool:
