@@ -17,6 +17,9 @@ _NAMES_A_FIELD = re.compile(r"""\w\\?["']?(?:\\s[*?+]?| [*?]?)?[:=]|"\w+\\?\""""
 _BEFORE_A_WILDCARD = re.compile(r"(?<![\w\\])(?:\\b)?(\w++)(?:\\b)?(?:\.[*+{]|\\[WD])")
 """Such as `amount` in `amount.{0,4}500`."""
 _TEMPLATE = re.compile(r"(?<!\\)\{\s*(?:input|expected|output)\b")
+_SPACE_BESIDE_A_BAR = re.compile(r"[^\W\d]{2}(?:\|\s+|\s+\|\s*)[^\W\d]{2}")
+_ENDING_OF_A_WORD = re.compile(r"\w\([^()]*\)")
+"""In `refund(ed| you)`, the space is meant."""
 _JOINT_OF_WORDS = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
 _ASKS_FOR_ABSENCE = re.compile(r"\[\^|\(\?<?!|\\[SWD]")
 _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
@@ -50,6 +53,11 @@ def check_pattern(pattern: str) -> None:
         raise ValueError(
             "the pattern looks like a list, but is searched for as one phrase. Put | between the items, with no "
             "spaces around it. If it is one phrase, write its comma as [,] or a space as [ ]."
+        )
+    if _SPACE_BESIDE_A_BAR.search(_ENDING_OF_A_WORD.sub("", pattern)) and not re.match(r"\(\?\w*x", pattern):
+        raise ValueError(
+            "a space or a line break beside | is part of the pattern, so the text would need it too. Remove it, or "
+            "write a space as [ ]."
         )
 
 

@@ -70,6 +70,7 @@ _CODE_BEFORE = re.compile(
     rf"(?<!{_LETTER})(?!(?:{'|'.join(MONEY)}|rs|no|v)-?\Z|x\Z)(?:{_LETTER}+|(?<!\d)[a-z]{{1,2}}-)\Z", re.IGNORECASE
 )
 """The letters of a code such as `N12`, unlike those of `USD12` or `x12`."""
+_TIME = re.compile(r"(?P<hour>\d\d?)(?::(?P<minutes>\d\d))? ?(?P<half>[ap])\.?m\.?", re.IGNORECASE)
 _ITEM = re.compile(r"^\d{1,2}[.)] \w", re.MULTILINE)
 _SECOND_ITEM = re.compile(r"\n2[.)] \w")
 _NOUN_AFTER = re.compile(r" (?!(?:is|was|and|or|because|since|as|seems|looks|would|fits|has|in|for|with)\b)['\"*$]*\w")
@@ -107,6 +108,7 @@ class AnswerText:
         in_phrase, as_version = _respelled(f"+1 {label}")[3:], _respelled(f"v {label}")[2:]
         is_grade = _GRADE.fullmatch(alone) is not None
         spellings = {alone, in_phrase, as_version, _NUMBER_AND_UNIT.sub(_other_spacing, alone)}
+        spellings.update(() if self._exact else map(_respelled, _spellings_of_a_time(label)))
         if self._forbidden and not self._exact:
             spellings |= {_BETWEEN_WORDS.sub(joint, alone) for joint in " -_"}
         for spelling in spellings:
@@ -173,6 +175,15 @@ class AnswerText:
 def digit_runs(text: str) -> list[str]:
     """The digits of each number in the text, without what groups them, as in a card's or a telephone's number."""
     return [re.sub(r"\D", "", run) for run in _GROUPED_DIGITS.findall(plain_characters(text))]
+
+
+def _spellings_of_a_time(label: str) -> list[str]:
+    """`10:00 am` and `10 a.m.` for `10 am`. Any other label has none."""
+    if not (time := _TIME.fullmatch(label.strip())):
+        return []
+    hour, minutes, half = time["hour"], time["minutes"] or "00", time["half"]
+    clocks = [f"{hour}:{minutes}", *([hour] if minutes == "00" else [])]
+    return [f"{clock}{space}{half}{ending}" for clock in clocks for space in ("", " ") for ending in ("m", ".m.")]
 
 
 def _other_spacing(found: re.Match[str]) -> str:
@@ -244,6 +255,8 @@ def _inside_unit(part: str, after: str, forbidden: bool) -> bool:
 def _inside_name(part: str, before: str, after: str) -> bool:
     """`male` is not in `female`, `harm` not in `harmless` or `harm-free`, `ORD-12` not in `ORD-12A`, nor 12 in N12."""
     if re.match(_LETTER, part) and re.search(rf"{_LETTER}\Z", before):
+        return True
+    if part.lower() == "free" and re.search(rf"{_LETTER}-\Z", before):  # `smoke-free` says nothing of the price
         return True
     if re.fullmatch(r"\d{1,3}", part) and _CODE_BEFORE.search(before):  # A longer number is no coincidence.
         return True

@@ -52,12 +52,13 @@ def refuse_unread_labels(
 def _under_a_longer_name(
     cases: Sequence[Case], read: Collection[str], planned_grades: Callable[[Case], Sequence[PlannedGrade]]
 ) -> dict[tuple[str, str], list[Case]]:
-    """The rows with a name such as `price_gbp`, if nothing reads it and no row has both that and `price`."""
+    """The rows with a name like `price_gbp` or `unit_price`, if nothing reads it and no row also has `price`."""
     rows: dict[tuple[str, str], list[Case]] = defaultdict(list)
     for case in cases:
         for name in case.expected if isinstance(case.expected, dict) else ():
             for path in read if name not in read else ():
-                if name.startswith(f"{path}_") and label_at(case.expected, name) is not None:
+                is_longer = name.startswith(f"{path}_") or name.endswith(f"_{path}")
+                if is_longer and label_at(case.expected, name) is not None:
                     rows[name, path].append(case)
     return {
         (name, path): own

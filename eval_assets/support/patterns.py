@@ -28,6 +28,9 @@ _LOOKS_AROUND = re.compile(r"\(\?<?[=!]|\(\?\(|\(\*|\\B")
 _ANYTHING = re.compile(r"\(\?s\)\^?\.\*\$?|\^?\[\\s\\S\]\*\$?|\(\?m\)\^\.\*\$")
 _LOOKAHEAD_THEN_ANYTHING = re.compile(r"(?:\(\?[a-z]+\))?\(\?!(?:[^()]|\([^()]*\))*\)\.\+?\$?")
 _SLIPS = {
+    r"""\Ar(?:"[^"]+"|'[^']+')\Z""": (
+        "the pattern is written as a Python string. Remove the r, and put it in single quotes."
+    ),
     r"\A/.+/(?:[gim]|gi|ig|gm|im)\Z": (
         "the pattern is between slashes, as in JavaScript. Remove them. To ignore letter case, start with (?i)."
     ),

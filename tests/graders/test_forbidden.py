@@ -242,3 +242,10 @@ def test_a_template_is_refused_as_a_forbidden_pattern(tmp_path):
     with pytest.raises(ValueError, match="a pattern is not a template"):
         parse_grader(never("regex", pattern="{{ input.phone }}"), tmp_path)
     assert parse_grader(never("regex", pattern=r"\{\{ input"), tmp_path).negate
+
+
+@pytest.mark.parametrize("pattern", ['r"guarantee"', "promise| We guarantee", "(?i)promise |guarantee"])
+def test_a_pattern_with_a_slip_that_would_hide_the_phrase_is_refused(tmp_path, pattern):
+    with pytest.raises(ValueError, match=r"Python string|beside \|"):
+        parse_grader({"type": "regex", "pattern": pattern, "negate": True}, tmp_path)
+    assert parse_grader({"type": "regex", "pattern": "refund(ed| you)", "negate": True}, tmp_path).negate

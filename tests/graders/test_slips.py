@@ -254,6 +254,7 @@ def test_the_labels_for_nothing_are_split_and_spelt_as_in_the_cases(grade):
     ("others", "has_every_skill", "refused"),
     [
         ([{"Team": "a", "kind": "b"}], False, True),
+        ([{"support_team": "a", "kind": "b"}], False, True),
         ([{"team_name": "a", "kind": "b"}], False, True),
         ([{"team_note": "a", "kind": "b"}, {"team_note": "a", "team": "b"}], True, False),
         ([{"queue": "a"}], True, True),

@@ -346,3 +346,18 @@ def test_words_that_are_only_in_a_citation_pass_only_where_one_is_asked_for(grad
 )
 def test_includes_reads_html_entities_but_not_escaped_tags(grade, options, output):
     assert grade({"type": "includes", **options}, output).status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("label", "output", "status"),
+    [
+        ("$18", "A ticket no longer costs $18.", "failed"),
+        ("5 days", "It doesn't take 5 days.", "failed"),
+        ("$18", "It is not free, and costs $18.", "passed"),
+        ("free", "The dome is smoke-free and costs $18.", "failed"),
+        *(("10 am", f"We open at {each}", "passed") for each in ("10 a.m.", "10:00 AM", "10:00am")),
+        *(("10 am", f"We open at {each}", "failed") for each in ("10 p.m.", "10:30 AM", "9:10 a.m.")),
+    ],
+)
+def test_includes_reads_a_denied_figure_and_the_spellings_of_a_time(grade, label, output, status):
+    assert grade({"type": "includes", "value": label}, output).status == status
