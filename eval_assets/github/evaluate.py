@@ -23,7 +23,10 @@ from eval_assets.github.holds import (
     changes_of_graders_files,
     changes_of_setting,
     credit_for_earlier_fixes,
+    failing_as_in_baseline,
+    is_baseline_of,
     other_deployments,
+    undone_fixes,
 )
 from eval_assets.github.shared_store import scratch_store
 from eval_assets.model import Trial
@@ -44,6 +47,8 @@ Launcher: TypeAlias = Callable[[list[str], Path, Path, bool], int]
 """Takes the arguments, the folder, the state's home and whether to hide errors. Gives the exit code."""
 
 _PROBLEM = "problem.txt"
+_MOST_CASES_ON_BASE = 2000
+"""The system limits the length of a command."""
 _START = "import sys; sys.path.insert(0, sys.argv.pop(1)); from eval_assets.cli import main; main()"
 
 
@@ -145,8 +150,8 @@ class _Job:
             versions = (trial.version for trial in results.read(self.store, judged.card.eval_run_id, Trial))
             folders = [self.checkouts.path(side, self.checkouts.config).parent for side in ("head", "base", "start")]
             holds += other_deployments(versions, head, tier.target, [*filter(Path.is_dir, folders)])
-        if judged.card:
-            holds += credit_for_earlier_fixes(judged.card, runs.baseline(self.store, judged.card.eval_run_id), start)
+        if judged.card and judged.card.verdict == "pass" and not (request.accepted_by or dataset):
+            holds += self._hidden_by_an_old_baseline(judged.card, judge, start)
         result = Result(
             head=request.head,
             judged=judged,
@@ -159,6 +164,23 @@ class _Job:
         yield result
         if changes.in_tier and result.by_base and not dataset:
             yield result.model_copy(update={"own": self._run(head, head, None, out / "own", changes.fresh)})
+
+    def _hidden_by_an_old_baseline(self, card: Scorecard, rules: Project, start: Project | None) -> Iterator[str]:
+        """A baseline that lacks the base branch's later fixes would let a pull request use them or undo them."""
+        baseline = runs.baseline(self.store, card.eval_run_id)
+        if not baseline or (start and is_baseline_of(baseline, start)):
+            return
+        yield from credit_for_earlier_fixes(card)
+        tier = rules.tier(card.run.tier)
+        failing = failing_as_in_baseline(runs.outcomes(self.store, card.eval_run_id), baseline)
+        # Only code that runs from a checkout can be asked how it did before the pull request.
+        if start and failing and tier.dataset and (tier.target.python or tier.target.chat):
+            eval_run_id, ids = f"{card.eval_run_id}-base", sorted({case for _, case in failing})[:_MOST_CASES_ON_BASE]
+            arguments = ["run", "--config", str(rules.path), "--tier", tier.name, "--job-id", eval_run_id]
+            arguments += ["--target-from", str(start.path), *(f"--case={case}" for case in ids)]
+            self.launcher(arguments, self.checkouts.path("start"), self.home, True)
+            with suppress(BadInput):  # The base branch may not run any more, and then has no fix to undo.
+                yield from undone_fixes(failing, runs.scorecard(self.store, eval_run_id))
 
     def _base(self, tier: Tier) -> tuple[Project | None, list[str]]:
         """The base's project if it can judge, and what the pull request changes that its rules cannot make up for."""

@@ -1,7 +1,7 @@
 """Finds the changes of a pull request that reach its verdict although the base branch's rules judge it."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from eval_assets.config import Project, Tier
@@ -9,6 +9,7 @@ from eval_assets.github.changes import content_of
 from eval_assets.graders.builtin.python_function import PythonGrader
 from eval_assets.model.outcomes import Outcomes
 from eval_assets.model.scorecard import Scorecard
+from eval_assets.regression.pairing import PASS_RATE, Pairing, gated_series
 from eval_assets.steps.approval import files_in_labels, relevant_digest, target_modules
 from eval_assets.support.git import commit_of
 from eval_assets.support.named_files import data_file_digests
@@ -45,20 +46,38 @@ def other_deployments(
                 break
 
 
-def credit_for_earlier_fixes(card: Scorecard, baseline: Outcomes | None, start: Project | None) -> Iterator[str]:
-    """A fixed case makes up for a broken one. If the baseline is behind the base branch, the fix may be another's.
+def is_baseline_of(baseline: Outcomes, project: Project) -> bool:
+    """Whether the baseline is known to come from the code that the project has checked out."""
+    if not (baseline.commit and (tier := project.tiers.get(baseline.tier))):
+        return False
+    commits = (baseline.commit, "HEAD")
+    then, now = (relevant_digest(project, project.root, each, without=tier.spec.baseline) for each in commits)
+    return now is not None and then == now
 
-    `start` is the project where the pull request left that branch.
-    """
-    flips = card.regression.flips if card.regression and card.regression.verdict == "pass" else ()
-    if not (baseline and (broken := [flip.case_id for flip in flips if flip.change == "broken"])):
+
+def failing_as_in_baseline(now: Outcomes, baseline: Outcomes) -> set[tuple[str, str]]:
+    """Each gated skill and case that fails in every trial of both, and so counts against nobody."""
+    pairing = Pairing(now, baseline)
+    return {
+        (series.skill, pair.case_id)
+        for series in gated_series(now)
+        for pair in (pairing.pairs(series) if series.metric == PASS_RATE else ())
+        if not any(pair.before) and set(pair.planned) == {0.0}
+    }
+
+
+def undone_fixes(failing: Collection[tuple[str, str]], on_base: Scorecard) -> Iterator[str]:
+    """`on_base` is a run of the `failing` cases on the code that the pull request began with."""
+    flips = on_base.regression.flips if on_base.regression else ()
+    if undone := [flip.case_id for flip in flips if flip.change == "fixed" and (flip.skill, flip.case_id) in failing]:
+        yield f"The pull request fails {some(undone)}, which the base branch has fixed since its baseline was made."
+
+
+def credit_for_earlier_fixes(card: Scorecard) -> Iterator[str]:
+    """A fixed case makes up for a broken one. If the baseline is behind the base branch, the fix may be another's."""
+    flips = card.regression.flips if card.regression else ()
+    if not (broken := [flip.case_id for flip in flips if flip.change == "broken"]):
         return
-    if start and baseline.commit and (tier := start.tiers.get(card.run.tier)):
-        then, now = (
-            relevant_digest(start, start.root, each, without=tier.spec.baseline) for each in (baseline.commit, "HEAD")
-        )
-        if now and then == now:
-            return
     yield (
         f"The pull request breaks {some(broken)}. The fixes that make up for that may not be its own, since the "
         "baseline may be older than the code that the branch began with. Renew the baseline, and update the branch."

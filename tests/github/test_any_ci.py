@@ -124,3 +124,18 @@ def test_a_fix_that_is_already_on_main_does_not_make_up_for_a_break(project, is_
     project.commit()
     done = project.cli("ci", "main")
     assert (done.code, "may not be its own" in done.out) == ((3, True) if is_fixed_on_main else (0, False))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_fixed_on_main", [True, False])
+def test_a_fix_that_the_baseline_lacks_cannot_be_undone(project, is_fixed_on_main):
+    project.write("agent.py", ONE_WRONG)
+    project.commit()
+    project.evaluate(baseline_action="record")
+    project.write("agent.py", "def handle(input): return input.split()[0]" if is_fixed_on_main else f"{ONE_WRONG} # a")
+    project.commit()
+    project.git("switch", "-c", "change")
+    project.write("agent.py", ONE_WRONG)
+    project.commit()
+    done = project.cli("ci", "main")
+    assert (done.code, "the base branch has fixed" in done.out) == ((3, True) if is_fixed_on_main else (0, False))
