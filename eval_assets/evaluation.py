@@ -21,6 +21,7 @@ from eval_assets.release.commits import (
     why_inputs_are_not_the_commits,
     why_not_of_its_commit,
 )
+from eval_assets.release.target_variables import why_a_setting_differs
 from eval_assets.reports import Report, write_reports
 from eval_assets.reports.copies import copy_reports, copy_url
 from eval_assets.reports.stored import with_the_past
@@ -188,7 +189,9 @@ class Evaluation:
             why = why_config_is_not_the_commits(launch.project.path)
             why = why or why_code_is_not_the_commits(launch.tier.target, root, replaced_by, run.started)
             why = why or why_dataset_is_not_the_commits(launch.dataset, partial(launch.cases, run), root)
-            if why := why or why_inputs_are_not_the_commits(launch.tier.dataset, launch.tier.cases, root):
+            why = why or why_inputs_are_not_the_commits(launch.tier.dataset, launch.tier.cases, root)
+            # Last, since a failure still counts against the commit if this is the only reason.
+            if why := why or why_a_setting_differs(launch.tier.target):
                 run = replace(run, dirty=True, why_dirty=why)
         if run.dirty:
             runs.amend(launch.store, run)

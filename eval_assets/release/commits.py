@@ -19,8 +19,14 @@ from eval_assets.release.outside_files import (
     why_outside,
 )
 from eval_assets.release.running_servers import why_server_may_be_stale
-from eval_assets.release.target_files import data_files_in_code, data_names_in_code, deciding_files, files_used
-from eval_assets.release.target_variables import why_a_variable_replaces_it
+from eval_assets.release.target_files import (
+    data_files_in_code,
+    data_names_in_code,
+    deciding_files,
+    disk_cache_of,
+    files_used,
+)
+from eval_assets.release.target_variables import CHANGES_A_SETTING, why_a_variable_replaces_it
 from eval_assets.store import Store, results
 from eval_assets.support.git import (
     checkouts_of,
@@ -52,7 +58,8 @@ def why_not_of_its_commit(
         return f"git finds no commit in {root}; `git log` there says why"
     if not run.commit:
         return "the project is in no git repository, and EVALS_COMMIT does not hold the full hash of its commit"
-    if run.dirty:
+    # A deployment may have the same setting, so the commit's own code has failed.
+    if run.dirty and not (failed and CHANGES_A_SETTING in (run.why_dirty or "")):
         return run.why_dirty or "the tree was not its commit throughout the run"
     # A trial that crashed may lack a version, but one that answered must have it.
     versions = {trial.version for trial in trials if trial.status == "completed" or trial.version}
@@ -105,6 +112,12 @@ def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | N
         load_function(python.function, python.root)
     if reason := why_a_variable_replaces_it(target):
         return reason
+    # A candidate's worktree begins with the commit's files alone, and so without the project's cache.
+    if not os.environ.get(LASTING_CONFIG) and (library := disk_cache_of(target)):
+        return (
+            f"the target keeps results with {library}, so its answers may be an earlier commit's. Evaluate the commit "
+            "alone with `eval-assets candidate HEAD`"
+        )
     imported = _imported_files()
     if python:
         module = python.function.partition(":")[0]

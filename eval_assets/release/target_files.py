@@ -8,15 +8,17 @@ from pathlib import Path
 from eval_assets.release.documentation import PROMPT, paths_in_code
 from eval_assets.support.named_files import matcher, paths_in
 from eval_assets.support.opened_files import modified_at
-from eval_assets.support.source_files import files_under, project_modules, script_modules
+from eval_assets.support.source_files import files_under, imports_of, project_modules, script_modules, statements_of
 from eval_assets.targets import Target
 
 _DATA_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".csv", ".tsv", ".txt", ".md")
+_READ_NATIVELY = (".parquet", ".feather", ".arrow", ".duckdb")
 _BINARY_DATA = re.compile(
     r"\.(db|sqlite3?|duckdb|pkl|pickle|parquet|feather|arrow|npy|xlsx?|ods|docx|pdf|gz|bz2|xz|zip)$", re.IGNORECASE
 )
 _PROMPT_SUFFIXES = (".txt", ".md", ".j2", ".jinja", ".jinja2", ".prompt", ".prompty", ".tmpl", ".yaml", ".yml")
 _WEIGHTS_SUFFIXES = (".safetensors", ".bin", ".onnx", ".gguf", ".pt", ".pth", ".h5", ".msgpack", ".npz")
+_DISK_CACHE = re.compile(r"^(?:shelve|diskcache|requests_cache|gptcache|cachier|joblib\.Memory)\b|\bSQLiteCache$")
 _NAMED_IN_FULL = re.compile(r"(?:\*/)*[^*]+")
 """Only the folders at the start of the path may be unknown."""
 _NAMED_FOR_SECRETS = re.compile(r"secret|credential|password|api.?key|service.?account", re.IGNORECASE)
@@ -83,6 +85,13 @@ def data_names_in_code(target: Target) -> set[str]:
     return {path.rpartition("/")[2] for path in paths if "/" in path and _NAMED_IN_FULL.fullmatch(path)}
 
 
+def disk_cache_of(target: Target) -> str | None:
+    """A library, imported by a Python target's own code, that keeps results on disk from one run to the next."""
+    modules = project_modules(target.python.function.partition(":")[0], target.root) if target.python else {}
+    names = (each.full_name for name, path in modules.items() for each in imports_of(name, path, statements_of(path)))
+    return next((found[0] for name in names if (found := _DISK_CACHE.search(name))), None)
+
+
 def is_rightly_out_of_git(file: Path, root: Path, data_names: Collection[str] = ()) -> bool:
     """Whether it is what each machine keeps for itself: a key, a log, a cache, a model or a binary file of no data.
 
@@ -139,7 +148,9 @@ def _paths_in_all(modules: Iterable[Path]) -> list[str]:
 
 def _data_files(root: Path, paths: Iterable[str], started: datetime) -> list[Path]:
     """The data files that the paths name in full, apart from keys and from what has changed since the run began."""
-    paths = [path for path in paths if _NAMED_IN_FULL.fullmatch(path) and path.endswith(_DATA_SUFFIXES)]
+    paths = [
+        path for path in paths if _NAMED_IN_FULL.fullmatch(path) and path.endswith(_DATA_SUFFIXES + _READ_NATIVELY)
+    ]
     is_named_outright = matcher(path for path in paths if "*" not in path)
 
     def belongs(file: str, path: Path) -> bool:

@@ -2,15 +2,19 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from eval_assets.privacy.secret_values import is_name_of_secret
 from eval_assets.privacy.secrets import env_file_values
 from eval_assets.release.documentation import paths_in_code
 from eval_assets.support.git import is_tracked
-from eval_assets.support.used_code import variables_read
+from eval_assets.support.used_code import prefixes_of_variables, variables_read
 from eval_assets.support.usercode import files_opened_by
+from eval_assets.support.wording import some
 from eval_assets.targets import Target
+
+CHANGES_A_SETTING = "changes a setting in the target's code"
 
 _STUB = re.compile(r"(?:mock|stub+|fake|dummy|demo|canned)(?:s|e?d)?")
 _MODEL = {"llm", "model", "ai", "agent", "gpt", "openai", "anthropic", "claude", "answers", "responses"}
@@ -20,6 +24,7 @@ _NAMES_AN_ENVIRONMENT = re.compile(r"(?:^|_)(?:ENV|ENVIRONMENT|STAGE)$", re.IGNO
 _NAMES_A_MODEL_OR_PROMPT = re.compile(r"(?:^|_)(?:MODEL|PROMPT)(?:_(?:NAME|ID|VERSION|VARIANT))?$", re.IGNORECASE)
 _ENV_FILE = re.compile(r"^\.env(?:\.|$)|\.env$")
 _SERVICES = {"billing", "crm", "email", "mail", "payment", "payments", "sms", "stripe", "twilio"}
+_UNKNOWN = "an unknown default"
 _ON = ("1", "true", "yes", "on")
 _OF_THE_MACHINE = re.compile(
     r"(?:^|_)(?:"
@@ -38,33 +43,53 @@ _OF_THE_MACHINE = re.compile(
 
 def why_a_variable_replaces_it(target: Target) -> str | None:
     """A reason that names the variable. Ask once the target is imported, since it may load a `.env` file."""
-    if not (python := target.python):
-        return None
-    values = _in_uncommitted_env_files(target) | dict(os.environ)
-    for name, defaults in sorted(variables_read(python.function, python.root, shared=()).items()):
-        value = values.get(name, "")
+    for name, value, defaults in _variables_of(target):
         if _switches_to_a_stub(name, value):
             return f"the variable {name} puts a stub in place of the target's model. Unset it, also in `.env`"
         if _switches_to_development(name, value) and value not in defaults:
             return f"the variable {name} sets the target up for development, and not as it is released. Unset it"
         usual = defaults or _files_like(value, target)
-        if value and usual and all(_replaces(name, value, default, python.root.resolve()) for default in usual):
+        if value and usual and all(_replaces(name, value, default, target.root.resolve()) for default in usual):
             return (
                 f"the variable {name} replaces the model, prompt or file that the target's code names. Unset it, also "
                 "in `.env`, or commit its value as the default"
             )
-        if _changes_a_setting(name, value, defaults):
-            return (
-                f"the variable {name} changes a setting in the target's code, so the commit alone may answer "
-                "differently. Unset it, also in `.env`, or commit its value as the default"
-            )
     return None
 
 
-def _in_uncommitted_env_files(target: Target) -> dict[str, str]:
+def why_a_setting_differs(target: Target) -> str | None:
+    """A reason that names the variables which change other settings. It has the words `CHANGES_A_SETTING`."""
+    changed = [name for name, value, defaults in _variables_of(target) if _changes_a_setting(name, value, defaults)]
+    if not changed:
+        return None
+    others = f" (as {'do' if changed[2:] else 'does'} {some(changed[1:])})" if changed[1:] else ""
+    return (
+        f"the variable {changed[0]} {CHANGES_A_SETTING}{others}, so the commit alone may answer differently. Unset "
+        "it, also in `.env`, or commit its value as the default"
+    )
+
+
+def _variables_of(target: Target) -> list[tuple[str, str, set[str]]]:
+    """The name, value and defaults of each variable that a Python target reads.
+
+    A committed file such as `.env.shared` gives defaults too. If the code puts a name together, as in `"RATE_" + key`,
+    each variable with that prefix has an unknown default.
+    """
+    if not (python := target.python):
+        return []
+    values = _in_env_files(target, tracked=False) | dict(os.environ)
+    found = variables_read(python.function, python.root, shared=())
+    for name, default in _in_env_files(target, tracked=True).items():
+        found.setdefault(name, set()).add(default)
+    prefixes = tuple(prefixes_of_variables(python.function, python.root))
+    found = {name: {_UNKNOWN} for name in values if name.startswith(prefixes)} | found
+    return [(name, values.get(name, ""), defaults) for name, defaults in sorted(found.items())]
+
+
+def _in_env_files(target: Target, *, tracked: bool) -> dict[str, str]:
     """The variables in such files that the target has opened. It may use them without changing its environment."""
-    opened = files_opened_by(target.functions(), target.root)
-    files = sorted(path for path in opened if _ENV_FILE.search(path.name) and not is_tracked(target.root, path))
+    opened = (path for path in files_opened_by(target.functions(), target.root) if _ENV_FILE.search(path.name))
+    files = sorted(path for path in opened if is_tracked(target.root, path) == tracked)
     return {name.upper(): value for path in files for name, value in env_file_values(path).items()}
 
 
@@ -81,6 +106,8 @@ def _changes_a_setting(name: str, value: str, defaults: set[str]) -> bool:
 
 def _meaning(value: str) -> str:
     value = value.strip().lower()
+    with suppress(ValueError):
+        value = f"{float(value):.15g}"
     return "on" if value in _ON else "off" if value in _OFF else value
 
 

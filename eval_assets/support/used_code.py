@@ -10,6 +10,7 @@ from eval_assets.support.source_files import imports_of, project_modules, statem
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _NAMED_LIKE_A_VARIABLE = re.compile(r"[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+")
+_PREFIX = re.compile(r"(?:[A-Z][A-Z0-9]*_+)+")
 _ENV_PREFIX = re.compile(r"env_prefix'? ?[=:] ?'(\w*)'")
 _MOST_PARTS = 20
 """Modules that import each other could make a dotted name grow without end."""
@@ -58,6 +59,17 @@ def variables_read(reference: str, root: Path, shared: Collection[str]) -> dict[
             ) if name := _variable_in(read):
                 defaults.setdefault(name, set()).add(str(default))
     return defaults
+
+
+def prefixes_of_variables(reference: str, root: Path) -> set[str]:
+    """The texts such as `SHOP_` from which code that reads the environment may put a variable's name together."""
+    prefixes: set[str] = set()
+    for statements in used_code(reference, root, shared=()).values():
+        nodes = [*ast.walk(ast.Module(statements, type_ignores=[]))]
+        if any((_dotted_name(node) or "").removeprefix("os.") in ("getenv", "environ") for node in nodes):
+            texts = (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+            prefixes.update(filter(_PREFIX.fullmatch, texts))
+    return prefixes
 
 
 def _variable_in(node: ast.AST) -> str | None:

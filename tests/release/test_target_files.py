@@ -372,6 +372,9 @@ def test_a_target_that_is_set_up_for_development_approves_nothing(project, monke
         ("os.getenv('NEW_PRICES', 'true')", "NEW_PRICES=1", False),
         ("os.getenv('NEW_PRICES', '1')", "NEW_PRICES=off", True),
         ("os.environ['SHOP']", "SHOP=leeds", False),
+        ("os.getenv('TEMPERATURE', '0')", "TEMPERATURE=0.0", False),
+        ("os.getenv('RATE_' + input.split()[0].upper(), 3)", "RATE_OPS=30", True),
+        ("os.getenv(f'SHOP_{input}')", "SHOP_DB_HOST=staging", False),
         ("os.getenv('HTTP_TIMEOUT', 5)", "HTTP_TIMEOUT=30", False),
         ("os.getenv('DRY_RUN')", "DRY_RUN=1", False),
         ("os.getenv('SHOP_API_KEY', 'none')", "SHOP_API_KEY=k8Jq2mZx7Yt0", False),
@@ -431,3 +434,30 @@ def test_an_answer_that_was_cached_outside_the_repository_blocks_the_approval(pr
     monkeypatch.setenv("FOLDER", str(entry.parent))
     commit(project, {}, "[path.read_text() for path in Path(os.environ['FOLDER']).iterdir()]")
     assert "Empty that cache" in refusal(project)
+
+
+@pytest.mark.parametrize(("value", "blocks"), [("30", True), ("3", False)])
+def test_a_committed_env_file_gives_defaults(project, monkeypatch, value, blocks):
+    monkeypatch.setenv("BERBER", value)
+    commit(project, {".env.shared": "BERBER=3"}, at_import="(HERE / '.env.shared').read_text()")
+    assert ("the variable BERBER changes" in (refusal(project) or "")) == blocks
+
+
+def test_a_table_that_native_code_reads_must_be_the_commits(project):
+    commit(project, {"local/rates.parquet": "\0"}, at_import="RATES = HERE / 'local/rates.parquet'")
+    assert "local/rates.parquet" in refusal(project)
+
+
+@pytest.mark.slow
+def test_a_target_with_a_cache_on_disk_is_approved_only_as_a_candidate(project):
+    commit(project, {}, at_import="import shelve")
+    assert "keeps results with shelve" in refusal(project)
+    assert project.cli("candidate", "HEAD").code == 0
+
+
+def test_a_failure_under_another_setting_withdraws_the_approval(project, monkeypatch):
+    commit(project, {}, in_trial="if os.getenv('NEW_ROUTING'): return 'wrong'")
+    assert refusal(project) is None
+    monkeypatch.setenv("NEW_ROUTING", "1")
+    assert project.evaluate("release").verdict == "fail"
+    assert not approved("HEAD", project.config)
