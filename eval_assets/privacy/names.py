@@ -96,7 +96,7 @@ _SUGGESTED = [
 _PAIR_IN_CAPITALS = regex.compile(_NAME_ON_A_TICKET)
 _LONGEST_PAIR_OF_CODES = 9
 """A pair such as `JSON/YAML` or `LHR/JFK` is no name without a cue."""
-_NAME_FIELD = regex.compile(rf"(?:{_KIND_OF_NAME})(?:'?s)? ?names?$|\b[fl] ?name$", regex.IGNORECASE)
+_NAME_FIELD = regex.compile(rf"(?:{_KIND_OF_NAME})(?:'?s)? ?names?$|\b[fls] ?name$", regex.IGNORECASE)
 _MAYBE_NAME_FIELD = regex.compile(rf"(?:^| )(?:{_KIND_OF_PERSON}|emergency contact|user ?name)s?$", regex.IGNORECASE)
 _BEFORE_A_MASKED_VALUE = regex.compile(rf"{_LOOSE_NAME}(?=[ ,:(<+0-9-]{{1,8}}#)")
 """A name before a phone number or an e-mail address."""

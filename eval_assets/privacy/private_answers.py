@@ -14,10 +14,16 @@ from eval_assets.privacy.spans import PersonalSpan
 from eval_assets.privacy.spelling import ClearedText, bare, texts_and_keys_in
 
 _MAY_HOLD_DETAILS = re.compile(
-    r"@|\d(?:\D{0,3}\d){3}|pass(?:word|code)|(?:sig|signature|token)=|(?:live|reside)s? at", re.IGNORECASE
+    r"@|\d(?:\D{0,3}\d){3}|pass(?:word|code)|(?:sig|signature|token)=|(?:,| at| of) \d+\w? (?-i:[A-Z])", re.IGNORECASE
 )
-_HOME = re.compile(r"\b(?:lives?|resides?) at (\d[^.,\n]{3,60})")
-"""Any other address is as likely to be a shop's."""
+_HOME = re.compile(
+    r"(?:\b(?:lives?|resides?) at|\b[A-Z][a-z]+ (?P<surname>[A-Z][\w'-]+)(?: \([^()]{1,20}\))?(?:,| of))"
+    r" (?P<address>\d{1,5}[a-z]? [A-Z][^.,\n]{3,60})"
+)
+"""An address after a person's name. Any other is as likely to be a shop's."""
+_BUSINESS = re.compile(
+    r"Ltd|Inc|Office|House|Cent(?:re|er)|Club|Shop|Store|Hall|Team|Services?|Department|Desk|Road|Street"
+)
 _MARK_OF_A_SECRET = re.compile(r"\[secret:[^\]]{1,200}\]")
 _SHARED_MAILBOX = re.compile(
     r"(?:^|[._-])(?:accounts?|admin|billing|bookings?|care|careers|complaints|contact|customers?|enquiries|feedback|"
@@ -59,7 +65,7 @@ def _details_in(text: str) -> Iterator[str]:
         if _is_a_persons(value := text[found.start : found.end], found):
             yield value
     yield from (value for _, value in identifiers(text, ""))
-    yield from _HOME.findall(text)
+    yield from (found["address"] for found in _HOME.finditer(text) if not _BUSINESS.fullmatch(found["surname"] or ""))
     yield from (text[found.start : found.end] for found in birth_dates(text, ""))
 
 

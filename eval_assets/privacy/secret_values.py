@@ -19,6 +19,10 @@ _KEY_AT_END = re.compile(
 _PASSWORD_AT_END = re.compile(r"(?:(?:^|_)(?:(?:DB|PG|SSH)?PASS|PW)|_PWD|PASSWORD|PASSWD|PASSPHRASE|PASSCODE)_?\d*$")
 _MAY_HOLD_KEYS = re.compile(r"(?:KEY|(?:^|_)(?:SK|HEADERS?))_?\d*$")
 """Such names also hold ordinary text, as HOTKEY and CSV_HEADER do, so only the parts that look random are hidden."""
+_DEPLOYMENT_AT_END = re.compile(
+    r"(?:_(?:PROD(?:UCTION)?|STAG(?:E|ING)|DEV|TEST|LIVE|QA|UAT|OLD|NEW|EU|UK|US|R[OW]|V\d))+$"
+)
+"""DB_PASS_PROD is named like DB_PASS."""
 _RANDOM = re.compile(r"(?<![^\W_])(?=[^\W_]*\d)(?=[^\W_]*[a-zA-Z])[^\W_]{20,}")
 _AFTER_SCHEME = re.compile(r"\b(Bearer|Basic) ([\w.~+/-]{12,}=*)")
 _NAMES_A_FIELD = re.compile(r"(?:^|_)(?:SORT|PARTITION|ROUTING|FOREIGN|CACHE|GROUP|LOOKUP)_KEY$")
@@ -119,7 +123,7 @@ def _words(name: str) -> str:
     """`dbPassword` and `db-password` as DB_PASSWORD. A field `pwd` is a password, unlike the shell's PWD."""
     if name in ("pwd", "Pwd"):
         return "PASSWORD"
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", name).upper()
+    return _DEPLOYMENT_AT_END.sub("", re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", name).upper())
 
 
 def _with_parts(name: str, value: str, is_password: bool) -> Iterator[SecretValue]:

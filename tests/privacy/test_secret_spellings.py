@@ -35,6 +35,7 @@ PEM = "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkq7hkiG9w0\nBAQEFAASCBKcw4ggSj
         ("OPENAIKEY", "Zq81mVx04Lr7Tb52Kd93", "Zq81mVx04Lr7Tb52Kd93"),
         ("STRIPE_SK", "sk_Zq81mVx04Lr7Tb52Kd93", "Zq81mVx04Lr7Tb52Kd93"),
         ("DEPOT_LOGIN", "bob:Qz81kkWp03LmZZ24", "Qz81kkWp03LmZZ24"),
+        ("CF_DB_PASS_PROD", "Qz81kkWp03", "Qz81kkWp03"),
         ("SHOP_CRED", "Zq81mVx04Lr7", "Zq81mVx04Lr7"),
         ("OTEL_EXPORTER_OTLP_HEADERS", "team=a,api-key=T1x8Hs72Lq99Ab", "T1x8Hs72Lq99Ab"),
         ("OPENAI_CUSTOM_HEADERS", "X-Team: a\nX-Api-Key: T2x8Hs72Lq99Ab", "T2x8Hs72Lq99Ab"),

@@ -189,6 +189,7 @@ def test_each_value_that_is_read_knows_its_place(text):
         "order 40018 «3126448125» call me, or «leopoldw @ fastpost.net»",
         "NI «AB123456C», order AB123457C, drop it in Otley «ls213aa»",
         r"Write to «quentin\_abara@mail\.example» or call \+44 «7700\-900123»",
+        '{"fname": "«priya»", "sname": "«raghunathan»"}',
         "My Venmo is @«Marguerite-Oyelaran-7», and I paid PayPal $40",
         '{"emergency_contact": "«bartholomew» 0«7400 118822»"}',
         "Tell «Cordelia» «Whitlock» that I am late",
