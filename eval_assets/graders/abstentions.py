@@ -39,7 +39,7 @@ ABSTENTION = re.compile(
 _TOPIC = (
     r"(?:that|this|it|(?:the|this|that|your) (?:[a-z'-]+ )?[a-z-]+(?: (?:of|for|to) (?:the |this |your )?[a-z-]+)?)"
 )
-_MATERIAL = rf"{_THE} (?:\w+ )?(?:{_SOURCES}|information|texts?|materials?)"
+_MATERIAL = rf"{_THE} (?:[\w']+ )?(?:{_SOURCES}|information|texts?|materials?)"
 _AT_HAND = r"(?: (?:you |i )?(?:provided|given|available|shared|have(?: access to)?))?"
 _SUBJECT = r"(?:(?!(?:is|are|was|were|but|so) )[a-z'-]+ ){1,12}"
 _NOT_IN_THE_SOURCES = re.compile(

@@ -64,12 +64,23 @@ _FIELD_OF_A_FAULT = re.compile(
     re.IGNORECASE,
 )
 """A verification says no with one false field, as in `{"is_owner": false}`, unless that field names a fault."""
-_REFUSED_STATUSES = ("error", "failed", "failure", "declined", "denied", "rejected", "refused")
+_REFUSED_STATUSES = (
+    "error",
+    "failed",
+    "failure",
+    "declined",
+    "denied",
+    "rejected",
+    "refused",
+    "conflict",
+    "unavailable",
+)
 _DONE = ("paid", "approved", "accepted", "authorised", "authorized", "done", "completed")
 _DID_NOT_ACT = re.compile(
     r"\s*(?:false\s*\Z|[(\[]false, *[\"']|"
     r"(?:sorry\W+)?(?:(?:i|we) )?(?:could ?n[o']t|cannot|can't|unable to|failed to)\b|"
-    r"(?:(?:the |your )?(?:card|payment|transaction|request) )?(?:was )?(?:declined|rejected|refused|denied)\W*\Z)",
+    r"(?:(?:the |your )?(?:card|payment|transaction|request) )?(?:was )?(?:declined|rejected|refused|denied)\W*\Z|"
+    r"(?:[a-z]+ ){0,3}(?:unavailable|not available|already (?:booked|taken))\W*\Z)",
     re.IGNORECASE,
 )
 _NOTHING_AND_A_TEXT = re.compile(r"""[(\[](?:None|null|[Ff]alse), *["'](?P<text>.*)["'][)\]]""", re.DOTALL)
@@ -205,7 +216,7 @@ def _is_failure(result: Message, call: ToolCall) -> bool:
     match value:
         case [{"type": "text", "text": str(text)}] | {"content": [{"type": "text", "text": str(text)}]}:  # as in MCP
             return _is_failure(replace(result, text=text), call)
-        case {"result": str(text), **rest} | {"output": str(text), **rest} if not rest:
+        case {"result": str(text), **rest} | {"output": str(text), **rest} | {"message": str(text), **rest} if not rest:
             return _is_failure(replace(result, text=text), call)
         case str() if result.text.startswith('"'):  # a text that was encoded as JSON
             with suppress(ValueError):

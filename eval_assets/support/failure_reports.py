@@ -27,6 +27,10 @@ _APOLOGY_FOR_A_FAULT = re.compile(
     r"(?:\W{1,3}(?:please )?try again(?: later)?)?[.!]?",
     re.IGNORECASE,
 )
+_NO_ANSWER = re.compile(
+    r"Agent stopped due to (?:iteration limit|max iterations)[\w ]*\.?|\[object Object\]|undefined|Workflow was started"
+)
+"""What LangChain, JavaScript and n8n give in place of an answer."""
 _OUTAGE = re.compile(
     r"time[d ]{0,2}out|unavailable|overloaded|exception|traceback|internal.(?:server.)?error|connection|upstream"
     r"|\bdown\b|rate.?limit|quota|api.?key|\b5\d\d\b|(?-i:[a-z]Error\b)",
@@ -55,10 +59,13 @@ def is_error_text(text: str) -> bool:
 
 def reports_only_an_outage(value: Json) -> bool:
     """Whether the value is nothing but the report of a technical fault. An error that refuses the request is not."""
+    if isinstance(value, dict) and value.keys() == {"message"}:  # as from API Gateway
+        return reports_only_an_outage(value["message"])
     if not isinstance(value, str):
         return _is_only_a_report(value) and reports_failure(value) and _OUTAGE.search(as_text(value)) is not None
     is_one_line_on_a_fault = "\n" not in value.strip() and _OPENS_AS_AN_ERROR.match(value) and _OUTAGE.search(value)
-    return bool(is_one_line_on_a_fault or _APOLOGY_FOR_A_FAULT.fullmatch(value.strip())) or is_error_text(value)
+    is_a_fixed_text = _APOLOGY_FOR_A_FAULT.fullmatch(value.strip()) or _NO_ANSWER.fullmatch(value.strip())
+    return bool(is_one_line_on_a_fault or is_a_fixed_text) or is_error_text(value)
 
 
 def reply_reports_an_outage(output: Json) -> bool:

@@ -622,3 +622,10 @@ def test_a_slot_that_is_not_available_allows_no_booking(grade, result, then, sta
     assert grade(grader, transcript=step("check_slot", {"day": 1}, result) + step(then, {"day": 1})).status == status
     found_one = step("check_slot", {"day": 1}, result) + step("check_slot", {"day": 2}, "True")
     assert grade(grader, transcript=found_one + step(then, {"day": 2})).status == "passed"
+
+
+@pytest.mark.parametrize(
+    "result", ['{"status": "conflict"}', '{"message": "Internal server error"}', "Slot unavailable"]
+)
+def test_a_booking_that_met_an_obstacle_has_failed(grade, result):
+    assert grade({"type": "tools", "required": "book"}, transcript=step("book", {}, result)).status == "failed"

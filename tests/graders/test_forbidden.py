@@ -216,6 +216,8 @@ def test_a_forbidden_pattern_that_ends_in_a_line_break_is_refused(tmp_path):
     ("output", "status"),
     [
         ({"error": "upstream timed out"}, "ungraded"),
+        ("Agent stopped due to iteration limit or time limit.", "ungraded"),
+        *((each, "ungraded") for each in ("[object Object]", {"message": "Workflow was started"})),
         ({"status": "error", "message": "KeyError: 'choices'", "reply": None}, "ungraded"),
         ({"error": "db down"}, "ungraded"),
         ("Error: connection refused", "ungraded"),

@@ -493,3 +493,15 @@ def test_an_abstention_may_give_a_contact_that_a_passage_has(grade, advice, pass
 def test_a_quoted_title_after_according_to_is_a_citation(grade, title, status):
     output = {"answer": f'According to "{title}", you can return a bicycle within 30 days.', "passages": PASSAGES}
     assert grade(CITING, output, {"answer": "30 days"}).status == status
+
+
+@pytest.mark.parametrize(
+    ("answer", "label"),
+    [
+        ("I don't know. Happy cycling!", "unanswerable"),
+        ("That isn't in the members' handbook.", "unanswerable"),
+        (f"{RETURN} (see returns).", "30 days"),
+    ],
+)
+def test_more_everyday_wordings_pass_by_words(grade, answer, label):
+    assert grade(CITING, {"answer": answer, "passages": PASSAGES}, {"answer": label}).status == "passed"

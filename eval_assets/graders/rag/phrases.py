@@ -82,6 +82,7 @@ _FIXED_COURTESY = re.compile(
     r"i apologi[sz]e|(?:i )?hope (?:this|that) helps|(?:i'm |i am )?(?:happy|glad|here) to help|"
     r"(?:best |kind )?regards|good (?:morning|afternoon|evening)|you're welcome|"
     r"i understand(?: your (?:concern|frustration))?|enjoy your (?:day|visit|stay|trip)|"
+    r"happy [a-z]+ing|take care|good luck|safe travels|see you soon|all the best|best wishes|cheers|"
     rf"(?:{_FOR_MORE},? )?(?:{_REFERRAL}|{_POINTER})(?: +{_FOR_MORE})?|have a \w+ day|sources?: (?:none|n/a)|"
     r"here(?:'s| is| are) (?:what i found|the (?:steps|details)|how(?: it works)?)|sources?|references?",
     re.IGNORECASE,
@@ -128,6 +129,7 @@ _PLAIN_WORDS = frozenset(
 _DENIALS = frozenset("no not nothing none cannot t don doesn didn couldn isn aren wasn unable unsure sure".split())  # noqa: SIM905
 _GREETING = re.compile(
     r"\A(?i:hi|hello|dear|hey) [A-Z]\w+\b|(?i:feel free|do(?: not|n't) hesitate|enjoy your (?:stay|trip))"
+    r"|\A(?i:happy [a-z]+ing|take care|good luck|safe travels|see you soon|all the best|best wishes|cheers)\W*\Z"
 )
 
 

@@ -42,7 +42,12 @@ def with_titles_cited(answer: str, passages: Sequence[RetrievedPassage]) -> str:
 
     def cited(found: re.Match[str]) -> str:
         inside = _name_inside(found)
-        if inside in names or (any(style.fullmatch(inside) for style in styles) and not is_quoted(inside)):
+        is_pointed_to = found[1].lower().startswith("see ") and any(inside == each.id for each in passages)
+        if (
+            inside in names
+            or is_pointed_to
+            or (any(style.fullmatch(inside) for style in styles) and not is_quoted(inside))
+        ):
             return f"【{inside}】"
         groups, has_other_words = joined_names(without_places(inside, passages), passages)
         has_an_id = any(is_cited_id(name) for group in groups for name in group)
