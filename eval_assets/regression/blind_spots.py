@@ -1,4 +1,4 @@
-"""Keeps a night from passing when it has lost sight of a tenant or a label that production still has.
+"""Keeps a run from passing when it has lost sight of what the baseline saw: a tenant, a label or the model.
 
 A blind spot that the baseline had too is known, and does not block every night.
 """
@@ -19,10 +19,16 @@ _WELL_COVERED = 5
 
 
 def blind_spot_gate(run: Run, rules: Rules, now: Outcomes, baseline: Outcomes | None) -> Gate | None:
-    """An ad hoc run makes no claim about the night, so it has no such gate."""
-    if run.ad_hoc or not (run.production and baseline):
+    """An ad hoc run makes no claim about its tier, so it has no such gate."""
+    if run.ad_hoc or not baseline:
         return None
-    if not (problem := _new_blind_spot(run.production, rules, now, baseline)):
+    problem = _new_blind_spot(run.production, rules, now, baseline) if run.production else None
+    if baseline.calls_a_model and now.calls_a_model is False:
+        problem = (
+            "The target called a model in most of the baseline's trials, and in none of this run's. Its answers may "
+            "come from a fallback or a cache."
+        )
+    if not problem:
         return None
     reason = f"{problem} If this is intended, accept it with `eval-assets baseline accept {run.eval_run_id}`."
     return Gate(name="measured", verdict="inconclusive", reason=reason)

@@ -64,6 +64,7 @@ def outcomes_of(ledger: Ledger, rules: Rules) -> Outcomes:
         unlabelled_tenants=[digest(name) for name in run.production.unlabelled_tenants] if run.production else [],
         tenants_without_input=[digest(name) for name in run.production.tenants_without_input] if run.production else [],
         label_counts=_label_counts(originals, rules),
+        calls_a_model=_calls_a_model(ledger) if run.target_modules else None,
         held=[case.id for case in originals if case.stratum == "held"],
         production_right={
             name: known
@@ -88,6 +89,14 @@ def production_right(cases: Sequence[Case], graders: Sequence[Grader]) -> dict[s
         if known := [right for path, right in by_path if any(_is_within(path, part) for part in read)]:
             found[case.id] = all(known)
     return found
+
+
+def _calls_a_model(ledger: Ledger) -> bool | None:
+    trials = (trial for each in ledger.trials.values() for trial in each if trial and trial.status == "completed")
+    used = Counter(bool(trial.usage.input_tokens or trial.usage.output_tokens) for trial in trials)
+    if used[True] > used[False]:
+        return True
+    return False if used[False] and not used[True] else None
 
 
 def _label_counts(cases: Sequence[Case], rules: Rules) -> dict[str, int]:

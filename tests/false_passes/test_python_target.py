@@ -309,3 +309,11 @@ def test_an_output_is_graded_with_all_its_names_and_digits(project, last_digit, 
     result = project.cli("run")
     assert result.code == code, result.text
     assert trials(project)[0]["output"] == expected | {"id": 1234567890123456780 + last_digit}
+
+
+@pytest.mark.parametrize(("report", "verdict"), [("ctx.report(input_tokens=9)", "pass"), ("pass", "inconclusive")])
+def test_a_target_that_has_stopped_calling_its_model_is_not_measured(project, report, verdict):
+    agent(project, "ctx.report(input_tokens=40, output_tokens=5)")
+    project.evaluate(baseline_action="record")
+    agent(project, report)
+    assert project.evaluate().verdict == verdict
