@@ -13,11 +13,11 @@ FIELD_OF_COORDINATE = re.compile(rf"{_COORDINATE_NAME}$|(?<![a-z])(?:coord(?:ina
 _DECIMALS = r"\.[0-9]{2}([0-9]{2,15})(?![0-9])"
 """The first two decimals stay. They give a place to about a kilometre, so the nearest shop is usually the same."""
 _PAIR = re.compile(
-    rf"(?<![\w.$€£-])(?P<latitude>-?[1-8]?[0-9]){_DECIMALS}(?:°? ?[NS])?°?(?:, ?| ?[;|/] ?|%2C| )"
-    rf"(?P<longitude>-?1?[0-9]{{1,2}}){_DECIMALS}"
+    rf"(?<![\w.$€£-])(?P<first>-?[1-8]?[0-9]){_DECIMALS}(?:°? ?[NS])?°?(?:, ?| ?[;|/] ?|%2C| )"
+    rf"(?P<second>-?1?[0-9]{{1,2}}){_DECIMALS}"
 )
-_FAR_NORTH = 38
-"""The prime meridian first meets land in Europe at this latitude."""
+_SOUTH_OF_SPAIN = 38
+"""The latitude from which the prime meridian runs through Europe."""
 _ITEM_BEFORE, _ITEM_AFTER = re.compile(r"[0-9]\.[0-9]{3,20}, ?\Z"), re.compile(r", ?-?[0-9]+\.[0-9]{3}")
 _PATTERNS = [
     re.compile(rf"(?:{_COORDINATE_NAME}|coord(?:inate)?s|gps)[\"']? ?[:=]? ?[\"']?-?[0-9]{{1,3}}{_DECIMALS}", re.I),
@@ -53,15 +53,17 @@ def positions(text: str) -> Iterator[PersonalSpan]:
     for pattern in _PATTERNS:
         for match in pattern.finditer(text):
             yield from (PersonalSpan(*match.span(group), "position") for group in range(1, pattern.groups + 1))
+    for pair in _pairs(text):
+        yield from (PersonalSpan(*pair.span(group), "position") for group in (2, 4))
+
+
+def _pairs(text: str) -> Iterator[re.Match[str]]:
+    """Two items of a longer list are a position only if they are part of a track, whose points lie close together."""
     # A first number below 1 is more often a score, unless it is a longitude near Greenwich.
-    pairs = [
-        pair for pair in _PAIR.finditer(text) if int(pair["latitude"]) or abs(int(pair["longitude"])) >= _FAR_NORTH
-    ]
-    places = Counter(pair.group("latitude", "longitude") for pair in pairs)
+    pairs = [each for each in _PAIR.finditer(text) if int(each["first"]) or abs(int(each["second"])) >= _SOUTH_OF_SPAIN]
+    places = Counter(pair.group("first", "second") for pair in pairs)
     for pair in pairs:
-        # Two items of a longer list are a position only if they are part of a track, whose points lie close together.
-        in_a_list = _ITEM_BEFORE.search(text, max(0, pair.start() - 24), pair.start()) or _ITEM_AFTER.match(
-            text, pair.end()
-        )
-        if not in_a_list or (places[pair.group("latitude", "longitude")] > 1 and pair["latitude"] != pair["longitude"]):
-            yield from (PersonalSpan(*pair.span(group), "position") for group in (2, 4))
+        follows_an_item = _ITEM_BEFORE.search(text, max(0, pair.start() - 24), pair.start())
+        is_in_a_track = places[pair.group("first", "second")] > 1 and pair["first"] != pair["second"]
+        if is_in_a_track or not (follows_an_item or _ITEM_AFTER.match(text, pair.end())):
+            yield pair

@@ -78,10 +78,6 @@ def _is_a_persons(value: str, found: PersonalSpan) -> bool:
     if found.kind == "phone" and found.country:
         number = phonenumbers.PhoneNumber(found.country, int(re.sub(r"\D", "", value)))
         kinds = phonenumbers.PhoneNumberType
-        return phonenumbers.number_type(number) not in (
-            kinds.TOLL_FREE,
-            kinds.UAN,
-            kinds.SHARED_COST,
-            kinds.PREMIUM_RATE,
-        )
+        of_a_business = (kinds.TOLL_FREE, kinds.UAN, kinds.SHARED_COST, kinds.PREMIUM_RATE)
+        return phonenumbers.number_type(number) not in of_a_business
     return found.kind in ("phone", "card", "iban", "passport", "secret")

@@ -55,9 +55,8 @@ def _new_blind_spot(production: ProductionRecord, rules: Rules, now: Outcomes, b
                 f"The skill {skill} has no case of tenant {some(lost)} any more, so it was not measured there. Check "
                 "that its label is still being written, and that the replies are not empty."
             )
-    if gone := [
-        n for label, n in baseline.label_counts.items() if n >= _WELL_COVERED and label not in now.label_counts
-    ]:
+    gone = [cases for label, cases in baseline.label_counts.items() if label not in now.label_counts]
+    if gone and max(gone) >= _WELL_COVERED:
         return (
             f"A label that {max(gone)} of the baseline's {len(baseline.cases)} cases had is on none of the night's, so "
             "such requests were not measured. Check that the source still gives their rows and labels."

@@ -337,6 +337,7 @@ def _waits_for_a_baseline(gate: Gate, card: Scorecard) -> bool:
 
 def _says_the_same(before: Outcomes, after: Outcomes) -> bool:
     content = {"cases", "results", "scores", "unlabelled_tenants", "tenants_without_input", "covered_tenants"}
+    content |= {"label_counts", "calls_a_model"}
     same_graders = before.skills == after.skills or before.skills_apart_from_target == after.skills_apart_from_target
     return same_graders and before.model_dump(include=content) == after.model_dump(include=content)
 

@@ -89,7 +89,7 @@ def _variables_of(target: Target) -> list[tuple[str, str, set[str]]]:
 def _in_env_files(target: Target, *, tracked: bool) -> dict[str, str]:
     """The variables in such files that the target has opened. It may use them without changing its environment."""
     opened = (path for path in files_opened_by(target.functions(), target.root) if _ENV_FILE.search(path.name))
-    files = sorted(path for path in opened if is_tracked(path.parent, path) == tracked)
+    files = sorted(path for path in opened if is_tracked(path.resolve().parent, path) == tracked)
     return {name.upper(): value for path in files for name, value in env_file_values(path).items()}
 
 

@@ -98,9 +98,8 @@ def _fields_of_settings(node: ast.AST) -> Iterator[tuple[str, list[str]]]:
         match field:
             case ast.AnnAssign(target=ast.Name(id=name), value=value):
                 if isinstance(value, ast.Call):  # such as `Field(default=3)`
-                    value = next(
-                        iter([*value.args, *(each.value for each in value.keywords if each.arg == "default")]), None
-                    )
+                    given = [*value.args, *(each.value for each in value.keywords if each.arg == "default")]
+                    value = given[0] if given else None
                 default = value.value if isinstance(value, ast.Constant) else None
                 yield f"{prefix}{name}".upper(), [] if default is None else [str(default)]
 
