@@ -186,7 +186,7 @@ class Outcomes(Part):
     label_counts: dict[str, int] = {}
     """For a sample, by the digest of each short text label that the verdict depends on: how many cases have it."""
     calls_a_model: bool | None = None
-    """True if most trials of a Python target used tokens, False if none did, and otherwise None."""
+    """True if most trials of a Python target used tokens, False if at most a tenth did, and otherwise None."""
     held: list[str] = []
     """The cases that have left the sample, and are run only for the comparison. A baseline marks none."""
     production_right: dict[str, dict[str, bool]] = {}

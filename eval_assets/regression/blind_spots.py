@@ -19,19 +19,24 @@ _WELL_COVERED = 5
 
 
 def blind_spot_gate(run: Run, rules: Rules, now: Outcomes, baseline: Outcomes | None) -> Gate | None:
-    """An ad hoc run makes no claim about its tier, so it has no such gate."""
-    if run.ad_hoc or not baseline:
-        return None
-    problem = _new_blind_spot(run.production, rules, now, baseline) if run.production else None
-    if baseline.calls_a_model and now.calls_a_model is False:
-        problem = (
-            "The target called a model in most of the baseline's trials, and in none of this run's. Its answers may "
-            "come from a fallback or a cache."
+    """An ad hoc run makes no claim about a night. It can still have lost its model, as a pull request's run can."""
+    if baseline and _has_lost_its_model(now, baseline):
+        reason = (
+            "The target called a model in most of the baseline's trials, and in hardly any of this run's. Its answers "
+            "may come from a fallback or a cache. If this is intended, record the baseline again."
         )
-    if not problem:
+        return Gate(name="measured", verdict="inconclusive", reason=reason)
+    if run.ad_hoc or not (run.production and baseline):
+        return None
+    if not (problem := _new_blind_spot(run.production, rules, now, baseline)):
         return None
     reason = f"{problem} If this is intended, accept it with `eval-assets baseline accept {run.eval_run_id}`."
     return Gate(name="measured", verdict="inconclusive", reason=reason)
+
+
+def _has_lost_its_model(now: Outcomes, baseline: Outcomes) -> bool:
+    """A run of a few cases may have met only those that need no model."""
+    return bool(baseline.calls_a_model) and now.calls_a_model is False and 2 * len(now.cases) >= len(baseline.cases)
 
 
 def _new_blind_spot(production: ProductionRecord, rules: Rules, now: Outcomes, baseline: Outcomes) -> str | None:

@@ -96,7 +96,7 @@ def _calls_a_model(ledger: Ledger) -> bool | None:
     used = Counter(bool(trial.usage.input_tokens or trial.usage.output_tokens) for trial in trials)
     if used[True] > used[False]:
         return True
-    return False if used[False] and not used[True] else None
+    return False if used[False] and 10 * used[True] <= used.total() else None
 
 
 def _label_counts(cases: Sequence[Case], rules: Rules) -> dict[str, int]:

@@ -139,3 +139,15 @@ def test_a_fix_that_the_baseline_lacks_cannot_be_undone(project, is_fixed_on_mai
     project.commit()
     done = project.cli("ci", "main")
     assert (done.code, "the base branch has fixed" in done.out) == ((3, True) if is_fixed_on_main else (0, False))
+
+
+@pytest.mark.slow
+def test_a_change_that_loses_the_model_does_not_pass(project):
+    project.write("agent.py", "def handle(input, ctx):\n    ctx.report(input_tokens=40)\n    return input.split()[0]")
+    project.commit()
+    project.evaluate(baseline_action="record")
+    project.git("switch", "-c", "change")
+    project.write("agent.py", "def handle(input): return input.split()[0]")
+    project.commit()
+    done = project.cli("ci", "main")
+    assert done.code == 3 and "a fallback or a cache" in done.out
