@@ -113,10 +113,10 @@ def why_code_is_not_the_commits(target: Target, root: Path, replaced_by: str | N
     if reason := why_a_variable_replaces_it(target):
         return reason
     # A candidate's worktree begins with the commit's files alone, and so without the project's cache.
-    if not os.environ.get(LASTING_CONFIG) and (library := disk_cache_of(target)):
+    if library := disk_cache_of(target, only_outside=bool(os.environ.get(LASTING_CONFIG))):
         return (
-            f"the target keeps results with {library}, so its answers may be an earlier commit's. Evaluate the commit "
-            "alone with `eval-assets candidate HEAD`"
+            f"the target keeps results with {library}, so its answers may be an earlier commit's. Keep that cache "
+            "inside the project, and evaluate the commit alone with `eval-assets candidate HEAD`"
         )
     imported = _imported_files()
     if python:

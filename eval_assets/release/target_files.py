@@ -1,5 +1,6 @@
 """Finds the files that a target's answers depend on, all of which an approved commit must hold."""
 
+import ast
 import re
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
@@ -19,6 +20,7 @@ _BINARY_DATA = re.compile(
 _PROMPT_SUFFIXES = (".txt", ".md", ".j2", ".jinja", ".jinja2", ".prompt", ".prompty", ".tmpl", ".yaml", ".yml")
 _WEIGHTS_SUFFIXES = (".safetensors", ".bin", ".onnx", ".gguf", ".pt", ".pth", ".h5", ".msgpack", ".npz")
 _DISK_CACHE = re.compile(r"^(?:shelve|diskcache|requests_cache|gptcache|cachier|joblib\.Memory)\b|\bSQLiteCache$")
+_PLACE_OUTSIDE = re.compile(r"'(?:~|/(?:tmp|var|home|Users|opt|mnt|srv|data))/|\b(?:home|gettempdir|user_cache_dir)\(")
 _NAMED_IN_FULL = re.compile(r"(?:\*/)*[^*]+")
 """Only the folders at the start of the path may be unknown."""
 _NAMED_FOR_SECRETS = re.compile(r"secret|credential|password|api.?key|service.?account", re.IGNORECASE)
@@ -85,11 +87,19 @@ def data_names_in_code(target: Target) -> set[str]:
     return {path.rpartition("/")[2] for path in paths if "/" in path and _NAMED_IN_FULL.fullmatch(path)}
 
 
-def disk_cache_of(target: Target) -> str | None:
-    """A library, imported by a Python target's own code, that keeps results on disk from one run to the next."""
+def disk_cache_of(target: Target, *, only_outside: bool) -> str | None:
+    """A library, imported by a Python target's own code, that keeps results on disk from one run to the next.
+
+    With `only_outside`, its module must also name a place outside the project, such as the home folder.
+    """
     modules = project_modules(target.python.function.partition(":")[0], target.root) if target.python else {}
-    names = (each.full_name for name, path in modules.items() for each in imports_of(name, path, statements_of(path)))
-    return next((found[0] for name in names if (found := _DISK_CACHE.search(name))), None)
+    for name, path in modules.items():
+        statements = statements_of(path)
+        for each in imports_of(name, path, statements):
+            found = _DISK_CACHE.search(each.full_name)
+            if found and (not only_outside or _PLACE_OUTSIDE.search("\n".join(map(ast.unparse, statements)))):
+                return found[0]
+    return None
 
 
 def is_rightly_out_of_git(file: Path, root: Path, data_names: Collection[str] = ()) -> bool:

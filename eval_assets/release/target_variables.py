@@ -24,6 +24,7 @@ _NAMES_AN_ENVIRONMENT = re.compile(r"(?:^|_)(?:ENV|ENVIRONMENT|STAGE)$", re.IGNO
 _NAMES_A_MODEL_OR_PROMPT = re.compile(r"(?:^|_)(?:MODEL|PROMPT)(?:_(?:NAME|ID|VERSION|VARIANT))?$", re.IGNORECASE)
 _ENV_FILE = re.compile(r"^\.env(?:\.|$)|\.env$")
 _SERVICES = {"billing", "crm", "email", "mail", "payment", "payments", "sms", "stripe", "twilio"}
+_FOR_DEVELOPMENT = ("dev", "development", "local", "test", "testing", "ci")
 _UNKNOWN = "an unknown default"
 _ON = ("1", "true", "yes", "on")
 _OF_THE_MACHINE = re.compile(
@@ -135,10 +136,10 @@ def _file_inside(root: Path, text: str) -> Path | None:
 
 
 def _switches_to_development(name: str, value: str) -> bool:
-    """Such as `APP_ENV=dev` or `DEBUG=1`. `staging` and `test` are chosen on purpose, to suppress side effects."""
+    """Such as `APP_ENV=test` or `DEBUG=1`. `staging` is chosen on purpose, to suppress side effects."""
     if name.upper() == "DEBUG":
         return value.strip().lower() not in _OFF
-    return bool(_NAMES_AN_ENVIRONMENT.search(name)) and value.strip().lower() in ("dev", "development", "local")
+    return bool(_NAMES_AN_ENVIRONMENT.search(name)) and value.strip().lower() in _FOR_DEVELOPMENT
 
 
 def _switches_to_a_stub(name: str, value: str) -> bool:

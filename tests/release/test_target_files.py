@@ -353,7 +353,8 @@ def test_a_variable_may_not_replace_a_default_model_or_file_in_the_code(project,
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "value", "blocks"), [("APP_ENV", "dev", True), ("DEBUG", "1", True), ("APP_ENV", "staging", False)]
+    ("name", "value", "blocks"),
+    [("APP_ENV", "dev", True), ("APP_ENV", "test", True), ("DEBUG", "1", True), ("APP_ENV", "staging", False)],
 )
 def test_a_target_that_is_set_up_for_development_approves_nothing(project, monkeypatch, name, value, blocks):
     monkeypatch.setenv(name, value)
@@ -449,10 +450,11 @@ def test_a_table_that_native_code_reads_must_be_the_commits(project):
 
 
 @pytest.mark.slow
-def test_a_target_with_a_cache_on_disk_is_approved_only_as_a_candidate(project):
-    commit(project, {}, at_import="import shelve")
+@pytest.mark.parametrize(("folder", "code"), [("HERE", 0), ("Path.home()", 3), ("'/var/tmp/memo'", 3)])
+def test_a_cache_on_disk_is_allowed_only_in_a_candidates_own_tree(project, folder, code):
+    commit(project, {}, at_import=f"import shelve; FOLDER = {folder}")
     assert "keeps results with shelve" in refusal(project)
-    assert project.cli("candidate", "HEAD").code == 0
+    assert project.cli("candidate", "HEAD").code == code
 
 
 def test_a_failure_under_another_setting_withdraws_the_approval(project, monkeypatch):
