@@ -130,7 +130,7 @@ _FOLLOWING, _FOLLOWING_IN_LOWER_CASE = (
 _AFTER_A_NUMBER = "st|nd|rd|th|gb|tb|hz|hr|lb|ft|yr|px"
 """In lower case, `a4 2nd` and `m2 8gb` are no postcodes."""
 _LONE_POSTCODE = regex.compile(
-    rf"{_EDGE}((?:(?=\w+ )|(?<=\b\p{{Lu}}\p{{Ll}}{{2,20}},? )(?=[a-zA-Z]{{2}}\w{{4}}))"
+    rf"{_EDGE}((?:(?=\w+ )|(?<=\b\p{{Lu}}\p{{Ll}}{{2,20}} |, )(?=[a-zA-Z]{{2}}\w{{4}}))"
     rf"(?:{_BRITISH}|{_CANADIAN}|(?i:{_BRITISH}(?<!{_AFTER_A_NUMBER})))){_END}"
     r"|\b(?i:eircode)\b\"?(?: is|:)? {0,3}\"?((?i:[A-Z]\d[\dW] ?[A-Z\d]{4}))\b"
     rf"|(?:\b(?i:zip|zip ?code|post ?code|postal code|plz)\b\"?(?: is|:)? {{0,3}}\"?"

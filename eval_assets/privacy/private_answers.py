@@ -14,7 +14,7 @@ from eval_assets.privacy.spans import PersonalSpan
 from eval_assets.privacy.spelling import ClearedText, bare, texts_and_keys_in
 
 _MAY_HOLD_DETAILS = re.compile(
-    r"@|\d{5}|\d(?:[ ./()\\-]{0,3}\d){5}|born|birth|\bd\.?o\.?b|pass(?:word|code)|(?:sig|signature|token)=|"
+    r"@|%40|\d{5}|\d(?:[ ./()\\-]{0,3}\d){5}|born|birth|\bd\.?o\.?b|pass(?:word|code)|(?:sig|signature|token)=|"
     r"(?:,| at| of) \d+\w? (?-i:[A-Z])",
     re.IGNORECASE,
 )

@@ -25,6 +25,7 @@ CASES = [
         ("The captain is Derek Pargeter, 9 Birch Lane, Woking.", True),
         ("Oliver Banks (age 12), 3 Mill Road, Guildford", True),
         ("Write to Woking Golf Club, 9 Birch Lane, by Easter Monday, 5 days later.", False),
+        ("See https://shop.test/u?mail=ines.roth%40mail.example", True),
         ("SSN 536-22-8726", True),
         ("Ring 020 7946 0958 or write to M.Okoye@ward.example.", False),
         ("Write to support@shop.example or donor.care@shop.example.", False),

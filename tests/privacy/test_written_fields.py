@@ -190,6 +190,7 @@ def test_each_value_that_is_read_knows_its_place(text):
         "NI «AB123456C», order AB123457C, drop it in Otley «ls213aa»",
         r"Write to «quentin\_abara@mail\.example» or call \+44 «7700\-900123»",
         '{"fname": "«priya»", "sname": "«raghunathan»"}',
+        "TEL: 0«7700 912384», «ls176qp»",
         "My Venmo is @«Marguerite-Oyelaran-7», and I paid PayPal $40",
         '{"emergency_contact": "«bartholomew» 0«7400 118822»"}',
         "Tell «Cordelia» «Whitlock» that I am late",
