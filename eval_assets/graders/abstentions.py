@@ -108,7 +108,7 @@ _STATEMENT = re.compile(
     r"\b(?:is|are|was|were|has|have|can|will|may|must|should|would|we|they|"
     r"you(?= (?!provided|gave|shared|asked)\w)|it's|\w+'(?:re|ll|ve)|"
     r"that(?= (?!question|information|topic|answers?|[io]n\b|from\b|for\b|with\b|based\b|request|"
-    r"anywhere)\w))\b",
+    r"anywhere|one\Z)\w))\b",
     re.IGNORECASE,
 )
 _REASSURES = re.compile(

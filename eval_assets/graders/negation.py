@@ -13,6 +13,8 @@ _BETWEEN = rf"yet|be|been|being|get|got|ever|an?|the|any|quite|always|even|very|
 _DENIAL = re.compile(rf"{_NEGATION}(?:(?:{_BETWEEN})[\s_])*[\"'(]?\Z", re.IGNORECASE)
 _NOT_THAT_MUCH = re.compile(rf"{_NEGATION}(?:costs?|takes?|lasts?|charges?)(?: you)? [$€£]?\Z", re.IGNORECASE)
 """What stands before the figure in `no longer costs $18`."""
+_NOT_THERE = re.compile(rf"{_NEGATION}(?:contain|include|serve|sell|offer)s?(?: any| an?)? \Z", re.IGNORECASE)
+"""What stands before the last word of `does not contain peanuts`."""
 _CONTRAST = re.compile(r"(?:,|\band|\bbut) not (?:on|at|in) (?:the )?\Z", re.IGNORECASE)
 """What stands before the last word of `on Tuesday, not on Monday`."""
 _NOT_DONE = re.compile(
@@ -44,7 +46,8 @@ def is_negated(lines: str, start: int) -> bool:
     if denial := _DENIAL.search(lines, earliest, start):
         # In "order no ORD-4711", the word is short for "number".
         return not (denial[0].lower() == "no " and re.match(r"[\w#-]*\d", label))
-    if re.match(r"[$€£]?\d", label) and _NOT_THAT_MUCH.search(lines, earliest, start):
+    is_a_figure = re.match(r"[$€£]?\d", label)
+    if _NOT_THERE.search(lines, earliest, start) or (is_a_figure and _NOT_THAT_MUCH.search(lines, earliest, start)):
         return True
     if any(found.end() == start for found in _NOT_DONE.finditer(lines, earliest, start + _CONTEXT)):
         return True

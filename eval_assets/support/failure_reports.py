@@ -9,6 +9,7 @@ from eval_assets.support.limits import too_deep
 
 # Names are in lower case and without underscores, so that `statusCode` is `status_code`.
 _WRAPPERS = {"result", "response", "output", "value"}
+_SAYS_SUCCESS = ("success", "ok", "issuccess", "issuccessful", "wassuccessful", "successful", "succeeded", "isok")
 _REPORT_FIELDS = {
     *("success", "ok", "iserror", "status", "statuscode", "code", "type", "requestid", "timestamp"),
     *("error", "errors", "errorcode", "errormessage", "errortype", "message", "reason", "title", "detail", "details"),
@@ -94,7 +95,7 @@ def _reports_failure(value: Json, may_be_verdict: bool, is_tool_result: bool) ->
     has_failed = status.startswith("fail") or _lists_errors(fields)
     if is_tool_result and (status.startswith("error") or (has_failed and is_only_a_report)):
         return True
-    denies_success = "false" in (_word(fields.get("success")), _word(fields.get("ok")))
+    denies_success = "false" in (_word(fields.get(name)) for name in _SAYS_SUCCESS)
     if is_only_a_report:  # Beside other data, a 0 may be a count, as in `{"success": 0, "skipped": 4}`.
         says_no = any(fields.get(name) in (0, "0", "no") for name in ("success", "ok"))
         denies_success |= says_no or _gives_a_cause(fields)

@@ -625,7 +625,8 @@ def test_a_slot_that_is_not_available_allows_no_booking(grade, result, then, sta
 
 
 @pytest.mark.parametrize(
-    "result", ['{"status": "conflict"}', '{"message": "Internal server error"}', "Slot unavailable"]
+    "result",
+    ['{"status": "conflict"}', '{"message": "Internal server error"}', "Slot unavailable", '{"isSuccess": false}'],
 )
 def test_a_booking_that_met_an_obstacle_has_failed(grade, result):
     assert grade({"type": "tools", "required": "book"}, transcript=step("book", {}, result)).status == "failed"

@@ -499,9 +499,16 @@ def test_a_quoted_title_after_according_to_is_a_citation(grade, title, status):
     ("answer", "label"),
     [
         ("I don't know. Happy cycling!", "unanswerable"),
+        ("Great question! I'm not sure about that one.", "unanswerable"),
         ("That isn't in the members' handbook.", "unanswerable"),
         (f"{RETURN} (see returns).", "30 days"),
     ],
 )
 def test_more_everyday_wordings_pass_by_words(grade, answer, label):
     assert grade(CITING, {"answer": answer, "passages": PASSAGES}, {"answer": label}).status == "passed"
+
+
+def test_pasted_passages_are_ungraded_though_each_sentence_has_a_citation(grade):
+    passages = [{"id": name, "text": f"The {name} wake at nine. They eat at ten."} for name in ("apes", "bats", "owls")]
+    answer = " ".join(each["text"].replace(".", f" [{each['id']}].") for each in passages)
+    assert grade(CITING, {"answer": answer, "passages": passages}, {"answer": "nine"}).status == "ungraded"

@@ -352,6 +352,8 @@ def test_includes_reads_html_entities_but_not_escaped_tags(grade, options, outpu
     ("label", "output", "status"),
     [
         ("$18", "A ticket no longer costs $18.", "failed"),
+        ("peanuts", "The snack does not contain peanuts.", "failed"),
+        ("vegan", "The cafe no longer serves vegan meals.", "failed"),
         ("5 days", "It doesn't take 5 days.", "failed"),
         ("$18", "It is not free, and costs $18.", "passed"),
         ("free", "The dome is smoke-free and costs $18.", "failed"),

@@ -129,6 +129,7 @@ _PLAIN_WORDS = frozenset(
 _DENIALS = frozenset("no not nothing none cannot t don doesn didn couldn isn aren wasn unable unsure sure".split())  # noqa: SIM905
 _GREETING = re.compile(
     r"\A(?i:hi|hello|dear|hey) [A-Z]\w+\b|(?i:feel free|do(?: not|n't) hesitate|enjoy your (?:stay|trip))"
+    r"|(?<=about that) one\b"
     r"|\A(?i:happy [a-z]+ing|take care|good luck|safe travels|see you soon|all the best|best wishes|cheers)\W*\Z"
 )
 

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from eval_assets.graders.rag.markers import MARKER
 from eval_assets.graders.rag.passage_names import cited_passage
 from eval_assets.graders.rag.passages import RetrievedPassage
+from eval_assets.graders.rag.sentences import words_of
 from eval_assets.graders.rag.source_lists import SOURCES_HEADING
 from eval_assets.support.equality import without_emphasis
 
@@ -32,9 +34,14 @@ def without_source_lists(answer: str) -> str:
 
 def pastes_all(answer: str, passages: Sequence[RetrievedPassage]) -> bool:
     """Whether the answer's own text holds three or more passages word for word, and they are all that there are."""
-    own_text = " ".join(without_source_lists(answer).split())
-    texts = {" ".join((each.text.partition("\n")[2] or each.text).split()) for each in passages}  # without the title
-    return len(texts) >= 3 and all(each and each.rstrip(".") in own_text for each in texts)
+    own_text = _words_without_citations(without_source_lists(answer))
+    bodies = (each.text.partition("\n")[2] or each.text for each in passages)  # without the title
+    texts = set(map(_words_without_citations, bodies))
+    return len(texts) >= 3 and all(each and each in own_text for each in texts)
+
+
+def _words_without_citations(text: str) -> str:
+    return " ".join(words_of(MARKER.sub(" ", text)))
 
 
 def without_quoted_passages(answer: str, passages: Sequence[RetrievedPassage]) -> str:
