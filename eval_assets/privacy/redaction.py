@@ -194,8 +194,7 @@ class Redactor:
         row.search([trace.output, trace.error, trace.extra], with_model=whole)
         row.search(trace.user, with_model=False)
         _search_transcript(row, trace.transcript, with_model=whole)
-        user_id = [trace.user] if trace.user and len(trace.user) > 4 and any(map(str.isdigit, trace.user)) else []
-        row.choose_pseudonyms([*trace.personal, *user_id])
+        row.choose_pseudonyms(declared_personal(trace))
         # A label that someone gave to the redacted case holds pseudonyms. Searching it last lets them stay unchanged.
         row.search(trace.expected)
         row.choose_pseudonyms()
@@ -204,6 +203,12 @@ class Redactor:
         from eval_assets.privacy.row_redaction import RowRedaction  # brings phonenumbers and stdnum
 
         return RowRedaction(self._key, name_model(), self.not_personal)
+
+
+def declared_personal(trace: Trace) -> tuple[str, ...]:
+    """The values of the row's `personal` columns, and its user if that is an id which no other text would equal."""
+    is_an_id = trace.user and len(trace.user) > 4 and any(map(str.isdigit, trace.user))
+    return (*trace.personal, trace.user) if trace.user and is_an_id else trace.personal
 
 
 def _is_one_word(tenant: str | None) -> bool:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from eval_assets.model import Finding, Json, Trace, leaves, pick
 from eval_assets.model.production import AnswerTally, ProductionRecord
-from eval_assets.privacy.redaction import Redactor
+from eval_assets.privacy.redaction import Redactor, declared_personal
 from eval_assets.production.label_mix import corrections, is_only_corrections
 from eval_assets.production.rises import FEWEST_ROWS, Rate, Rises
 from eval_assets.support.wording import some
@@ -42,7 +42,7 @@ class OwnAnswers:
         days_ago = len(starts) - (bisect_right(starts, trace.time or starts[0]) or 1)
         if (days := self._tenants.get(trace.tenant)) is None:
             days = self._tenants[trace.tenant] = defaultdict(AnswerTally)
-            self._personal[trace.tenant] = trace.personal
+            self._personal[trace.tenant] = declared_personal(trace)
         tally, output, label = days[days_ago], trace.output, trace.expected
         if output is not None:
             tally.answered += 1

@@ -2,6 +2,7 @@ import json
 import re
 import unicodedata
 from dataclasses import replace
+from datetime import UTC, datetime
 from urllib.parse import quote
 
 import phonenumbers
@@ -13,6 +14,7 @@ from stdnum import iban, luhn
 from eval_assets.model import Message, ToolCall, Trace
 from eval_assets.privacy.pseudonyms import Pseudonyms
 from eval_assets.privacy.redaction import Redactor
+from eval_assets.production.own_answers import OwnAnswers
 
 redactor = Redactor(b"a key for tests")
 redact = redactor.redact
@@ -318,3 +320,10 @@ def test_short_parts_of_addresses_never_share_a_pseudonym(key):
     new = [Pseudonyms(key).address_word(each) for each in values]
     assert len(set(new)) == len(values)
     assert all(old != each and len(old) == len(each) for old, each in zip(values, new, strict=True))
+
+
+def test_a_tenant_that_is_the_customers_id_is_replaced_in_productions_own_figures():
+    redactor, day = Redactor(b"a key for tests"), datetime(2026, 3, 3, tzinfo=UTC)
+    row = Trace(id="1", time=day, input="hello", tenant="CU-700003", user="CU-700003")
+    (answers := OwnAnswers([day], day.date(), 1, redactor)).add(row)
+    assert answers.name("CU-700003") == redactor.for_case(row)[0].tenant != "CU-700003"
