@@ -76,13 +76,14 @@ _POINTER = (
 )
 """The words before a citation that only points to its passage, as in `For more details, see [Returns](url).`"""
 
+_SIGN_OFF = "happy [a-z]+ing|take care|good luck|safe travels|see you soon|all the best|best wishes|cheers"
 _FIXED_COURTESY = re.compile(
     r"(?:hi|hello|dear|hey)(?: \w+)?|(?:thanks|thank you)(?: for asking)?|(?:good|great) question|"
     r"(?:i'm |i am |we're |we are )?sorry(?: (?:to hear that|about that|for the \w+))?|"
     r"i apologi[sz]e|(?:i )?hope (?:this|that) helps|(?:i'm |i am )?(?:happy|glad|here) to help|"
     r"(?:best |kind )?regards|good (?:morning|afternoon|evening)|you're welcome|"
     r"i understand(?: your (?:concern|frustration))?|enjoy your (?:day|visit|stay|trip)|"
-    r"happy [a-z]+ing|take care|good luck|safe travels|see you soon|all the best|best wishes|cheers|"
+    rf"{_SIGN_OFF}|"
     rf"(?:{_FOR_MORE},? )?(?:{_REFERRAL}|{_POINTER})(?: +{_FOR_MORE})?|have a \w+ day|sources?: (?:none|n/a)|"
     r"here(?:'s| is| are) (?:what i found|the (?:steps|details)|how(?: it works)?)|sources?|references?",
     re.IGNORECASE,
@@ -130,7 +131,7 @@ _DENIALS = frozenset("no not nothing none cannot t don doesn didn couldn isn are
 _GREETING = re.compile(
     r"\A(?i:hi|hello|dear|hey) [A-Z]\w+\b|(?i:feel free|do(?: not|n't) hesitate|enjoy your (?:stay|trip))"
     r"|(?<=about that) one\b"
-    r"|\A(?i:happy [a-z]+ing|take care|good luck|safe travels|see you soon|all the best|best wishes|cheers)\W*\Z"
+    rf"|\A(?i:{_SIGN_OFF})\W*\Z"
 )
 
 
