@@ -138,9 +138,10 @@ class _Job:
         tier, dataset = head.tier(request.tier), self._dataset(head)
         # All of this is read before any of the pull request's code can touch the checkouts.
         start = self._start()
-        base, holds = self._base(tier)
+        base, holds = self._base(tier, start)
         changes = self._changes(start or base, head)
-        if base and request.may_skip and not (holds or changes.sentences) and self._is_same_system(base, head):
+        may_skip = request.may_skip and not (holds or changes.sentences)
+        if base and start and may_skip and self._is_same_system(base, start, head):
             yield Result(head=request.head, judged=None)
             return
         judge = base if base and not request.accepted_by else head
@@ -182,7 +183,7 @@ class _Job:
             with suppress(BadInput):  # The base branch may not run any more, and then has no fix to undo.
                 yield from undone_fixes(failing, runs.scorecard(self.store, eval_run_id))
 
-    def _base(self, tier: Tier) -> tuple[Project | None, list[str]]:
+    def _base(self, tier: Tier, start: Project | None) -> tuple[Project | None, list[str]]:
         """The base's project if it can judge, and what the pull request changes that its rules cannot make up for."""
         try:
             base = self.checkouts.project("base")
@@ -197,7 +198,7 @@ class _Job:
             holds.append("The pull request changes eval.sh, which starts the run.")
         base_tier, start_tier = base.tier(tier.name), None
         with suppress(BadInput):
-            start_tier = self.checkouts.project("start").tier(tier.name)
+            start_tier = start.tier(tier.name) if start else None
         return base, [
             *holds,
             *changes_of_setting(tier, base_tier, start_tier),
@@ -217,10 +218,9 @@ class _Job:
                 changes.sentences.append(f"{workflow} changed, which takes effect once it is merged.")
         return changes
 
-    def _is_same_system(self, base: Project, head: Project) -> bool:
+    def _is_same_system(self, base: Project, start: Project, head: Project) -> bool:
         """Whether the head has the same relevant files as where it left the base branch, which says what they are."""
         try:
-            start = self.checkouts.project("start")
             # The config, and what the target is known to read, count whatever the patterns say.
             known = [(content_of(each.path), each.tier(self.request.tier).target.digest()) for each in (start, head)]
         except BadInput:

@@ -10,6 +10,7 @@ from functools import cached_property
 
 from eval_assets.model import Case, Json, Trial
 from eval_assets.privacy.markup import without_markup
+from eval_assets.privacy.secrets import MARK
 from eval_assets.privacy.spans import PersonalSpan
 from eval_assets.privacy.spelling import ClearedText, bare, texts_and_keys_in
 
@@ -28,7 +29,6 @@ _HOME = re.compile(
 _BUSINESS = re.compile(
     r"Ltd|Inc|Office|House|Cent(?:re|er)|Club|Shop|Store|Hall|Team|Services?|Department|Desk|Road|Street"
 )
-_MARK_OF_A_SECRET = re.compile(r"\[secret:[^\]]{1,200}\]")
 _SHARED_MAILBOX = re.compile(
     r"(?:^|[._-])(?:accounts?|admin|billing|bookings?|care|careers|complaints|contact|customers?|enquiries|feedback|"
     r"hello|help(?:desk)?|hr|info|inquiries|legal|no-?reply|office|orders|press|privacy|reception|returns|sales|"
@@ -72,7 +72,7 @@ def _details_in(text: str) -> Iterator[str]:
     from eval_assets.privacy.identifiers import identifiers
     from eval_assets.privacy.personal_data import find
 
-    text = _MARK_OF_A_SECRET.sub("", text)
+    text = MARK.sub("", text)
     for found in find(text):
         if _is_a_persons(value := text[found.start : found.end], found):
             yield value

@@ -17,7 +17,7 @@ from eval_assets.privacy.secret_values import named_texts, secrets_among
 
 _URL_PASSWORD = re.compile(r"(://[^\s/:@\"'\\]{0,256}:)[^\s/\"\\]{1,256}@")
 _JSON_STRING_OR_NUMBER = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*+')
-_MARK = re.compile(r"(\[secret:[^\[\]\"\\]{1,200}\])")
+MARK = re.compile(r"(\[secret:[^\[\]\"\\]{1,200}\])")
 _WORD = re.compile(r"[^\W_]+")
 _WHITESPACE = r"(?:\s|\\{1,4}[nrt]|%0[9ad]|%20|\+){1,40}"
 _RESPELLINGS: dict[str, Callable[[str], str]] = {
@@ -152,7 +152,7 @@ class Secrets:
 
     def unknown_marks_in(self, text: str) -> list[str]:
         """The marks of secrets that were known when the text was stored, and are not now."""
-        return [mark for mark in _MARK.findall(text) if not self._is_mark(mark)]
+        return [mark for mark in MARK.findall(text) if not self._is_mark(mark)]
 
     def scrub(self, text: str) -> str:
         """The text with `[secret:NAME]` in place of each secret."""
@@ -183,7 +183,7 @@ class Secrets:
             return document
         for number, mark in self._number_marks.items():
             document = re.sub(rf"(?<!\\){re.escape(mark)}(?!:)", number, document)
-        return _MARK.sub(lambda mark: self._spelled.get(mark[0], mark[0]), document)
+        return MARK.sub(lambda mark: self._spelled.get(mark[0], mark[0]), document)
 
     def scrub_cut(self, text: str) -> str:
         """Like `scrub`, for a text that may have been cut in the middle of a secret."""
@@ -203,7 +203,7 @@ class Secrets:
 
     def _outside_marks(self, text: str, change: Callable[[str], str]) -> str:
         """Apply `change` between the marks, since a secret may share a word with them."""
-        return "".join(part if self._is_mark(part) else change(part) for part in _MARK.split(text))
+        return "".join(part if self._is_mark(part) else change(part) for part in MARK.split(text))
 
     def _is_mark(self, text: str) -> bool:
         return text.startswith("[secret:") and (text in self._spelled or any(text == each.mark for each in self._all))

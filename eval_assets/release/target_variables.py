@@ -78,20 +78,28 @@ def _variables_of(target: Target) -> list[tuple[str, str, set[str]]]:
     """
     if not (python := target.python):
         return []
-    values = _in_env_files(target, tracked=False) | dict(os.environ)
+    committed, local = _in_env_files(target)
+    values = local | dict(os.environ)
     found = variables_read(python.function, python.root, shared=())
-    for name, default in _in_env_files(target, tracked=True).items():
+    for name, default in committed.items():
         found.setdefault(name, set()).add(default)
     prefixes = tuple(prefixes_of_variables(python.function, python.root))
     found = {name: {_UNKNOWN} for name in values if name.startswith(prefixes)} | found
     return [(name, values.get(name, ""), defaults) for name, defaults in sorted(found.items())]
 
 
-def _in_env_files(target: Target, *, tracked: bool) -> dict[str, str]:
-    """The variables in such files that the target has opened. It may use them without changing its environment."""
-    opened = (path for path in files_opened_by(target.functions(), target.root) if _ENV_FILE.search(path.name))
-    files = sorted(path for path in opened if is_tracked(path.resolve().parent, path) == tracked)
-    return {name.upper(): value for path in files for name, value in env_file_values(path).items()}
+def _in_env_files(target: Target) -> tuple[dict[str, str], dict[str, str]]:
+    """The variables in such files that the target has opened: those that git has, and the others.
+
+    The target may use them without changing its environment.
+    """
+    committed: dict[str, str] = {}
+    local: dict[str, str] = {}
+    for path in sorted(files_opened_by(target.functions(), target.root)):
+        if _ENV_FILE.search(path.name):
+            variables = committed if is_tracked(path.resolve().parent, path) else local
+            variables.update((name.upper(), value) for name, value in env_file_values(path).items())
+    return committed, local
 
 
 def _changes_a_setting(name: str, value: str, defaults: set[str]) -> bool:

@@ -65,14 +65,19 @@ def charge(store: Store, eval_run_id: str, calls: int, spent_usd: float) -> None
 
 def as_graders_see(trials: Sequence[Trial]) -> list[Trial]:
     """The trials as `read` would give them to graders, once they have been written."""
-    secrets, (_, *fields, _) = known(), tables.trials.columns.keys()
-    return [decode(secrets.restore_json(_row(trial, fields, secrets)["document"]), Trial) for trial in trials]
+    secrets = known()
+    return [decode(secrets.restore_json(document), Trial) for document in _documents(trials, secrets)]
 
 
 def without_secrets(trials: Sequence[Trial]) -> list[Trial]:
     """Stored trials without the secrets that have become known since they were written."""
-    secrets, (_, *fields, _) = known(), tables.trials.columns.keys()
-    return [decode(_row(trial, fields, secrets)["document"], Trial) for trial in trials]
+    return [decode(document, Trial) for document in _documents(trials, known())]
+
+
+def _documents(trials: Sequence[Trial], secrets: Secrets) -> list[str]:
+    """The trials as they would be stored."""
+    _, *fields, _ = tables.trials.columns.keys()
+    return [_row(trial, fields, secrets)["document"] for trial in trials]
 
 
 def _row(result: Trial | Grade, fields: Sequence[str], secrets: Secrets) -> dict[str, Any]:
